@@ -1,0 +1,31 @@
+// Package core holds the types and interfaces that every way into Penstock
+// shares. The embedded engine and the network client both meet [Limiter],
+// [Replays], [Cache] and [Leases], so code written against them runs on either.
+//
+// Durations count in whole milliseconds, rounded up. The package imports only
+// the standard library.
+package core
+
+import (
+	"strconv"
+	"time"
+)
+
+// Bounds on input, the same through every door.
+const (
+	MaxKeySize    = 64 << 10 // bytes in a key or a tag
+	MaxValueSize  = 16 << 20 // bytes in a cached value
+	MaxResultSize = 4 << 20  // bytes in an idempotent result
+	MaxCount      = 1 << 53  // the largest limit, burst or cost
+
+	// MaxDuration bounds every period, lifetime and wait that has no tighter bound.
+	MaxDuration = 100 * 365 * 24 * time.Hour
+)
+
+// A Token proves a claim on a key. Tokens are positive, stay below 2^53 and
+// only grow, across restarts too, so a later holder always has a greater one.
+// Zero means no token.
+type Token int64
+
+// String returns the token in decimal, as RESP and REST carry it.
+func (t Token) String() string { return strconv.FormatInt(int64(t), 10) }

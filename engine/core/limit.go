@@ -1,0 +1,158 @@
+package core
+
+import (
+	"context"
+	"time"
+)
+
+// A Limiter charges requests against limits, all or none.
+type Limiter interface {
+	// Check charges every limit of the subject, or none if one refuses. A
+	// refusal is a [Decision], not an error.
+	Check(ctx context.Context, subject Subject, charge Charge) (Decision, error)
+
+	// Adjust corrects an earlier charge by the signed amounts of delta, whose
+	// zero Cost means none. It never refuses: usage may pass the limit, as a
+	// debt, and never falls below zero.
+	Adjust(ctx context.Context, subject Subject, delta Charge) error
+
+	// RenewPermit restarts the life of a [Decision.Permit], or fails with [ErrNotOwner].
+	RenewPermit(ctx context.Context, subject Subject, permit Token) error
+
+	// ReleasePermit frees a [Decision.Permit], or fails with [ErrNotOwner].
+	ReleasePermit(ctx context.Context, subject Subject, permit Token) error
+}
+
+// Algorithm is the way a limit counts.
+type Algorithm string
+
+// The algorithms.
+const (
+	FixedWindow   Algorithm = "fixed_window"   // a count that starts again each period
+	SlidingWindow Algorithm = "sliding_window" // this period's count plus the last one's, fading
+	TokenBucket   Algorithm = "token_bucket"   // refills continuously, up to the burst
+	Concurrency   Algorithm = "concurrency"    // requests in flight, each holding a permit
+)
+
+// Per says who shares the allowance of a limit.
+type Per string
+
+// Who shares an allowance.
+const (
+	PerTenant Per = "tenant"
+	PerCaller Per = "caller" // a caller within its tenant
+	PerAll    Per = "all"
+)
+
+// Calendar is a period that follows the calendar of a time zone.
+type Calendar string
+
+// The calendar periods.
+const (
+	Day   Calendar = "day"
+	Week  Calendar = "week"  // from Monday
+	Month Calendar = "month" // from the tenant's billing day, or the first
+)
+
+// A Limit is one allowance.
+type Limit struct {
+	// Name identifies the limit's counters within its policy, and shows in
+	// RateLimit headers: 1 to 64 letters, digits, dots, dashes or underscores.
+	Name string
+
+	Algorithm Algorithm // empty means FixedWindow
+	Limit     int64     // per period, from 1 to MaxCount
+
+	// Period is the window, or the time in which a bucket regains Limit. For
+	// Concurrency it is how long a permit lasts unless renewed; zero means 30 s.
+	Period time.Duration
+
+	Calendar Calendar // in place of Period, for a FixedWindow
+	TimeZone string   // the IANA zone of Calendar; empty means UTC
+
+	Burst int64 // the size of a TokenBucket; zero means Limit
+	Per   Per   // empty means PerTenant
+
+	// Unit names what is counted, when that is not requests. The limit is then
+	// charged [Charge.Units] of that name in place of [Charge.Cost].
+	Unit string
+
+	Durable bool // a charge is on disk before the reply, not within a second
+	DryRun  bool // count and report, but never refuse
+}
+
+// A Subject says whose allowance is meant.
+type Subject struct {
+	// Policy names a policy of the store. With Limits, it only names the
+	// counters, which every subject with that name and inline limits shares.
+	Policy string
+
+	// Limits, if any, are the limits themselves, given inline.
+	Limits []Limit
+
+	Tenant  string
+	Caller  string
+	Address string // stands in for an empty Tenant or Caller
+}
+
+// A Charge is what one request costs. The zero value is one request.
+type Charge struct {
+	// Cost is charged to limits without a unit. Zero means 1. A cost that a
+	// limit could never admit is [ErrInvalid].
+	Cost int64
+
+	// Units is charged to limits with a unit. Where it gives none, such a limit
+	// admits the request as long as anything is left.
+	Units map[string]int64
+
+	// ID, up to 128 bytes, makes a repeat of an admitted charge count once.
+	ID string
+
+	// DryRun lets a request pass that would be refused, as [WouldRefuse].
+	DryRun bool
+}
+
+// Outcome says why a request was allowed or not.
+type Outcome string
+
+// The outcomes of a check.
+const (
+	Allowed     Outcome = "allowed"
+	Exempt      Outcome = "exempt"       // allowed: the tenant is not counted
+	WouldRefuse Outcome = "would_refuse" // allowed only because of a dry run
+	Refused     Outcome = "refused"      // a limit is used up; nothing was charged
+	Blocked     Outcome = "blocked"      // the tenant is shut out; waiting will not help
+)
+
+// A Decision is the answer to a check. Its own figures are those of the
+// tightest limit.
+type Decision struct {
+	Outcome    Outcome
+	Remaining  int64         // after this charge; never negative
+	RetryAfter time.Duration // when Refused: the least wait after which the same charge passes
+	Reset      time.Duration // until the allowance is whole again
+	Limits     []Status      // each limit, in the policy's order
+
+	// Permit is set when the request took a place in Concurrency limits. It
+	// lapses after PermitTTL unless renewed, and should be released.
+	Permit    Token
+	PermitTTL time.Duration
+}
+
+// Allowed reports whether the request may go on.
+func (d Decision) Allowed() bool {
+	return d.Outcome == Allowed || d.Outcome == Exempt || d.Outcome == WouldRefuse
+}
+
+// A Status is the state of one limit after a check.
+type Status struct {
+	Name       string
+	Algorithm  Algorithm
+	Limit      int64         // with the tenant's plan and overrides applied
+	Period     time.Duration // for a calendar limit, the length of the current period
+	Unit       string
+	Remaining  int64
+	RetryAfter time.Duration
+	Reset      time.Duration
+	Exceeded   bool // this limit had no room for the charge
+}

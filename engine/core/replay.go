@@ -1,0 +1,99 @@
+package core
+
+import (
+	"context"
+	"time"
+)
+
+// Replays is a store of idempotency records: it lets one caller run an
+// operation and hands its result to everyone who asks again.
+//
+// The methods that take a token return [ErrNotOwner] once the record was taken
+// over, settled, freed or has expired. A lapsed lock alone does not end
+// ownership.
+type Replays interface {
+	// Begin claims key, or reports what became of an earlier claim.
+	Begin(ctx context.Context, key string, req Request) (Claim, error)
+
+	// Renew restarts the owner's lock.
+	Renew(ctx context.Context, key string, token Token) error
+
+	// Complete stores the result. Repeating it with the same result succeeds.
+	Complete(ctx context.Context, key string, token Token, result []byte) error
+
+	// Abort says that the attempt had no effect. The key goes back to what it
+	// was before: free after a first attempt, unknown after a takeover.
+	Abort(ctx context.Context, key string, token Token) error
+
+	// Abandon says that the attempt ended with an unknown outcome, as if its
+	// lock had lapsed.
+	Abandon(ctx context.Context, key string, token Token) error
+}
+
+// Defaults and bounds of an idempotency record.
+const (
+	DefaultLock      = 30 * time.Second
+	DefaultRetention = 24 * time.Hour
+	MaxRetention     = 90 * 24 * time.Hour
+)
+
+// A Request asks to run an operation at most once.
+type Request struct {
+	// Fingerprint identifies what is asked for, in 1 to 128 bytes. The same key
+	// with another fingerprint is a [Conflict].
+	Fingerprint string
+
+	// Lock is how long the owner may stay silent before the outcome counts as
+	// unknown. It may not exceed Retention. Zero means [DefaultLock], or
+	// Retention if that is shorter.
+	Lock time.Duration
+
+	// Retention is how long the record lives, from its first claim. Zero means
+	// [DefaultRetention].
+	Retention time.Duration
+
+	// Wait is how long to wait for the outcome instead of answering [Pending].
+	Wait time.Duration
+
+	// OnUnknown is kept in the record by the first claim. Empty means [Hold].
+	OnUnknown OnUnknown
+
+	// ClaimID, up to 128 bytes, makes Begin safe to send again after a lost
+	// reply: while the lock lasts, the same ID gets the same token. Use a new
+	// ID for each attempt at the operation.
+	ClaimID string
+
+	// Credential, up to 128 bytes, is a digest of who asks. Where both the
+	// record and the request have one, a mismatch is [OtherCredential].
+	Credential string
+}
+
+// OnUnknown says what follows an unknown outcome.
+type OnUnknown string
+
+// The choices for an unknown outcome.
+const (
+	Hold  OnUnknown = "hold"  // refuse retries until the owner returns or someone settles it
+	Retry OnUnknown = "retry" // the next request takes over as a further attempt
+)
+
+// ClaimState is the answer to [Replays.Begin].
+type ClaimState string
+
+// The answers to [Replays.Begin].
+const (
+	Acquired        ClaimState = "acquired"         // run the operation, then complete or abort
+	Pending         ClaimState = "pending"          // another caller is running it
+	Completed       ClaimState = "completed"        // here is its result
+	Conflict        ClaimState = "conflict"         // the key belongs to another request
+	Unknown         ClaimState = "unknown"          // its owner went silent; it may have run
+	OtherCredential ClaimState = "other_credential" // the key belongs to someone else
+)
+
+// A Claim is the state of a key as [Replays.Begin] found or made it.
+type Claim struct {
+	State   ClaimState
+	Token   Token  // set when Acquired
+	Attempt int    // set when Acquired: 1, or more after a takeover
+	Result  []byte // set when Completed
+}

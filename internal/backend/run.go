@@ -1,0 +1,60 @@
+package backend
+
+import (
+	"context"
+	"time"
+)
+
+// Run takes op to its end: it waits whenever op parks, and returns once the
+// outcome is durable.
+func Run(ctx context.Context, ns Namespace, db int, keys [][]byte, op Op) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	for {
+		receipt, opErr := ns.Update(ctx, db, keys, op)
+		if receipt.Parked != nil {
+			if err := receipt.Parked.Wait(ctx); err != nil {
+				return err
+			}
+			continue
+		}
+		if receipt.Position != 0 {
+			if err := ns.Sync(ctx, receipt.Position); err != nil {
+				return err
+			}
+		}
+		return opErr
+	}
+}
+
+// Patience spreads one allowance for waiting over the runs of an operation.
+// The zero value starts counting at its first use.
+type Patience struct {
+	deadline int64
+}
+
+// Park parks the operation on key until wake at the latest, and reports true,
+// unless wait has passed since the first call. A nil Patience never parks.
+func (p *Patience) Park(tx Tx, key []byte, wait time.Duration, wake int64) bool {
+	if p == nil || wait <= 0 {
+		return false
+	}
+	if p.deadline == 0 {
+		p.deadline = tx.Now() + Millis(wait)
+	}
+	if tx.Now() >= p.deadline {
+		return false
+	}
+	tx.Park(key, min(wake, p.deadline))
+	return true
+}
+
+// Millis returns d in whole milliseconds, rounded up.
+func Millis(d time.Duration) int64 {
+	ms := d.Milliseconds()
+	if d%time.Millisecond > 0 {
+		ms++
+	}
+	return ms
+}
