@@ -1,0 +1,89 @@
+// Penstock gives any HTTP service idempotent replay, per-tenant limits and
+// stampede-safe caching. Run "penstock help" for its commands.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit codes.
+const (
+	exitOK      = 0
+	exitFailure = 1 // the command was understood, and failed
+	exitUsage   = 2 // a wrong command, flag, argument or PENSTOCK_* variable
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(execute(ctx, newRootCommand()))
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "penstock",
+		Short: "Idempotent replay, per-tenant limits and stampede-safe caching",
+		Long: `Penstock gives any HTTP service idempotent replay, per-tenant limits and
+stampede-safe caching.
+
+Every flag has a variable: --max-memory is PENSTOCK_MAX_MEMORY. The flag wins.
+The exit code is 0 on success, 1 on failure and 2 for a wrong command line.`,
+		Version:           currentVersion(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd) },
+	}
+	root.AddCommand(
+		newVersionCommand(),
+	)
+	return root
+}
+
+// execute runs the command line and returns the exit code. An error from a RunE
+// is a failure; any before that, PreRunE's too, is a wrong command line.
+func execute(ctx context.Context, root *cobra.Command) int {
+	understood := false
+	walk(root, func(cmd *cobra.Command) {
+		documentEnvironment(cmd)
+		refuseUnknownSubcommands(cmd)
+		if run := cmd.RunE; run != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				understood = true
+				return run(cmd, args)
+			}
+		}
+	})
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	fmt.Fprintln(root.ErrOrStderr(), "penstock:", err)
+	if understood {
+		return exitFailure
+	}
+	fmt.Fprintf(root.ErrOrStderr(), "Run %q for usage.\n", cmd.CommandPath()+" --help")
+	return exitUsage
+}
+
+func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
+	for _, sub := range cmd.Commands() {
+		walk(sub, visit)
+	}
+}
+
+// refuseUnknownSubcommands keeps "penstock config chekc" from succeeding: below
+// the root, cobra answers a misspelt subcommand with help and no error.
+func refuseUnknownSubcommands(cmd *cobra.Command) {
+	if cmd.HasParent() && !cmd.Runnable() {
+		cmd.Args = cobra.NoArgs
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+}

@@ -1,0 +1,116 @@
+// Package testkit runs real programs for end-to-end tests: the penstock binary,
+// outside programs, and a TCP relay that a test can cut. Everything listens on
+// loopback and ends with the test that started it.
+package testkit
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Patience bounds every wait. It is long because tests share a loaded machine,
+// and a passing test never uses it up.
+const Patience = 60 * time.Second
+
+// Need returns the path of an outside program. Without it the test is skipped,
+// or fails if the CI variable is set.
+func Need(t testing.TB, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil && os.Getenv("CI") != "" {
+		t.Fatalf("CI must install %s: %v", program, err)
+	}
+	if err != nil {
+		t.Skipf("%s is not installed", program)
+	}
+	return path
+}
+
+// Binary returns the path of the penstock program: the one that
+// PENSTOCK_TEST_BINARY names, or else one built from this checkout.
+func Binary(t testing.TB) string {
+	t.Helper()
+	if path := os.Getenv("PENSTOCK_TEST_BINARY"); path != "" {
+		return path
+	}
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// build gives all test packages one target, so only the first has to link it.
+var build = sync.OnceValues(func() (string, error) {
+	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/penstock-gateway/penstock").Output()
+	if err != nil {
+		return "", fmt.Errorf("finding the module: %w", err)
+	}
+	root := strings.TrimSpace(string(out))
+	dir := filepath.Join(root, "bin", "test")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", dir+string(filepath.Separator), "./cmd/penstock")
+	cmd.Dir = root
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building penstock: %w\n%s", err, out)
+	}
+	return exec.LookPath(filepath.Join(dir, "penstock"))
+})
+
+// Eventually waits until done reports true. It is for what another process does
+// in its own time, such as reloading a file.
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// FreeAddr returns a loopback address that was free a moment ago, for programs
+// that cannot listen on port 0.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	listener := listen(t)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// WriteFile writes a file in a new temporary directory and returns its path.
+func WriteFile(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func listen(t testing.TB) net.Listener {
+	t.Helper()
+	listener, err := net.Listen("tcp", anyPort)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return listener
+}
+
+const anyPort = "127.0.0.1:0"
