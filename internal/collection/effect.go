@@ -1,0 +1,74 @@
+package collection
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/penstock-gateway/penstock/internal/codec"
+)
+
+// An Effect is a run of steps that change one collection. Functions such as
+// [PutField] add a step in the manner of append. Steps record outcomes: the
+// member that was drawn, the sum that was reached, the time that was read.
+type Effect []byte
+
+// The first byte of each step. These numbers are part of the on-disk format.
+const (
+	stepPutField    = 0x10
+	stepDeleteField = 0x11
+
+	stepPushFront  = 0x20
+	stepPushBack   = 0x21
+	stepTrimList   = 0x22
+	stepReplaceAt  = 0x23
+	stepInsertAt   = 0x24
+	stepRemoveItem = 0x25
+
+	stepAddMember    = 0x30
+	stepRemoveMember = 0x31
+
+	stepPutScore    = 0x40
+	stepDeleteScore = 0x41
+	stepDeleteRanks = 0x42
+)
+
+// text is what effects are built from: an argument, or an element read back.
+type text interface{ ~string | ~[]byte }
+
+func (e Effect) step(code byte) Effect { return append(e, code) }
+func (e Effect) int(n int64) Effect    { return codec.AppendInt(e, n) }
+
+func (e Effect) float(f float64) Effect {
+	return binary.LittleEndian.AppendUint64(e, math.Float64bits(f))
+}
+
+func readFloat(r *codec.Reader) float64 {
+	var bits uint64
+	for shift := 0; shift < 64; shift += 8 {
+		bits |= uint64(r.Byte()) << shift
+	}
+	return math.Float64frombits(bits)
+}
+
+// saveChunk is the size at which Save ends one effect and starts the next.
+const saveChunk = 64 << 10
+
+// A saver cuts a long run of steps into effects of bounded size.
+type saver struct {
+	buf  Effect
+	emit func([]byte)
+}
+
+// keep takes back buf with steps appended.
+func (s *saver) keep(buf Effect) {
+	if s.buf = buf; len(buf) >= saveChunk {
+		s.flush()
+	}
+}
+
+func (s *saver) flush() {
+	if len(s.buf) > 0 {
+		s.emit(s.buf)
+		s.buf = s.buf[:0]
+	}
+}
