@@ -3,6 +3,8 @@ package backend
 import (
 	"context"
 	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
 )
 
 // Run takes op to its end: it waits whenever op parks, and returns once the
@@ -31,8 +33,14 @@ func Run(ctx context.Context, ns Namespace, db int, keys [][]byte, op Op) error 
 // Patience spreads one allowance for waiting over the runs of an operation.
 // The zero value starts counting at its first use.
 type Patience struct {
+	// Mark is the operation's own, to remember what it saw when it parked.
+	Mark core.Token
+
 	deadline int64
 }
+
+// Waited reports whether an earlier run of the operation has parked.
+func (p *Patience) Waited() bool { return p != nil && p.deadline != 0 }
 
 // Park parks the operation on key until wake at the latest, and reports true,
 // unless wait has passed since the first call. A nil Patience never parks.

@@ -1,0 +1,236 @@
+package ops
+
+import (
+	"bytes"
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/rules/replay"
+)
+
+// Begin claims an idempotency key, or reports what became of an earlier claim.
+// With patience it parks while the record is pending.
+func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patience) (core.Claim, error) {
+	retention := cmp.Or(req.Retention, core.DefaultRetention)
+	lock := cmp.Or(req.Lock, min(core.DefaultLock, retention))
+	if err := checkRequest(req, lock, retention); err != nil {
+		return core.Claim{}, err
+	}
+	old, err := LoadRecord(tx, key)
+	if err != nil {
+		return core.Claim{}, err
+	}
+	r, state, claimed := replay.Begin(old, replay.Request{
+		Fingerprint: []byte(req.Fingerprint),
+		ClaimID:     []byte(req.ClaimID),
+		Credential:  []byte(req.Credential),
+		Lock:        backend.Millis(lock),
+		Retention:   backend.Millis(retention),
+		Retry:       req.OnUnknown == core.Retry,
+	}, tx.Now())
+
+	claim := core.Claim{State: state}
+	switch {
+	case claimed:
+		var digits [20]byte
+		claim.Token, claim.Attempt = tx.Token(), int(r.Attempt)
+		r.Owner = ownerOf(digits[:0], claim.Token)
+		if err := storeRecord(tx, key, &r); err != nil {
+			return core.Claim{}, err
+		}
+	case state == core.Acquired: // the same claim, sent again
+		token, err := strconv.ParseInt(string(old.Owner), 10, 64)
+		return core.Claim{State: state, Token: core.Token(token), Attempt: int(old.Attempt)}, err
+	case state == core.Completed:
+		claim.Result = old.Result
+	case state == core.Pending:
+		patience.Park(tx, key, req.Wait, old.PendingUntil())
+	}
+	return claim, nil
+}
+
+func checkRequest(req core.Request, lock, retention time.Duration) error {
+	switch {
+	case req.OnUnknown != "" && req.OnUnknown != core.Hold && req.OnUnknown != core.Retry:
+		return invalid("on_unknown", "must be hold or retry")
+	case retention > 0 && lock > retention:
+		return invalid("lock", "must not exceed the retention")
+	}
+	return cmp.Or(
+		checkSize("fingerprint", len(req.Fingerprint), 1, maxLabel),
+		checkSize("claim_id", len(req.ClaimID), 0, maxLabel),
+		checkSize("credential", len(req.Credential), 0, maxLabel),
+		checkRetention("retention", retention),
+		checkLife("lock", lock),
+		checkSpan("wait", req.Wait),
+	)
+}
+
+func checkRetention(field string, d time.Duration) error {
+	if d > core.MaxRetention {
+		return invalid(field, "must be at most 90 days")
+	}
+	return checkLife(field, d)
+}
+
+// ownerOf names a token's holder by its digits, so that one record serves both
+// callers that hold a token and callers that bring their own owner.
+func ownerOf(buf []byte, token core.Token) []byte { return strconv.AppendInt(buf, int64(token), 10) }
+
+// Renew restarts the lock of token's record.
+func Renew(tx backend.Tx, key []byte, token core.Token) error {
+	var digits [20]byte
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		return replay.Renew(r, ownerOf(digits[:0], token), tx.Now())
+	})
+}
+
+// Complete stores the result of token's attempt.
+func Complete(tx backend.Tx, key []byte, token core.Token, result []byte) error {
+	if err := checkResult(result); err != nil {
+		return err
+	}
+	var digits [20]byte
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		return replay.Complete(r, ownerOf(digits[:0], token), result)
+	})
+}
+
+// Abort undoes token's attempt.
+func Abort(tx backend.Tx, key []byte, token core.Token) error {
+	var digits [20]byte
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		return replay.Abort(r, ownerOf(digits[:0], token))
+	})
+}
+
+// Abandon makes the outcome of token's attempt unknown.
+func Abandon(tx backend.Tx, key []byte, token core.Token) error {
+	var digits [20]byte
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		return replay.Abandon(r, ownerOf(digits[:0], token))
+	})
+}
+
+// Settle gives an unknown outcome a result.
+func Settle(tx backend.Tx, key, result []byte) error {
+	if err := checkResult(result); err != nil {
+		return err
+	}
+	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
+		return replay.Settle(r, result, tx.Now())
+	})
+}
+
+// Free settles an unknown outcome as not having happened.
+func Free(tx backend.Tx, key []byte) error {
+	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
+		return replay.Release(r, tx.Now())
+	})
+}
+
+// BeginAs is [Begin] for a caller that names its own owner. Its claim lasts as
+// long as the record, and it never takes over.
+func BeginAs(tx backend.Tx, key, fingerprint, owner []byte, ttl time.Duration) (core.Claim, error) {
+	if err := cmp.Or(checkOwner(fingerprint, owner), checkRetention("ttl", ttl)); err != nil {
+		return core.Claim{}, err
+	}
+	old, err := LoadRecord(tx, key)
+	if err != nil {
+		return core.Claim{}, err
+	}
+	r, state, claimed := replay.Begin(old, replay.Request{Fingerprint: fingerprint, Retention: backend.Millis(ttl)}, tx.Now())
+	switch {
+	case claimed:
+		r.Owner = owner
+		return core.Claim{State: state, Attempt: 1}, storeRecord(tx, key, &r)
+	case state == core.Completed:
+		return core.Claim{State: state, Result: old.Result}, nil
+	}
+	return core.Claim{State: state}, nil
+}
+
+// CompleteAs is [Complete] for a claim of [BeginAs].
+func CompleteAs(tx backend.Tx, key, fingerprint, owner, result []byte) error {
+	if err := cmp.Or(checkOwner(fingerprint, owner), checkResult(result)); err != nil {
+		return err
+	}
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		r, ok := replay.Complete(r, owner, result)
+		return r, ok && bytes.Equal(r.Fingerprint, fingerprint)
+	})
+}
+
+// AbortAs is [Abort] for a claim of [BeginAs].
+func AbortAs(tx backend.Tx, key, fingerprint, owner []byte) error {
+	if err := checkOwner(fingerprint, owner); err != nil {
+		return err
+	}
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		next, ok := replay.Abort(r, owner)
+		return next, ok && bytes.Equal(r.Fingerprint, fingerprint)
+	})
+}
+
+func checkOwner(fingerprint, owner []byte) error {
+	return cmp.Or(checkSize("fingerprint", len(fingerprint), 1, maxLabel), checkSize("owner", len(owner), 1, maxLabel))
+}
+
+func checkResult(result []byte) error {
+	return checkSize("result", len(result), 0, core.MaxResultSize)
+}
+
+// LoadRecord returns the idempotency record of key, which is free if there is none.
+func LoadRecord(tx backend.Tx, key []byte) (replay.Record, error) {
+	v, err := get(tx, key, backend.Record)
+	if err != nil || v.Kind == backend.None {
+		return replay.Record{}, err
+	}
+	return replay.Decode(v.Data, v.Expires)
+}
+
+func storeRecord(tx backend.Tx, key []byte, r *replay.Record) error {
+	if r.Phase == replay.Free {
+		return remove(tx, key)
+	}
+	if err := tx.Admit(key, backend.Record, backend.Synced); err != nil {
+		return err
+	}
+	tx.Put(key, backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(tx.Scratch())}, backend.Synced)
+	return nil
+}
+
+// revise stores what rule makes of key's record, or returns refusal.
+func revise(tx backend.Tx, key []byte, refusal error, rule func(replay.Record) (replay.Record, bool)) error {
+	old, err := LoadRecord(tx, key)
+	if err != nil {
+		return err
+	}
+	r, ok := rule(old)
+	switch {
+	case !ok:
+		return refusal
+	case old.Phase == replay.Done: // a repeat of what is stored
+		return nil
+	}
+	return storeRecord(tx, key, &r)
+}
+
+// Resume returns what a value becomes when a store that stopped starts again:
+// a record that was pending gets a fresh lock.
+func Resume(v backend.Value, stopped, now int64) (backend.Value, bool) {
+	if v.Kind != backend.Record {
+		return v, false
+	}
+	r, err := replay.Decode(v.Data, v.Expires)
+	if err != nil {
+		return v, false
+	}
+	if r, ok := replay.Resume(r, stopped, now); ok {
+		return backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(nil)}, true
+	}
+	return v, false
+}
