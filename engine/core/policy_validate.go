@@ -24,6 +24,10 @@ func (p Policy) Validate() error { return asError(p.fault()) }
 // cannot tell whether the plan and the overridden limits exist.
 func (t Tenant) Validate() error { return asError(t.fault()) }
 
+// ValidateFor is like Validate, and also requires the plan and the overridden
+// limits to exist among policies.
+func (t Tenant) ValidateFor(policies []Policy) error { return asError(t.faultFor(policies)) }
+
 // ValidateFor returns an [*InvalidError] if the patch cannot apply to l.
 func (p Patch) ValidateFor(l Limit) error { return asError(p.faultFor(l)) }
 
@@ -158,6 +162,35 @@ func (t *Tenant) fault() *InvalidError {
 		}
 	}
 	return nil
+}
+
+func (t *Tenant) faultFor(policies []Policy) *InvalidError {
+	if fault := t.fault(); fault != nil {
+		return fault
+	}
+	hasPlan := func(p Policy) bool { _, ok := p.Plans[t.Plan]; return ok }
+	if t.Plan != "" && !slices.ContainsFunc(policies, hasPlan) {
+		return invalid("plan", "is not a plan of any policy")
+	}
+	for i, o := range t.Overrides {
+		if fault := o.faultFor(policies); fault != nil {
+			return fault.within("overrides[" + strconv.Itoa(i) + "]")
+		}
+	}
+	return nil
+}
+
+func (o Override) faultFor(policies []Policy) *InvalidError {
+	p := slices.IndexFunc(policies, func(p Policy) bool { return p.Name == o.Policy })
+	if p < 0 {
+		return invalid("policy", "is not a known policy")
+	}
+	limits := policies[p].Limits
+	i := indexOfLimit(limits, o.Name)
+	if i < 0 {
+		return invalid("name", "is not a limit of that policy")
+	}
+	return o.Patch.faultFor(limits[i])
 }
 
 func (o Override) fault() *InvalidError {
