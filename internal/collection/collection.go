@@ -41,6 +41,8 @@ func New(kind backend.Kind) Object {
 		return new(Set)
 	case backend.SortedSet:
 		return newSortedSet()
+	case backend.Stream:
+		return newStream()
 	default:
 		return nil
 	}

@@ -30,6 +30,20 @@ const (
 	stepPutScore    = 0x40
 	stepDeleteScore = 0x41
 	stepDeleteRanks = 0x42
+
+	stepAddEntry    = 0x50
+	stepDeleteEntry = 0x51
+	stepTrimEntries = 0x52
+	stepPutHistory  = 0x53
+
+	stepPutGroup       = 0x60
+	stepDeleteGroup    = 0x61
+	stepAdvance        = 0x62
+	stepHold           = 0x63
+	stepPutConsumer    = 0x64
+	stepDeleteConsumer = 0x65
+	stepPutPending     = 0x66
+	stepDeletePending  = 0x67
 )
 
 // text is what effects are built from: an argument, or an element read back.
@@ -41,6 +55,10 @@ func (e Effect) int(n int64) Effect    { return codec.AppendInt(e, n) }
 func (e Effect) float(f float64) Effect {
 	return binary.LittleEndian.AppendUint64(e, math.Float64bits(f))
 }
+
+func (e Effect) id(id ID) Effect { return e.int(int64(id.Millis)).int(int64(id.Seq)) }
+
+func readID(r *codec.Reader) ID { return ID{uint64(r.Int()), uint64(r.Int())} }
 
 func readFloat(r *codec.Reader) float64 {
 	var bits uint64

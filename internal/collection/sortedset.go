@@ -34,10 +34,6 @@ type SortedSet struct {
 
 func newSortedSet() *SortedSet { return &SortedSet{order: newTree(Scored.Less)} }
 
-func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
-	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
-}
-
 // PutScore adds a member to a sorted set or changes its score, which is not NaN.
 func PutScore[T text](e Effect, member T, score float64) Effect {
 	return codec.AppendBytes(e.step(stepPutScore).float(score), member)
