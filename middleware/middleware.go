@@ -1,0 +1,64 @@
+// Package middleware gives an HTTP service idempotent replay, limits and a
+// stampede-safe cache. Each constructor returns a func(http.Handler)
+// http.Handler for any router, and takes a store: the embedded engine or the
+// network client.
+//
+//	r.Use(auth, middleware.Identify(tenantAndCaller))
+//	r.Use(middleware.Limit(store, "api"))
+//	r.With(middleware.Idempotency(store)).Post("/orders", createOrder)
+//	r.With(middleware.Cache(store, 30*time.Second)).Get("/catalog", listCatalog)
+//
+// Keep that order. Authentication must come before any replay, and limits
+// first make replays and cache hits count.
+//
+// Constructors panic on a wrong option, so a mistake shows at start-up. Where
+// options come from outside the program, call their Validate method first.
+package middleware
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+// mustConstruct panics if a constructor was given no store or wrong options.
+func mustConstruct(constructor string, store any, err error) {
+	if store == nil {
+		err = errors.Join(invalid("store", "is nil"), err)
+	}
+	if err != nil {
+		panic(fmt.Errorf("middleware.%s: %w", constructor, err))
+	}
+}
+
+func invalid(field, reason string) error {
+	return &core.InvalidError{Field: field, Reason: reason}
+}
+
+// checkDuration accepts zero, which stands for an option's default.
+func checkDuration(field string, d, most time.Duration) error {
+	switch {
+	case d < 0:
+		return invalid(field, "must not be negative")
+	case d > 0 && d < time.Millisecond:
+		return invalid(field, fmt.Sprintf("is %v, less than a millisecond: is its unit missing?", d))
+	case d > most:
+		return invalid(field, fmt.Sprintf("must be at most %v", most))
+	}
+	return nil
+}
+
+// checkTokens accepts header names and methods.
+func checkTokens(field string, names ...string) error {
+	for _, name := range names {
+		if name == "" || strings.ContainsFunc(name, func(r rune) bool {
+			return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
+		}) {
+			return invalid(field, fmt.Sprintf("has %q, which HTTP does not allow as a name", name))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,192 @@
+package middleware
+
+import (
+	"bufio"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"strconv"
+
+	"github.com/penstock-gateway/penstock/internal/format"
+)
+
+// A recorder keeps a handler's answer for storing, and sees to it that the
+// client does not have all of it before finish.
+//
+// It holds the whole answer until the handler flushes or outgrows the limit.
+// From then on it streams, and what the client lacks is the end: the last
+// chunk, or the last byte of a declared length.
+//
+// Errors from the client's side are not passed on, so that a handler finishes
+// its answer for the retry when the client has hung up.
+type recorder struct {
+	client http.ResponseWriter
+	limit  int64 // on the recorded body
+
+	header http.Header // the handler's map; the client's stays as it was until streaming
+	sent   http.Header // header as it was at WriteHeader
+	own    http.Header // the part of sent to store
+	status int         // zero until WriteHeader
+	length int64       // the declared Content-Length, or -1
+
+	body    []byte
+	written int64
+	last    []byte // the byte that is held back while streaming
+
+	streaming bool
+	hijacked  bool
+}
+
+func newRecorder(client http.ResponseWriter, limit int64) *recorder {
+	return &recorder{client: client, limit: limit, header: client.Header().Clone(), length: -1}
+}
+
+func (rec *recorder) Header() http.Header { return rec.header }
+
+// Unwrap lets [http.ResponseController] reach deadlines and full duplex.
+func (rec *recorder) Unwrap() http.ResponseWriter { return rec.client }
+
+func (rec *recorder) WriteHeader(status int) {
+	switch {
+	case rec.status != 0:
+		return
+	case status < 100 || status > 999:
+		panic(fmt.Sprintf("invalid WriteHeader code %d", status)) // as net/http does
+	case status < http.StatusOK && status != http.StatusSwitchingProtocols:
+		rec.inform(status)
+		return
+	}
+	rec.status, rec.sent = status, rec.header.Clone()
+	rec.own = ownHeaders(rec.client.Header(), rec.sent)
+	if n, err := strconv.ParseUint(rec.sent.Get("Content-Length"), 10, 63); err == nil {
+		rec.length = int64(n)
+	}
+	if status == http.StatusSwitchingProtocols {
+		rec.stream()
+	}
+}
+
+// inform sends a 1xx answer at once.
+func (rec *recorder) inform(status int) {
+	outer := maps.Clone(rec.client.Header())
+	rec.showClient(rec.header)
+	rec.client.WriteHeader(status)
+	rec.showClient(outer)
+}
+
+func (rec *recorder) showClient(h http.Header) {
+	clear(rec.client.Header())
+	maps.Copy(rec.client.Header(), h)
+}
+
+func (rec *recorder) Write(p []byte) (int, error) {
+	rec.WriteHeader(http.StatusOK)
+	switch {
+	case rec.hijacked:
+		return 0, http.ErrHijacked
+	case len(p) == 0:
+		return 0, nil
+	case !bodyAllowed(rec.status):
+		return 0, http.ErrBodyNotAllowed
+	case rec.length >= 0 && rec.written+int64(len(p)) > rec.length:
+		return 0, http.ErrContentLength
+	}
+	if rec.written+int64(len(p)) > rec.limit {
+		rec.stream()
+		rec.body = nil
+	} else {
+		rec.body = append(rec.body, p...)
+	}
+	rec.written += int64(len(p))
+	if rec.streaming {
+		rec.forward(p)
+	}
+	return len(p), nil
+}
+
+// stream sends what is held, and lets later writes through.
+func (rec *recorder) stream() {
+	if rec.streaming {
+		return
+	}
+	rec.streaming = true
+	rec.showClient(rec.sent)
+	rec.client.WriteHeader(rec.status)
+	rec.forward(rec.body)
+}
+
+// forward sends p, the latest bytes written.
+func (rec *recorder) forward(p []byte) {
+	if len(p) > 0 && rec.written == rec.length {
+		p, rec.last = p[:len(p)-1], []byte{p[len(p)-1]}
+	}
+	if len(p) > 0 {
+		_, _ = rec.client.Write(p)
+	}
+}
+
+// Flush meets [http.Flusher].
+func (rec *recorder) Flush() {
+	rec.WriteHeader(http.StatusOK)
+	if rec.hijacked || !rec.streaming && (rec.length == 0 || !bodyAllowed(rec.status)) {
+		return // the header would be the whole answer
+	}
+	rec.stream()
+	_ = http.NewResponseController(rec.client).Flush()
+}
+
+// Hijack meets [http.Hijacker].
+func (rec *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if rec.status != 0 {
+		rec.stream()
+	}
+	conn, rw, err := http.NewResponseController(rec.client).Hijack()
+	if err == nil {
+		rec.hijacked, rec.streaming = true, true
+		if rec.status == 0 {
+			rec.status = http.StatusSwitchingProtocols
+		}
+	}
+	return conn, rw, err
+}
+
+// cutShort reports whether the handler wrote less than it declared.
+func (rec *recorder) cutShort() bool {
+	return !rec.hijacked && bodyAllowed(rec.status) && rec.written < rec.length
+}
+
+// response returns the answer of a handler that has returned.
+func (rec *recorder) response() format.Response {
+	rec.WriteHeader(http.StatusOK)
+	trailers := trailersOf(rec.sent, rec.header)
+	format.StripUnstored(trailers)
+	return format.Response{
+		Status: rec.status, Header: rec.own, Trailer: trailers, Body: rec.body,
+		TooLarge: rec.written > rec.limit || rec.hijacked || rec.status == http.StatusSwitchingProtocols,
+	}
+}
+
+// finish gives the client the rest of the answer. If the handler wrote none,
+// that is left to outer middleware or the server, as it would be without us.
+func (rec *recorder) finish() {
+	switch {
+	case rec.hijacked:
+		return
+	case rec.status == 0:
+		rec.showClient(rec.header)
+		return
+	}
+	rec.stream()
+	if rec.last != nil {
+		_, _ = rec.client.Write(rec.last)
+	}
+	// Declared trailers go under their own names, others under the prefix.
+	trailers := trailersOf(rec.sent, rec.header)
+	for name, values := range trailers {
+		if _, undeclared := rec.header[http.TrailerPrefix+name]; undeclared {
+			name = http.TrailerPrefix + name
+		}
+		rec.client.Header()[name] = values
+	}
+}
