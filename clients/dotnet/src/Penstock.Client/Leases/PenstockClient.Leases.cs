@@ -1,0 +1,75 @@
+namespace Penstock;
+
+/// <summary>Asks for a place on a key.</summary>
+/// <param name="Ttl">How long the place lasts unless renewed.</param>
+public readonly record struct LeaseRequest(TimeSpan Ttl)
+{
+    /// <summary>Zero for an exclusive lease, else the size of a semaphore.</summary>
+    public long Holders { get; init; }
+
+    /// <summary>How long to wait for a place.</summary>
+    public TimeSpan Wait { get; init; }
+}
+
+public sealed partial class PenstockClient
+{
+    /// <summary>Takes a lock, or a place in a semaphore, and renews it until it is disposed.</summary>
+    /// <returns>The lock, or null if every place stayed taken. An outage is an exception, never null.</returns>
+    public async Task<PenstockLock?> TryLockAsync(string key, LeaseRequest request, CancellationToken cancellationToken = default)
+    {
+        var asked = Time.GetTimestamp();
+        if (await AcquireLeaseAsync(key, request, cancellationToken).ConfigureAwait(false) is not { } token)
+        {
+            return null;
+        }
+
+        // A lease can be trusted only from the moment it was asked for, which after a wait may be long ago.
+        if (Time.GetElapsedTime(asked) > request.Ttl / 3)
+        {
+            asked = Time.GetTimestamp();
+            if (!await RenewLeaseAsync(key, token, request.Ttl, CancellationToken.None).ConfigureAwait(false))
+            {
+                return null;
+            }
+        }
+        return new PenstockLock(this, key, token, request.Ttl, asked);
+    }
+
+    /// <summary>Takes a lease that the caller renews and releases. <see cref="TryLockAsync"/> does both for you.</summary>
+    /// <returns>The token, which is greater than that of every earlier holder, or null if every place stayed taken.</returns>
+    public async Task<long?> AcquireLeaseAsync(string key, LeaseRequest request, CancellationToken cancellationToken = default)
+    {
+        Command Build()
+        {
+            var command = request.Holders == 0 ? new Command("LEASE").Add(key) : new Command("SEMAPHORE").Add(key).Add(request.Holders);
+            command.Unclaimed = ReleaseUnclaimed;
+            return command.Add(request.Ttl);
+        }
+
+        void ReleaseUnclaimed(RespValue reply)
+        {
+            if (!reply.IsNull)
+            {
+                Forget(() => ReleaseLeaseAsync(key, reply.AsInt64()));
+            }
+        }
+
+        var token = await WaitAsync(Build, static reply => reply.IsNull, request.Wait, cancellationToken).ConfigureAwait(false);
+        return token.IsNull ? null : token.AsInt64();
+    }
+
+    /// <summary>Makes a lease last for <paramref name="ttl"/> from now.</summary>
+    /// <returns>False if the lease has lapsed.</returns>
+    public Task<bool> RenewLeaseAsync(string key, long token, TimeSpan ttl, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("RENEW") { Repeatable = true }.Add(key).Add(token).Add(ttl), cancellationToken);
+
+    /// <summary>Frees a lease.</summary>
+    /// <returns>False if the lease has lapsed.</returns>
+    public Task<bool> ReleaseLeaseAsync(string key, long token, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("RELEASE").Add(key).Add(token), cancellationToken);
+
+    /// <summary>Marks a key as seen for <paramref name="ttl"/>.</summary>
+    /// <returns>True for the one call that made the mark.</returns>
+    public Task<bool> OnceAsync(string key, TimeSpan ttl, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("ONCE").Add(key).Add(ttl), cancellationToken);
+}

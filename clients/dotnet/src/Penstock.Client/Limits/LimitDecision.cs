@@ -1,0 +1,59 @@
+namespace Penstock;
+
+/// <summary>Why a request was allowed or not.</summary>
+public enum LimitOutcome
+{
+    /// <summary>Every limit had room, and was charged.</summary>
+    Allowed,
+
+    /// <summary>Allowed: the tenant is not counted.</summary>
+    Exempt,
+
+    /// <summary>Allowed only because of a dry run.</summary>
+    WouldRefuse,
+
+    /// <summary>A limit is used up. Nothing was charged.</summary>
+    Refused,
+
+    /// <summary>The tenant is shut out, and waiting will not help.</summary>
+    Blocked,
+}
+
+/// <summary>The answer to a check. Its own figures are those of the tightest limit.</summary>
+/// <param name="Outcome">Why the request was allowed or not.</param>
+/// <param name="Remaining">What is left after this charge.</param>
+/// <param name="RetryAfter">When refused, the least wait after which the same charge passes.</param>
+/// <param name="Reset">The time until the allowance is whole again.</param>
+/// <param name="Limits">Each limit, in the policy's order.</param>
+public sealed record LimitDecision(LimitOutcome Outcome, long Remaining, TimeSpan RetryAfter, TimeSpan Reset, IReadOnlyList<LimitStatus> Limits)
+{
+    /// <summary>Whether the request may go on.</summary>
+    public bool IsAllowed => Outcome is LimitOutcome.Allowed or LimitOutcome.Exempt or LimitOutcome.WouldRefuse;
+
+    /// <summary>The place that the request took in concurrency limits, to be released; or zero.</summary>
+    public long Permit { get; init; }
+
+    /// <summary>How long <see cref="Permit"/> lasts unless renewed.</summary>
+    public TimeSpan PermitTtl { get; init; }
+}
+
+/// <summary>The state of one limit after a check.</summary>
+/// <param name="Name">The name of the limit.</param>
+/// <param name="Algorithm">The way it counts.</param>
+/// <param name="Allowance">How much it admits per period, with the tenant's plan and overrides applied.</param>
+/// <param name="Period">Its period; for a calendar limit, the length of the current one.</param>
+/// <param name="Unit">What it counts; empty for requests.</param>
+/// <param name="Remaining">What is left.</param>
+/// <param name="RetryAfter">When exceeded, the least wait after which it has room.</param>
+/// <param name="Reset">The time until it is whole again.</param>
+/// <param name="Exceeded">Whether it had no room for the charge.</param>
+public readonly record struct LimitStatus(
+    string Name,
+    LimitAlgorithm Algorithm,
+    long Allowance,
+    TimeSpan Period,
+    string Unit,
+    long Remaining,
+    TimeSpan RetryAfter,
+    TimeSpan Reset,
+    bool Exceeded);

@@ -1,0 +1,114 @@
+namespace Penstock;
+
+public sealed partial class PenstockClient
+{
+    private static readonly Words<LimitAlgorithm> Algorithms = new("fixed_window", "sliding_window", "token_bucket", "concurrency");
+    private static readonly Words<LimitScope> Scopes = new("tenant", "caller", "all");
+    private static readonly Words<CalendarPeriod> Calendars = new("day", "week", "month");
+    private static readonly Words<LimitOutcome> Outcomes = new("allowed", "exempt", "would_refuse", "refused", "blocked");
+
+    /// <summary>Charges every limit of the subject, or none if one refuses.</summary>
+    /// <param name="subject">Whose allowance is meant.</param>
+    /// <param name="charge">What the request costs.</param>
+    /// <param name="cancellationToken">Ends the wait for the reply.</param>
+    public async Task<LimitDecision> CheckAsync(LimitSubject subject, Charge charge = default, CancellationToken cancellationToken = default)
+    {
+        using var command = Charging("POLICY.CHECK", subject, charge).Flag("DRYRUN"u8, charge.DryRun);
+        if (cancellationToken.CanBeCanceled)
+        {
+            command.Unclaimed = ReleaseUnclaimedPermit(subject);
+        }
+        return ReadDecision(await SendAsync(command, cancellationToken).ConfigureAwait(false));
+    }
+
+    /// <summary>Corrects an earlier charge. It never refuses: usage may pass the limit, as a debt, and never falls below zero.</summary>
+    /// <param name="subject">Whose allowance is meant.</param>
+    /// <param name="delta">Signed amounts. A cost of zero means none.</param>
+    /// <param name="cancellationToken">Ends the wait for the reply.</param>
+    public Task AdjustAsync(LimitSubject subject, Charge delta, CancellationToken cancellationToken = default) =>
+        CallAsync(Charging("POLICY.ADJUST", subject, delta), cancellationToken);
+
+    /// <summary>Restarts the life of a <see cref="LimitDecision.Permit"/>.</summary>
+    /// <returns>False if the permit has lapsed.</returns>
+    public Task<bool> RenewPermitAsync(LimitSubject subject, long permit, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(About(new Command("POLICY.RENEW") { Repeatable = true }, subject).Add("PERMIT"u8).Add(permit), cancellationToken);
+
+    /// <summary>Frees a <see cref="LimitDecision.Permit"/>.</summary>
+    /// <returns>False if the permit has lapsed.</returns>
+    public Task<bool> ReleasePermitAsync(LimitSubject subject, long permit, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(About(new Command("POLICY.RELEASE"), subject).Add("PERMIT"u8).Add(permit), cancellationToken);
+
+    private Action<RespValue> ReleaseUnclaimedPermit(LimitSubject subject) => reply =>
+    {
+        if (reply[4].AsInt64() is not 0 and var permit)
+        {
+            Forget(() => ReleasePermitAsync(subject, permit));
+        }
+    };
+
+    private static Command Charging(string name, LimitSubject subject, Charge charge)
+    {
+        var command = About(new Command(name) { Repeatable = !string.IsNullOrEmpty(charge.Id) }, subject)
+            .Option("COST"u8, charge.Cost)
+            .Option("ID"u8, charge.Id);
+        if (charge.Units is not null)
+        {
+            foreach (var (unit, amount) in charge.Units)
+            {
+                command.Add("UNIT"u8).Add(unit).Add(amount);
+            }
+        }
+        return command;
+    }
+
+    private static Command About(Command command, LimitSubject subject)
+    {
+        ArgumentException.ThrowIfNullOrEmpty(subject.Policy);
+        command.Add(subject.Policy).Option("TENANT"u8, subject.Tenant).Option("CALLER"u8, subject.Caller).Option("ADDRESS"u8, subject.Address);
+        for (var i = 0; i < subject.Limits?.Count; i++)
+        {
+            AddLimit(command, subject.Limits[i]);
+        }
+        return command;
+    }
+
+    private static void AddLimit(Command command, Limit limit)
+    {
+        command.Add("LIMIT"u8).Add(limit.Name).Add(Algorithms[limit.Algorithm]).Add(limit.Allowance);
+        (limit.Calendar is { } calendar ? command.Add(Calendars[calendar]) : command.Add(limit.Period))
+            .Option("BURST"u8, limit.Burst)
+            .Option("COUNTS"u8, limit.Unit)
+            .Option("ZONE"u8, limit.TimeZone)
+            .Flag("DURABLE"u8, limit.Durable)
+            .Flag("SHADOW"u8, limit.DryRun);
+        if (limit.Per != LimitScope.Tenant)
+        {
+            command.Add("PER"u8).Add(Scopes[limit.Per]);
+        }
+    }
+
+    private static LimitDecision ReadDecision(RespValue reply)
+    {
+        var rows = reply[6].AsArray();
+        var limits = new LimitStatus[rows.Count];
+        for (var i = 0; i < limits.Length; i++)
+        {
+            var row = rows[i];
+            limits[i] = new LimitStatus(
+                Name: row[0].AsString(),
+                Algorithm: Algorithms.Read(row[1]),
+                Allowance: row[2].AsInt64(),
+                Period: row[3].AsDuration(),
+                Unit: row[4].AsString(),
+                Remaining: row[5].AsInt64(),
+                RetryAfter: row[6].AsDuration(),
+                Reset: row[7].AsDuration(),
+                Exceeded: row[8].AsInt64() != 0);
+        }
+        return new LimitDecision(Outcomes.Read(reply[0]), reply[1].AsInt64(), reply[2].AsDuration(), reply[3].AsDuration(), limits)
+        {
+            Permit = reply[4].AsInt64(),
+            PermitTtl = reply[5].AsDuration(),
+        };
+    }
+}

@@ -1,0 +1,212 @@
+using System.Collections.Frozen;
+using System.Diagnostics.Metrics;
+using Microsoft.Extensions.Logging;
+using Microsoft.Extensions.Logging.Abstractions;
+
+namespace Penstock;
+
+/// <summary>A client of one Penstock server. It is safe for concurrent use, and one is enough for a process.</summary>
+/// <remarks>
+/// The client connects on first use and again after a failure. A call that fails throws <see cref="PenstockException"/>.
+/// Cancelling a call ends the wait for its reply, not the command; a claim, lease or permit that it wins is given back.
+/// Durations count in whole milliseconds, rounded up.
+/// </remarks>
+public sealed partial class PenstockClient : IDisposable
+{
+    // These change the state of a connection or the number of its replies, which would reach other callers.
+    private static readonly FrozenSet<string> StatefulCommands = FrozenSet.Create(
+        StringComparer.OrdinalIgnoreCase,
+        ["AUTH", "CLIENT", "DISCARD", "EXEC", "HELLO", "MONITOR", "MULTI", "PSUBSCRIBE", "PUNSUBSCRIBE", "QUIT", "RESET",
+         "SELECT", "SSUBSCRIBE", "SUBSCRIBE", "SUNSUBSCRIBE", "UNSUBSCRIBE", "UNWATCH", "WATCH"]);
+
+    private static readonly FrozenSet<string> BlockingCommands = FrozenSet.Create(
+        StringComparer.OrdinalIgnoreCase,
+        ["BLMOVE", "BLMPOP", "BLPOP", "BRPOP", "BRPOPLPUSH", "BZMPOP", "BZPOPMAX", "BZPOPMIN"]);
+
+    // The commands that block only with a certain option, which cannot come before a certain argument.
+    private static readonly FrozenDictionary<string, (string Word, int From)> BlockingOptions = new Dictionary<string, (string, int)>
+    {
+        ["XREAD"] = ("BLOCK", 0),
+        ["XREADGROUP"] = ("BLOCK", 3),
+        ["FILLGET"] = ("WAIT", 2),
+        ["IDEM.BEGIN"] = ("WAIT", 2),
+        ["LEASE"] = ("WAIT", 2),
+        ["SEMAPHORE"] = ("WAIT", 3),
+    }.ToFrozenDictionary(StringComparer.OrdinalIgnoreCase);
+
+    private readonly SharedLine _shared;
+    private readonly ParkedLines _parked;
+    private readonly CommandTelemetry _telemetry;
+
+    /// <summary>Creates a client with the default options.</summary>
+    /// <param name="address">The server's RESP address, as <c>host:port</c>.</param>
+    public PenstockClient(string address)
+        : this(new PenstockClientOptions { Address = address })
+    {
+    }
+
+    /// <summary>Creates a client.</summary>
+    /// <param name="options">How to reach the server.</param>
+    /// <param name="loggerFactory">Where to log outages and lost claims.</param>
+    /// <param name="meterFactory">Where to report the duration of commands.</param>
+    /// <param name="timeProvider">The clock for timeouts and renewals.</param>
+    /// <exception cref="Microsoft.Extensions.Options.OptionsValidationException">An option is out of range.</exception>
+    public PenstockClient(
+        PenstockClientOptions options,
+        ILoggerFactory? loggerFactory = null,
+        IMeterFactory? meterFactory = null,
+        TimeProvider? timeProvider = null)
+    {
+        ArgumentNullException.ThrowIfNull(options);
+        options.Validate().ThrowIfFailed<PenstockClientOptions>();
+        Time = timeProvider ?? TimeProvider.System;
+        Logger = (loggerFactory ?? NullLoggerFactory.Instance).CreateLogger<PenstockClient>();
+        var dialer = new Dialer(options, Time, Logger);
+        _shared = new SharedLine(dialer, options.CommandTimeout);
+        _parked = new ParkedLines(dialer, options);
+        _telemetry = new CommandTelemetry(meterFactory, Time);
+    }
+
+    internal TimeProvider Time { get; }
+
+    internal ILogger Logger { get; }
+
+    /// <summary>Checks that the server answers and accepts the access key.</summary>
+    /// <param name="cancellationToken">Ends the wait for the reply.</param>
+    public Task PingAsync(CancellationToken cancellationToken = default) =>
+        CallAsync(new Command("PING") { Repeatable = true }, cancellationToken);
+
+    /// <summary>Sends any command that answers at once, such as <c>ExecuteAsync("INCRBY", ["visits", 2])</c>. It is never resent.</summary>
+    /// <param name="command">The name of the command.</param>
+    /// <param name="arguments">Its arguments.</param>
+    /// <param name="cancellationToken">Ends the wait for the reply.</param>
+    /// <exception cref="ArgumentException">The command blocks, or changes the state of the shared connection.</exception>
+    public Task<RespValue> ExecuteAsync(string command, IReadOnlyList<RespArgument> arguments, CancellationToken cancellationToken = default)
+    {
+        CheckRaw(command, arguments);
+        if (BlockingCommands.Contains(command)
+            || (BlockingOptions.TryGetValue(command, out var option) && arguments.Skip(option.From).Any(a => a.Is(option.Word))))
+        {
+            throw new ArgumentException($"{command} would hold up every other call. Use {nameof(ExecuteBlockingAsync)}.", nameof(command));
+        }
+        return CallAsync(Raw(command, arguments), cancellationToken);
+    }
+
+    /// <summary>Sends a command that may wait on the server, such as <c>BLPOP</c>, on a connection of its own.</summary>
+    /// <param name="command">The name of the command.</param>
+    /// <param name="arguments">Its arguments.</param>
+    /// <param name="wait">The longest that the arguments let the server wait.</param>
+    /// <param name="cancellationToken">Ends the wait, on the server too.</param>
+    /// <returns>The reply, or nil if the wait ran out before a connection was free.</returns>
+    /// <exception cref="ArgumentException">The command changes the state of its connection.</exception>
+    public async Task<RespValue> ExecuteBlockingAsync(
+        string command, IReadOnlyList<RespArgument> arguments, TimeSpan wait, CancellationToken cancellationToken = default)
+    {
+        CheckRaw(command, arguments);
+        ArgumentOutOfRangeException.ThrowIfLessThanOrEqual(wait, TimeSpan.Zero);
+
+        // The arguments fix how long the server waits, so time spent in the queue cannot come off the deadline.
+        using var place = await _parked.EnterAsync(wait, cancellationToken).ConfigureAwait(false);
+        return place is null ? default : await ParkAsync(Raw(command, arguments), wait, cancellationToken).ConfigureAwait(false);
+    }
+
+    /// <summary>Closes every connection. Calls in flight fail as unavailable.</summary>
+    public void Dispose()
+    {
+        _shared.Dispose();
+        _parked.Dispose();
+    }
+
+    /// <summary>Sends a command and disposes it.</summary>
+    internal async Task<RespValue> CallAsync(Command command, CancellationToken cancellationToken)
+    {
+        using (command)
+        {
+            return await SendAsync(command, cancellationToken).ConfigureAwait(false);
+        }
+    }
+
+    private async Task<bool> ConfirmAsync(Command command, CancellationToken cancellationToken) =>
+        (await CallAsync(command, cancellationToken).ConfigureAwait(false)).AsInt64() == 1;
+
+    private Task<RespValue> SendAsync(Command command, CancellationToken cancellationToken) =>
+        _telemetry.Enabled ? ObserveAsync(command, cancellationToken) : TransmitAsync(command, cancellationToken);
+
+    private Task<RespValue> ObserveAsync(Command command, CancellationToken cancellationToken) =>
+        _telemetry.ObserveAsync(command.Name, () => TransmitAsync(command, cancellationToken));
+
+    private Task<RespValue> TransmitAsync(Command command, CancellationToken cancellationToken) =>
+        command.Repeatable ? RepeatAsync(command, cancellationToken) : _shared.SendAsync(command, cancellationToken);
+
+    // A connection often turns out to be dead only when it is used, after a restart or an idle spell behind a NAT.
+    private async Task<RespValue> RepeatAsync(Command command, CancellationToken cancellationToken)
+    {
+        try
+        {
+            return await _shared.SendAsync(command, cancellationToken).ConfigureAwait(false);
+        }
+        catch (PenstockException e) when (e.InnerException is IOException)
+        {
+            return await _shared.SendAsync(command, cancellationToken).ConfigureAwait(false);
+        }
+    }
+
+    /// <summary>Asks on the shared connection, and takes a connection of its own only if the answer is worth waiting on.</summary>
+    private async Task<RespValue> WaitAsync(
+        Func<Command> build, Func<RespValue, bool> mustWait, TimeSpan wait, CancellationToken cancellationToken)
+    {
+        ArgumentOutOfRangeException.ThrowIfLessThan(wait, TimeSpan.Zero);
+        var started = Time.GetTimestamp();
+        var reply = await CallAsync(build(), cancellationToken).ConfigureAwait(false);
+        if (wait == TimeSpan.Zero || !mustWait(reply))
+        {
+            return reply;
+        }
+
+        using var place = await _parked.EnterAsync(wait, cancellationToken).ConfigureAwait(false);
+        var left = wait - Time.GetElapsedTime(started);
+        return place is null || left <= TimeSpan.Zero
+            ? await CallAsync(build(), cancellationToken).ConfigureAwait(false)
+            : await ParkAsync(build().Option("WAIT"u8, left), left, cancellationToken).ConfigureAwait(false);
+    }
+
+    private async Task<RespValue> ParkAsync(Command command, TimeSpan wait, CancellationToken cancellationToken)
+    {
+        using (command)
+        {
+            return await _telemetry.ObserveAsync(command.Name, () => _parked.SendAsync(command, wait, cancellationToken)).ConfigureAwait(false);
+        }
+    }
+
+    /// <summary>Runs a clean-up whose failure is no one's concern: what it would have freed lapses by itself.</summary>
+    internal async Task TryAsync(Func<Task> cleanUp)
+    {
+        try
+        {
+            await cleanUp().ConfigureAwait(false);
+        }
+        catch (Exception e) when (e is PenstockException or ObjectDisposedException)
+        {
+            LogNotGivenBack(Logger, e);
+        }
+    }
+
+    /// <summary>Starts such a clean-up without waiting for it.</summary>
+    internal void Forget(Func<Task> cleanUp) => _ = TryAsync(cleanUp);
+
+    private static void CheckRaw(string command, IReadOnlyList<RespArgument> arguments)
+    {
+        ArgumentException.ThrowIfNullOrEmpty(command);
+        ArgumentNullException.ThrowIfNull(arguments);
+        if (StatefulCommands.Contains(command))
+        {
+            throw new ArgumentException($"{command} changes the state of a connection that other calls use.", nameof(command));
+        }
+    }
+
+    private static Command Raw(string name, IReadOnlyList<RespArgument> arguments) =>
+        arguments.Aggregate(new Command(name), (command, argument) => argument.AddTo(command));
+
+    [LoggerMessage(3, LogLevel.Debug, "A claim could not be given back, and will lapse.", EventName = "NotGivenBack")]
+    private static partial void LogNotGivenBack(ILogger logger, Exception exception);
+}

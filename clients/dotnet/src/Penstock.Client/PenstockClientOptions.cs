@@ -1,0 +1,65 @@
+using System.Globalization;
+using System.Net;
+using System.Net.Security;
+using Microsoft.Extensions.Options;
+
+namespace Penstock;
+
+/// <summary>How a <see cref="PenstockClient"/> reaches its server.</summary>
+public sealed class PenstockClientOptions
+{
+    /// <summary>The server's RESP address, as <c>host:port</c>. An IPv6 host goes in brackets.</summary>
+    public string Address { get; set; } = "localhost:6379";
+
+    /// <summary>The secret of an access key, where the server has any.</summary>
+    public string? AccessKey { get; set; }
+
+    /// <summary>Whether to connect over TLS, trusting the system's authorities.</summary>
+    public bool UseTls { get; set; }
+
+    /// <summary>Adjusts each TLS handshake, for a private authority or a client certificate. Setting it turns TLS on.</summary>
+    public Action<SslClientAuthenticationOptions>? ConfigureTls { get; set; }
+
+    /// <summary>How long connecting, TLS and authentication may take together. The default is 2 seconds.</summary>
+    public TimeSpan ConnectTimeout { get; set; } = TimeSpan.FromSeconds(2);
+
+    /// <summary>
+    /// How long the server may take over a reply, beyond any wait that the call asked for, before the connection is
+    /// dropped and its calls fail. The default is 5 seconds.
+    /// </summary>
+    public TimeSpan CommandTimeout { get; set; } = TimeSpan.FromSeconds(5);
+
+    /// <summary>How many attempts to connect must fail in a row to open the circuit breaker. The default is 2.</summary>
+    public int BreakerThreshold { get; set; } = 2;
+
+    /// <summary>How long calls fail at once, with the breaker open, before one tries again. The default is 250 ms.</summary>
+    public TimeSpan BreakDuration { get; set; } = TimeSpan.FromMilliseconds(250);
+
+    /// <summary>How many calls may be parked on the server, each on its own connection. The rest queue. The default is 256.</summary>
+    public int MaxParkedCalls { get; set; } = 256;
+
+    internal DnsEndPoint? ParseAddress()
+    {
+        var colon = Address?.LastIndexOf(':') ?? -1;
+        if (colon < 1 || !ushort.TryParse(Address.AsSpan(colon + 1), NumberStyles.None, CultureInfo.InvariantCulture, out var port))
+        {
+            return null;
+        }
+        var host = Address![..colon];
+        return port > 0 && Uri.CheckHostName(host) switch
+        {
+            UriHostNameType.Unknown => false,
+            UriHostNameType.IPv6 => host.StartsWith('['),
+            _ => true,
+        } ? new DnsEndPoint(host.Trim('[', ']'), port) : null;
+    }
+
+    internal ValidateOptionsResult Validate() => new Checks()
+        .That(ParseAddress() is not null, $"Address must be host:port, not \"{Address}\".")
+        .Timeout(ConnectTimeout)
+        .Timeout(CommandTimeout)
+        .Timeout(BreakDuration)
+        .That(BreakerThreshold > 0, "BreakerThreshold must be at least 1.")
+        .That(MaxParkedCalls > 0, "MaxParkedCalls must be at least 1.")
+        .Result;
+}

@@ -1,0 +1,57 @@
+namespace Penstock;
+
+/// <summary>Why a call failed.</summary>
+public enum PenstockError
+{
+    /// <summary>The server refused the command as written, and changed nothing.</summary>
+    Invalid,
+
+    /// <summary>An outage: the server is unreachable, silent or closing. A write may still have happened.</summary>
+    Unavailable,
+
+    /// <summary>The server has no memory or disk for the write. This is no outage.</summary>
+    Full,
+
+    /// <summary>The key holds another kind of value, which is kept.</summary>
+    WrongType,
+
+    /// <summary>No policy has the name that was asked for.</summary>
+    UnknownPolicy,
+
+    /// <summary>The access key is missing, wrong or lacks the role.</summary>
+    Denied,
+
+    /// <summary>The reply is not one that a Penstock server gives to this command.</summary>
+    UnexpectedReply,
+}
+
+/// <summary>A call to Penstock failed. A refusal by a limit is a result, never an exception.</summary>
+/// <param name="error">Why the call failed.</param>
+/// <param name="message">The server's words, or a description of the fault.</param>
+/// <param name="innerException">The fault underneath, if any.</param>
+public sealed class PenstockException(PenstockError error, string message, Exception? innerException = null)
+    : Exception(message, innerException)
+{
+    /// <summary>Why the call failed.</summary>
+    public PenstockError Error { get; } = error;
+
+    internal bool IsOutage => Error == PenstockError.Unavailable;
+
+    internal static PenstockException FromReply(string line) => new(
+        line.Split(' ', 2)[0] switch
+        {
+            "UNAVAILABLE" or "LOADING" => PenstockError.Unavailable,
+            "OOM" => PenstockError.Full,
+            "WRONGTYPE" => PenstockError.WrongType,
+            "NOPOLICY" => PenstockError.UnknownPolicy,
+            "NOAUTH" or "WRONGPASS" or "NOPERM" => PenstockError.Denied,
+            _ => PenstockError.Invalid,
+        },
+        line);
+
+    internal static PenstockException Outage(Exception cause) =>
+        new(PenstockError.Unavailable, $"Penstock is unavailable: {cause.Message}", cause);
+
+    internal static PenstockException Unexpected(string what) =>
+        new(PenstockError.UnexpectedReply, $"The server answered {what}.");
+}

@@ -1,0 +1,205 @@
+using System.Buffers;
+using System.IO.Pipelines;
+using System.Net.Sockets;
+
+namespace Penstock;
+
+/// <summary>
+/// One socket that many calls share. Commands queued while a write is under way leave together in the next one, and
+/// replies are matched to calls by their order. A cancelled call keeps its place in that order.
+/// </summary>
+internal sealed class Connection : IDisposable
+{
+    private const int BufferSize = 64 << 10;
+
+    private readonly Socket _socket;
+    private readonly Stream _stream;
+    private readonly TimeProvider _time;
+    private readonly ITimer _watchdog;
+    private readonly RespParser _parser = new();
+
+    // Writers never wait for room: the watchdog bounds the backlog by dropping a connection that falls behind.
+    private readonly Pipe _outbox = new(new PipeOptions(pauseWriterThreshold: 0, minimumSegmentSize: BufferSize, useSynchronizationContext: false));
+
+    // Guards the outbox's writer, _calls and _failure, so that commands and calls are queued in the same order.
+    private readonly Lock _gate = new();
+    private readonly Queue<Call> _calls = new();
+    private volatile Exception? _failure;
+
+    public Connection(Socket socket, Stream stream, TimeSpan timeout, TimeProvider time)
+    {
+        (_socket, _stream, _time) = (socket, stream, time);
+
+        // These outlive the request that happened to connect, and must not keep its context alive.
+        using var detached = ExecutionContext.SuppressFlow();
+        var tick = TimeSpan.FromMilliseconds(Math.Clamp(timeout.TotalMilliseconds / 8, 1, 250));
+        _watchdog = time.CreateTimer(_ => DropIfOverdue(), null, tick, tick);
+        _ = Task.Run(WriteAsync);
+        _ = Task.Run(ReadAsync);
+    }
+
+    /// <summary>What closed the connection, or null while it is open.</summary>
+    public Exception? Failure => _failure;
+
+    public Task<RespValue> SendAsync(Command command, TimeSpan timeout, CancellationToken cancellationToken)
+    {
+        var call = new Call(command.Unclaimed, _time.GetTimestamp(), timeout, cancellationToken);
+        lock (_gate)
+        {
+            if (_failure is not null)
+            {
+                call.Fail(_failure);
+            }
+            else if (!call.Task.IsCanceled)
+            {
+                _calls.Enqueue(call);
+                command.WriteTo(_outbox.Writer);
+                _ = _outbox.Writer.FlushAsync(CancellationToken.None).Preserve();
+            }
+        }
+        return call.Task;
+    }
+
+    /// <summary>
+    /// Tells the server that nothing more will come, which ends a parked wait. Unlike a close it still lets through a
+    /// reply that was on its way, and the connection ends with that reply or the server's own close.
+    /// </summary>
+    public void HangUp()
+    {
+        try
+        {
+            _socket.Shutdown(SocketShutdown.Send);
+        }
+        catch (Exception e) when (e is SocketException or ObjectDisposedException)
+        {
+            Close(e);
+        }
+    }
+
+    public void Dispose() => Close(new ObjectDisposedException(nameof(PenstockClient)));
+
+    private async Task WriteAsync()
+    {
+        try
+        {
+            await _outbox.Reader.CopyToAsync(_stream).ConfigureAwait(false);
+        }
+        catch (Exception e)
+        {
+            Close(e);
+        }
+        await _outbox.Reader.CompleteAsync().ConfigureAwait(false);
+    }
+
+    private async Task ReadAsync()
+    {
+        PipeReader? inbox = null;
+        try
+        {
+            inbox = PipeReader.Create(_stream, new StreamPipeReaderOptions(bufferSize: BufferSize, leaveOpen: true));
+            ReadResult read;
+            do
+            {
+                read = await inbox.ReadAsync().ConfigureAwait(false);
+                inbox.AdvanceTo(Dispatch(read.Buffer), read.Buffer.End);
+            }
+            while (!read.IsCompleted);
+            Close(new EndOfStreamException("The server closed the connection."));
+        }
+        catch (Exception e)
+        {
+            Close(e);
+        }
+        inbox?.Complete();
+    }
+
+    private SequencePosition Dispatch(ReadOnlySequence<byte> buffer)
+    {
+        var input = new SequenceReader<byte>(buffer);
+        while (_parser.TryRead(ref input, out var reply))
+        {
+            Call? call;
+            lock (_gate)
+            {
+                _calls.TryDequeue(out call);
+            }
+            (call ?? throw new InvalidDataException($"The server sent a reply that no call asked for: {reply}")).Answer(reply);
+        }
+        return input.Position;
+    }
+
+    private void DropIfOverdue()
+    {
+        Call? oldest;
+        lock (_gate)
+        {
+            _calls.TryPeek(out oldest);
+        }
+        if (oldest is not null && _time.GetElapsedTime(oldest.Started) >= oldest.Timeout)
+        {
+            Close(new TimeoutException($"The server did not answer within {oldest.Timeout}."));
+        }
+    }
+
+    private void Close(Exception cause)
+    {
+        Call[] unanswered;
+        lock (_gate)
+        {
+            if (_failure is not null)
+            {
+                return;
+            }
+            _failure = cause;
+            _outbox.Writer.Complete();
+            unanswered = [.. _calls];
+            _calls.Clear();
+        }
+
+        _watchdog.Dispose();
+
+        // A reset, where a polite close would have the kernel deliver unsent charges long after their callers gave up.
+        _socket.Close(timeout: 0);
+        _stream.Dispose();
+        foreach (var call in unanswered)
+        {
+            call.Fail(cause);
+        }
+    }
+
+    private sealed class Call : TaskCompletionSource<RespValue>
+    {
+        private readonly Action<RespValue>? _unclaimed;
+        private readonly CancellationTokenRegistration _registration;
+
+        public Call(Action<RespValue>? unclaimed, long started, TimeSpan timeout, CancellationToken cancellationToken)
+            : base(TaskCreationOptions.RunContinuationsAsynchronously)
+        {
+            (_unclaimed, Started, Timeout) = (unclaimed, started, timeout);
+            _registration = cancellationToken.UnsafeRegister(static (call, token) => ((Call)call!).TrySetCanceled(token), this);
+        }
+
+        public long Started { get; }
+
+        public TimeSpan Timeout { get; }
+
+        public void Answer(RespValue reply)
+        {
+            _registration.Unregister();
+            if (reply.Kind == RespKind.Error)
+            {
+                TrySetException(PenstockException.FromReply(reply.AsString()));
+            }
+            else if (!TrySetResult(reply))
+            {
+                _unclaimed?.Invoke(reply);
+            }
+        }
+
+        public void Fail(Exception cause)
+        {
+            _registration.Unregister();
+            TrySetException(PenstockException.Outage(cause));
+        }
+    }
+}

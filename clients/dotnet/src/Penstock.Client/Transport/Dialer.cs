@@ -1,0 +1,160 @@
+using System.Net;
+using System.Net.Security;
+using System.Net.Sockets;
+using System.Security.Authentication;
+using Microsoft.Extensions.Logging;
+
+namespace Penstock;
+
+/// <summary>Opens connections that are known to work, behind a circuit breaker.</summary>
+internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider time, ILogger logger)
+{
+    private readonly DnsEndPoint _endpoint = options.ParseAddress()!;
+
+    // Guards the breaker's state, which is the three fields below.
+    private readonly Lock _gate = new();
+    private int _failures;
+    private Exception? _lastFailure;
+    private long _lastAttempt;
+
+    public async Task<Connection> DialAsync()
+    {
+        PassBreaker();
+        using var deadline = new CancellationTokenSource(options.ConnectTimeout, time);
+        try
+        {
+            var connection = await OpenAsync(deadline.Token).ConfigureAwait(false);
+            CloseBreaker();
+            return connection;
+        }
+        catch (PenstockException e) when (e.Error == PenstockError.Denied)
+        {
+            // The server is there. Reporting this as an outage, even later, would let limits fail open.
+            CloseBreaker();
+            throw;
+        }
+        catch (OperationCanceledException)
+        {
+            throw CountFailure(new TimeoutException($"{options.Address} did not answer within {options.ConnectTimeout}."));
+        }
+        catch (Exception e) when (e is SocketException or IOException or AuthenticationException or PenstockException)
+        {
+            throw CountFailure(e is PenstockException { InnerException: { } cause } ? cause : e);
+        }
+    }
+
+    /// <summary>Throws while the breaker is open, which spares callers the wait for an attempt that will likely fail.</summary>
+    public void ThrowIfBroken()
+    {
+        lock (_gate)
+        {
+            if (_failures >= options.BreakerThreshold)
+            {
+                throw PenstockException.Outage(_lastFailure!);
+            }
+        }
+    }
+
+    private async Task<Connection> OpenAsync(CancellationToken deadline)
+    {
+        var socket = new Socket(SocketType.Stream, ProtocolType.Tcp) { NoDelay = true };
+        Connection? connection = null;
+        try
+        {
+            await socket.ConnectAsync(_endpoint, deadline).ConfigureAwait(false);
+            socket.SetSocketOption(SocketOptionLevel.Socket, SocketOptionName.KeepAlive, true);
+            socket.SetSocketOption(SocketOptionLevel.Tcp, SocketOptionName.TcpKeepAliveTime, 30);
+            var stream = await SecureAsync(new NetworkStream(socket), deadline).ConfigureAwait(false);
+            connection = new Connection(socket, stream, options.CommandTimeout, time);
+
+            // A server that accepts but never answers must not be sent charges, which it might apply much later.
+            using var greeting = string.IsNullOrEmpty(options.AccessKey) ? new Command("PING") : new Command("AUTH").Add(options.AccessKey);
+            await GreetAsync(connection, greeting, deadline).ConfigureAwait(false);
+            return connection;
+        }
+        catch
+        {
+            connection?.Dispose();
+            socket.Dispose();
+            throw;
+        }
+    }
+
+    private async Task GreetAsync(Connection connection, Command greeting, CancellationToken deadline)
+    {
+        try
+        {
+            await connection.SendAsync(greeting, options.ConnectTimeout, deadline).ConfigureAwait(false);
+        }
+        catch (PenstockException e) when (e.Error == PenstockError.Invalid && e.Message.Contains("AUTH", StringComparison.Ordinal))
+        {
+            // A server without access keys answers AUTH with a plain error.
+            throw new PenstockException(PenstockError.Denied, e.Message);
+        }
+    }
+
+    private async Task<Stream> SecureAsync(NetworkStream stream, CancellationToken deadline)
+    {
+        if (!options.UseTls && options.ConfigureTls is null)
+        {
+            return stream;
+        }
+        var handshake = new SslClientAuthenticationOptions { TargetHost = _endpoint.Host };
+        options.ConfigureTls?.Invoke(handshake);
+        var secured = new SslStream(stream);
+        try
+        {
+            await secured.AuthenticateAsClientAsync(handshake, deadline).ConfigureAwait(false);
+            return secured;
+        }
+        catch
+        {
+            await secured.DisposeAsync().ConfigureAwait(false);
+            throw;
+        }
+    }
+
+    private void PassBreaker()
+    {
+        lock (_gate)
+        {
+            if (_failures >= options.BreakerThreshold && time.GetElapsedTime(_lastAttempt) < options.BreakDuration)
+            {
+                throw PenstockException.Outage(_lastFailure!);
+            }
+            _lastAttempt = time.GetTimestamp();
+        }
+    }
+
+    private void CloseBreaker()
+    {
+        lock (_gate)
+        {
+            if (_failures > 0)
+            {
+                LogReconnected(logger, options.Address);
+            }
+            _failures = 0;
+        }
+    }
+
+    private PenstockException CountFailure(Exception cause)
+    {
+        lock (_gate)
+        {
+            if (_failures == 0)
+            {
+                LogUnreachable(logger, options.Address, cause.Message);
+            }
+            _failures = Math.Min(_failures, options.BreakerThreshold - 1) + 1;
+            (_lastFailure, _lastAttempt) = (cause, time.GetTimestamp());
+        }
+        return PenstockException.Outage(cause);
+    }
+
+    [LoggerMessage(1, LogLevel.Warning, "Penstock at {Address} is unreachable: {Reason}", EventName = "Unreachable")]
+    private static partial void LogUnreachable(ILogger logger, string address, string reason);
+
+    [LoggerMessage(2, LogLevel.Information, "Penstock at {Address} answers again.", EventName = "Reconnected")]
+    private static partial void LogReconnected(ILogger logger, string address);
+}

@@ -1,0 +1,62 @@
+using Microsoft.Extensions.Logging;
+
+namespace Penstock;
+
+/// <summary>Keeps a claim alive, by renewing it three times in each of its lifetimes, until it is disposed or lost.</summary>
+internal sealed partial class Renewal : IDisposable
+{
+    private readonly PenstockClient _client;
+    private readonly Func<Task<bool>> _renew;
+    private readonly Action? _lost;
+    private readonly TimeSpan _interval;
+    private readonly ITimer _timer;
+    private volatile bool _stopped;
+
+    /// <param name="client">Supplies the clock and the log.</param>
+    /// <param name="lifetime">How long the claim lasts unless renewed.</param>
+    /// <param name="renew">Answers false once the claim is someone else's.</param>
+    /// <param name="lost">Called then. An outage alone loses nothing: renewal goes on.</param>
+    public Renewal(PenstockClient client, TimeSpan lifetime, Func<Task<bool>> renew, Action? lost = null)
+    {
+        (_client, _renew, _lost) = (client, renew, lost);
+        _interval = TimeSpan.FromMilliseconds(Math.Clamp(lifetime.TotalMilliseconds / 3, 1, int.MaxValue));
+        _timer = client.Time.CreateTimer(static self => _ = ((Renewal)self!).RenewAsync(), this, Timeout.InfiniteTimeSpan, Timeout.InfiniteTimeSpan);
+        _timer.Change(_interval, Timeout.InfiniteTimeSpan);
+    }
+
+    public void Dispose()
+    {
+        _stopped = true;
+        _timer.Dispose();
+    }
+
+    private async Task RenewAsync()
+    {
+        try
+        {
+            if (!await _renew().ConfigureAwait(false))
+            {
+                if (!_stopped)
+                {
+                    _lost?.Invoke();
+                }
+                return;
+            }
+        }
+        catch (PenstockException e)
+        {
+            LogNotRenewed(_client.Logger, e);
+        }
+        catch (ObjectDisposedException)
+        {
+            return;
+        }
+        if (!_stopped)
+        {
+            _timer.Change(_interval, Timeout.InfiniteTimeSpan);
+        }
+    }
+
+    [LoggerMessage(4, LogLevel.Warning, "A claim could not be renewed; trying again.", EventName = "NotRenewed")]
+    private static partial void LogNotRenewed(ILogger logger, Exception exception);
+}
