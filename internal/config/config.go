@@ -1,0 +1,107 @@
+// Package config reads the config file, in YAML or JSON, and watches it for
+// changes. Whatever is wrong with a file is reported with its line and field.
+package config
+
+import (
+	"encoding/json"
+	"io"
+	"net/netip"
+	"os"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/jwtauth"
+)
+
+// A Config is a file that has passed every check. Treat it as read-only.
+type Config struct {
+	Policies   []core.Policy // in the order of the file
+	Tenants    []core.Tenant
+	AccessKeys []AccessKey
+
+	Routes            []Route
+	IgnorePathCase    bool
+	TrustedProxies    []netip.Prefix
+	CredentialHeaders []string
+	JWT               *jwtauth.Options // nil if the file has none
+
+	// Warnings are what is allowed but probably not meant.
+	Warnings Problems
+}
+
+// An Option changes how a file is loaded.
+type Option func(*reading)
+
+// SecretsOptional makes a secret or key file that is missing on this machine a
+// warning, and leaves out the access key that needs it. It is for programs that
+// read a server's file without being that server.
+func SecretsOptional(r *reading) { r.secretsOptional = true }
+
+// Load reads and checks a file. A fault in its content is a [Problems].
+func Load(path string, options ...Option) (*Config, error) {
+	return newReading(path, options).load()
+}
+
+// Schema returns the JSON Schema of the file, for editors.
+func Schema() []byte {
+	s := new(Config).shape().schema()
+	s["$schema"] = "http://json-schema.org/draft-07/schema#"
+	s["title"] = "Penstock config file"
+	text, _ := json.MarshalIndent(s, "", "  ") // holds only maps, lists and text
+	return append(text, '\n')
+}
+
+func newReading(path string, options []Option) *reading {
+	r := &reading{file: path, sources: snapshot{}}
+	for _, option := range options {
+		option(r)
+	}
+	return r
+}
+
+func (r *reading) load() (*Config, error) {
+	data, err := r.readFile(r.file)
+	if err != nil {
+		return nil, err
+	}
+	return r.parse(data)
+}
+
+// readFile reads enough of a file to tell whether it is larger than MaxSize.
+func (r *reading) readFile(path string) ([]byte, error) {
+	r.sources.add(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, MaxSize+1))
+}
+
+func (r *reading) parse(data []byte) (*Config, error) {
+	root, fault := parseTree(r.file, data)
+	if fault != nil {
+		return nil, Problems{{File: r.file, Line: fault.line, Message: fault.message}}
+	}
+	r.blank = isNull(root)
+	var c Config
+	c.shape().read(place{reading: r, node: root, line: root.Line})
+	if len(r.errors) > 0 {
+		return nil, r.errors.sorted()
+	}
+	c.Warnings = r.warnings.sorted()
+	return &c, nil
+}
+
+func (c *Config) shape() shape {
+	return object(
+		optional("$schema", text(new(string)), "Where an editor finds this schema."),
+		optional("policies", entries(&c.Policies, policyShape), "Named sets of limits."),
+		optional("tenants", entries(&c.Tenants, tenantShape), "The customers that differ from the default, by name."),
+		optional("routes", list(&c.Routes, routeShape), "What the proxy and the gateway checks apply to a request. The first match wins."),
+		optional("ignore_path_case", boolean(&c.IgnorePathCase), "Match paths in any case, for a service that does."),
+		optional("trusted_proxies", several(&c.TrustedProxies, network), "The addresses and networks whose X-Forwarded-For is believed."),
+		optional("credential_headers", several(&c.CredentialHeaders, headerName), "Headers that carry credentials, besides Authorization and X-Api-Key."),
+		optional("jwt", present(&c.JWT, jwtShape), "How to verify the tokens that routes take claims from."),
+		optional("access_keys", list(&c.AccessKeys, accessKeyShape), "The keys that clients of the server show."),
+	).then(c.checkReferences)
+}

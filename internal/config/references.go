@@ -1,0 +1,145 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+// maxCompared bounds the routes that are compared with all before them.
+const maxCompared = 2000
+
+// references checks what one part of a file says about another.
+type references struct {
+	policies map[string]core.Policy
+	plans    map[string]bool
+	inline   map[string]inlineUse // by the name of their counters
+}
+
+type inlineUse struct {
+	limits []core.Limit
+	line   int
+}
+
+func (c *Config) checkReferences(p place) {
+	refs := references{map[string]core.Policy{}, map[string]bool{}, map[string]inlineUse{}}
+	for _, policy := range c.Policies {
+		refs.policies[policy.Name] = policy
+		for plan := range policy.Plans {
+			refs.plans[plan] = true
+		}
+	}
+	for i, m := range p.at("tenants").members() {
+		refs.checkTenant(m.place, c.Tenants[i])
+	}
+	routes := p.at("routes")
+	for i, route := range c.Routes {
+		refs.checkRouteLimit(routes.item(i).at("limit"), route.Limit)
+		c.checkRoute(routes.item(i), i)
+	}
+	c.checkAccessKeys(p.at("access_keys"))
+}
+
+func (refs references) checkTenant(p place, tenant core.Tenant) {
+	if tenant.Plan != "" && !refs.plans[tenant.Plan] {
+		refs.unknownPlan(p.at("plan"), tenant.Plan)
+	}
+	for i, o := range tenant.Overrides {
+		at := p.at("overrides").item(i)
+		policy, known := refs.policies[o.Policy]
+		limit, found := findLimit(policy.Limits, o.Name)
+		switch {
+		case !known:
+			at.at("policy").fail("%s is not a policy in this file%s", quote(o.Policy), suggest(o.Policy, sortedKeys(refs.policies)))
+		case !found:
+			at.at("name").fail("%s is not a limit of the policy %s%s", quote(o.Name), o.Policy, suggest(o.Name, limitNames(policy.Limits)))
+		default:
+			at.report(o.Patch.ValidateFor(limit))
+		}
+	}
+}
+
+// unknownPlan is an error only where it looks like a slip of the hand, since a
+// plan such as "free" may be meant to change nothing.
+func (refs references) unknownPlan(p place, name string) {
+	if near := nearest(name, sortedKeys(refs.plans)); near != "" {
+		p.fail("%s is not a plan of any policy in this file; did you mean %q? (if not, add it to a policy, empty)", quote(name), near)
+	} else {
+		p.warn("%s is not a plan of any policy in this file, so they all apply as written", quote(name))
+	}
+}
+
+func (refs references) checkRouteLimit(p place, l *Limit) {
+	if l == nil {
+		return
+	}
+	limits := l.Limits
+	if policy, known := refs.policies[l.Policy]; limits != nil {
+		refs.checkInline(p, l)
+	} else if known {
+		limits = policy.Limits
+	} else if !l.External {
+		refs.unknownPolicy(p, l.Policy)
+	}
+	var units []string
+	for _, limit := range limits {
+		if limit.Unit != "" {
+			units = append(units, limit.Unit)
+		}
+	}
+	for _, m := range p.at("units").members() {
+		if limits != nil && !slices.Contains(units, m.name) {
+			m.fail("no limit of this route counts that unit%s", suggest(m.name, units))
+		}
+	}
+}
+
+// unknownPolicy only warns about a file with no policies at all, which is what
+// a proxy has when its server holds them.
+func (refs references) unknownPolicy(p place, name string) {
+	if at, ok := p.find("policy"); ok {
+		p = at
+	}
+	if len(refs.policies) == 0 {
+		p.warn("%s is not a policy in this file; requests will fail unless the server has it (external: true says that it does)", quote(name))
+		return
+	}
+	p.fail("%s is not a policy in this file%s (add external: true if the server has it from elsewhere)",
+		quote(name), suggest(name, sortedKeys(refs.policies)))
+}
+
+// checkInline keeps routes that share counters from counting them in two ways.
+func (refs references) checkInline(p place, l *Limit) {
+	first, shared := refs.inline[l.Policy]
+	if !shared {
+		refs.inline[l.Policy] = inlineUse{l.Limits, p.line}
+	} else if !slices.Equal(first.limits, l.Limits) {
+		p.fail("shares its counters with the limit on line %d, but not its limits; give it another name", first.line)
+	}
+}
+
+func (c *Config) checkRoute(p place, i int) {
+	route := &c.Routes[i]
+	if route.Token != "" && c.JWT == nil {
+		p.fail("uses a token, so the file needs a jwt section that says how to verify it")
+	}
+	for j := 0; j < i && i < maxCompared; j++ {
+		if c.Routes[j].covers(route) {
+			p.warn("is never used: the route on line %d comes first and matches all that it does", c.Routes[j].Line)
+			break
+		}
+	}
+}
+
+func (c *Config) checkAccessKeys(p place) {
+	names, secrets := map[string]bool{}, map[string]string{}
+	for i, key := range c.AccessKeys {
+		if names[key.Name] {
+			p.item(i).at("name").fail("%s is the name of an earlier key", quote(key.Name))
+		} else if other, shared := secrets[key.Secret]; shared && key.Secret != "" {
+			p.item(i).fail("has the same secret as the key %s", quote(other))
+		}
+		names[key.Name], secrets[key.Secret] = true, key.Name
+	}
+	c.AccessKeys = slices.DeleteFunc(c.AccessKeys, func(key AccessKey) bool { return key.Secret == "" })
+}

@@ -1,0 +1,130 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/penstock-gateway/penstock/internal/routes/match"
+)
+
+// A Route says what applies to the requests that it matches.
+type Route struct {
+	Line    int // where it starts in the file
+	Path    match.Path
+	Host    match.Host
+	Methods []string // empty for any; has HEAD if it has GET
+
+	Tenant, Caller Source
+	Token          TokenRule // empty if the route reads no token
+
+	// Each is nil if the route does not do that job.
+	Limit       *Limit
+	Idempotency *Idempotency
+	Cache       *Cache
+}
+
+// TokenRule says what becomes of a request without a JWT. One with a bad JWT is
+// refused under either rule.
+type TokenRule string
+
+// The rules for a missing token.
+const (
+	TokenRequired TokenRule = "required"
+	TokenOptional TokenRule = "optional"
+)
+
+// A Source says where a tenant or caller is found. At most one of its texts is
+// set; the zero value finds none.
+type Source struct {
+	Header string
+	Claim  string
+	Path   string // the name of a {placeholder}
+	Value  string
+
+	Hash     bool // use a digest of what is found, because that is a secret
+	Required bool // refuse a request that has none
+}
+
+func routeShape(r *Route) shape {
+	return object(
+		required("path", scalar(&r.Path, "a path", match.ParsePath), "Such as /orders/*. A {name} or * stands for one segment, and a final * for any number."),
+		optional("host", scalar(&r.Host, "a host name", match.ParseHost), "Such as api.example.com or *.example.com. The default is any."),
+		optional("methods", several(&r.Methods, method), "GET includes HEAD. The default is any."),
+		optional("tenant", sourceShape(&r.Tenant), "Where the tenant is found."),
+		optional("caller", sourceShape(&r.Caller), "Where the caller is found."),
+		optional("token", choice(&r.Token, TokenRequired, TokenOptional), "Whether a request needs a JWT. The default is required if a claim is used."),
+		optional("limit", present(&r.Limit, routeLimitShape), "The limits to charge, or the name of a policy."),
+		optional("idempotency", switchable(&r.Idempotency, idempotencyShape), "Replay requests that repeat an Idempotency-Key. Only the proxy does this."),
+		optional("cache", switchable(&r.Cache, cacheShape), "Cache responses. Only the proxy does this."),
+	).then(r.finish)
+}
+
+func sourceShape(s *Source) shape {
+	return object(
+		optional("header", headerName(&s.Header), "A header that something in front has verified."),
+		optional("claim", text(&s.Claim), "A claim of the verified JWT. Dots lead into nested objects."),
+		optional("path", text(&s.Path), "The name of a {placeholder} in the path."),
+		optional("value", text(&s.Value), "This text, for every request."),
+		optional("hash", boolean(&s.Hash), "Use the SHA-256 of what is found, in hex, so that a secret is not stored."),
+		optional("required", boolean(&s.Required), "Refuse a request that has none."),
+	).then(exactlyOne("header", "claim", "path", "value")).then(func(p place) {
+		if !s.Hash && slices.Contains([]string{"Authorization", "Cookie", "X-Api-Key"}, s.Header) {
+			p.warn("puts a credential into keys and usage reports; add hash: true")
+		}
+	})
+}
+
+// finish fills in what follows from the route as a whole.
+func (r *Route) finish(p place) {
+	r.Line = p.line
+	if p.has("methods") && len(r.Methods) == 0 {
+		p.at("methods").fail("is empty; leave it out to match every method")
+	}
+	if slices.Contains(r.Methods, http.MethodGet) && !slices.Contains(r.Methods, http.MethodHead) {
+		r.Methods = append(r.Methods, http.MethodHead)
+	}
+	r.checkSource(p.at("tenant"), r.Tenant)
+	r.checkSource(p.at("caller"), r.Caller)
+	if r.Limit != nil && r.Limit.Policy == "" {
+		r.Limit.Policy = r.counterName()
+	}
+	if r.Cache != nil && !r.Takes(http.MethodGet) {
+		p.at("cache").warn("has no effect, as the route does not match GET")
+	}
+	if r.Cache != nil && r.Cache.PerCaller && r.Caller == (Source{}) {
+		p.at("cache").at("per_caller").fail("needs the route to have a caller")
+	}
+	if r.Idempotency != nil && !slices.ContainsFunc([]string{"POST", "PUT", "PATCH", "DELETE"}, r.Takes) {
+		p.at("idempotency").warn("has no effect, as the route matches none of POST, PUT, PATCH and DELETE")
+	}
+}
+
+func (r *Route) checkSource(p place, s Source) {
+	if s.Path != "" && r.Path.Index(s.Path) < 0 {
+		p.at("path").fail("the route's path has no {%s}", s.Path)
+	}
+	if s.Claim != "" && r.Token == "" {
+		r.Token = TokenRequired
+	}
+}
+
+// counterName names inline limits by what their route matches, so that their
+// usage outlives a reload that moves the route or changes the figures.
+func (r *Route) counterName() string {
+	sum := sha256.Sum256(fmt.Append(nil, r.Host, r.Path, slices.Sorted(slices.Values(r.Methods))))
+	return fmt.Sprintf("route-%x", sum[:6])
+}
+
+// Takes reports whether the route is for requests with this method.
+func (r *Route) Takes(method string) bool {
+	return len(r.Methods) == 0 || slices.Contains(r.Methods, method)
+}
+
+// covers reports whether r matches every request that other does.
+func (r *Route) covers(other *Route) bool {
+	refuses := func(method string) bool { return !r.Takes(method) }
+	methods := len(r.Methods) == 0 || len(other.Methods) > 0 && !slices.ContainsFunc(other.Methods, refuses)
+	return methods && r.Host.Matches(string(other.Host)) && r.Path.Covers(other.Path)
+}

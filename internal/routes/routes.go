@@ -1,0 +1,61 @@
+// Package routes finds the route of a request, and its tenant and caller. The
+// proxy, the gateway checks and "penstock explain" all go by it.
+package routes
+
+import (
+	"log/slog"
+	"strings"
+
+	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/jwtauth"
+	"github.com/penstock-gateway/penstock/internal/routes/match"
+)
+
+// A Table is the routes of one config. It never changes, and needs no closing.
+type Table struct {
+	Config   *config.Config
+	verifier *jwtauth.Verifier // nil if the config has no jwt section
+}
+
+// New returns the table of a config. The logger may be nil.
+func New(cfg *config.Config, logger *slog.Logger) (*Table, error) {
+	t := &Table{Config: cfg}
+	if cfg.JWT == nil {
+		return t, nil
+	}
+	options := *cfg.JWT
+	options.Logger = logger
+	var err error
+	if t.verifier, err = jwtauth.New(options); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// A Match is the route that a request takes.
+type Match struct {
+	Route *config.Route // nil if there is none
+	Index int           // of Route in the config
+	Path  string        // the request's, decoded and cleaned
+}
+
+// Find returns the first route of cfg that matches a request, given its target
+// as it was sent. It fails with [match.ErrTarget] if the target cannot be read.
+func Find(cfg *config.Config, method, host, target string) (Match, error) {
+	clean, other, err := match.Readings(target)
+	if err != nil {
+		return Match{}, err
+	}
+	// Some frameworks take "post" for POST.
+	method, host = strings.ToUpper(method), match.HostName(host)
+	for i := range cfg.Routes {
+		switch route := &cfg.Routes[i]; {
+		case !route.Takes(method) || !route.Host.Matches(host):
+		case other != "" && route.Path.Matches(other, cfg.IgnorePathCase):
+			return Match{route, i, other}, nil
+		case route.Path.Matches(clean, cfg.IgnorePathCase):
+			return Match{route, i, clean}, nil
+		}
+	}
+	return Match{Path: clean}, nil
+}
