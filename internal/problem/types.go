@@ -41,6 +41,7 @@ const (
 	OutcomeUnknown     Type = prefix + "idempotency-outcome-unknown"
 	OtherCredentials   Type = prefix + "idempotency-other-credentials"
 	ResponseTooLarge   Type = prefix + "idempotency-response-too-large"
+	NotSaved           Type = prefix + "idempotency-response-not-saved"
 	ResponseUnreadable Type = prefix + "idempotency-response-unreadable"
 )
 
@@ -89,6 +90,7 @@ var descriptions = map[Type]struct {
 	OutcomeUnknown:     {http.StatusConflict, "The outcome of the request is unknown"},
 	OtherCredentials:   {http.StatusConflict, "The idempotency key was used with other credentials"},
 	ResponseTooLarge:   {http.StatusGone, "The request has run, but its answer was too large to store"},
+	NotSaved:           {http.StatusServiceUnavailable, "The request has run, but its answer is not saved yet"},
 	ResponseUnreadable: {http.StatusInternalServerError, "The request has run, but its stored answer cannot be read"},
 
 	LimitExceeded: {http.StatusTooManyRequests, "A limit is exceeded"},

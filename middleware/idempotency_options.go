@@ -1,0 +1,141 @@
+package middleware
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+// IdempotencyOptions configure [IdempotencyWith]. The zero value is what
+// [Idempotency] uses.
+type IdempotencyOptions struct {
+	// Required refuses a request without a key with a 400. Otherwise such a
+	// request runs as usual.
+	Required bool
+
+	// Retention is how long a key is remembered, from its first use. Zero means
+	// 24 hours, and the most is 90 days.
+	Retention time.Duration
+
+	// Lock is how long this process may stay silent before the outcome counts
+	// as unknown. It is renewed while the handler runs, so it does not bound
+	// the handler. Zero means 30 seconds, or Retention if that is shorter.
+	Lock time.Duration
+
+	// Wait is how long a duplicate waits for the first request's answer before
+	// it gets a 409.
+	Wait time.Duration
+
+	// OnUnknown says what follows a panic or a lapsed lock. Empty means
+	// [core.Hold]. With [core.Retry] the next request runs the handler again,
+	// also after a 5xx, so the handler must look at [Attempt].
+	OnUnknown core.OnUnknown
+
+	// Methods are those that the middleware acts on. Empty means POST, PUT,
+	// PATCH and DELETE.
+	Methods []string
+
+	// Key says where the key is. The zero value is the Idempotency-Key header.
+	Key KeySource
+
+	// NoFingerprint replays for a known key whatever the request holds. It
+	// suits webhooks, whose redeliveries may differ from the first.
+	NoFingerprint bool
+
+	// Store reports whether an answer is stored. If not, the key goes back to
+	// what it was, so the handler must have had no effect. Nil means [StoreFinal].
+	Store func(status int, header http.Header) bool
+
+	// MaxBody bounds the body of a request with a key, which is held in memory.
+	// Zero means 10 MiB.
+	MaxBody int64
+
+	// MaxResponse bounds a stored answer, headers included. Zero means 4 MiB,
+	// which is also the most.
+	MaxResponse int64
+
+	// CredentialHeaders count as credentials beside Authorization and X-Api-Key.
+	CredentialHeaders []string
+
+	// Timeout bounds each call to the store. Zero means 3 seconds.
+	Timeout time.Duration
+
+	// SaveWait is how long a client is kept waiting while a failed save is
+	// retried. Then it gets a 503, and the retries go on. Zero means 10 seconds.
+	SaveWait time.Duration
+
+	Identify Identifier   // nil means what [Identify] found
+	Observer Observer     // optional
+	Logger   *slog.Logger // for failures of the store; nil means [slog.Default]
+}
+
+// StoreFinal stores every answer but those that ask the client to try again:
+// 401, 403, 408, 425, 429, and 503 with Retry-After.
+func StoreFinal(status int, header http.Header) bool {
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout,
+		http.StatusTooEarly, http.StatusTooManyRequests:
+		return false
+	case http.StatusServiceUnavailable:
+		return header.Get("Retry-After") == ""
+	}
+	return true
+}
+
+// StoreSuccess stores only a 2xx, so that a failed webhook is handled again
+// when it is redelivered.
+func StoreSuccess(status int, _ http.Header) bool { return status/100 == 2 }
+
+// Validate returns a [*core.InvalidError] for the first wrong option.
+func (o IdempotencyOptions) Validate() error {
+	if err := cmp.Or(
+		checkDuration("retention", o.Retention, core.MaxRetention),
+		checkDuration("lock", o.Lock, cmp.Or(o.Retention, core.DefaultRetention)),
+		checkDuration("wait", o.Wait, core.MaxRetention),
+		checkDuration("timeout", o.Timeout, time.Hour),
+		checkDuration("save_wait", o.SaveWait, time.Hour),
+		checkTokens("methods", o.Methods...),
+		checkTokens("credential_headers", o.CredentialHeaders...),
+		o.Key.err,
+	); err != nil {
+		return err
+	}
+	switch {
+	case o.OnUnknown != "" && o.OnUnknown != core.Hold && o.OnUnknown != core.Retry:
+		return invalid("on_unknown", "must be hold or retry")
+	case slices.ContainsFunc(o.Methods, func(m string) bool { return m != strings.ToUpper(m) }):
+		return invalid("methods", "must be in upper case")
+	case slices.Contains(o.Methods, http.MethodHead):
+		return invalid("methods", "must not include HEAD, whose answer has no body to store")
+	case o.MaxBody < 0 || o.MaxBody > 1<<30:
+		return invalid("max_body", "must be from 0 to 1 GiB")
+	case o.MaxResponse < 0 || o.MaxResponse > core.MaxResultSize:
+		return invalid("max_response", fmt.Sprintf("must be from 0 to %d", core.MaxResultSize))
+	}
+	return nil
+}
+
+func (o IdempotencyOptions) withDefaults() IdempotencyOptions {
+	o.Retention = cmp.Or(o.Retention, core.DefaultRetention)
+	o.Lock = cmp.Or(o.Lock, min(core.DefaultLock, o.Retention))
+	o.MaxBody = cmp.Or(o.MaxBody, 10<<20)
+	o.MaxResponse = cmp.Or(o.MaxResponse, core.MaxResultSize)
+	o.Timeout = cmp.Or(o.Timeout, 3*time.Second)
+	o.SaveWait = cmp.Or(o.SaveWait, 10*time.Second)
+	if o.Methods = slices.Clone(o.Methods); len(o.Methods) == 0 {
+		o.Methods = []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+	}
+	if o.Key.find == nil {
+		o.Key = KeyFromHeader("Idempotency-Key")
+	}
+	if o.Store == nil {
+		o.Store = StoreFinal
+	}
+	return o
+}

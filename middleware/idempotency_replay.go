@@ -1,0 +1,65 @@
+package middleware
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/problem"
+)
+
+// replay answers with a stored result.
+func (op *operation) replay(w http.ResponseWriter, r *http.Request, result []byte) {
+	stored, err := format.ParseResponse(result)
+	if err == nil && stored.TooLarge {
+		p := problem.New(problem.ResponseTooLarge, "The answer went to the first request only. The request will not run again.")
+		p.OriginalStatus = stored.Status
+		op.refuse(w, "not_replayable", p)
+		return
+	}
+	if err != nil || stored.Status < http.StatusOK {
+		op.report("error", format.ErrNotResponse)
+		problem.New(problem.ResponseUnreadable, "The request will not run again.").Write(w)
+		return
+	}
+	op.report("replayed", nil)
+
+	format.StripUnstored(stored.Header) // it may have been settled by hand
+	body := replayBody(stored, r)
+	mergeHeaders(w.Header(), stored.Header)
+	setTrailers(w.Header(), stored.Trailer)
+	w.Header().Set("Idempotent-Replayed", "true")
+	w.WriteHeader(stored.Status)
+	_, _ = io.Copy(w, body) // a client that has left can retry again
+}
+
+// replayBody undoes the gzip of inner middleware for a retry that, unlike the
+// first request, does not accept it. It changes the stored header to match.
+func replayBody(stored format.Response, r *http.Request) io.Reader {
+	if strings.EqualFold(stored.Header.Get("Content-Encoding"), "gzip") && !replayAcceptsGzip(r.Header) {
+		if plain, err := gzip.NewReader(bytes.NewReader(stored.Body)); err == nil {
+			stored.Header.Del("Content-Encoding")
+			return plain
+		}
+	}
+	return bytes.NewReader(stored.Body)
+}
+
+func replayAcceptsGzip(h http.Header) bool {
+	wildcard := false
+	for item := range strings.SplitSeq(strings.ToLower(strings.Join(h["Accept-Encoding"], ",")), ",") {
+		coding, weight, _ := strings.Cut(strings.ReplaceAll(item, " ", ""), ";q=")
+		q, err := strconv.ParseFloat(weight, 64)
+		switch accepted := err != nil || q > 0; coding {
+		case "gzip":
+			return accepted
+		case "*":
+			wildcard = accepted
+		}
+	}
+	return wildcard
+}
