@@ -163,6 +163,8 @@ func (c *Counter) Add(n int64) {
 // Expires returns the time from which the counter is as good as a new one.
 func (c *Counter) Expires(r Rule, t Time) int64 {
 	switch c.Algorithm {
+	case 0:
+		return t.Now
 	case Fixed:
 		return c.Start + c.Period
 	case Sliding:

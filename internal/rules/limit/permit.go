@@ -22,11 +22,20 @@ func (c *Counter) Hold(r Rule, t Time, token core.Token) {
 	c.Permits = slices.Insert(c.Permits, i, permit)
 }
 
+// Holds reports whether token has a place.
+func (c *Counter) Holds(token core.Token) bool { return c.place(token) >= 0 }
+
 // Release frees the place of token, and reports whether it had one.
 func (c *Counter) Release(token core.Token) bool {
-	held := len(c.Permits)
-	c.Permits = slices.DeleteFunc(c.Permits, func(p Permit) bool { return p.Token == token })
-	return len(c.Permits) < held
+	i := c.place(token)
+	if i >= 0 {
+		c.Permits = slices.Delete(c.Permits, i, i+1)
+	}
+	return i >= 0
+}
+
+func (c *Counter) place(token core.Token) int {
+	return slices.IndexFunc(c.Permits, func(p Permit) bool { return p.Token == token })
 }
 
 func (c *Counter) dropLapsed(now int64) {

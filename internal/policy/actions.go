@@ -1,0 +1,92 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
+)
+
+// adjust applies to a blocked tenant too, whose request may have begun before the block.
+func (op *Op) adjust(tx backend.Tx) error {
+	before, err := op.findEarlier(tx)
+	if err != nil || before.charged || op.tenant != nil && op.tenant.Exempt {
+		return err
+	}
+	for i := range op.meters {
+		m := &op.meters[i]
+		// A refund of nothing must not open a window.
+		if n := m.amount(&op.Charge); !m.concurrent() && (n > 0 || m.counter.InUse(op.time) > 0) {
+			m.add(n)
+		}
+	}
+	op.Decision.Permit = 0
+	return op.commit(tx, op.idKey != nil)
+}
+
+// movePermit renews or releases the permit wherever it still has a place.
+func (op *Op) movePermit(tx backend.Tx) error {
+	held := false
+	for i := range op.meters {
+		m := &op.meters[i]
+		if m.dirty = m.counter.Release(op.Permit); m.dirty && op.Action == Renew {
+			m.counter.Hold(m.rule, op.time, op.Permit)
+		}
+		held = held || m.dirty
+	}
+	if !held {
+		return core.ErrNotOwner
+	}
+	return op.commit(tx, false)
+}
+
+func (op *Op) read() error {
+	op.Usage = core.Usage{Limits: make([]core.LimitUsage, len(op.meters))}
+	if t := op.tenant; t != nil {
+		op.Usage.Plan, op.Usage.Blocked, op.Usage.Exempt = t.Plan, t.Blocked, t.Exempt
+	}
+	for i := range op.meters {
+		m := &op.meters[i]
+		totals, err := readTotals(m.totals)
+		if err != nil {
+			return err
+		}
+		m.ask(op.time, 1)
+		u := core.LimitUsage{Status: m.status(op.time), Used: m.counter.InUse(op.time)}
+		for _, t := range totals {
+			if end := t.Start + t.Period; end <= op.time.Wall {
+				u.Closed = append(u.Closed, core.PeriodTotal{
+					Start: time.UnixMilli(t.Start).UTC(), End: time.UnixMilli(end).UTC(), Used: t.Used,
+				})
+			}
+		}
+		op.Usage.Limits[i] = u
+	}
+	return nil
+}
+
+// reset makes allowances whole. The totals of closed periods stay.
+func (op *Op) reset(tx backend.Tx) error {
+	for _, name := range op.Only {
+		if !slices.ContainsFunc(op.meters, func(m meter) bool { return m.Name == name }) {
+			return invalid("limits", fmt.Sprintf("names %.64q, which is not a limit of this policy", name))
+		}
+	}
+	s := &op.Subject
+	nobody := s.Tenant == "" && s.Caller == "" && s.Address == ""
+	for i := range op.meters {
+		m := &op.meters[i]
+		if len(op.Only) > 0 {
+			m.dirty = slices.Contains(op.Only, m.Name)
+		} else {
+			m.dirty = m.Per != core.PerAll || nobody // one tenant's reset is not everyone's
+		}
+		if m.counter.Used = 0; len(m.totals) == 0 {
+			m.counter = limit.Counter{}
+		}
+	}
+	return op.commit(tx, false)
+}

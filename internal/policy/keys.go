@@ -1,0 +1,78 @@
+package policy
+
+import "github.com/penstock-gateway/penstock/engine/core"
+
+// Marks that tell what a part of a key is. Escaping keeps them out of names.
+const (
+	addressMark = '@'
+	callerMark  = '~'
+	sharedMark  = '*'
+)
+
+// deriveKeys names the counter of each meter, and the marker of the charge ID.
+// The hash tag keeps the keys of one tenant together.
+func (op *Op) deriveKeys() {
+	s := &op.Subject
+	buf, keys := op.keyBuf[:0], op.keys[:0]
+	for i := range op.meters {
+		m, start := &op.meters[i], len(buf)
+		buf = append(op.appendPrefix(buf, m.Per), m.Name...)
+		switch {
+		case m.Per != core.PerCaller:
+		case s.Caller != "":
+			buf = appendEscaped(append(buf, ':'), s.Caller)
+		default:
+			buf = appendEscaped(append(buf, ':', addressMark), s.Address)
+		}
+		m.key = buf[start:] // if buf moves, the old array still holds this key
+		keys = append(keys, m.key)
+	}
+
+	op.idKey = nil
+	if op.Charge.ID != "" {
+		start, use := len(buf), "#check:"
+		if op.Action == Adjust {
+			use = "#adjust:"
+		}
+		buf = appendEscaped(append(op.appendPrefix(buf, core.PerCaller), use...), s.Caller)
+		buf = appendEscaped(append(buf, ':'), op.Charge.ID)
+		op.idKey = buf[start:]
+		keys = append(keys, op.idKey)
+	}
+	op.keyBuf, op.keys = buf, keys
+}
+
+// appendPrefix appends "penstock:quota:{tag}:policy:".
+func (op *Op) appendPrefix(buf []byte, per core.Per) []byte {
+	if op.policy != nil {
+		buf = append(buf, "penstock:quota:{"...)
+	} else {
+		buf = append(buf, "penstock:limit:{"...)
+	}
+	switch s := &op.Subject; {
+	case per == core.PerAll:
+		buf = appendEscaped(append(buf, sharedMark), s.Policy)
+	case s.Tenant != "":
+		buf = appendEscaped(buf, s.Tenant)
+	case per == core.PerCaller && s.Caller != "":
+		// Under the address, a caller would get a new allowance by moving.
+		buf = appendEscaped(append(buf, callerMark), s.Caller)
+	default:
+		buf = appendEscaped(append(buf, addressMark), s.Address)
+	}
+	return append(appendEscaped(append(buf, "}:"...), op.Subject.Policy), ':')
+}
+
+// appendEscaped percent-encodes all but letters, digits, dots, dashes and underscores.
+func appendEscaped(buf []byte, s string) []byte {
+	const hex = "0123456789ABCDEF"
+	for i := range len(s) {
+		switch c := s[i]; {
+		case 'a' <= c && c <= 'z', '0' <= c && c <= '9', 'A' <= c && c <= 'Z', c == '.', c == '-', c == '_':
+			buf = append(buf, c)
+		default:
+			buf = append(buf, '%', hex[c>>4], hex[c&15])
+		}
+	}
+	return buf
+}

@@ -1,0 +1,195 @@
+// Package policy runs limits against a back end. It finds the limits and keys
+// of a subject, applies the tenant's plan, and charges the counters all or none.
+//
+// The doors fill in an [Op], prepare it, and run it over the keys that it names.
+// An Op that is used again allocates nothing for a check.
+package policy
+
+import (
+	"fmt"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/usage"
+)
+
+// A Service holds what the operations of one server share.
+type Service struct {
+	catalog *catalog.Catalog
+	usage   *usage.Recorder
+	zones   zones
+}
+
+// NewService returns a service that reads c and counts outcomes in u.
+func NewService(c *catalog.Catalog, u *usage.Recorder) *Service {
+	return &Service{catalog: c, usage: u}
+}
+
+// Action is what an [Op] does.
+type Action uint8
+
+// The actions.
+const (
+	Check   Action = iota // takes Charge, sets Decision
+	Adjust                // takes Charge
+	Renew                 // takes Permit
+	Release               // takes Permit
+	Read                  // sets Usage
+	Reset                 // takes Only
+)
+
+// A Request is the input of an [Op].
+type Request struct {
+	Action    Action
+	Namespace string
+	Subject   core.Subject
+	Charge    core.Charge
+	Permit    core.Token
+	Only      []string // names of limits; none means all that are the subject's own
+}
+
+// An Op is one request against the limits of a subject. It meets [backend.Op],
+// and is for one goroutine at a time.
+type Op struct {
+	Request
+
+	// Decision.Limits is the op's own buffer, good until it is prepared again.
+	Decision core.Decision
+	Usage    core.Usage
+
+	service *Service
+	view    *catalog.View
+	policy  *catalog.Policy // nil for inline limits
+	tenant  *core.Tenant    // nil if the catalog does not know it
+	meters  []meter
+	keys    [][]byte
+	keyBuf  []byte
+	scratch []core.Limit
+	idKey   []byte // nil without a charge ID
+
+	time     limit.Time
+	culprit  string // the limit behind a refusal
+	recorded bool
+}
+
+// Prepare checks the op's request and works out its keys, from the catalog as
+// it is now. It does not call the back end.
+func (s *Service) Prepare(op *Op) error {
+	if err := op.validate(); err != nil {
+		return err
+	}
+	op.service, op.view, op.policy, op.tenant, op.recorded = s, s.catalog.View(), nil, nil, false
+	if err := op.findLimits(); err != nil {
+		return err
+	}
+	if op.Subject.Tenant != "" {
+		op.tenant = op.view.Tenant(op.Subject.Tenant)
+	}
+	op.deriveKeys()
+	return nil
+}
+
+// Keys returns the keys that a prepared op may touch.
+func (op *Op) Keys() [][]byte { return op.keys }
+
+// Run implements [backend.Op].
+func (op *Op) Run(tx backend.Tx) error {
+	op.time = limit.Time{Now: tx.Now(), Wall: tx.Wall()}
+	op.applyTerms()
+	for i := range op.meters {
+		if err := op.meters[i].load(tx, op.time); err != nil {
+			return err
+		}
+	}
+	switch op.Action {
+	case Check:
+		return op.check(tx)
+	case Adjust:
+		return op.adjust(tx)
+	case Renew, Release:
+		return op.movePermit(tx)
+	case Reset:
+		return op.reset(tx)
+	}
+	return op.read()
+}
+
+// Record counts the outcome of a check that has run, once however often it is called.
+func (op *Op) Record() {
+	if op.Action != Check || op.recorded {
+		return
+	}
+	op.recorded = true
+	op.service.usage.Record(&usage.Event{
+		Wall: op.time.Wall, Namespace: op.Namespace, Policy: op.Subject.Policy,
+		Tenant: op.Subject.Tenant, Caller: op.Subject.Caller, Address: op.Subject.Address,
+		Limit: op.culprit, Outcome: op.Decision.Outcome,
+	})
+}
+
+func (r *Request) validate() error {
+	switch s := &r.Subject; {
+	case len(s.Policy) > core.MaxIdentitySize:
+		return tooLong("policy", core.MaxIdentitySize)
+	case len(s.Tenant) > core.MaxIdentitySize:
+		return tooLong("tenant", core.MaxIdentitySize)
+	case len(s.Caller) > core.MaxIdentitySize:
+		return tooLong("caller", core.MaxIdentitySize)
+	case len(s.Address) > core.MaxIdentitySize:
+		return tooLong("address", core.MaxIdentitySize)
+	case len(r.Charge.ID) > core.MaxChargeIDSize:
+		return tooLong("id", core.MaxChargeIDSize)
+	}
+	least, rule := int64(0), "must be from 0 to 2^53"
+	if r.Action == Adjust {
+		least, rule = -core.MaxCount, "must be from -2^53 to 2^53"
+	}
+	if r.Charge.Cost < least || r.Charge.Cost > core.MaxCount {
+		return invalid("cost", rule)
+	}
+	if len(r.Charge.Units) == 0 {
+		return nil // starting to range over a map is not free
+	}
+	for unit, n := range r.Charge.Units {
+		if n < least || n > core.MaxCount {
+			return invalid(fmt.Sprintf("units.%.64s", unit), rule)
+		}
+	}
+	return nil
+}
+
+// findLimits sets up one meter for each limit of the subject.
+func (op *Op) findLimits() (err error) {
+	limits := op.Subject.Limits
+	if len(limits) == 0 {
+		if op.policy = op.view.Policy(op.Subject.Policy); op.policy == nil {
+			return fmt.Errorf("%w %q", core.ErrUnknownPolicy, op.Subject.Policy)
+		}
+		limits = op.policy.Limits
+	} else if err := op.service.zones.validate(limits, &op.scratch); err != nil {
+		return err
+	}
+
+	if cap(op.meters) < len(limits) {
+		op.meters = make([]meter, len(limits))
+	}
+	op.meters = op.meters[:len(limits)]
+	for i := range limits {
+		m := &op.meters[i]
+		m.Limit = &limits[i]
+		if op.policy != nil {
+			m.calendar.Zone = op.policy.Zones[i]
+		} else if m.calendar.Zone, err = op.service.zones.load(m.TimeZone); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func invalid(field, reason string) error { return &core.InvalidError{Field: field, Reason: reason} }
+
+func tooLong(field string, most int) error {
+	return invalid(field, fmt.Sprintf("must be at most %d bytes", most))
+}
