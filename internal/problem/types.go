@@ -30,6 +30,7 @@ const (
 	WrongType       Type = prefix + "wrong-type"
 	NotOwner        Type = prefix + "not-owner"
 	NothingToSettle Type = prefix + "nothing-to-settle"
+	CatalogConflict Type = prefix + "catalog-conflict"
 )
 
 // Problems of idempotency.
@@ -82,6 +83,7 @@ var descriptions = map[Type]struct {
 	WrongType:       {http.StatusConflict, "The key holds another kind of value"},
 	NotOwner:        {http.StatusConflict, "The token does not hold the key"},
 	NothingToSettle: {http.StatusConflict, "The outcome is not unknown"},
+	CatalogConflict: {http.StatusConflict, "The catalog cannot take the change"},
 
 	KeyMissing:         {http.StatusBadRequest, "An idempotency key is required"},
 	KeyInvalid:         {http.StatusBadRequest, "The idempotency key is invalid"},
