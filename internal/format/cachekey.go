@@ -10,10 +10,6 @@ import (
 	"strings"
 )
 
-// MaxCacheURL bounds the host and target of a cached page, in bytes together.
-// A request for a longer URL passes the cache by.
-const MaxCacheURL = 16 << 10
-
 // A Page is what the cache knows a URL by. The scheme is no part of it.
 type Page struct {
 	Host   string // in lower case, without the ports 80 and 443
@@ -45,6 +41,9 @@ func ParsePage(rawURL string) (Page, error) {
 	}
 	return NewPage(u.Host, u.RequestURI()), nil
 }
+
+// Fits reports whether the page's URL is short enough to be cached.
+func (p Page) Fits() bool { return len(p.Host)+len(p.Target) <= 16<<10 }
 
 // Key returns the key under which a lookup of the page starts. The caller is
 // empty unless the route caches per caller.

@@ -1,0 +1,81 @@
+package httpcache
+
+import (
+	"net/http"
+	"net/url"
+
+	"github.com/penstock-gateway/penstock/internal/format"
+)
+
+// Use is the way in which a request uses the cache.
+type Use int
+
+// The uses.
+const (
+	Normal   Use = iota // read it, and fill it on a miss
+	ReadOnly            // read it, but go to the origin alone on a miss
+	Reload              // replace what it has
+	Bypass              // leave it alone
+	Unsafe              // go to the origin, then invalidate the URL
+)
+
+// Classify says how r uses the cache. Its Cache-Control counts only if obey is set.
+func Classify(r *http.Request, obey bool) Use {
+	switch r.Method {
+	case http.MethodGet, http.MethodHead:
+	case http.MethodOptions, http.MethodTrace, http.MethodConnect, "QUERY":
+		return Bypass
+	default:
+		return Unsafe
+	}
+	h := r.Header
+	switch {
+	case upgrades(h), isEventStream(first(h, "Accept")):
+		return Bypass
+	case r.ContentLength > 0, len(r.TransferEncoding) > 0:
+		return Bypass // the answer may depend on the body, which the key does not cover
+	case first(h, "If-Match") != "", first(h, "If-Unmodified-Since") != "":
+		return Bypass // only the origin can judge these (RFC 9111, section 4.3.2)
+	}
+	if obey {
+		switch c := parseControl(h); {
+		case c.has("no-store"):
+			return Bypass
+		case c.has("no-cache"), c.duration("max-age", 1) == 0, len(c) == 0 && first(h, "Pragma") == "no-cache":
+			return Reload
+		}
+	}
+	if first(h, "Range") != "" {
+		return ReadOnly
+	}
+	return Normal
+}
+
+// upgrades ignores h2c, which some clients offer with every plain request.
+func upgrades(h http.Header) bool {
+	protocol := first(h, "Upgrade")
+	return protocol != "" && protocol != "h2c"
+}
+
+// Invalidated returns the tags of the pages that the answer to an unsafe
+// request makes outdated (RFC 9111, section 4.4).
+func Invalidated(page format.Page, status int, h http.Header) []string {
+	if status < 200 || status >= 400 {
+		return nil
+	}
+	tags := []string{page.Tag()}
+	base, err := url.Parse("http://" + page.Host + page.Target)
+	if err != nil {
+		return tags
+	}
+	for _, name := range []string{"Location", "Content-Location"} {
+		u, err := base.Parse(first(h, name))
+		if err != nil {
+			continue
+		}
+		if other := format.NewPage(u.Host, u.RequestURI()); other.Host == page.Host && other != page && other.Fits() {
+			tags = append(tags, other.Tag())
+		}
+	}
+	return tags
+}

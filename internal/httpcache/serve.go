@@ -1,0 +1,101 @@
+package httpcache
+
+import (
+	"bytes"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/format"
+)
+
+// TTL returns the whole seconds for which the entry stays fresh. That of a
+// stale one is negative, as in RFC 9211.
+func (e *Entry) TTL(now time.Time) int {
+	left := e.Lifetime - now.Sub(e.Born)
+	if left < 0 {
+		left -= time.Second - 1
+	}
+	return int(left / time.Second)
+}
+
+// Serve answers r with the entry. It may hand the entry's header values to w.
+func (e *Entry) Serve(w http.ResponseWriter, r *http.Request, status string, now time.Time) {
+	h, reply := w.Header(), &e.Reply
+	Merge(h, reply.Header)
+	h["Age"] = []string{strconv.Itoa(int(max(now.Sub(e.Born), 0) / time.Second))}
+	AddStatus(h, status)
+
+	switch {
+	case reply.Status/100 == 2 && notModified(r.Header, reply.Header):
+		for _, name := range []string{"Content-Type", "Content-Length", "Content-Encoding", "Content-Language"} {
+			delete(h, name)
+		}
+		w.WriteHeader(http.StatusNotModified)
+	case reply.Status == http.StatusOK && r.Method == http.MethodGet && first(r.Header, "Range") != "":
+		modified, _ := http.ParseTime(first(h, "Last-Modified"))
+		http.ServeContent(w, r, "", modified, bytes.NewReader(reply.Body))
+	default:
+		Send(w, r, reply)
+	}
+}
+
+// Send writes the status, body and trailers of a response whose headers w has.
+func Send(w http.ResponseWriter, r *http.Request, reply *format.Response) {
+	h := w.Header()
+	for name := range reply.Trailer {
+		h.Add("Trailer", name)
+	}
+	if len(reply.Body) > 0 && len(reply.Trailer) == 0 {
+		h["Content-Length"] = []string{strconv.Itoa(len(reply.Body))}
+	}
+	w.WriteHeader(reply.Status)
+	if r.Method != http.MethodHead {
+		_, _ = w.Write(reply.Body) // a client that has left needs no answer
+		maps.Copy(h, reply.Trailer)
+	}
+}
+
+// notModified follows RFC 9110, section 13.2.2.
+func notModified(request, stored http.Header) bool {
+	if wanted := request["If-None-Match"]; len(wanted) > 0 {
+		have := strings.TrimPrefix(first(stored, "Etag"), "W/")
+		for tag := range members(wanted) {
+			if tag == "*" || have != "" && strings.TrimPrefix(tag, "W/") == have {
+				return true
+			}
+		}
+		return false
+	}
+	if len(request["If-Modified-Since"]) == 0 {
+		return false
+	}
+	since, err := http.ParseTime(first(request, "If-Modified-Since"))
+	if err != nil {
+		return false
+	}
+	modified, err := http.ParseTime(first(stored, "Last-Modified"))
+	return err == nil && !modified.After(since)
+}
+
+// Merge puts a handler's headers over those of outer middleware. Where both
+// may have a say, it keeps both.
+func Merge(outer, handler http.Header) {
+	for name, values := range handler {
+		switch name {
+		case TagHeader:
+		case "Vary", "Set-Cookie", "Link", "Via", "Server-Timing", "Cache-Status":
+			outer[name] = append(slices.Clip(outer[name]), values...)
+		default:
+			outer[name] = values
+		}
+	}
+}
+
+// AddStatus adds this cache's member to the Cache-Status header.
+func AddStatus(h http.Header, status string) {
+	h["Cache-Status"] = append(slices.Clip(h["Cache-Status"]), status)
+}
