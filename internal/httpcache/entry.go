@@ -58,7 +58,11 @@ func NewEntry(r *http.Request, reply format.Response, terms Terms, tags []string
 	if r.Method == http.MethodHead {
 		reply.Body = nil
 	}
-	vary := format.VaryNames(reply.Header["Vary"])
+	varies := reply.Header["Vary"]
+	if first(reply.Header, "Content-Encoding") != "" { // whether or not the handler says so
+		varies = append(slices.Clip(varies), "Accept-Encoding")
+	}
+	vary := format.VaryNames(varies)
 	e := &Entry{Reply: reply, CacheEntry: format.CacheEntry{
 		Audience: format.Anonymous, Vary: vary, Variant: format.Variant(vary, r.Header),
 		Born: now.Add(-terms.Age), Lifetime: terms.Lifetime, StaleIfError: terms.StaleIfError,
@@ -77,9 +81,6 @@ func storedHeader(method string, reply format.Response, now time.Time) http.Head
 	delete(h, TagHeader)
 	if first(h, "Date") == "" {
 		h.Set("Date", now.UTC().Format(http.TimeFormat))
-	}
-	if _, set := h["Content-Type"]; !set && len(reply.Body) > 0 && first(h, "Content-Encoding") == "" {
-		h.Set("Content-Type", http.DetectContentType(reply.Body)) // as net/http would have
 	}
 	switch length := reply.Header["Content-Length"]; {
 	case method == http.MethodHead && length != nil:

@@ -2,14 +2,11 @@ package httpcache
 
 import (
 	"bytes"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/penstock-gateway/penstock/internal/format"
 )
 
 // TTL returns the whole seconds for which the entry stays fresh. That of a
@@ -22,12 +19,10 @@ func (e *Entry) TTL(now time.Time) int {
 	return int(left / time.Second)
 }
 
-// Serve answers r with the entry. It may hand the entry's header values to w.
-func (e *Entry) Serve(w http.ResponseWriter, r *http.Request, status string, now time.Time) {
+// Serve answers r with the entry, whose headers and trailers w already has.
+func (e *Entry) Serve(w http.ResponseWriter, r *http.Request, now time.Time) {
 	h, reply := w.Header(), &e.Reply
-	Merge(h, reply.Header)
 	h["Age"] = []string{strconv.Itoa(int(max(now.Sub(e.Born), 0) / time.Second))}
-	AddStatus(h, status)
 
 	switch {
 	case reply.Status/100 == 2 && notModified(r.Header, reply.Header):
@@ -39,23 +34,13 @@ func (e *Entry) Serve(w http.ResponseWriter, r *http.Request, status string, now
 		modified, _ := http.ParseTime(first(h, "Last-Modified"))
 		http.ServeContent(w, r, "", modified, bytes.NewReader(reply.Body))
 	default:
-		Send(w, r, reply)
-	}
-}
-
-// Send writes the status, body and trailers of a response whose headers w has.
-func Send(w http.ResponseWriter, r *http.Request, reply *format.Response) {
-	h := w.Header()
-	for name := range reply.Trailer {
-		h.Add("Trailer", name)
-	}
-	if len(reply.Body) > 0 && len(reply.Trailer) == 0 {
-		h["Content-Length"] = []string{strconv.Itoa(len(reply.Body))}
-	}
-	w.WriteHeader(reply.Status)
-	if r.Method != http.MethodHead {
-		_, _ = w.Write(reply.Body) // a client that has left needs no answer
-		maps.Copy(h, reply.Trailer)
+		if len(reply.Body) > 0 && len(reply.Trailer) == 0 {
+			h["Content-Length"] = []string{strconv.Itoa(len(reply.Body))}
+		}
+		w.WriteHeader(reply.Status)
+		if len(reply.Body) > 0 && r.Method != http.MethodHead {
+			_, _ = w.Write(reply.Body) // a client that has left needs no answer
+		}
 	}
 }
 
@@ -81,21 +66,9 @@ func notModified(request, stored http.Header) bool {
 	return err == nil && !modified.After(since)
 }
 
-// Merge puts a handler's headers over those of outer middleware. Where both
-// may have a say, it keeps both.
-func Merge(outer, handler http.Header) {
-	for name, values := range handler {
-		switch name {
-		case TagHeader:
-		case "Vary", "Set-Cookie", "Link", "Via", "Server-Timing", "Cache-Status":
-			outer[name] = append(slices.Clip(outer[name]), values...)
-		default:
-			outer[name] = values
-		}
-	}
-}
-
-// AddStatus adds this cache's member to the Cache-Status header.
+// AddStatus adds this cache's member to the Cache-Status header (RFC 9211),
+// and takes out what was meant for the cache alone.
 func AddStatus(h http.Header, status string) {
+	delete(h, TagHeader)
 	h["Cache-Status"] = append(slices.Clip(h["Cache-Status"]), status)
 }

@@ -1,0 +1,328 @@
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/flight"
+	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/httpcache"
+	"github.com/penstock-gateway/penstock/internal/problem"
+)
+
+// Cache stores the answers to GET and HEAD for ttl, or for as long as they say
+// themselves. When one is missing, a single request among all the processes
+// that share the store runs the handler, and the others wait for its answer.
+//
+// It is a shared cache as RFC 9111 has it: a request with credentials or
+// cookies uses only answers marked public, and an answer that is private or
+// sets a cookie is never shared. A successful request with an unsafe method
+// purges its URL.
+func Cache(store core.Cache, ttl time.Duration) func(http.Handler) http.Handler {
+	return CacheWith(store, CacheOptions{TTL: ttl})
+}
+
+// CacheWith is [Cache] with options. It panics if they are wrong.
+func CacheWith(store core.Cache, opts CacheOptions) func(http.Handler) http.Handler {
+	mustConstruct("Cache", store, opts.Validate())
+	opts.Tags = slices.Clone(opts.Tags)
+	opts.MaxBodySize = cmp.Or(opts.MaxBodySize, core.MaxResultSize)
+	opts.PassTTL = cmp.Or(opts.PassTTL, defaultPassTTL)
+
+	shared := pageCache{
+		opts:        opts,
+		timing:      opts.timing().withDefaults(),
+		credentials: format.NewCredentials(opts.CredentialHeaders),
+		reporter:    newReporter(opts.Observer, opts.Logger),
+	}
+	shared.group = shared.timing.group(store, shared.reporter)
+	return func(next http.Handler) http.Handler {
+		c := shared
+		c.next = next
+		return &c
+	}
+}
+
+// The outcomes that an Observer is told.
+const (
+	cacheHit          = "hit"
+	cacheStale        = "stale"
+	cacheCollapsed    = "collapsed"
+	cacheMiss         = "miss"
+	cacheRevalidated  = "revalidated"
+	cacheStaleIfError = "stale_if_error"
+	cacheFailed       = "failed"
+	cacheBusy         = "busy"
+	cacheBypass       = "bypass"
+
+	cacheRefreshed     = "refreshed"
+	cacheRefreshFailed = "refresh_failed"
+	cacheStoreError    = "store_error"
+)
+
+// The members of the Cache-Status header (RFC 9211), or how they start.
+const (
+	cacheStatusHit    = "Penstock; hit; ttl="
+	cacheStatusMiss   = "Penstock; fwd=miss"
+	cacheStatusStale  = "Penstock; fwd=stale"
+	cacheStatusBypass = "Penstock; fwd=bypass"
+	cacheStatusMethod = "Penstock; fwd=method"
+)
+
+type pageCache struct {
+	opts        CacheOptions
+	timing      loadTiming
+	credentials format.Credentials
+	reporter    *reporter
+	group       *flight.Group
+	next        http.Handler
+}
+
+// A cacheVisit is one request's way through the cache.
+type cacheVisit struct {
+	*pageCache
+	w http.ResponseWriter
+	r *http.Request
+
+	page           format.Page
+	tenant, caller string
+	audience       format.Audience
+	key            string // moves on with each redirect
+	hops           int
+	background     bool // a refresh, with no client
+}
+
+func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	v := cacheVisit{pageCache: c, w: w, r: r, page: format.NewPage(r.Host, format.Target(r))}
+	v.tenant, v.caller = c.opts.Identify.of(r)
+
+	use := httpcache.Classify(r, c.opts.AllowNoCache)
+	switch {
+	case use == httpcache.Bypass || !v.page.Fits():
+		v.bypass()
+	case use == httpcache.Unsafe:
+		v.write()
+	default:
+		v.locate()
+		if r.Method == http.MethodHead && v.headFromGet(use) {
+			return
+		}
+		v.lookUp(use)
+	}
+}
+
+// locate sets the key and the audience.
+func (v *cacheVisit) locate() {
+	owner := ""
+	if v.opts.PerCaller {
+		owner = v.caller
+	}
+	v.key, v.audience = v.page.Key(v.tenant, owner), format.Anonymous
+	if owner == "" && v.credentials.Present(v.r) {
+		v.audience = format.Credentialed
+	}
+}
+
+// headFromGet answers HEAD from a stored GET, or else moves to the key for HEAD.
+// The request is not turned into a GET, since a router may have chosen the
+// handler by its method.
+func (v *cacheVisit) headFromGet(use httpcache.Use) (served bool) {
+	key := v.key
+	if entry, state := v.peek(); entry != nil && !entry.Pass && state != core.Miss && use != httpcache.Reload {
+		v.serveStored(entry, state)
+		return true
+	}
+	v.key, v.hops = format.HeadKey(key), 0
+	return false
+}
+
+// lookUp follows the algorithm of docs/shared-format.md.
+func (v *cacheVisit) lookUp(use httpcache.Use) {
+	var turn flight.Turn
+	for {
+		entry, state := v.peek()
+		usable := entry != nil && state != core.Miss
+		switch {
+		case v.hops >= format.MaxCacheHops, usable && entry.Pass, !usable && use == httpcache.ReadOnly:
+			v.bypass()
+			return
+		case usable && use != httpcache.Reload:
+			if state == core.Hit || !v.refresh() {
+				v.serveStored(entry, state)
+			}
+			return
+		}
+		turn.Refresh = state != core.Miss // a reload, or a value that is no entry
+		turn.Fallback = entry.CoversError(time.Now())
+		if v.await(&turn, entry) {
+			return
+		}
+	}
+}
+
+// peek follows redirects to the entry for this request. That is nil if there
+// is none, and an outdated copy if the state is a miss.
+func (v *cacheVisit) peek() (*httpcache.Entry, core.EntryState) {
+	for v.hops < format.MaxCacheHops {
+		found := v.group.Peek(v.r.Context(), v.key)
+		if entry := httpcache.Parse(found.Value); !v.redirected(entry) {
+			return entry, found.State
+		}
+	}
+	return nil, core.Miss
+}
+
+// redirected moves on to another key if entry is not meant for this request.
+func (v *cacheVisit) redirected(entry *httpcache.Entry) bool {
+	if entry == nil {
+		return false
+	}
+	next := entry.Redirect(v.key, v.audience, v.r.Header)
+	if next != "" {
+		v.key = next
+		v.hops++
+	}
+	return next != ""
+}
+
+// await waits for the response or builds it. It reports false if the lookup
+// has to go on.
+func (v *cacheVisit) await(turn *flight.Turn, kept *httpcache.Entry) (served bool) {
+	value, claim, err := v.group.Await(v.r.Context(), v.key, turn)
+	if err != nil {
+		v.giveUp(kept)
+		return true
+	}
+	if claim != nil {
+		defer claim.Release()
+		value = claim.Previous
+	}
+	switch entry := httpcache.Parse(value); {
+	case v.redirected(entry):
+		return false
+	case claim != nil:
+		v.load(claim, entry)
+	case entry == nil, entry.Pass:
+		v.bypass()
+	default:
+		v.serve(entry, cacheCollapsed, cacheStatusMiss+"; collapsed")
+	}
+	return true
+}
+
+func (v *cacheVisit) giveUp(kept *httpcache.Entry) {
+	if kept.CoversError(time.Now()) {
+		v.serve(kept, cacheStaleIfError, cacheStatusStale+"; collapsed; detail=stale-if-error")
+		return
+	}
+	v.report(cacheBusy)
+	httpcache.AddStatus(v.w.Header(), cacheStatusMiss+"; detail=busy")
+	problem.New(problem.CacheBusy, "Another request is building it. Try again.").After(time.Second).Write(v.w)
+}
+
+// refresh sees to it that a stale entry is rebuilt, and reports whether doing
+// so has answered the request.
+func (v *cacheVisit) refresh() (served bool) {
+	run := v.group.Refresh(v.key)
+	switch {
+	case run == nil:
+	case v.opts.ForegroundRefresh:
+		run(v.r.Context(), func(claim *flight.Claim) { served = v.reload(claim) })
+	default:
+		later := *v
+		later.w, later.r, later.background = noClient{}, detachRequest(v.r), true
+		go run(later.r.Context(), func(claim *flight.Claim) { later.reload(claim) })
+	}
+	return served
+}
+
+// reload loads, unless another variant has taken the key since it was read.
+func (v *cacheVisit) reload(claim *flight.Claim) bool {
+	previous := httpcache.Parse(claim.Previous)
+	if v.redirected(previous) {
+		return false
+	}
+	v.load(claim, previous)
+	return true
+}
+
+// detachRequest returns a copy of r that stays valid after r is answered.
+func detachRequest(r *http.Request) *http.Request {
+	r = r.Clone(detach(r.Context()))
+	r.Body = http.NoBody
+	return r
+}
+
+// detach returns a context with the values of ctx that outlives its request.
+func detach(ctx context.Context) context.Context {
+	ctx = context.WithoutCancel(ctx)
+	if route := chi.RouteContext(ctx); route != nil {
+		// chi hands the original to another request, URL parameters and all.
+		ctx = context.WithValue(ctx, chi.RouteCtxKey, route.Clone())
+	}
+	return ctx
+}
+
+func (v *cacheVisit) serveStored(entry *httpcache.Entry, state core.EntryState) {
+	outcome := cacheHit
+	if state == core.Stale {
+		outcome = cacheStale
+	}
+	v.serve(entry, outcome, cacheStatusHit+strconv.Itoa(entry.TTL(time.Now())))
+}
+
+func (v *cacheVisit) serve(entry *httpcache.Entry, outcome, status string) {
+	v.report(outcome)
+	if v.background {
+		return
+	}
+	h := v.w.Header()
+	mergeHeaders(h, entry.Reply.Header)
+	setTrailers(h, entry.Reply.Trailer)
+	httpcache.AddStatus(h, status)
+	entry.Serve(v.w, v.r, time.Now())
+}
+
+// bypass runs the handler and stores nothing.
+func (v *cacheVisit) bypass() {
+	v.report(cacheBypass)
+	v.relay(func(int) { httpcache.AddStatus(v.w.Header(), cacheStatusBypass) })
+}
+
+// write runs the handler of an unsafe method. What that has changed is purged
+// before the client hears of it, so that its next read sees its own write.
+func (v *cacheVisit) write() {
+	v.relay(func(status int) {
+		if tags := httpcache.Invalidated(v.page, status, v.w.Header()); len(tags) > 0 {
+			v.group.Invalidate(v.r.Context(), tags[0], nil, tags)
+		}
+		httpcache.AddStatus(v.w.Header(), cacheStatusMethod)
+	})
+}
+
+func (v *cacheVisit) relay(beforeHeader func(status int)) {
+	relay := &cacheRelay{client: v.w, beforeHeader: beforeHeader}
+	v.next.ServeHTTP(relay, v.r)
+	relay.announce(http.StatusOK)
+}
+
+func (v *cacheVisit) report(outcome string) {
+	if v.background {
+		outcome = refreshOutcome(outcome == cacheMiss || outcome == cacheRevalidated)
+	}
+	v.reporter.report(v.r.Context(), Event{Job: JobCache, Outcome: outcome, Tenant: v.tenant, Caller: v.caller, Key: v.key})
+}
+
+func refreshOutcome(ok bool) string {
+	if ok {
+		return cacheRefreshed
+	}
+	return cacheRefreshFailed
+}

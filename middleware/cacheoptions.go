@@ -1,0 +1,150 @@
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/flight"
+)
+
+// CacheOptions configure [CacheWith]. The zero value stores only responses
+// that give their own lifetime.
+type CacheOptions struct {
+	// TTL is how long a response is fresh if it has no s-maxage, max-age or Expires.
+	TTL time.Duration
+
+	// StaleWhileRevalidate is how long past its lifetime a response is served
+	// at once while one request rebuilds it, unless it says otherwise.
+	StaleWhileRevalidate time.Duration
+
+	// StaleIfError is how long past its lifetime a response stands in for a
+	// failure of the handler, unless it says otherwise.
+	StaleIfError time.Duration
+
+	// Jitter, from 0 to below 1, is the greatest share of TTL that is taken
+	// off at random, so that pages stored together do not expire together.
+	Jitter float64
+
+	// Tags are given to every response of the route.
+	Tags []string
+
+	// Identify overrides [Identify] for this route. Each tenant has its own entries.
+	Identify Identifier
+
+	// PerCaller gives each caller its own entries, and so lets requests with
+	// credentials use the cache. It has no effect where the caller is unknown.
+	PerCaller bool
+
+	// CredentialHeaders count as credentials beside Authorization and X-Api-Key.
+	CredentialHeaders []string
+
+	// AllowNoCache obeys no-cache, max-age=0 and no-store in a request. Any
+	// client can then make the handler run.
+	AllowNoCache bool
+
+	// ForegroundRefresh rebuilds a stale response within the request that finds
+	// it. Set it if the handler uses something that ends with the request, such
+	// as a transaction or the pooled context of a router other than chi.
+	ForegroundRefresh bool
+
+	// MaxBodySize is the largest body to store. Zero means the most, 4 MiB.
+	MaxBodySize int
+
+	// PassTTL is how long requests run side by side after a response that could
+	// not be stored. Zero means 5 s.
+	PassTTL time.Duration
+
+	// Wait is how long a request waits for another's response before it gets
+	// an outdated copy or a 503. Zero means 10 s.
+	Wait time.Duration
+
+	// Lock is how long the claim of a process that died holds the others up.
+	// Keep it below Wait. Zero means half of Wait.
+	Lock time.Duration
+
+	// LoadTimeout is how long a handler may keep its claim. After that another
+	// request takes over, and a background refresh is cancelled. Zero means 1 min.
+	LoadTimeout time.Duration
+
+	// StoreTimeout is how long the store may take over one call before that
+	// counts as an outage. Zero means 1 s.
+	StoreTimeout time.Duration
+
+	Observer Observer
+	Logger   *slog.Logger // nil means slog.Default()
+}
+
+// Validate returns a [*core.InvalidError] for the first wrong option.
+func (o CacheOptions) Validate() error {
+	if o.MaxBodySize < 0 || o.MaxBodySize > core.MaxResultSize {
+		return invalid("max_body_size", fmt.Sprintf("must be from 0 to %d bytes", core.MaxResultSize))
+	}
+	return cmp.Or(
+		checkLifetimes(o.TTL, o.StaleWhileRevalidate, o.StaleIfError, o.Jitter),
+		checkTags(o.Tags),
+		checkTokens("credential_headers", o.CredentialHeaders...),
+		checkDuration("pass_ttl", o.PassTTL, maxCacheWait),
+		o.timing().check(),
+	)
+}
+
+func (o CacheOptions) timing() loadTiming {
+	return loadTiming{o.Wait, o.Lock, o.LoadTimeout, o.StoreTimeout}
+}
+
+const (
+	defaultPassTTL = 5 * time.Second
+
+	maxCacheWait     = time.Hour
+	maxCacheLifetime = 10 * 365 * 24 * time.Hour
+)
+
+// loadTiming holds the options that pages and values have in common.
+type loadTiming struct{ wait, lock, load, store time.Duration }
+
+func (t loadTiming) check() error {
+	return cmp.Or(
+		checkDuration("wait", t.wait, maxCacheWait),
+		checkDuration("lock", t.lock, maxCacheWait),
+		checkDuration("load_timeout", t.load, maxCacheWait),
+		checkDuration("store_timeout", t.store, maxCacheWait),
+	)
+}
+
+func (t loadTiming) withDefaults() loadTiming {
+	t.wait = cmp.Or(t.wait, 10*time.Second)
+	t.lock = cmp.Or(t.lock, t.wait/2)
+	t.load = cmp.Or(t.load, time.Minute)
+	t.store = cmp.Or(t.store, time.Second)
+	return t
+}
+
+func (t loadTiming) group(store core.Cache, rep *reporter) *flight.Group {
+	return flight.NewGroup(store, flight.Options{
+		Wait: t.wait, Lock: t.lock, Timeout: t.store,
+		Report: func(ctx context.Context, key string, err error) {
+			rep.report(ctx, Event{Job: JobCache, Outcome: cacheStoreError, Key: key, Err: err})
+		},
+	})
+}
+
+func checkLifetimes(ttl, whileRevalidate, ifError time.Duration, jitter float64) error {
+	if !(jitter >= 0 && jitter < 1) { // also refuses NaN
+		return invalid("jitter", "must be at least 0 and less than 1")
+	}
+	return cmp.Or(
+		checkDuration("ttl", ttl, maxCacheLifetime),
+		checkDuration("stale_while_revalidate", whileRevalidate, maxCacheLifetime),
+		checkDuration("stale_if_error", ifError, maxCacheLifetime),
+	)
+}
+
+// jittered takes a random part, of at most the share jitter, off ttl.
+func jittered(ttl time.Duration, jitter float64) time.Duration {
+	return ttl - time.Duration(float64(ttl)*jitter*rand.Float64())
+}

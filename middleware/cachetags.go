@@ -1,0 +1,82 @@
+package middleware
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/format"
+)
+
+// CacheTag tags the response or value that is being built under ctx, so that
+// [PurgeTags] removes it. It does nothing if that is not going to be stored.
+func CacheTag(ctx context.Context, tags ...string) {
+	if set, ok := ctx.Value(tagSetKey{}).(*tagSet); ok {
+		set.add(tags)
+	}
+}
+
+// PurgeTags removes every response and value with one of the tags, stale
+// copies included, for all processes and tenants. Nothing whose load began
+// before the purge is stored after it.
+func PurgeTags(ctx context.Context, store core.Cache, tags ...string) error {
+	if len(tags) == 0 {
+		return nil
+	}
+	return store.Invalidate(ctx, nil, tags)
+}
+
+// PurgeURLs does what [PurgeTags] does, for every variant of the absolute
+// URLs. Spell the path and query as clients do; the scheme does not count.
+func PurgeURLs(ctx context.Context, store core.Cache, urls ...string) error {
+	tags := make([]string, len(urls))
+	for i, url := range urls {
+		page, err := format.ParsePage(url)
+		if err != nil {
+			return invalid("url", "cannot be purged: "+err.Error())
+		}
+		tags[i] = page.Tag()
+	}
+	return PurgeTags(ctx, store, tags...)
+}
+
+type tagSetKey struct{}
+
+// A tagSet collects the tags of one load, from any of its goroutines.
+type tagSet struct {
+	mu   sync.Mutex
+	tags []string
+}
+
+func withTagSet(ctx context.Context, tags []string) (context.Context, *tagSet) {
+	set := &tagSet{tags: slices.Clone(tags)}
+	return context.WithValue(ctx, tagSetKey{}, set), set
+}
+
+func (s *tagSet) add(tags []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tags = append(s.tags, tags...)
+}
+
+// list returns each tag once, or the reason why they cannot be stored.
+func (s *tagSet) list() ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	tags := slices.Compact(slices.Sorted(slices.Values(s.tags)))
+	tags = slices.DeleteFunc(tags, func(tag string) bool { return tag == "" })
+	return tags, checkTags(tags)
+}
+
+// checkTags leaves room for the tag of a page's URL.
+func checkTags(tags []string) error {
+	if len(tags) >= core.MaxTags {
+		return invalid("tags", fmt.Sprintf("must be at most %d", core.MaxTags-1))
+	}
+	if slices.ContainsFunc(tags, func(tag string) bool { return tag == "" || len(tag) > core.MaxKeySize }) {
+		return invalid("tags", fmt.Sprintf("must each have 1 to %d bytes", core.MaxKeySize))
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package middleware
+
+import (
+	"bufio"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/httpcache"
+)
+
+// flushGrace is how long the first flush of a storable answer is put off. A
+// reverse proxy flushes every body of unknown length, and one that ends in
+// this time is stored without waiting on the client that asked for it.
+const flushGrace = 100 * time.Millisecond
+
+// A cacheWriter is what the handler writes to during a [cacheLoad]. It holds
+// the answer in a recorder while that may be stored, and otherwise sends it on
+// or, if an earlier copy is served in its place, drops it.
+type cacheWriter struct {
+	load *cacheLoad
+
+	mu      sync.Mutex // guards the fields below and load.verdict against the timers
+	rec     *recorder
+	relay   *cacheRelay
+	timers  []*time.Timer // set by the first flush
+	stopped bool
+}
+
+func newCacheWriter(l *cacheLoad) *cacheWriter {
+	relay := &cacheRelay{client: l.w, own: http.Header{}, beforeHeader: func(int) {
+		httpcache.AddStatus(l.w.Header(), l.forwarded())
+	}}
+	return &cacheWriter{load: l, relay: relay, rec: newRecorder(relay, int64(l.opts.MaxBodySize))}
+}
+
+func (w *cacheWriter) Header() http.Header { return w.rec.Header() }
+
+// Unwrap lets [http.ResponseController] reach deadlines and full duplex.
+func (w *cacheWriter) Unwrap() http.ResponseWriter { return w.relay }
+
+func (w *cacheWriter) WriteHeader(status int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.writeHeaderLocked(status)
+}
+
+func (w *cacheWriter) writeHeaderLocked(status int) {
+	if w.rec.status != 0 {
+		return
+	}
+	if w.rec.WriteHeader(status); w.rec.status != 0 { // not a 1xx
+		w.load.judge(status, w.rec.sent)
+	}
+}
+
+// unstoredLocked reports whether the answer is for the client alone, and if so
+// sends what was held.
+func (w *cacheWriter) unstoredLocked() bool {
+	unstored := w.load.verdict == verdictPass || w.load.verdict == verdictFail
+	if unstored {
+		w.rec.stream()
+	}
+	return unstored
+}
+
+func (w *cacheWriter) passLocked() {
+	if w.load.verdict == verdictStore {
+		w.load.verdict = verdictPass
+		w.load.pass(w.rec.sent)
+	}
+}
+
+func (w *cacheWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.writeHeaderLocked(http.StatusOK)
+	if max(w.rec.length, w.rec.written+int64(len(p))) > w.rec.limit {
+		w.passLocked()
+	}
+	switch {
+	case w.load.verdict == verdictStore:
+		return w.rec.Write(p)
+	case w.unstoredLocked():
+		return w.relay.Write(p)
+	}
+	return len(p), nil
+}
+
+// Flush meets [http.Flusher].
+func (w *cacheWriter) Flush() { _ = w.FlushError() }
+
+// FlushError is the Flush that [http.ResponseController] prefers.
+func (w *cacheWriter) FlushError() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.writeHeaderLocked(http.StatusOK)
+	switch {
+	case w.unstoredLocked():
+		return w.relay.FlushError()
+	case w.load.verdict != verdictStore:
+	case w.rec.streaming:
+		w.rec.Flush()
+	case w.timers == nil:
+		// A stream may never end, so its waiters are let go before their time is up.
+		sent := w.rec.sent
+		w.timers = []*time.Timer{
+			time.AfterFunc(flushGrace, w.flushLate),
+			time.AfterFunc(w.load.timing.wait/2, func() { w.load.pass(sent) }),
+		}
+	}
+	return nil
+}
+
+func (w *cacheWriter) flushLate() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.stopped {
+		w.rec.Flush()
+	}
+}
+
+// Hijack meets [http.Hijacker].
+func (w *cacheWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	conn, rw, err := w.rec.Hijack()
+	if err == nil {
+		w.passLocked()
+	}
+	return conn, rw, err
+}
+
+// stop ends the timers. After it, only the request's goroutine is left.
+func (w *cacheWriter) stop() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stopped = true
+	for _, timer := range w.timers {
+		timer.Stop()
+	}
+}
+
+// finish gives the client the rest of the handler's own answer.
+func (w *cacheWriter) finish() {
+	if w.rec.hijacked {
+		return
+	}
+	w.rec.finish()
+	for name, values := range trailersOf(w.rec.sent, w.rec.header) {
+		w.load.w.Header()[http.TrailerPrefix+name] = values
+	}
+}
