@@ -64,7 +64,7 @@ type CacheOptions struct {
 	Wait time.Duration
 
 	// Lock is how long the claim of a process that died holds the others up.
-	// Keep it below Wait. Zero means half of Wait.
+	// Keep it below Wait. Zero means 5 s.
 	Lock time.Duration
 
 	// LoadTimeout is how long a handler may keep its claim. After that another
@@ -118,7 +118,7 @@ func (t loadTiming) check() error {
 
 func (t loadTiming) withDefaults() loadTiming {
 	t.wait = cmp.Or(t.wait, 10*time.Second)
-	t.lock = cmp.Or(t.lock, t.wait/2)
+	t.lock = cmp.Or(t.lock, 5*time.Second)
 	t.load = cmp.Or(t.load, time.Minute)
 	t.store = cmp.Or(t.store, time.Second)
 	return t

@@ -51,7 +51,19 @@ func (w *cacheWriter) writeHeaderLocked(status int) {
 		return
 	}
 	if w.rec.WriteHeader(status); w.rec.status != 0 { // not a 1xx
+		canonicalize(w.rec.sent)
 		w.load.judge(status, w.rec.sent)
+	}
+}
+
+// canonicalize respells names that were put straight into the map, or a
+// "cache-control" would go unseen.
+func canonicalize(h http.Header) {
+	for name, values := range h {
+		if canonical := http.CanonicalHeaderKey(name); canonical != name {
+			h[canonical] = append(h[canonical], values...)
+			delete(h, name)
+		}
 	}
 }
 
@@ -99,7 +111,7 @@ func (w *cacheWriter) FlushError() error {
 	switch {
 	case w.unstoredLocked():
 		return w.relay.FlushError()
-	case w.load.verdict != verdictStore:
+	case w.load.verdict != verdictStore, w.load.background:
 	case w.rec.streaming:
 		w.rec.Flush()
 	case w.timers == nil:

@@ -135,7 +135,10 @@ func (c *Values[T]) await(ctx context.Context, key string, turn *flight.Turn, cr
 		return value, cacheBusy, err
 	}
 	if claim == nil {
-		value, err = c.decode(data)
+		if value, err = c.decode(data); err != nil && !turn.Refresh {
+			turn.Refresh = true
+			return c.await(ctx, key, turn, create)
+		}
 		return value, cacheCollapsed, err
 	}
 

@@ -185,7 +185,7 @@ func (g *Group) lead(ctx context.Context, key string, f *flight, turn *Turn) ([]
 func (g *Group) share(ctx context.Context, key string, f *flight, result outcome) {
 	f.outcome = result
 	if followers, closedAt := g.shut(key, f); followers > 0 && closedAt > f.asOf {
-		entry := g.Peek(context.WithoutCancel(ctx), key)
+		entry := g.Peek(ctx, key)
 		if entry.State != core.Miss {
 			f.value, f.asOf = entry.Value, closedAt
 		}
@@ -241,6 +241,9 @@ func (g *Group) Refresh(key string) func(ctx context.Context, load func(*Claim))
 }
 
 func (g *Group) get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
+	if lookup.Wait == 0 {
+		ctx = context.WithoutCancel(ctx) // or a claim could be granted and never heard of
+	}
 	timed, cancel := context.WithTimeout(ctx, lookup.Wait+g.opts.Timeout)
 	defer cancel()
 	entry, err := g.store.Get(timed, key, lookup)

@@ -77,8 +77,9 @@ func NewEntry(r *http.Request, reply format.Response, terms Terms, tags []string
 func storedHeader(method string, reply format.Response, now time.Time) http.Header {
 	h := reply.Header.Clone()
 	format.StripUnstored(h)
-	delete(h, "Age")
-	delete(h, TagHeader)
+	maps.DeleteFunc(h, func(name string, _ []string) bool {
+		return name == "Age" || name == TagHeader || strings.HasPrefix(name, http.TrailerPrefix)
+	})
 	if first(h, "Date") == "" {
 		h.Set("Date", now.UTC().Format(http.TimeFormat))
 	}
