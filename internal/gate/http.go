@@ -1,0 +1,143 @@
+package gate
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/problem"
+)
+
+// The names are in net/http's canonical form, so that they can index a Header.
+const (
+	stateHeader  = "Ratelimit"
+	policyHeader = "Ratelimit-Policy"
+
+	maxInteger = 999_999_999_999_999 // of a structured field
+)
+
+// SetHeaders adds the decision's limits to the RateLimit and RateLimit-Policy
+// headers, after any from a check further out. With legacy it also sets the
+// X-RateLimit headers to the tightest limit.
+func SetHeaders(h http.Header, d core.Decision, legacy bool) {
+	if len(d.Limits) == 0 {
+		return
+	}
+	// This runs on every request, so both values share one string and one slice.
+	text := appendEarlier(make([]byte, 0, 256), h[stateHeader])
+	for i := range d.Limits {
+		text = appendState(text, &d.Limits[i])
+	}
+	split := len(text)
+	text = appendEarlier(text, h[policyHeader])
+	for i := range d.Limits {
+		text = appendPolicy(text, &d.Limits[i])
+	}
+	both := string(text)
+	values := []string{both[:split-len(separator)], both[split : len(both)-len(separator)]}
+	h[stateHeader], h[policyHeader] = values[:1:1], values[1:]
+
+	if legacy {
+		setLegacy(h, tightest(d.Limits))
+	}
+}
+
+const separator = ", "
+
+func appendEarlier(dst []byte, lines []string) []byte {
+	for _, line := range lines {
+		dst = append(append(dst, line...), separator...)
+	}
+	return dst
+}
+
+func appendState(dst []byte, s *core.Status) []byte {
+	dst = appendNumber(appendName(dst, s.Name), ";r=", s.Remaining)
+	if s.Algorithm != core.Concurrency {
+		dst = appendNumber(dst, ";t=", problem.Seconds(recovery(s)))
+	}
+	return append(dst, separator...)
+}
+
+func appendPolicy(dst []byte, s *core.Status) []byte {
+	dst = appendNumber(appendName(dst, s.Name), ";q=", s.Limit)
+	switch {
+	case s.Algorithm == core.Concurrency:
+		return append(dst, `;qu="concurrent-requests"`+separator...)
+	case s.Unit != "":
+		dst = appendName(append(dst, ";qu="...), s.Unit)
+	}
+	if s.Period%time.Second == 0 { // the window has no fractions, and a rounded one would be false
+		dst = appendNumber(dst, ";w=", int64(s.Period/time.Second))
+	}
+	return append(dst, separator...)
+}
+
+// appendName needs no escapes, as the names of limits and units have no quotes.
+func appendName(dst []byte, name string) []byte {
+	return append(append(append(dst, '"'), name...), '"')
+}
+
+func appendNumber(dst []byte, parameter string, n int64) []byte {
+	return strconv.AppendInt(append(dst, parameter...), min(n, maxInteger), 10)
+}
+
+// recovery is the time until the limit is whole again or, if it refused, until
+// the same request passes. So it is never later than Retry-After.
+func recovery(s *core.Status) time.Duration {
+	if s.Exceeded {
+		return s.RetryAfter
+	}
+	return s.Reset
+}
+
+func setLegacy(h http.Header, s *core.Status) {
+	if outer, err := strconv.ParseInt(h.Get("X-RateLimit-Remaining"), 10, 64); err == nil && outer < s.Remaining && !s.Exceeded {
+		return
+	}
+	h.Set("X-RateLimit-Limit", strconv.FormatInt(s.Limit, 10))
+	h.Set("X-RateLimit-Remaining", strconv.FormatInt(s.Remaining, 10))
+	h.Set("X-RateLimit-Reset", strconv.FormatInt(problem.Seconds(recovery(s)), 10))
+}
+
+// tightest returns the exceeded limit that is slowest to recover, or else the
+// one with the least remaining.
+func tightest(limits []core.Status) *core.Status {
+	best := &limits[0]
+	for i := range limits {
+		s := &limits[i]
+		if s.Exceeded && (!best.Exceeded || s.RetryAfter > best.RetryAfter) || !best.Exceeded && s.Remaining < best.Remaining {
+			best = s
+		}
+	}
+	return best
+}
+
+// Refuser returns the name of the limit that refused or would have, if any did.
+func Refuser(d core.Decision) string {
+	if len(d.Limits) > 0 {
+		if s := tightest(d.Limits); s.Exceeded {
+			return s.Name
+		}
+	}
+	return ""
+}
+
+// Refusal returns the problem for a decision that does not allow its request.
+func Refusal(d core.Decision) *problem.Problem {
+	if d.Outcome == core.Blocked {
+		return problem.New(problem.Blocked, "Waiting will not help. Ask the operator of this service.")
+	}
+	p := problem.New(problem.LimitExceeded, "").After(max(d.RetryAfter, time.Millisecond))
+	for _, s := range d.Limits {
+		if s.Exceeded {
+			p.Violated = append(p.Violated, s.Name)
+		}
+	}
+	p.Limit = Refuser(d)
+	p.Detail = fmt.Sprintf("Refused by %s. Try again in %d s.", strings.Join(p.Violated, " and "), problem.Seconds(p.RetryAfter))
+	return p
+}

@@ -1,0 +1,150 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/clientaddr"
+	"github.com/penstock-gateway/penstock/internal/gate"
+	"github.com/penstock-gateway/penstock/internal/problem"
+)
+
+// Limit charges each request to a policy of the store, for the tenant and
+// caller of [Identify] or else the client's address. Answers get RateLimit
+// headers, and a refusal is a 429 with Retry-After. In an outage of the store,
+// requests pass.
+func Limit(store core.Limiter, policy string) func(http.Handler) http.Handler {
+	return LimitWith(store, LimitOptions{Policy: policy})
+}
+
+// LimitWith is [Limit] with options. It panics on a wrong one.
+func LimitWith(store core.Limiter, opts LimitOptions) func(http.Handler) http.Handler {
+	mustConstruct("LimitWith", store, opts.Validate())
+	return newLimiter(JobLimit, store, opts).wrap
+}
+
+type limiter struct {
+	LimitOptions
+	job      Job
+	store    core.Limiter
+	gate     *gate.Gate
+	reporter *reporter
+}
+
+func newLimiter(job Job, store core.Limiter, opts LimitOptions) *limiter {
+	opts.Limits = opts.named(opts.Limits)
+	opts.TrustedProxies = slices.Clone(opts.TrustedProxies)
+	opts.UsageHeaders = maps.Clone(opts.UsageHeaders)
+	return &limiter{
+		LimitOptions: opts, job: job, store: store,
+		gate:     gate.New(gate.Options{OnOutage: gate.Mode(opts.OnOutage), Timeout: opts.Timeout, Fallback: opts.named(opts.Fallback)}),
+		reporter: newReporter(opts.Observer, opts.Logger),
+	}
+}
+
+func (m *limiter) wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.serve(w, r, next) })
+}
+
+func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	ctx := r.Context()
+	subject := core.Subject{Policy: m.Policy, Limits: m.Limits}
+	subject.Tenant, subject.Caller = m.Identify.of(r)
+	if m.Exempt != nil && m.Exempt(r) {
+		m.report(ctx, &subject, string(core.Exempt), "", nil)
+		next.ServeHTTP(w, r)
+		return
+	}
+	if subject.Tenant == "" || subject.Caller == "" {
+		subject.Address = clientaddr.Resolver(m.TrustedProxies).Client(r)
+	}
+
+	charge := m.chargeFor(r)
+	verdict, err := m.gate.Check(ctx, m.store, subject, charge)
+	if err != nil {
+		m.report(ctx, &subject, "error", "", err)
+		problem.FromStore(err).Write(w)
+		return
+	}
+	if verdict.Permit != 0 {
+		defer m.hold(ctx, verdict)()
+	}
+	m.report(ctx, &subject, string(verdict.Outcome), gate.Refuser(verdict.Decision), verdict.Outage)
+	if m.job == JobLimit { // the fleet's reserve is not the client's allowance
+		gate.SetHeaders(w.Header(), verdict.Decision, m.LegacyHeaders)
+	}
+	if !verdict.Allowed() {
+		m.refuse(w, r, verdict.Decision)
+		return
+	}
+	if m.meters(verdict.Limits) {
+		usage := newMeter(ctx, charge)
+		r = r.WithContext(context.WithValue(ctx, meterKey{}, usage))
+		defer m.correct(ctx, verdict, usage, w.Header())
+	}
+	next.ServeHTTP(w, r)
+}
+
+func (m *limiter) chargeFor(r *http.Request) core.Charge {
+	charge := core.Charge{DryRun: m.DryRun}
+	if m.Cost != nil {
+		charge.Cost = m.Cost(r)
+	}
+	if m.Units != nil {
+		charge.Units = m.Units(r)
+	}
+	if m.ChargeID != nil {
+		charge.ID = m.ChargeID(r)
+	}
+	return charge
+}
+
+func (m *limiter) refuse(w http.ResponseWriter, r *http.Request, d core.Decision) {
+	p := gate.Refusal(d)
+	if m.Refuse == nil {
+		p.Write(w)
+		return
+	}
+	if p.RetryAfter > 0 {
+		w.Header().Set("Retry-After", strconv.FormatInt(problem.Seconds(p.RetryAfter), 10))
+	}
+	m.Refuse(w, r, d)
+}
+
+// hold renews a permit until release is called. A request whose permit is lost
+// runs on: to cut it off would waste the work that the limit protects.
+func (m *limiter) hold(ctx context.Context, v gate.Verdict) (release func()) {
+	limiter, subject, permit := v.Limiter, v.Subject, v.Permit
+	var released atomic.Bool
+	stop := keepAlive(v.PermitTTL, func() bool {
+		err := m.gate.Call(ctx, func(ctx context.Context) error { return limiter.RenewPermit(ctx, subject, permit) })
+		if err != nil && !released.Load() {
+			m.report(ctx, &subject, "renew_failed", "", err)
+		}
+		return !errors.Is(err, core.ErrNotOwner)
+	})
+	return func() {
+		released.Store(true)
+		stop()
+		err := m.gate.Call(ctx, func(ctx context.Context) error { return limiter.ReleasePermit(ctx, subject, permit) })
+		if err != nil && !errors.Is(err, core.ErrNotOwner) {
+			m.report(ctx, &subject, "release_failed", "", err) // the permit lapses by itself
+		}
+	}
+}
+
+func (m *limiter) report(ctx context.Context, subject *core.Subject, outcome, limit string, err error) {
+	if m.Observer == nil && err == nil {
+		return
+	}
+	m.reporter.report(ctx, Event{
+		Job: m.job, Outcome: outcome, Policy: m.Policy, Limit: limit,
+		Tenant: subject.Tenant, Caller: subject.Caller, Err: err,
+	})
+}

@@ -1,0 +1,135 @@
+package middleware
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+// OutageMode says what becomes of a request while the store is unreachable or
+// unavailable. No other error of the store is an outage.
+type OutageMode string
+
+// The outage modes.
+const (
+	Allow OutageMode = "allow" // let it pass uncounted
+	Local OutageMode = "local" // count it in this process, from zero
+	Deny  OutageMode = "deny"  // answer 503
+)
+
+// LimitOptions configure [LimitWith]. Only Policy is required.
+type LimitOptions struct {
+	// Policy names a policy of the store. With Limits it only names their
+	// counters, which all middleware with that name and store shares.
+	Policy string
+
+	// Limits, if any, are the limits themselves, charged all or none. A single
+	// limit without a name takes the policy's.
+	Limits []core.Limit
+
+	// TrustedProxies are the peers whose X-Forwarded-For is believed. The
+	// client's address stands in where a request has no tenant or caller.
+	TrustedProxies []netip.Prefix
+
+	// Exempt lets a request pass without asking the store.
+	Exempt func(*http.Request) bool
+
+	// Cost returns what a request is charged on limits without a unit. A nil
+	// function and a cost of zero both mean 1.
+	Cost func(*http.Request) int64
+
+	// Units returns what a request is charged on limits with a unit. That may
+	// be an estimate, which [ReportUsage] or UsageHeaders correct.
+	Units func(*http.Request) map[string]int64
+
+	// UsageHeaders maps a unit, or "" for the cost, to the response header or
+	// trailer in which the handler gives the actual amount.
+	UsageHeaders map[string]string
+
+	// ChargeID returns up to 128 bytes that make a repeated request count once,
+	// or "". A client that can choose it can repeat it for free requests.
+	ChargeID func(*http.Request) string
+
+	// DryRun counts and reports but lets every request pass that a limit or an
+	// outage would have stopped.
+	DryRun bool
+
+	// OnOutage applies after Timeout. Empty means [Allow].
+	OnOutage OutageMode
+
+	// Fallback is what [Local] enforces in each process. Empty means Limits, or
+	// else the limits that the store last reported for the tenant, per caller.
+	Fallback []core.Limit
+
+	// Timeout bounds each call to the store. Zero means half a second.
+	Timeout time.Duration
+
+	// LegacyHeaders adds X-RateLimit-Limit, -Remaining and -Reset.
+	LegacyHeaders bool
+
+	// Refuse answers a refused or blocked request in place of the problem. The
+	// RateLimit headers and any Retry-After are already set.
+	Refuse func(http.ResponseWriter, *http.Request, core.Decision)
+
+	Identify Identifier   // nil means what [Identify] found
+	Observer Observer     // optional
+	Logger   *slog.Logger // for failures of the store; nil means [slog.Default]
+}
+
+// Validate returns a [*core.InvalidError] for the first wrong option. Whether
+// the store has the policy shows only on a request, as a 500.
+func (o LimitOptions) Validate() error {
+	switch {
+	case o.OnOutage != "" && o.OnOutage != Allow && o.OnOutage != Local && o.OnOutage != Deny:
+		return invalid("on_outage", "must be allow, local or deny")
+	case len(o.Fallback) > 0 && o.OnOutage != Local:
+		return invalid("fallback", "applies only when on_outage is local")
+	}
+	for _, unit := range slices.Sorted(maps.Keys(o.UsageHeaders)) {
+		if err := cmp.Or(checkName("usage_headers unit", cmp.Or(unit, "cost")), checkTokens("usage_headers", o.UsageHeaders[unit])); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		checkName("policy", o.Policy),
+		checkLimits("limits", o.named(o.Limits)),
+		checkLimits("fallback", o.named(o.Fallback)),
+		checkPrefixes(o.TrustedProxies),
+		checkDuration("timeout", o.Timeout, time.Hour),
+	)
+}
+
+// named returns a copy of limits in which a single one has a name.
+func (o LimitOptions) named(limits []core.Limit) []core.Limit {
+	limits = slices.Clone(limits)
+	if len(limits) == 1 {
+		limits[0].Name = cmp.Or(limits[0].Name, o.Policy)
+	}
+	return limits
+}
+
+// checkName applies the rule that the names of policies, limits and units share.
+func checkName(field, name string) error {
+	if fault, ok := errors.AsType[*core.InvalidError](core.Limit{Name: name, Limit: 1, Period: time.Second}.Validate()); ok {
+		return invalid(field, fault.Reason)
+	}
+	return nil
+}
+
+func checkLimits(field string, limits []core.Limit) error {
+	if len(limits) == 0 {
+		return nil
+	}
+	if fault, ok := errors.AsType[*core.InvalidError](core.ValidateLimits(limits)); ok {
+		return invalid(strings.Replace(fault.Field, "limits", field, 1), fault.Reason)
+	}
+	return nil
+}
