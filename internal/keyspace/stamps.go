@@ -1,0 +1,140 @@
+package keyspace
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/rules/fill"
+)
+
+// stamps records when a namespace's tags were invalidated.
+//
+// A stamp is dropped once the entries and claims that it guards should be gone.
+// The floor then rises to it and stands for every tag without a stamp, so what
+// did outlive the stamp is outdated rather than revived.
+type stamps struct {
+	longestLife atomic.Int64 // of a tagged entry
+
+	mu    sync.RWMutex // taken after the locks of shards
+	byTag map[string]*stamp
+	queue []stampAt // oldest first; a tag that was stamped again is queued again when it comes up
+	floor core.Token
+}
+
+type stamp struct {
+	token core.Token
+	at    int64
+	pos   backend.Position // that readers must wait for
+}
+
+type stampAt struct {
+	tag string
+	at  int64
+}
+
+const (
+	stampGrace    = int64(time.Hour / time.Millisecond) // for fills in flight
+	maxStampLife  = 30 * 24 * stampGrace
+	stampOverhead = 112
+)
+
+// Stamp implements [backend.Tx].
+func (tx *Tx) Stamp(tag []byte) core.Token {
+	all := &tx.space.stamps
+	if len(tx.stamped) == 0 {
+		all.mu.RLock()
+		defer all.mu.RUnlock()
+	}
+	s := all.byTag[string(tag)]
+	if s == nil {
+		return all.floor
+	}
+	tx.reveal(s.pos)
+	return max(s.token, all.floor)
+}
+
+// Invalidate implements [backend.Tx].
+func (tx *Tx) Invalidate(tag []byte) {
+	if len(tx.stamped) == 0 {
+		tx.space.stamps.mu.Lock() // until the stamps have their position
+	}
+	token := tx.Token()
+	tx.stamped = append(tx.stamped, tx.space.setStamp(tag, token, tx.now))
+	if out := tx.journal(backend.Synced); out != nil {
+		out.stamp(tx.space, tag, token, tx.now)
+	}
+}
+
+func (n *Namespace) setStamp(tag []byte, token core.Token, at int64) *stamp {
+	all := &n.stamps
+	s := all.byTag[string(tag)]
+	if s == nil {
+		if all.byTag == nil {
+			all.byTag = make(map[string]*stamp)
+		}
+		s = new(stamp)
+		name := string(tag)
+		all.byTag[name], all.queue = s, append(all.queue, stampAt{name, at})
+		n.account(usage{kept: stampOverhead + int64(len(tag))})
+	}
+	s.token, s.at = max(s.token, token), max(s.at, at)
+	return s
+}
+
+// guard makes stamps last as long as v, if it has tags.
+func (all *stamps) guard(v backend.Value, now int64) {
+	life := min(v.Expires-now, maxStampLife)
+	if v.Kind != backend.Cached || life <= all.longestLife.Load() {
+		return
+	}
+	if item, _ := fill.Decode(v.Data); item.Tagged() {
+		raise(&all.longestLife, life)
+	}
+}
+
+func raise(n *atomic.Int64, to int64) {
+	for old := n.Load(); old < to && !n.CompareAndSwap(old, to); {
+		old = n.Load()
+	}
+}
+
+// sweepStamps drops a bounded number of old stamps, and reports whether more
+// may be due.
+func (n *Namespace) sweepStamps(now int64) (more bool) {
+	all := &n.stamps
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	horizon := now - stampGrace - all.longestLife.Load()
+	for range pageSize {
+		if len(all.queue) == 0 || all.queue[0].at > horizon {
+			return false
+		}
+		tag := all.queue[0].tag
+		all.queue[0], all.queue = stampAt{}, all.queue[1:]
+		if s := all.byTag[tag]; s.at > horizon {
+			all.queue = append(all.queue, stampAt{tag, s.at})
+		} else {
+			all.floor = max(all.floor, s.token)
+			delete(all.byTag, tag)
+			n.account(usage{kept: -stampOverhead - int64(len(tag))})
+		}
+	}
+	return true
+}
+
+// saveStamps appends the effects that rebuild the stamps.
+func (n *Namespace) saveStamps(out *effects) {
+	all := &n.stamps
+	all.mu.RLock()
+	defer all.mu.RUnlock()
+	if all.floor != 0 {
+		out.floor(n, all.floor)
+	}
+	for _, queued := range all.queue {
+		s := all.byTag[queued.tag]
+		out.stamp(n, []byte(queued.tag), s.token, s.at)
+	}
+}

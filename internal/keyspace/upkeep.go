@@ -1,0 +1,153 @@
+package keyspace
+
+import (
+	"maps"
+	"time"
+)
+
+const (
+	// tick is how often lazy writes go to disk and expired keys are swept.
+	tick = 250 * time.Millisecond
+
+	// sweepDelay, in milliseconds, lets expired keys gather, so that a page is
+	// looked through once a second at most and a busy counter that expires
+	// between requests keeps its memory.
+	sweepDelay = 1000
+
+	// sweepStep is how many pages are swept under one hold of a lock.
+	sweepStep = 4
+
+	// idleMarks is how many ticks may pass without the time being journalled.
+	// After a crash the clock cannot start earlier than that time.
+	idleMarks = 40
+)
+
+func (k *Keyspace) every(interval time.Duration, work func()) {
+	k.workers.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				work()
+			case <-k.closing.Done():
+				return
+			}
+		}
+	})
+}
+
+// flush sends the coalesced writes and the time on their way to disk. While
+// the disk refuses writes they stay where they are, which takes no memory.
+func (k *Keyspace) flush() {
+	if k.journal.Err() == nil {
+		k.drain()
+		expired := k.expired.Load()
+		k.unmarked++
+		if k.journal.Appended() != k.marked || expired != k.markedExpired || k.unmarked >= idleMarks {
+			k.markTime()
+			k.markedExpired = expired
+		}
+	}
+	k.journal.Flush()
+}
+
+func (k *Keyspace) drain() {
+	out := &k.drained
+	for _, n := range k.spaces() {
+		for s := range n.each(allShards) {
+			s.mu.Lock()
+			if s.drain(out); !out.empty() {
+				s.written = k.append(out)
+				out.reset()
+			}
+			s.mu.Unlock()
+		}
+	}
+}
+
+func (k *Keyspace) markTime() {
+	var out effects
+	out.clock(k.clock.now())
+	k.marked, k.unmarked = k.journal.Append(out.buf), 0
+}
+
+func (k *Keyspace) snapshotIfDue() {
+	if !k.journal.WantsSnapshot() {
+		return
+	}
+	start := time.Now()
+	if err := k.Snapshot(k.closing); err == nil {
+		k.logger.Debug("wrote a snapshot", "bytes", k.journal.Size(), "took", time.Since(start))
+	} else if k.closing.Err() == nil {
+		k.logger.Error("could not write a snapshot; the journal still holds everything", "error", err)
+	}
+}
+
+// sweep frees what has expired, in steps short enough that no request notices.
+func (k *Keyspace) sweep() {
+	now := k.clock.now()
+	for _, n := range k.spaces() {
+		for s := range n.each(allShards) {
+			k.sweepShard(s, now)
+		}
+		for n.sweepStamps(now) {
+		}
+	}
+}
+
+func (k *Keyspace) sweepShard(s *shard, now int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.claims, func(_ keyID, c claim) bool { return now >= c.until })
+	if len(s.unsynced) > 0 {
+		s.pruneUnsynced(k.synced())
+	}
+	s.wakeNext() // in case a woken waiter never came back
+
+	// A dirty entry is kept for the next flush, unless there will be none.
+	keepDirty := k.Health() == nil
+	for db, t := range s.tables {
+		if t == nil {
+			continue
+		}
+		for page, swept := len(t.pages)-1, 0; page >= 0 && s.tables[db] == t; page = min(page, len(t.pages)) - 1 {
+			if t.soonest[page] > now-sweepDelay {
+				continue
+			}
+			k.expired.Add(t.sweepPage(page, now, keepDirty))
+			if swept++; swept%sweepStep == 0 {
+				s.mu.Unlock()
+				s.mu.Lock() //nolint:staticcheck // lets requests in
+			}
+		}
+		if !keepDirty && len(t.dirty) > 2*t.count {
+			t.relistDirty()
+		}
+	}
+}
+
+func (t *table) sweepPage(page int, now int64, keepDirty bool) (removed int64) {
+	t.soonest[page] = never
+	first, end := t.span(page)
+	for pos := end - 1; pos >= first; pos-- {
+		switch e := t.at(pos); {
+		case e.expired(now) && (!keepDirty || e.flags&dirty == 0):
+			t.remove(pos)
+			removed++
+		case e.expires != 0:
+			t.soonest[page] = min(t.soonest[page], e.expires)
+		}
+	}
+	return removed
+}
+
+// relistDirty forgets the positions that dirty entries have left.
+func (t *table) relistDirty() {
+	t.dirty = t.dirty[:0]
+	for pos := range t.count {
+		if t.at(pos).flags&dirty != 0 {
+			t.dirty = append(t.dirty, int32(pos))
+		}
+	}
+}
