@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/ops"
+)
+
+var _ core.Cache = (*Engine)(nil)
+
+// Get implements [core.Cache].
+func (e *Engine) Get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
+	return query(ctx, e, key, func(tx backend.Tx, key []byte, patience *backend.Patience) (core.Entry, error) {
+		entry, err := ops.Lookup(tx, key, lookup, patience)
+		entry.Value = bytes.Clone(entry.Value)
+		return entry, err
+	})
+}
+
+// Fill implements [core.Cache].
+func (e *Engine) Fill(ctx context.Context, key string, token core.Token, item core.Item) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Fill(tx, key, token, item) })
+}
+
+// Put stores an item without a claim, and defeats a fill in flight.
+func (e *Engine) Put(ctx context.Context, key string, item core.Item) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.PutItem(tx, key, item) })
+}
+
+// RenewFill implements [core.Cache].
+func (e *Engine) RenewFill(ctx context.Context, key string, token core.Token, d time.Duration) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.RenewFill(tx, key, token, d) })
+}
+
+// AbandonFill implements [core.Cache].
+func (e *Engine) AbandonFill(ctx context.Context, key string, token core.Token) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.AbandonFill(tx, key, token) })
+}
+
+// Invalidate implements [core.Cache].
+func (e *Engine) Invalidate(ctx context.Context, keys, tags []string) error {
+	rawKeys, rawTags := asBytes(keys), asBytes(tags)
+	return backend.Run(ctx, e.space, 0, rawKeys, backend.OpFunc(func(tx backend.Tx) error {
+		return ops.Invalidate(tx, rawKeys, rawTags)
+	}))
+}
+
+func asBytes(texts []string) [][]byte {
+	raw := make([][]byte, len(texts))
+	for i, text := range texts {
+		raw[i] = []byte(text)
+	}
+	return raw
+}

@@ -1,0 +1,108 @@
+// Package engine is Penstock's store, to embed in a Go program. An [Engine]
+// meets [core.Limiter], [core.Replays], [core.Cache] and [core.Leases], as the
+// network client does, so the middleware runs on either.
+//
+// Every method is atomic and safe for concurrent use.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/node"
+)
+
+// An Engine is one namespace of an open store.
+type Engine struct {
+	node      *node.Node
+	owner     bool // of the node
+	namespace string
+	space     backend.Namespace
+}
+
+// Open opens the store in dir, creating the directory if need be, and locks it
+// against other processes. With an empty dir the store lives in memory only.
+func Open(dir string, options ...Option) (*Engine, error) {
+	cfg := node.Config{Dir: dir}
+	for _, option := range options {
+		option(&cfg)
+	}
+	n := cfg.Shared
+	if n == nil {
+		var err error
+		if n, err = node.Open(cfg); err != nil {
+			return nil, fmt.Errorf("open engine: %w", err)
+		}
+	}
+	e := (&Engine{node: n}).Namespace(backend.DefaultNamespace)
+	e.owner = cfg.Shared == nil
+	return e, nil
+}
+
+// Namespace returns a view of the same store with keys and counters of its
+// own. The empty name is the default namespace. It panics on a name that starts
+// with "$", since those are Penstock's.
+func (e *Engine) Namespace(name string) *Engine {
+	if strings.HasPrefix(name, "$") {
+		panic(fmt.Sprintf("engine: namespace %q is reserved", name))
+	}
+	if name == "" {
+		name = backend.DefaultNamespace
+	}
+	return &Engine{node: e.node, namespace: name, space: e.node.Backend.Namespace(name)}
+}
+
+// Health returns why durable writes would fail now, or nil.
+func (e *Engine) Health() error { return e.node.Backend.Health() }
+
+// Close makes everything durable and unlocks the directory. Waiting and later
+// calls fail with [core.ErrUnavailable]. Closing a view that [Engine.Namespace]
+// returned does nothing.
+func (e *Engine) Close() error {
+	if !e.owner {
+		return nil
+	}
+	return e.node.Close()
+}
+
+// A call is an operation on one key. Calls are pooled for their key's buffer.
+type call struct {
+	keys [1][]byte
+	run  func(tx backend.Tx, key []byte) error
+}
+
+func (c *call) Run(tx backend.Tx) error { return c.run(tx, c.keys[0]) }
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+// update runs an operation on key to its end.
+func (e *Engine) update(ctx context.Context, key string, run func(tx backend.Tx, key []byte) error) error {
+	c := calls.Get().(*call)
+	// One byte past the limit is enough for the operation to refuse the key.
+	c.keys[0], c.run = append(c.keys[0][:0], key[:min(len(key), core.MaxKeySize+1)]...), run
+	err := backend.Run(ctx, e.space, 0, c.keys[:], c)
+	c.run = nil
+	calls.Put(c)
+	return err
+}
+
+// query is update for an operation with an answer, which may park.
+func query[T any](ctx context.Context, e *Engine, key string, run func(backend.Tx, []byte, *backend.Patience) (T, error)) (T, error) {
+	var state struct {
+		answer   T
+		patience backend.Patience
+	}
+	err := e.update(ctx, key, func(tx backend.Tx, key []byte) (err error) {
+		state.answer, err = run(tx, key, &state.patience)
+		return err
+	})
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return state.answer, nil
+}

@@ -1,0 +1,29 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/ops"
+)
+
+var _ core.Leases = (*Engine)(nil)
+
+// Acquire implements [core.Leases].
+func (e *Engine) Acquire(ctx context.Context, key string, lease core.Lease) (core.Token, error) {
+	return query(ctx, e, key, func(tx backend.Tx, key []byte, patience *backend.Patience) (core.Token, error) {
+		return ops.Acquire(tx, key, lease, patience)
+	})
+}
+
+// RenewLease implements [core.Leases].
+func (e *Engine) RenewLease(ctx context.Context, key string, token core.Token, ttl time.Duration) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.RenewLease(tx, key, token, ttl) })
+}
+
+// ReleaseLease implements [core.Leases].
+func (e *Engine) ReleaseLease(ctx context.Context, key string, token core.Token) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.ReleaseLease(tx, key, token) })
+}

@@ -1,0 +1,51 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/ops"
+)
+
+var _ core.Replays = (*Engine)(nil)
+
+// Begin implements [core.Replays].
+func (e *Engine) Begin(ctx context.Context, key string, req core.Request) (core.Claim, error) {
+	return query(ctx, e, key, func(tx backend.Tx, key []byte, patience *backend.Patience) (core.Claim, error) {
+		claim, err := ops.Begin(tx, key, req, patience)
+		claim.Result = bytes.Clone(claim.Result)
+		return claim, err
+	})
+}
+
+// Renew implements [core.Replays].
+func (e *Engine) Renew(ctx context.Context, key string, token core.Token) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Renew(tx, key, token) })
+}
+
+// Complete implements [core.Replays].
+func (e *Engine) Complete(ctx context.Context, key string, token core.Token, result []byte) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Complete(tx, key, token, result) })
+}
+
+// Abort implements [core.Replays].
+func (e *Engine) Abort(ctx context.Context, key string, token core.Token) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Abort(tx, key, token) })
+}
+
+// Abandon implements [core.Replays].
+func (e *Engine) Abandon(ctx context.Context, key string, token core.Token) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Abandon(tx, key, token) })
+}
+
+// Settle gives an unknown outcome the result that retries will get. It fails
+// with [core.ErrNothingToSettle] if the outcome is not unknown.
+func (e *Engine) Settle(ctx context.Context, key string, result []byte) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Settle(tx, key, result) })
+}
+
+// Free settles an unknown outcome as not having happened, so that the next
+// request runs. It fails like [Engine.Settle].
+func (e *Engine) Free(ctx context.Context, key string) error { return e.update(ctx, key, ops.Free) }
