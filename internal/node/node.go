@@ -3,13 +3,18 @@ package node
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/journal"
 	"github.com/penstock-gateway/penstock/internal/keyspace"
 	"github.com/penstock-gateway/penstock/internal/ops"
+	"github.com/penstock-gateway/penstock/internal/policy"
+	"github.com/penstock-gateway/penstock/internal/usage"
 )
 
 // Config says what to open. The zero value keeps everything in memory.
@@ -18,6 +23,7 @@ type Config struct {
 	Relaxed   bool  // no reply waits for the disk
 	MaxMemory int64 // zero means no limit
 	Logger    *slog.Logger
+	Catalog   catalog.Static // from the config file or from options
 
 	Clock func() time.Time // in place of the system's
 	Wall  func() time.Time // in place of Clock as the wall clock, which may jump
@@ -38,6 +44,9 @@ type Node struct {
 	Backend  backend.Backend
 	Keyspace *keyspace.Keyspace // the back end, if it is the embedded one
 	Logger   *slog.Logger
+	Catalog  *catalog.Catalog
+	Policies *policy.Service
+	Usage    *usage.Recorder
 }
 
 // Open opens the store, recovering what its directory holds.
@@ -56,8 +65,32 @@ func Open(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Node{Backend: keys, Keyspace: keys, Logger: logger}, nil
+	n := &Node{Backend: keys, Keyspace: keys, Logger: logger}
+	if err := n.openPolicies(cfg); err != nil {
+		return nil, errors.Join(err, keys.Close())
+	}
+	return n, nil
+}
+
+func (n *Node) openPolicies(cfg Config) (err error) {
+	wall := time.Now
+	if cfg.Wall != nil {
+		wall = cfg.Wall
+	} else if cfg.Clock != nil {
+		wall = cfg.Clock
+	}
+	system := n.Backend.Namespace(backend.SystemNamespace)
+	if n.Catalog, err = catalog.Open(context.Background(), system, wall, cfg.Catalog); err != nil {
+		return err
+	}
+	n.Usage = usage.Open(system, wall, n.Logger)
+	n.Policies = policy.NewService(n.Catalog, n.Usage)
+	return nil
 }
 
 // Close makes everything durable and ends parked waits.
-func (n *Node) Close() error { return n.Backend.Close() }
+func (n *Node) Close() error {
+	n.Usage.Close()
+	n.Catalog.Close()
+	return n.Backend.Close()
+}

@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"context"
+	"sync"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/policy"
+)
+
+var _ core.AppendLimiter = (*Engine)(nil)
+
+// Check implements [core.Limiter].
+func (e *Engine) Check(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
+	return e.AppendCheck(ctx, nil, subject, charge)
+}
+
+// AppendCheck implements [core.AppendLimiter].
+func (e *Engine) AppendCheck(ctx context.Context, limits []core.Status, subject core.Subject, charge core.Charge) (core.Decision, error) {
+	op := newPolicyOp(policy.Check, subject)
+	defer freePolicyOp(op)
+	op.Charge = charge
+	if err := e.runPolicyOp(ctx, op); err != nil {
+		return core.Decision{}, err
+	}
+	op.Record()
+	decision := op.Decision
+	decision.Limits = append(limits, decision.Limits...)
+	return decision, nil
+}
+
+// Adjust implements [core.Limiter].
+func (e *Engine) Adjust(ctx context.Context, subject core.Subject, delta core.Charge) error {
+	op := newPolicyOp(policy.Adjust, subject)
+	defer freePolicyOp(op)
+	op.Charge = delta
+	return e.runPolicyOp(ctx, op)
+}
+
+// RenewPermit implements [core.Limiter].
+func (e *Engine) RenewPermit(ctx context.Context, subject core.Subject, permit core.Token) error {
+	return e.movePermit(ctx, policy.Renew, subject, permit)
+}
+
+// ReleasePermit implements [core.Limiter].
+func (e *Engine) ReleasePermit(ctx context.Context, subject core.Subject, permit core.Token) error {
+	return e.movePermit(ctx, policy.Release, subject, permit)
+}
+
+func (e *Engine) movePermit(ctx context.Context, action policy.Action, subject core.Subject, permit core.Token) error {
+	op := newPolicyOp(action, subject)
+	defer freePolicyOp(op)
+	op.Permit = permit
+	return e.runPolicyOp(ctx, op)
+}
+
+var policyOps = sync.Pool{New: func() any { return new(policy.Op) }}
+
+func newPolicyOp(action policy.Action, subject core.Subject) *policy.Op {
+	op := policyOps.Get().(*policy.Op)
+	op.Action, op.Subject = action, subject
+	return op
+}
+
+func freePolicyOp(op *policy.Op) {
+	op.Request = policy.Request{}
+	policyOps.Put(op)
+}
+
+func (e *Engine) runPolicyOp(ctx context.Context, op *policy.Op) error {
+	op.Namespace = e.namespace
+	if err := e.node.Policies.Prepare(op); err != nil {
+		return err
+	}
+	return backend.Run(ctx, e.space, 0, op.Keys(), op)
+}
+
+// CheckKey charges one limit on a key of the caller's choosing, the same key
+// that the LIMIT command takes. A cost of zero means 1.
+//
+// Of the limit, only Algorithm, Limit, Period, Burst and Durable apply. While
+// the key lives, another algorithm is [core.ErrInvalid] and a fixed window
+// keeps its length. The decision has no Limits.
+func (e *Engine) CheckKey(ctx context.Context, key string, limit core.Limit, cost int64) (core.Decision, error) {
+	op := keyChecks.Get().(*keyCheck)
+	defer keyChecks.Put(op)
+	op.keys[0], op.limit, op.cost = append(op.keys[0][:0], key[:min(len(key), core.MaxKeySize+1)]...), limit, cost
+	if err := backend.Run(ctx, e.space, 0, op.keys[:], op); err != nil {
+		return core.Decision{}, err
+	}
+	return op.decision, nil
+}
+
+var keyChecks = sync.Pool{New: func() any { return new(keyCheck) }}
+
+type keyCheck struct {
+	keys     [1][]byte
+	limit    core.Limit
+	cost     int64
+	decision core.Decision
+}
+
+func (op *keyCheck) Run(tx backend.Tx) (err error) {
+	op.decision, err = policy.CheckKey(tx, op.keys[0], op.limit, op.cost)
+	return err
+}
