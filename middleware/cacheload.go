@@ -104,7 +104,7 @@ func (l *cacheLoad) judge(status int, h http.Header) {
 		if l.verdict = verdictFail; l.canCover() {
 			l.verdict = verdictCover
 		}
-		l.fail()
+		l.reattach() // the claim lasts until the handler ends, so that runs do not overlap
 	default:
 		if l.terms, storable = l.judgeTerms(status, h); !storable {
 			l.verdict = verdictPass
@@ -150,7 +150,6 @@ func (l *cacheLoad) conclude(returned bool) {
 	rec := l.writer.rec
 	cut := l.ctx.Err() != nil || rec.cutShort() && l.r.Method != http.MethodHead
 	if !returned || cut && l.verdict == verdictStore {
-		l.claim.Fail()
 		if l.verdict = verdictFail; !returned || l.canCover() {
 			l.verdict = verdictCover
 		}
@@ -163,11 +162,13 @@ func (l *cacheLoad) conclude(returned bool) {
 	case verdictConfirm:
 		l.confirm(rec.sent)
 	case verdictCover:
+		l.claim.Fail()
 		l.serve(l.previous, cacheStaleIfError, cacheStatusStale+l.failure()+"; detail=stale-if-error")
 	case verdictPass:
 		l.report(cacheMiss)
 		l.writer.finish()
 	case verdictFail:
+		l.claim.Fail()
 		l.report(cacheFailed)
 		l.writer.finish()
 	}

@@ -110,6 +110,7 @@ func (w *cacheWriter) FlushError() error {
 	w.writeHeaderLocked(http.StatusOK)
 	switch {
 	case w.unstoredLocked():
+		w.load.claim.Fail() // an error that streams may never end
 		return w.relay.FlushError()
 	case w.load.verdict != verdictStore, w.load.background:
 	case w.rec.streaming:
