@@ -37,13 +37,15 @@ const (
 	stepPutHistory  = 0x53
 
 	stepPutGroup       = 0x60
-	stepDeleteGroup    = 0x61
-	stepAdvance        = 0x62
-	stepHold           = 0x63
-	stepPutConsumer    = 0x64
-	stepDeleteConsumer = 0x65
-	stepPutPending     = 0x66
-	stepDeletePending  = 0x67
+	stepUseGroup       = 0x61
+	stepDeleteGroup    = 0x62
+	stepAdvance        = 0x63
+	stepHold           = 0x64
+	stepPutReads       = 0x65
+	stepDeletePending  = 0x66
+	stepPutConsumer    = 0x67
+	stepDeleteConsumer = 0x68
+	stepPutPending     = 0x69
 )
 
 // text is what effects are built from: an argument, or an element read back.
@@ -51,6 +53,8 @@ type text interface{ ~string | ~[]byte }
 
 func (e Effect) step(code byte) Effect { return append(e, code) }
 func (e Effect) int(n int64) Effect    { return codec.AppendInt(e, n) }
+
+func (e Effect) name(s string) Effect { return codec.AppendBytes(e, s) }
 
 func (e Effect) float(f float64) Effect {
 	return binary.LittleEndian.AppendUint64(e, math.Float64bits(f))
@@ -73,20 +77,27 @@ const saveChunk = 64 << 10
 
 // A saver cuts a long run of steps into effects of bounded size.
 type saver struct {
-	buf  Effect
-	emit func([]byte)
+	buf   Effect
+	scope Effect // the steps that each further effect starts with
+	emit  func([]byte)
 }
 
 // keep takes back buf with steps appended.
 func (s *saver) keep(buf Effect) {
-	if s.buf = buf; len(buf) >= saveChunk {
-		s.flush()
+	if s.buf = buf; len(buf) >= saveChunk+len(s.scope) {
+		s.emit(buf)
+		s.buf = append(buf[:0], s.scope...)
 	}
+}
+
+// within adds steps that name a group or consumer for those that follow.
+func (s *saver) within(scope Effect) {
+	s.scope = scope
+	s.keep(append(s.buf, scope...))
 }
 
 func (s *saver) flush() {
 	if len(s.buf) > 0 {
 		s.emit(s.buf)
-		s.buf = s.buf[:0]
 	}
 }

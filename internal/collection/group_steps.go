@@ -10,108 +10,120 @@ const (
 	pendingOverhead  = 80
 )
 
-func (e Effect) name(name string) Effect { return codec.AppendBytes(e, name) }
-
 // PutGroup creates a group or moves it, so that it has yet to deliver exactly
 // the entries after an ID.
 func PutGroup(e Effect, group string, after ID, reads int64) Effect {
 	return e.step(stepPutGroup).name(group).id(after).int(reads)
 }
 
-// DeleteGroup removes a group.
-func DeleteGroup(e Effect, group string) Effect { return e.step(stepDeleteGroup).name(group) }
+// UseGroup names the group that the later steps of this effect change.
+func UseGroup(e Effect, group string) Effect { return e.step(stepUseGroup).name(group) }
 
-// Advance marks the entry with an ID as delivered to a group, and with it every
-// undelayed entry before it.
-func Advance(e Effect, group string, id ID, reads int64) Effect {
-	return e.step(stepAdvance).name(group).id(id).int(reads)
+// DeleteGroup removes the group.
+func DeleteGroup(e Effect) Effect { return e.step(stepDeleteGroup) }
+
+// Advance marks the entry with an ID as delivered to the group, and with it
+// every undelayed entry before it.
+func Advance(e Effect, id ID) Effect { return e.step(stepAdvance).id(id) }
+
+// PutReads sets the group's count of entries read.
+func PutReads(e Effect, reads int64) Effect { return e.step(stepPutReads).int(reads) }
+
+// DeletePending acknowledges an entry, if it is pending in the group.
+func DeletePending(e Effect, id ID) Effect { return e.step(stepDeletePending).id(id) }
+
+// PutConsumer creates a consumer in the group or sets its times, and makes it
+// the consumer of the later steps of this effect.
+func PutConsumer(e Effect, consumer string, seen, active int64) Effect {
+	return e.step(stepPutConsumer).name(consumer).int(seen).int(active)
 }
 
-// PutConsumer creates a consumer or sets its times.
-func PutConsumer(e Effect, group, consumer string, seen, active int64) Effect {
-	return e.step(stepPutConsumer).name(group).name(consumer).int(seen).int(active)
+// DeleteConsumer removes the consumer and forgets what is pending with it.
+func DeleteConsumer(e Effect) Effect { return e.step(stepDeleteConsumer) }
+
+// PutPending makes an entry pending with the consumer, taking it from any other.
+func PutPending(e Effect, id ID, deliveredAt, deliveries int64) Effect {
+	return e.step(stepPutPending).id(id).int(deliveredAt).int(deliveries)
 }
 
-// DeleteConsumer removes a consumer and forgets what is pending with it.
-func DeleteConsumer(e Effect, group, consumer string) Effect {
-	return e.step(stepDeleteConsumer).name(group).name(consumer)
+// A scope is what the earlier steps of an effect have named, so that a batch of
+// deliveries spells out each name once.
+type scope struct {
+	group    *Group
+	consumer *Consumer
 }
 
-// PutPending makes an entry pending with a consumer, taking it from any other.
-func PutPending(e Effect, group, consumer string, id ID, deliveredAt, deliveries int64) Effect {
-	return e.step(stepPutPending).name(group).name(consumer).id(id).int(deliveredAt).int(deliveries)
-}
-
-// DeletePending acknowledges an entry, if it is pending.
-func DeletePending(e Effect, group string, id ID) Effect {
-	return e.step(stepDeletePending).name(group).id(id)
-}
-
-func (s *Stream) applyToGroup(step byte, r *codec.Reader) bool {
-	name := string(r.Bytes())
-	if step == stepPutGroup {
-		after, reads := readID(r), r.Int()
-		if r.Err() == nil {
-			s.putGroup(name).moveTo(after, reads)
+func (s *Stream) applyToGroup(step byte, r *codec.Reader, in *scope) bool {
+	switch {
+	case step == stepPutGroup:
+		name, after, reads := r.Bytes(), readID(r), r.Int()
+		if r.Err() != nil {
+			return false
 		}
-		return r.Err() == nil
-	}
-	g := s.Group(name)
-	if g == nil || r.Err() != nil {
+		s.putGroup(string(name)).moveTo(after, reads)
+	case step == stepUseGroup:
+		*in = scope{group: s.Group(string(r.Bytes()))}
+		return r.Err() == nil && in.group != nil
+	case in.group == nil:
 		return false
-	}
-	switch step {
-	case stepDeleteGroup:
-		s.deleteGroup(g)
-	case stepAdvance:
-		id, reads := readID(r), r.Int()
-		if r.Err() != nil {
-			return false
-		}
-		g.advance(id, reads)
-	case stepHold:
-		entry, ok := s.delayed.Get(Entry{ID: readID(r)})
-		if r.Err() != nil || !ok {
-			return false
-		}
-		g.hold(entry)
-	case stepDeletePending:
-		id := readID(r)
-		if r.Err() != nil {
-			return false
-		}
-		g.deletePending(id)
+	case step == stepDeleteGroup:
+		s.deleteGroup(in.group)
+		*in = scope{}
+	case step == stepPutConsumer, step == stepDeleteConsumer, step == stepPutPending:
+		return in.applyToConsumer(step, r)
 	default:
-		return g.applyToConsumer(step, r)
+		return in.group.apply(step, r)
 	}
 	return true
 }
 
-func (g *Group) applyToConsumer(step byte, r *codec.Reader) bool {
-	name := string(r.Bytes())
-	c := g.Consumer(name)
-	switch {
-	case step == stepPutConsumer:
-		seen, active := r.Int(), r.Int()
-		if r.Err() != nil {
-			return false
+func (g *Group) apply(step byte, r *codec.Reader) bool {
+	if step == stepPutReads {
+		reads := r.Int()
+		if r.Err() == nil {
+			g.Reads = reads
 		}
-		if c == nil {
-			c = g.addConsumer(name)
-		}
-		c.Seen, c.Active = seen, active
-	case c == nil || r.Err() != nil:
+		return r.Err() == nil
+	}
+	switch id := readID(r); {
+	case r.Err() != nil:
 		return false
-	case step == stepDeleteConsumer:
-		g.deleteConsumer(c)
-	case step == stepPutPending:
-		p := &Pending{ID: readID(r), Owner: c, DeliveredAt: r.Int(), Deliveries: r.Int()}
-		if r.Err() != nil {
-			return false
+	case step == stepAdvance:
+		g.advance(id)
+	case step == stepDeletePending:
+		g.deletePending(id)
+	case step == stepHold:
+		entry, ok := g.stream.delayed.Get(Entry{ID: id})
+		if ok {
+			g.hold(entry)
 		}
-		g.putPending(p)
+		return ok
 	default:
 		return false
+	}
+	return true
+}
+
+func (in *scope) applyToConsumer(step byte, r *codec.Reader) bool {
+	switch {
+	case step == stepPutConsumer:
+		name, seen, active := r.Bytes(), r.Int(), r.Int()
+		if r.Err() != nil {
+			return false
+		}
+		in.consumer = in.group.putConsumer(string(name))
+		in.consumer.Seen, in.consumer.Active = seen, active
+	case in.consumer == nil:
+		return false
+	case step == stepDeleteConsumer:
+		in.group.deleteConsumer(in.consumer)
+		in.consumer = nil
+	default:
+		p := &Pending{ID: readID(r), Owner: in.consumer, DeliveredAt: r.Int(), Deliveries: r.Int()}
+		if r.Err() != nil {
+			return false
+		}
+		in.group.putPending(p)
 	}
 	return true
 }
@@ -151,11 +163,11 @@ func (g *Group) moveTo(after ID, reads int64) {
 	}
 }
 
-func (g *Group) advance(id ID, reads int64) {
+func (g *Group) advance(id ID) {
 	if entry, ok := g.stream.delayed.Get(Entry{ID: id}); ok {
 		g.release(entry)
 	}
-	if g.Reads = reads; g.Delivered.Less(id) {
+	if g.Delivered.Less(id) {
 		g.Delivered = id
 	}
 }
@@ -172,7 +184,10 @@ func (g *Group) release(entry Entry) {
 	}
 }
 
-func (g *Group) addConsumer(name string) *Consumer {
+func (g *Group) putConsumer(name string) *Consumer {
+	if c := g.Consumer(name); c != nil {
+		return c
+	}
 	c := &Consumer{Name: name, pending: newTree(pendingLess)}
 	g.consumers.Set(c)
 	g.stream.size += int64(consumerOverhead + len(name))
@@ -205,16 +220,18 @@ func (g *Group) deletePending(id ID) {
 
 func (g *Group) save(out *saver) {
 	out.keep(PutGroup(out.buf, g.Name, g.Delivered, g.Reads))
+	group := UseGroup(nil, g.Name)
+	out.within(group)
 	for entry := range all(g.held) {
 		// PutGroup has brought back all but those that were overtaken.
 		if !g.Delivered.Less(entry.ID) {
-			out.keep(out.buf.step(stepHold).name(g.Name).id(entry.ID))
+			out.keep(out.buf.step(stepHold).id(entry.ID))
 		}
 	}
 	for c := range g.Consumers() {
-		out.keep(PutConsumer(out.buf, g.Name, c.Name, c.Seen, c.Active))
+		out.within(PutConsumer(group, c.Name, c.Seen, c.Active))
 		for p := range all(c.pending) {
-			out.keep(PutPending(out.buf, g.Name, c.Name, p.ID, p.DeliveredAt, p.Deliveries))
+			out.keep(PutPending(out.buf, p.ID, p.DeliveredAt, p.Deliveries))
 		}
 	}
 }

@@ -1,6 +1,9 @@
 package collection
 
-import "github.com/penstock-gateway/penstock/internal/codec"
+import (
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/codec"
+)
 
 // fieldOverhead is a row, its slot in the index and the allocator's rounding.
 const fieldOverhead = 88
@@ -20,6 +23,9 @@ func PutField[T text](e Effect, field, value T) Effect {
 func DeleteField(e Effect, field []byte) Effect {
 	return codec.AppendBytes(e.step(stepDeleteField), field)
 }
+
+// Kind implements [Collection].
+func (h *Hash) Kind() backend.Kind { return backend.Hash }
 
 // Len returns the number of fields.
 func (h *Hash) Len() int {
@@ -41,10 +47,11 @@ func (h *Hash) Get(field []byte) (value string, ok bool) {
 	return h.fields.rows[i].value, true
 }
 
-// At returns the field at a position below Len.
-func (h *Hash) At(i int) (field, value string) {
-	return h.fields.rows[i].key, h.fields.rows[i].value
-}
+// Field returns the field at a position below Len.
+func (h *Hash) Field(i int) string { return h.fields.rows[i].key }
+
+// Value returns the value at a position below Len.
+func (h *Hash) Value(i int) string { return h.fields.rows[i].value }
 
 // Apply implements [Object].
 func (h *Hash) Apply(effect []byte) error {

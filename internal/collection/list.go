@@ -1,6 +1,11 @@
 package collection
 
-import "github.com/penstock-gateway/penstock/internal/codec"
+import (
+	"iter"
+
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/codec"
+)
 
 const (
 	itemOverhead = 32 // a slot, the ring's spare room and the allocator's rounding
@@ -64,6 +69,9 @@ func RemoveItem(e Effect, end End, n int, item []byte) Effect {
 	return codec.AppendBytes(e.step(stepRemoveItem).int(int64(n)), item)
 }
 
+// Kind implements [Collection].
+func (l *List) Kind() backend.Kind { return backend.List }
+
 // Len returns the number of items.
 func (l *List) Len() int {
 	if l == nil {
@@ -77,6 +85,21 @@ func (l *List) At(i int) string { return *l.slot(Front, i) }
 
 // From returns the item that is i places from an end.
 func (l *List) From(end End, i int) string { return *l.slot(end, i) }
+
+// Find yields the indexes of an item among the reach items nearest to an end,
+// starting from that end.
+func (l *List) Find(end End, item []byte, reach int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i := range min(reach, l.Len()) {
+			if end == Back {
+				i = l.length - 1 - i
+			}
+			if l.At(i) == string(item) && !yield(i) {
+				return
+			}
+		}
+	}
+}
 
 func (l *List) slot(end End, i int) *string {
 	if end == Back {

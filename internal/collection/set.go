@@ -1,6 +1,9 @@
 package collection
 
-import "github.com/penstock-gateway/penstock/internal/codec"
+import (
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/codec"
+)
 
 // memberOverhead is a row, its slot in the index and the allocator's rounding.
 const memberOverhead = 72
@@ -21,6 +24,9 @@ func RemoveMember[T text](e Effect, member T) Effect {
 	return codec.AppendBytes(e.step(stepRemoveMember), member)
 }
 
+// Kind implements [Collection].
+func (s *Set) Kind() backend.Kind { return backend.Set }
+
 // Len returns the number of members.
 func (s *Set) Len() int {
 	if s == nil {
@@ -32,8 +38,11 @@ func (s *Set) Len() int {
 // Has reports whether member is in the set.
 func (s *Set) Has(member []byte) bool { return s != nil && find(&s.members, member) >= 0 }
 
-// HasString is Has for a member read from another collection.
-func (s *Set) HasString(member string) bool { return s != nil && find(&s.members, member) >= 0 }
+func (s *Set) scoredAt(i int) Scored { return Scored{s.At(i), 1} }
+
+func (s *Set) score(member string) (float64, bool) {
+	return 1, s != nil && find(&s.members, member) >= 0
+}
 
 // At returns the member at a position below Len.
 func (s *Set) At(i int) string { return s.members.rows[i].key }

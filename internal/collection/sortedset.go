@@ -1,12 +1,14 @@
 package collection
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"sort"
 
 	"github.com/tidwall/btree"
 
+	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/codec"
 )
 
@@ -22,6 +24,11 @@ type Scored struct {
 // Less is the order of a sorted set: by score, then by member.
 func (a Scored) Less(b Scored) bool {
 	return a.Score < b.Score || a.Score == b.Score && a.Member < b.Member
+}
+
+// Compare is Less for [slices.SortFunc].
+func (a Scored) Compare(b Scored) int {
+	return cmp.Or(cmp.Compare(a.Score, b.Score), cmp.Compare(a.Member, b.Member))
 }
 
 // A SortedSet holds distinct members in order of score. A member's rank is its
@@ -49,6 +56,9 @@ func DeleteRanks(e Effect, from, to int) Effect {
 	return e.step(stepDeleteRanks).int(int64(from)).int(int64(to))
 }
 
+// Kind implements [Collection].
+func (z *SortedSet) Kind() backend.Kind { return backend.SortedSet }
+
 // Len returns the number of members.
 func (z *SortedSet) Len() int {
 	if z == nil {
@@ -60,8 +70,7 @@ func (z *SortedSet) Len() int {
 // Score returns the score of member.
 func (z *SortedSet) Score(member []byte) (float64, bool) { return scoreOf(z, member) }
 
-// ScoreString is Score for a member read from another collection.
-func (z *SortedSet) ScoreString(member string) (float64, bool) { return scoreOf(z, member) }
+func (z *SortedSet) score(member string) (float64, bool) { return scoreOf(z, member) }
 
 func scoreOf[T text](z *SortedSet, member T) (float64, bool) {
 	if z == nil {
@@ -78,12 +87,17 @@ func scoreOf[T text](z *SortedSet, member T) (float64, bool) {
 // random draws; only in a small set are they the ranks.
 func (z *SortedSet) At(i int) Scored {
 	if z.Len() <= smallTable {
-		return z.ranked(i)
+		return z.Ranked(i)
 	}
+	return z.scoredAt(i)
+}
+
+func (z *SortedSet) scoredAt(i int) Scored {
 	return Scored{z.scores.rows[i].key, z.scores.rows[i].value}
 }
 
-func (z *SortedSet) ranked(rank int) Scored {
+// Ranked returns the member with a rank below Len.
+func (z *SortedSet) Ranked(rank int) Scored {
 	s, _ := z.order.GetAt(rank)
 	return s
 }
@@ -91,7 +105,7 @@ func (z *SortedSet) ranked(rank int) Scored {
 // Search returns the first rank at which reached is true, or Len. Reached must
 // stay true from there on.
 func (z *SortedSet) Search(reached func(Scored) bool) int {
-	return sort.Search(z.Len(), func(rank int) bool { return reached(z.ranked(rank)) })
+	return sort.Search(z.Len(), func(rank int) bool { return reached(z.Ranked(rank)) })
 }
 
 // Ranks yields the members ranked from up to but not including to, the last
@@ -106,9 +120,9 @@ func (z *SortedSet) Ranks(from, to int, reverse bool) iter.Seq[Scored] {
 		switch {
 		case left <= 0:
 		case reverse:
-			z.order.Descend(z.ranked(to-1), visit)
+			z.order.Descend(z.Ranked(to-1), visit)
 		default:
-			z.order.Ascend(z.ranked(from), visit)
+			z.order.Ascend(z.Ranked(from), visit)
 		}
 	}
 }
@@ -145,7 +159,7 @@ func (z *SortedSet) apply(step byte, r *codec.Reader) bool {
 			return false
 		}
 		for range to - from {
-			z.removeAt(find(&z.scores, z.ranked(int(from)).Member))
+			z.removeAt(find(&z.scores, z.Ranked(int(from)).Member))
 		}
 	default:
 		return false

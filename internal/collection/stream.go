@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/codec"
 )
 
@@ -98,6 +99,9 @@ func PutHistory(e Effect, h History) Effect {
 	return e.step(stepPutHistory).id(h.Last).id(h.MaxDeleted).int(h.Added)
 }
 
+// Kind implements [Collection].
+func (s *Stream) Kind() backend.Kind { return backend.Stream }
+
 // Len returns the number of entries, delayed or not.
 func (s *Stream) Len() int {
 	if s == nil {
@@ -168,15 +172,16 @@ func (s *Stream) Range(first, last ID, reverse bool) iter.Seq[Entry] {
 
 // Apply implements [Object].
 func (s *Stream) Apply(effect []byte) error {
+	var in scope
 	for r := codec.NewReader(effect); r.More(); {
-		if step := r.Byte(); !s.apply(step, &r) {
+		if step := r.Byte(); !s.apply(step, &r, &in) {
 			return malformed(step)
 		}
 	}
 	return nil
 }
 
-func (s *Stream) apply(step byte, r *codec.Reader) bool {
+func (s *Stream) apply(step byte, r *codec.Reader, in *scope) bool {
 	switch step {
 	case stepAddEntry:
 		entry := Entry{ID: readID(r), Due: r.Int(), Fields: r.Bytes()}
@@ -205,7 +210,7 @@ func (s *Stream) apply(step byte, r *codec.Reader) bool {
 		}
 		s.history = history
 	default:
-		return s.applyToGroup(step, r)
+		return s.applyToGroup(step, r, in)
 	}
 	return true
 }
