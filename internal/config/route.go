@@ -47,6 +47,19 @@ type Source struct {
 	Required bool // refuse a request that has none
 }
 
+// String says where the source looks, as in "header X-Tenant-Id".
+func (s Source) String() string {
+	switch {
+	case s.Header != "":
+		return "header " + s.Header
+	case s.Claim != "":
+		return "claim " + s.Claim
+	case s.Path != "":
+		return "path segment {" + s.Path + "}"
+	}
+	return "value in the route"
+}
+
 func routeShape(r *Route) shape {
 	return object(
 		required("path", scalar(&r.Path, "a path", match.ParsePath), "Such as /orders/*. A {name} or * stands for one segment, and a final * for any number."),

@@ -26,7 +26,7 @@ const maxToken = 16 << 10
 // The ways verification fails. Their text is fit to show to the client.
 var (
 	ErrNoToken = errors.New("the request has no bearer token")
-	ErrInvalid = errors.New("the token is not valid")
+	ErrInvalid = errors.New("the token is invalid")
 	ErrNoKeys  = errors.New("the keys that verify tokens could not be fetched")
 )
 

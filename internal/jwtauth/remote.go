@@ -14,9 +14,12 @@ import (
 	"github.com/go-jose/go-jose/v4"
 )
 
+// RetryEvery is the least time between two fetches of a key set, so that made-up
+// key ids cannot flood the issuer.
+const RetryEvery = 10 * time.Second
+
 const (
 	refreshEvery = 5 * time.Minute  // so that a withdrawn key stops working
-	retryEvery   = 10 * time.Second // so that made-up key ids cannot flood the issuer
 	fetchTimeout = 5 * time.Second
 	maxSetSize   = 1 << 20
 )
@@ -40,7 +43,7 @@ func (r *remote) named(ctx context.Context, header jose.Header) (Keys, error) {
 	r.mu.Lock()
 	keys, now := r.keys.named(header), r.now()
 	due := len(keys) == 0 || now.Sub(r.fetched) >= refreshEvery
-	if due && r.fetching == nil && now.Sub(r.tried) >= retryEvery {
+	if due && r.fetching == nil && now.Sub(r.tried) >= RetryEvery {
 		r.tried, r.fetching = now, make(chan struct{})
 		go r.refresh()
 	}

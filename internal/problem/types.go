@@ -53,6 +53,13 @@ const (
 	Overloaded    Type = prefix + "overloaded"
 )
 
+// Problems with the JWT of a request on a route.
+const (
+	TokenMissing         Type = prefix + "token-missing"
+	TokenInvalid         Type = prefix + "token-invalid"
+	TokenKeysUnavailable Type = prefix + "token-keys-unavailable"
+)
+
 // Problems of the cache and the proxy.
 const (
 	CacheBusy           Type = prefix + "cache-busy"
@@ -98,6 +105,10 @@ var descriptions = map[Type]struct {
 	LimitExceeded: {http.StatusTooManyRequests, "A limit is exceeded"},
 	Blocked:       {http.StatusForbidden, "The tenant is blocked"},
 	Overloaded:    {http.StatusServiceUnavailable, "The service is overloaded"},
+
+	TokenMissing:         {http.StatusUnauthorized, "A bearer token is required"},
+	TokenInvalid:         {http.StatusUnauthorized, "The bearer token was refused"},
+	TokenKeysUnavailable: {http.StatusServiceUnavailable, "The keys that verify tokens are unavailable"},
 
 	CacheBusy:           {http.StatusServiceUnavailable, "The response is still being built"},
 	UpstreamUnreachable: {http.StatusBadGateway, "The upstream could not be reached"},
