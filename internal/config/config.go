@@ -9,7 +9,9 @@ import (
 	"os"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/jwtauth"
+	"github.com/penstock-gateway/penstock/middleware"
 )
 
 // A Config is a file that has passed every check. Treat it as read-only.
@@ -23,9 +25,19 @@ type Config struct {
 	TrustedProxies    []netip.Prefix
 	CredentialHeaders []string
 	JWT               *jwtauth.Options // nil if the file has none
+	Shed              *Shed            // likewise
+	Reserve           *middleware.ReserveOptions
 
 	// Warnings are what is allowed but probably not meant.
 	Warnings Problems
+
+	// GatewayCaveats are the limits that only the proxy can apply in full.
+	GatewayCaveats Problems
+}
+
+// Catalog returns the policies, tenants and access keys.
+func (c *Config) Catalog() catalog.Static {
+	return catalog.Static{Policies: c.Policies, Tenants: c.Tenants, Keys: c.AccessKeys}
 }
 
 // An Option changes how a file is loaded.
@@ -102,6 +114,8 @@ func (c *Config) shape() shape {
 		optional("trusted_proxies", several(&c.TrustedProxies, network), "The addresses and networks whose X-Forwarded-For is believed."),
 		optional("credential_headers", several(&c.CredentialHeaders, headerName), "Headers that carry credentials, besides Authorization and X-Api-Key."),
 		optional("jwt", present(&c.JWT, jwtShape), "How to verify the tokens that routes take claims from."),
+		optional("shed", present(&c.Shed, shedShape), "Refuse requests by priority as one proxy fills up."),
+		optional("reserve", present(&c.Reserve, reserveShape), "Keep part of the capacity of all proxies for critical routes."),
 		optional("access_keys", list(&c.AccessKeys, accessKeyShape), "The keys that clients of the server show."),
 	).then(c.checkReferences)
 }

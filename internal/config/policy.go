@@ -131,4 +131,3 @@ func limitNames(limits []core.Limit) []string {
 }
 
 func sortedKeys[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
-

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/middleware"
 )
 
 // maxCompared bounds the routes that are compared with all before them.
@@ -34,7 +35,10 @@ func (c *Config) checkReferences(p place) {
 	}
 	routes := p.at("routes")
 	for i, route := range c.Routes {
-		refs.checkRouteLimit(routes.item(i).at("limit"), route.Limit)
+		if at := routes.item(i).at("limit"); route.Limit != nil {
+			refs.checkRouteLimit(at, route.Limit)
+			c.noteLimit(at, route.Limit)
+		}
 		c.checkRoute(routes.item(i), i)
 	}
 	c.checkAccessKeys(p.at("access_keys"))
@@ -42,7 +46,7 @@ func (c *Config) checkReferences(p place) {
 
 func (refs references) checkTenant(p place, tenant core.Tenant) {
 	if tenant.Plan != "" && !refs.plans[tenant.Plan] {
-		refs.unknownPlan(p.at("plan"), tenant.Plan)
+		p.at("plan").fail("%s is not a plan of any policy in this file%s", quote(tenant.Plan), suggest(tenant.Plan, sortedKeys(refs.plans)))
 	}
 	for i, o := range tenant.Overrides {
 		at := p.at("overrides").item(i)
@@ -59,38 +63,50 @@ func (refs references) checkTenant(p place, tenant core.Tenant) {
 	}
 }
 
-// unknownPlan is an error only where it looks like a slip of the hand, since a
-// plan such as "free" may be meant to change nothing.
-func (refs references) unknownPlan(p place, name string) {
-	if near := nearest(name, sortedKeys(refs.plans)); near != "" {
-		p.fail("%s is not a plan of any policy in this file; did you mean %q? (if not, add it to a policy, empty)", quote(name), near)
-	} else {
-		p.warn("%s is not a plan of any policy in this file, so they all apply as written", quote(name))
-	}
-}
-
 func (refs references) checkRouteLimit(p place, l *Limit) {
-	if l == nil {
-		return
-	}
-	limits := l.Limits
-	if policy, known := refs.policies[l.Policy]; limits != nil {
+	policy, known := refs.policies[l.Policy]
+	switch {
+	case l.Limits != nil:
+		l.Known = l.Limits
 		refs.checkInline(p, l)
-	} else if known {
-		limits = policy.Limits
-	} else if !l.External {
+	case known:
+		l.Known = policy.Limits
+	case !l.External:
 		refs.unknownPolicy(p, l.Policy)
 	}
+	if l.Known == nil {
+		return
+	}
 	var units []string
-	for _, limit := range limits {
+	for _, limit := range l.Known {
 		if limit.Unit != "" {
 			units = append(units, limit.Unit)
 		}
 	}
 	for _, m := range p.at("units").members() {
-		if limits != nil && !slices.Contains(units, m.name) {
+		if !slices.Contains(units, m.name) {
 			m.fail("no limit of this route counts that unit%s", suggest(m.name, units))
 		}
+	}
+}
+
+// noteLimit does what depends on a route's limits being known.
+func (c *Config) noteLimit(p place, l *Limit) {
+	// Where tenants differ, the figures that the store last reported for each are
+	// a better guess in an outage than the policy as written.
+	samePolicy := func(policy core.Policy) bool { return policy.Name == l.Policy && policy.Plans == nil && !policy.DryRun }
+	if l.OnOutage == middleware.Local && l.Fallback == nil && len(c.Tenants) == 0 && slices.ContainsFunc(c.Policies, samePolicy) {
+		l.Fallback = l.Known
+	}
+	for _, limit := range l.Known {
+		if limit.Algorithm == core.Concurrency {
+			c.GatewayCaveats = append(c.GatewayCaveats, p.problem(
+				"a gateway check cannot hold a place in the concurrency limit %s, as it never learns when a request ends; the proxy can", limit.Name))
+		}
+	}
+	if l.UsageHeaders != nil {
+		c.GatewayCaveats = append(c.GatewayCaveats, p.problem(
+			"a gateway check charges only the estimate, as it never sees the upstream's headers; the proxy corrects it"))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/internal/routes/match"
+	"github.com/penstock-gateway/penstock/middleware"
 )
 
 // A Route says what applies to the requests that it matches.
@@ -18,11 +19,12 @@ type Route struct {
 
 	Tenant, Caller Source
 	Token          TokenRule // empty if the route reads no token
+	Priority       Priority  // empty to go by the method
 
 	// Each is nil if the route does not do that job.
 	Limit       *Limit
-	Idempotency *Idempotency
-	Cache       *Cache
+	Idempotency *middleware.IdempotencyOptions
+	Cache       *middleware.CacheOptions
 }
 
 // TokenRule says what becomes of a request without a JWT. One with a bad JWT is
@@ -68,6 +70,7 @@ func routeShape(r *Route) shape {
 		optional("tenant", sourceShape(&r.Tenant), "Where the tenant is found."),
 		optional("caller", sourceShape(&r.Caller), "Where the caller is found."),
 		optional("token", choice(&r.Token, TokenRequired, TokenOptional), "Whether a request needs a JWT. The default is required if a claim is used."),
+		optional("priority", choice(&r.Priority, Low, Normal, High, Critical), "For shed and reserve. The default is normal for reads and high for writes."),
 		optional("limit", present(&r.Limit, routeLimitShape), "The limits to charge, or the name of a policy."),
 		optional("idempotency", switchable(&r.Idempotency, idempotencyShape), "Replay requests that repeat an Idempotency-Key. Only the proxy does this."),
 		optional("cache", switchable(&r.Cache, cacheShape), "Cache responses. Only the proxy does this."),
@@ -109,7 +112,7 @@ func (r *Route) finish(p place) {
 	if r.Cache != nil && r.Cache.PerCaller && r.Caller == (Source{}) {
 		p.at("cache").at("per_caller").fail("needs the route to have a caller")
 	}
-	if r.Idempotency != nil && !slices.ContainsFunc([]string{"POST", "PUT", "PATCH", "DELETE"}, r.Takes) {
+	if r.Idempotency != nil && r.Idempotency.Methods == nil && !slices.ContainsFunc([]string{"POST", "PUT", "PATCH", "DELETE"}, r.Takes) {
 		p.at("idempotency").warn("has no effect, as the route matches none of POST, PUT, PATCH and DELETE")
 	}
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"net/netip"
 	"regexp"
@@ -55,7 +54,7 @@ func size(into *int64) shape {
 }
 
 // positive refuses a zero that would otherwise be taken for "use the default".
-func positive[T ~int64](into *T, value func(*T) shape) shape {
+func positive[T ~int64 | ~float64](into *T, value func(*T) shape) shape {
 	return value(into).then(func(p place) {
 		if *into == 0 {
 			p.fail("must be more than zero")
@@ -122,19 +121,21 @@ func status(into *int) shape {
 }
 
 func network(into *netip.Prefix) shape {
-	return scalar(into, "an address or a network", func(s string) (netip.Prefix, error) {
-		if addr, err := netip.ParseAddr(s); err == nil {
-			s = fmt.Sprintf("%s/%d", addr, addr.BitLen())
-		}
-		prefix, err := netip.ParsePrefix(s)
-		if err != nil {
-			return prefix, errors.New("is not an IP address or a network such as 10.0.0.0/8")
-		}
-		if addr := prefix.Addr(); addr.Is4In6() && prefix.Bits() >= 96 {
-			prefix = netip.PrefixFrom(addr.Unmap(), prefix.Bits()-96)
-		}
-		return prefix.Masked(), nil
-	})
+	return scalar(into, "an address or a network", parseNetwork)
+}
+
+func parseNetwork(s string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(s); err == nil {
+		return addr.Unmap().Prefix(addr.Unmap().BitLen())
+	}
+	prefix, err := netip.ParsePrefix(s)
+	if err != nil {
+		return prefix, errors.New("is not an IP address or a network such as 10.0.0.0/8")
+	}
+	if addr := prefix.Addr(); addr.Is4In6() && prefix.Bits() >= 96 {
+		prefix = netip.PrefixFrom(addr.Unmap(), prefix.Bits()-96)
+	}
+	return prefix.Masked(), nil
 }
 
 // instant is a point in time. A time of day needs its zone; a bare date starts in UTC.

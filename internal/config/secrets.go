@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"net"
@@ -11,17 +12,12 @@ import (
 	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/access"
+	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/jwtauth"
 )
 
 // An AccessKey is a key of the server, with its secret looked up.
-type AccessKey struct {
-	Name      string
-	Secret    string
-	Role      access.Role
-	Namespace string // empty for the default one
-	Scripts   bool
-}
+type AccessKey = catalog.Key
 
 func accessKeyShape(key *AccessKey) shape {
 	key.Role = access.App
@@ -32,7 +28,11 @@ func accessKeyShape(key *AccessKey) shape {
 		optional("role", choice(&key.Role, access.App, access.Read, access.Gateway, access.Admin), "What the key may do. The default is app."),
 		optional("namespace", text(&key.Namespace), "The private set of keys and counters that it works in."),
 		optional("scripts", boolean(&key.Scripts), "Let it run Lua."),
-	).then(exactlyOne("secret_env", "secret_file"))
+	).then(exactlyOne("secret_env", "secret_file")).then(func(p place) {
+		checked := *key
+		checked.Secret = cmp.Or(key.Secret, "missing on this machine")
+		p.report(catalog.Static{Keys: []catalog.Key{checked}}.Validate())
+	})
 }
 
 func jwtShape(o *jwtauth.Options) shape {

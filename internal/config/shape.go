@@ -144,12 +144,15 @@ func mapping(p place) ([]member, bool) {
 
 // named is a mapping whose names are the user's own.
 func named[T any](into *map[string]T, value func(name string, into *T) shape) shape {
-	return eachMember(value, func(name string, v T) {
-		if *into == nil {
-			*into = map[string]T{}
-		}
-		(*into)[name] = v
-	})
+	return eachMember(value, func(name string, v T) { put(into, name, v) })
+}
+
+// put sets an element of a map that stays nil until it has one.
+func put[T any](into *map[string]T, name string, v T) {
+	if *into == nil {
+		*into = map[string]T{}
+	}
+	(*into)[name] = v
 }
 
 // entries is like named, for values that hold their own name. It keeps their order.
@@ -220,14 +223,22 @@ func switchable[T any](into **T, value func(*T) shape) shape {
 	}))
 }
 
-// exactlyOne checks that an object sets one of the named fields and no other of them.
-func exactlyOne(names ...string) func(place) {
+// atMostOne checks that an object sets no two of the named fields.
+func atMostOne(names ...string) func(place) {
 	return func(p place) {
 		given := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !p.has(name) })
-		if len(given) == 0 {
-			p.fail("needs one of %s", alternatives(names))
-		} else if len(given) > 1 {
+		if len(given) > 1 {
 			p.at(given[1]).fail("cannot stand beside %s; keep one", given[0])
 		}
+	}
+}
+
+// exactlyOne is like atMostOne, but one of the fields is required.
+func exactlyOne(names ...string) func(place) {
+	return func(p place) {
+		if !slices.ContainsFunc(names, p.has) {
+			p.fail("needs one of %s", alternatives(names))
+		}
+		atMostOne(names...)(p)
 	}
 }

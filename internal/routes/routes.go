@@ -3,11 +3,13 @@
 package routes
 
 import (
+	"fmt"
 	"log/slog"
 	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/jwtauth"
+	"github.com/penstock-gateway/penstock/internal/problem"
 	"github.com/penstock-gateway/penstock/internal/routes/match"
 )
 
@@ -27,7 +29,7 @@ func New(cfg *config.Config, logger *slog.Logger) (*Table, error) {
 	options.Logger = logger
 	var err error
 	if t.verifier, err = jwtauth.New(options); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("jwt: %w; is its secret or key file missing on this machine?", err)
 	}
 	return t, nil
 }
@@ -37,6 +39,11 @@ type Match struct {
 	Route *config.Route // nil if there is none
 	Index int           // of Route in the config
 	Path  string        // the request's, decoded and cleaned
+}
+
+// Unreadable is the answer to a request for which [Find] fails.
+func Unreadable() *problem.Problem {
+	return problem.New(problem.Malformed, "The request's path cannot be decoded.")
 }
 
 // Find returns the first route of cfg that matches a request, given its target

@@ -1,0 +1,128 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/middleware"
+)
+
+// Limit is the limit section of a route.
+type Limit struct {
+	Policy   string       // with Limits, only the name of their counters
+	Limits   []core.Limit // nil for a policy of the store
+	External bool         // the policy is not expected in this file
+	Known    []core.Limit // Limits, or those of Policy if this file has it
+
+	Charge       core.Charge       // what each request is charged before it runs
+	UsageHeaders map[string]string // by unit, or "" for the cost: where the upstream gives the true amount
+
+	Exempt        []netip.Prefix
+	OnOutage      middleware.OutageMode
+	Fallback      []core.Limit
+	Timeout       time.Duration
+	LegacyHeaders bool
+}
+
+func routeLimitShape(l *Limit) shape {
+	var costHeader string
+	var units map[string]unit
+	return object(
+		optional("policy", text(&l.Policy), "The policy to charge."),
+		optional("external", boolean(&l.External), "The server has the policy from another file or the admin API."),
+		optional("limits", limitsShape(&l.Limits), "The limits themselves, in place of a policy."),
+		optional("name", text(&l.Policy), "Names the counters of limits, so that routes and services can share them."),
+		optional("cost", positive(&l.Charge.Cost, count), "What a request is charged. The default is 1."),
+		optional("cost_header", headerName(&costHeader), "The upstream's response header that gives the true cost."),
+		optional("units", named(&units, unitShape), "How a request is charged in other units, by unit."),
+		optional("exempt", several(&l.Exempt, network), "The addresses and networks whose requests are not limited."),
+		optional("dry_run", boolean(&l.Charge.DryRun), "Count and report, but never refuse."),
+		outageField(&l.OnOutage),
+		optional("fallback", limitsShape(&l.Fallback), "The limits that each process counts with on_outage: local."),
+		outageTimeoutField(&l.Timeout),
+		optional("legacy_headers", boolean(&l.LegacyHeaders), "Also send the X-RateLimit headers."),
+	).then(exactlyOne("policy", "limits")).then(atMostOne("policy", "name")).then(func(p place) {
+		l.setUsage("", unit{header: costHeader})
+		for name, u := range units {
+			l.setUsage(name, u)
+		}
+		l.validate(p)
+	}).or(text(&l.Policy).then(l.validate))
+}
+
+func outageField(mode *middleware.OutageMode) field {
+	modes := choice(mode, middleware.Allow, middleware.Local, middleware.Deny)
+	return optional("on_outage", modes, "What to do while the store is unreachable. The default is allow.")
+}
+
+func outageTimeoutField(timeout *time.Duration) field {
+	return optional("timeout", positive(timeout, duration), "How long the store may take before that is an outage. The default is 500ms.")
+}
+
+func limitsShape(limits *[]core.Limit) shape {
+	return list(limits, limitShape).then(func(p place) {
+		if invalid, ok := errors.AsType[*core.InvalidError](core.ValidateLimits(*limits)); ok {
+			p.follow(strings.TrimPrefix(invalid.Field, "limits")).fail("%s", invalid.Reason)
+		}
+	})
+}
+
+type unit struct {
+	estimate int64
+	header   string
+}
+
+func unitShape(_ string, u *unit) shape {
+	return object(
+		optional("estimate", count(&u.estimate), "Charged before the request runs."),
+		optional("header", headerName(&u.header), "The upstream's response header that gives the true amount."),
+	)
+}
+
+func (l *Limit) setUsage(name string, u unit) {
+	if u.estimate > 0 {
+		put(&l.Charge.Units, name, u.estimate)
+	}
+	if u.header != "" {
+		put(&l.UsageHeaders, name, u.header)
+	}
+}
+
+func (l *Limit) validate(p place) {
+	options := l.Options()
+	options.Policy = cmp.Or(l.Policy, "unnamed") // the route names it once it is read
+	p.report(options.Validate())
+}
+
+// Options returns the section as the middleware takes it, but for what depends
+// on the client's address.
+func (l *Limit) Options() middleware.LimitOptions {
+	return middleware.LimitOptions{
+		Policy:        l.Policy,
+		Limits:        l.Limits,
+		Cost:          func(*http.Request) int64 { return l.Charge.Cost },
+		Units:         func(*http.Request) map[string]int64 { return l.Charge.Units },
+		UsageHeaders:  l.UsageHeaders,
+		DryRun:        l.Charge.DryRun,
+		OnOutage:      l.OnOutage,
+		Fallback:      l.Fallback,
+		Timeout:       l.Timeout,
+		LegacyHeaders: l.LegacyHeaders,
+	}
+}
+
+// Exempts reports whether a client, given as an address or as the /64 that an
+// IPv6 address is counted under, is free of the limit.
+func (l *Limit) Exempts(client string) bool {
+	if len(l.Exempt) == 0 {
+		return false
+	}
+	network, err := parseNetwork(client)
+	return err == nil && slices.ContainsFunc(l.Exempt, network.Overlaps)
+}
