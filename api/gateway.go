@@ -1,0 +1,96 @@
+package api
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/access"
+	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/routes"
+)
+
+// GatewayOptions are what a [Gateway] needs.
+type GatewayOptions struct {
+	Keys    access.Keys
+	Limiter func(namespace string) core.Limiter // called for each check
+	Logger  *slog.Logger                        // nil discards
+}
+
+// A Gateway answers the checks under /v1/gateway/, by which nginx, Traefik,
+// Caddy and Envoy ask whether a request may pass.
+//
+// It must get requests as they arrive. Their Host, Origin, Authorization and path
+// may be the end user's, so it does its own authentication.
+type Gateway struct {
+	options  GatewayOptions
+	routes   atomic.Pointer[gatewayRoutes]
+	loggedAt atomic.Int64 // Unix seconds of the last logged failure
+}
+
+// NewGateway returns a Gateway with no routes, which lets everything pass.
+func NewGateway(options GatewayOptions) *Gateway {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	g := &Gateway{options: options}
+	g.SetRoutes(&routes.Table{Config: new(config.Config)})
+	return g
+}
+
+// SetRoutes replaces the routes. Checks under way finish with the old ones.
+func (g *Gateway) SetRoutes(table *routes.Table) {
+	g.routes.Store(newGatewayRoutes(table, g.options.Logger))
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	kind := gatewayKindOf(r)
+	grant, refusal := g.admit(kind, r)
+	if refusal != nil {
+		kind.fail(w, refusal)
+		return
+	}
+	original, refusal := kind.original(r)
+	if refusal != nil {
+		kind.fail(w, refusal)
+		return
+	}
+	if refusal := g.decide(w.Header(), r, original, grant.Namespace); refusal != nil {
+		kind.refuse(w, refusal)
+		return
+	}
+	w.WriteHeader(http.StatusOK)
+}
+
+// admit decides whether the gateway itself may ask.
+func (g *Gateway) admit(kind gatewayKind, r *http.Request) (access.Grant, *problem.Problem) {
+	if kind == noGateway {
+		return access.Grant{}, problem.New(problem.NotFound, "The checks are forward-auth, nginx and envoy/*.")
+	}
+	secret := firstValue(r.Header, "Penstock-Key")
+	grant, ok := g.options.Keys.Authenticate(secret)
+	switch {
+	case !ok:
+		return grant, problem.New(problem.Unauthorized, "The gateway must send an access key in Penstock-Key.")
+	case !grant.Role.Covers(access.Gateway):
+		return grant, problem.New(problem.Forbidden, "The gateway's access key needs the role gateway, app or admin.")
+	case secret == "" && straightFromBrowser(r):
+		return grant, problem.New(problem.Forbidden, "A web page may not call this server.")
+	}
+	return grant, nil
+}
+
+// straightFromBrowser tells a page's own request from one that a gateway passes
+// on: a page cannot add X-Forwarded-For to a request for another origin.
+func straightFromBrowser(r *http.Request) bool {
+	return r.Header["X-Forwarded-For"] == nil && (r.Header["Origin"] != nil || r.Header["Sec-Fetch-Site"] != nil)
+}
+
+// firstValue is Header.Get for a name that is already canonical.
+func firstValue(h http.Header, name string) string {
+	if values := h[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}

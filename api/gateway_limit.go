@@ -1,0 +1,106 @@
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/clientaddr"
+	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/gate"
+	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/routes"
+)
+
+// gatewayRoutes is a table with the state that its limits need.
+type gatewayRoutes struct {
+	*routes.Table
+	limits []*gatewayLimit // one for each route; nil for one without a limit
+}
+
+type gatewayLimit struct {
+	*config.Limit
+	gate   *gate.Gate
+	warned atomic.Bool // about a concurrency limit
+}
+
+func newGatewayRoutes(table *routes.Table, logger *slog.Logger) *gatewayRoutes {
+	for _, caveat := range table.Config.GatewayCaveats {
+		logger.Warn("config warning", "warning", caveat.String())
+	}
+	limits := make([]*gatewayLimit, len(table.Config.Routes))
+	for i, route := range table.Config.Routes {
+		if l := route.Limit; l != nil {
+			options := gate.Options{OnOutage: gate.Mode(l.OnOutage), Timeout: l.Timeout, Fallback: l.Fallback}
+			limits[i] = &gatewayLimit{Limit: l, gate: gate.New(options)}
+		}
+	}
+	return &gatewayRoutes{table, limits}
+}
+
+// decide charges the original request to its route's limits and reports them in
+// header. It returns nil if the request may pass.
+func (g *Gateway) decide(header http.Header, r *http.Request, original originalRequest, namespace string) *problem.Problem {
+	table := g.routes.Load()
+	m, err := routes.Find(table.Config, original.method, original.host, original.target)
+	if err != nil {
+		return routes.Unreadable()
+	}
+	if m.Route == nil {
+		return nil
+	}
+	id, refusal := table.Identify(r.Context(), m, r.Header)
+	limit := table.limits[m.Index]
+	if refusal != nil || limit == nil {
+		return refusal
+	}
+	subject := core.Subject{Policy: limit.Policy, Limits: limit.Limits, Tenant: id.Tenant, Caller: id.Caller}
+	if id.Tenant == "" || id.Caller == "" || limit.Exempt != nil {
+		subject.Address = clientaddr.Resolver(table.Config.TrustedProxies).Forwarded(r)
+	}
+	if limit.Exempts(subject.Address) {
+		return nil
+	}
+	return g.charge(r.Context(), header, limit, g.options.Limiter(namespace), subject)
+}
+
+func (g *Gateway) charge(ctx context.Context, header http.Header, limit *gatewayLimit, store core.Limiter, subject core.Subject) *problem.Problem {
+	verdict, err := limit.gate.Check(ctx, store, subject, limit.Charge)
+	if err != nil {
+		g.logFailure(limit, err)
+		return problem.FromStore(err)
+	}
+	g.logFailure(limit, verdict.Outage)
+	if verdict.Permit != 0 {
+		g.release(ctx, limit, verdict)
+	}
+	gate.SetHeaders(header, verdict.Decision, limit.LegacyHeaders)
+	if !verdict.Allowed() {
+		return gate.Refusal(verdict.Decision)
+	}
+	return nil
+}
+
+// release frees a permit at once. No gateway says when its request has ended, and
+// permits left to lapse would turn a concurrency limit into a very low rate.
+func (g *Gateway) release(ctx context.Context, limit *gatewayLimit, v gate.Verdict) {
+	if !limit.warned.Swap(true) {
+		g.options.Logger.Warn("a gateway check cannot hold a place in a concurrency limit; use the proxy or middleware", "policy", limit.Policy)
+	}
+	g.logFailure(limit, limit.gate.Call(ctx, func(ctx context.Context) error {
+		return v.Limiter.ReleasePermit(ctx, v.Subject, v.Permit)
+	}))
+}
+
+// logFailure logs at most one error a second, or an outage would flood the log.
+func (g *Gateway) logFailure(limit *gatewayLimit, err error) {
+	if err == nil {
+		return
+	}
+	if now := time.Now().Unix(); g.loggedAt.Swap(now) != now {
+		g.options.Logger.Warn("gateway check failed", "policy", limit.Policy, "error", err)
+	}
+}
