@@ -1,0 +1,113 @@
+package proxy
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/clientaddr"
+	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/middleware"
+)
+
+type wrapper = func(http.Handler) http.Handler
+
+// handlers is what one config comes to.
+type handlers struct {
+	table   *routes.Table
+	forward http.Handler
+	routes  []http.Handler // one for each route of the table
+
+	// All routes share these. Each is nil if the config does not ask for it.
+	shed, reserve wrapper
+}
+
+func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
+	cfg := table.Config
+	h := &handlers{table: table}
+	h.forward = p.forwarder(rewriter{p.options.Upstream, p.options.RewriteHost, cfg.TrustedProxies}.rewrite)
+	switch {
+	case cfg.Shed == nil:
+	case previous.shed != nil && *previous.table.Config.Shed == *cfg.Shed:
+		h.shed = previous.shed // it knows the requests in flight
+	default:
+		h.shed = middleware.ShedWith(middleware.ShedOptions{
+			Capacity: int(cfg.Shed.Capacity), DryRun: cfg.Shed.DryRun, Priority: priorityOf, Observer: p.observe,
+		})
+	}
+	if cfg.Reserve != nil {
+		options := *cfg.Reserve
+		options.Observer, options.Logger = p.observe, p.options.Logger
+		h.reserve = middleware.Reserve(p.options.Store, options)
+	}
+	for i := range cfg.Routes {
+		h.routes = append(h.routes, p.chain(h, &cfg.Routes[i]))
+	}
+	return h
+}
+
+// chain wraps from the inside out. Limits are outside the cache and idempotency,
+// so that hits and replays count.
+func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
+	cfg, store, next := h.table.Config, p.options.Store, h.forward
+	if route.Idempotency != nil {
+		options := *route.Idempotency
+		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
+		next = middleware.IdempotencyWith(store, options)(next)
+	}
+	if route.Cache != nil {
+		options := *route.Cache
+		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
+		next = middleware.CacheWith(store, options)(next)
+	}
+	if h.reserve != nil && route.Priority != config.Critical {
+		next = h.reserve(next)
+	}
+	if limit := route.Limit; limit != nil {
+		options := limit.Options()
+		options.TrustedProxies, options.Observer, options.Logger = cfg.TrustedProxies, p.observe, p.options.Logger
+		if limit.Exempt != nil {
+			options.Exempt = func(r *http.Request) bool { return limit.Exempts(clientaddr.Resolver(cfg.TrustedProxies).Client(r)) }
+		}
+		next = middleware.LimitWith(store, options)(next)
+	}
+	if h.shed != nil {
+		next = h.shed(next)
+	}
+	return next
+}
+
+// observe logs each outcome for debugging. What a dry run would have refused
+// shows nowhere else, so that is logged by default.
+func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
+	level := slog.LevelDebug
+	if e.Outcome == string(core.WouldRefuse) {
+		level = slog.LevelInfo
+	}
+	if p.options.Logger.Enabled(ctx, level) {
+		p.options.Logger.Log(ctx, level, "outcome", "job", e.Job, "outcome", e.Outcome,
+			"policy", e.Policy, "limit", e.Limit, "tenant", e.Tenant, "caller", e.Caller)
+	}
+}
+
+type priorityKey struct{}
+
+func priorityOf(r *http.Request) middleware.Priority {
+	switch r.Context().Value(priorityKey{}) {
+	case config.Low:
+		return middleware.PriorityLow
+	case config.Normal:
+		return middleware.PriorityNormal
+	case config.High:
+		return middleware.PriorityHigh
+	case config.Critical:
+		return middleware.PriorityCritical
+	}
+	switch r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions:
+		return middleware.PriorityNormal
+	}
+	return middleware.PriorityHigh
+}

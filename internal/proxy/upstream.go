@@ -1,0 +1,136 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/middleware"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+
+	// idleTimeout is shorter than that of the usual application servers. If the
+	// upstream closed a connection just as a request went out on it, nobody could
+	// say whether that request had run.
+	idleTimeout = time.Second
+)
+
+var errNoResend = errors.New("the upstream closed the connection without an answer")
+
+// An exchange is the state of one request to the upstream.
+type exchange struct {
+	// connected is set once there is a connection to write the request to. From
+	// then on, the upstream may have run it.
+	connected atomic.Bool
+
+	header http.Header // of the response
+	outer  http.Header // what middleware had put in header beforehand
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
+
+// restore puts back the middleware's headers, which ReverseProxy clears when it
+// relays a 1xx response.
+func (x *exchange) restore() { maps.Copy(x.header, x.outer) }
+
+func newTransport(tlsConfig *tls.Config, timeout time.Duration) *http.Transport {
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(true) // HTTP/2 has resends of its own, out of reach of refuseResend
+	return &http.Transport{
+		Proxy:                 refuseResend,
+		Protocols:             protocols,
+		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:       tlsConfig,
+		TLSHandshakeTimeout:   connectTimeout,
+		ResponseHeaderTimeout: timeout,
+		ExpectContinueTimeout: time.Second,
+		IdleConnTimeout:       idleTimeout,
+		MaxIdleConnsPerHost:   1024,
+		DisableCompression:    true, // the client and the upstream agree on that
+	}
+}
+
+// refuseResend stops the second attempt that a Transport makes when a reused
+// connection breaks, as it does for any request with an Idempotency-Key. There
+// is no setting for that, but the Proxy hook is asked before each attempt.
+func refuseResend(r *http.Request) (*url.URL, error) {
+	if exchangeOf(r).connected.Load() {
+		return nil, errNoResend
+	}
+	return nil, nil
+}
+
+// forwarder returns the handler that sends requests to the upstream.
+func (p *Proxy) forwarder(rewrite func(*httputil.ProxyRequest)) http.Handler {
+	reverse := &httputil.ReverseProxy{
+		Rewrite:      rewrite,
+		Transport:    p.transport,
+		BufferPool:   &p.buffers,
+		ErrorLog:     slog.NewLogLogger(p.options.Logger.Handler(), slog.LevelWarn),
+		ErrorHandler: p.upstreamFailed,
+		ModifyResponse: func(response *http.Response) error {
+			exchangeOf(response.Request).restore()
+			return nil
+		},
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := &exchange{header: w.Header(), outer: maps.Clone(w.Header())}
+		ctx := httptrace.WithClientTrace(context.WithValue(r.Context(), exchangeKey{}, x), &httptrace.ClientTrace{
+			GotConn: func(httptrace.GotConnInfo) { x.connected.Store(true) },
+		})
+		reverse.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+// upstreamFailed answers in the upstream's place, and tells idempotency whether
+// the request can have run.
+func (p *Proxy) upstreamFailed(w http.ResponseWriter, r *http.Request, err error) {
+	x := exchangeOf(r)
+	x.restore()
+	answer := problem.New(problem.UpstreamUnreachable, "The request was not run.")
+	if x.connected.Load() {
+		middleware.OutcomeUnknown(r.Context())
+		kind := problem.UpstreamLost
+		if errors.Is(err, context.DeadlineExceeded) {
+			kind = problem.UpstreamTimeout
+		}
+		answer = problem.New(kind, "The request may have run.")
+	} else {
+		middleware.NotRun(r.Context())
+	}
+	// A client that hangs up is not the upstream's failure, and an upstream that
+	// is down must not flood the log.
+	if now := time.Now().Unix(); !errors.Is(err, context.Canceled) && p.loggedAt.Swap(now) != now {
+		p.options.Logger.Warn("upstream failed", "method", r.Method, "path", r.URL.Path, "sent", x.connected.Load(), "error", err)
+	}
+	answer.Write(w)
+}
+
+// A bufferPool saves ReverseProxy from allocating a buffer for each response.
+type bufferPool struct{ pool sync.Pool }
+
+type buffer = [32 << 10]byte
+
+func (p *bufferPool) Get() []byte {
+	if b, ok := p.pool.Get().(*buffer); ok {
+		return b[:]
+	}
+	return new(buffer)[:]
+}
+
+func (p *bufferPool) Put(b []byte) { p.pool.Put((*buffer)(b)) }
