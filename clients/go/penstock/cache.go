@@ -1,0 +1,85 @@
+package penstock
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+var _ core.Cache = (*Client)(nil)
+
+// Get implements [core.Cache]. A claim whose reply was lost is not used, and
+// lapses after Fill.
+func (c *Client) Get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
+	cmd := keyCommand(repeatable, "FILLGET", key).millis("fill", cmp.Or(lookup.Fill, core.DefaultFill)).
+		add("WITHKEPT").flag("PEEK", lookup.Peek).flag("REFRESH", lookup.Refresh)
+	r, err := c.await(ctx, cmd, lookup.Wait, func(r reply) bool { return r.is("BUSY") })
+	if err != nil {
+		return core.Entry{}, err
+	}
+	f := r.fields()
+	var entry core.Entry
+	switch word := f.text(); word {
+	case "HIT":
+		entry = core.Entry{State: core.Hit, Value: f.bytes()}
+	case "STALE":
+		entry = core.Entry{State: core.Stale, Value: f.bytes(), Token: core.Token(f.int())}
+	case "FILL", "BUSY", "MISS":
+		entry = core.Entry{State: core.EntryState(strings.ToLower(word)), Token: core.Token(f.int()), Value: f.bytes()}
+		entry.Kept = entry.Value != nil
+	default:
+		return entry, unexpected(fmt.Errorf("state %q", word))
+	}
+	return entry, f.end()
+}
+
+// Fill implements [core.Cache].
+func (c *Client) Fill(ctx context.Context, key string, token core.Token, item core.Item) error {
+	cmd := itemCommand(repeatable, "FILLSET", key, item).token(token)
+	return c.confirm(ctx, itemOptions(cmd, item), core.ErrNotOwner)
+}
+
+// Put stores an item without a claim, and defeats a fill in flight.
+func (c *Client) Put(ctx context.Context, key string, item core.Item) error {
+	// A repeat could undo an invalidation that came after the first run.
+	_, err := c.do(ctx, itemOptions(itemCommand(onlyOnce, "FILLPUT", key, item), item))
+	return err
+}
+
+func itemCommand(resend resend, name, key string, item core.Item) *command {
+	return keyCommand(resend, name, key).sized("value", string(item.Value), core.MaxValueSize).millis("ttl", item.TTL)
+}
+
+func itemOptions(cmd *command, item core.Item) *command {
+	return cmd.millisOption("SWR", "stale", item.Stale).millisOption("KEEP", "keep", item.Keep).each("TAG", "tag", item.Tags)
+}
+
+func (c *command) each(word, field string, names []string) *command {
+	for _, name := range names {
+		c.add(word).sized(field, name, core.MaxKeySize)
+	}
+	return c
+}
+
+// RenewFill implements [core.Cache].
+func (c *Client) RenewFill(ctx context.Context, key string, token core.Token, d time.Duration) error {
+	return c.confirm(ctx, keyCommand(repeatable, "FILLRENEW", key).token(token).millis("fill", d), core.ErrNotOwner)
+}
+
+// AbandonFill implements [core.Cache].
+func (c *Client) AbandonFill(ctx context.Context, key string, token core.Token) error {
+	return c.giveUp(ctx, keyCommand(repeatable, "FILLABANDON", key).token(token))
+}
+
+// Invalidate implements [core.Cache].
+func (c *Client) Invalidate(ctx context.Context, keys, tags []string) error {
+	if len(keys)+len(tags) == 0 {
+		return nil
+	}
+	_, err := c.do(ctx, newCommand(repeatable, "INVALIDATE").each("KEY", "key", keys).each("TAG", "tag", tags))
+	return err
+}

@@ -1,0 +1,190 @@
+package penstock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+// A resend says what may be done when a command's reply is lost.
+type resend bool
+
+const (
+	repeatable resend = true  // a second run changes nothing more
+	onlyOnce   resend = false // a second run could claim or charge again
+)
+
+// A command is a request to the server.
+type command struct {
+	args   []string
+	resend resend
+	wait   time.Duration // for which the server may park it
+	resent bool          // an earlier run may have had its effect
+	err    error         // an argument that is not worth sending
+}
+
+func newCommand(resend resend, args ...string) *command {
+	return &command{resend: resend, args: append(make([]string, 0, 12), args...)}
+}
+
+// keyCommand starts a command on a key.
+func keyCommand(resend resend, name, key string) *command {
+	return newCommand(resend, name).sized("key", key, core.MaxKeySize)
+}
+
+func (c *command) add(args ...string) *command {
+	c.args = append(c.args, args...)
+	return c
+}
+
+func (c *command) sized(field, value string, most int) *command {
+	if len(value) > most && c.err == nil {
+		c.err = &core.InvalidError{Field: field, Reason: fmt.Sprintf("must be at most %d bytes", most)}
+	}
+	return c.add(value)
+}
+
+func (c *command) int(n int64) *command { return c.add(strconv.FormatInt(n, 10)) }
+
+func (c *command) token(t core.Token) *command { return c.int(int64(t)) }
+
+// millis adds a duration in milliseconds, rounded up.
+func (c *command) millis(field string, d time.Duration) *command {
+	if d < 0 && c.err == nil {
+		c.err = &core.InvalidError{Field: field, Reason: "must not be negative"}
+	}
+	ms := d.Milliseconds()
+	if d%time.Millisecond > 0 {
+		ms++
+	}
+	return c.int(ms)
+}
+
+// The options below are left out when they are zero.
+
+func (c *command) textOption(word, value string) *command {
+	if value != "" {
+		c.add(word, value)
+	}
+	return c
+}
+
+func (c *command) intOption(word string, n int64) *command {
+	if n != 0 {
+		c.add(word).int(n)
+	}
+	return c
+}
+
+func (c *command) millisOption(word, field string, d time.Duration) *command {
+	if d != 0 {
+		c.add(word).millis(field, d)
+	}
+	return c
+}
+
+func (c *command) flag(word string, on bool) *command {
+	if on {
+		c.add(word)
+	}
+	return c
+}
+
+// do sends a command until it has an answer, the deadline passes, or its reply
+// is lost and it may not be repeated.
+func (c *Client) do(ctx context.Context, cmd *command) (reply, error) {
+	if cmd.err != nil {
+		return reply{}, cmd.err
+	}
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.timeout+cmd.wait)
+		defer cancel()
+	}
+	for {
+		if ctx.Err() != nil {
+			return reply{}, interrupted(ctx, nil)
+		}
+		l, err := c.links.get(ctx)
+		if err != nil {
+			return reply{}, err
+		}
+		message, err := l.send(ctx, cmd)
+		if err == nil || valkey.IsValkeyNil(err) {
+			return reply{message: message}, nil
+		}
+
+		sent := !errors.Is(err, errNotSent)
+		switch refusal, answered := valkey.IsValkeyErr(err); {
+		case answered:
+			if err = serverError(refusal); !errors.Is(err, core.ErrUnavailable) {
+				return reply{}, err
+			}
+		case ctx.Err() != nil && (cmd.wait > 0 || errors.Is(ctx.Err(), context.Canceled)):
+			return reply{}, interrupted(ctx, nil) // which says nothing about the server
+		default:
+			err = fmt.Errorf("%w: %w", core.ErrUnavailable, err)
+		}
+		c.links.suspect(l)
+		if sent && cmd.resend == onlyOnce || ctx.Err() != nil {
+			return reply{}, err
+		}
+		if cmd.resent = cmd.resent || sent; sent || cmd.wait > 0 {
+			if err := pause(ctx, err); err != nil {
+				return reply{}, err
+			}
+		}
+	}
+}
+
+func (l *link) send(ctx context.Context, cmd *command) (valkey.ValkeyMessage, error) {
+	if cmd.wait > 0 {
+		ctx = context.WithValue(ctx, mayDial{}, true)
+		return l.parked.Do(ctx, l.parked.B().Arbitrary(cmd.args...).Blocking()).ToMessage()
+	}
+	return l.shared.Do(ctx, l.shared.B().Arbitrary(cmd.args...).Build()).ToMessage()
+}
+
+// await asks on the shared connection, and only if the answer is to wait does
+// it ask again, with WAIT, on a connection of its own.
+func (c *Client) await(ctx context.Context, cmd *command, wait time.Duration, mustWait func(reply) bool) (reply, error) {
+	if wait < 0 || wait > core.MaxDuration {
+		return reply{}, &core.InvalidError{Field: "wait", Reason: "must be between zero and 100 years"}
+	}
+	r, err := c.do(ctx, cmd)
+	if err != nil || wait == 0 || !mustWait(r) {
+		return r, err
+	}
+	cmd.wait = wait
+	return c.do(ctx, cmd.add("WAIT").millis("wait", wait))
+}
+
+// confirm runs a command that answers 1, or 0 for refusal.
+func (c *Client) confirm(ctx context.Context, cmd *command, refusal error) error {
+	r, err := c.do(ctx, cmd)
+	if err != nil {
+		return err
+	}
+	if n, err := r.message.AsInt64(); err != nil {
+		return unexpected(err)
+	} else if n == 0 {
+		return refusal
+	}
+	return nil
+}
+
+// giveUp runs a command that ends a token's hold. If it had to be sent again, a
+// refusal may be the work of its first run, and either way the hold is over.
+func (c *Client) giveUp(ctx context.Context, cmd *command) error {
+	err := c.confirm(ctx, cmd, core.ErrNotOwner)
+	if cmd.resent && errors.Is(err, core.ErrNotOwner) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,69 @@
+package penstock
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+var (
+	errClosed      = fmt.Errorf("%w: the client is closed", core.ErrUnavailable)
+	errBreakerOpen = fmt.Errorf("%w: the server has not answered for some time", core.ErrUnavailable)
+)
+
+// interrupted returns the error of a call whose context ended. Running out of
+// time is an outage; being cancelled is the caller's own doing.
+func interrupted(ctx context.Context, cause error) error {
+	switch err := ctx.Err(); {
+	case errors.Is(err, context.Canceled):
+		return err
+	case cause != nil:
+		return fmt.Errorf("%w: %w", cause, err)
+	default:
+		return fmt.Errorf("%w: %w", core.ErrUnavailable, err)
+	}
+}
+
+// connectError explains a failure to connect. A bad certificate is no outage,
+// or anyone in the path could switch the limits off without being noticed.
+func connectError(err error) error {
+	if _, bad := errors.AsType[*tls.CertificateVerificationError](err); bad {
+		return fmt.Errorf("%w: %w", core.ErrDenied, err)
+	}
+	if refusal, ok := valkey.IsValkeyErr(err); ok {
+		if err := serverError(refusal); errors.Is(err, core.ErrDenied) {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: %w", core.ErrUnavailable, err)
+}
+
+// serverError turns an error reply into the error that the engine would give.
+func serverError(refusal *valkey.ValkeyError) error {
+	text := refusal.Error() // from which the driver has cut a leading "ERR "
+	word, rest, _ := strings.Cut(text, " ")
+	switch word {
+	case "WRONGTYPE":
+		return core.ErrWrongType
+	case "NOPOLICY":
+		return fmt.Errorf("%w: %s", core.ErrUnknownPolicy, rest)
+	case "OOM":
+		return fmt.Errorf("%w: %s", core.ErrFull, rest)
+	case "UNAVAILABLE":
+		return fmt.Errorf("%w: %s", core.ErrUnavailable, rest)
+	case "NOAUTH", "WRONGPASS", "NOPERM":
+		return fmt.Errorf("%w: %s", core.ErrDenied, rest)
+	case "unknown":
+		return fmt.Errorf("%w: is the server Penstock, and as new as this client? It said: %s", core.ErrInvalid, text)
+	}
+	if strings.HasPrefix(rest, "must ") || strings.HasPrefix(rest, "is ") && word != "value" {
+		return &core.InvalidError{Field: word, Reason: rest}
+	}
+	return fmt.Errorf("%w: %s", core.ErrInvalid, text)
+}

@@ -1,0 +1,42 @@
+package penstock
+
+import (
+	"context"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+var _ core.Leases = (*Client)(nil)
+
+// Acquire implements [core.Leases]. A place whose reply was lost is not used,
+// and lapses after its TTL.
+func (c *Client) Acquire(ctx context.Context, key string, lease core.Lease) (core.Token, error) {
+	cmd := keyCommand(onlyOnce, "LEASE", key)
+	if lease.Holders != 0 {
+		cmd = keyCommand(onlyOnce, "SEMAPHORE", key).int(lease.Holders)
+	}
+	held := func(r reply) bool { return r.message.IsNil() }
+	r, err := c.await(ctx, cmd.millis("ttl", lease.TTL), lease.Wait, held)
+	if err != nil {
+		return 0, err
+	}
+	if held(r) {
+		return 0, core.ErrHeld
+	}
+	token, err := r.message.AsInt64()
+	if err != nil {
+		return 0, unexpected(err)
+	}
+	return core.Token(token), nil
+}
+
+// RenewLease implements [core.Leases].
+func (c *Client) RenewLease(ctx context.Context, key string, token core.Token, ttl time.Duration) error {
+	return c.confirm(ctx, keyCommand(repeatable, "RENEW", key).token(token).millis("ttl", ttl), core.ErrNotOwner)
+}
+
+// ReleaseLease implements [core.Leases].
+func (c *Client) ReleaseLease(ctx context.Context, key string, token core.Token) error {
+	return c.giveUp(ctx, keyCommand(repeatable, "RELEASE", key).token(token))
+}

@@ -1,0 +1,98 @@
+package penstock
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+var _ core.Limiter = (*Client)(nil)
+
+// Check implements [core.Limiter]. After a lost reply a charge is sent again
+// only if it has an ID; otherwise the call fails and may have been charged.
+func (c *Client) Check(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
+	r, err := c.do(ctx, chargeCommand("POLICY.CHECK", subject, charge).flag("DRYRUN", charge.DryRun))
+	if err != nil {
+		return core.Decision{}, err
+	}
+	f := r.fields()
+	decision := core.Decision{
+		Outcome: core.Outcome(f.text()), Remaining: f.int(), RetryAfter: f.millis(), Reset: f.millis(),
+		Permit: core.Token(f.int()), PermitTTL: f.millis(), Limits: list(&f, readStatus),
+	}
+	return decision, f.end()
+}
+
+func readStatus(f *fields) core.Status {
+	return core.Status{
+		Name: f.text(), Algorithm: core.Algorithm(f.text()), Limit: f.int(), Period: f.millis(), Unit: f.text(),
+		Remaining: f.int(), RetryAfter: f.millis(), Reset: f.millis(), Exceeded: f.int() != 0,
+	}
+}
+
+// Adjust implements [core.Limiter]. It treats a lost reply as Check does.
+func (c *Client) Adjust(ctx context.Context, subject core.Subject, delta core.Charge) error {
+	_, err := c.do(ctx, chargeCommand("POLICY.ADJUST", subject, delta))
+	return err
+}
+
+// RenewPermit implements [core.Limiter].
+func (c *Client) RenewPermit(ctx context.Context, subject core.Subject, permit core.Token) error {
+	return c.confirm(ctx, subjectCommand(repeatable, "POLICY.RENEW", subject).add("PERMIT").token(permit), core.ErrNotOwner)
+}
+
+// ReleasePermit implements [core.Limiter].
+func (c *Client) ReleasePermit(ctx context.Context, subject core.Subject, permit core.Token) error {
+	return c.giveUp(ctx, subjectCommand(repeatable, "POLICY.RELEASE", subject).add("PERMIT").token(permit))
+}
+
+// Usage returns how much the subject has spent, and spends nothing.
+func (c *Client) Usage(ctx context.Context, subject core.Subject) (core.Usage, error) {
+	r, err := c.do(ctx, subjectCommand(repeatable, "POLICY.USAGE", subject))
+	if err != nil {
+		return core.Usage{}, err
+	}
+	f := r.fields()
+	usage := core.Usage{Plan: f.text(), Blocked: f.int() != 0, Exempt: f.int() != 0}
+	usage.Limits = list(&f, func(f *fields) core.LimitUsage {
+		return core.LimitUsage{Status: readStatus(f), Used: f.int(), Closed: list(f, readTotal)}
+	})
+	return usage, f.end()
+}
+
+func readTotal(f *fields) core.PeriodTotal {
+	return core.PeriodTotal{Start: time.UnixMilli(f.int()).UTC(), End: time.UnixMilli(f.int()).UTC(), Used: f.int()}
+}
+
+// Reset forgets what the subject has spent of the named limits, or of all. It
+// needs the admin role.
+func (c *Client) Reset(ctx context.Context, subject core.Subject, limits ...string) error {
+	_, err := c.do(ctx, subjectCommand(onlyOnce, "POLICY.RESET", subject).each("ONLY", "limit", limits))
+	return err
+}
+
+func chargeCommand(name string, subject core.Subject, charge core.Charge) *command {
+	cmd := subjectCommand(charge.ID != "", name, subject).intOption("COST", charge.Cost).textOption("ID", charge.ID)
+	for unit, amount := range charge.Units {
+		cmd.add("UNIT", unit).int(amount)
+	}
+	return cmd
+}
+
+func subjectCommand(resend resend, name string, s core.Subject) *command {
+	cmd := newCommand(resend, name, s.Policy).
+		textOption("TENANT", s.Tenant).textOption("CALLER", s.Caller).textOption("ADDRESS", s.Address)
+	for _, l := range s.Limits {
+		cmd.add("LIMIT", l.Name, string(cmp.Or(l.Algorithm, core.FixedWindow))).int(l.Limit)
+		if l.Calendar == "" {
+			cmd.millis("period", l.Period)
+		} else if cmd.add(string(l.Calendar)); l.Period != 0 {
+			cmd.err = core.ValidateLimits(s.Limits) // the wire cannot say both
+		}
+		cmd.intOption("BURST", l.Burst).textOption("PER", string(l.Per)).textOption("COUNTS", l.Unit).
+			textOption("ZONE", l.TimeZone).flag("DURABLE", l.Durable).flag("SHADOW", l.DryRun)
+	}
+	return cmd
+}

@@ -1,0 +1,70 @@
+package penstock
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+var _ core.Replays = (*Client)(nil)
+
+// Begin implements [core.Replays]. A request without a ClaimID gets one, so
+// that it can be sent again after a lost reply.
+func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.Claim, error) {
+	if req.ClaimID == "" {
+		req.ClaimID = rand.Text()
+	}
+	cmd := keyCommand(repeatable, "IDEM.BEGIN", key).add(req.Fingerprint, "CLAIM", req.ClaimID).
+		millisOption("LOCK", "lock", req.Lock).
+		millisOption("RETAIN", "retention", req.Retention).
+		textOption("ONUNKNOWN", string(req.OnUnknown)).
+		textOption("CREDENTIAL", req.Credential)
+	r, err := c.await(ctx, cmd, req.Wait, func(r reply) bool { return r.is(string(core.Pending)) })
+	if err != nil {
+		return core.Claim{}, err
+	}
+	f := r.fields()
+	claim := core.Claim{State: core.ClaimState(f.text())}
+	switch claim.State {
+	case core.Acquired:
+		claim.Token, claim.Attempt = core.Token(f.int()), int(f.int())
+	case core.Completed:
+		claim.Result = f.bytes()
+	}
+	return claim, f.end()
+}
+
+// Renew implements [core.Replays].
+func (c *Client) Renew(ctx context.Context, key string, token core.Token) error {
+	return c.confirm(ctx, keyCommand(repeatable, "IDEM.RENEW", key).token(token), core.ErrNotOwner)
+}
+
+// Complete implements [core.Replays].
+func (c *Client) Complete(ctx context.Context, key string, token core.Token, result []byte) error {
+	cmd := keyCommand(repeatable, "IDEM.COMPLETE", key).token(token).sized("result", string(result), core.MaxResultSize)
+	return c.confirm(ctx, cmd, core.ErrNotOwner)
+}
+
+// Abort implements [core.Replays].
+func (c *Client) Abort(ctx context.Context, key string, token core.Token) error {
+	return c.giveUp(ctx, keyCommand(repeatable, "IDEM.ABORT", key).token(token))
+}
+
+// Abandon implements [core.Replays].
+func (c *Client) Abandon(ctx context.Context, key string, token core.Token) error {
+	return c.giveUp(ctx, keyCommand(repeatable, "IDEM.ABANDON", key).token(token))
+}
+
+// Settle gives an unknown outcome the result that retries will get. It fails
+// with [core.ErrNothingToSettle] if the outcome is not unknown.
+func (c *Client) Settle(ctx context.Context, key string, result []byte) error {
+	cmd := keyCommand(onlyOnce, "IDEM.SETTLE", key).sized("result", string(result), core.MaxResultSize)
+	return c.confirm(ctx, cmd, core.ErrNothingToSettle)
+}
+
+// Free settles an unknown outcome as not having happened, so that the next
+// request runs. It fails like [Client.Settle].
+func (c *Client) Free(ctx context.Context, key string) error {
+	return c.confirm(ctx, keyCommand(onlyOnce, "IDEM.SETTLE", key), core.ErrNothingToSettle)
+}
