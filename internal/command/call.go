@@ -4,9 +4,12 @@ import (
 	"errors"
 	"math"
 	"time"
+	"unsafe"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/keyspace"
+	"github.com/penstock-gateway/penstock/internal/node"
 )
 
 // A Call is one use of a command. A connection reuses it, so a handler keeps
@@ -19,18 +22,93 @@ type Call struct {
 	Args [][]byte
 
 	Tx        backend.Tx
+	Node      *node.Node
 	Namespace string
 
 	// State starts as nil and lasts from Prepare through every run.
 	State any
 
+	session  *Session
 	cmd      *Command
+	db       int
+	mark     int              // where its reply starts
+	position backend.Position // what a NoTx command's reply depends on
 	keys     [][]byte
 	options  []string // seen by the parser
 	nested   bool     // inside a transaction or script, where nothing waits
 	patience backend.Patience
 	locals   map[any]any
 }
+
+// begin readies the call for cmd and finds its keys.
+func (c *Call) begin(cmd *Command, args [][]byte) error {
+	c.cmd, c.Args, c.State = cmd, args, nil
+	c.position, c.patience = 0, backend.Patience{}
+	c.keys = cmd.Keys.appendKeys(c.keys[:0], args)
+	if cmd.Prepare != nil {
+		if err := cmd.Prepare(c); err != nil {
+			return err
+		}
+	}
+	for _, key := range c.keys {
+		if len(key) > core.MaxKeySize {
+			return errKeySize
+		}
+	}
+	return nil
+}
+
+// Run runs the handler as a [backend.Op].
+func (c *Call) Run(tx backend.Tx) error {
+	c.Tx = tx
+	c.buf = c.buf[:c.mark]
+	if err := c.cmd.Run(c); err != nil {
+		return err
+	}
+	if c.Full() {
+		return errReplySize
+	}
+	return nil
+}
+
+// withAllKeys runs part of a NoTx command as if it had the flag AllKeys.
+func (c *Call) withAllKeys(part func(*Call) error) error {
+	if c.nested {
+		return part(c)
+	}
+	receipt, err := c.session.embedded.UpdateAll(c.session.ctx, c.db, backend.OpFunc(func(tx backend.Tx) error {
+		c.Tx = tx
+		return part(c)
+	}))
+	c.position = receipt.Position
+	return err
+}
+
+// inner returns a call for the commands of a transaction or script.
+func (c *Call) inner(reply *Reply) *Call {
+	return &Call{
+		Reply: reply, Tx: c.Tx, Node: c.Node, Namespace: c.Namespace,
+		session: c.session, db: c.db, nested: true, locals: c.locals,
+	}
+}
+
+// runInner runs one command on an inner call. Its error becomes its reply.
+func (c *Call) runInner(cmd *Command, args [][]byte) {
+	c.mark = len(c.buf)
+	err := c.begin(cmd, args)
+	if err == nil {
+		err = c.Run(c.Tx)
+	}
+	if err != nil {
+		c.fail(c.mark, err)
+	}
+}
+
+// Embedded returns the transaction of a command with the flag of that name.
+func (c *Call) Embedded() *keyspace.Tx { return c.Tx.(*keyspace.Tx) }
+
+// view returns arg as a string without copying it, for a callee that keeps nothing.
+func view(arg []byte) string { return unsafe.String(unsafe.SliceData(arg), len(arg)) }
 
 // Declare adds a key that the operation may touch. Only Prepare calls it, and
 // the bytes must stay as they are until the call ends.
@@ -41,9 +119,6 @@ func (c *Call) Declare(key []byte) { c.keys = append(c.keys, key) }
 func local[T any](c *Call) *T {
 	v, ok := c.locals[(*T)(nil)].(*T)
 	if !ok {
-		if c.locals == nil {
-			c.locals = make(map[any]any)
-		}
 		v = new(T)
 		c.locals[(*T)(nil)] = v
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/script"
 )
 
 // An Error is an error reply as it goes on the wire, starting with the word
@@ -36,6 +37,9 @@ func errorf(format string, args ...any) error { return Error(fmt.Sprintf(format,
 // errorText returns err as an error reply.
 func errorText(err error) string {
 	if e, ok := errors.AsType[Error](err); ok {
+		return string(e)
+	}
+	if e, ok := errors.AsType[script.Error](err); ok {
 		return string(e)
 	}
 	if e, ok := errors.AsType[*core.InvalidError](err); ok {

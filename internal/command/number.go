@@ -49,6 +49,8 @@ func parseFloat(b []byte) (float64, bool) {
 // back the same, with an exponent only far from 1.
 func appendFloat(buf []byte, f float64) []byte {
 	switch {
+	case math.IsNaN(f):
+		return append(buf, "nan"...)
 	case math.IsInf(f, 1):
 		return append(buf, "inf"...)
 	case math.IsInf(f, -1):

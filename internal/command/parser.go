@@ -137,9 +137,17 @@ func (p *Parser) Millis(name string) time.Duration {
 	return time.Duration(p.Between(name, 1, maxMillis)) * time.Millisecond
 }
 
-// Token takes a token.
+// Wait takes the milliseconds of a WAIT option.
+func (p *Parser) Wait() time.Duration {
+	if p.call.nested {
+		p.Fail(errCannotWait)
+	}
+	return p.Millis("WAIT")
+}
+
+// Token takes a token. Zero is one that holds nothing.
 func (p *Parser) Token() core.Token {
-	return core.Token(p.Between("token", 1, math.MaxInt64))
+	return core.Token(p.Between("token", 0, math.MaxInt64))
 }
 
 // Timeout takes the seconds of a blocking command, for [Call.Block].

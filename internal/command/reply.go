@@ -27,7 +27,11 @@ func (r *Reply) Full() bool { return len(r.buf) > MaxReplySize }
 func (r *Reply) OK() { r.buf = redcon.AppendOK(r.buf) }
 
 // Status writes a simple string.
-func (r *Reply) Status(s string) { r.buf = redcon.AppendString(r.buf, s) }
+func (r *Reply) Status(s string) {
+	if !r.Full() {
+		r.buf = redcon.AppendString(r.buf, s)
+	}
+}
 
 // Int writes an integer.
 func (r *Reply) Int(n int64) { r.buf = redcon.AppendInt(r.buf, n) }

@@ -51,16 +51,17 @@ type Flags uint16
 
 // The flags.
 const (
-	Write    Flags = 1 << iota // may change data
-	Blocking                   // may wait
-	Embedded                   // needs the embedded back end, and may call [Call.Embedded]
-	AllKeys                    // Embedded, and may touch any key of the namespace
-	NoTx                       // touches no key, so runs without an operation and has no Tx
-	NoScript                   // refused in scripts
-	NoMulti                    // refused inside MULTI
-	Unqueued                   // runs at once inside MULTI
-	NoAuth                     // allowed before AUTH
-	PubSub                     // allowed while a RESP2 connection is subscribed
+	Write     Flags = 1 << iota // may change data
+	Blocking                    // may wait
+	Embedded                    // needs the embedded back end, and may call [Call.Embedded]
+	AllKeys                     // Embedded, and may touch any key of the namespace
+	NoTx                        // starts outside any operation, and so has no Tx
+	NoScript                    // refused in scripts
+	NoMulti                     // refused inside MULTI
+	Unqueued                    // runs at once inside MULTI
+	NoAuth                      // allowed before AUTH
+	Scripting                   // needs an access key that was granted scripts
+	PubSub                      // allowed while a RESP2 connection is subscribed
 )
 
 // A KeySpec says which arguments are keys.
@@ -119,12 +120,24 @@ type family struct {
 func families() []family {
 	return []family{
 		// The three jobs.
+		{"Idempotency", idempotencyCommands()},
+		{"Cache", cacheCommands()},
+		{"Leases", leaseCommands()},
 
 		// Redis's data types.
+		{"Strings", stringCommands()},
+		{"Counters", counterCommands()},
+		{"Keys", keyCommands()},
+		{"Expiry", expiryCommands()},
 
 		// Collections.
 
 		// The connection and the server.
+		{"Pub/Sub", pubsubCommands()},
+		{"Transactions", transactionCommands()},
+		{"Scripts", scriptCommands()},
+		{"Connection", slices.Concat(connectionCommands(), clientCommands())},
+		{"Server", slices.Concat(serverCommands(), introspectionCommands())},
 	}
 }
 

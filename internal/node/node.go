@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/keyspace"
 	"github.com/penstock-gateway/penstock/internal/ops"
 	"github.com/penstock-gateway/penstock/internal/policy"
+	"github.com/penstock-gateway/penstock/internal/pubsub"
 	"github.com/penstock-gateway/penstock/internal/usage"
 )
 
@@ -47,6 +48,7 @@ type Node struct {
 	Catalog  *catalog.Catalog
 	Policies *policy.Service
 	Usage    *usage.Recorder
+	Events   pubsub.Hub
 }
 
 // Open opens the store, recovering what its directory holds.

@@ -40,28 +40,33 @@ func (b *Broker) NewSubscriber(notify func()) *Subscriber {
 	return s
 }
 
-// Subscribe adds a subscription, unless it is there.
-func (s *Subscriber) Subscribe(kind Kind, name string) {
+// Subscribe adds a subscription, and reports false if it was there already.
+func (s *Subscriber) Subscribe(kind Kind, name string) bool {
 	s.broker.mu.Lock()
 	defer s.broker.mu.Unlock()
+	_, had := s.names[kind][name]
 	topics := s.broker.topics[kind]
 	if topics[name] == nil {
 		topics[name] = make(map[*Subscriber]struct{})
 	}
 	topics[name][s] = struct{}{}
 	s.names[kind][name] = struct{}{}
+	return !had
 }
 
-// Unsubscribe ends a subscription. What it has already queued stays.
-func (s *Subscriber) Unsubscribe(kind Kind, name string) {
+// Unsubscribe ends a subscription, and reports whether there was one. What it
+// has already queued stays.
+func (s *Subscriber) Unsubscribe(kind Kind, name string) bool {
 	s.broker.mu.Lock()
 	defer s.broker.mu.Unlock()
+	_, had := s.names[kind][name]
 	topics := s.broker.topics[kind]
 	delete(topics[name], s)
 	if len(topics[name]) == 0 {
 		delete(topics, name)
 	}
 	delete(s.names[kind], name)
+	return had
 }
 
 // Names returns the subscriptions of one kind, in order.

@@ -1,0 +1,185 @@
+package command
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+)
+
+func counterCommands() []Command {
+	const lifetime = " [EX s | PX ms]"
+	return []Command{
+		{Name: "INCR", Arity: -2, Flags: Write, Keys: oneKey, Run: stepCmd(1),
+			Syntax: "key" + lifetime, Summary: "Adds 1. Here and below, the expiry applies only if the call creates the key."},
+		{Name: "DECR", Arity: -2, Flags: Write, Keys: oneKey, Run: stepCmd(-1),
+			Syntax: "key" + lifetime, Summary: "Subtracts 1."},
+		{Name: "INCRBY", Arity: -3, Flags: Write, Keys: oneKey, Run: incrByCmd,
+			Syntax: "key n [MAX limit]" + lifetime, Summary: "Adds `n`, or answers nil if the result would pass the limit."},
+		{Name: "DECRBY", Arity: -3, Flags: Write, Keys: oneKey, Run: decrByCmd,
+			Syntax: "key n" + lifetime, Summary: "Subtracts `n`."},
+		{Name: "INCRBYFLOAT", Arity: -3, Flags: Write, Keys: oneKey, Run: incrByFloatCmd,
+			Syntax: "key x" + lifetime, Summary: "Adds a decimal number."},
+		{Name: "TAKE", Arity: 3, Flags: Write, Keys: oneKey, Run: takeCmd,
+			Syntax: "key n", Summary: "Subtracts `n` and answers what is left, or nil if there is less than `n`."},
+		{Name: "TRANSFER", Arity: -4, Flags: Write, Keys: twoKeys, Run: transferCmd,
+			Syntax:  "source destination n [MAX cap]",
+			Summary: "Moves `n` and answers both balances, or nil if the source is short or the destination would pass the cap."},
+	}
+}
+
+// integer returns the number that s spells. A missing key counts as 0.
+func (s str) integer() (int64, error) {
+	n, ok := parseInt(s.text)
+	if !ok && s.exists() {
+		return 0, errNotInteger
+	}
+	return n, nil
+}
+
+// integerAt reads a key that must be missing or hold an integer.
+func (c *Call) integerAt(key []byte) (int64, str, error) {
+	s, err := c.editableStr(key)
+	if err != nil {
+		return 0, s, err
+	}
+	n, err := s.integer()
+	return n, s, err
+}
+
+// expiresOr returns when s expires, or fresh if it is yet to be created.
+func (s str) expiresOr(fresh int64) int64 {
+	if s.exists() {
+		return s.Expires
+	}
+	return fresh
+}
+
+func (c *Call) digits(n int64) []byte { return strconv.AppendInt(c.Tx.Scratch(), n, 10) }
+
+func stepCmd(delta int64) func(*Call) error {
+	return func(c *Call) error {
+		p := c.Parse(2)
+		return incrementStr(c, &p, delta, math.MaxInt64)
+	}
+}
+
+func incrByCmd(c *Call) error {
+	p := c.Parse(2)
+	delta := p.Int()
+	return incrementStr(c, &p, delta, p.ceiling())
+}
+
+func decrByCmd(c *Call) error {
+	p := c.Parse(2)
+	delta := p.Int()
+	if delta == math.MinInt64 {
+		return Error("ERR decrement would overflow")
+	}
+	return incrementStr(c, &p, -delta, math.MaxInt64)
+}
+
+// ceiling takes "MAX n" if it is next.
+func (p *Parser) ceiling() int64 {
+	if p.Word("MAX") {
+		return p.Int()
+	}
+	return math.MaxInt64
+}
+
+func incrementStr(c *Call, p *Parser, delta, ceiling int64) error {
+	key, expires := c.Args[1], p.Lifetime()
+	if err := p.End(); err != nil {
+		return err
+	}
+	n, old, err := c.integerAt(key)
+	if err != nil {
+		return err
+	}
+	n, fits := addInt(n, delta)
+	switch {
+	case !fits && (delta < 0 || ceiling == math.MaxInt64):
+		return errOverflow
+	case !fits || n > ceiling:
+		c.Null()
+		return nil
+	}
+	c.Int(n)
+	return c.storeStr(key, c.digits(n), old.expiresOr(expires))
+}
+
+func incrByFloatCmd(c *Call) error {
+	p := c.Parse(3)
+	key, expires := c.Args[1], p.Lifetime()
+	if err := p.End(); err != nil {
+		return err
+	}
+	old, err := c.editableStr(key)
+	if err != nil {
+		return err
+	}
+	if !old.exists() {
+		old.text = []byte("0")
+	}
+	stored, storedOK := parseLongFloat(old.text)
+	delta, deltaOK := parseLongFloat(c.Args[2])
+	if !storedOK || !deltaOK {
+		return errNotFloat
+	}
+	sum, err := addLongFloats(stored, delta)
+	if err != nil {
+		return err
+	}
+	c.Bulk(sum)
+	return c.storeStr(key, sum, old.expiresOr(expires))
+}
+
+func takeCmd(c *Call) error {
+	p := c.Parse(2)
+	amount := p.Between("n", 1, math.MaxInt64)
+	if err := p.End(); err != nil {
+		return err
+	}
+	n, old, err := c.integerAt(c.Args[1])
+	if err != nil || n < amount {
+		c.Null()
+		return err
+	}
+	c.Int(n - amount)
+	return c.storeStr(c.Args[1], c.digits(n-amount), old.Expires)
+}
+
+func transferCmd(c *Call) error {
+	source, destination := c.Args[1], c.Args[2]
+	p := c.Parse(3)
+	amount, ceiling := p.Between("n", 1, math.MaxInt64), p.ceiling()
+	if bytes.Equal(source, destination) {
+		p.Fail(errSameKey)
+	}
+	if err := p.End(); err != nil {
+		return err
+	}
+	from, oldFrom, err := c.integerAt(source)
+	if err != nil {
+		return err
+	}
+	to, oldTo, err := c.integerAt(destination)
+	if err != nil {
+		return err
+	}
+	to, fits := addInt(to, amount)
+	if from < amount || !fits || to > ceiling {
+		c.Null()
+		return nil
+	}
+	if err := c.admitStr(source); err != nil {
+		return err
+	}
+	if err := c.storeStr(destination, c.digits(to), oldTo.Expires); err != nil {
+		return err
+	}
+	c.putStr(source, c.digits(from-amount), oldFrom.Expires)
+	c.Array(2)
+	c.Int(from - amount)
+	c.Int(to)
+	return nil
+}

@@ -1,0 +1,142 @@
+package command
+
+import (
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/ops"
+)
+
+func idempotencyCommands() []Command {
+	return []Command{
+		{Name: "IDEM", Arity: -5, Flags: Write, Keys: oneKey, Run: idemCmd,
+			Syntax:  "key BEGIN fingerprint owner ttl_ms | key COMPLETE fingerprint owner result | key ABORT fingerprint owner",
+			Summary: "Claims, completes or frees a record under an owner of the caller's choosing."},
+		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking, Keys: oneKey, Run: idemBeginCmd,
+			Syntax:  "key fingerprint [LOCK ms] [RETAIN ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest]",
+			Summary: "Claims a key and answers a token, or reports what became of an earlier claim."},
+		{Name: "IDEM.RENEW", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.Renew),
+			Syntax: "key token", Summary: "Restarts the owner's lock."},
+		{Name: "IDEM.COMPLETE", Arity: 4, Flags: Write, Keys: oneKey, Run: idemCompleteCmd,
+			Syntax: "key token result", Summary: "Stores the result that every retry will get."},
+		{Name: "IDEM.ABORT", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.Abort),
+			Syntax: "key token", Summary: "Says that the attempt had no effect, and puts the key back as it was."},
+		{Name: "IDEM.ABANDON", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.Abandon),
+			Syntax: "key token", Summary: "Says that the outcome of the attempt is unknown."},
+		{Name: "IDEM.SETTLE", Arity: -2, Flags: Write, Keys: oneKey, Run: idemSettleCmd,
+			Syntax: "key [result]", Summary: "Gives an unknown outcome a result, or frees its key."},
+		{Name: "ONCE", Arity: 3, Flags: Write, Keys: oneKey, Run: onceCmd,
+			Syntax: "key ttl_ms", Summary: "Answers 1 to the first caller and 0 to the rest, until the key expires."},
+	}
+}
+
+// tokenCmd is the handler of a command that takes only a key and a token.
+func tokenCmd(op func(tx backend.Tx, key []byte, token core.Token) error) func(*Call) error {
+	return func(c *Call) error {
+		p := c.Parse(2)
+		token := p.Token()
+		if err := p.End(); err != nil {
+			return err
+		}
+		return c.Owned(op(c.Tx, c.Args[1], token))
+	}
+}
+
+func idemCmd(c *Call) error {
+	key, verb, fingerprint, owner := c.Args[1], c.Args[2], c.Args[3], c.Args[4]
+	p := c.Parse(5)
+	switch {
+	case isWord(verb, "BEGIN"):
+		ttl := p.Millis("ttl_ms")
+		if err := p.End(); err != nil {
+			return err
+		}
+		claim, err := ops.BeginAs(c.Tx, key, fingerprint, owner, ttl)
+		return c.claim(claim, err)
+	case isWord(verb, "COMPLETE") && p.Left() == 1:
+		return c.Owned(ops.CompleteAs(c.Tx, key, fingerprint, owner, p.Bytes()))
+	case isWord(verb, "ABORT") && p.Left() == 0:
+		return c.Owned(ops.AbortAs(c.Tx, key, fingerprint, owner))
+	}
+	return errSyntax
+}
+
+func idemBeginCmd(c *Call) error {
+	req := core.Request{Fingerprint: view(c.Args[2])}
+	p := c.Parse(3)
+	for p.More() {
+		switch {
+		case p.Option("LOCK"):
+			req.Lock = p.Millis("LOCK")
+		case p.Option("RETAIN"):
+			req.Retention = p.Millis("RETAIN")
+		case p.Option("WAIT"):
+			req.Wait = p.Wait()
+		case p.Option("CLAIM"):
+			req.ClaimID = view(p.Bytes())
+		case p.Option("CREDENTIAL"):
+			req.Credential = view(p.Bytes())
+		case p.Option("ONUNKNOWN"):
+			if p.Word("RETRY") {
+				req.OnUnknown = core.Retry
+			} else if !p.Word("HOLD") {
+				p.Fail(Error("ERR ONUNKNOWN must be HOLD or RETRY"))
+			}
+		default:
+			p.Fail(errSyntax)
+		}
+	}
+	if err := p.End(); err != nil {
+		return err
+	}
+	return c.claim(ops.Begin(c.Tx, c.Args[1], req, c.Patience()))
+}
+
+func (c *Call) claim(claim core.Claim, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case claim.Token != 0:
+		c.Array(3)
+		c.Text(string(claim.State))
+		c.Int(int64(claim.Token))
+		c.Count(claim.Attempt)
+	case claim.State == core.Completed:
+		c.Array(2)
+		c.Text(string(claim.State))
+		c.Bulk(claim.Result)
+	default:
+		c.Array(1)
+		c.Text(string(claim.State))
+	}
+	return nil
+}
+
+func idemCompleteCmd(c *Call) error {
+	p := c.Parse(2)
+	token, result := p.Token(), p.Bytes()
+	if err := p.End(); err != nil {
+		return err
+	}
+	return c.Owned(ops.Complete(c.Tx, c.Args[1], token, result))
+}
+
+func idemSettleCmd(c *Call) error {
+	switch len(c.Args) {
+	case 2:
+		return c.Owned(ops.Free(c.Tx, c.Args[1]))
+	case 3:
+		return c.Owned(ops.Settle(c.Tx, c.Args[1], c.Args[2]))
+	}
+	return c.WrongArity()
+}
+
+func onceCmd(c *Call) error {
+	p := c.Parse(2)
+	ttl := p.Millis("ttl_ms")
+	if err := p.End(); err != nil {
+		return err
+	}
+	first, err := ops.Once(c.Tx, c.Args[1], ttl)
+	c.Bool(first)
+	return err
+}

@@ -1,0 +1,201 @@
+package resp
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/tidwall/redcon"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/command"
+)
+
+// Bounds on one command.
+const (
+	maxCommandSize = 64 << 20
+	maxArguments   = 1 << 20
+	maxInlineSize  = 64 << 10
+	maxSizeUnknown = 16 << 10 // before AUTH
+)
+
+const (
+	minBuffer  = 4 << 10
+	keptBuffer = 256 << 10 // a larger one is given back once it is empty
+	keptArgs   = 1 << 10
+
+	maxLengthLine = len("$-9223372036854775808\r\n")
+	tlsHandshake  = 0x16 // the first byte that a TLS client sends
+)
+
+// After any of these the stream cannot be trusted, so the connection ends.
+const (
+	errCount       command.Error = "ERR Protocol error: invalid multibulk length"
+	errLength      command.Error = "ERR Protocol error: invalid bulk length"
+	errNoBulk      command.Error = "ERR Protocol error: expected '$'"
+	errQuotes      command.Error = "ERR Protocol error: unbalanced quotes in request"
+	errArguments   command.Error = "ERR Protocol error: command has more than 1048576 arguments"
+	errArgumentBig command.Error = "ERR Protocol error: argument is longer than 16 MiB"
+	errCommandBig  command.Error = "ERR Protocol error: command is longer than 64 MiB"
+	errInlineBig   command.Error = "ERR Protocol error: inline command is longer than 64 KiB"
+	errUnknownBig  command.Error = "NOAUTH Protocol error: command is longer than 16 KiB before AUTH"
+)
+
+// errForeign means that the peer speaks HTTP or TLS. It gets no reply, and none
+// of what it sent is run: a web page can put commands in the body of a POST.
+var errForeign = errors.New("peer speaks HTTP or TLS, not RESP")
+
+// A reader cuts a stream into commands. It checks every length as soon as it
+// arrives and hands redcon only whole, well-formed frames, because redcon's
+// parser trusts the lengths and starts over on each partial read.
+type reader struct {
+	buf   []byte // received so far
+	start int    // where the next command begins
+	args  [][]byte
+
+	checked int // bytes of the next command that are known to be sound
+	missing int // its arguments beyond those bytes
+}
+
+// buffered returns how many bytes have arrived and are not yet a command.
+func (r *reader) buffered() int { return len(r.buf) - r.start }
+
+// compact makes room by dropping the commands that next has returned.
+func (r *reader) compact() {
+	rest := r.buf[r.start:]
+	switch {
+	case cap(r.buf) > keptBuffer && len(rest) < minBuffer || cap(r.args) > keptArgs && r.start > 0:
+		r.buf, r.args = bytes.Clone(rest), nil
+	case r.start > 0:
+		r.buf = r.buf[:copy(r.buf, rest)]
+	}
+	r.start = 0
+}
+
+// fill reads once. It leaves the last command's arguments intact. The buffer
+// grows with what arrives, never with what a length promises.
+func (r *reader) fill(src io.Reader) error {
+	if cap(r.buf)-len(r.buf) < minBuffer/4 {
+		r.grow()
+	}
+	n, err := src.Read(r.buf[len(r.buf):cap(r.buf)])
+	r.buf = r.buf[:len(r.buf)+n]
+	if n == 0 {
+		return err
+	}
+	if len(r.buf) == cap(r.buf) && cap(r.buf) < keptBuffer {
+		r.grow() // so that the next pipeline of this size takes one read
+	}
+	return nil
+}
+
+func (r *reader) grow() {
+	rest := r.buf[r.start:]
+	size := min(max(2*len(rest), minBuffer), maxCommandSize+minBuffer)
+	r.buf, r.start = append(make([]byte, 0, size), rest...), 0
+}
+
+// next returns the next command, or nil if it has not all arrived. Its arguments
+// are valid until the next call of next or compact.
+func (r *reader) next(authenticated bool) ([][]byte, error) {
+	for r.buffered() > 0 {
+		data := r.buf[r.start:]
+		cut := r.cutInline
+		if data[0] == '*' {
+			cut = r.cutArray
+		}
+		size, err := cut(data)
+		switch {
+		case err != nil:
+			return nil, err
+		case !authenticated && r.checked > maxSizeUnknown:
+			return nil, errUnknownBig
+		case size == 0:
+			return nil, nil
+		}
+		r.start += size
+		r.checked = 0
+		if len(r.args) > 0 {
+			return r.args, nil
+		}
+	}
+	return nil, nil
+}
+
+// cutArray sets args and returns the size of the command that data starts with,
+// or zero if there is more to come.
+func (r *reader) cutArray(data []byte) (int, error) {
+	if r.checked == 0 {
+		count, size, ok := length(data)
+		switch {
+		case !ok:
+			return 0, errCount
+		case size == 0:
+			return 0, nil
+		case count > maxArguments:
+			return 0, errArguments
+		case count <= 0:
+			r.args = r.args[:0]
+			return size, nil
+		}
+		r.checked, r.missing = size, int(count)
+	}
+	for ; r.missing > 0 && r.checked < len(data); r.missing-- {
+		size, err := bulkSize(data[r.checked:])
+		if size == 0 {
+			return 0, err
+		}
+		if r.checked += size; r.checked > maxCommandSize {
+			return 0, errCommandBig
+		}
+	}
+	if r.missing > 0 || r.checked > len(data) {
+		return 0, nil
+	}
+	complete, args, _, _, err := redcon.ReadNextCommand(data[:r.checked], r.args)
+	if err != nil || !complete {
+		return 0, errLength
+	}
+	r.args = args
+	return r.checked, nil
+}
+
+// bulkSize returns the size that the bulk string at the start of data will have,
+// or zero if its length has not all arrived.
+func bulkSize(data []byte) (int, error) {
+	if data[0] != '$' {
+		return 0, errNoBulk
+	}
+	n, size, ok := length(data)
+	switch {
+	case !ok || n < 0:
+		return 0, errLength
+	case size == 0:
+		return 0, nil
+	case n > core.MaxValueSize:
+		return 0, errArgumentBig
+	}
+	return size + int(n) + len("\r\n"), nil
+}
+
+// length reads a line such as "$12\r\n" and returns its number and size. The
+// size is zero if the line has not all arrived. A huge number stays huge.
+func length(data []byte) (n int64, size int, ok bool) {
+	i, sign := 1, int64(1)
+	if i < len(data) && data[i] == '-' {
+		i, sign = 2, -1
+	}
+	first := i
+	for ; i < len(data) && i < maxLengthLine && '0' <= data[i] && data[i] <= '9'; i++ {
+		n = min(n*10+int64(data[i]-'0'), 1<<40)
+	}
+	switch {
+	case i == len(data):
+		return 0, 0, true
+	case i == first || data[i] != '\r' || sign < 0 && n == 0:
+		return 0, 0, false
+	case i+1 == len(data):
+		return 0, 0, true
+	}
+	return sign * n, i + 2, data[i+1] == '\n'
+}

@@ -1,0 +1,115 @@
+package resp
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/command"
+)
+
+// writeStep is how much must go out within each stall timeout.
+const writeStep = 64 << 10
+
+var errBacklog = errors.New("too many unread replies")
+
+// A writer sends replies without making the connection wait for its client to
+// read them. Many clients write a whole pipeline before they read, and would
+// deadlock with a server that stopped reading while its own write was stuck.
+//
+// What the socket takes at once is written by the caller. Only the rest is
+// queued, for a goroutine that lives as long as there is a queue.
+type writer struct {
+	conn   net.Conn
+	stall  time.Duration
+	direct func(b []byte) int // writes what fits without waiting; nil if it cannot be done
+
+	mu      sync.Mutex // guards the rest
+	changed sync.Cond  // backlog has shrunk
+	queue   [][]byte
+	backlog int // bytes queued or being written
+	err     error
+}
+
+func newWriter(conn net.Conn, stall time.Duration) *writer {
+	w := &writer{conn: conn, stall: stall, direct: directWriter(conn)}
+	w.changed.L = &w.mu
+	return w
+}
+
+// send takes a copy of b. If that would put the backlog past its bound, it waits
+// for room when patient, and otherwise fails.
+func (w *writer) send(b []byte, patient bool) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.backlog > 0 && w.backlog+len(b) > command.MaxReplySize {
+		if !patient {
+			w.conn.Close()
+			return errBacklog
+		}
+		w.changed.Wait()
+	}
+	if w.err != nil {
+		return w.err
+	}
+	if w.backlog == 0 && w.direct != nil {
+		b = b[w.direct(b):]
+	}
+	if len(b) == 0 {
+		return nil
+	}
+	if w.backlog == 0 {
+		go w.drain()
+	}
+	if last := len(w.queue) - 1; last >= 0 && len(w.queue[last])+len(b) <= writeStep {
+		w.queue[last] = append(w.queue[last], b...)
+	} else {
+		w.queue = append(w.queue, bytes.Clone(b))
+	}
+	w.backlog += len(b)
+	return nil
+}
+
+func (w *writer) drain() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.backlog > 0 {
+		b := w.queue[0]
+		w.queue[0], w.queue = nil, w.queue[1:]
+		w.mu.Unlock()
+		err := w.write(b)
+		w.mu.Lock()
+		w.backlog -= len(b)
+		if err != nil {
+			w.queue, w.backlog, w.err = nil, 0, err
+			w.conn.Close() // ends the connection's read too
+		}
+		w.changed.Broadcast()
+	}
+}
+
+func (w *writer) write(b []byte) error {
+	for len(b) > 0 {
+		if err := w.conn.SetWriteDeadline(time.Now().Add(w.stall)); err != nil {
+			return err
+		}
+		n, err := w.conn.Write(b[:min(len(b), writeStep)])
+		if err != nil {
+			return err
+		}
+		b = b[n:]
+	}
+	return w.conn.SetWriteDeadline(time.Time{})
+}
+
+// finish waits until everything has gone out, or cannot.
+func (w *writer) finish() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.backlog > 0 {
+		w.changed.Wait()
+	}
+	return w.err
+}
