@@ -1,14 +1,13 @@
 package policy_test
 
 import (
+	"math"
 	"strconv"
 	"testing"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/policy"
 )
 
 func threeLimits(limit int64) []core.Limit {
@@ -19,26 +18,26 @@ func threeLimits(limit int64) []core.Limit {
 	}
 }
 
-// The op is the test's own, as the engine's pool drops some under the race detector.
 func TestChecksDoNotAllocate(t *testing.T) {
 	r := newRig(t, threeLimits(core.MaxCount)...)
 	r.setTenant(core.Tenant{Name: "acme", BillingDay: 5})
-	space := r.node.Backend.Namespace(backend.DefaultNamespace)
-	for outcome, subject := range map[core.Outcome]core.Subject{
-		core.Allowed: as("acme", "ann"),
-		core.Refused: {Tenant: "acme", Limits: threeLimits(1)},
+	ctx, statuses := t.Context(), make([]core.Status, 0, 3)
+	inline := core.Subject{Tenant: "acme", Limits: threeLimits(1)}
+	for name, check := range map[string]func() (core.Decision, error){
+		"allowed": func() (core.Decision, error) { return r.AppendCheck(ctx, statuses, as("acme", "ann"), one) },
+		"refused": func() (core.Decision, error) { return r.AppendCheck(ctx, statuses, inline, one) },
+		"one key": func() (core.Decision, error) { return r.CheckKey(ctx, "k", hourly("", core.MaxCount, ""), 1) },
 	} {
-		op := &policy.Op{Request: policy.Request{Subject: subject}}
-		check := func() {
-			r.must(r.node.Policies.Prepare(op))
-			r.must(backend.Run(t.Context(), space, 0, op.Keys(), op))
-			op.Record()
-		}
+		// The least of many, since pools drop items at random under the race detector.
+		least := math.Inf(1)
 		for range 100 {
-			check()
+			least = min(least, testing.AllocsPerRun(1, func() {
+				_, err := check()
+				r.must(err)
+			}))
 		}
-		if n := testing.AllocsPerRun(200, check); n != 0 || op.Decision.Outcome != outcome {
-			t.Errorf("%v allocations for a check that was %s", n, op.Decision.Outcome)
+		if least != 0 {
+			t.Errorf("%s: %v allocations", name, least)
 		}
 	}
 }

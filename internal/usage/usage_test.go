@@ -2,6 +2,7 @@ package usage_test
 
 import (
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -79,7 +80,9 @@ func TestHistory(t *testing.T) {
 
 func TestHistoryIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := open(t, node.Config{})
+		var skipped atomic.Int64 // sleeping through a day would run all of its upkeep
+		clock := func() time.Time { return time.Now().Add(time.Duration(skipped.Load())) }
+		n := open(t, node.Config{Clock: clock})
 		rows := func() (count int) {
 			time.Sleep(time.Minute)
 			synctest.Wait()
@@ -93,18 +96,18 @@ func TestHistoryIsBounded(t *testing.T) {
 		}
 		const tenants = 3 * usage.MaxTenants
 		for i := range tenants {
-			record(n, time.Now(), strconv.Itoa(i), core.Allowed)
+			record(n, clock(), strconv.Itoa(i), core.Allowed)
 		}
 		equal(t, rows(), usage.MaxTenants+1)
 		equal(t, history(t, n, "", unbounded, unbounded)[0].Allowed, tenants)
 		equal(t, n.Usage.Totals()[0].Allowed, tenants)
 
-		time.Sleep(time.Hour)
-		synctest.Wait()
-		record(n, time.Now(), "late", core.Allowed)
+		skipped.Add(int64(time.Hour))
+		equal(t, rows(), usage.MaxTenants+1)
+		record(n, clock(), "late", core.Allowed)
 		equal(t, len(history(t, n, "late", unbounded, unbounded)), 1)
 
-		time.Sleep(usage.Retention + time.Hour)
+		skipped.Add(int64(usage.Retention + time.Hour))
 		equal(t, rows(), 0)
 	})
 }
