@@ -21,9 +21,11 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/resp"
 	"github.com/penstock-gateway/penstock/internal/resp/resptest"
+	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
 var rewrite = flag.Bool("rewrite", false, "replace the expected replies in testdata with the actual ones")
@@ -40,6 +42,7 @@ var rewrite = flag.Bool("rewrite", false, "replace the expected replies in testd
 //	@restart       stop the server and start it on the same directory
 //	@key name role namespace [scripts]   add an access key; its secret is name-secret-0123456789
 //	@revoke name   remove it
+//	@config yaml   take the policies and tenants from this one-line config file
 //	# a comment
 //
 // Any other line is a reply, as [resptest.Read] writes it. Tokens show as $t1,
@@ -222,6 +225,11 @@ func (s *stage) direct(verb string, args []string) {
 		s.check(s.node.Catalog.SetStatic(s.static))
 	case "@revoke":
 		s.static.Keys = slices.DeleteFunc(slices.Clone(s.static.Keys), func(k catalog.Key) bool { return k.Name == args[0] })
+		s.check(s.node.Catalog.SetStatic(s.static))
+	case "@config":
+		cfg, err := config.Load(testkit.WriteFile(s.t, "penstock.yaml", strings.Join(args, " ")))
+		s.check(err)
+		s.static.Policies, s.static.Tenants = cfg.Policies, cfg.Tenants
 		s.check(s.node.Catalog.SetStatic(s.static))
 	default:
 		s.t.Fatalf("unknown directive %s", verb)

@@ -121,6 +121,7 @@ func families() []family {
 	return []family{
 		// The three jobs.
 		{"Idempotency", idempotencyCommands()},
+		{"Limits", limitCommands()},
 		{"Cache", cacheCommands()},
 		{"Leases", leaseCommands()},
 
