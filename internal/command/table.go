@@ -132,6 +132,11 @@ func families() []family {
 		{"Expiry", expiryCommands()},
 
 		// Collections.
+		{"Hashes", hashCommands()},
+		{"Lists", listCommands()},
+		{"Sets", setCommands()},
+		{"Sorted sets", sortedSetCommands()},
+		{"Streams", streamCommands()},
 
 		// The connection and the server.
 		{"Pub/Sub", pubsubCommands()},
