@@ -42,8 +42,10 @@ type counter struct {
 type slot struct {
 	limit.Counter
 	core.Limit
-	key  counterKey
-	rule limit.Rule
+	key     counterKey
+	rule    limit.Rule
+	wait    int64 // until the charge fits
+	changed bool  // the counter has to be kept
 }
 
 func newLocal() *local {
@@ -71,17 +73,15 @@ func (l *local) update(subject core.Subject, change func([]slot, limit.Time) err
 		}
 		s.Counter = stored.Counter
 		s.Permits = append([]limit.Permit(nil), s.Permits...)
-		s.Advance(s.rule, t)
+		s.changed = s.Advance(s.rule, t)
 		slots[i] = s
 	}
 	if err := change(slots, t); err != nil {
 		return err
 	}
 	for _, s := range slots {
-		if s.InUse(t) > 0 {
+		if s.changed {
 			l.counters[s.key] = counter{s.Counter, s.Expires(s.rule, t)}
-		} else {
-			delete(l.counters, s.key)
 		}
 	}
 	return nil
@@ -132,7 +132,6 @@ func (l *local) Check(_ context.Context, subject core.Subject, charge core.Charg
 	charge.Cost = cmp.Or(charge.Cost, 1)
 	d := core.Decision{Outcome: core.Allowed, Remaining: core.MaxCount}
 	err := l.update(subject, func(slots []slot, t limit.Time) error {
-		waits := make([]int64, len(slots))
 		refused := false
 		for i := range slots {
 			s := &slots[i]
@@ -140,7 +139,7 @@ func (l *local) Check(_ context.Context, subject core.Subject, charge core.Charg
 			if amount < 0 || amount > s.rule.Capacity {
 				return &core.InvalidError{Field: "cost", Reason: "is negative or more than limit " + s.Name + " could ever admit"}
 			}
-			if waits[i] = s.Wait(s.rule, t, max(amount, 1)); waits[i] > 0 {
+			if s.wait = s.Wait(s.rule, t, max(amount, 1)); s.wait > 0 {
 				d.Outcome = core.WouldRefuse
 				refused = refused || !s.DryRun
 			}
@@ -151,7 +150,7 @@ func (l *local) Check(_ context.Context, subject core.Subject, charge core.Charg
 			d.Outcome = core.Refused
 		}
 		for i := range slots {
-			slots[i].describe(&d, t, waits[i])
+			slots[i].describe(&d, t)
 		}
 		return nil
 	})
@@ -168,29 +167,36 @@ func (s *slot) amount(charge core.Charge) int64 {
 	return charge.Cost
 }
 
+func (s *slot) add(n int64) {
+	s.Add(n)
+	s.changed = s.changed || n != 0
+}
+
 func (l *local) charge(d *core.Decision, slots []slot, charge core.Charge, t limit.Time) {
 	l.permit++
 	for i := range slots {
-		s := &slots[i]
-		if s.rule.Algorithm != limit.Concurrent {
-			s.Add(s.amount(charge))
-			continue
+		switch s := &slots[i]; {
+		case s.wait > 0: // a dry-run limit without room
+		case s.rule.Algorithm == limit.Concurrent:
+			s.Hold(s.rule, t, l.permit)
+			s.changed = true
+			life := milliseconds(s.rule.Period)
+			d.Permit, d.PermitTTL = l.permit, min(cmp.Or(d.PermitTTL, life), life)
+		default:
+			s.add(s.amount(charge))
 		}
-		s.Hold(s.rule, t, l.permit)
-		life := milliseconds(s.rule.Period)
-		d.Permit, d.PermitTTL = l.permit, min(cmp.Or(d.PermitTTL, life), life)
 	}
 }
 
 // describe adds the slot's status to d.
-func (s *slot) describe(d *core.Decision, t limit.Time, wait int64) {
+func (s *slot) describe(d *core.Decision, t limit.Time) {
 	if s.DryRun && d.Outcome == core.Refused {
-		wait = 0
+		s.wait = 0
 	}
 	status := core.Status{
 		Name: s.Name, Algorithm: cmp.Or(s.Limit.Algorithm, core.FixedWindow), Limit: s.Limit.Limit,
 		Period: milliseconds(s.rule.Period), Unit: s.Unit, Remaining: s.Remaining(s.rule, t),
-		RetryAfter: milliseconds(wait), Reset: milliseconds(s.Reset(s.rule, t)), Exceeded: wait > 0,
+		RetryAfter: milliseconds(s.wait), Reset: milliseconds(s.Reset(s.rule, t)), Exceeded: s.wait > 0,
 	}
 	d.Limits = append(d.Limits, status)
 	if status.Remaining <= d.Remaining {
@@ -209,7 +215,7 @@ func (l *local) Adjust(_ context.Context, subject core.Subject, delta core.Charg
 	return l.update(subject, func(slots []slot, _ limit.Time) error {
 		for i := range slots {
 			if s := &slots[i]; s.rule.Algorithm != limit.Concurrent {
-				s.Add(s.amount(delta))
+				s.add(s.amount(delta))
 			}
 		}
 		return nil
@@ -229,7 +235,7 @@ func (l *local) release(subject core.Subject, permit core.Token, holdAgain bool)
 		err := core.ErrNotOwner
 		for i := range slots {
 			if s := &slots[i]; s.Release(permit) {
-				err = nil
+				s.changed, err = true, nil
 				if holdAgain {
 					s.Hold(s.rule, t, permit)
 				}
