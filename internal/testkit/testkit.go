@@ -42,15 +42,25 @@ func Binary(t testing.TB) string {
 	if path := os.Getenv("PENSTOCK_TEST_BINARY"); path != "" {
 		return path
 	}
-	path, err := build()
+	return Program(t, "./cmd/penstock")
+}
+
+// Program builds a main package, given relative to the module's root, and
+// returns the path of the program.
+func Program(t testing.TB, pkg string) string {
+	t.Helper()
+	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build(pkg) }))
+	path, err := once.(func() (string, error))()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return path
 }
 
+var builds sync.Map // by package, so that a test binary builds each once
+
 // build gives all test packages one target, so only the first has to link it.
-var build = sync.OnceValues(func() (string, error) {
+func build(pkg string) (string, error) {
 	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/penstock-gateway/penstock").Output()
 	if err != nil {
 		return "", fmt.Errorf("finding the module: %w", err)
@@ -66,13 +76,13 @@ var build = sync.OnceValues(func() (string, error) {
 	}
 	defer lock.Close()
 
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", dir+string(filepath.Separator), "./cmd/penstock")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", dir+string(filepath.Separator), pkg)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building penstock: %w\n%s", err, out)
+		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}
-	return exec.LookPath(filepath.Join(dir, "penstock"))
-})
+	return exec.LookPath(filepath.Join(dir, filepath.Base(pkg)))
+}
 
 // Eventually waits until done reports true. It is for what another process does
 // in its own time, such as reloading a file.
