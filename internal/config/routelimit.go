@@ -103,18 +103,18 @@ func (l *Limit) validate(p place) {
 // Options returns the section as the middleware takes it, but for what depends
 // on the client's address.
 func (l *Limit) Options() middleware.LimitOptions {
-	return middleware.LimitOptions{
-		Policy:        l.Policy,
-		Limits:        l.Limits,
-		Cost:          func(*http.Request) int64 { return l.Charge.Cost },
-		Units:         func(*http.Request) map[string]int64 { return l.Charge.Units },
-		UsageHeaders:  l.UsageHeaders,
-		DryRun:        l.Charge.DryRun,
-		OnOutage:      l.OnOutage,
-		Fallback:      l.Fallback,
-		Timeout:       l.Timeout,
-		LegacyHeaders: l.LegacyHeaders,
+	o := middleware.LimitOptions{
+		Policy: l.Policy, Limits: l.Limits, UsageHeaders: l.UsageHeaders, DryRun: l.Charge.DryRun,
+		OnOutage: l.OnOutage, Fallback: l.Fallback, Timeout: l.Timeout, LegacyHeaders: l.LegacyHeaders,
 	}
+	// Either function makes the middleware track each request's usage.
+	if l.Charge.Cost != 0 {
+		o.Cost = func(*http.Request) int64 { return l.Charge.Cost }
+	}
+	if l.Charge.Units != nil {
+		o.Units = func(*http.Request) map[string]int64 { return l.Charge.Units }
+	}
+	return o
 }
 
 // Exempts reports whether a client, given as an address or as the /64 that an

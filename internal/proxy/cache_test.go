@@ -1,0 +1,124 @@
+package proxy
+
+import (
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/testkit"
+)
+
+func cached(options string) string {
+	return "routes: [{path: /*, tenant: {header: X-Tenant}, caller: {header: X-User}, cache: {ttl: 1m, wait: 1m, " + options + "}}]"
+}
+
+func TestOneLoadAcrossProxies(t *testing.T) {
+	a := newRig(t, cached(""), numbered())
+	if counts := together(100, []*rig{a, a.another(cached("")), a.another(cached(""))}, "GET /hot"); counts[200] != 100 {
+		t.Errorf("statuses: %v", counts)
+	}
+	a.wantCalls(1)
+}
+
+func TestWhoSharesAResponse(t *testing.T) {
+	g := newRig(t, cached(""), numbered())
+	g.send("GET /").says("1")
+	g.send("GET /", "X-User: ann").says("1")
+	g.send("GET /", "X-Tenant: acme").says("2")
+	g.send("GET /", "Authorization: Bearer a").says("3")
+	g.send("GET /", "Cache-Control: no-cache").says("1")
+
+	g.configure(cached("per_caller: true"))
+	g.send("GET /", "Authorization: Bearer a", "X-User: ann").says("4")
+	g.send("GET /", "Authorization: Bearer a", "X-User: ann").says("4")
+	g.send("GET /", "Authorization: Bearer b", "X-User: bob").says("5")
+}
+
+func TestConnectionHeaderCannotPoisonAVariant(t *testing.T) {
+	g := newRig(t, cached(""), func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Vary", "Accept-Language")
+		fmt.Fprint(w, "in ", r.Header.Get("Accept-Language"), " for ", r.Header.Get("X-Tenant"))
+	})
+	g.send("GET /", "Accept-Language: no", "X-Tenant: acme", "Connection: accept-language, X-Tenant").says("in  for ")
+	g.send("GET /", "Accept-Language: no", "X-Tenant: acme").says("in no for acme")
+}
+
+func TestCutBodyIsNotCached(t *testing.T) {
+	var whole atomic.Bool
+	g := newRig(t, cached(""), func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "half")
+		_ = http.NewResponseController(w).Flush()
+		if !whole.Swap(true) {
+			hangUp()
+		}
+		fmt.Fprint(w, " and half")
+	})
+	if a := g.send("GET /"); a.status == 200 {
+		t.Errorf("%q passed for a whole answer", a.body)
+	}
+	g.send("GET /").says("half and half")
+}
+
+func TestWaitersOutliveTheClientThatLoads(t *testing.T) {
+	l := newLatch(t)
+	g := newRig(t, cached(""), func(w http.ResponseWriter, _ *http.Request) {
+		l.hold()
+		fmt.Fprint(w, "whole")
+	})
+	first := g.open("GET /")
+	<-l.arrived
+	waiter := g.open("GET /")
+	first.Close()
+	l.release()
+	g.read(waiter).says("whole")
+}
+
+func TestPurges(t *testing.T) {
+	l, next := newLatch(t), numbered()
+	g := newRig(t, cached("tags: menu"), func(w http.ResponseWriter, r *http.Request) {
+		next(w, r)
+		if r.Header.Get("Slow") != "" {
+			l.hold()
+		}
+	})
+	other := g.another(cached("tags: menu"))
+	g.send("GET /a").says("1")
+	other.send("PUT /a").says("2")
+	g.send("GET /a").says("3")
+
+	// An invalidation beats a load in flight.
+	slow := g.open("GET /b", "Slow: yes")
+	<-l.arrived
+	if err := g.options.Store.Invalidate(t.Context(), nil, []string{"menu"}); err != nil {
+		t.Fatal(err)
+	}
+	l.release()
+	g.read(slow).says("4")
+	other.send("GET /b").says("5")
+	other.send("GET /a").says("6")
+}
+
+func TestStaleCopies(t *testing.T) {
+	var down atomic.Bool
+	next := numbered()
+	g := newRig(t, cached("stale_while_revalidate: 1m, stale_if_error: 1h"), func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			hangUp()
+		}
+		next(w, r)
+	})
+	g.send("GET /").says("1")
+	g.elapsed.Add(int64(90 * time.Second))
+	g.send("GET /").says("1")
+	testkit.Eventually(t, "the refresh", func() bool { return g.send("GET /").body == "2" })
+	g.wantCalls(2)
+
+	down.Store(true)
+	g.elapsed.Add(int64(10 * time.Minute))
+	g.send("GET /").is(200).says("2")
+	g.elapsed.Add(int64(2 * time.Hour))
+	g.send("GET /").isProblem(problem.UpstreamLost)
+}

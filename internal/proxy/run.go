@@ -1,0 +1,130 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/certs"
+	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/routes"
+)
+
+const maxConnections = 10_000
+
+// Service says how [Run] serves a proxy.
+type Service struct {
+	Listen          string // host:port; port 0 picks a free one, which the log shows
+	TLSCert, TLSKey string // PEM files; empty for plain HTTP
+
+	ConfigFile string
+	Reload     <-chan os.Signal // each value reads ConfigFile again
+
+	// Catalog is that of an embedded store, which gets the file's policies and
+	// tenants. It is nil for a server, which has its own.
+	Catalog *catalog.Catalog
+
+	// DrainTimeout is how long requests in flight get to finish at a stop.
+	DrainTimeout time.Duration
+}
+
+// Run serves until ctx ends or the listener fails, and then lets requests finish.
+func (p *Proxy) Run(ctx context.Context, s Service) error {
+	defer p.Close()
+	logger := p.options.Logger
+	apply := func(cfg *config.Config) error { return p.apply(cfg, s.Catalog) }
+	watcher, err := config.Watch(s.ConfigFile, logger, apply, config.SecretsOptional)
+	if err != nil {
+		return err
+	}
+	defer watcher.Close()
+	listener, err := listen(s, logger)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{
+		Handler: p,
+		// Bodies have no deadline: uploads and event streams take as long as they take.
+		ReadHeaderTimeout:            10 * time.Second,
+		IdleTimeout:                  5 * time.Minute,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
+	defer drain(server, s.DrainTimeout, logger)
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	logger.Info("ready", "listen", listener.Addr().String(), "upstream", p.options.Upstream.String(), "tls", s.TLSCert != "")
+	for {
+		select {
+		case <-s.Reload:
+			_ = watcher.Reload() // it logs the fault and keeps the old config
+		case err := <-failed:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// apply puts all of a config into force, or none of it.
+func (p *Proxy) apply(cfg *config.Config, embedded *catalog.Catalog) error {
+	table, err := routes.New(cfg, p.options.Logger)
+	if err != nil {
+		return err
+	}
+	if embedded != nil {
+		if err := setCatalog(embedded, cfg); err != nil {
+			return err
+		}
+	}
+	p.SetRoutes(table)
+	return nil
+}
+
+func setCatalog(embedded *catalog.Catalog, cfg *config.Config) error {
+	for _, route := range cfg.Routes {
+		if l := route.Limit; l != nil && l.Known == nil {
+			return fmt.Errorf("the route on line %d names the policy %q, which is not in the file: add it, or use --server", route.Line, l.Policy)
+		}
+	}
+	return embedded.SetStatic(catalog.Static{Policies: cfg.Policies, Tenants: cfg.Tenants})
+}
+
+func listen(s Service, logger *slog.Logger) (net.Listener, error) {
+	var tlsConfig *tls.Config
+	if s.TLSCert != "" {
+		source, err := certs.Open(s.TLSCert, s.TLSKey, logger)
+		if err != nil {
+			return nil, err
+		}
+		tlsConfig = source.Config()
+		tlsConfig.NextProtos = []string{"h2", "http/1.1"}
+	}
+	listener, err := net.Listen("tcp", s.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	listener = netutil.LimitListener(listener, maxConnections)
+	if tlsConfig != nil {
+		listener = tls.NewListener(listener, tlsConfig)
+	}
+	return listener, nil
+}
+
+func drain(server *http.Server, timeout time.Duration, logger *slog.Logger) {
+	logger.Info("stopping")
+	defer server.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if err := server.Shutdown(ctx); err != nil {
+		logger.Warn("connections closed before they finished", "error", err)
+	}
+}
