@@ -18,15 +18,16 @@ type Resolver []netip.Prefix
 // Client returns the address of the nearest hop that is no trusted proxy. A
 // peer without an IP address, as on a Unix socket, is returned as named.
 func (res Resolver) Client(r *http.Request) string {
+	// The usual peer, an IPv4 address and a port, needs no parsing.
+	if host, port, ok := strings.Cut(r.RemoteAddr, ":"); ok && len(res) == 0 && !strings.Contains(port, ":") {
+		return host
+	}
 	peer, ok := parse(r.RemoteAddr)
 	switch {
 	case !ok:
 		return r.RemoteAddr
 	case res.trusts(peer):
 		return group(res.walk(peer, r.Header))
-	case peer.Is4() && strings.Count(r.RemoteAddr, ":") == 1:
-		host, _, _ := strings.Cut(r.RemoteAddr, ":") // the usual case needs no allocation
-		return host
 	}
 	return group(peer)
 }

@@ -33,3 +33,14 @@ func TestAddresses(t *testing.T) {
 		}
 	}
 }
+
+func TestWithoutProxies(t *testing.T) {
+	for peer, want := range map[string]string{
+		"192.0.2.1:80": "192.0.2.1", "[::ffff:192.0.2.1]:80": "192.0.2.1", "2001:db8::1": "2001:db8::/64", "@": "@",
+	} {
+		r := &http.Request{RemoteAddr: peer, Header: http.Header{"X-Forwarded-For": {"198.51.100.7"}}}
+		if got := Resolver(nil).Client(r); got != want {
+			t.Errorf("%s: got %s, want %s", peer, got, want)
+		}
+	}
+}

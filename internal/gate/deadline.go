@@ -6,13 +6,14 @@ import (
 	"time"
 )
 
-// A deadline is context.WithDeadline(context.WithoutCancel(values), at), made
-// only when someone asks for Done. The embedded engine seldom waits and so
-// seldom asks, and the timer would cost about as much as its whole check.
+// A deadline is context.WithTimeout(context.WithoutCancel(values), timeout),
+// started by the first call of Done or Deadline, which a store makes as soon as
+// it may have to wait. The embedded engine seldom does, and a timer would cost
+// about as much as its whole check.
 type deadline struct {
-	values context.Context
-	at     time.Time
-	timed  atomic.Pointer[timed]
+	values  context.Context
+	timeout time.Duration
+	timed   atomic.Pointer[timed]
 }
 
 type timed struct {
@@ -20,24 +21,25 @@ type timed struct {
 	cancel context.CancelFunc
 }
 
-func (d *deadline) Deadline() (time.Time, bool) { return d.at, true }
-
-func (d *deadline) Done() <-chan struct{} {
+func (d *deadline) start() context.Context {
 	if d.timed.Load() == nil {
-		ctx, cancel := context.WithDeadline(context.WithoutCancel(d.values), d.at)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(d.values), d.timeout)
 		if !d.timed.CompareAndSwap(nil, &timed{ctx, cancel}) {
 			cancel()
 		}
 	}
-	return d.timed.Load().Done()
+	return d.timed.Load()
 }
 
+func (d *deadline) Deadline() (time.Time, bool) { return d.start().Deadline() }
+
+func (d *deadline) Done() <-chan struct{} { return d.start().Done() }
+
 func (d *deadline) Err() error {
-	if d.timed.Load() == nil && time.Until(d.at) > 0 {
-		return nil
+	if t := d.timed.Load(); t != nil {
+		return t.Err()
 	}
-	d.Done()
-	return d.timed.Load().Err()
+	return nil
 }
 
 func (d *deadline) Value(key any) any {

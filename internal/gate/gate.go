@@ -84,7 +84,7 @@ func (g *Gate) ask(ctx context.Context, store core.Limiter, subject core.Subject
 		ctx    deadline
 		limits [1]core.Status
 	}{}
-	call.ctx.values, call.ctx.at = ctx, time.Now().Add(g.opts.Timeout)
+	call.ctx.values, call.ctx.timeout = ctx, g.opts.Timeout
 	defer call.ctx.release()
 
 	if store, ok := store.(core.AppendLimiter); ok {
@@ -119,7 +119,7 @@ func (g *Gate) without(ctx context.Context, subject core.Subject, charge core.Ch
 
 // Call makes a follow-up call to a limiter, bounded as Check is.
 func (g *Gate) Call(ctx context.Context, do func(context.Context) error) error {
-	bounded := &deadline{values: ctx, at: time.Now().Add(g.opts.Timeout)}
+	bounded := &deadline{values: ctx, timeout: g.opts.Timeout}
 	defer bounded.release()
 	return do(bounded)
 }

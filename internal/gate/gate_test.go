@@ -40,8 +40,12 @@ func TestDeadlineActsAsAContext(t *testing.T) {
 		parent, cancel := context.WithCancel(context.WithValue(t.Context(), key{}, "kept"))
 		cancel()
 		for name, wait := range map[string]func(context.Context){
-			"on Done":    func(ctx context.Context) { <-ctx.Done() },
-			"by polling": func(context.Context) { time.Sleep(DefaultTimeout) },
+			"on Done": func(ctx context.Context) { <-ctx.Done() },
+			"until Deadline": func(ctx context.Context) {
+				at, _ := ctx.Deadline()
+				time.Sleep(time.Until(at))
+				synctest.Wait()
+			},
 			"on a child": func(ctx context.Context) {
 				child, cancel := context.WithCancel(ctx)
 				defer cancel()

@@ -212,9 +212,10 @@ func milliseconds(n int64) time.Duration {
 }
 
 func (l *local) Adjust(_ context.Context, subject core.Subject, delta core.Charge) error {
-	return l.update(subject, func(slots []slot, _ limit.Time) error {
+	return l.update(subject, func(slots []slot, t limit.Time) error {
 		for i := range slots {
-			if s := &slots[i]; s.rule.Algorithm != limit.Concurrent {
+			// A refund of nothing must not open a window.
+			if s := &slots[i]; s.rule.Algorithm != limit.Concurrent && (s.amount(delta) > 0 || s.InUse(t) > 0) {
 				s.add(s.amount(delta))
 			}
 		}
