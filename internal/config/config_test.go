@@ -115,6 +115,7 @@ func TestSpellingsOfOneFile(t *testing.T) {
 			"token_bucket", "Token-Bucket", "1000000", "1,000,000", "50000000", "5e7", "limit: 20,", `limit: "020",`,
 			"period: 1s", "period: second", "1m,", "1 minute,", "24h", "1d", "period: month", "period: Monthly",
 			"[POST]", "post", "X-Tenant-Id", "x-tenant-id", "true", "yes", "[10.0.0.0/8]", "10.1.2.3/8",
+			"2040-01-31", "2040-01-31 05:30:00+0530",
 		).Replace(shop),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -207,7 +208,12 @@ func TestFaults(t *testing.T) {
 		{"SHOP_KEY", "PENSTOCK_TEST_UNSET", `29: access_keys[0].secret_env: the environment variable PENSTOCK_TEST_UNSET is not set`},
 		{"SHOP_KEY", "hunter-2", `29: access_keys[0].secret_env: must be the name of an environment variable`},
 		{"namespace: shop}", "}\n  - {name: b, secret_env: SHOP_KEY}", `30: access_keys[1]: has the same secret as the key "shop"`},
-		{"  acme:", "\tacme:", `13: not valid YAML: found character that cannot start any token (line 13 is indented with a tab`},
+		{"  acme:", "\tacme:", `13: not valid YAML: found character that cannot start any token (there is a tab`},
+		{"limit: 1000000", "limit:\u00a01000000", `7: not valid YAML: could not find expected ':' (there is a no-break space`},
+		{"policies:", "```yaml\npolicies:", "1: not valid YAML: found character that cannot start any token (remove the ```"},
+		{"    cache:", "   cache:", `26: not valid YAML`},
+		{"X-User-Id}", "X-User-Id", `22: not valid YAML`},
+		{"{header: X-User-Id}", "*user", `22: not valid YAML: unknown anchor`},
 		{"acme", "acm\xe9", `13: this is not UTF-8 text`},
 		{"routes:", "---\nroutes:", `18: a second YAML document starts here`},
 	} {

@@ -141,8 +141,8 @@ func parseNetwork(s string) (netip.Prefix, error) {
 // instant is a point in time. A time of day needs its zone; a bare date starts in UTC.
 func instant(into *time.Time) shape {
 	return scalar(into, "a time such as 2030-01-31T09:00:00Z", func(s string) (time.Time, error) {
-		for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04Z07:00", time.DateOnly} {
-			if t, err := time.Parse(layout, s); err == nil {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", time.DateOnly} {
+			if t, err := time.Parse(layout, strings.Replace(s, " ", "T", 1)); err == nil {
 				return t, nil
 			}
 		}

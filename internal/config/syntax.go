@@ -8,6 +8,8 @@ import (
 	"io"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -75,42 +77,65 @@ func checkText(data []byte) *syntaxError {
 }
 
 func parseYAML(data []byte) (*yaml.Node, *syntaxError) {
-	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	for {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, yamlFault(err, data)
-		case isNull(document.Content[0]):
-		case !isNull(root):
-			return nil, &syntaxError{document.Line, "a second YAML document starts here; a config file holds one"}
-		default:
-			root = document.Content[0]
+	documents, err := yamlDocuments(data)
+	switch {
+	case err != nil:
+		return nil, yamlFault(err, data)
+	case len(documents) == 0:
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}, nil
+	case len(documents) > 1:
+		return nil, &syntaxError{documents[1].Line, "a second YAML document starts here; a config file holds one"}
+	}
+	return documents[0].Content[0], nil
+}
+
+// yamlDocuments returns the documents that are not empty.
+func yamlDocuments(data []byte) (documents []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		document := new(yaml.Node)
+		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if !isNull(document.Content[0]) {
+			documents = append(documents, document)
 		}
 	}
 }
 
-var (
-	yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	oddIndent   = regexp.MustCompile(`(?m)^ *[\t\x{A0}][ \t\x{A0}]*[^\s#]`)
-)
+var yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-// yamlFault takes the line out of the parser's message, and names the causes
-// that cannot be seen in an editor.
 func yamlFault(err error, data []byte) *syntaxError {
 	parts := yamlMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
-	message := parts[2]
-	if strings.Contains(message, "exceeded max depth") {
+	if strings.Contains(parts[2], "exceeded max depth") {
 		return tooDeep(line)
 	}
-	if at := oddIndent.FindIndex(data); at != nil {
-		message += fmt.Sprintf(" (line %d is indented with a tab or a no-break space; use spaces)", lineAt(data, at[0]))
+	if len(data) > 1<<20 { // too large to parse several times over
+		return &syntaxError{line, "not valid YAML: " + parts[2]}
 	}
-	return &syntaxError{line, "not valid YAML: " + message}
+	// The parser often names the start of the enclosing block, or no line at all.
+	// The fault is on the first line up to which the file fails in the same way.
+	lines := slices.Collect(bytes.Lines(data))
+	last := sort.Search(len(lines)-1, func(i int) bool {
+		_, partial := yamlDocuments(bytes.Join(lines[:i+1], nil))
+		return partial != nil && partial.Error() == err.Error()
+	})
+	return &syntaxError{last + 1, "not valid YAML: " + parts[2] + yamlHint(lines[max(last-1, 0):last+1])}
+}
+
+// yamlHint names a cause that is hard to see in the lines at a fault.
+func yamlHint(lines [][]byte) string {
+	switch text := string(bytes.Join(lines, nil)); {
+	case strings.Contains(text, "```"):
+		return " (remove the ``` lines of the Markdown code fence)"
+	case strings.Contains(text, "\u00a0"):
+		return " (there is a no-break space on or just above this line)"
+	case strings.Contains(text, "\t"):
+		return " (there is a tab on or just above this line; indent with spaces)"
+	}
+	return ""
 }
 
 func lineAt(data []byte, offset int) int {
