@@ -32,7 +32,7 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		e.row("Route", "%s", describeRoute(m.Route))
 		id, refusal := t.Identify(r.Context(), m, r.Header)
 		if refusal != nil {
-			e.row("Refused", "with %d, before any limit. %v", refusal.Status, refusal)
+			e.row("Refused", "with %d, before any limit. %s", refusal.Status, cmp.Or(refusal.Detail, refusal.Title+"."))
 		}
 		e.source("Tenant", m.Route.Tenant, id.Tenant)
 		e.source("Caller", m.Route.Caller, id.Caller)
