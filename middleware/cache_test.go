@@ -172,9 +172,10 @@ func TestCacheObeysNoCacheOnlyIfAllowed(t *testing.T) {
 func TestCacheUnsafeMethodsPurge(t *testing.T) {
 	origin := func(w http.ResponseWriter, r *http.Request, run int64) {
 		w.Header().Set("Location", r.Header.Get("X-Location"))
-		if r.Method == http.MethodPatch {
+		switch r.Method {
+		case http.MethodPatch:
 			w.WriteHeader(http.StatusConflict)
-		} else if r.Method == http.MethodGet {
+		case http.MethodGet:
 			fmt.Fprintf(w, "v%d", run)
 		}
 	}
@@ -192,6 +193,23 @@ func TestCacheUnsafeMethodsPurge(t *testing.T) {
 			c.get().want(tc.next)
 		})
 	}
+}
+
+func TestCacheNeverStoresARedirectToItself(t *testing.T) {
+	origin := func(w http.ResponseWriter, r *http.Request, _ int64) {
+		if r.TLS == nil {
+			http.Redirect(w, r, "https://example.com/page", http.StatusMovedPermanently)
+		}
+	}
+	cacheTest(t, origin, func(t *testing.T, rig *cacheRig) {
+		c := rig.instance(cacheMinute)
+		for range 2 {
+			c.do(t.Context(), http.MethodGet, "/moved").want("301")
+		}
+		rig.wantRuns(1)
+		c.get().want("301")
+		c.do(t.Context(), http.MethodGet, "https://example.com/page").want("")
+	})
 }
 
 func TestCacheStoresOnlyTheHandlersHeaders(t *testing.T) {

@@ -119,7 +119,8 @@ func (l *cacheLoad) judgeTerms(status int, h http.Header) (httpcache.Terms, bool
 		StaleWhileRevalidate: l.opts.StaleWhileRevalidate,
 		StaleIfError:         l.opts.StaleIfError,
 	}
-	return httpcache.Judge(status, h, l.audience, route, time.Now())
+	terms, storable := httpcache.Judge(status, h, l.audience, route, time.Now())
+	return terms, storable && !httpcache.RedirectsToItself(l.page, status, h)
 }
 
 // pass releases the waiters to run side by side. Like fail, it may be called

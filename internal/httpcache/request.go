@@ -64,18 +64,32 @@ func Invalidated(page format.Page, status int, h http.Header) []string {
 		return nil
 	}
 	tags := []string{page.Tag()}
-	base, err := url.Parse("http://" + page.Host + page.Target)
-	if err != nil {
-		return tags
-	}
 	for _, name := range []string{"Location", "Content-Location"} {
-		u, err := base.Parse(first(h, name))
-		if err != nil {
-			continue
-		}
-		if other := format.NewPage(u.Host, u.RequestURI()); other.Host == page.Host && other != page && other.Fits() {
+		if other, ok := resolve(page, first(h, name)); ok && other.Host == page.Host && other != page && other.Fits() {
 			tags = append(tags, other.Tag())
 		}
 	}
 	return tags
+}
+
+// RedirectsToItself reports whether a response sends its client to the same
+// page, as one from http to https does. Stored, it would be an endless loop.
+func RedirectsToItself(page format.Page, status int, h http.Header) bool {
+	if status/100 != 3 {
+		return false
+	}
+	other, ok := resolve(page, first(h, "Location"))
+	return ok && other == page
+}
+
+// resolve returns the page that a reference on page leads to.
+func resolve(page format.Page, reference string) (format.Page, bool) {
+	u, err := url.Parse("http://" + page.Host + page.Target)
+	if err == nil {
+		u, err = u.Parse(reference)
+	}
+	if err != nil || reference == "" {
+		return format.Page{}, false
+	}
+	return format.NewPage(u.Host, u.RequestURI()), true
 }
