@@ -29,11 +29,11 @@ func startPost(h http.Handler) func() *httptest.ResponseRecorder {
 func TestEveryWayToEndWithoutAnAnswer(t *testing.T) {
 	for name, first := range map[string]http.HandlerFunc{
 		"panic":        func(http.ResponseWriter, *http.Request) { panic("boom") },
-		"abort midway": func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "half"); panic(http.ErrAbortHandler) },
+		"abort midway": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "half"); panic(http.ErrAbortHandler) },
 		"goexit":       func(http.ResponseWriter, *http.Request) { runtime.Goexit() },
 		"short body": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Length", "9")
-			io.WriteString(w, "half")
+			fmt.Fprint(w, "half")
 		},
 		"upstream lost": func(w http.ResponseWriter, r *http.Request) {
 			middleware.NotRun(r.Context())
@@ -164,7 +164,7 @@ func TestSilentOwnerIsHeldUntilItReturns(t *testing.T) {
 
 func TestLateOwnerIsFencedOut(t *testing.T) {
 	for name, late := range map[string]func(http.ResponseWriter){
-		"answers":  func(w http.ResponseWriter) { io.WriteString(w, "late") },
+		"answers":  func(w http.ResponseWriter) { fmt.Fprint(w, "late") },
 		"releases": func(w http.ResponseWriter) { w.WriteHeader(http.StatusTooManyRequests) },
 		"panics":   func(http.ResponseWriter) { panic("late") },
 		"gives up": func(http.ResponseWriter) {},

@@ -3,6 +3,7 @@ package middleware_test
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -131,7 +132,7 @@ func TestClientLacksTheEndUntilSaved(t *testing.T) {
 				w.Header().Set("Content-Length", c.length)
 			}
 			w.WriteHeader(c.status)
-			io.WriteString(w, c.body)
+			fmt.Fprint(w, c.body)
 			w.(http.Flusher).Flush()
 		}}
 		o.behind(store, idemOptions{}).ServeHTTP(w, request("POST", "/", "", "Idempotency-Key", "k"))
@@ -145,7 +146,7 @@ func TestUnsavedStreamIsCut(t *testing.T) {
 	link := &flakyStore{engine: newStore(t)}
 	defer link.set(flakyHealthy)
 	o := &orders{first: func(w http.ResponseWriter, _ *http.Request) {
-		io.WriteString(w, "all of it")
+		fmt.Fprint(w, "all of it")
 		w.(http.Flusher).Flush()
 		link.set(flakyDown)
 	}}
@@ -157,7 +158,7 @@ func TestUnsavedStreamIsCut(t *testing.T) {
 
 func TestStreamsHintsAndTrailers(t *testing.T) {
 	received := make(chan struct{})
-	o := &orders{first: func(w http.ResponseWriter, r *http.Request) {
+	o := &orders{first: func(w http.ResponseWriter, _ *http.Request) {
 		control := http.NewResponseController(w)
 		if err := control.SetWriteDeadline(time.Now().Add(time.Hour)); err != nil {
 			t.Error(err)
@@ -167,13 +168,13 @@ func TestStreamsHintsAndTrailers(t *testing.T) {
 		w.Header().Set("Content-Type", "text/event-stream")
 		w.Header().Set("Trailer", "X-Sum")
 		w.WriteHeader(http.StatusAccepted)
-		io.WriteString(w, "data: 1\n")
+		fmt.Fprint(w, "data: 1\n")
 		_ = control.Flush()
 		select {
 		case <-received:
 		case <-t.Context().Done():
 		}
-		io.WriteString(w, "data: 2\n")
+		fmt.Fprint(w, "data: 2\n")
 		w.Header().Set("X-Sum", "3")
 		w.Header().Set(http.TrailerPrefix+"X-Count", "2")
 	}}
@@ -195,7 +196,7 @@ func TestStreamsHintsAndTrailers(t *testing.T) {
 	retry := postOver(ctx, t, url)
 	wantBody(t, retry.Body, "data: 1\ndata: 2\n")
 	for _, res := range []*http.Response{first, retry} {
-		if res.StatusCode != 202 || len(res.Header["Link"]) != 1 || fmt.Sprint(res.Trailer) != "map[X-Count:[2] X-Sum:[3]]" {
+		if res.StatusCode != http.StatusAccepted || len(res.Header["Link"]) != 1 || fmt.Sprint(res.Trailer) != "map[X-Count:[2] X-Sum:[3]]" {
 			t.Errorf("got %d, header %v, trailer %v", res.StatusCode, res.Header, res.Trailer)
 		}
 	}
@@ -213,12 +214,12 @@ func TestHijackedRequestRunsOnce(t *testing.T) {
 		}
 		defer conn.Close()
 		line, _ := rw.ReadString('\n')
-		io.WriteString(conn, line)
+		fmt.Fprint(conn, line)
 	}}
 	url := serve(t, o.behind(newStore(t), idemOptions{Wait: time.Minute}))
 
 	conn := postOver(t.Context(), t, url, "Connection", "Upgrade", "Upgrade", "echo").Body.(io.ReadWriter)
-	io.WriteString(conn, "ping\n")
+	fmt.Fprint(conn, "ping\n")
 	wantBody(t, bufio.NewReader(conn), "ping\n")
 	if retry := postOver(t.Context(), t, url); retry.StatusCode != http.StatusGone {
 		t.Errorf("the retry got %d", retry.StatusCode)
@@ -229,7 +230,7 @@ func TestCompressionOnEitherSide(t *testing.T) {
 	text := strings.Repeat("compress me ", 500)
 	handler := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain")
-		io.WriteString(w, text)
+		fmt.Fprint(w, text)
 	})
 	compress := chimw.Compress(5)
 	for name, h := range map[string]http.Handler{
@@ -246,5 +247,23 @@ func TestCompressionOnEitherSide(t *testing.T) {
 			}
 			wantBody(t, postOver(t.Context(), t, url, "Accept-Encoding", "identity").Body, text)
 		})
+	}
+}
+
+func TestWritesFailAsInNetHTTP(t *testing.T) {
+	for want, prepare := range map[error]func(http.ResponseWriter){
+		http.ErrBodyNotAllowed: func(w http.ResponseWriter) { w.WriteHeader(http.StatusNoContent) },
+		http.ErrContentLength:  func(w http.ResponseWriter) { w.Header().Set("Content-Length", "0") },
+	} {
+		var got error
+		h := (&orders{first: func(w http.ResponseWriter, _ *http.Request) {
+			prepare(w)
+			_, got = io.WriteString(w, "too much")
+		}}).behind(newStore(t), idemOptions{})
+		wantRun(t, post(h, "k", ""), "")
+		wantReplay(t, post(h, "k", ""), "")
+		if !errors.Is(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
 	}
 }

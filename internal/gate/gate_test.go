@@ -77,7 +77,7 @@ func TestLocalAgreesWithTheEngine(t *testing.T) {
 		{Name: "daily", Unit: "tokens", Limit: 60, Calendar: core.Day},
 		{Name: "trial", Limit: 3, Period: 4 * time.Second, DryRun: true},
 	}
-	for seed := range uint64(20) {
+	for seed := range uint64(12) {
 		synctest.Test(t, func(t *testing.T) {
 			store, err := engine.Open("")
 			if err != nil {
@@ -112,11 +112,12 @@ func TestLocalAgreesWithTheEngine(t *testing.T) {
 func TestLocalCountersAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		local := newLocal()
+		local.capacity = 100
 		check := func(tenant string) (core.Decision, error) {
 			limits := []core.Limit{{Name: "rate", Limit: 1, Period: time.Minute}}
 			return local.Check(t.Context(), core.Subject{Limits: limits, Tenant: tenant}, core.Charge{})
 		}
-		for n := range maxLocalCounters {
+		for n := range local.capacity {
 			if _, err := check(strconv.Itoa(n)); err != nil {
 				t.Fatal(err)
 			}

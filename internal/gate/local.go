@@ -22,7 +22,8 @@ const (
 // local is the [core.Limiter] that stands in for the store in an outage. It
 // takes only inline limits and ignores charge IDs.
 type local struct {
-	began time.Time
+	began    time.Time
+	capacity int // in counters
 
 	mu       sync.Mutex // guards all below
 	counters map[counterKey]counter
@@ -49,7 +50,7 @@ type slot struct {
 }
 
 func newLocal() *local {
-	return &local{began: time.Now(), counters: map[counterKey]counter{}, zones: map[string]*time.Location{}}
+	return &local{began: time.Now(), capacity: maxLocalCounters, counters: map[counterKey]counter{}, zones: map[string]*time.Location{}}
 }
 
 // update runs change on the subject's counters, and keeps them unless it fails.
@@ -68,7 +69,7 @@ func (l *local) update(subject core.Subject, change func([]slot, limit.Time) err
 	for i, each := range subject.Limits {
 		s := slot{Limit: each, key: keyOf(subject, each), rule: l.ruleOf(each, t)}
 		stored, ok := l.counters[s.key]
-		if !ok && len(l.counters) >= maxLocalCounters {
+		if !ok && len(l.counters) >= l.capacity {
 			return fmt.Errorf("local counters: %w", core.ErrFull) // evicting would refill someone's allowance
 		}
 		s.Counter = stored.Counter
