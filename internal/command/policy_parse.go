@@ -109,13 +109,13 @@ func parseLimitOption(p *Parser, l *core.Limit) bool {
 const maxUnits = 256
 
 func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) bool {
-	least := int64(0)
+	leastCost, leastUnits := int64(1), int64(0) // COST 0 would look free, and charge the default of 1
 	if action == policy.Adjust {
-		least = -core.MaxCount
+		leastCost, leastUnits = -core.MaxCount, -core.MaxCount
 	}
 	switch {
 	case p.Option("COST"):
-		charge.Cost = p.Between("COST", least, core.MaxCount)
+		charge.Cost = p.Between("COST", leastCost, core.MaxCount)
 	case p.Word("UNIT"):
 		name := policyText(p, "")
 		if _, repeated := charge.Units[name]; repeated {
@@ -126,7 +126,7 @@ func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) boo
 		if charge.Units == nil {
 			charge.Units = map[string]int64{}
 		}
-		charge.Units[name] = p.Between("UNIT", least, core.MaxCount)
+		charge.Units[name] = p.Between("UNIT", leastUnits, core.MaxCount)
 	case p.Option("ID"):
 		charge.ID = policyText(p, "")
 	case action == policy.Check && p.Option("DRYRUN"):
