@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/node"
 )
@@ -66,6 +67,27 @@ func BenchmarkCheckKey(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		if _, err := r.CheckKey(ctx, "k", core.Limit{Limit: core.MaxCount, Period: time.Minute}, 1); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+// One limit, many tenants and the system's clock: what a middleware sees.
+func BenchmarkCheckSpread(b *testing.B) {
+	r := &rig{t: b}
+	store, err := engine.Open("", engine.WithPolicies(core.Policy{Name: "api", Limits: []core.Limit{
+		{Name: "rate", Algorithm: core.SlidingWindow, Limit: core.MaxCount, Period: time.Minute},
+	}}))
+	r.must(err)
+	defer store.Close()
+	subjects := make([]core.Subject, 1000)
+	for i := range subjects {
+		subjects[i] = as("tenant-"+strconv.Itoa(i), "")
+	}
+	ctx, statuses := b.Context(), make([]core.Status, 0, 1)
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		if _, err := store.AppendCheck(ctx, statuses, subjects[i%len(subjects)], one); err != nil {
 			b.Fatal(err)
 		}
 	}
