@@ -43,6 +43,9 @@ func newSortedSet() *SortedSet { return &SortedSet{order: newTree(Scored.Less)} 
 
 // PutScore adds a member to a sorted set or changes its score, which is not NaN.
 func PutScore[T text](e Effect, member T, score float64) Effect {
+	if score == 0 {
+		score = 0 // and not -0, which Redis does not keep either
+	}
 	return codec.AppendBytes(e.step(stepPutScore).float(score), member)
 }
 

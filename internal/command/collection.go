@@ -1,11 +1,13 @@
 package command
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
 
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/collection"
+	"github.com/penstock-gateway/penstock/internal/glob"
 )
 
 // This file holds what the families of collections share.
@@ -170,22 +172,27 @@ func (p *Parser) Either(first, second string) bool {
 }
 
 // page answers one call of HSCAN, SSCAN or ZSCAN. Name gives the element at a
-// position, and value, if not nil, writes what follows it.
-func (c *Call) page(length int, name func(int) string, value func(int)) error {
+// position, and value, if not nil, what follows it.
+func page[T collection.Collection](c *Call, name, value func(T, int) string) error {
 	p := c.Parse(2)
 	s := p.Scan(nil)
-	if err := p.End(); err != nil {
+	loaded, err := load[T](c, c.Args[1])
+	// Redis checks the cursor, then the key, and the options only if there is one.
+	if bad := p.End(); errors.Is(bad, errCursor) || loaded.Len() > 0 {
+		err = bad
+	}
+	if err != nil {
 		return err
 	}
-	from, to := collection.Page(length, s.cursor, s.count)
+	from, to := collection.Page(loaded.Len(), s.cursor, s.count)
 	mark, n := c.Mark(), 0
 	for i := from; i < to; i++ {
-		if s.pattern != nil && !s.matches([]byte(name(i))) {
+		if s.pattern != nil && !glob.Match(s.pattern, name(loaded, i)) {
 			continue
 		}
-		c.Text(name(i))
+		c.Text(name(loaded, i))
 		if n++; value != nil {
-			value(i)
+			c.Text(value(loaded, i))
 			n++
 		}
 	}

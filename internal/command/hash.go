@@ -44,7 +44,7 @@ func hashCommands() []Command {
 			Syntax: "key field", Summary: "Gets the length of a field's value."},
 		{Name: "HRANDFIELD", Arity: -2, Flags: reads, Keys: oneKey, Run: hrandfield,
 			Syntax: "key [count [WITHVALUES]]", Summary: "Gets fields at random. A negative count allows repeats."},
-		{Name: "HSCAN", Arity: -3, Flags: reads, Keys: oneKey, Run: on(hscan),
+		{Name: "HSCAN", Arity: -3, Flags: reads, Keys: oneKey, Run: hscan,
 			Syntax: "key cursor [MATCH pattern] [COUNT n]", Summary: "Pages through the fields and values."},
 	}
 }
@@ -248,6 +248,4 @@ func hrandfield(c *Call) error {
 	})
 }
 
-func hscan(c *Call, h *collection.Hash) error {
-	return c.page(h.Len(), h.Field, func(i int) { c.Text(h.Value(i)) })
-}
+func hscan(c *Call) error { return page(c, (*collection.Hash).Field, (*collection.Hash).Value) }

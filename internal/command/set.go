@@ -28,7 +28,7 @@ func setCommands() []Command {
 			Syntax: "key", Summary: "Lists the members."},
 		{Name: "SRANDMEMBER", Arity: -2, Flags: reads, Keys: oneKey, Run: srandmember,
 			Syntax: "key [count]", Summary: "Gets members at random. A negative count allows repeats."},
-		{Name: "SSCAN", Arity: -3, Flags: reads, Keys: oneKey, Run: on(sscan),
+		{Name: "SSCAN", Arity: -3, Flags: reads, Keys: oneKey, Run: sscan,
 			Syntax: "key cursor [MATCH pattern] [COUNT n]", Summary: "Pages through the members."},
 		{Name: "SUNION", Arity: -2, Flags: reads, Keys: everyArg, Run: combineSets(collection.Union),
 			Syntax: keys, Summary: "Lists the members of any of the sets."},
@@ -145,7 +145,7 @@ func srandmember(c *Call) error {
 	return d.answer(c, s.Len(), func(i int) { c.Text(s.At(i)) })
 }
 
-func sscan(c *Call, s *collection.Set) error { return c.page(s.Len(), s.At, nil) }
+func sscan(c *Call) error { return page(c, (*collection.Set).At, nil) }
 
 func (c *Call) loadSets(keys [][]byte) ([]collection.Operand, error) {
 	operands := make([]collection.Operand, len(keys))

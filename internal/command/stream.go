@@ -20,7 +20,7 @@ func streamCommands() []Command {
 		{Name: "XADD", Arity: -5, Flags: writes, Keys: oneKey, Run: xadd,
 			Syntax:  "key [EX s | PX ms] [NOMKSTREAM] [" + retention + "] [DELAY ms] * | id field value [field value]...",
 			Summary: "Appends an entry, which groups get only after the delay. The TTL applies only if this creates the key."},
-		{Name: "XTRIM", Arity: -4, Flags: writes, Keys: oneKey, Run: on(xtrim),
+		{Name: "XTRIM", Arity: -4, Flags: writes, Keys: oneKey, Run: xtrim,
 			Syntax: "key " + retention, Summary: "Drops the oldest entries."},
 		{Name: "XDEL", Arity: -3, Flags: writes, Keys: oneKey, Run: on(xdel),
 			Syntax: "key id...", Summary: "Removes entries."},
@@ -133,7 +133,7 @@ func xadd(c *Call) error {
 	return err
 }
 
-func xtrim(c *Call, _ *collection.Stream) error {
+func xtrim(c *Call) error {
 	var t trimming
 	p := c.Parse(2)
 	for p.More() {

@@ -133,7 +133,7 @@ func (p *Parser) claimInt(what string) int64 {
 
 // claim takes the consumer and the least idle time.
 func (p *Parser) claim() streams.Claim {
-	return streams.Claim{Consumer: string(p.Bytes()), MinIdle: p.claimInt("min-idle-time")}
+	return streams.Claim{Consumer: string(p.Bytes()), MinIdle: p.claimInt("min-idle-time"), Bytes: deliveryBytes}
 }
 
 func (p *Parser) claimOptions(claim *streams.Claim) {
@@ -143,7 +143,7 @@ func (p *Parser) claimOptions(claim *streams.Claim) {
 		case p.Word("FORCE"):
 			claim.Force = true
 		case p.Word("JUSTID"):
-			claim.Uncounted = true
+			claim.Uncounted, claim.Bytes = true, 0
 		case p.Valued("IDLE", 1):
 			claim.Idle = p.claimInt("IDLE option")
 		case p.Valued("TIME", 1):
@@ -195,7 +195,7 @@ func xautoclaim(c *Call) error {
 		case p.Valued("COUNT", 1):
 			count = int(min(p.IntOr(1, math.MaxInt64/16, "ERR COUNT must be > 0"), math.MaxInt))
 		case p.Word("JUSTID"):
-			claim.Uncounted = true
+			claim.Uncounted, claim.Bytes = true, 0
 		default:
 			p.Fail(errSyntax)
 		}

@@ -30,7 +30,7 @@ func sortedSetCommands() []Command {
 			Syntax: "key member [WITHSCORE]", Summary: "Gets a member's place, counted from the highest score."},
 		{Name: "ZRANDMEMBER", Arity: -2, Flags: reads, Keys: oneKey, Run: zrandmember,
 			Syntax: "key [count [WITHSCORES]]", Summary: "Gets members at random. A negative count allows repeats."},
-		{Name: "ZSCAN", Arity: -3, Flags: reads, Keys: oneKey, Run: on(zscan),
+		{Name: "ZSCAN", Arity: -3, Flags: reads, Keys: oneKey, Run: zscan,
 			Syntax: "key cursor [MATCH pattern] [COUNT n]", Summary: "Pages through the members and scores."},
 	}
 	return slices.Concat(commands, zrangeCommands(), zpopCommands(), zcombineCommands())
@@ -259,9 +259,9 @@ func zrandmember(c *Call) error {
 	return d.answer(c, z.Len(), func(i int) { c.scored(z.At(i), d.paired) })
 }
 
-func zscan(c *Call, z *collection.SortedSet) error {
+func zscan(c *Call) error {
 	// The scores of a scan are strings in RESP3 too.
-	return c.page(z.Len(),
-		func(i int) string { return z.At(i).Member },
-		func(i int) { c.Bulk(appendFloat(nil, z.At(i).Score)) })
+	return page(c,
+		func(z *collection.SortedSet, i int) string { return z.At(i).Member },
+		func(z *collection.SortedSet, i int) string { return string(appendFloat(nil, z.At(i).Score)) })
 }

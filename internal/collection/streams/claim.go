@@ -11,6 +11,7 @@ type Claim struct {
 	Consumer  string
 	MinIdle   int64 // entries delivered more lately than this are left alone
 	Uncounted bool  // the claim is not a delivery
+	Bytes     int   // as in [Reading]
 
 	// The rest is for [Group.Claim] alone.
 
@@ -29,6 +30,13 @@ type Claimed struct {
 
 	// Next is where AutoClaim should go on, or zero if it reached the end.
 	Next collection.ID
+
+	size int
+}
+
+func (c *Claimed) add(d Delivery) {
+	c.Entries = append(c.Entries, d)
+	c.size += d.size()
 }
 
 func (c *Claim) count(deliveries int64) int64 {
@@ -61,7 +69,9 @@ func (g Group) Claim(c Claim, ids ...collection.ID) (Claimed, error) {
 			continue
 		}
 		taken[id] = &collection.Pending{DeliveredAt: g.tx.Now() - c.Idle, Deliveries: c.count(p.Deliveries)}
-		out.Entries = append(out.Entries, Delivery{entry, taken[id].Deliveries})
+		if out.add(Delivery{entry, taken[id].Deliveries}); reached(out.size, c.Bytes) {
+			break
+		}
 	}
 	return out, g.settle(&c, &out)
 }
@@ -71,7 +81,7 @@ func (g Group) AutoClaim(c Claim, from collection.ID, count int) (Claimed, error
 	var out Claimed
 	examined := 0
 	for p := range g.PendingFrom(from) {
-		if len(out.Entries)+len(out.Gone) == count || examined/lookAhead == count {
+		if len(out.Entries)+len(out.Gone) == count || examined/lookAhead == count || reached(out.size, c.Bytes) {
 			out.Next = p.ID
 			break
 		}
@@ -79,7 +89,7 @@ func (g Group) AutoClaim(c Claim, from collection.ID, count int) (Claimed, error
 		if entry, exists := g.Stream().Entry(p.ID); !exists {
 			out.Gone = append(out.Gone, p.ID)
 		} else if g.Idle(p) >= c.MinIdle {
-			out.Entries = append(out.Entries, Delivery{entry, c.count(p.Deliveries)})
+			out.add(Delivery{entry, c.count(p.Deliveries)})
 		}
 	}
 	return out, g.settle(&c, &out)

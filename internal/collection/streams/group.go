@@ -12,6 +12,9 @@ import (
 // consumers, who would then renew theirs.
 const seenStep = 1000
 
+// idSize is what an entry adds to a batch beside its fields.
+const idSize = 16
+
 // A Group is a consumer group inside one transaction.
 type Group struct {
 	*collection.Group
@@ -27,6 +30,10 @@ type Delivery struct {
 	// Deliveries counts this one too.
 	Deliveries int64
 }
+
+func (d Delivery) size() int { return idSize + len(d.Fields) }
+
+func reached(size, limit int) bool { return limit > 0 && size >= limit }
 
 // CreateGroup adds a group that is to deliver the entries after an ID, creating
 // the stream if need be. Reads may be [collection.UnknownReads].
@@ -113,7 +120,7 @@ func (g Group) RemoveConsumer(name string) (int, error) {
 type Reading struct {
 	Consumer string
 	Count    int  // zero means no limit
-	Bytes    int  // no entry is added once their fields take this much; zero means no limit
+	Bytes    int  // a batch ends once it is about this large; zero means no limit
 	NoAck    bool // new entries count as acknowledged at once
 }
 
@@ -122,7 +129,7 @@ func (r Reading) take(entries iter.Seq[Delivery]) (taken []Delivery) {
 	size := 0
 	for d := range entries {
 		taken = append(taken, d)
-		if size += len(d.Fields); len(taken) == r.Count || r.Bytes > 0 && size >= r.Bytes {
+		if size += d.size(); len(taken) == r.Count || reached(size, r.Bytes) {
 			break
 		}
 	}

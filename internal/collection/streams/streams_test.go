@@ -180,10 +180,19 @@ func TestFullStoreStillDrains(t *testing.T) {
 func TestByteLimitEndsABatch(t *testing.T) {
 	s := newStore(t, "g")
 	ids := []collection.ID{s.add(0), s.add(0), s.add(0)}
-	if got := s.read("g", streams.Reading{Bytes: 5}); !slices.Equal(got, ids[:2]) {
+	if got := s.read("g", streams.Reading{Bytes: 21}); !slices.Equal(got, ids[:2]) {
 		t.Errorf("read %v, want %v", got, ids[:2])
 	}
 	s.wantRead("g", ids[2])
+
+	claim := streams.Claim{Consumer: "other", Bytes: 21}
+	found, err := s.group("g").AutoClaim(claim, collection.ID{}, 10)
+	s.check(err)
+	named, err := s.group("g").Claim(claim, ids...)
+	s.check(err)
+	if len(found.Entries) != 2 || found.Next != ids[2] || len(named.Entries) != 2 || s.group("g").Pending(ids[2]).Owner.Name != "c" {
+		t.Errorf("claimed %v and %v, want the first two each time", found, named)
+	}
 }
 
 func TestSaveSplitsLongPendingLists(t *testing.T) {

@@ -1,0 +1,8 @@
+// Package differential holds only tests. They send the same seeded, random
+// commands to Penstock and to a real Valkey and compare the replies, and check
+// that a restart brings back the same state.
+//
+// The commands come from the grammars in testdata. A longer search is
+//
+//	go test ./internal/differential -seeds 500 -first 1000
+package differential
