@@ -175,6 +175,19 @@ func (c *Call) deadline(n int64, form timeForm) (int64, bool) {
 	return max(at, 1), ok // zero would mean never
 }
 
+// positiveDeadline is deadline for an argument that must be more than zero.
+func (c *Call) positiveDeadline(arg []byte, form timeForm) (int64, error) {
+	n, ok := parseInt(arg)
+	if !ok {
+		return 0, errNotInteger
+	}
+	at, ok := c.deadline(n, form)
+	if !ok || n <= 0 {
+		return 0, c.invalidExpiry()
+	}
+	return at, nil
+}
+
 func (c *Call) invalidExpiry() error {
 	return errorf("ERR invalid expire time in '%s' command", c.cmd.wireName())
 }

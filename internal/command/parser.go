@@ -194,14 +194,9 @@ var (
 
 // deadline takes a positive time in the given form.
 func (p *Parser) deadline(form timeForm) int64 {
-	n := p.Int()
-	if p.err != nil {
-		return 0
-	}
-	at, ok := p.call.deadline(n, form)
-	if !ok || n <= 0 {
-		p.Fail(p.call.invalidExpiry())
-		return 0
+	at, err := p.call.positiveDeadline(p.Bytes(), form)
+	if err != nil {
+		p.Fail(err)
 	}
 	return at
 }

@@ -43,9 +43,7 @@ func (e *expiryOption) deadline(c *Call) (int64, error) {
 	if e.form.unit == 0 {
 		return 0, nil
 	}
-	p := Parser{call: c, args: [][]byte{e.time}}
-	at := p.deadline(e.form)
-	return at, p.err
+	return c.positiveDeadline(e.time, e.form)
 }
 
 type setOptions struct {
