@@ -36,7 +36,10 @@ func (f *frameFile) publish(dir Dir) error {
 	if err := dir.Rename(f.id.name()+draftSuffix, f.id.name()); err != nil {
 		return err
 	}
-	return dir.Sync()
+	if err := dir.Sync(); err != nil {
+		return fmt.Errorf("%w: %w", errSync, err)
+	}
+	return nil
 }
 
 // createLog makes an empty log. A crash leaves either all of it or none.

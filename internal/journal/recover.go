@@ -59,8 +59,9 @@ func (l layout) check(dir Dir) error {
 	return &DamageError{Path: dir.Path(fileID{logFile, want}.name()), Reason: "the file is missing"}
 }
 
-func (l layout) removeObsolete(dir Dir) error {
-	var errs []error
+func removeObsolete(dir Dir) error {
+	l, err := readLayout(dir)
+	errs := []error{err}
 	for _, name := range l.obsolete {
 		errs = append(errs, dir.Remove(name))
 	}
@@ -92,7 +93,10 @@ func (j *Journal) recover(apply func(payload []byte) error) error {
 	if err := j.resume(); err != nil {
 		return err
 	}
-	return l.removeObsolete(j.dir)
+	if err := removeObsolete(j.dir); err != nil {
+		j.logger.Warn("could not remove files that a snapshot has replaced", "error", err)
+	}
+	return nil
 }
 
 // resume opens the last log. What was read may have come from the page cache of

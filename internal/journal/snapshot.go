@@ -2,7 +2,6 @@ package journal
 
 import (
 	"context"
-	"errors"
 	"time"
 )
 
@@ -93,9 +92,7 @@ func (s *Snapshot) Commit(ctx context.Context) error {
 	j.mu.Lock()
 	j.snapshotSize = s.draft.size
 	j.mu.Unlock()
-
-	l, err := readLayout(j.dir)
-	return errors.Join(err, l.removeObsolete(j.dir))
+	return removeObsolete(j.dir)
 }
 
 // Abort discards the snapshot. The logs still hold everything.
