@@ -59,8 +59,8 @@ type Request struct {
 	OnUnknown OnUnknown
 
 	// ClaimID, up to 128 bytes, makes Begin safe to send again after a lost
-	// reply: while the lock lasts, the same ID gets the same token. Use a new
-	// ID for each attempt at the operation.
+	// reply: while that claim stands, the same ID gets the same token and a
+	// fresh lock. Use a new ID for each attempt at the operation.
 	ClaimID string
 
 	// Credential, up to 128 bytes, is a digest of who asks. Where both the

@@ -23,7 +23,7 @@ func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patien
 	if err != nil {
 		return core.Claim{}, err
 	}
-	r, state, claimed := replay.Begin(old, replay.Request{
+	r, state := replay.Begin(old, replay.Request{
 		Fingerprint: []byte(req.Fingerprint),
 		ClaimID:     []byte(req.ClaimID),
 		Credential:  []byte(req.Credential),
@@ -32,24 +32,32 @@ func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patien
 		Retry:       req.OnUnknown == core.Retry,
 	}, tx.Now())
 
-	claim := core.Claim{State: state}
-	switch {
-	case claimed:
-		var digits [20]byte
-		claim.Token, claim.Attempt = tx.Token(), int(r.Attempt)
-		r.Owner = ownerOf(digits[:0], claim.Token)
-		if err := storeRecord(tx, key, &r); err != nil {
-			return core.Claim{}, err
-		}
-	case state == core.Acquired: // the same claim, sent again
-		token, err := strconv.ParseInt(string(old.Owner), 10, 64)
-		return core.Claim{State: state, Token: core.Token(token), Attempt: int(old.Attempt)}, err
-	case state == core.Completed:
-		claim.Result = old.Result
-	case state == core.Pending:
+	switch state {
+	case core.Acquired:
+		return grant(tx, key, r)
+	case core.Completed:
+		return core.Claim{State: state, Result: old.Result}, nil
+	case core.Pending:
 		patience.Park(tx, key, req.Wait, old.PendingUntil())
 	}
-	return claim, nil
+	return core.Claim{State: state}, nil
+}
+
+// grant stores an attempt under a new token, or the one it already has.
+func grant(tx backend.Tx, key []byte, r replay.Record) (core.Claim, error) {
+	var digits [20]byte
+	var token core.Token
+	for _, digit := range r.Owner {
+		token = token*10 + core.Token(digit-'0')
+	}
+	if token == 0 {
+		token = tx.Token()
+	}
+	r.Owner = ownerOf(digits[:0], token)
+	if err := storeRecord(tx, key, &r); err != nil {
+		return core.Claim{}, err
+	}
+	return core.Claim{State: core.Acquired, Token: token, Attempt: int(r.Attempt)}, nil
 }
 
 func checkRequest(req core.Request, lock, retention time.Duration) error {
@@ -142,12 +150,12 @@ func BeginAs(tx backend.Tx, key, fingerprint, owner []byte, ttl time.Duration) (
 	if err != nil {
 		return core.Claim{}, err
 	}
-	r, state, claimed := replay.Begin(old, replay.Request{Fingerprint: fingerprint, Retention: backend.Millis(ttl)}, tx.Now())
-	switch {
-	case claimed:
+	r, state := replay.Begin(old, replay.Request{Fingerprint: fingerprint, Retention: backend.Millis(ttl)}, tx.Now())
+	switch state {
+	case core.Acquired:
 		r.Owner = owner
 		return core.Claim{State: state, Attempt: 1}, storeRecord(tx, key, &r)
-	case state == core.Completed:
+	case core.Completed:
 		return core.Claim{State: state, Result: old.Result}, nil
 	}
 	return core.Claim{State: state}, nil

@@ -50,30 +50,31 @@ func (r *Record) PendingUntil() int64 {
 	}
 }
 
-// Begin answers a claim. If claimed is true, next is a new attempt that the
-// caller must give an owner and store; otherwise the record is unchanged.
-func Begin(r Record, req Request, now int64) (next Record, state core.ClaimState, claimed bool) {
+// Begin answers a claim. The state is Acquired exactly when next must be stored.
+// A new attempt has no owner yet, and the caller gives it one.
+func Begin(r Record, req Request, now int64) (next Record, state core.ClaimState) {
 	if r.Phase == Free {
 		first := Record{
 			Retry: req.Retry, Began: now, Expires: now + req.Retention,
 			Fingerprint: req.Fingerprint, Credential: req.Credential,
 		}
-		return attempt(first, req, now), core.Acquired, true
+		return attempt(first, req, now), core.Acquired
 	}
 	// A stranger must not even learn whether the request is the same.
 	if len(r.Credential) > 0 && len(req.Credential) > 0 && !bytes.Equal(r.Credential, req.Credential) {
-		return r, core.OtherCredential, false
+		return r, core.OtherCredential
 	}
 	if !bytes.Equal(r.Fingerprint, req.Fingerprint) {
-		return r, core.Conflict, false
+		return r, core.Conflict
 	}
 	switch state = r.State(now); {
-	case state == core.Pending && len(req.ClaimID) > 0 && bytes.Equal(r.ClaimID, req.ClaimID):
-		return r, core.Acquired, false
+	case r.Phase == Running && len(req.ClaimID) > 0 && bytes.Equal(r.ClaimID, req.ClaimID):
+		// The owner never heard that it won. This is its Renew.
+		return relock(r, now), core.Acquired
 	case state == core.Unknown && r.Retry && req.Lock != 0:
-		return attempt(r, req, now), core.Acquired, true
+		return attempt(r, req, now), core.Acquired
 	}
-	return r, state, false
+	return r, state
 }
 
 func attempt(r Record, req Request, now int64) Record {
