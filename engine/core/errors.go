@@ -8,6 +8,10 @@ var (
 	// trust its disk. A write that fails this way may still have happened.
 	ErrUnavailable = errors.New("penstock: store unavailable")
 
+	// ErrNotSent comes with [ErrUnavailable] when the request is known never to
+	// have reached the store.
+	ErrNotSent = errors.New("request not sent")
+
 	// ErrFull means the store has no memory or disk for the write. It is no
 	// outage: limits never allow because of it.
 	ErrFull = errors.New("penstock: store full")

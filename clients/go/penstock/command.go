@@ -22,11 +22,11 @@ const (
 
 // A command is a request to the server.
 type command struct {
-	args   []string
-	resend resend
-	wait   time.Duration // for which the server may park it
-	resent bool          // an earlier run may have had its effect
-	err    error         // an argument that is not worth sending
+	args    []string
+	resend  resend
+	wait    time.Duration // for which the server may park it
+	inDoubt bool          // a run that failed may have had its effect
+	err     error         // an argument that is not worth sending
 }
 
 func newCommand(resend resend, args ...string) *command {
@@ -102,6 +102,14 @@ func (c *Client) do(ctx context.Context, cmd *command) (reply, error) {
 	if cmd.err != nil {
 		return reply{}, cmd.err
 	}
+	r, err := c.persist(ctx, cmd)
+	if errors.Is(err, core.ErrUnavailable) && !cmd.inDoubt {
+		err = fmt.Errorf("%w (%w)", err, core.ErrNotSent)
+	}
+	return r, err
+}
+
+func (c *Client) persist(ctx context.Context, cmd *command) (reply, error) {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.timeout+cmd.wait)
@@ -121,6 +129,7 @@ func (c *Client) do(ctx context.Context, cmd *command) (reply, error) {
 		}
 
 		sent := !errors.Is(err, errNotSent)
+		cmd.inDoubt = cmd.inDoubt || sent
 		switch refusal, answered := valkey.IsValkeyErr(err); {
 		case answered:
 			if err = serverError(refusal); !errors.Is(err, core.ErrUnavailable) {
@@ -135,7 +144,7 @@ func (c *Client) do(ctx context.Context, cmd *command) (reply, error) {
 		if sent && cmd.resend == onlyOnce || ctx.Err() != nil {
 			return reply{}, err
 		}
-		if cmd.resent = cmd.resent || sent; sent || cmd.wait > 0 {
+		if sent || cmd.wait > 0 {
 			if err := pause(ctx, err); err != nil {
 				return reply{}, err
 			}
@@ -183,7 +192,7 @@ func (c *Client) confirm(ctx context.Context, cmd *command, refusal error) error
 // refusal may be the work of its first run, and either way the hold is over.
 func (c *Client) giveUp(ctx context.Context, cmd *command) error {
 	err := c.confirm(ctx, cmd, core.ErrNotOwner)
-	if cmd.resent && errors.Is(err, core.ErrNotOwner) {
+	if cmd.inDoubt && errors.Is(err, core.ErrNotOwner) {
 		return nil
 	}
 	return err

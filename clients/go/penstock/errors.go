@@ -63,7 +63,7 @@ func serverError(refusal *valkey.ValkeyError) error {
 		return fmt.Errorf("%w: is the server Penstock, and as new as this client? It said: %s", core.ErrInvalid, text)
 	}
 	if strings.HasPrefix(rest, "must ") || strings.HasPrefix(rest, "is ") && word != "value" {
-		return &core.InvalidError{Field: word, Reason: rest}
+		return &core.InvalidError{Field: strings.TrimSuffix(word, "_ms"), Reason: rest}
 	}
 	return fmt.Errorf("%w: %s", core.ErrInvalid, text)
 }

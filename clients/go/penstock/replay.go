@@ -12,6 +12,9 @@ var _ core.Replays = (*Client)(nil)
 // Begin implements [core.Replays]. A request without a ClaimID gets one, so
 // that it can be sent again after a lost reply.
 func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.Claim, error) {
+	if req.OnUnknown != "" && req.OnUnknown != core.Hold && req.OnUnknown != core.Retry {
+		return core.Claim{}, &core.InvalidError{Field: "on_unknown", Reason: "must be hold or retry"}
+	}
 	if req.ClaimID == "" {
 		req.ClaimID = rand.Text()
 	}
