@@ -2,10 +2,16 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 )
+
+// ErrInterrupted is a cause for cancelling the context of [Run] that only ends
+// its wait. An operation that has already run still returns its outcome, so a
+// claim is never made without its owner learning of it.
+var ErrInterrupted = errors.New("wait interrupted")
 
 // Run takes op to its end: it waits whenever op parks, and returns once the
 // outcome is durable.
@@ -22,7 +28,11 @@ func Run(ctx context.Context, ns Namespace, db int, keys [][]byte, op Op) error 
 			continue
 		}
 		if receipt.Position != 0 {
-			if err := ns.Sync(ctx, receipt.Position); err != nil {
+			err := ns.Sync(ctx, receipt.Position)
+			if err != nil && errors.Is(context.Cause(ctx), ErrInterrupted) {
+				err = ns.Sync(context.WithoutCancel(ctx), receipt.Position)
+			}
+			if err != nil {
 				return err
 			}
 		}
