@@ -1,0 +1,107 @@
+// Package api is Penstock's HTTP door: the REST routes of openapi.yaml, and the
+// checks that gateways call. It only translates; the rules are the engine's.
+package api
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/go-playground/validator/v10"
+
+	"github.com/penstock-gateway/penstock/api/internal/oapi"
+	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/internal/node"
+	"github.com/penstock-gateway/penstock/internal/problem"
+)
+
+// Options configure [NewHandler]. Only Node and Engine are required.
+type Options struct {
+	Node   *node.Node     // holds the catalog and the usage history
+	Engine *engine.Engine // opened on Node
+
+	// Gateway serves everything under /v1/gateway/, and checks its own key.
+	Gateway http.Handler
+
+	// AnyHost lets a server without access keys answer to names other than
+	// loopback's. A web page can then reach it by DNS rebinding.
+	AnyHost bool
+
+	// Stopping is closed when the server begins to stop. Parked waits then end
+	// with 503, and so does the readiness check.
+	Stopping <-chan struct{}
+
+	Logger *slog.Logger // gets admin changes and failures; nil means slog.Default
+}
+
+// NewHandler returns the handler of the HTTP port.
+func NewHandler(opts Options) http.Handler {
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	d := &door{opts: opts, router: chi.NewRouter(), validator: newValidator()}
+	d.router.NotFound(notFound)
+	d.router.MethodNotAllowed(d.methodNotAllowed)
+	oapi.HandlerWithOptions(oapi.NewStrictHandler(d), oapi.ChiServerOptions{
+		BaseRouter: d.router,
+		ErrorHandlerFunc: func(w http.ResponseWriter, r *http.Request, err error) {
+			d.Fail(w, r, parameterProblem(err))
+		},
+	})
+	return d
+}
+
+// A door routes requests, and does what all operations have in common.
+type door struct {
+	opts      Options
+	router    *chi.Mux
+	validator *validator.Validate
+}
+
+func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// A gateway forwards the end user's path, Host, Origin and Authorization,
+	// so none of them may be judged here.
+	if d.opts.Gateway != nil && strings.HasPrefix(r.URL.Path, "/v1/gateway/") {
+		d.opts.Gateway.ServeHTTP(w, r)
+		return
+	}
+	if r.Method == http.MethodHead {
+		r = r.WithContext(r.Context())
+		r.Method = http.MethodGet // net/http still drops the body
+	}
+	d.router.ServeHTTP(w, r)
+}
+
+func notFound(w http.ResponseWriter, _ *http.Request) {
+	problem.New(problem.NotFound, "No route has this path.").Write(w)
+}
+
+func (d *door) methodNotAllowed(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if d.router.Match(chi.NewRouteContext(), method, cmp.Or(r.URL.RawPath, r.URL.Path)) {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		notFound(w, r) // chi gives up on a method it has never heard of before it looks at the path
+		return
+	}
+	allow := strings.Join(allowed, ", ")
+	w.Header().Set("Allow", allow)
+	problem.New(problem.MethodNotAllowed, "This path takes "+allow+".").Write(w)
+}
+
+func (*session) GetHealth(context.Context, oapi.GetHealthRequestObject) (oapi.GetHealthResponseObject, error) {
+	return oapi.GetHealth200JSONResponse{Status: "ok"}, nil
+}
+
+func (s *session) GetReadiness(context.Context, oapi.GetReadinessRequestObject) (oapi.GetReadinessResponseObject, error) {
+	select {
+	case <-s.Stopping:
+		return nil, stopping()
+	default:
+		return oapi.GetReadiness200JSONResponse{Status: "ok"}, s.Engine.Health()
+	}
+}
