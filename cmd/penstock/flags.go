@@ -1,12 +1,18 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/penstock-gateway/penstock/internal/config"
 )
 
 // A choice is a flag that takes one of a few words.
@@ -33,6 +39,72 @@ func (c *choice) Set(value string) error {
 		return fmt.Errorf("must be one of %s", strings.Join(c.options, ", "))
 	}
 	c.value = value
+	return nil
+}
+
+// An address is a flag that takes host:port.
+type address string
+
+func (a *address) String() string { return string(*a) }
+func (a *address) Type() string   { return "host:port" }
+
+func (a *address) Set(value string) error {
+	_, port, err := net.SplitHostPort(value)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return errors.New("must be host:port, such as 127.0.0.1:8379")
+	}
+	*a = address(value)
+	return nil
+}
+
+// A pathFlag may not be empty: --data "$UNSET" must not quietly store
+// nothing, nor --tls-cert "$UNSET" serve in the clear.
+type pathFlag string
+
+func (p *pathFlag) String() string { return string(*p) }
+func (p *pathFlag) Type() string   { return "file" }
+
+func (p *pathFlag) Set(value string) error {
+	if value == "" {
+		return errors.New("may not be empty")
+	}
+	*p = pathFlag(value)
+	return nil
+}
+
+// A duration is a flag that takes a time as the config file does, such as 90s.
+type duration time.Duration
+
+func (d *duration) String() string { return time.Duration(*d).String() }
+func (d *duration) Type() string   { return "duration" }
+
+func (d *duration) Set(value string) error {
+	parsed, err := config.ParseDuration(value)
+	*d = duration(parsed)
+	return err
+}
+
+// A size is a flag that takes a number of bytes, such as 512MiB.
+type size struct {
+	text  string
+	bytes int64
+}
+
+func (s *size) String() string { return s.text }
+func (s *size) Type() string   { return "size" }
+
+func (s *size) Set(value string) error {
+	bytes, err := config.ParseSize(value)
+	if err != nil {
+		return err
+	}
+	if bytes == 0 {
+		return errors.New("must be more than zero")
+	}
+	*s = size{value, bytes}
 	return nil
 }
 

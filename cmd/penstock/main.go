@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	_ "time/tzdata" // calendar quotas must work where the system has no zone files
 
 	"github.com/spf13/cobra"
 )
@@ -42,6 +43,7 @@ The exit code is 0 on success, 1 on failure and 2 for a wrong command line.`,
 	root.AddCommand(
 		newConfigCommand(),
 		newExplainCommand(),
+		newServeCommand(),
 		newVersionCommand(),
 	)
 	return root

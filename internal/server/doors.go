@@ -1,0 +1,69 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/penstock-gateway/penstock/api"
+	"github.com/penstock-gateway/penstock/internal/resp"
+)
+
+// A door is one protocol on one listener.
+type door struct {
+	name      string   // of its flag, and of its address in the log
+	addr      string   // as given
+	protocols []string // offered in a TLS handshake
+	most      int      // connections at once; zero where the door counts them itself
+
+	serve    func(net.Listener) error
+	shutdown func(context.Context) error // drains, and closes what is left when ctx ends
+
+	listener net.Listener
+}
+
+func (d *door) bind(addr *net.TCPAddr) error {
+	listener, err := net.ListenTCP("tcp", addr)
+	if err != nil {
+		return err
+	}
+	d.listener = listener
+	if d.most > 0 {
+		d.listener = netutil.LimitListener(listener, d.most)
+	}
+	return nil
+}
+
+func (s *server) respDoor() *door {
+	srv := resp.NewServer(resp.Config{
+		Node: s.node, Keys: s.node.Catalog, IdleTimeout: s.RESPIdleTimeout, Logger: s.Logger, Version: s.Version,
+	})
+	return &door{name: "resp", addr: s.RESP, serve: srv.Serve, shutdown: srv.Shutdown}
+}
+
+func (s *server) httpDoor() *door {
+	srv := &http.Server{
+		Handler: api.NewHandler(api.Options{
+			Node: s.node, Engine: s.engine, Gateway: s.gateway,
+			AnyHost: s.Insecure, Stopping: s.stopping, Logger: s.Logger,
+		}),
+		// There is no WriteTimeout, as it would cut parked waits short.
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		IdleTimeout:       5 * time.Minute,
+		MaxHeaderBytes:    256 << 10,
+		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
+	}
+	return &door{
+		name: "http", addr: s.HTTP, protocols: []string{"h2", "http/1.1"}, most: 10_000,
+		serve: srv.Serve,
+		shutdown: func(ctx context.Context) error {
+			defer srv.Close()
+			return srv.Shutdown(ctx)
+		},
+	}
+}

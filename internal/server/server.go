@@ -1,0 +1,117 @@
+// Package server is the process behind "penstock serve": one node, the doors
+// that lead to it, and the order in which they start and stop.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/penstock-gateway/penstock/api"
+	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/node"
+)
+
+// Config says what to serve.
+type Config struct {
+	RESP, HTTP string // host:port; port 0 picks a free one, which the log shows
+
+	Node       node.Config
+	ConfigFile string           // empty means none
+	Reload     <-chan os.Signal // each value reads ConfigFile again
+
+	TLSCert, TLSKey string // PEM files that put every listener on TLS
+	Insecure        bool   // listen beyond loopback even without access keys
+
+	// RESPIdleTimeout closes RESP connections that stay silent. Zero means never.
+	RESPIdleTimeout time.Duration
+
+	// DrainTimeout is how long requests in flight get to finish at a stop.
+	DrainTimeout time.Duration
+
+	Version string
+	Logger  *slog.Logger
+}
+
+// A server is what the doors share.
+type server struct {
+	Config
+	node     *node.Node
+	engine   *engine.Engine
+	gateway  *api.Gateway
+	stopping chan struct{}
+}
+
+// Run serves until ctx ends or a listener fails. Then it lets requests in flight
+// finish, ends parked waits and makes everything durable.
+func Run(ctx context.Context, cfg Config) (err error) {
+	s := &server{Config: cfg, stopping: make(chan struct{})}
+	cfg.Node.Logger = cfg.Logger
+	if s.node, err = node.Open(cfg.Node); err != nil {
+		return err
+	}
+	defer func() {
+		if err = errors.Join(err, s.node.Close()); err == nil {
+			s.Logger.Info("stopped")
+		}
+	}()
+	if s.engine, err = engine.Open("", node.Use(s.node)); err != nil {
+		return err
+	}
+	s.gateway = api.NewGateway(api.GatewayOptions{
+		Keys:    s.node.Catalog,
+		Limiter: func(namespace string) core.Limiter { return s.engine.Namespace(namespace) },
+		Logger:  s.Logger,
+	})
+
+	stopWatching, err := s.watchConfig()
+	if err != nil {
+		return err
+	}
+	defer stopWatching()
+
+	doors := []*door{s.respDoor(), s.httpDoor()}
+	if err := s.listen(doors); err != nil {
+		return err
+	}
+	return s.serve(ctx, doors)
+}
+
+func (s *server) serve(ctx context.Context, doors []*door) error {
+	failed := make(chan error, len(doors))
+	var ready []any
+	for _, d := range doors {
+		go func() { failed <- d.serve(d.listener) }()
+		ready = append(ready, d.name, d.listener.Addr().String())
+	}
+	s.Logger.Info("ready", append(ready,
+		"data", s.Node.Dir, "tls", s.TLSCert != "", "access_keys", s.node.Catalog.HasKeys(), "version", s.Version)...)
+
+	var err error
+	select {
+	case <-ctx.Done():
+	case err = <-failed:
+	}
+	s.drain(doors)
+	return err
+}
+
+func (s *server) drain(doors []*door) {
+	s.Logger.Info("stopping")
+	close(s.stopping)
+	ctx, cancel := context.WithTimeout(context.Background(), s.DrainTimeout)
+	defer cancel()
+	var wg sync.WaitGroup
+	for _, d := range doors {
+		wg.Go(func() {
+			if err := d.shutdown(ctx); err != nil {
+				s.Logger.Warn("connections closed before they finished", "listener", d.name, "error", err)
+			}
+		})
+	}
+	wg.Wait()
+}
