@@ -110,7 +110,7 @@ func TestCacheNeverReleasesWaitersOnAFailingOrigin(t *testing.T) {
 }
 
 func TestCacheWaitRunsOut(t *testing.T) {
-	cacheTest(t, cacheOnRun(1, cacheVersions(time.Hour), cacheVersions(0)), func(t *testing.T, rig *cacheRig) {
+	cacheTest(t, cacheOnRun(1, cacheVersions(90*time.Second), cacheVersions(0)), func(t *testing.T, rig *cacheRig) {
 		c := rig.instance(cacheMinute)
 		hung := c.start(1)
 		c.get().want("503", "Retry-After", "1", "Content-Type", "application/problem+json")

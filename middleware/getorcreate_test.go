@@ -60,7 +60,7 @@ func TestGetOrCreateSurvivesItsLoader(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cacheTest(t, nil, func(t *testing.T, rig *cacheRig) {
-				values := valuesOf(rig, middleware.ValueOptions{TTL: time.Minute, StaleIfError: time.Hour, LoadTimeout: 3 * time.Second})
+				values := valuesOf(rig, middleware.ValueOptions{TTL: time.Second, StaleIfError: 20 * time.Second, LoadTimeout: 3 * time.Second})
 				broken := func(ctx context.Context) ([]int64, error) {
 					time.Sleep(time.Second)
 					return nil, fail(ctx)
@@ -77,11 +77,11 @@ func TestGetOrCreateSurvivesItsLoader(t *testing.T) {
 				}
 				wg.Wait()
 
-				time.Sleep(time.Minute)
+				time.Sleep(time.Second)
 				if got, err := values.GetOrCreate(t.Context(), "key", broken); err != nil || got[0] != 1 {
 					t.Errorf("within stale-if-error: got %v, %v", got, err)
 				}
-				time.Sleep(time.Hour)
+				time.Sleep(20 * time.Second)
 				if got, err := values.GetOrCreate(t.Context(), "key", broken); err == nil {
 					t.Errorf("past stale-if-error: got %v", got)
 				}
