@@ -161,7 +161,7 @@ func (s *flakyStore) set(link flakyLink) { s.link.Store(int32(link)) }
 func (s *flakyStore) over(ctx context.Context, call func() error) error {
 	switch flakyLink(s.link.Load()) {
 	case flakyDown:
-		return fmt.Errorf("dial: %w", core.ErrUnavailable)
+		return fmt.Errorf("dial: %w: %w", core.ErrUnavailable, core.ErrNotSent)
 	case flakyReplyLost:
 		_ = call()
 		fallthrough

@@ -174,7 +174,7 @@ func (op *operation) begin(r *http.Request) (core.Claim, error) {
 	defer cancel()
 
 	claim, err := op.store.Begin(ctx, op.storeKey, req)
-	if problem.IsOutage(err) || errors.Is(err, context.Canceled) {
+	if (problem.IsOutage(err) || errors.Is(err, context.Canceled)) && !errors.Is(err, core.ErrNotSent) {
 		op.withdraw(req)
 	}
 	return claim, err

@@ -232,9 +232,12 @@ func TestNoClaimNoRun(t *testing.T) {
 			wantHeader(t, w, "Retry-After", "1")
 			wantStatus(t, send(h, request("GET", "/", "")), 201)
 
-			// A claim that was granted unseen must not become an unknown outcome.
-			link.set(flakyHealthy)
+			// A claim that was granted unseen must not stay an unknown outcome,
+			// even if the outage outlasts its lock.
+			link.set(flakyDown)
 			time.Sleep(time.Minute)
+			link.set(flakyHealthy)
+			time.Sleep(5 * time.Second)
 			wantRun(t, post(h, "k", ""), "run 2, attempt 1")
 		})
 	}

@@ -13,8 +13,8 @@ const (
 	firstPause   = 20 * time.Millisecond
 	longestPause = time.Second
 
-	// In an outage every request leaves a withdrawal behind. The earliest ones
-	// matter, since later claims are not even sent.
+	// While a store accepts calls and never answers, every request leaves a
+	// withdrawal behind, so they are bounded.
 	maxWithdrawals = 1024
 	withdrawalTime = 10 * time.Minute
 )
