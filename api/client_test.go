@@ -90,6 +90,9 @@ func newDirectClient(t testing.TB, keys ...catalog.Key) *client {
 	store, err := engine.Open("", node.Use(n))
 	noError(t, err)
 	c.Options = &api.Options{Node: n, Engine: store, Stopping: c.stopping, Logger: slog.New(slog.NewTextHandler(c.log, nil))}
+	c.Gateway = api.NewGateway(api.GatewayOptions{
+		Keys: n.Catalog, Limiter: func(name string) core.Limiter { return store.Namespace(name) }, Logger: c.Logger,
+	})
 	c.handler = api.NewHandler(*c.Options)
 	c.http = &http.Client{Transport: c}
 	return c

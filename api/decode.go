@@ -20,8 +20,9 @@ import (
 
 // Bounds on a request body.
 const (
-	maxBody  = 24 << 20
-	maxDepth = 128
+	maxBody   = 24 << 20
+	maxDepth  = 128
+	maxTokens = 100_000 // names, values and brackets
 
 	maxPooledBody = 64 << 10 // a larger buffer is left to the collector
 )
@@ -93,6 +94,12 @@ func unmarshal(data []byte, body any) error {
 	if !bytes.HasPrefix(bytes.TrimLeft(data, " \t\r\n"), []byte("{")) {
 		return problem.New(problem.Malformed, "The body must be a JSON object, in UTF-8.")
 	}
+	// Three bytes of a long list can decode to a hundred, so count first.
+	if len(data) > maxTokens {
+		if err := checkSyntax(data); err != nil {
+			return err
+		}
+	}
 	// No request type is recursive, so this never descends far.
 	err := json.Unmarshal(data, body, json.RejectUnknownMembers(true))
 	if err == nil {
@@ -100,7 +107,7 @@ func unmarshal(data []byte, body any) error {
 	}
 	// Decoding stops at the first wrong field, but bad syntax anywhere matters more.
 	if err := checkSyntax(data); err != nil {
-		return problem.New(problem.Malformed, "The body is not valid JSON: "+clip(err.Error())+".")
+		return err
 	}
 	wrong, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
@@ -115,19 +122,25 @@ func unmarshal(data []byte, body any) error {
 
 func checkSyntax(data []byte) error {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
-	for started := false; !started || dec.StackDepth() > 0; started = true {
-		if _, err := dec.ReadToken(); err != nil {
-			return errors.New(strings.TrimPrefix(err.Error(), "jsontext: "))
-		}
-		if dec.StackDepth() > maxDepth {
-			return fmt.Errorf("it nests deeper than %d levels", maxDepth)
+	for tokens := 0; tokens == 0 || dec.StackDepth() > 0; tokens++ {
+		switch _, err := dec.ReadToken(); {
+		case err != nil:
+			return notJSON(strings.TrimPrefix(err.Error(), "jsontext: "))
+		case dec.StackDepth() > maxDepth:
+			return notJSON(fmt.Sprintf("it nests deeper than %d levels", maxDepth))
+		case tokens == maxTokens:
+			return problem.New(problem.TooLarge, fmt.Sprintf("The body has more than %d names and values.", maxTokens))
 		}
 	}
 	end := dec.InputOffset()
 	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
-		return fmt.Errorf("more follows the object that ends at byte %d", end)
+		return notJSON(fmt.Sprintf("more follows the object that ends at byte %d", end))
 	}
 	return nil
+}
+
+func notJSON(reason string) error {
+	return problem.New(problem.Malformed, "The body is not valid JSON: "+clip(reason)+".")
 }
 
 // fieldPath turns /limits/1/burst into limits[1].burst. It follows the type of

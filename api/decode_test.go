@@ -101,6 +101,41 @@ func TestOversizeBodyIsNotBuffered(t *testing.T) {
 	}
 }
 
+func TestLongListsAreRefusedBeforeTheyAreDecoded(t *testing.T) {
+	newClient(t).put("/v1/admin/policies/p", `{"limits": [`+strings.Repeat("{},", 60_000)+`{}]}`).fails(413, "request-too-large")
+}
+
+// FuzzBody sends one body to every route that takes one.
+func FuzzBody(f *testing.F) {
+	for _, seed := range []string{
+		oneCheck,
+		`{"key": "k", "token": "1", "response": {"status": 200, "headers": {"A": [null]}, "body": null}}`,
+		`{"key": "k", "token": "1", "ttl_ms": 1, "value": null, "tags": [[]]}`,
+		`{"tenant": "t", "cost": -9223372036854775808, "units": {"tokens": 9223372036854775807}}`,
+		`{"limits": [null], "plans": {"": null, "p": {"": null}}}`,
+		`{"overrides": [{"policy": "api", "name": "rate", "limit": 1, "expires": "9999-12-31T23:59:59-23:00"}]}`,
+		`{"urls": ["http://%", "//"], "keys": ["\u0000"]}`,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, body string) {
+		if strings.Contains(body, "wait_ms") {
+			t.Skip("no wait runs out on a clock that stands still")
+		}
+		c := newDirectClient(t)
+		for _, e := range examples() {
+			if e.schema == nil {
+				continue
+			}
+			w := httptest.NewRecorder()
+			c.handler.ServeHTTP(w, c.request(e.method, e.path, body))
+			if w.Code >= http.StatusInternalServerError {
+				t.Errorf("%s: got %d %s", e.path, w.Code, c.log)
+			}
+		}
+	})
+}
+
 func TestWrongRoutesAreProblems(t *testing.T) {
 	c := newClient(t)
 	c.get("/v1/nothing").fails(404, "not-found")

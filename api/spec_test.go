@@ -11,27 +11,37 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
+	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
 // An example is one operation of the spec, filled in with the spec's own examples.
 type example struct {
-	method, path string
-	role         string
-	schema       *openapi3.Schema // nil without a body
-	members      map[string]any
+	id, method, path string
+	role             string
+	schema           *openapi3.Schema // nil without a body
+	members          map[string]any
 }
 
-// eachExample runs a subtest for each operation but the gateway checks.
 func eachExample(t *testing.T, test func(t *testing.T, e example)) {
+	for _, e := range examples() {
+		t.Run(e.id, func(t *testing.T) { test(t, e) })
+	}
+}
+
+// examples returns every operation but the gateway checks.
+func examples() (all []example) {
 	spec, _ := loadSpec()
 	for path, item := range spec.Paths.Map() {
 		for method, op := range item.Operations() {
 			if slices.Contains(op.Tags, "Gateway") {
 				continue
 			}
-			e := example{method: method, path: path}
+			e := example{id: op.OperationID, method: method, path: path}
 			e.role, _ = op.Extensions["x-role"].(string)
 			for _, ref := range op.Parameters {
 				switch p := ref.Value; {
@@ -46,9 +56,10 @@ func eachExample(t *testing.T, test func(t *testing.T, e example)) {
 				e.schema, e.members = media.Schema.Value, media.Example.(map[string]any)
 				e = e.with("wait_ms", nil) // no wait runs out on a clock that stands still
 			}
-			t.Run(op.OperationID, func(t *testing.T) { test(t, e) })
+			all = append(all, e)
 		}
 	}
+	return all
 }
 
 func (e example) send(c *client) reply {
@@ -149,4 +160,21 @@ func violations(s *openapi3.Schema) []any {
 		values = append(values, slices.Repeat([]any{item}, int(*s.MaxItems)+1))
 	}
 	return values
+}
+
+func TestGatewayChecksMatchTheSpec(t *testing.T) {
+	cfg, err := config.Load(testkit.WriteFile(t, "penstock.yaml",
+		"routes: [{path: /orders, limit: {limits: [{name: rate, limit: 1, period: 1h}]}}]"))
+	noError(t, err)
+	for path, refusal := range map[string]int{"forward-auth": 429, "nginx": 403, "envoy/orders": 429} {
+		c := newClient(t, catalog.Key{Name: "edge", Role: access.Gateway, Secret: "secret"})
+		table, err := routes.New(cfg, c.Logger)
+		noError(t, err)
+		c.Gateway.(*api.Gateway).SetRoutes(table)
+
+		c = c.with("X-Forwarded-Method", "GET").with("X-Forwarded-Uri", "/orders").with("X-Forwarded-For", "203.0.113.7")
+		c.as("secret").get("/v1/gateway/" + path).is(401)
+		c.with("Penstock-Key", "secret").get("/v1/gateway/" + path).is(200)
+		c.with("Penstock-Key", "secret").get("/v1/gateway/" + path).is(refusal)
+	}
 }
