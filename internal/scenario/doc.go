@@ -28,4 +28,8 @@
 //	POST /purge?tag=x   purges the tag and answers 204
 //
 // The limits are inline, wait 20 s for the store, and deny in an outage.
+//
+// [Faults] also needs /limit/allow/{id}, /limit/local/{id} and /limit/deny/{id}:
+// policy outage, a bucket "tenant" of 5 in 24 h, with the default timeout and
+// that outage mode.
 package scenario

@@ -67,7 +67,7 @@ func routes(store *penstock.Client, handler http.Handler) http.Handler {
 		"/cache/shared": middleware.CacheWith(store, middleware.CacheOptions{TTL: time.Minute, Wait: wait, Lock: lock}),
 		"/cache/caller": middleware.CacheWith(store, middleware.CacheOptions{TTL: time.Minute, Wait: wait, Lock: lock, PerCaller: true}),
 
-		// Only the tests that break the server use these.
+		// Only scenario.Faults uses these.
 		"/limit/allow": inOutage(middleware.Allow),
 		"/limit/local": inOutage(middleware.Local),
 		"/limit/deny":  inOutage(middleware.Deny),
