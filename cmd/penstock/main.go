@@ -41,6 +41,7 @@ The exit code is 0 on success, 1 on failure and 2 for a wrong command line.`,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd) },
 	}
 	root.AddCommand(
+		newProxyCommand(),
 		newConfigCommand(),
 		newExplainCommand(),
 		newServeCommand(),

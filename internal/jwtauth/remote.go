@@ -19,7 +19,7 @@ import (
 const RetryEvery = 10 * time.Second
 
 const (
-	refreshEvery = 5 * time.Minute  // so that a withdrawn key stops working
+	refreshEvery = 5 * time.Minute // so that a withdrawn key stops working
 	fetchTimeout = 5 * time.Second
 	maxSetSize   = 1 << 20
 )

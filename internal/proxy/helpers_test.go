@@ -28,7 +28,7 @@ type rig struct {
 	node     *node.Node
 	options  Options
 	proxy    *Proxy
-	front    *httptest.Server
+	addr     string
 	upstream *httptest.Server
 
 	calls   *atomic.Int64 // that reached the upstream
@@ -57,9 +57,10 @@ func newRig(t testing.TB, file string, upstream http.HandlerFunc, adjust ...func
 func (g rig) another(file string) *rig {
 	g.proxy = New(g.options)
 	g.configure(file)
-	g.front = httptest.NewServer(g.proxy)
+	front := httptest.NewServer(g.proxy)
+	g.addr = front.Listener.Addr().String()
 	g.t.Cleanup(g.proxy.Close)
-	g.t.Cleanup(g.front.Close)
+	g.t.Cleanup(front.Close)
 	return &g
 }
 
@@ -84,7 +85,7 @@ func must[T any](v T, err error) T {
 // open writes a request byte for byte, as in "POST /orders body", with headers.
 func (g *rig) open(request string, headers ...string) net.Conn {
 	parts := append(strings.SplitN(request, " ", 3), "")
-	conn := must(net.Dial("tcp", g.front.Listener.Addr().String()))
+	conn := must(net.Dial("tcp", g.addr))
 	g.t.Cleanup(func() { conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
 	headers = append([]string{"Host: shop.example", fmt.Sprint("Content-Length: ", len(parts[2]))}, headers...)
