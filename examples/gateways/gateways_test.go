@@ -1,0 +1,162 @@
+// Package gateways_test runs the configs in this folder with the real programs.
+package gateways_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/go-jose/go-jose/v4"
+
+	"github.com/penstock-gateway/penstock/internal/testkit"
+)
+
+const (
+	gatewayKey = "the-key-of-the-gateway"
+	jwtSecret  = "thirty-two bytes of HMAC secret."
+)
+
+type gateway struct {
+	program, file string
+	arguments     func(t *testing.T, file, listen string) []string
+	showsHeaders  bool // RateLimit reaches the client on an allowed request
+	whenDown      int  // the status that clients get without Penstock
+}
+
+func TestGateways(t *testing.T) {
+	t.Setenv("GATEWAY_KEY", gatewayKey)
+	t.Setenv("JWT_SECRET", jwtSecret)
+	for _, g := range []gateway{
+		{"nginx", "nginx.conf", nginxArguments, true, http.StatusOK},
+		{"caddy", "Caddyfile", caddyArguments, true, http.StatusBadGateway},
+		{"traefik", "traefik.yaml", traefikArguments, false, http.StatusInternalServerError},
+	} {
+		t.Run(g.program, g.test)
+	}
+}
+
+func (g gateway) test(t *testing.T) {
+	program := testkit.Need(t, g.program)
+	penstock := testkit.Serve(t, "--memory", "--config", must(filepath.Abs("penstock.yaml")))
+	c := client{t, g.start(t, program, penstock.HTTP)}
+
+	// Nothing that a client says about itself gets it a new allowance.
+	for i, target := range []string{"/a", "/a?policy=mine", "/a/b.html"} {
+		r := c.expect(200, "GET", target, "", "X-Forwarded-For: 203.0.113."+strconv.Itoa(i), "Origin: https://shop.example")
+		if state := r.Header.Get("RateLimit"); g.showsHeaders && !strings.HasPrefix(state, fmt.Sprintf(`"hourly";r=%d`, 2-i)) {
+			t.Errorf("request %d has RateLimit %q", i, state)
+		}
+	}
+	for _, target := range []string{"/a.html", "/health/../a"} {
+		r := c.expect(429, "POST", target, "", "X-Forwarded-Uri: /health", "X-Real-Ip: 203.0.113.9", "Penstock-Key: mine")
+		wait, _ := strconv.Atoi(r.Header.Get("Retry-After"))
+		if wait < 1 || wait > 1200 || r.Header.Get("RateLimit") == "" || r.Header.Get("Content-Type") != "application/problem+json" {
+			t.Errorf("the refusal has %v", r.Header)
+		}
+	}
+	c.expect(200, "GET", "/health", "")
+
+	c.expect(200, "POST", "/upload", strings.Repeat("x", 500<<10), bearer(`{"org":"acme"}`))
+	c.expect(403, "GET", "/forbidden", "", bearer(`{"org":"acme"}`))
+	c.expect(403, "GET", "/a", "", bearer(`{"org":"initech"}`))
+	if r := c.expect(401, "GET", "/a", "", bearer(`{"org":"acme","exp":1}`)); r.Header.Get("WWW-Authenticate") == "" {
+		t.Error("the 401 has no challenge")
+	}
+
+	penstock.Kill()
+	c.expect(g.whenDown, "GET", "/a", "")
+}
+
+// start runs the gateway with its config moved to free ports, and returns its URL.
+func (g gateway) start(t *testing.T, program, penstock string) string {
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if r.Header.Get("Penstock-Key") == gatewayKey {
+			t.Error("the gateway's key reached the service")
+		}
+		if r.URL.Path == "/forbidden" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	t.Cleanup(service.Close)
+
+	listen := testkit.FreeAddr(t)
+	_, port, _ := net.SplitHostPort(listen)
+	file := testkit.WriteFile(t, g.file, strings.NewReplacer(
+		"127.0.0.1:8379", penstock, "127.0.0.1:8080", service.Listener.Addr().String(), ":8000", ":"+port,
+		`Penstock-Key "GATEWAY_KEY"`, `Penstock-Key "`+gatewayKey+`"`,
+	).Replace(string(must(os.ReadFile(g.file)))))
+	cmd := exec.Command(program, g.arguments(t, file, listen)...)
+	home := t.TempDir()
+	cmd.Dir, cmd.Env = home, append(os.Environ(), "HOME="+home, "XDG_CONFIG_HOME="+home, "XDG_DATA_HOME="+home)
+	testkit.Start(t, cmd)
+
+	testkit.Eventually(t, g.program+" to serve", func() bool {
+		r, err := http.Get("http://" + listen + "/health")
+		return err == nil && r.Body.Close() == nil && r.StatusCode == http.StatusOK
+	})
+	return "http://" + listen
+}
+
+func nginxArguments(t *testing.T, file, _ string) []string {
+	main := testkit.WriteFile(t, "main.conf", `
+daemon off; master_process off; pid nginx.pid;
+events {}
+http {
+    access_log off;
+    client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+    include "`+file+`";
+}`)
+	return []string{"-e", "stderr", "-g", "error_log stderr;", "-p", filepath.Dir(main), "-c", main}
+}
+
+func caddyArguments(_ *testing.T, file, _ string) []string {
+	return []string{"run", "--config", file}
+}
+
+func traefikArguments(_ *testing.T, file, listen string) []string {
+	return []string{
+		"--entrypoints.web.address=" + listen, "--providers.file.filename=" + file,
+		"--global.checknewversion=false", "--global.sendanonymoususage=false",
+	}
+}
+
+type client struct {
+	t   *testing.T
+	url string
+}
+
+func (c client) expect(status int, method, target, body string, headers ...string) *http.Response {
+	c.t.Helper()
+	request := must(http.NewRequest(method, c.url+target, strings.NewReader(body)))
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		request.Header.Set(name, value)
+	}
+	r := must(http.DefaultClient.Do(request))
+	defer r.Body.Close()
+	if text := must(io.ReadAll(r.Body)); r.StatusCode != status {
+		c.t.Errorf("%s %s: %d %s, want %d", method, target, r.StatusCode, text, status)
+	}
+	return r
+}
+
+func bearer(claims string) string {
+	signer := must(jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: []byte(jwtSecret)}, nil))
+	return "Authorization: Bearer " + must(must(signer.Sign([]byte(claims))).CompactSerialize())
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
