@@ -42,6 +42,27 @@ func (c *Config) checkReferences(p place) {
 		c.checkRoute(routes.item(i), i)
 	}
 	c.checkAccessKeys(p.at("access_keys"))
+	c.addCredentialHeaders()
+}
+
+// addCredentialHeaders counts the headers that the file shows to hold secrets as
+// credentials, so that the cache does not share what was asked for with them.
+func (c *Config) addCredentialHeaders() {
+	add := func(name string) {
+		if name != "" && !isCredential(name) && !slices.Contains(c.CredentialHeaders, name) {
+			c.CredentialHeaders = append(c.CredentialHeaders, name)
+		}
+	}
+	if c.JWT != nil {
+		add(c.JWT.Header)
+	}
+	for _, route := range c.Routes {
+		for _, source := range []Source{route.Tenant, route.Caller} {
+			if source.Hash {
+				add(source.Header)
+			}
+		}
+	}
 }
 
 func (refs references) checkTenant(p place, tenant core.Tenant) {

@@ -86,10 +86,15 @@ func sourceShape(s *Source) shape {
 		optional("hash", boolean(&s.Hash), "Use the SHA-256 of what is found, in hex, so that a secret is not stored."),
 		optional("required", boolean(&s.Required), "Refuse a request that has none."),
 	).then(exactlyOne("header", "claim", "path", "value")).then(func(p place) {
-		if !s.Hash && slices.Contains([]string{"Authorization", "Cookie", "X-Api-Key"}, s.Header) {
+		if !s.Hash && isCredential(s.Header) {
 			p.warn("puts a credential into keys and usage reports; add hash: true")
 		}
 	})
+}
+
+// isCredential reports whether a header counts as a credential in every file.
+func isCredential(header string) bool {
+	return header == "Authorization" || header == "X-Api-Key" || header == "Cookie"
 }
 
 // finish fills in what follows from the route as a whole.

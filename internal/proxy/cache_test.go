@@ -37,6 +37,17 @@ func TestWhoSharesAResponse(t *testing.T) {
 	g.send("GET /", "Authorization: Bearer b", "X-User: bob").says("5")
 }
 
+func TestHeadersWithSecretsAreCredentials(t *testing.T) {
+	t.Setenv("JWT_SECRET", "thirty-two bytes of HMAC secret.")
+	g := newRig(t, `
+jwt: {secret_env: JWT_SECRET, header: X-Jwt}
+routes: [{path: /*, caller: {header: X-Key, hash: true}, cache: {ttl: 1m}}]
+`, numbered())
+	g.send("GET /").says("1")
+	g.send("GET /", "X-Key: a").says("2")
+	g.send("GET /", "X-Jwt: b").says("3")
+}
+
 func TestConnectionHeaderCannotPoisonAVariant(t *testing.T) {
 	g := newRig(t, cached(""), func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Vary", "Accept-Language")
