@@ -40,7 +40,7 @@ func New(kind backend.Kind) Object {
 	case backend.Set:
 		return new(Set)
 	case backend.SortedSet:
-		return newSortedSet()
+		return new(SortedSet)
 	case backend.Stream:
 		return newStream()
 	default:

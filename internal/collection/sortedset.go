@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"iter"
 	"math"
-	"sort"
-
-	"github.com/tidwall/btree"
 
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/codec"
 )
 
 // scoredOverhead is a row, its slots in the index and the tree, and rounding.
-const scoredOverhead = 120
+const scoredOverhead = 144
 
 // Scored is a member of a sorted set.
 type Scored struct {
@@ -35,11 +32,9 @@ func (a Scored) Compare(b Scored) int {
 // place in that order, from zero. A nil SortedSet reads as an empty one.
 type SortedSet struct {
 	scores table[float64]
-	order  *btree.BTreeG[Scored]
+	order  ranking
 	size   int64
 }
-
-func newSortedSet() *SortedSet { return &SortedSet{order: newTree(Scored.Less)} }
 
 // PutScore adds a member to a sorted set or changes its score, which is not NaN.
 func PutScore[T text](e Effect, member T, score float64) Effect {
@@ -100,15 +95,21 @@ func (z *SortedSet) scoredAt(i int) Scored {
 }
 
 // Ranked returns the member with a rank below Len.
-func (z *SortedSet) Ranked(rank int) Scored {
-	s, _ := z.order.GetAt(rank)
-	return s
+func (z *SortedSet) Ranked(rank int) (found Scored) {
+	z.order.walk(rank, 1, func(s Scored) bool {
+		found = s
+		return false
+	})
+	return found
 }
 
 // Search returns the first rank at which reached is true, or Len. Reached must
 // stay true from there on.
 func (z *SortedSet) Search(reached func(Scored) bool) int {
-	return sort.Search(z.Len(), func(rank int) bool { return reached(z.Ranked(rank)) })
+	if z == nil {
+		return 0
+	}
+	return z.order.search(reached)
 }
 
 // Ranks yields the members ranked from up to but not including to, the last
@@ -123,9 +124,9 @@ func (z *SortedSet) Ranks(from, to int, reverse bool) iter.Seq[Scored] {
 		switch {
 		case left <= 0:
 		case reverse:
-			z.order.Descend(z.Ranked(to-1), visit)
+			z.order.walk(to-1, -1, visit)
 		default:
-			z.order.Ascend(z.Ranked(from), visit)
+			z.order.walk(from, 1, visit)
 		}
 	}
 }
@@ -173,20 +174,20 @@ func (z *SortedSet) apply(step byte, r *codec.Reader) bool {
 func (z *SortedSet) put(member []byte, score float64) {
 	if i := find(&z.scores, member); i >= 0 {
 		row := &z.scores.rows[i]
-		z.order.Delete(Scored{row.key, row.value})
+		z.order.remove(Scored{row.key, row.value})
 		row.value = score
-		z.order.Set(Scored{row.key, score})
+		z.order.add(Scored{row.key, score})
 		return
 	}
 	key := string(member)
 	z.scores.add(key, score)
-	z.order.Set(Scored{key, score})
+	z.order.add(Scored{key, score})
 	z.size += int64(scoredOverhead + len(key))
 }
 
 func (z *SortedSet) removeAt(i int) {
 	row := z.scores.rows[i]
-	z.order.Delete(Scored{row.key, row.value})
+	z.order.remove(Scored{row.key, row.value})
 	z.scores.removeAt(i)
 	z.size -= int64(scoredOverhead + len(row.key))
 }
@@ -201,7 +202,7 @@ func (z *SortedSet) Save(emit func([]byte)) {
 }
 
 // Size implements [Object].
-func (z *SortedSet) Size() int64 { return 3*baseSize + z.size }
+func (z *SortedSet) Size() int64 { return baseSize + z.size }
 
 // Empty implements [Object].
 func (z *SortedSet) Empty() bool { return z.Len() == 0 }

@@ -222,8 +222,8 @@ type draw struct {
 	paired bool
 }
 
-// Draw takes an optional count and after it, unless it is empty, the word with.
-func (p *Parser) Draw(with string) draw {
+// draw takes an optional count and after it, unless it is empty, the word with.
+func (p *Parser) draw(with string) draw {
 	if !p.More() {
 		return draw{single: true}
 	}

@@ -236,7 +236,7 @@ func hstrlen(c *Call, h *collection.Hash) error {
 
 func hrandfield(c *Call) error {
 	p := c.Parse(2)
-	d := p.Draw("WITHVALUES")
+	d := p.draw("WITHVALUES")
 	h, err := loadAfter[*collection.Hash](c, &p)
 	if err != nil {
 		return err

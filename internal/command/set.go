@@ -137,7 +137,7 @@ func smembers(c *Call, s *collection.Set) error {
 
 func srandmember(c *Call) error {
 	p := c.Parse(2)
-	d := p.Draw("")
+	d := p.draw("")
 	s, err := loadAfter[*collection.Set](c, &p)
 	if err != nil {
 		return err

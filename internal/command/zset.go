@@ -251,7 +251,7 @@ func (c *Call) storeScored(members iter.Seq[collection.Scored]) error {
 
 func zrandmember(c *Call) error {
 	p := c.Parse(2)
-	d := p.Draw("WITHSCORES")
+	d := p.draw("WITHSCORES")
 	z, err := loadAfter[*collection.SortedSet](c, &p)
 	if err != nil {
 		return err

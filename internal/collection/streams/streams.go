@@ -108,12 +108,12 @@ func (a *Addition) idAfter(last collection.ID, wall int64) (collection.ID, error
 		return collection.ID{}, ErrNoIDsLeft
 	}
 	id := a.ID
-	switch {
-	case a.Numbering == AutoID:
+	switch a.Numbering {
+	case AutoID:
 		if id = (collection.ID{Millis: uint64(max(wall, 0))}); id.Less(next) {
 			id = next
 		}
-	case a.Numbering == AutoSeq:
+	case AutoSeq:
 		if id.Seq = 0; id.Millis == next.Millis {
 			id = next
 		}
