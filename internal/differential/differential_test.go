@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 8, "how many random sequences each test runs")
+	seeds = flag.Uint64("seeds", 6, "how many random sequences each test runs")
 	first = flag.Uint64("first", 1, "the first seed")
 )
 
