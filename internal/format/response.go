@@ -106,16 +106,33 @@ func (in *reader) count() uint32 {
 	return 0
 }
 
-func (in *reader) field() string { return string(in.take(in.count())) }
-
+// header runs on every cache hit, so all its lines share one string and one slice.
 func (in *reader) header() http.Header {
 	lines := in.count()
-	if lines == 0 {
+	section := reader{rest: in.rest}
+	for i := uint32(0); i < lines && !in.short; i++ {
+		in.take(in.count())
+		in.take(in.count())
+	}
+	if lines == 0 || in.short {
 		return nil
 	}
-	h := make(http.Header)
-	for ; lines > 0 && !in.short; lines-- {
-		h.Add(in.field(), in.field())
+	section.rest = section.rest[:len(section.rest)-len(in.rest)]
+	text := string(section.rest)
+	field := func() string {
+		size := len(section.take(section.count()))
+		end := len(text) - len(section.rest)
+		return text[end-size : end]
+	}
+
+	h, values := make(http.Header), make([]string, lines)
+	for i := range values {
+		name := http.CanonicalHeaderKey(field())
+		if values[i] = field(); h[name] == nil {
+			h[name] = values[i : i+1 : i+1]
+		} else {
+			h[name] = append(h[name], values[i])
+		}
 	}
 	return h
 }
