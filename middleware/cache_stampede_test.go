@@ -49,7 +49,7 @@ func TestCacheLoadsOnceAcrossInstances(t *testing.T) {
 		began, link := time.Now(), &cacheLink{Cache: rig.store}
 		var crowds []cacheCrowd
 		for range 4 {
-			crowds = append(crowds, rig.instanceOn(link, cacheMinute).start(500))
+			crowds = append(crowds, rig.instanceOn(link, cacheMinute).start(2500))
 		}
 		for _, crowd := range crowds {
 			crowd.wantAll(t, "v1")
