@@ -32,7 +32,7 @@ func TestExitCodes(t *testing.T) {
 	}{
 		{"version", exitOK, "penstock "},
 		{"serve --help", exitOK, "[$PENSTOCK_MAX_MEMORY]"},
-		{"serve --memory", exitOK, "msg=stopped"},
+		{"serve --memory --resp-idle-timeout 0", exitOK, "msg=stopped"},
 		{"serve --memory --config absent.yaml", exitFailure, "absent.yaml"},
 		{"serv", exitUsage, "Did you mean"},
 		{"config chekc", exitUsage, "chekc"},

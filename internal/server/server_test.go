@@ -33,6 +33,7 @@ routes:
 func TestCleanStopLosesNothing(t *testing.T) {
 	t.Parallel()
 	s := testkit.Serve(t, "--durability", "relaxed")
+	s.Signal(syscall.SIGHUP) // with no config file it must do nothing
 	newRESP(t, s, nil).call("LIMIT logins 10 3600000", ":9")
 	newREST(t, s, nil).call(200, "POST /v1/limits/check", limitCheck)
 	newRESP(t, s, nil).call("SET k v", "+OK")
@@ -163,7 +164,6 @@ func TestReload(t *testing.T) {
 func TestEveryDoorSpendsOneQuota(t *testing.T) {
 	t.Parallel()
 	s := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", configWithLimit(3)))
-	s.Signal(syscall.SIGHUP)
 	rest := newREST(t, s, nil)
 	gateway := func(want int) {
 		t.Helper()
