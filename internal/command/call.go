@@ -31,8 +31,8 @@ type Call struct {
 	session  *Session
 	cmd      *Command
 	db       int
-	mark     int              // where its reply starts
-	position backend.Position // what a NoTx command's reply depends on
+	mark     int             // where its reply starts
+	receipt  backend.Receipt // what a NoTx command's reply depends on
 	keys     [][]byte
 	options  []string // seen by the parser
 	nested   bool     // inside a transaction or script, where nothing waits
@@ -43,7 +43,7 @@ type Call struct {
 // begin readies the call for cmd and finds its keys.
 func (c *Call) begin(cmd *Command, args [][]byte) error {
 	c.cmd, c.Args, c.State = cmd, args, nil
-	c.position, c.patience = 0, backend.Patience{}
+	c.patience = backend.Patience{}
 	c.keys = cmd.Keys.appendKeys(c.keys[:0], args)
 	if cmd.Prepare != nil {
 		if err := cmd.Prepare(c); err != nil {
@@ -80,7 +80,7 @@ func (c *Call) withAllKeys(part func(*Call) error) error {
 		c.Tx = tx
 		return part(c)
 	}))
-	c.position = receipt.Position
+	c.receipt = receipt
 	return err
 }
 

@@ -199,7 +199,7 @@ func scanCmd(c *Call) error {
 		return nil
 	}
 	next, receipt, err := c.session.embedded.Scan(c.session.ctx, c.db, s.cursor, s.count, visit)
-	c.position = receipt.Position
+	c.receipt = receipt
 	c.ScanAt(mark, found, next)
 	return err
 }

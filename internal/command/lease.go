@@ -17,6 +17,9 @@ func leaseCommands() []Command {
 			Syntax: "key token ttl_ms", Summary: "Makes a lock or place last for `ttl_ms` from now."},
 		{Name: "RELEASE", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.ReleaseLease),
 			Syntax: "key token", Summary: "Frees a lock or place."},
+		{Name: "WINDOW", Arity: -5, Flags: Write | Blocking, Keys: oneKey, Prepare: declareWindowLog, Run: windowCmd,
+			Syntax:  "key start_ms claim_id ttl_ms [WAIT ms]",
+			Summary: "Takes one window of a schedule and the lock on `key`: `acquired` with the token, `taken`, or `busy` while the lock is held."},
 	}
 }
 
@@ -45,4 +48,35 @@ func acquireLease(c *Call, p *Parser, holders int64) error {
 	}
 	c.Int(int64(token))
 	return err
+}
+
+func declareWindowLog(c *Call) error {
+	c.Declare(ops.WindowLogKey(c.Args[1]))
+	return nil
+}
+
+func windowCmd(c *Call) error {
+	p := c.Parse(2)
+	want := core.WindowClaim{Start: p.Time("start"), ID: string(p.Bytes()), TTL: p.Millis("ttl_ms")}
+	if p.Word("WAIT") {
+		want.Wait = p.Wait()
+	}
+	if err := p.End(); err != nil {
+		return err
+	}
+	switch token, err := ops.ClaimWindow(c.Tx, c.Args[1], want, c.Patience()); {
+	case errors.Is(err, core.ErrHeld):
+		c.Array(1)
+		c.Text("busy")
+	case err != nil:
+		return err
+	case token == 0:
+		c.Array(1)
+		c.Text("taken")
+	default:
+		c.Array(2)
+		c.Text("acquired")
+		c.Int(int64(token))
+	}
+	return nil
 }

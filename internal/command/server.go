@@ -203,6 +203,6 @@ func (p *infoPage) keyspace(c *Call) error {
 		return nil
 	})
 	// Clients ask for INFO as they connect, so it must answer when the disk does not.
-	c.position = 0
+	c.receipt.Position = 0
 	return err
 }

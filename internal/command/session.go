@@ -181,8 +181,9 @@ func (s *Session) execute() backend.Waiter {
 	var err error
 	switch {
 	case c.cmd.Flags&NoTx != 0:
+		c.receipt = backend.Receipt{}
 		err = c.Run(nil)
-		receipt.Position = c.position
+		receipt = c.receipt
 	case c.cmd.Flags&AllKeys != 0:
 		receipt, err = s.embedded.UpdateAll(s.ctx, c.db, c)
 	default:

@@ -124,6 +124,8 @@ func families() []family {
 		{"Limits", limitCommands()},
 		{"Cache", cacheCommands()},
 		{"Leases", leaseCommands()},
+		{"Job queues", jobCommands()},
+		{"Revocation", revocationCommands()},
 
 		// Redis's data types.
 		{"Strings", stringCommands()},

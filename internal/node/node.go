@@ -15,6 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/ops"
 	"github.com/penstock-gateway/penstock/internal/policy"
 	"github.com/penstock-gateway/penstock/internal/pubsub"
+	"github.com/penstock-gateway/penstock/internal/queue"
 	"github.com/penstock-gateway/penstock/internal/usage"
 )
 
@@ -49,6 +50,7 @@ type Node struct {
 	Policies *policy.Service
 	Usage    *usage.Recorder
 	Events   pubsub.Hub
+	Queues   queue.Store
 }
 
 // Open opens the store, recovering what its directory holds.
@@ -67,7 +69,7 @@ func Open(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Backend: keys, Keyspace: keys, Logger: logger}
+	n := &Node{Backend: keys, Keyspace: keys, Logger: logger, Queues: queue.Streams{}}
 	if err := n.openPolicies(cfg); err != nil {
 		return nil, errors.Join(err, keys.Close())
 	}
