@@ -30,7 +30,10 @@ func newConfigCheckCommand() *cobra.Command {
 		Use:   "check FILE",
 		Short: "Report what is wrong with a config file",
 		Long: `Check reads a config file as serve and proxy do, and reports each fault with
-its line and field. A secret that is missing on this machine is only a warning.`,
+its line and field. A secret that is missing on this machine is only a warning.
+
+It also takes a config file of envoyproxy/ratelimit, and names what Penstock
+does not translate.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := config.Load(args[0], config.SecretsOptional)
@@ -43,8 +46,11 @@ its line and field. A secret that is missing on this machine is only a warning.`
 			if strict && len(cfg.Warnings) > 0 {
 				return errors.New(args[0] + " has warnings")
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid (policies: %d, tenants: %d, routes: %d)\n",
-				args[0], len(cfg.Policies), len(cfg.Tenants), len(cfg.Routes))
+			counts := fmt.Sprintf("policies: %d, tenants: %d, routes: %d", len(cfg.Policies), len(cfg.Tenants), len(cfg.Routes))
+			if n := len(cfg.Envoy.Domains); n > 0 {
+				counts += fmt.Sprintf(", ratelimit domains: %d", n)
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid (%s)\n", args[0], counts)
 			return err
 		},
 	}

@@ -30,6 +30,7 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 	flags.SortFlags = false
 	flags.Var((*address)(&cfg.RESP), "resp", "address for RESP")
 	flags.Var((*address)(&cfg.HTTP), "http", "address for REST, gateway checks and health")
+	flags.Var((*address)(&cfg.GRPC), "grpc", "address for Envoy's rate limit service; off by default")
 	flags.Var((*pathFlag)(&cfg.ConfigFile), "config", "file with policies, tenants, routes and access keys")
 	storage := addStorageFlags(cmd)
 	flags.Var((*pathFlag)(&cfg.TLSCert), "tls-cert", "PEM file with the certificate for every listener")

@@ -42,6 +42,15 @@ func (res Resolver) Forwarded(r *http.Request) string {
 	return r.RemoteAddr
 }
 
+// Of returns what a client is counted under whose address a gateway has already
+// found. Text that is no IP address is returned as it is.
+func Of(address string) string {
+	if addr, ok := parse(address); ok {
+		return group(addr)
+	}
+	return address
+}
+
 // walk reads X-Forwarded-For from the right, because a client can write
 // anything on the left. An entry that is no address ends the walk at the proxy
 // that wrote it.

@@ -28,6 +28,8 @@ type Config struct {
 	Shed              *Shed            // likewise
 	Reserve           *middleware.ReserveOptions
 
+	Envoy Envoy
+
 	// Warnings are what is allowed but probably not meant.
 	Warnings Problems
 
@@ -89,14 +91,26 @@ func (r *reading) readFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, MaxSize+1))
 }
 
-func (r *reading) parse(data []byte) (*Config, error) {
-	root, fault := parseTree(r.file, data)
+// root returns the place of the whole file, unless its syntax is at fault.
+func (r *reading) root(data []byte) (place, bool) {
+	node, fault := parseTree(r.file, data)
 	if fault != nil {
-		return nil, Problems{{File: r.file, Line: fault.line, Message: fault.message}}
+		r.errors = append(r.errors, Problem{File: r.file, Line: fault.line, Message: fault.message})
+		return place{}, false
 	}
-	r.blank = isNull(root)
+	r.blank = isNull(node)
+	return place{reading: r, node: node, line: node.Line}, true
+}
+
+func (r *reading) parse(data []byte) (*Config, error) {
 	var c Config
-	c.shape().read(place{reading: r, node: root, line: root.Line})
+	switch root, ok := r.root(data); {
+	case !ok:
+	case isRatelimitFile(root):
+		c.Envoy.readDomain(root)
+	default:
+		c.shape().read(root)
+	}
 	if len(r.errors) > 0 {
 		return nil, r.errors.sorted()
 	}
@@ -116,6 +130,7 @@ func (c *Config) shape() shape {
 		optional("jwt", present(&c.JWT, jwtShape), "How to verify the tokens that routes take claims from."),
 		optional("shed", present(&c.Shed, shedShape), "Refuse requests by priority as one proxy fills up."),
 		optional("reserve", present(&c.Reserve, reserveShape), "Keep part of the capacity of all proxies for critical routes."),
+		optional("envoy", envoyShape(&c.Envoy), "How the gRPC rate limit service answers Envoy."),
 		optional("access_keys", list(&c.AccessKeys, accessKeyShape), "The keys that clients of the server show."),
 	).then(c.checkReferences)
 }

@@ -108,10 +108,7 @@ func secretFile(secret *string) shape {
 func file(use func(data []byte) error) shape {
 	var path string
 	return text(&path).then(func(p place) {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(filepath.Dir(p.file), path)
-		}
-		data, err := p.readFile(path)
+		data, err := p.readFile(p.resolve(path))
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 			p.lacks(err.Error())
 			return
@@ -124,6 +121,14 @@ func file(use func(data []byte) error) shape {
 		}
 		p.report(err)
 	})
+}
+
+// resolve takes a relative path as starting beside the config file.
+func (r *reading) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(r.file), path)
 }
 
 // lacks reports a secret that is missing here, and may not be where the file is used.

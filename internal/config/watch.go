@@ -127,9 +127,11 @@ func (s snapshot) equal(other snapshot) bool {
 		if a == nil || b == nil {
 			return a == b
 		}
-		if !a.Mode().IsRegular() && !b.Mode().IsRegular() {
+		if isStream(a) && isStream(b) {
 			return true // a pipe can be read only once
 		}
 		return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
 	})
 }
+
+func isStream(info fs.FileInfo) bool { return !info.Mode().IsRegular() && !info.IsDir() }

@@ -67,3 +67,7 @@ func (s *server) httpDoor() *door {
 		},
 	}
 }
+
+func (s *server) grpcDoor() *door {
+	return &door{name: "grpc", addr: s.GRPC, protocols: []string{"h2"}, most: 10_000, serve: s.envoy.Serve, shutdown: s.envoy.Shutdown}
+}

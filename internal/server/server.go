@@ -13,12 +13,14 @@ import (
 	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/envoy"
 	"github.com/penstock-gateway/penstock/internal/node"
 )
 
 // Config says what to serve.
 type Config struct {
 	RESP, HTTP string // host:port; port 0 picks a free one, which the log shows
+	GRPC       string // likewise, for Envoy's rate limit service; empty means none
 
 	Node       node.Config
 	ConfigFile string           // empty means none
@@ -43,6 +45,7 @@ type server struct {
 	node     *node.Node
 	engine   *engine.Engine
 	gateway  *api.Gateway
+	envoy    *envoy.Server
 	stopping chan struct{}
 }
 
@@ -67,6 +70,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		Limiter: func(namespace string) core.Limiter { return s.engine.Namespace(namespace) },
 		Logger:  s.Logger,
 	})
+	s.envoy = envoy.NewServer(s.node)
 
 	stopWatching, err := s.watchConfig()
 	if err != nil {
@@ -75,6 +79,9 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	defer stopWatching()
 
 	doors := []*door{s.respDoor(), s.httpDoor()}
+	if s.GRPC != "" {
+		doors = append(doors, s.grpcDoor())
+	}
 	if err := s.listen(doors); err != nil {
 		return err
 	}

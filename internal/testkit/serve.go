@@ -11,6 +11,7 @@ type Server struct {
 
 	RESP string // host:port
 	HTTP string // host:port
+	GRPC string // host:port; empty without --grpc
 	URL  string // of the HTTP port, with its scheme and no trailing slash
 	Dir  string // the data directory; empty with --memory
 
@@ -34,7 +35,11 @@ func Serve(t testing.TB, args ...string) *Server {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
-	s.start(s.t, slices.Concat([]string{"serve"}, s.args, []string{"--resp", s.RESP, "--http", s.HTTP}))
+	addrs := []string{"--resp", s.RESP, "--http", s.HTTP}
+	if s.GRPC != "" {
+		addrs = append(addrs, "--grpc", s.GRPC)
+	}
+	s.start(s.t, slices.Concat([]string{"serve"}, s.args, addrs))
 }
 
 func (s *Server) start(t testing.TB, args []string) {
@@ -46,6 +51,7 @@ func (s *Server) start(t testing.TB, args []string) {
 	}
 	s.RESP, _ = ready["resp"].(string)
 	s.HTTP, _ = ready["http"].(string)
+	s.GRPC, _ = ready["grpc"].(string)
 	s.Dir, _ = ready["data"].(string)
 	s.URL = "http://" + s.HTTP
 	if ready["tls"] == true {

@@ -1,0 +1,116 @@
+// Package envoy_test checks the files in this folder as far as can be done without Envoy.
+package envoy_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	bootstrap "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
+	route "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	ratelimit "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	manager "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
+	"github.com/penstock-gateway/penstock/internal/testkit"
+)
+
+const key = "the-key-of-the-envoy"
+
+// TestExample sends Penstock what envoy.yaml tells Envoy to send.
+func TestExample(t *testing.T) {
+	t.Setenv("ENVOY_KEY", key)
+	connections, filter := load(t)
+	server := testkit.Serve(t, "--memory", "--config", must(filepath.Abs("penstock.yaml")), "--grpc", "127.0.0.1:0")
+	conn := envoytest.Dial(t, server.GRPC, nil)
+	ctx := t.Context()
+	for _, h := range filter.GetRateLimitService().GetGrpcService().GetInitialMetadata() {
+		ctx = metadata.AppendToOutgoingContext(ctx, h.GetKey(), h.GetValue())
+	}
+	allowedOfTen := func(domain, descriptor string) (n int) {
+		for range 10 {
+			if must(envoytest.Call(ctx, conn, "", envoytest.Request(domain, descriptor))).GetOverallCode() == rls.RateLimitResponse_OK {
+				n++
+			}
+		}
+		return n
+	}
+
+	actions := connections.GetRouteConfig().GetVirtualHosts()[0].GetRateLimits()[0].GetActions()
+	for tenant, want := range map[string]int{"": 3, "globex": 3, "acme": 10} {
+		if got := allowedOfTen(filter.GetDomain(), describe(t, actions, tenant)); got != want {
+			t.Errorf("tenant %q was allowed %d times, want %d", tenant, got, want)
+		}
+	}
+	if got := allowedOfTen("edge", "remote_address=203.0.113.7 path=/login"); got != 5 {
+		t.Errorf("%d logins were allowed, want 5", got)
+	}
+}
+
+// load reads envoy.yaml, refusing unknown fields and whatever breaks a rule of the protos.
+func load(t *testing.T) (connections *manager.HttpConnectionManager, filter *ratelimit.RateLimit) {
+	var tree any
+	text := strings.ReplaceAll(string(must(os.ReadFile("envoy.yaml"))), "ENVOY_KEY", key)
+	config := new(bootstrap.Bootstrap)
+	if err := cmp.Or(yaml.Unmarshal([]byte(text), &tree), protojson.Unmarshal(must(json.Marshal(tree)), config)); err != nil {
+		t.Fatal(err)
+	}
+	// Validation stops at each typed_config, but the walk goes into them.
+	err := protorange.Range(config.ProtoReflect(), func(path protopath.Values) error {
+		message, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
+		if !ok {
+			return nil
+		}
+		switch m := message.Interface().(type) {
+		case *manager.HttpConnectionManager:
+			connections = m
+		case *ratelimit.RateLimit:
+			filter = m
+		}
+		if m, ok := message.Interface().(interface{ ValidateAll() error }); ok {
+			return m.ValidateAll()
+		}
+		return nil
+	})
+	if err != nil || connections == nil || filter == nil {
+		t.Fatalf("envoy.yaml is invalid, or lacks a filter: %v", err)
+	}
+	return connections, filter
+}
+
+// describe builds the descriptor that the actions are documented to give.
+func describe(t *testing.T, actions []*route.RateLimit_Action, tenant string) string {
+	var entries []string
+	for _, a := range actions {
+		switch fixed, header := a.GetGenericKey(), a.GetRequestHeaders(); {
+		case fixed != nil:
+			entries = append(entries, fixed.GetDescriptorKey()+"="+fixed.GetDescriptorValue())
+		case a.GetRemoteAddress() != nil:
+			entries = append(entries, "remote_address=203.0.113.7")
+		case header != nil && tenant != "":
+			entries = append(entries, header.GetDescriptorKey()+"="+tenant)
+		case !header.GetSkipIfAbsent():
+			t.Fatalf("the action %v may keep Envoy from asking", a)
+		}
+	}
+	return strings.Join(entries, " ")
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
