@@ -145,9 +145,16 @@ public sealed partial class PenstockClient : IDisposable
         {
             return await _shared.SendAsync(command, cancellationToken).ConfigureAwait(false);
         }
-        catch (PenstockException e) when (e.InnerException is IOException)
+        catch (PenstockException e) when (e is { NotSent: false, InnerException: IOException })
         {
-            return await _shared.SendAsync(command, cancellationToken).ConfigureAwait(false);
+            try
+            {
+                return await _shared.SendAsync(command, cancellationToken).ConfigureAwait(false);
+            }
+            catch (PenstockException again) when (again.NotSent)
+            {
+                throw PenstockException.Outage(again.InnerException!); // the first copy was sent
+            }
         }
     }
 

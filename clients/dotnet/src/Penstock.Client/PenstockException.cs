@@ -35,7 +35,13 @@ public sealed class PenstockException(PenstockError error, string message, Excep
     /// <summary>Why the call failed.</summary>
     public PenstockError Error { get; } = error;
 
+    /// <summary>Whether the command certainly never left this process.</summary>
+    internal bool NotSent { get; private init; }
+
     internal bool IsOutage => Error == PenstockError.Unavailable;
+
+    /// <summary>Whether the same call may succeed later. An operator can mend a full store or a rejected key.</summary>
+    internal bool MayPass => Error is PenstockError.Unavailable or PenstockError.Full or PenstockError.Denied;
 
     internal static PenstockException FromReply(string line) => new(
         line.Split(' ', 2)[0] switch
@@ -49,8 +55,8 @@ public sealed class PenstockException(PenstockError error, string message, Excep
         },
         line);
 
-    internal static PenstockException Outage(Exception cause) =>
-        new(PenstockError.Unavailable, $"Penstock is unavailable: {cause.Message}", cause);
+    internal static PenstockException Outage(Exception cause, bool notSent = false) =>
+        new(PenstockError.Unavailable, $"Penstock is unavailable: {cause.Message}", cause) { NotSent = notSent };
 
     internal static PenstockException Unexpected(string what) =>
         new(PenstockError.UnexpectedReply, $"The server answered {what}.");

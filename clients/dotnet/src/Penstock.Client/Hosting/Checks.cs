@@ -45,11 +45,11 @@ internal static class OptionsValidation
         }
     }
 
-    public static void ThrowIfFailed<T>(this ValidateOptionsResult result, string? name = null)
+    public static void ThrowIfFailed<T>(this ValidateOptionsResult result)
     {
         if (result.Failed)
         {
-            throw new OptionsValidationException(name ?? Options.DefaultName, typeof(T), result.Failures);
+            throw new OptionsValidationException(Options.DefaultName, typeof(T), result.Failures);
         }
     }
 

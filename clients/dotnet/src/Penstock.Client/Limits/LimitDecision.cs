@@ -57,3 +57,10 @@ public readonly record struct LimitStatus(
     TimeSpan RetryAfter,
     TimeSpan Reset,
     bool Exceeded);
+
+/// <summary>Where a subject stands.</summary>
+/// <param name="Plan">The tenant's plan, or empty.</param>
+/// <param name="Blocked">Whether the tenant is shut out.</param>
+/// <param name="Exempt">Whether the tenant is not counted.</param>
+/// <param name="Limits">Each limit, in the policy's order.</param>
+public sealed record LimitUsage(string Plan, bool Blocked, bool Exempt, IReadOnlyList<LimitStatus> Limits);

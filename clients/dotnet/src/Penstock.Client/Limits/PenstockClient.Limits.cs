@@ -28,6 +28,13 @@ public sealed partial class PenstockClient
     public Task AdjustAsync(LimitSubject subject, Charge delta, CancellationToken cancellationToken = default) =>
         CallAsync(Charging("POLICY.ADJUST", subject, delta), cancellationToken);
 
+    /// <summary>Reads what is left of each limit, and spends nothing.</summary>
+    public async Task<LimitUsage> GetUsageAsync(LimitSubject subject, CancellationToken cancellationToken = default)
+    {
+        var reply = await CallAsync(About(new Command("POLICY.USAGE") { Repeatable = true }, subject), cancellationToken).ConfigureAwait(false);
+        return new LimitUsage(reply[0].AsString(), reply[1].AsInt64() != 0, reply[2].AsInt64() != 0, ReadStatuses(reply[3].AsArray()));
+    }
+
     /// <summary>Restarts the life of a <see cref="LimitDecision.Permit"/>.</summary>
     /// <returns>False if the permit has lapsed.</returns>
     public Task<bool> RenewPermitAsync(LimitSubject subject, long permit, CancellationToken cancellationToken = default) =>
@@ -87,9 +94,15 @@ public sealed partial class PenstockClient
         }
     }
 
-    private static LimitDecision ReadDecision(RespValue reply)
+    private static LimitDecision ReadDecision(RespValue reply) =>
+        new(Outcomes.Read(reply[0]), reply[1].AsInt64(), reply[2].AsDuration(), reply[3].AsDuration(), ReadStatuses(reply[6].AsArray()))
+        {
+            Permit = reply[4].AsInt64(),
+            PermitTtl = reply[5].AsDuration(),
+        };
+
+    private static LimitStatus[] ReadStatuses(IReadOnlyList<RespValue> rows)
     {
-        var rows = reply[6].AsArray();
         var limits = new LimitStatus[rows.Count];
         for (var i = 0; i < limits.Length; i++)
         {
@@ -105,10 +118,6 @@ public sealed partial class PenstockClient
                 Reset: row[7].AsDuration(),
                 Exceeded: row[8].AsInt64() != 0);
         }
-        return new LimitDecision(Outcomes.Read(reply[0]), reply[1].AsInt64(), reply[2].AsDuration(), reply[3].AsDuration(), limits)
-        {
-            Permit = reply[4].AsInt64(),
-            PermitTtl = reply[5].AsDuration(),
-        };
+        return limits;
     }
 }

@@ -50,7 +50,7 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
         {
             if (_failures >= options.BreakerThreshold)
             {
-                throw PenstockException.Outage(_lastFailure!);
+                throw PenstockException.Outage(_lastFailure!, notSent: true);
             }
         }
     }
@@ -120,7 +120,7 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
         {
             if (_failures >= options.BreakerThreshold && time.GetElapsedTime(_lastAttempt) < options.BreakDuration)
             {
-                throw PenstockException.Outage(_lastFailure!);
+                throw PenstockException.Outage(_lastFailure!, notSent: true);
             }
             _lastAttempt = time.GetTimestamp();
         }
@@ -149,7 +149,7 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
             _failures = Math.Min(_failures, options.BreakerThreshold - 1) + 1;
             (_lastFailure, _lastAttempt) = (cause, time.GetTimestamp());
         }
-        return PenstockException.Outage(cause);
+        return PenstockException.Outage(cause, notSent: true);
     }
 
     [LoggerMessage(1, LogLevel.Warning, "Penstock at {Address} is unreachable: {Reason}", EventName = "Unreachable")]

@@ -10,6 +10,10 @@ internal sealed partial class Renewal : IDisposable
     private readonly Action? _lost;
     private readonly TimeSpan _interval;
     private readonly ITimer _timer;
+
+    // Guards the start of a renewal against a stop, so that StopAsync sees the last one.
+    private readonly Lock _gate = new();
+    private Task _latest = Task.CompletedTask;
     private volatile bool _stopped;
 
     /// <param name="client">Supplies the clock and the log.</param>
@@ -20,14 +24,32 @@ internal sealed partial class Renewal : IDisposable
     {
         (_client, _renew, _lost) = (client, renew, lost);
         _interval = TimeSpan.FromMilliseconds(Math.Clamp(lifetime.TotalMilliseconds / 3, 1, int.MaxValue));
-        _timer = client.Time.CreateTimer(static self => _ = ((Renewal)self!).RenewAsync(), this, Timeout.InfiniteTimeSpan, Timeout.InfiniteTimeSpan);
+        _timer = client.Time.CreateTimer(static self => ((Renewal)self!).Tick(), this, Timeout.InfiniteTimeSpan, Timeout.InfiniteTimeSpan);
         _timer.Change(_interval, Timeout.InfiniteTimeSpan);
     }
 
-    public void Dispose()
+    /// <summary>Stops renewing. The task ends when no renewal is under way.</summary>
+    public Task StopAsync()
     {
-        _stopped = true;
-        _timer.Dispose();
+        lock (_gate)
+        {
+            _stopped = true;
+            _timer.Dispose();
+            return _latest;
+        }
+    }
+
+    public void Dispose() => _ = StopAsync();
+
+    private void Tick()
+    {
+        lock (_gate)
+        {
+            if (!_stopped)
+            {
+                _latest = Task.Run(RenewAsync);
+            }
+        }
     }
 
     private async Task RenewAsync()

@@ -1,0 +1,115 @@
+namespace Penstock;
+
+public sealed partial class PenstockClient
+{
+    // In an outage every claim leaves a withdrawal behind. The earliest ones matter, since later claims are not even sent.
+    private const int MaxWithdrawals = 1024;
+
+    private static readonly TimeSpan WithdrawalTime = TimeSpan.FromMinutes(10);
+    private static readonly Words<ClaimState> ClaimStates = new("acquired", "pending", "completed", "conflict", "unknown", "other_credential");
+
+    private int _withdrawals;
+
+    /// <summary>Claims a key, or reports what became of an earlier claim.</summary>
+    /// <remarks>If the call fails as unavailable or is cancelled, the client takes back any claim that it may have made.</remarks>
+    public async Task<IdempotencyClaim> BeginAsync(string key, IdempotencyRequest request = default, CancellationToken cancellationToken = default)
+    {
+        cancellationToken.ThrowIfCancellationRequested();
+        var claimId = Guid.NewGuid().ToString("N");
+        Command Build() => new Command("IDEM.BEGIN") { Repeatable = true, Unclaimed = reply => Forget(() => AbortUnclaimedAsync(key, reply)) }
+            .Add(key)
+            .Add(request.Fingerprint ?? IdempotencyRequest.NoFingerprint)
+            .Option("LOCK"u8, request.Lock)
+            .Option("RETAIN"u8, request.Retention)
+            .Option("ONUNKNOWN"u8, request.OnUnknown == OnUnknown.Retry ? "RETRY" : null)
+            .Option("CLAIM"u8, claimId)
+            .Option("CREDENTIAL"u8, request.Credential);
+
+        try
+        {
+            return ReadClaim(await WaitAsync(Build, static reply => reply[0].Is("pending"u8), request.Wait, cancellationToken).ConfigureAwait(false));
+        }
+        catch (Exception e) when (e is OperationCanceledException or PenstockException { IsOutage: true, NotSent: false })
+        {
+            Forget(() => WithdrawAsync(key, Build));
+            throw;
+        }
+    }
+
+    /// <summary>Restarts the owner's lock. A lapsed lock alone does not end ownership.</summary>
+    /// <returns>False once the record was taken over, settled, freed or has expired.</returns>
+    public Task<bool> RenewAsync(string key, long token, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("IDEM.RENEW") { Repeatable = true }.Add(key).Add(token), cancellationToken);
+
+    /// <summary>Stores a result of up to 4 MiB. Repeating the call with the same result succeeds.</summary>
+    /// <returns>False if the token does not hold the key.</returns>
+    public Task<bool> CompleteAsync(string key, long token, ReadOnlyMemory<byte> result, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("IDEM.COMPLETE") { Repeatable = true }.Add(key).Add(token).Add(result.Span), cancellationToken);
+
+    /// <summary>Says that the attempt had no effect. The key goes back to what it was: free, or unknown after a takeover.</summary>
+    /// <returns>False if the token does not hold the key.</returns>
+    public Task<bool> AbortAsync(string key, long token, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("IDEM.ABORT").Add(key).Add(token), cancellationToken);
+
+    /// <summary>Says that the attempt ended with an unknown outcome, as if its lock had lapsed.</summary>
+    /// <returns>False if the token does not hold the key.</returns>
+    public Task<bool> AbandonAsync(string key, long token, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("IDEM.ABANDON") { Repeatable = true }.Add(key).Add(token), cancellationToken);
+
+    /// <summary>Gives an unknown outcome its result, and fences its owner out.</summary>
+    /// <returns>False if the outcome is not unknown.</returns>
+    public Task<bool> SettleAsync(string key, ReadOnlyMemory<byte> result, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("IDEM.SETTLE").Add(key).Add(result.Span), cancellationToken);
+
+    /// <summary>Frees a key whose outcome is unknown, so that the next request runs.</summary>
+    /// <returns>False if the outcome is not unknown.</returns>
+    public Task<bool> FreeAsync(string key, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("IDEM.SETTLE").Add(key), cancellationToken);
+
+    /// <summary>Repeats a call, with growing pauses, until it has a final answer or patience runs out.</summary>
+    internal async Task<bool> PersistAsync(Func<Task<bool>> call, TimeSpan patience)
+    {
+        var started = Time.GetTimestamp();
+        for (var pause = 20; ; pause = Math.Min(2 * pause, 1000))
+        {
+            try
+            {
+                return await call().ConfigureAwait(false);
+            }
+            catch (PenstockException e) when (e.MayPass && Time.GetElapsedTime(started) < patience)
+            {
+                await Task.Delay(TimeSpan.FromMilliseconds(Random.Shared.Next(pause / 2, pause)), Time).ConfigureAwait(false);
+            }
+        }
+    }
+
+    // The server may have granted a claim whose reply never came, and it would lapse into an unknown outcome for work that
+    // never ran. Asking again with the same claim ID yields its token. If it had not arrived, the new one is given back.
+    private async Task WithdrawAsync(string key, Func<Command> begin)
+    {
+        async Task<bool> AttemptAsync() =>
+            await AbortUnclaimedAsync(key, await CallAsync(begin(), CancellationToken.None).ConfigureAwait(false)).ConfigureAwait(false);
+
+        try
+        {
+            if (Interlocked.Increment(ref _withdrawals) <= MaxWithdrawals)
+            {
+                await PersistAsync(AttemptAsync, WithdrawalTime).ConfigureAwait(false);
+            }
+        }
+        finally
+        {
+            Interlocked.Decrement(ref _withdrawals);
+        }
+    }
+
+    private Task<bool> AbortUnclaimedAsync(string key, RespValue reply) =>
+        ReadClaim(reply) is { State: ClaimState.Acquired } claim ? AbortAsync(key, claim.Token) : Task.FromResult(false);
+
+    private static IdempotencyClaim ReadClaim(RespValue reply) => ClaimStates.Read(reply[0]) switch
+    {
+        ClaimState.Acquired => new(ClaimState.Acquired, reply[1].AsInt64(), (int)reply[2].AsInt64(), default),
+        ClaimState.Completed => new(ClaimState.Completed, 0, 0, reply[1].AsBytes()),
+        var state => new(state, 0, 0, default),
+    };
+}
