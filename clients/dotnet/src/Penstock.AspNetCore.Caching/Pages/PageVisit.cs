@@ -1,0 +1,211 @@
+using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Http.Features;
+
+namespace Penstock;
+
+/// <summary>One request's way through the cache, by the lookup of the shared format.</summary>
+internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDelegate handler, Page page, string audience)
+{
+    private const int MaxHops = 4;
+
+    private int _hops;
+
+    public PageCache Cache => cache;
+
+    public HttpContext Context => context;
+
+    public RequestDelegate Handler => handler;
+
+    public Page Page => page;
+
+    public string Audience => audience;
+
+    /// <summary>Moves on with each redirect.</summary>
+    public required string Key { get; set; }
+
+    /// <summary>Whether this is a refresh, which has no client.</summary>
+    public bool IsBackground { get; private init; }
+
+    public async Task RunAsync(CacheUse use)
+    {
+        if (use == CacheUse.Bypass)
+        {
+            await BypassAsync();
+            return;
+        }
+        if (HttpMethods.IsHead(context.Request.Method) && await AnswerHeadFromGetAsync(use))
+        {
+            return;
+        }
+        var turn = new Turn();
+        while (!await LookUpAsync(use, turn))
+        {
+            // The request was redirected to another key while it waited.
+        }
+    }
+
+    public Task ServeAsync(PageEntry entry, string outcome, string status)
+    {
+        Report(outcome);
+        return IsBackground ? Task.CompletedTask : PageWriter.WriteAsync(context, entry, status, cache.Time.GetUtcNow());
+    }
+
+    public void Report(string outcome, Exception? failure = null) => cache.Reporter.Report(
+        FlightGroup.Job, !IsBackground ? outcome : outcome is "miss" or "revalidated" ? "refreshed" : "refresh_failed", failure);
+
+    // The request is not turned into a GET, since routing has chosen the handler by its method.
+    private async Task<bool> AnswerHeadFromGetAsync(CacheUse use)
+    {
+        var start = Key;
+        if (await PeekAsync() is ({ IsMarker: false } entry, not EntryState.Miss and var state) && use != CacheUse.Reload)
+        {
+            await ServeStoredAsync(entry, state);
+            return true;
+        }
+        (Key, _hops) = (start + ":head", 0);
+        return false;
+    }
+
+    /// <returns>Whether the request has been answered.</returns>
+    private async Task<bool> LookUpAsync(CacheUse use, Turn turn)
+    {
+        var (entry, state) = await PeekAsync();
+        var usable = state == EntryState.Miss ? null : entry;
+        if (_hops >= MaxHops || (usable?.IsMarker ?? use == CacheUse.ReadOnly))
+        {
+            await BypassAsync();
+            return true;
+        }
+        if (usable is not null && use != CacheUse.Reload)
+        {
+            if (state == EntryState.Hit || !await RefreshAsync())
+            {
+                await ServeStoredAsync(usable, state);
+            }
+            return true;
+        }
+        turn.Refresh = state != EntryState.Miss; // a reload, or a value that is no entry
+        turn.HasFallback = entry?.CoversError(cache.Time.GetUtcNow()) == true;
+        return await AwaitAsync(turn, entry);
+    }
+
+    /// <summary>Follows redirects to the entry for this request. That is an outdated copy if the state is a miss.</summary>
+    private async Task<(PageEntry? Entry, EntryState State)> PeekAsync()
+    {
+        while (_hops < MaxHops)
+        {
+            var found = await cache.Flights.PeekAsync(Key);
+            if (PageEntry.Parse(found.Value) is var entry && !Redirected(entry))
+            {
+                return (entry, found.State);
+            }
+        }
+        return (null, EntryState.Miss);
+    }
+
+    private bool Redirected(PageEntry? entry)
+    {
+        if (entry?.Redirect(audience, context.Request.Headers) is not { } suffix)
+        {
+            return false;
+        }
+        Key += suffix;
+        _hops++;
+        return true;
+    }
+
+    private async Task<bool> AwaitAsync(Turn turn, PageEntry? kept)
+    {
+        var (value, claim) = await cache.Flights.AwaitAsync(Key, turn, context.RequestAborted);
+        if (claim is not null)
+        {
+            await using (claim)
+            {
+                return await LoadAsync(claim);
+            }
+        }
+
+        var entry = PageEntry.Parse(value);
+        if (Redirected(entry))
+        {
+            return false;
+        }
+        await (value is null ? GiveUpAsync(kept)
+            : entry is { IsMarker: false } ? ServeAsync(entry, "collapsed", "fwd=miss; collapsed")
+            : BypassAsync());
+        return true;
+    }
+
+    /// <returns>False if the key turns out to hold another variant, and so nothing was loaded.</returns>
+    private async Task<bool> LoadAsync(FillClaim claim)
+    {
+        var previous = PageEntry.Parse(claim.Previous);
+        if (Redirected(previous))
+        {
+            return false;
+        }
+        using var load = new PageLoad(this, claim, previous);
+        await load.RunAsync();
+        return true;
+    }
+
+    private Task GiveUpAsync(PageEntry? kept)
+    {
+        if (kept?.CoversError(cache.Time.GetUtcNow()) == true)
+        {
+            return ServeAsync(kept, "stale_if_error", "fwd=stale; collapsed; detail=stale-if-error");
+        }
+        Report("busy");
+        PageWriter.AddStatus(context.Response.Headers, "fwd=miss; detail=busy");
+        return Problem.CacheBusy.Saying("Another request is building it. Try again.").Soon().WriteAsync(context.Response);
+    }
+
+    /// <summary>Sees to it that a stale entry is rebuilt.</summary>
+    /// <returns>Whether doing so has answered the request.</returns>
+    private async Task<bool> RefreshAsync()
+    {
+        var answered = false;
+        if (cache.Options.ForegroundRefresh)
+        {
+            await cache.Flights.RefreshAsync(Key, async claim => answered = await LoadAsync(claim));
+        }
+        else
+        {
+            _ = RefreshInBackgroundAsync(DetachedRequest.Copy(context), DetachedRequest.WhenOver(context));
+        }
+        return answered;
+    }
+
+    // It keeps the request's async-local values, such as its culture or tenant. It starts only when the request is over,
+    // since making a second context clears the first from IHttpContextAccessor.
+    private async Task RefreshInBackgroundAsync(IFeatureCollection request, Task over)
+    {
+        await over;
+        try
+        {
+            await cache.Flights.RefreshAsync(Key, claim => DetachedRequest.RunAsync(cache.Contexts, request, detached =>
+                new PageVisit(cache, detached, handler, page, audience) { Key = Key, IsBackground = true }.LoadAsync(claim)));
+        }
+        catch (Exception e)
+        {
+            cache.Reporter.Report(FlightGroup.Job, "refresh_failed", e);
+        }
+    }
+
+    private Task ServeStoredAsync(PageEntry entry, EntryState state)
+    {
+        var ttl = (long)Math.Floor((entry.Lifetime - (cache.Time.GetUtcNow() - entry.Born)).TotalSeconds);
+        return ServeAsync(entry, state == EntryState.Stale ? "stale" : "hit", FormattableString.Invariant($"hit; ttl={ttl}"));
+    }
+
+    private Task BypassAsync()
+    {
+        Report("bypass");
+        context.Response.OnStarting(() =>
+        {
+            PageWriter.AddStatus(context.Response.Headers, "fwd=bypass");
+            return Task.CompletedTask;
+        });
+        return handler(context);
+    }
+}

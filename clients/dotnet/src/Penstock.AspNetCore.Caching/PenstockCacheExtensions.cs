@@ -1,0 +1,113 @@
+using Microsoft.AspNetCore.DataProtection.KeyManagement;
+using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.OutputCaching;
+using Microsoft.Extensions.Caching.Distributed;
+using Microsoft.Extensions.Caching.Hybrid;
+using Microsoft.Extensions.DependencyInjection;
+using Microsoft.Extensions.DependencyInjection.Extensions;
+using Microsoft.Extensions.Options;
+using Penstock;
+
+namespace Microsoft.AspNetCore.Builder;
+
+/// <summary>Sets up caching.</summary>
+public static class PenstockCacheExtensions
+{
+    /// <summary>Adds the services of the middleware and <see cref="PenstockCache"/>, and sets the options that endpoints start from.</summary>
+    public static PenstockBuilder AddResponseCache(this PenstockBuilder builder, Action<ResponseCacheOptions>? configure = null)
+    {
+        AddValueCache(builder, configure: null).AddChecked(static options => options.Validate(), configure);
+        builder.Services.TryAddSingleton<CacheMiddleware>();
+        return builder;
+    }
+
+    /// <summary>Makes <see cref="PenstockCache"/> the application's <see cref="HybridCache"/>, and sets its options.</summary>
+    public static PenstockBuilder AddHybridCache(this PenstockBuilder builder, Action<ValueCacheOptions>? configure = null)
+    {
+        AddValueCache(builder, configure).AddSingleton<HybridCache>(provider => provider.GetRequiredService<PenstockCache>());
+        return builder;
+    }
+
+    /// <summary>Keeps the application's <see cref="IDistributedCache"/>, and with it any sessions, on the server.</summary>
+    public static PenstockBuilder AddDistributedCache(this PenstockBuilder builder)
+    {
+        ArgumentNullException.ThrowIfNull(builder);
+        builder.Services.AddSingleton<IBufferDistributedCache, DistributedCache>();
+        builder.Services.AddSingleton<IDistributedCache>(provider => provider.GetRequiredService<IBufferDistributedCache>());
+        return builder;
+    }
+
+    /// <summary>Keeps the entries of the built-in output cache on the server. That middleware loads once in each process, not once in all.</summary>
+    public static PenstockBuilder AddOutputCacheStore(this PenstockBuilder builder)
+    {
+        ArgumentNullException.ThrowIfNull(builder);
+        builder.Services.AddSingleton<IOutputCacheStore, OutputCacheStore>();
+        return builder;
+    }
+
+    /// <summary>Keeps the data-protection key ring on the server, so that every instance can read the others' cookies and tokens.</summary>
+    /// <param name="builder">Penstock's services.</param>
+    /// <param name="applicationName">Names the ring, and is set as the application's name for data protection.</param>
+    public static PenstockBuilder AddKeyRing(this PenstockBuilder builder, string applicationName)
+    {
+        ArgumentNullException.ThrowIfNull(builder);
+        ArgumentException.ThrowIfNullOrEmpty(applicationName);
+        builder.Services.AddDataProtection(options => options.ApplicationDiscriminator = applicationName);
+        builder.Services.AddOptions<KeyManagementOptions>()
+            .Configure<PenstockClient>((options, client) => options.XmlRepository = new KeyRing(client, applicationName));
+        return builder;
+    }
+
+    /// <summary>Adds the middleware. It belongs after routing, authentication, authorization and limits.</summary>
+    public static IApplicationBuilder UsePenstockCache(this IApplicationBuilder app) => Pipeline.Use<CacheMiddleware>(app, nameof(AddResponseCache));
+
+    /// <summary>Caches the answers to GET and HEAD. When one is missing, a single request among all processes runs the handler.</summary>
+    /// <remarks>
+    /// It is a shared cache as RFC 9111 has it: a request with credentials or cookies uses only answers marked public, and an
+    /// answer that is private or sets a cookie is never shared. A successful request with an unsafe method purges its URL.
+    /// </remarks>
+    /// <param name="builder">An endpoint or a group.</param>
+    /// <param name="ttl">How long a response is fresh if it has no s-maxage, max-age or Expires.</param>
+    /// <param name="configure">Changes further options for these endpoints.</param>
+    public static TBuilder CacheResponse<TBuilder>(this TBuilder builder, TimeSpan ttl, Action<ResponseCacheOptions>? configure = null)
+        where TBuilder : IEndpointConventionBuilder =>
+        builder.CacheResponse(options =>
+        {
+            options.Ttl = ttl;
+            configure?.Invoke(options);
+        });
+
+    /// <summary>Caches the answers to GET and HEAD, for as long as they or the options say.</summary>
+    /// <param name="builder">An endpoint or a group.</param>
+    /// <param name="configure">Changes the options for these endpoints.</param>
+    public static TBuilder CacheResponse<TBuilder>(this TBuilder builder, Action<ResponseCacheOptions>? configure = null)
+        where TBuilder : IEndpointConventionBuilder =>
+        Pipeline.Require(builder, new EndpointOptions<ResponseCacheOptions>(typeof(CacheMiddleware), configure));
+
+    /// <summary>Exempts endpoints from the caching of their group.</summary>
+    public static TBuilder DisableCache<TBuilder>(this TBuilder builder)
+        where TBuilder : IEndpointConventionBuilder =>
+        builder.WithMetadata(new DisableCacheAttribute());
+
+    /// <summary>Tags the response that is being built, as a Cache-Tag header does. It does nothing if that is not going to be stored.</summary>
+    public static void AddCacheTags(this HttpContext context, params string[] tags)
+    {
+        ArgumentNullException.ThrowIfNull(context);
+        if (context.Features.Get<ResponseTags>() is { } collected)
+        {
+            Array.ForEach(tags, collected.Add);
+        }
+    }
+
+    private static IServiceCollection AddValueCache(PenstockBuilder builder, Action<ValueCacheOptions>? configure)
+    {
+        ArgumentNullException.ThrowIfNull(builder);
+        builder.Services.AddChecked(static options => options.Validate(), configure);
+        builder.Services.TryAddSingleton(provider => new PenstockCache(
+            provider.GetRequiredService<PenstockClient>(),
+            provider.GetRequiredService<IOptions<ValueCacheOptions>>().Value,
+            provider.GetRequiredService<Reporter>(),
+            provider));
+        return builder.Services;
+    }
+}

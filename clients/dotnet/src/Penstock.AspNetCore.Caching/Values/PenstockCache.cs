@@ -1,0 +1,217 @@
+using System.Text;
+using Microsoft.Extensions.Caching.Hybrid;
+using Microsoft.Extensions.DependencyInjection;
+
+namespace Penstock;
+
+/// <summary>A <see cref="HybridCache"/> in which one caller among all processes creates a missing value, and the others wait for it.</summary>
+/// <remarks>
+/// It keeps no copy in the process, so a removal is seen everywhere at once, and each caller gets an object of its own. Keys
+/// and tags are the server's own: put the tenant in them where that matters. In an outage the factory runs, one call at a time
+/// per key in each process, while a removal or a write throws.
+/// </remarks>
+public sealed class PenstockCache : HybridCache
+{
+    private const int MaxKeySize = 64 << 10;
+
+    private readonly PenstockClient _client;
+    private readonly ValueCacheOptions _options;
+    private readonly Reporter _reporter;
+    private readonly IServiceProvider _services;
+    private readonly FlightGroup _flights;
+    private readonly ValueSerializers _serializers;
+
+    internal PenstockCache(PenstockClient client, ValueCacheOptions options, Reporter reporter, IServiceProvider services)
+    {
+        (_client, _options, _reporter, _services) = (client, options, reporter, services);
+        _flights = new FlightGroup(client, options, reporter);
+        _serializers = new ValueSerializers(services);
+    }
+
+    /// <inheritdoc/>
+    /// <remarks>
+    /// The factory may hold services of its caller, so it runs only within the call: the caller that finds a stale value
+    /// rebuilds it, while the others get the stale one.
+    /// </remarks>
+    /// <exception cref="TimeoutException">Another caller was still creating the value when the wait ran out.</exception>
+    public override ValueTask<T> GetOrCreateAsync<TState, T>(
+        string key,
+        TState state,
+        Func<TState, CancellationToken, ValueTask<T>> factory,
+        HybridCacheEntryOptions? options = null,
+        IEnumerable<string>? tags = null,
+        CancellationToken cancellationToken = default)
+    {
+        ArgumentNullException.ThrowIfNull(factory);
+        return GetAsync(new Load<T>(Checked(key), ct => factory(state, ct), Terms(options, tags), options?.Flags ?? default, Detached: false), cancellationToken);
+    }
+
+    /// <summary>
+    /// Gets a value, or creates it with services from a scope of its own. A stale value is therefore returned at once and
+    /// rebuilt in the background, and a caller that cancels does not end the load that others wait for.
+    /// </summary>
+    /// <exception cref="TimeoutException">Another caller was still creating the value when the wait ran out.</exception>
+    public ValueTask<T> GetOrCreateInScopeAsync<T>(
+        string key,
+        Func<IServiceProvider, CancellationToken, ValueTask<T>> factory,
+        HybridCacheEntryOptions? options = null,
+        IEnumerable<string>? tags = null,
+        CancellationToken cancellationToken = default)
+    {
+        ArgumentNullException.ThrowIfNull(factory);
+        async ValueTask<T> CreateAsync(CancellationToken stop)
+        {
+            await using var scope = _services.CreateAsyncScope();
+            return await factory(scope.ServiceProvider, stop);
+        }
+        return GetAsync(new Load<T>(Checked(key), CreateAsync, Terms(options, tags), options?.Flags ?? default, Detached: true), cancellationToken);
+    }
+
+    /// <inheritdoc/>
+    public override ValueTask SetAsync<T>(
+        string key, T value, HybridCacheEntryOptions? options = null, IEnumerable<string>? tags = null, CancellationToken cancellationToken = default) =>
+        options?.Flags?.HasFlag(HybridCacheEntryFlags.DisableDistributedCacheWrite) == true
+            ? default
+            : new(_client.PutAsync(Checked(key), Terms(options, tags) with { Value = _serializers.Encode(value) }, cancellationToken));
+
+    /// <inheritdoc/>
+    public override ValueTask RemoveAsync(string key, CancellationToken cancellationToken = default) => RemoveAsync([key], cancellationToken);
+
+    /// <inheritdoc/>
+    public override ValueTask RemoveAsync(IEnumerable<string> keys, CancellationToken cancellationToken = default) =>
+        new(_client.InvalidateAsync(keys, null, cancellationToken));
+
+    /// <inheritdoc/>
+    public override ValueTask RemoveByTagAsync(string tag, CancellationToken cancellationToken = default) => RemoveByTagAsync([tag], cancellationToken);
+
+    /// <summary>Removes every value and cached response with one of the tags. Nothing whose load began before this is stored after it.</summary>
+    public override ValueTask RemoveByTagAsync(IEnumerable<string> tags, CancellationToken cancellationToken = default) =>
+        new(_client.InvalidateAsync(null, tags, cancellationToken));
+
+    /// <summary>Removes every cached response for an absolute URL, whatever its tenant, caller or variant.</summary>
+    /// <param name="url">Spell the path and query as clients do. The scheme does not count.</param>
+    /// <param name="cancellationToken">Ends the wait for the reply.</param>
+    public ValueTask RemoveByUrlAsync(string url, CancellationToken cancellationToken = default)
+    {
+        ArgumentNullException.ThrowIfNull(url);
+        var page = Page.Parse(url) ?? throw new ArgumentException($"\"{url}\" is not an absolute URL such as https://shop.example/catalog.", nameof(url));
+        return RemoveByTagAsync(page.Tag, cancellationToken);
+    }
+
+    private async ValueTask<T> GetAsync<T>(Load<T> load, CancellationToken cancellationToken)
+    {
+        var skipRead = load.Flags.HasFlag(HybridCacheEntryFlags.DisableDistributedCacheRead);
+        var found = skipRead ? new CacheEntry(EntryState.Miss, null, 0) : await _flights.PeekAsync(load.Key, cancellationToken);
+        if (found.State != EntryState.Miss && _serializers.TryDecode(found.Value, out T value))
+        {
+            _reporter.Report(FlightGroup.Job, found.State == EntryState.Hit ? "hit" : "stale");
+            return found.State == EntryState.Hit || !load.MayFill ? value : await RefreshAsync(load, value, cancellationToken);
+        }
+        if (!load.MayFill)
+        {
+            return load.Flags.HasFlag(HybridCacheEntryFlags.DisableUnderlyingData) ? default! : await load.Create(cancellationToken);
+        }
+
+        var turn = new Turn { Refresh = skipRead || found.State != EntryState.Miss, HasFallback = found is { State: EntryState.Miss, Value: not null } };
+        try
+        {
+            return await AwaitAsync(load, turn, cancellationToken);
+        }
+        catch (Exception e) when (turn.HasFallback && !cancellationToken.IsCancellationRequested)
+        {
+            // Read it again, since it may have run out or been purged meanwhile.
+            if (!_serializers.TryDecode((await _flights.PeekAsync(load.Key, cancellationToken)).Value, out value))
+            {
+                throw;
+            }
+            _reporter.Report(FlightGroup.Job, "stale_if_error", e);
+            return value;
+        }
+    }
+
+    private async Task<T> AwaitAsync<T>(Load<T> load, Turn turn, CancellationToken cancellationToken)
+    {
+        var (bytes, claim) = await _flights.AwaitAsync(load.Key, turn, cancellationToken);
+        if (claim is not null)
+        {
+            _reporter.Report(FlightGroup.Job, "miss");
+            var filled = FillAsync(load, claim, cancellationToken);
+            return await (load.Detached ? filled.WaitAsync(cancellationToken) : filled);
+        }
+        if (bytes is null)
+        {
+            _reporter.Report(FlightGroup.Job, "busy");
+            throw new TimeoutException($"Another caller was still creating the value after {_options.Wait}.");
+        }
+        if (_serializers.TryDecode(bytes, out T value))
+        {
+            _reporter.Report(FlightGroup.Job, "collapsed");
+            return value;
+        }
+        if (turn.Refresh)
+        {
+            return await load.Create(cancellationToken); // others keep filling the key with another type
+        }
+        turn.Refresh = true;
+        return await AwaitAsync(load, turn, cancellationToken);
+    }
+
+    private async Task<T> RefreshAsync<T>(Load<T> load, T stale, CancellationToken cancellationToken)
+    {
+        async Task<T> RebuildAsync()
+        {
+            var value = stale;
+            try
+            {
+                await _flights.RefreshAsync(load.Key, async claim => value = await FillAsync(load, claim, cancellationToken));
+            }
+            catch (Exception e) when (load.Detached || !cancellationToken.IsCancellationRequested)
+            {
+                _reporter.Report(FlightGroup.Job, "refresh_failed", e);
+            }
+            return value;
+        }
+
+        var rebuilt = RebuildAsync();
+        return load.Detached ? stale : await rebuilt;
+    }
+
+    private async Task<T> FillAsync<T>(Load<T> load, FillClaim claim, CancellationToken cancellationToken)
+    {
+        using var overdue = new CancellationTokenSource(_options.LoadTimeout, _client.Time);
+        using var handOver = overdue.Token.Register(() => _ = claim.FailAsync());
+        try
+        {
+            var value = await load.Create(load.Detached ? overdue.Token : cancellationToken);
+            await claim.FillAsync(_serializers.Encode(value), load.Terms);
+            return value;
+        }
+        finally
+        {
+            await claim.FailAsync(); // nothing, after a fill
+        }
+    }
+
+    private CacheItem Terms(HybridCacheEntryOptions? options, IEnumerable<string>? tags)
+    {
+        string[] all = [.. _options.Tags.Union(tags ?? [])];
+        var ttl = options?.Expiration ?? _options.Ttl;
+        ArgumentOutOfRangeException.ThrowIfLessThanOrEqual(ttl, TimeSpan.Zero, nameof(options));
+        return new CacheItem(default, _options.Jittered(ttl < CacheControl.Longest ? ttl : CacheControl.Longest))
+        {
+            Stale = _options.StaleWhileRevalidate,
+            Keep = _options.StaleIfError > _options.StaleWhileRevalidate ? _options.StaleIfError - _options.StaleWhileRevalidate : TimeSpan.Zero,
+            Tags = CacheOptions.AreStorable(all) ? all : throw new ArgumentException(CacheOptions.TagRule, nameof(tags)),
+        };
+    }
+
+    private static string Checked(string key) => Encoding.UTF8.GetByteCount(key) is > 0 and <= MaxKeySize
+        ? key
+        : throw new ArgumentException($"A key must have 1 to {MaxKeySize} bytes.", nameof(key));
+
+    /// <summary>How to create one value. A detached load needs nothing of its caller, and so may outlive the call.</summary>
+    private sealed record Load<T>(string Key, Func<CancellationToken, ValueTask<T>> Create, CacheItem Terms, HybridCacheEntryFlags Flags, bool Detached)
+    {
+        public bool MayFill => (Flags & (HybridCacheEntryFlags.DisableUnderlyingData | HybridCacheEntryFlags.DisableDistributedCacheWrite)) == 0;
+    }
+}

@@ -1,0 +1,38 @@
+using Microsoft.AspNetCore.Diagnostics;
+using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Http.Extensions;
+using Microsoft.AspNetCore.Http.Features;
+
+namespace Penstock;
+
+internal static class HttpExtensions
+{
+    /// <summary>Gets the path and query as the client sent them, whatever middleware has decoded or stripped since.</summary>
+    public static string Target(this HttpRequest request) =>
+        request.HttpContext.Features.Get<IHttpRequestFeature>()?.RawTarget is ['/', ..] raw ? raw : request.GetEncodedPathAndQuery();
+
+    /// <summary>Whether this pass through the pipeline only renders an error page for a request that has been through it.</summary>
+    public static bool IsErrorPage(this HttpContext context) =>
+        context.Features.Get<IExceptionHandlerFeature>() is not null || context.Features.Get<IStatusCodeReExecuteFeature>() is not null;
+
+    /// <summary>Sends a stored answer whose headers are already in place.</summary>
+    public static Task SendBodyAsync(this HttpResponse response, StoredResponse stored)
+    {
+        response.StatusCode = stored.Status;
+        if (stored.Trailers is { Count: > 0 } && response.SupportsTrailers())
+        {
+            HeaderRules.Merge(response.HttpContext.Features.GetRequiredFeature<IHttpResponseTrailersFeature>().Trailers, stored.Trailers);
+        }
+        if (!HeaderRules.AllowsBody(stored.Status))
+        {
+            return Task.CompletedTask;
+        }
+
+        // The stored answer to a HEAD has a length and no body. Kestrel drops the body of an answer to HEAD.
+        if (!stored.Body.IsEmpty || !HttpMethods.IsHead(response.HttpContext.Request.Method))
+        {
+            response.ContentLength = stored.Body.Length;
+        }
+        return stored.Body.IsEmpty ? Task.CompletedTask : response.Body.WriteAsync(stored.Body).AsTask();
+    }
+}

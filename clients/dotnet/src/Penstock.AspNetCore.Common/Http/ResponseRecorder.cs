@@ -1,0 +1,346 @@
+using System.Buffers;
+using System.IO.Pipelines;
+using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Http.Features;
+
+namespace Penstock;
+
+/// <summary>Stands between a handler and its client, to keep the answer for storing.</summary>
+/// <remarks>
+/// It holds the answer until told to stream, and even then the client lacks the end until <see cref="FinishAsync"/>: the
+/// last chunk, or the last byte of a declared length. The handler does not learn that the client hung up, so it finishes
+/// its answer for those who come next. Status and headers go straight to the real response, which checks them as usual.
+/// </remarks>
+internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHttpResponseBodyFeature, IHttpRequestLifetimeFeature
+{
+    private const int ChunkSize = 64 << 10;
+
+    private readonly IHttpResponseFeature _response;
+    private readonly IHttpResponseBodyFeature _body;
+    private readonly IHttpRequestLifetimeFeature? _lifetime;
+    private readonly IHeaderDictionary _outerHeaders;
+    private readonly ArrayBufferWriter<byte> _buffer = new();
+    private readonly long _limit;
+
+    private Stack<(Func<object, Task> Callback, object State)>? _onStarting;
+    private Stream? _stream;
+    private long _written;
+    private long _flushed;
+    private long? _declaredLength;
+    private int _forwarded;
+    private byte? _lastByte;
+    private bool _keeping = true;
+    private bool _clientGone;
+
+    protected ResponseRecorder(HttpContext context, long limit)
+    {
+        (Context, _limit) = (context, limit);
+        _response = context.Features.GetRequiredFeature<IHttpResponseFeature>();
+        _body = context.Features.GetRequiredFeature<IHttpResponseBodyFeature>();
+        _lifetime = context.Features.Get<IHttpRequestLifetimeFeature>();
+        _outerHeaders = _response.Headers.Copy();
+    }
+
+    /// <summary>The headers that the handler set, known once it has started its answer.</summary>
+    public IHeaderDictionary OwnHeaders { get; private set; } = null!;
+
+    /// <summary>Whether the client has been sent part of the answer, so that it can no longer be replaced.</summary>
+    public bool IsStreaming { get; private set; }
+
+    /// <summary>Whether the handler dropped the connection, or wrote another length than it declared.</summary>
+    public bool IsBroken => Aborted || (HasBody && _declaredLength is { } length && length != _written);
+
+    public bool IsTooLarge => _written > _limit;
+
+    public int StatusCode { get => _response.StatusCode; set => _response.StatusCode = value; }
+
+    public string? ReasonPhrase { get => _response.ReasonPhrase; set => _response.ReasonPhrase = value; }
+
+    public IHeaderDictionary Headers { get => _response.Headers; set => _response.Headers = value; }
+
+    public bool HasStarted => OwnHeaders is not null;
+
+    public CancellationToken RequestAborted { get; set; }
+
+    public Stream Stream => _stream ??= new RecorderStream(this);
+
+    public PipeWriter Writer => this;
+
+    public override bool CanGetUnflushedBytes => true;
+
+    public override long UnflushedBytes => _written - _flushed;
+
+    Stream IHttpResponseFeature.Body { get => Stream; set => throw new NotSupportedException("Set HttpResponse.Body instead."); }
+
+    protected HttpContext Context { get; }
+
+    protected bool HasReturned { get; private set; }
+
+    /// <summary>Whether the handler asked for its writes to reach the client as they come.</summary>
+    protected bool WantsToStream { get; private set; }
+
+    /// <summary>Whether to stop holding the answer. Asked at each flush once the handler has started it.</summary>
+    protected abstract bool ShouldStream { get; }
+
+    /// <summary>Whether the handler starts with no headers, so that one it sets counts even if outer middleware set the same.</summary>
+    protected virtual bool HidesOuterHeaders => false;
+
+    private bool Aborted { get; set; }
+
+    private bool HasBody => HeaderRules.AllowsBody(StatusCode) && !HttpMethods.IsHead(Context.Request.Method);
+
+    /// <summary>Runs the handler, which sees <paramref name="cancellationToken"/> as its RequestAborted.</summary>
+    public async Task RunAsync(RequestDelegate handler, CancellationToken cancellationToken)
+    {
+        RequestAborted = cancellationToken;
+        Install(this, this, this);
+        if (HidesOuterHeaders)
+        {
+            Headers.Clear();
+        }
+        try
+        {
+            await handler(Context);
+            HasReturned = true;
+            await FlushAsync(CancellationToken.None);
+        }
+        finally
+        {
+            Install(_response, _body, _lifetime);
+            if (HidesOuterHeaders && !HasStarted && !_response.HasStarted)
+            {
+                RestoreOuterHeaders();
+            }
+
+            // After an exception these belong to the error page, as they would without us.
+            foreach (var (callback, state) in _onStarting?.Reverse() ?? [])
+            {
+                _response.OnStarting(callback, state);
+            }
+        }
+    }
+
+    /// <summary>Gets the answer of a handler that has returned.</summary>
+    public StoredResponse ToResponse() => new(StatusCode, HeaderRules.Storable(OwnHeaders), HasBody && _keeping ? _buffer.WrittenMemory : default)
+    {
+        Trailers = Context.Features.Get<IHttpResponseTrailersFeature>()?.Trailers is { Count: > 0 } trailers ? HeaderRules.Storable(trailers) : null,
+
+        // A response that started behind our back was upgraded to another protocol.
+        TooLarge = IsTooLarge || (_response.HasStarted && !IsStreaming),
+    };
+
+    /// <summary>Gives the client the rest of the answer.</summary>
+    public async Task FinishAsync()
+    {
+        if (!IsStreaming && _written > 0 && HasBody && _declaredLength is null)
+        {
+            Headers.ContentLength = _written;
+        }
+        await SendAsync(_lastByte is { } last ? new[] { last } : _buffer.WrittenMemory[_forwarded..], flush: false);
+    }
+
+    /// <summary>Undoes what the handler did to an answer that is still held, so that another can take its place.</summary>
+    public void Discard()
+    {
+        RestoreOuterHeaders();
+        (StatusCode, ReasonPhrase) = (StatusCodes.Status200OK, null);
+    }
+
+    public void OnStarting(Func<object, Task> callback, object state)
+    {
+        if (HasStarted)
+        {
+            throw new InvalidOperationException("OnStarting cannot be set because the response has already started.");
+        }
+        (_onStarting ??= new()).Push((callback, state));
+    }
+
+    public void OnCompleted(Func<object, Task> callback, object state) => _response.OnCompleted(callback, state);
+
+    public void Abort()
+    {
+        Aborted = true;
+        _lifetime?.Abort();
+    }
+
+    public void DisableBuffering()
+    {
+        WantsToStream = true;
+        _body.DisableBuffering();
+    }
+
+    public Task StartAsync(CancellationToken cancellationToken = default) => FlushAsync(cancellationToken).AsTask();
+
+    public Task SendFileAsync(string path, long offset, long? count, CancellationToken cancellationToken = default) =>
+        SendFileFallback.SendFileAsync(Stream, path, offset, count, cancellationToken);
+
+    Task IHttpResponseBodyFeature.CompleteAsync() => StartAsync();
+
+    public override Memory<byte> GetMemory(int sizeHint = 0) => _buffer.GetMemory(sizeHint);
+
+    public override Span<byte> GetSpan(int sizeHint = 0) => _buffer.GetSpan(sizeHint);
+
+    public override void Advance(int bytes)
+    {
+        _buffer.Advance(bytes);
+        _written += bytes;
+    }
+
+    // In pieces, so that one huge write is not copied whole.
+    public override async ValueTask<FlushResult> WriteAsync(ReadOnlyMemory<byte> source, CancellationToken cancellationToken = default)
+    {
+        for (; source.Length > ChunkSize; source = source[ChunkSize..])
+        {
+            this.Write(source.Span[..ChunkSize]);
+            await FlushAsync(cancellationToken);
+        }
+        this.Write(source.Span);
+        return await FlushAsync(cancellationToken);
+    }
+
+    public override async ValueTask<FlushResult> FlushAsync(CancellationToken cancellationToken = default)
+    {
+        cancellationToken.ThrowIfCancellationRequested();
+        _flushed = _written;
+        if (!HasStarted)
+        {
+            while (_onStarting?.TryPop(out var starting) == true)
+            {
+                await starting.Callback(starting.State);
+            }
+            _declaredLength = Headers.ContentLength;
+            OwnHeaders = HidesOuterHeaders ? Headers.Copy() : HeaderRules.Own(_outerHeaders, Headers);
+            if (HidesOuterHeaders)
+            {
+                RestoreOuterHeaders();
+                HeaderRules.Merge(Headers, OwnHeaders);
+            }
+            await OnStartedAsync();
+        }
+        if (IsTooLarge && _keeping)
+        {
+            _keeping = false;
+            await OnTooLargeAsync();
+        }
+
+        // Where the headers are the whole answer, sending them would be sending the end.
+        if (IsStreaming || (ShouldStream && HasBody && _declaredLength != 0))
+        {
+            await ForwardAsync();
+        }
+        if (!_keeping)
+        {
+            _buffer.ResetWrittenCount();
+            _forwarded = 0;
+        }
+        return default;
+    }
+
+    public override void CancelPendingFlush()
+    {
+    }
+
+    public override void Complete(Exception? exception = null) => Aborted |= exception is not null;
+
+    /// <summary>Called once, when the status and <see cref="OwnHeaders"/> are final.</summary>
+    protected virtual ValueTask OnStartedAsync() => default;
+
+    /// <summary>Called once, when the body outgrows the limit. From then on what is not streamed is dropped.</summary>
+    protected virtual ValueTask OnTooLargeAsync() => default;
+
+    private Task ForwardAsync()
+    {
+        var fresh = _buffer.WrittenMemory[_forwarded..];
+        _forwarded = _buffer.WrittenCount;
+        if (!fresh.IsEmpty && _written == _declaredLength)
+        {
+            _lastByte = fresh.Span[^1];
+            fresh = fresh[..^1];
+        }
+        IsStreaming = true;
+        return SendAsync(fresh, flush: true);
+    }
+
+    private async Task SendAsync(ReadOnlyMemory<byte> bytes, bool flush)
+    {
+        if (_clientGone)
+        {
+            return;
+        }
+
+        // Outer middleware, such as compression, must see the real response while it writes to it.
+        var installed = Context.Features.Get<IHttpResponseFeature>();
+        Context.Features.Set(_response);
+        try
+        {
+            if (!bytes.IsEmpty)
+            {
+                await _body.Stream.WriteAsync(bytes, CancellationToken.None);
+            }
+            if (flush)
+            {
+                await _body.Stream.FlushAsync(CancellationToken.None);
+            }
+            _clientGone = _lifetime?.RequestAborted.IsCancellationRequested == true;
+        }
+        catch (Exception e) when (e is IOException or OperationCanceledException)
+        {
+            _clientGone = true;
+        }
+        finally
+        {
+            Context.Features.Set(installed);
+        }
+    }
+
+    private void RestoreOuterHeaders()
+    {
+        Headers.Clear();
+        HeaderRules.Merge(Headers, _outerHeaders);
+    }
+
+    private void Install(IHttpResponseFeature response, IHttpResponseBodyFeature body, IHttpRequestLifetimeFeature? lifetime)
+    {
+        Context.Features.Set(response);
+        Context.Features.Set(body);
+        Context.Features.Set(lifetime);
+    }
+
+    /// <summary>
+    /// The framework flushes the pipe after every write, so that says nothing. A flush of the stream is the handler's own.
+    /// </summary>
+    private sealed class RecorderStream(ResponseRecorder recorder) : Stream
+    {
+        public override bool CanRead => false;
+
+        public override bool CanSeek => false;
+
+        public override bool CanWrite => true;
+
+        public override long Length => throw new NotSupportedException();
+
+        public override long Position { get => throw new NotSupportedException(); set => throw new NotSupportedException(); }
+
+        public override async ValueTask WriteAsync(ReadOnlyMemory<byte> buffer, CancellationToken cancellationToken = default) =>
+            await recorder.WriteAsync(buffer, cancellationToken);
+
+        public override Task WriteAsync(byte[] buffer, int offset, int count, CancellationToken cancellationToken) =>
+            WriteAsync(buffer.AsMemory(offset, count), cancellationToken).AsTask();
+
+        public override Task FlushAsync(CancellationToken cancellationToken)
+        {
+            recorder.WantsToStream = true;
+            return recorder.StartAsync(cancellationToken);
+        }
+
+        public override void Write(byte[] buffer, int offset, int count) => WriteAsync(buffer, offset, count).GetAwaiter().GetResult();
+
+        public override void Flush() => FlushAsync().GetAwaiter().GetResult();
+
+        public override int Read(byte[] buffer, int offset, int count) => throw new NotSupportedException();
+
+        public override long Seek(long offset, SeekOrigin origin) => throw new NotSupportedException();
+
+        public override void SetLength(long value) => throw new NotSupportedException();
+    }
+}

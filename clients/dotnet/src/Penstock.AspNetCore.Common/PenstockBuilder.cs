@@ -1,0 +1,56 @@
+using Microsoft.AspNetCore.Hosting;
+using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Routing;
+using Microsoft.Extensions.DependencyInjection.Extensions;
+using Penstock;
+
+namespace Microsoft.Extensions.DependencyInjection;
+
+/// <summary>Configures Penstock's services.</summary>
+public sealed class PenstockBuilder
+{
+    internal PenstockBuilder(IServiceCollection services) => Services = services;
+
+    /// <summary>The application's services.</summary>
+    public IServiceCollection Services { get; }
+
+    /// <summary>Sets <see cref="PenstockOptions.Identify"/>, which is called at most once for each request.</summary>
+    public PenstockBuilder Identify(Func<HttpContext, (string? Tenant, string? Caller)> identify)
+    {
+        ArgumentNullException.ThrowIfNull(identify);
+        return Configure(options => options.Identify = identify);
+    }
+
+    /// <summary>Sets the options that all the middleware shares.</summary>
+    public PenstockBuilder Configure(Action<PenstockOptions> configure)
+    {
+        Services.Configure(configure);
+        return this;
+    }
+}
+
+/// <summary>Registers what Penstock's ASP.NET Core packages share.</summary>
+public static class PenstockCoreServiceCollectionExtensions
+{
+    /// <summary>Adds the client and no middleware, for an application that installs only some of the packages.</summary>
+    /// <param name="services">The application's services.</param>
+    /// <param name="address">The server's RESP address, as <c>host:port</c>.</param>
+    public static PenstockBuilder AddPenstockCore(this IServiceCollection services, string address) =>
+        services.AddPenstockCore(options => options.Address = address);
+
+    /// <summary>Adds the client and no middleware, for an application that installs only some of the packages.</summary>
+    /// <param name="services">The application's services.</param>
+    /// <param name="configure">Sets the client's options, or null where they are bound from configuration.</param>
+    public static PenstockBuilder AddPenstockCore(this IServiceCollection services, Action<PenstockClientOptions>? configure = null)
+    {
+        services.AddPenstockClient(configure).AddLogging().AddMetrics();
+        services.AddChecked<PenstockOptions>(static options => options.Validate(), configure: null);
+        services.TryAddSingleton(TimeProvider.System);
+        services.TryAddSingleton<Requester>();
+        services.TryAddSingleton<Reporter>();
+        services.TryAddSingleton<Pipeline>();
+        services.TryAddEnumerable(ServiceDescriptor.Singleton<IStartupFilter, Pipeline.StartCheck>());
+        services.TryAddEnumerable(ServiceDescriptor.Singleton<MatcherPolicy, Pipeline.OrderCheck>());
+        return new PenstockBuilder(services);
+    }
+}

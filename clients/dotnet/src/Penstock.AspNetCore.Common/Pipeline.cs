@@ -1,0 +1,99 @@
+using System.Collections.Concurrent;
+using Microsoft.AspNetCore.Builder;
+using Microsoft.AspNetCore.Hosting;
+using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Http.Features;
+using Microsoft.AspNetCore.Routing;
+using Microsoft.AspNetCore.Routing.Matching;
+using Microsoft.Extensions.DependencyInjection;
+
+namespace Penstock;
+
+/// <summary>The middleware that the application uses. It sees to it that no endpoint only looks protected.</summary>
+internal sealed class Pipeline
+{
+    private readonly ConcurrentDictionary<Type, IEndpointMiddleware> _used = new();
+
+    /// <summary>Adds middleware that its package has registered as a singleton.</summary>
+    public static IApplicationBuilder Use<T>(IApplicationBuilder app, string registration)
+        where T : class, IEndpointMiddleware
+    {
+        ArgumentNullException.ThrowIfNull(app);
+        var middleware = app.ApplicationServices.GetService<T>()
+            ?? throw new InvalidOperationException($"Call services.AddPenstock(...) or services.AddPenstockCore(...).{registration}() first.");
+        app.ApplicationServices.GetRequiredService<Pipeline>()._used[typeof(T)] = middleware;
+        if (!app.Properties.TryAdd(typeof(T).FullName!, true))
+        {
+            throw new InvalidOperationException($"{typeof(T).Name} is in the pipeline already, and would act twice on each request.");
+        }
+
+        return app.Use(next => context =>
+        {
+            if (context.IsErrorPage())
+            {
+                return next(context);
+            }
+            if (context.GetEndpoint() is null)
+            {
+                context.Items[typeof(T)] = null;
+            }
+            return middleware.InvokeAsync(context, next);
+        });
+    }
+
+    /// <summary>Adds metadata to endpoints, or fails if nothing could act on it.</summary>
+    public static TBuilder Require<TBuilder>(TBuilder builder, INeedsMiddleware metadata)
+        where TBuilder : IEndpointConventionBuilder
+    {
+        ArgumentNullException.ThrowIfNull(builder);
+        builder.Add(endpoint => endpoint.Metadata.Add(
+            endpoint.ApplicationServices.GetService<Pipeline>() is null ? throw Misplaced(endpoint.DisplayName) : metadata));
+        return builder;
+    }
+
+    private static InvalidOperationException Misplaced(string? endpoint) => new(
+        $"The endpoint {endpoint} asks for Penstock middleware that would not run. "
+        + "Call services.AddPenstock(...), and app.UsePenstock() after any app.UseRouting().");
+
+    /// <summary>Stops the start if an endpoint has wrong settings, or asks for middleware that is not in use.</summary>
+    internal sealed class StartCheck(Pipeline pipeline) : IStartupFilter
+    {
+        public Action<IApplicationBuilder> Configure(Action<IApplicationBuilder> next) => app =>
+        {
+            next(app);
+            foreach (var endpoint in app.ApplicationServices.GetService<EndpointDataSource>()?.Endpoints ?? [])
+            {
+                foreach (var need in endpoint.Metadata.GetOrderedMetadata<INeedsMiddleware>())
+                {
+                    (pipeline._used.GetValueOrDefault(need.Middleware) ?? throw Misplaced(endpoint.DisplayName)).Check(endpoint);
+                }
+            }
+        };
+    }
+
+    /// <summary>Fails a request that is routed to such an endpoint only after the middleware has let it by.</summary>
+    internal sealed class OrderCheck : MatcherPolicy, IEndpointSelectorPolicy
+    {
+        public override int Order => int.MaxValue;
+
+        public bool AppliesToEndpoints(IReadOnlyList<Endpoint> endpoints) =>
+            endpoints.Any(endpoint => endpoint.Metadata.GetMetadata<INeedsMiddleware>() is not null);
+
+        public Task ApplyAsync(HttpContext httpContext, CandidateSet candidates)
+        {
+            if (httpContext.Features.Get<IItemsFeature>()?.Items is not { Count: > 0 } passed || httpContext.IsErrorPage())
+            {
+                return Task.CompletedTask;
+            }
+            for (var i = 0; i < candidates.Count; i++)
+            {
+                if (candidates.IsValidCandidate(i)
+                    && candidates[i].Endpoint.Metadata.GetOrderedMetadata<INeedsMiddleware>().Any(need => passed.ContainsKey(need.Middleware)))
+                {
+                    throw Misplaced(candidates[i].Endpoint.DisplayName);
+                }
+            }
+            return Task.CompletedTask;
+        }
+    }
+}

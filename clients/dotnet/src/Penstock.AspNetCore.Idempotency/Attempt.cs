@@ -1,0 +1,129 @@
+using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Http.Timeouts;
+
+namespace Penstock;
+
+/// <summary>One run of the handler under a claim. It ends the claim before the client has the whole answer.</summary>
+internal sealed class Attempt(HttpContext context, IdempotencyOptions options, Reporter reporter, TimeProvider time)
+    : ResponseRecorder(context, options.MaxResponseSize), IIdempotencyFeature, IDisposable
+{
+    // How long a handler may have run before the loss of its client cancels it after all, or an endless stream would never end.
+    private static readonly TimeSpan OrphanLimit = TimeSpan.FromHours(1);
+
+    private readonly CancellationTokenSource _stop = new(Timeout.InfiniteTimeSpan, time);
+    private readonly long _started = time.GetTimestamp();
+    private volatile bool _lost;
+    private bool _notRun;
+    private bool _unknown;
+    private bool _gaveUp;
+
+    public required string Key { get; init; }
+
+    public required int Number { get; init; }
+
+    int IIdempotencyFeature.Attempt => Number;
+
+    protected override bool ShouldStream => WantsToStream || IsTooLarge || HeaderRules.IsEventStream(Headers.ContentType);
+
+    public void MarkNotRun() => _notRun = true;
+
+    public void MarkOutcomeUnknown() => _unknown = true;
+
+    /// <summary>Cancels the handler, because its key was taken over or settled.</summary>
+    public void Lose()
+    {
+        _lost = true;
+        _stop.Cancel();
+    }
+
+    public void Dispose() => _stop.Dispose();
+
+    public async Task RunAsync(RequestDelegate handler, HeldClaim claim)
+    {
+        // The handler outlives its client, but not a timeout that the service set.
+        var timeout = Context.Features.Get<IHttpRequestTimeoutFeature>()?.RequestTimeoutToken ?? default;
+        using var onTimeout = timeout.Register(_stop.Cancel);
+        using var onHangUp = Context.RequestAborted.Register(StopWhenOrphaned);
+        Context.Features.Set<IIdempotencyFeature>(this);
+
+        bool send;
+        try
+        {
+            await RunAsync(handler, _stop.Token);
+            send = await ConcludeAsync(claim);
+        }
+        catch (Exception e)
+        {
+            _unknown |= !_notRun;
+            await EndWithoutAnswerAsync(claim);
+            if (!_lost || e is not OperationCanceledException)
+            {
+                throw;
+            }
+            await WithholdAsync(IdempotencyMiddleware.OutcomeUnknown);
+            return;
+        }
+
+        await (send ? FinishAsync() : WithholdAsync(
+            _unknown ? IdempotencyMiddleware.OutcomeUnknown : Problem.NotSaved.Saying("Retry with the same key to get the answer.").Soon()));
+    }
+
+    protected override ValueTask OnStartedAsync()
+    {
+        // A handler that is cancelled and returns in silence has not answered 200.
+        _gaveUp = HasReturned && _stop.IsCancellationRequested && StatusCode == StatusCodes.Status200OK;
+        return default;
+    }
+
+    /// <returns>Whether the client may have the handler's answer.</returns>
+    private async Task<bool> ConcludeAsync(HeldClaim claim)
+    {
+        var response = Context.Response;
+        _unknown |= !_notRun && (_gaveUp || IsBroken);
+        _unknown |= !_notRun && options.OnUnknown == OnUnknown.Retry && StatusCode >= 500 && IdempotencyOptions.IsFinal(response);
+        if (_unknown || _notRun || !options.ShouldStore(response))
+        {
+            await EndWithoutAnswerAsync(claim);
+            return !(_gaveUp && _unknown);
+        }
+
+        var answer = ToResponse();
+        var result = answer.Encode();
+        if (result.Length > options.MaxResponseSize)
+        {
+            result = (answer = answer with { TooLarge = true }).Encode();
+        }
+        return Report(answer.TooLarge ? "too_large" : "stored", await claim.CompleteAsync(result), claim) != Ending.Delayed;
+    }
+
+    private async Task EndWithoutAnswerAsync(HeldClaim claim) =>
+        Report(_unknown ? "unknown" : "released", await (_unknown ? claim.AbandonAsync() : claim.AbortAsync()), claim);
+
+    // Nobody may ever hold an answer that a retry might contradict.
+    private Task WithholdAsync(Problem problem)
+    {
+        if (Context.Response.HasStarted)
+        {
+            Abort();
+            return Task.CompletedTask;
+        }
+        Discard();
+        return problem.WriteAsync(Context.Response);
+    }
+
+    private Ending Report(string outcome, Ending ending, HeldClaim claim)
+    {
+        outcome = ending switch
+        {
+            Ending.Recorded => outcome,
+            Ending.Lost => "lost",
+            Ending.Delayed => "delayed",
+            _ => "unknown",
+        };
+        reporter.Report(IdempotencyMiddleware.Job, outcome, claim.Failure);
+        return ending;
+    }
+
+    private void StopWhenOrphaned() =>
+        _stop.CancelAfter(TimeSpan.FromTicks(Math.Max((OrphanLimit - time.GetElapsedTime(_started)).Ticks, 0)));
+}

@@ -1,0 +1,93 @@
+using Microsoft.AspNetCore.Http;
+using Microsoft.Extensions.Options;
+
+namespace Penstock;
+
+/// <summary>How requests with an idempotency key are run and replayed. An endpoint starts from the application's options.</summary>
+public sealed class IdempotencyOptions
+{
+    private static readonly TimeSpan Millisecond = TimeSpan.FromMilliseconds(1);
+
+    /// <summary>Whether a request without a key gets a 400. Otherwise it runs as usual.</summary>
+    public bool Required { get; set; }
+
+    /// <summary>How long a key is remembered, from its first use. The default is 24 hours, and the most is 90 days.</summary>
+    public TimeSpan Retention { get; set; } = TimeSpan.FromHours(24);
+
+    /// <summary>
+    /// How long this process may stay silent before the outcome counts as unknown. It is renewed while the handler runs, so
+    /// it does not bound the handler. Null means 30 seconds, or <see cref="Retention"/> if that is shorter.
+    /// </summary>
+    public TimeSpan? Lock { get; set; }
+
+    /// <summary>How long a duplicate waits for the first request's answer before it gets a 409. The default is not at all.</summary>
+    public TimeSpan Wait { get; set; }
+
+    /// <summary>
+    /// What follows an exception or a lapsed lock. With <see cref="OnUnknown.Retry"/> the next request runs the handler again,
+    /// also after a 5xx, so the handler must look at <see cref="IIdempotencyFeature.Attempt"/>.
+    /// </summary>
+    public OnUnknown OnUnknown { get; set; }
+
+    /// <summary>The methods that the middleware acts on. Null means POST, PUT, PATCH and DELETE.</summary>
+    public IReadOnlyList<string>? Methods { get; set; }
+
+    /// <summary>The header that holds the key, quoted or bare.</summary>
+    public string KeyHeader { get; set; } = "Idempotency-Key";
+
+    /// <summary>In place of <see cref="KeyHeader"/>: finds the key in the request and its body, or returns null.</summary>
+    public Func<HttpContext, ReadOnlyMemory<byte>, string?>? KeySelector { get; set; }
+
+    /// <summary>Whether to replay for a known key whatever the request holds. It suits webhooks, whose redeliveries may differ.</summary>
+    public bool NoFingerprint { get; set; }
+
+    /// <summary>
+    /// Whether an answer is stored. If not, the key goes back to what it was, so the handler must have had no effect. The
+    /// default is <see cref="IsFinal"/>.
+    /// </summary>
+    public Func<HttpResponse, bool> ShouldStore { get; set; } = IsFinal;
+
+    /// <summary>Bounds the body of a request with a key, which is held in memory. The default is 10 MiB.</summary>
+    public int MaxBodySize { get; set; } = 10 << 20;
+
+    /// <summary>Bounds a stored answer, headers included. The default, and the most, is 4 MiB.</summary>
+    public int MaxResponseSize { get; set; } = StoredResponse.MaxSize;
+
+    /// <summary>Bounds each call to the server. The default is 3 seconds.</summary>
+    public TimeSpan Timeout { get; set; } = HeldClaim.DefaultTimeout;
+
+    /// <summary>How long a client waits while a failed save is retried. Then it gets a 503, and the retries go on. The default is 10 seconds.</summary>
+    public TimeSpan SaveWait { get; set; } = HeldClaim.DefaultSaveWait;
+
+    /// <summary>True for every answer but those that ask the client to try again: 401, 403, 408, 425, 429, and 503 with Retry-After.</summary>
+    public static bool IsFinal(HttpResponse response)
+    {
+        ArgumentNullException.ThrowIfNull(response);
+        return response.StatusCode switch
+        {
+            401 or 403 or 408 or 425 or 429 => false,
+            503 => response.Headers.Joined("Retry-After").Length == 0,
+            _ => true,
+        };
+    }
+
+    internal bool ActsOn(string method) =>
+        Methods?.Contains(method, StringComparer.OrdinalIgnoreCase)
+        ?? (HttpMethods.IsPost(method) || HttpMethods.IsPut(method) || HttpMethods.IsPatch(method) || HttpMethods.IsDelete(method));
+
+    internal IdempotencyOptions Copy() => (IdempotencyOptions)MemberwiseClone();
+
+    internal ValidateOptionsResult Validate() => new Checks()
+        .Between(Retention, Millisecond, TimeSpan.FromDays(90))
+        .Between(Lock ?? Retention, Millisecond, Retention, nameof(Lock))
+        .Between(Wait, TimeSpan.Zero, TimeSpan.FromDays(1))
+        .Timeout(Timeout)
+        .Timeout(SaveWait)
+        .That(Enum.IsDefined(OnUnknown), "OnUnknown must be Hold or Retry.")
+        .That(Methods?.All(m => HeaderRules.IsToken(m) && !HttpMethods.IsHead(m)) != false, "Methods must be HTTP methods other than HEAD.")
+        .That(HeaderRules.IsToken(KeyHeader), "KeyHeader must be a header name.")
+        .That(ShouldStore is not null, "ShouldStore must not be null.")
+        .That(MaxBodySize is > 0 and <= 1 << 30, "MaxBodySize must be from 1 byte to 1 GiB.")
+        .That(MaxResponseSize is > 0 and <= StoredResponse.MaxSize, "MaxResponseSize must be from 1 byte to 4 MiB.")
+        .Result;
+}

@@ -1,0 +1,26 @@
+using Microsoft.AspNetCore.Builder;
+using Penstock;
+
+namespace Microsoft.Extensions.DependencyInjection;
+
+/// <summary>Sets up limits, idempotency and response caching together.</summary>
+public static class PenstockExtensions
+{
+    /// <summary>Adds the client and the services of all three jobs. Their options are checked when the host starts.</summary>
+    /// <param name="services">The application's services.</param>
+    /// <param name="address">The server's RESP address, as <c>host:port</c>.</param>
+    public static PenstockBuilder AddPenstock(this IServiceCollection services, string address) =>
+        services.AddPenstock(options => options.Address = address);
+
+    /// <summary>Adds the client and the services of all three jobs. Their options are checked when the host starts.</summary>
+    /// <param name="services">The application's services.</param>
+    /// <param name="configure">Sets the client's options, or null where they are bound from configuration.</param>
+    public static PenstockBuilder AddPenstock(this IServiceCollection services, Action<PenstockClientOptions>? configure = null) =>
+        services.AddPenstockCore(configure).AddLimits().AddIdempotency().AddResponseCache();
+
+    /// <summary>
+    /// Adds the middleware of all three jobs, limits first so that replays and cache hits count. It belongs after routing,
+    /// authentication and authorization, which a <c>WebApplication</c> puts first unless you add them yourself.
+    /// </summary>
+    public static IApplicationBuilder UsePenstock(this IApplicationBuilder app) => app.UsePenstockLimits().UsePenstockCache().UsePenstockIdempotency();
+}
