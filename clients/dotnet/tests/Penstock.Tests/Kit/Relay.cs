@@ -1,0 +1,91 @@
+using System.Collections.Concurrent;
+using System.Net;
+using System.Net.Sockets;
+
+namespace Penstock.Tests;
+
+/// <summary>Passes connections on to the test's server, and fails as a network does.</summary>
+internal sealed class Relay : IDisposable
+{
+    private readonly TcpListener _listener = new(IPAddress.Loopback, 0);
+    private readonly ConcurrentBag<Socket> _sockets = [];
+    private volatile TaskCompletionSource? _held;
+    private volatile bool _cut;
+    private int _loseReply;
+
+    public Relay()
+    {
+        _listener.Start();
+        _ = AcceptAsync();
+    }
+
+    public string Address => _listener.LocalEndpoint.ToString()!;
+
+    public Runs Connections { get; } = new();
+
+    /// <summary>Set when a reply is first held back.</summary>
+    public TaskCompletionSource Holding { get; } = Signal();
+
+    /// <summary>Closes every connection, and each new one until <see cref="Restore"/>.</summary>
+    public void Cut()
+    {
+        _cut = true;
+        while (_sockets.TryTake(out var socket))
+        {
+            socket.Dispose();
+        }
+    }
+
+    /// <summary>Lets commands through, but holds their replies until <see cref="Restore"/>.</summary>
+    public void HoldReplies() => _held = Signal();
+
+    /// <summary>Closes the connection of the next reply in its place.</summary>
+    public void LoseReply() => _loseReply = 1;
+
+    public void Restore()
+    {
+        _cut = false;
+        _held?.TrySetResult();
+    }
+
+    public void Dispose()
+    {
+        _listener.Dispose();
+        Cut();
+    }
+
+    private async Task AcceptAsync()
+    {
+        while (true)
+        {
+            _ = ServeAsync(await _listener.AcceptSocketAsync());
+        }
+    }
+
+    private async Task ServeAsync(Socket client)
+    {
+        using var near = client;
+        using var far = new Socket(SocketType.Stream, ProtocolType.Tcp) { NoDelay = true };
+        Connections.Next();
+        _sockets.Add(near);
+        if (!_cut)
+        {
+            await far.ConnectAsync(IPEndPoint.Parse(Server));
+            await Task.WhenAny(CopyAsync(near, far, replies: false), CopyAsync(far, near, replies: true));
+        }
+    }
+
+    private async Task CopyAsync(Socket from, Socket to, bool replies)
+    {
+        var buffer = new byte[16 << 10];
+        while (await from.ReceiveAsync(buffer) is > 0 and var read && !(replies && Interlocked.Exchange(ref _loseReply, 0) == 1))
+        {
+            if (replies && _held is { Task.IsCompleted: false } held)
+            {
+                Holding.TrySetResult();
+                await held.Task;
+            }
+            await to.SendAsync(buffer.AsMemory(0, read));
+        }
+    }
+}

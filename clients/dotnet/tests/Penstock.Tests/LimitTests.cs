@@ -1,0 +1,155 @@
+using System.Threading.RateLimiting;
+
+namespace Penstock.Tests;
+
+internal static class LimitTests
+{
+    public static async Task AServerPolicyAnswersWithHeadersAndProblems()
+    {
+        await using var site = await Site.StartAsync(app =>
+        {
+            app.MapGet("/", () => "ok").RequireLimit("api", options => options.LegacyHeaders = true);
+            app.MapGet("/typo", () => "ok").RequireLimit("apj");
+        });
+
+        (await site.GetAsync("/")).Is(200).Has("RateLimit", "\"hourly\";r=2;t=3600").Has("RateLimit-Policy", "\"hourly\";q=3;w=3600").Has("X-RateLimit-Remaining", "2");
+        await Times(2, _ => site.GetAsync("/"));
+        var refused = (await site.GetAsync("/")).IsProblem(Problem.LimitExceeded);
+        Contains("\"limit\":\"hourly\",\"violated-policies\":[\"hourly\"]", refused.Body);
+        refused.Has("RateLimit", $"\"hourly\";r=0;t={refused["Retry-After"]}");
+        (await site.GetAsync("/", "X-Tenant: banned")).IsProblem(Problem.Blocked).Has("Retry-After", null);
+        (await site.GetAsync("/", "X-Tenant: " + new string('x', 600))).IsProblem(Problem.Malformed);
+        (await site.GetAsync("/typo")).IsProblem(Problem.Misconfigured);
+    }
+
+    public static async Task ARefusalByALaterPolicyCostsNothing()
+    {
+        await using var site = await Site.StartAsync(app =>
+        {
+            var group = app.MapGroup("").RequireLimit("wide", Daily("wide", 10), Limit.Concurrency("flight", 5));
+            group.MapGet("/cheap", () => "ok");
+            group.MapGet("/dear", () => "ok").RequireLimit("narrow", Daily("narrow", 1)).RequireLimit("wide", options => options.Cost = _ => 3);
+        });
+
+        Contains("\"wide\";r=7;", (await site.GetAsync("/dear")).Is(200)["RateLimit"]);
+        for (var i = 0; i < 8; i++)
+        {
+            var refused = (await site.GetAsync("/dear")).IsProblem(Problem.LimitExceeded);
+            Contains("\"wide\";r=7;", refused["RateLimit"]);
+            Contains("\"limit\":\"narrow\"", refused.Body);
+        }
+        Contains("\"wide\";r=6;", (await site.GetAsync("/cheap")).Is(200)["RateLimit"]);
+    }
+
+    public static async Task TheDefaultPolicyCoversWhatNamesNone()
+    {
+        await using var site = await Site.StartAsync(
+            app =>
+            {
+                app.MapGet("/", () => "ok");
+                app.MapGet("/named", () => "ok").RequireLimit("api");
+                app.MapGet("/health", () => "ok").DisableLimits();
+            },
+            penstock => penstock.AddLimits(limits => limits.AddPolicy("rest", Daily("day", 2)).AddPolicy("rest", options =>
+            {
+                options.Exempt = context => context.Request.Headers.ContainsKey("X-Staff");
+                options.OnRefused = (context, decision) => context.Response.WriteAsync($"no {decision.Limits[0].Name}");
+            }).DefaultPolicy = "rest"));
+
+        (await site.GetAsync("/")).Is(200);
+        (await site.GetAsync("/nowhere")).Is(404);
+        True((await site.GetAsync("/")).Is(429, "no day")["Retry-After"] is not null);
+        (await site.GetAsync("/named")).Is(200);
+        (await site.GetAsync("/health")).Is(200).Has("RateLimit", null);
+        (await site.GetAsync("/", "X-Staff: 1")).Is(200).Has("RateLimit", null);
+    }
+
+    public static async Task AnEstimateIsCorrected()
+    {
+        var limit = Limit.FixedWindow("tokens", 100, Hour) with { Unit = "tokens" };
+        await using var site = await Site.StartAsync(app => app.MapGet("/", (HttpContext context, long used) => context.ReportUsage(used, "tokens"))
+            .RequireLimit("llm", options => (options.Limits, options.Units) = ([limit], _ => new Dictionary<string, long> { ["tokens"] = 50 })));
+
+        (await site.GetAsync("/?used=10")).Is(200).Has("RateLimit-Policy", "\"tokens\";q=100;qu=\"tokens\";w=3600");
+        Contains("r=40", (await site.GetAsync("/?used=500")).Is(200)["RateLimit"]);
+        (await site.GetAsync("/?used=1")).IsProblem(Problem.LimitExceeded);
+    }
+
+    public static async Task InAnOutageLocalCountsByWhatTheServerLastSaid()
+    {
+        using var relay = new Relay();
+        await using var site = await Site.StartAsync(server: relay.Address, map: app =>
+        {
+            app.MapGet("/seen", () => "ok").RequireLimit("api", options => options.OnOutage = OutageMode.Local);
+            app.MapGet("/fallback", () => "ok").RequireLimit("api", options => (options.OnOutage, options.Fallback) = (OutageMode.Local, [Daily("spare", 100)]));
+        });
+        async Task<int> Admitted(string path) => (await Times(10, _ => site.GetAsync(path))).Count(answer => answer.Status == 200);
+
+        Equal(3, await Admitted("/seen"));
+        Equal(0, await Admitted("/fallback")); // a refusal is no outage
+        relay.Cut();
+        Equal(3, await Admitted("/seen"));
+        Equal(10, await Admitted("/fallback"));
+        relay.Restore();
+        await Eventually(async () => await Admitted("/fallback") == 0);
+    }
+
+    public static void LocalWaitsAreTrue()
+    {
+        var second = TimeSpan.FromSeconds(1);
+        Limit[] limits = [Limit.FixedWindow("l", 5, second), Limit.SlidingWindow("l", 5, second), Limit.TokenBucket("l", 3, second, 5), Limit.FixedWindow("l", 5, CalendarPeriod.Month)];
+        foreach (var limit in limits)
+        {
+            var (time, random, refusals) = (new ManualTime(), new Random(1), 0);
+            var (local, subject) = (new LocalLimiter(time), new LimitSubject("p", "acme") { Limits = [limit] });
+            Equal(5, Enumerable.Range(0, 9).Count(_ => local.Check(subject, default).IsAllowed));
+            for (var i = 0; i < 300; i++)
+            {
+                var charge = new Charge(random.Next(1, 6));
+                time.Advance(TimeSpan.FromMilliseconds(random.Next(400)));
+                if (local.Check(subject, charge) is { IsAllowed: false } refused)
+                {
+                    refusals++;
+                    time.Advance(refused.RetryAfter);
+                    True(local.Check(subject, charge).IsAllowed, $"{limit} after {refused.RetryAfter}");
+                }
+            }
+            True(refusals > 50);
+        }
+    }
+
+    public static void LocalLimitsAreChargedAllOrNone()
+    {
+        var local = new LocalLimiter(new ManualTime());
+        var subject = new LimitSubject("p", "acme") { Limits = [Limit.FixedWindow("day", 3, CalendarPeriod.Day), Limit.Concurrency("flight", 1)] };
+        Equal(Hour, local.Check(subject, default).Limits[0].Reset);
+        True(local.Check(subject, default) is { Outcome: LimitOutcome.Refused, Permit: 0, Limits: [{ Remaining: 2 }, { Exceeded: true }] });
+        True(local.Check(subject with { Tenant = "other" }, default).IsAllowed);
+        local.ReleasePermit(subject);
+        Equal(1, local.Check(subject, default).Limits[0].Remaining);
+    }
+
+    public static async Task TheBuiltInMiddlewareCanCountOnTheServer()
+    {
+        using var client = Connect();
+        var tenant = Unique();
+        using var limiter = new PenstockRateLimiter<HttpContext>(client, _ => new LimitSubject("api", tenant), new LimitOptions { Timeout = Patience });
+        await using var site = await Site.StartAsync(
+            app => app.MapGet("/", () => "ok"),
+            penstock => penstock.Services.AddRateLimiter(options => (options.GlobalLimiter, options.RejectionStatusCode) = (limiter, 429)),
+            pipeline: app => app.UseRateLimiter());
+
+        True((await limiter.AcquireAsync(new DefaultHttpContext(), 0)).IsAcquired);
+        Equal("200 200 200 429 429", string.Join(' ', (await Times(5, _ => site.GetAsync("/"))).Select(answer => answer.Status).Order()));
+        True(!(await limiter.AcquireAsync(new DefaultHttpContext(), 0)).IsAcquired);
+        True((await limiter.AcquireAsync(new DefaultHttpContext())).TryGetMetadata(MetadataName.RetryAfter, out var wait) && wait > Hour / 2);
+
+        var options = new LimitOptions { Limits = [Limit.Concurrency("one", 1) with { Period = Hour }], Timeout = Patience };
+        using var single = new PenstockRateLimiter<string>(client, who => new LimitSubject("single", who), options);
+        using (var lease = await single.AcquireAsync(tenant))
+        {
+            True(lease.IsAcquired && !(await single.AcquireAsync(tenant)).IsAcquired);
+        }
+        await Eventually(async () => (await single.AcquireAsync(tenant)).IsAcquired);
+    }
+}

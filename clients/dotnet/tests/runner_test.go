@@ -1,0 +1,52 @@
+package tests
+
+import (
+	"crypto/rand"
+	"flag"
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/penstock-gateway/penstock/internal/testkit"
+)
+
+var only = flag.String("only", "", "run only the C# tests whose name has this `text`, such as Limit/")
+
+const policies = `
+policies:
+  api:
+    limits:
+      - {name: hourly, algorithm: fixed_window, limit: 3, period: 1h}
+tenants:
+  banned: {blocked: true}
+`
+
+// TestCSharp runs the tests in Penstock.Tests, and reports each as a subtest.
+func TestCSharp(t *testing.T) {
+	build(t)
+	open := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", policies))
+
+	ca, secret := testkit.NewCA(t), rand.Text()
+	cert, key := ca.Issue("penstock")
+	keys := fmt.Sprintf("access_keys: [{name: shop, role: app, secret_file: %q}]", testkit.WriteFile(t, "secret", secret))
+	secure := testkit.Serve(t, "--memory", "--tls-cert", cert, "--tls-key", key, "--config", testkit.WriteFile(t, "penstock.yaml", keys))
+
+	checkout, err := filepath.Abs(root)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := dotnet(testProgram, "test", *only)
+	cmd.Env = append(cmd.Env, "PENSTOCK_TEST_ROOT="+checkout, "PENSTOCK_TEST_SERVER="+open.RESP,
+		"PENSTOCK_TEST_SECURE_SERVER="+secure.RESP, "PENSTOCK_TEST_CA="+ca.File, "PENSTOCK_TEST_KEY="+secret)
+	runner := testkit.Start(t, cmd)
+	if code := runner.Wait(); code != 0 {
+		t.Errorf("the runner ended with %d", code)
+	}
+	for _, result := range runner.Logs("test") {
+		t.Run(fmt.Sprint(result["name"]), func(t *testing.T) {
+			if result["failure"] != nil {
+				t.Error(result["failure"])
+			}
+		})
+	}
+}
