@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -151,7 +152,11 @@ func (s *Session) Abandon(err error) {
 func (s *Session) Refuse(err error) { s.reply.fail(len(s.reply.buf), err) }
 
 // Abort replaces the reply of a command that panicked with err.
-func (s *Session) Abort(err error) { s.reply.fail(min(s.call.mark, len(s.reply.buf)), err) }
+func (s *Session) Abort(err error) {
+	mark := min(s.call.mark, len(s.reply.buf))
+	s.unsynced = slices.DeleteFunc(s.unsynced, func(reply span) bool { return reply.start >= mark })
+	s.reply.fail(mark, err)
+}
 
 // permit reports why the session may not call cmd now.
 func (s *Session) permit(cmd *Command) error {

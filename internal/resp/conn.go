@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/command"
+	"github.com/penstock-gateway/penstock/internal/pubsub"
 )
 
 const (
@@ -37,13 +38,13 @@ var errTimeout = errors.New("client timed out")
 // at and then calling wake, which fails its read. The loop sets its read deadline
 // before it looks, so a wake is never lost.
 type conn struct {
-	server   *Server
-	socket   net.Conn
-	session  *command.Session
-	in       reader
-	out      *writer
-	accepted time.Time
+	server  *Server
+	socket  net.Conn
+	session *command.Session
+	in      reader
+	out     *writer
 
+	authBy   time.Time // when the client must have authenticated; zero once it has
 	deadline time.Time // the read deadline that the loop last set
 	woken    bool      // a wake has replaced that deadline
 }
@@ -52,9 +53,10 @@ func (c *conn) wake() { _ = c.socket.SetReadDeadline(time.Unix(1, 0)) }
 
 func (c *conn) serve() {
 	defer c.socket.Close()
+	defer func() { c.panicked(recover()) }() // the last replies may meet the same fault
 	err := c.loop()
 	c.session.Close()
-	if errors.Is(err, errForeign) {
+	if errors.Is(err, errForeign) || errors.Is(err, errBacklog) || errors.Is(err, pubsub.ErrOverflow) {
 		c.server.logger.Warn("dropped a RESP connection", "client", c.socket.RemoteAddr(), "error", err)
 		return
 	}
@@ -63,12 +65,19 @@ func (c *conn) serve() {
 	}
 }
 
+// panicked logs what recover returned, if anything.
+func (c *conn) panicked(cause any) bool {
+	if cause != nil {
+		c.server.logger.Error("panic while serving a RESP connection",
+			"client", c.socket.RemoteAddr(), "panic", cause, "stack", string(debug.Stack()))
+	}
+	return cause != nil
+}
+
 // loop returns why the connection ends.
 func (c *conn) loop() (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
-			c.server.logger.Error("panic while serving a RESP connection",
-				"client", c.socket.RemoteAddr(), "panic", cause, "stack", string(debug.Stack()))
+		if c.panicked(recover()) {
 			c.session.Abort(errInternal)
 			err = errInternal
 		}
@@ -103,9 +112,14 @@ func (c *conn) handshake() error {
 
 // nextDeadline returns when the client will have been silent for too long.
 func (c *conn) nextDeadline() time.Time {
+	if !c.session.Authenticated() {
+		if c.authBy.IsZero() {
+			c.authBy = time.Now().Add(c.server.stall)
+		}
+		return c.authBy
+	}
+	c.authBy = time.Time{}
 	switch {
-	case !c.session.Authenticated():
-		return c.accepted.Add(c.server.stall)
 	case c.in.buffered() > 0:
 		return time.Now().Add(c.server.stall)
 	case c.server.idle > 0 && !c.session.Subscribed():
@@ -223,8 +237,12 @@ func (c *conn) flush() error {
 	if len(replies) == 0 {
 		return nil
 	}
+	limit := command.MaxReplySize
+	if !c.session.Authenticated() {
+		limit = maxSizeUnknown
+	}
 	// Messages keep coming however long a subscriber is waited for.
-	return c.out.send(replies, !c.session.Subscribed())
+	return c.out.send(replies, limit, !c.session.Subscribed())
 }
 
 // linger ends our side and drops what the client still sends. Closing a socket

@@ -118,7 +118,7 @@ func (s *Server) admit(socket net.Conn) {
 		s.serving.Go(func() { turnAway(socket) })
 		return
 	}
-	c := &conn{server: s, socket: socket, out: newWriter(socket, s.stall), accepted: time.Now()}
+	c := &conn{server: s, socket: socket, out: newWriter(socket, s.stall)}
 	c.session = s.host.NewSession(s.ctx, socket.RemoteAddr(), socket.LocalAddr(), c.wake)
 	s.conns[c] = struct{}{}
 	s.serving.Go(func() {

@@ -6,8 +6,6 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"github.com/penstock-gateway/penstock/internal/command"
 )
 
 // writeStep is how much must go out within each stall timeout.
@@ -39,12 +37,12 @@ func newWriter(conn net.Conn, stall time.Duration) *writer {
 	return w
 }
 
-// send takes a copy of b. If that would put the backlog past its bound, it waits
-// for room when patient, and otherwise fails.
-func (w *writer) send(b []byte, patient bool) error {
+// send takes a copy of b. If that would put the backlog past limit, it waits for
+// room when patient, and otherwise fails.
+func (w *writer) send(b []byte, limit int, patient bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for w.backlog > 0 && w.backlog+len(b) > command.MaxReplySize {
+	for w.backlog > 0 && w.backlog+len(b) > limit {
 		if !patient {
 			w.conn.Close()
 			return errBacklog
