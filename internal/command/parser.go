@@ -201,8 +201,8 @@ func (p *Parser) deadline(form timeForm) int64 {
 	return at
 }
 
-// A scan holds the arguments that SCAN and its relatives share.
-type scan struct {
+// ScanArgs holds the arguments that SCAN and its relatives share.
+type ScanArgs struct {
 	cursor  uint64
 	count   int
 	pattern []byte // nil matches everything
@@ -210,12 +210,12 @@ type scan struct {
 
 // Scan takes a cursor and its MATCH and COUNT. Other, if not nil, is offered
 // every further option and reports whether it took it.
-func (p *Parser) Scan(other func() bool) scan {
+func (p *Parser) Scan(other func() bool) ScanArgs {
 	cursor, err := strconv.ParseUint(string(p.Bytes()), 10, 64)
 	if err != nil {
 		p.Fail(errCursor)
 	}
-	s := scan{cursor: cursor, count: 10}
+	s := ScanArgs{cursor: cursor, count: 10}
 	for p.More() {
 		switch {
 		case p.Word("MATCH"):
@@ -231,7 +231,7 @@ func (p *Parser) Scan(other func() bool) scan {
 	return s
 }
 
-func (s scan) matches(name []byte) bool { return s.pattern == nil || glob.Match(s.pattern, name) }
+func (s ScanArgs) matches(name []byte) bool { return s.pattern == nil || glob.Match(s.pattern, name) }
 
 // ScanAt makes the reply of a scan from the n elements written since mark.
 func (r *Reply) ScanAt(mark, n int, next uint64) {

@@ -2,7 +2,6 @@ package command
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strings"
 )
@@ -16,7 +15,7 @@ const referenceMarker = "<!-- The rest is generated from the command table by `g
 func (t *Table) Reference(page []byte) ([]byte, error) {
 	head, _, found := bytes.Cut(page, []byte(referenceMarker))
 	if !found {
-		return nil, errors.New("the page lacks the line " + referenceMarker)
+		return nil, fmt.Errorf("the page lacks the line %q", referenceMarker)
 	}
 	w := bytes.NewBufferString(string(head) + referenceMarker)
 	cell := strings.NewReplacer("|", `\|`)

@@ -131,6 +131,7 @@ func (m *machine) toObject(b *builder, t *lua.LTable, depth int) {
 // addQuoted adds a JSON string as cjson writes it, with bytes past ASCII as they are.
 func (b *builder) addQuoted(s string) {
 	b.add(`"`)
+	checkSize(b.state, b.text.Len()+len(s))
 	for i := range len(s) {
 		if short := strings.IndexByte("\"\\/\b\f\n\r\t", s[i]); short >= 0 {
 			b.add(`\`)
