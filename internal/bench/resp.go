@@ -1,0 +1,157 @@
+package main
+
+import (
+	"embed"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+//go:embed lua
+var scripts embed.FS
+
+// A workload is what valkey-benchmark sends, over 50 connections.
+type workload struct {
+	// command is split at spaces, and " ; " separates the commands of a
+	// sequence. A word such as limit.lua calls that script.
+	command  string
+	prepare  string // run once for each key beforehand
+	keys     int    // the range of __rand_int__ and __rand_1st__
+	pipeline int
+}
+
+const (
+	spread   = 100_000
+	distinct = 2_000_000_000 // so many that a key hardly ever repeats
+
+	fingerprint = "2c26b46b68ffc68ff99b453c1d304134"
+	owner       = "1798200000000000"
+
+	ourLimit      = "LIMIT limit:__rand_int__ 1000000000 3600000"
+	theirLimit    = "limit.lua 1 limit:__rand_int__ 1000000000 3600000"
+	ourBegin      = "IDEM order:__rand_1st__ BEGIN " + fingerprint + " " + owner + " 86400000"
+	theirBegin    = "begin.lua 1 order:__rand_1st__ " + fingerprint + " " + owner + " 86400000"
+	ourComplete   = " ; IDEM order:__rand_1st__ COMPLETE " + fingerprint + " " + owner + " __data__"
+	theirComplete = " ; complete.lua 1 order:__rand_1st__ " + fingerprint + " " + owner + " __data__"
+	set           = "SET key:__rand_int__ __data__"
+	get           = "GET key:__rand_int__"
+)
+
+// A store starts a RESP server.
+type store func(l *lab) *process
+
+func standard(l *lab) *process     { return l.startPenstock().process }
+func relaxed(l *lab) *process      { return l.startPenstock("--durability", "relaxed").process }
+func valkey(l *lab) *process       { return l.startValkey(everySecond) }
+func valkeyAlways(l *lab) *process { return l.startValkey(beforeReply) }
+func redisItself(l *lab) *process  { return l.startRedis(everySecond) }
+
+func respRows() []row {
+	lua := func(name string, target float64, w workload, ours, theirs string) row {
+		return row{name: name, beside: "Valkey, Lua, `everysec`", unit: perSecond, target: target,
+			ours: w.sending(ours).on(standard), theirs: w.sending(theirs).on(valkey)}
+	}
+	durable := func(name string, w workload, ours, theirs string) row {
+		return row{name: name, beside: "Valkey, Lua, `always`", unit: perSecond, target: 2,
+			ours: w.sending(ours).on(standard), theirs: w.sending(theirs).on(valkeyAlways)}
+	}
+	rows := []row{
+		lua("LIMIT, pipeline 16", 3, workload{keys: spread, pipeline: 16}, ourLimit, theirLimit),
+		lua("LIMIT, pipeline 16, one hot key", 3, workload{keys: 1, pipeline: 16}, ourLimit, theirLimit),
+		lua("LIMIT, unpipelined", 1.1, workload{keys: spread, pipeline: 1}, ourLimit, theirLimit),
+		lua("LIMIT, unpipelined, one hot key", 1.1, workload{keys: 1, pipeline: 1}, ourLimit, theirLimit),
+		lua("Policy of three limits, pipeline 16", 4, workload{keys: spread, pipeline: 16},
+			"POLICY.CHECK three TENANT __rand_int__ CALLER ann", "policy.lua 0 __rand_int__ ann"),
+		durable("IDEM claim, pipeline 16", workload{keys: distinct, pipeline: 16}, ourBegin, theirBegin),
+		durable("IDEM claim and complete, pipeline 16", workload{keys: distinct, pipeline: 8}, ourBegin+ourComplete, theirBegin+theirComplete),
+	}
+	return append(rows, plainRows()...)
+}
+
+// plainRows compares commands that Redis has too, synced each second on both sides.
+func plainRows() (rows []row) {
+	w := workload{keys: spread, pipeline: 16}
+	reading, hitting := w, w
+	reading.command, reading.prepare = get, set
+	hitting.command, hitting.prepare = "FILLGET key:__rand_int__ 1000", "FILLPUT key:__rand_int__ __data__ 3600000"
+	add := func(name, peer string, peerStore store, target float64, ours, theirs workload) {
+		rows = append(rows, row{name: name, beside: peer + ", `everysec`", unit: perSecond, target: target,
+			ours: ours.on(relaxed), theirs: theirs.on(peerStore)})
+	}
+	for _, peer := range []struct {
+		name  string
+		store store
+	}{{"Valkey", valkey}, {"Redis", redisItself}} {
+		add("FILLGET hit against "+peer.name+"'s GET", peer.name, peer.store, 1, hitting, reading)
+		add("GET against "+peer.name+"'s", peer.name, peer.store, 1, reading, reading)
+		add("SET against "+peer.name+"'s", peer.name, peer.store, 1, w.sending(set), w.sending(set))
+	}
+	for _, command := range []string{
+		"INCR counter:__rand_int__", "HSET hash field:__rand_int__ __data__",
+		"ZADD zset __rand_int__ member:__rand_1st__", "XADD stream * field __data__",
+	} {
+		add(strings.Fields(command)[0]+" against Valkey's", "Valkey", valkey, 0.5, w.sending(command), w.sending(command))
+	}
+	return rows
+}
+
+func (w workload) sending(command string) workload {
+	w.command = command
+	return w
+}
+
+func (w workload) on(start store) side {
+	return func(l *lab) func() (sample, error) {
+		server := start(l)
+		if w.prepare != "" {
+			l.check(l.forEachKey(server, w.prepare, w.keys))
+		}
+		command := l.expand(server, w.command)
+		return l.timed([]*process{server}, func() (sample, error) {
+			return l.drive(server, command, "-r", w.keys, "-P", w.pipeline, "--duration", l.seconds)
+		})
+	}
+}
+
+// expand turns a command into arguments, loading the scripts that it calls.
+func (l *lab) expand(server *process, command string) (args []string) {
+	for _, word := range strings.Fields(command) {
+		if !strings.HasSuffix(word, ".lua") {
+			args = append(args, word)
+			continue
+		}
+		source, readErr := scripts.ReadFile("lua/" + word)
+		sha, err := l.output("valkey-cli", "-p", port(server.addr), "SCRIPT", "LOAD", string(source))
+		l.check(errors.Join(readErr, err))
+		args = append(args, "EVALSHA", strings.TrimSpace(sha))
+	}
+	return args
+}
+
+func (l *lab) forEachKey(server *process, command string, keys int) error {
+	_, err := l.drive(server, l.expand(server, command), "-r", keys, "-n", keys*(1+strings.Count(command, " ; ")), "--sequential", "-P", 10)
+	return err
+}
+
+// drive runs valkey-benchmark, which fails on any error reply.
+func (l *lab) drive(server *process, command []string, options ...any) (sample, error) {
+	args := []string{"-p", port(server.addr), "-c", "50", "-d", "100", "--csv"}
+	for _, option := range options {
+		args = append(args, fmt.Sprint(option))
+	}
+	out, err := l.output("valkey-benchmark", append(args, command...)...)
+	if err != nil {
+		return sample{}, err
+	}
+	lines := strings.Split(strings.TrimSpace(out), "\n")
+	fields, err := csv.NewReader(strings.NewReader(lines[len(lines)-1])).Read()
+	if err != nil || len(fields) != 8 {
+		return sample{}, fmt.Errorf("valkey-benchmark printed %q", out)
+	}
+	rate, rateErr := strconv.ParseFloat(fields[1], 64)
+	p99, p99Err := time.ParseDuration(fields[6] + "ms")
+	return sample{value: rate, p99: p99}, errors.Join(rateErr, p99Err)
+}
