@@ -28,7 +28,7 @@ tags:
   - {name: Cache, description: Values that one caller at a time rebuilds.}
   - {name: Leases, description: Locks and semaphores that lapse unless renewed.}
   - {name: Catalog, description: "The policies, tenants and access keys of the whole server."}
-  - {name: Server, description: Health and identity.}
+  - {name: Server, description: "Health, identity and backups."}
   - {name: Gateway, description: "Checks for nginx, Traefik, Caddy and Envoy, driven by the routes of the config file."}
 
 paths:
@@ -910,6 +910,23 @@ paths:
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
+  /v1/admin/backup:
+    get:
+      operationId: getBackup
+      tags: [Server]
+      x-role: admin
+      summary: Download a backup
+      description: >-
+        Streams every namespace and the catalog as they are at one instant, for `penstock restore`.
+        The connection is cut if the client reads too slowly, or the server stops.
+      responses:
+        "200":
+          description: The backup.
+          content:
+            application/octet-stream:
+              schema: {type: string, format: binary}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
   /v1/whoami:
     get:
       operationId: whoAmI

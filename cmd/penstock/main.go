@@ -45,6 +45,10 @@ The exit code is 0 on success, 1 on failure and 2 for a wrong command line.`,
 		newConfigCommand(),
 		newExplainCommand(),
 		newServeCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
+		newVerifyCommand(),
+		newRepairCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -116,10 +117,31 @@ func (s salt) seal(frame []byte, offset, synced int64) {
 
 func (s salt) parse(h []byte, offset int64) (frameHeader, bool) {
 	header := frameHeader{length: le.Uint64(h), synced: le.Uint64(h[8:]), checksum: le.Uint32(h[16:])}
-	plausible := header.synced >= fileHeaderSize && header.synced <= uint64(offset)
-	return header, plausible && le.Uint32(h[20:]) == s.sum(h, offset)
+	return header, plausible(h, offset) && le.Uint32(h[20:]) == s.sum(h, offset)
+}
+
+func plausible(h []byte, offset int64) bool {
+	synced := le.Uint64(h[8:])
+	return synced >= fileHeaderSize && synced <= uint64(offset)
 }
 
 func (s salt) sum(h []byte, offset int64) uint32 {
 	return crc32.Update(uint32(s)^uint32(offset), castagnoli, h[:20])
+}
+
+// saltOf returns the salt under which a frame header is right, by running its
+// checksum backwards.
+func saltOf(h []byte, offset int64) salt {
+	crc := ^le.Uint32(h[20:])
+	for _, b := range slices.Backward(h[:20]) {
+		for range 8 {
+			if crc>>31 == 1 {
+				crc = (crc^crc32.Castagnoli)<<1 | 1
+			} else {
+				crc <<= 1
+			}
+		}
+		crc ^= uint32(b)
+	}
+	return salt(^crc ^ uint32(offset))
 }

@@ -129,6 +129,26 @@ func (d OSDir) Sync() error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
+// ReadOnlyDir is an [OSDir] for a [Reader]. It creates nothing and needs no
+// permission to write.
+type ReadOnlyDir struct{ OSDir }
+
+// Lock implements [Dir]. Readers do not keep each other out.
+func (d ReadOnlyDir) Lock() (io.Closer, error) {
+	lock := flock.New(d.Path(lockName), flock.SetFlag(os.O_RDONLY))
+	switch ok, err := lock.TryRLock(); {
+	case errors.Is(err, os.ErrNotExist): // no server has run here
+	case err != nil:
+		return nil, fmt.Errorf("lock data directory: %w", err)
+	case !ok:
+		return nil, fmt.Errorf("data directory %s: %w", string(d.OSDir), ErrLocked)
+	}
+	return lock, nil
+}
+
+// Open implements [Dir].
+func (d ReadOnlyDir) Open(name string) (File, error) { return d.open(name, os.O_RDONLY) }
+
 type osFile struct{ *os.File }
 
 func (f osFile) Size() (int64, error) {

@@ -22,33 +22,29 @@ type frameReader struct {
 	payload []byte
 }
 
-func openReader(dir Dir, id fileID) (*frameReader, error) {
-	file, err := dir.Open(id.name())
+// openReader opens a file, whose header is yet to be read.
+func openReader(dir Dir, name string) (*frameReader, error) {
+	file, err := dir.Open(name)
 	if err != nil {
 		return nil, err
 	}
-	r := &frameReader{path: dir.Path(id.name()), file: file}
-	if err := r.readHeader(id); err != nil {
+	size, err := file.Size()
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return r, nil
+	return &frameReader{path: dir.Path(name), file: file, size: size}, nil
 }
 
+// readHeader returns errBadHeader if this is not the file that id names.
 func (r *frameReader) readHeader(id fileID) (err error) {
-	if r.size, err = r.file.Size(); err != nil {
-		return err
-	}
 	if r.size < fileHeaderSize {
-		return r.damage("the file is cut short")
+		return errBadHeader
 	}
 	header := make([]byte, fileHeaderSize)
 	if _, err := r.file.ReadAt(header, 0); err != nil {
 		return err
 	}
-	switch r.salt, err = parseFileHeader(header, id); {
-	case errors.Is(err, errBadHeader):
-		return r.damage(err.Error())
-	case err != nil:
+	if r.salt, err = parseFileHeader(header, id); err != nil {
 		return fmt.Errorf("%s: %w", r.path, err)
 	}
 	r.seek(fileHeaderSize)
@@ -58,10 +54,6 @@ func (r *frameReader) readHeader(id fileID) (err error) {
 func (r *frameReader) seek(offset int64) {
 	r.offset = offset
 	r.in = bufio.NewReaderSize(io.NewSectionReader(r.file, offset, r.size-offset), int(min(readBuffer, r.size)))
-}
-
-func (r *frameReader) damage(reason string) error {
-	return &DamageError{Path: r.path, Offset: r.offset, Reason: reason}
 }
 
 var errBadFrame = errors.New("a frame is cut short or fails its checksum")
@@ -95,9 +87,9 @@ func (r *frameReader) next() ([]byte, error) {
 	return r.payload, nil
 }
 
-// search returns the offset of the first frame header past the current offset
-// that want accepts, or -1.
-func (r *frameReader) search(want func(frameHeader) bool) (int64, error) {
+// search returns the first offset past the current one at which want accepts
+// the bytes of a frame header, or -1.
+func (r *frameReader) search(want func(raw []byte, offset int64) bool) (int64, error) {
 	buf := make([]byte, min(readBuffer, r.size))
 	for base := r.offset + 1; base+frameHeaderSize <= r.size; {
 		chunk := buf[:min(int64(len(buf)), r.size-base)]
@@ -106,7 +98,7 @@ func (r *frameReader) search(want func(frameHeader) bool) (int64, error) {
 		}
 		starts := len(chunk) - frameHeaderSize + 1
 		for i := range starts {
-			if header, ok := r.salt.parse(chunk[i:], base+int64(i)); ok && want(header) {
+			if want(chunk[i:], base+int64(i)) {
 				return base + int64(i), nil
 			}
 		}
@@ -118,6 +110,44 @@ func (r *frameReader) search(want func(frameHeader) bool) (int64, error) {
 // torn reports whether the bad frame at the current offset may never have been
 // durable: no later frame was written after a sync that covered it.
 func (r *frameReader) torn() (bool, error) {
-	at, err := r.search(func(h frameHeader) bool { return h.synced > uint64(r.offset) })
+	at, err := r.search(func(raw []byte, offset int64) bool {
+		header, ok := r.salt.parse(raw, offset)
+		return ok && header.synced > uint64(r.offset)
+	})
 	return at < 0, err
+}
+
+// nextHeader returns where the frames go on after a bad one.
+func (r *frameReader) nextHeader() (int64, error) {
+	at, err := r.search(func(raw []byte, offset int64) bool {
+		_, ok := r.salt.parse(raw, offset)
+		return ok
+	})
+	if at < 0 {
+		at = r.size
+	}
+	return at, err
+}
+
+// findSalt recovers the salt of a file whose header is lost, and returns where
+// its frames begin. Every frame header implies a salt; the right one also fits
+// the frame that follows.
+func (r *frameReader) findSalt() (int64, error) {
+	next := make([]byte, frameHeaderSize)
+	at, err := r.search(func(raw []byte, offset int64) bool {
+		if !plausible(raw, offset) || le.Uint64(raw) > uint64(r.size-offset) {
+			return false
+		}
+		r.salt = saltOf(raw, offset)
+		end := offset + frameHeaderSize + int64(le.Uint64(raw))
+		if _, err := r.file.ReadAt(next, end); err != nil {
+			return end == r.size
+		}
+		_, ok := r.salt.parse(next, end)
+		return ok
+	})
+	if at < 0 {
+		at = r.size
+	}
+	return at, err
 }

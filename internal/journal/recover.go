@@ -1,8 +1,8 @@
 package journal
 
 import (
+	"context"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 )
@@ -44,19 +44,17 @@ func readLayout(dir Dir) (layout, error) {
 	return l, nil
 }
 
-// check makes sure that no log is missing.
-func (l layout) check(dir Dir) error {
-	want := max(l.snapshot, 1)
+func (l layout) empty() bool { return l.snapshot == 0 && len(l.logs) == 0 }
+
+// files returns what recovery reads, in order.
+func (l layout) files() (ids []fileID) {
+	if l.snapshot != 0 {
+		ids = append(ids, fileID{snapshotFile, l.snapshot})
+	}
 	for _, number := range l.logs {
-		if number != want {
-			break
-		}
-		want++
+		ids = append(ids, fileID{logFile, number})
 	}
-	if len(l.logs) == 0 && l.snapshot == 0 || len(l.logs) > 0 && want > l.logs[len(l.logs)-1] {
-		return nil
-	}
-	return &DamageError{Path: dir.Path(fileID{logFile, want}.name()), Reason: "the file is missing"}
+	return ids
 }
 
 func removeObsolete(dir Dir) error {
@@ -74,21 +72,16 @@ func (j *Journal) recover(apply func(payload []byte) error) error {
 	if err != nil {
 		return err
 	}
-	if err := l.check(j.dir); err != nil {
+	files, err := Reader{Logger: j.logger, Apply: apply}.readFiles(context.Background(), j.dir, l)
+	if err != nil {
 		return err
 	}
-	if l.snapshot != 0 {
-		f, err := j.replay(fileID{snapshotFile, l.snapshot}, false, apply)
-		if err != nil {
-			return err
+	for _, f := range files {
+		if f.id.kind == snapshotFile {
+			j.snapshotSize = f.size
+		} else {
+			j.log, j.logSize = f, j.logSize+f.size
 		}
-		j.snapshotSize = f.size
-	}
-	for i, number := range l.logs {
-		if j.log, err = j.replay(fileID{logFile, number}, i == len(l.logs)-1, apply); err != nil {
-			return err
-		}
-		j.logSize += j.log.size
 	}
 	if err := j.resume(); err != nil {
 		return err
@@ -116,51 +109,5 @@ func (j *Journal) resume() (err error) {
 		return errors.Join(err, j.log.file.Close())
 	}
 	j.unmarked = true
-	return nil
-}
-
-// replay applies one file and returns where it ends. Only the last log may
-// have a torn tail, since a log is synced before the next is created.
-func (j *Journal) replay(id fileID, last bool, apply func([]byte) error) (*frameFile, error) {
-	r, err := openReader(j.dir, id)
-	if err != nil {
-		return nil, err
-	}
-	defer r.file.Close()
-
-	for marked := false; ; {
-		start := r.offset
-		payload, err := r.next()
-		switch {
-		case errors.Is(err, io.EOF) && !last && !marked:
-			return nil, r.damage("the file is cut short")
-		case errors.Is(err, errBadFrame):
-			if err := j.dropTail(r, last); err != nil {
-				return nil, err
-			}
-			fallthrough
-		case errors.Is(err, io.EOF):
-			return &frameFile{id: id, salt: r.salt, size: r.offset}, nil
-		case err != nil:
-			return nil, err
-		}
-		marked = len(payload) == 0
-		if err := apply(payload); err != nil {
-			return nil, &DamageError{Path: r.path, Offset: start, Reason: err.Error()}
-		}
-	}
-}
-
-// dropTail decides whether recovery may stop at a bad frame.
-func (j *Journal) dropTail(r *frameReader, last bool) error {
-	torn, err := r.torn()
-	if err != nil {
-		return err
-	}
-	if !last || !torn {
-		return r.damage(errBadFrame.Error())
-	}
-	j.logger.Warn("dropping the end of the journal, which a crash left unfinished",
-		"file", r.path, "offset", r.offset, "bytes", r.size-r.offset)
 	return nil
 }

@@ -23,6 +23,14 @@ func (j *Journal) WantsSnapshot() bool {
 	return j.logSize >= max(j.snapshotAfter, j.snapshotSize) && j.Err() == nil
 }
 
+// NeedsSnapshot reports whether the logs have grown so far past the point of
+// WantsSnapshot that nothing should keep one waiting.
+func (j *Journal) NeedsSnapshot() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.logSize >= 4*max(j.snapshotAfter, j.snapshotSize) && j.Err() == nil
+}
+
 // Cut starts a snapshot of the state after the last Append. It touches no file,
 // so the caller may hold its locks. One snapshot may be under way at a time.
 func (j *Journal) Cut() *Snapshot {

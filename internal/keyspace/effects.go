@@ -1,6 +1,9 @@
 package keyspace
 
 import (
+	"cmp"
+	"fmt"
+
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/codec"
@@ -117,3 +120,54 @@ func (e *effects) clock(now int64) {
 	e.buf = append(e.buf, effectClock)
 	e.ints(now)
 }
+
+// An effect is one that was read. Its bytes alias the payload.
+type effect struct {
+	op   byte
+	key  []byte // or the namespace, or the tag
+	data []byte // or the new key
+	kind backend.Kind
+	db   int
+	n    int64 // the expiry, offset, token or time
+	at   int64 // of a stamp
+}
+
+func (e *effect) onKey() bool { return e.op >= effectPut && e.op <= effectRename }
+
+// read takes the next effect off in, and checks all that needs no data.
+func (e *effect) read(in *codec.Reader) error {
+	*e = effect{op: in.Byte()}
+	switch e.op {
+	case effectSelect:
+		e.key, e.db = in.Bytes(), int(in.Byte())
+	case effectPut:
+		e.key, e.kind, e.n, e.data = in.Bytes(), backend.Kind(in.Byte()), in.Int(), in.Bytes()
+		if e.kind == backend.None || e.kind.String() == "" {
+			return cmp.Or(in.Err(), fmt.Errorf("unknown kind of value %d", e.kind))
+		}
+	case effectDelete:
+		e.key = in.Bytes()
+	case effectExpire:
+		e.key, e.n = in.Bytes(), in.Int()
+	case effectSplice:
+		e.key, e.n, e.data = in.Bytes(), in.Int(), in.Bytes()
+	case effectPatch:
+		e.key, e.data = in.Bytes(), in.Bytes()
+	case effectRename:
+		e.key, e.db, e.data = in.Bytes(), int(in.Byte()), in.Bytes()
+	case effectFlush:
+	case effectStamp:
+		e.key, e.n, e.at = in.Bytes(), in.Int(), in.Int()
+	case effectFloor, effectCeiling, effectClock:
+		e.n = in.Int()
+	default:
+		return fmt.Errorf("unknown effect %d", e.op)
+	}
+	if e.db >= backend.Databases {
+		return fmt.Errorf("unknown database %d", e.db)
+	}
+	return in.Err()
+}
+
+// namespace returns the name that a select stands for.
+func (e *effect) namespace() string { return cmp.Or(string(e.key), backend.DefaultNamespace) }

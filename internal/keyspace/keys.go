@@ -142,7 +142,11 @@ func (tx *Tx) Flush(db int) {
 		out.flush(tx.space, db)
 	}
 	tx.flushed = true
-	for s := range tx.space.each(allShards) {
+	tx.space.flush(db)
+}
+
+func (n *Namespace) flush(db int) {
+	for s := range n.each(allShards) {
 		s.flush(db)
 	}
 }

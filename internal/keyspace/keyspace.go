@@ -56,7 +56,7 @@ type Keyspace struct {
 	beginClosing context.CancelFunc
 	close        func() error
 	workers      sync.WaitGroup
-	snapshotting sync.Mutex
+	snapshotting chan struct{} // holds a value during a snapshot or a backup
 
 	tokens    tokens
 	usage     meter
@@ -80,14 +80,20 @@ type namespaces struct {
 
 var errClosed = fmt.Errorf("%w: closed", core.ErrUnavailable)
 
-// Open recovers the keyspace in opts.Dir, or makes an empty one.
-func Open(opts Options) (*Keyspace, error) {
+func newKeyspace(opts Options) *Keyspace {
 	k := &Keyspace{
-		relaxed:   opts.Relaxed,
-		maxMemory: opts.MaxMemory,
-		logger:    cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		relaxed:      opts.Relaxed,
+		maxMemory:    opts.MaxMemory,
+		logger:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		snapshotting: make(chan struct{}, 1),
 	}
 	k.namespaces.Store(&namespaces{byName: map[string]*Namespace{}})
+	return k
+}
+
+// Open recovers the keyspace in opts.Dir, or makes an empty one.
+func Open(opts Options) (*Keyspace, error) {
+	k := newKeyspace(opts)
 	r := recovery{keyspace: k}
 	if opts.Dir != nil {
 		var err error
@@ -189,8 +195,8 @@ func (k *Keyspace) shutDown() error {
 	if k.journal == nil {
 		return nil
 	}
-	k.snapshotting.Lock()
-	defer k.snapshotting.Unlock()
+	k.snapshotting <- struct{}{}
+	defer k.endSnapshot()
 
 	k.drain() // which also waits for the operations under way
 	k.markTime()

@@ -1,9 +1,7 @@
 package keyspace
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
@@ -17,57 +15,57 @@ type recovery struct {
 	keyspace *Keyspace
 	stopped  int64 // the last time that the journal knows of
 
-	in    codec.Reader
 	space *Namespace
 	db    int
+
+	// Only a salvage sets these.
+	stray  func(key []byte) // an effect does not fit its key, and is left out
+	ticked func()           // stopped was set
 }
 
 var errStrayEffect = errors.New("an effect does not fit the data before it")
 
 func (r *recovery) apply(payload []byte) error {
-	r.in, r.space = codec.NewReader(payload), nil
-	for r.in.More() {
-		if err := r.applyEffect(r.in.Byte()); err != nil || r.in.Err() != nil {
-			return cmp.Or(r.in.Err(), err)
+	r.space = nil
+	var e effect
+	for in := codec.NewReader(payload); in.More(); {
+		if err := e.read(&in); err != nil {
+			return err
+		}
+		if err := r.applyEffect(&e); err != nil {
+			if r.stray == nil || r.space == nil {
+				return err
+			}
+			r.stray(e.key)
 		}
 	}
 	return nil
 }
 
-func (r *recovery) applyEffect(effect byte) error {
-	switch effect {
-	case effectCeiling:
-		r.keyspace.tokens.ceiling = r.in.Int()
-		return nil
-	case effectClock:
-		r.stopped = max(r.stopped, r.in.Int())
-		return nil
-	case effectSelect:
-		name := cmp.Or(string(r.in.Bytes()), backend.DefaultNamespace)
-		if r.db = int(r.in.Byte()); r.db >= backend.Databases {
-			return errStrayEffect
+func (r *recovery) applyEffect(e *effect) error {
+	switch {
+	case e.op == effectCeiling:
+		r.keyspace.tokens.ceiling = e.n
+	case e.op == effectClock:
+		r.stopped = max(r.stopped, e.n)
+		if r.ticked != nil {
+			r.ticked()
 		}
-		r.space = r.keyspace.Space(name)
-		return nil
-	}
-	if r.space == nil {
+	case e.op == effectSelect:
+		r.space, r.db = r.keyspace.Space(e.namespace()), e.db
+	case r.space == nil:
 		return errStrayEffect
-	}
-	switch effect {
-	case effectPut:
-		return r.put()
-	case effectDelete, effectExpire, effectSplice, effectPatch, effectRename:
-		return r.change(effect)
-	case effectFlush:
-		for s := range r.space.each(allShards) {
-			s.flush(r.db)
-		}
-	case effectStamp:
-		r.space.setStamp(r.in.Bytes(), core.Token(r.in.Int()), r.in.Int())
-	case effectFloor:
-		r.space.stamps.floor = core.Token(r.in.Int())
+	case e.op == effectPut:
+		t, hash := r.locate(r.db, e.key)
+		t.put(hash, e.key, backend.Value{Kind: e.kind, Expires: e.n, Data: e.data}, collection.New(e.kind))
+	case e.op == effectFlush:
+		r.space.flush(r.db)
+	case e.op == effectStamp:
+		r.space.setStamp(e.key, core.Token(e.n), e.at)
+	case e.op == effectFloor:
+		r.space.stamps.floor = core.Token(e.n)
 	default:
-		return fmt.Errorf("unknown effect %d", effect)
+		return r.change(e)
 	}
 	return nil
 }
@@ -77,51 +75,34 @@ func (r *recovery) locate(db int, key []byte) (*table, uint64) {
 	return r.space.table(&r.space.shards[shard], db), hash
 }
 
-func (r *recovery) put() error {
-	key := r.in.Bytes()
-	v := backend.Value{Kind: backend.Kind(r.in.Byte()), Expires: r.in.Int(), Data: r.in.Bytes()}
-	if v.Kind == backend.None || v.Kind.String() == "" {
-		return fmt.Errorf("unknown kind of value %d", v.Kind)
-	}
-	t, hash := r.locate(r.db, key)
-	t.put(hash, key, v, collection.New(v.Kind))
-	return nil
-}
-
 // change applies an effect on a key that was there when it was written.
-func (r *recovery) change(effect byte) error {
-	key := r.in.Bytes()
-	t, hash := r.locate(r.db, key)
-	pos := t.find(hash, key)
+func (r *recovery) change(e *effect) error {
+	t, hash := r.locate(r.db, e.key)
+	pos := t.find(hash, e.key)
 	if pos < 0 {
-		if effect == effectDelete { // of a key that had expired before the snapshot
+		if e.op == effectDelete { // of a key that had expired before the snapshot
 			return nil
 		}
 		return errStrayEffect
 	}
-	switch effect {
+	switch e.op {
 	case effectDelete:
 		t.remove(pos)
 	case effectExpire:
-		t.expire(pos, r.in.Int())
+		t.expire(pos, e.n)
 	case effectSplice:
-		offset, data := r.in.Int(), r.in.Bytes()
-		if t.at(pos).kind != backend.String || offset < 0 || offset > core.MaxValueSize {
+		if t.at(pos).kind != backend.String || e.n < 0 || e.n > core.MaxValueSize {
 			return errStrayEffect
 		}
-		t.splice(pos, int(offset), data)
+		t.splice(pos, int(e.n), e.data)
 	case effectPatch:
 		if t.object(pos) == nil {
 			return errStrayEffect
 		}
-		return t.patch(pos, r.in.Bytes())
+		return t.patch(pos, e.data)
 	case effectRename:
-		db, dst := int(r.in.Byte()), r.in.Bytes()
-		if db >= backend.Databases {
-			return errStrayEffect
-		}
-		to, hash := r.locate(db, dst)
-		t.move(pos, to, hash, dst)
+		to, hash := r.locate(e.db, e.data)
+		t.move(pos, to, hash, e.data)
 	}
 	return nil
 }
@@ -131,14 +112,8 @@ func (r *recovery) finish(resume ResumeFunc) {
 	k := r.keyspace
 	now := k.clock.now()
 	var out effects
-	for _, n := range k.spaces() {
-		for s := range n.each(allShards) {
-			for _, t := range s.tables {
-				if t != nil {
-					r.finishTable(t, now, resume, &out)
-				}
-			}
-		}
+	for t := range k.tables {
+		r.finishTable(t, now, resume, &out)
 	}
 	out.clock(now)
 	k.append(&out)
@@ -158,6 +133,19 @@ func (r *recovery) finishTable(t *table, now int64, resume ResumeFunc, out *effe
 		if v, changed := resume(e.value(), r.stopped, now); changed {
 			out.put(t.space, t.db, e.key(), v)
 			t.put(t.space.hash(e.key()), e.key(), v, nil)
+		}
+	}
+}
+
+// tables yields every table. It takes no lock, so nothing else may be running.
+func (k *Keyspace) tables(yield func(*table) bool) {
+	for _, n := range k.spaces() {
+		for s := range n.each(allShards) {
+			for _, t := range s.tables {
+				if t != nil && !yield(t) {
+					return
+				}
+			}
 		}
 	}
 }

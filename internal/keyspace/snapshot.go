@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
@@ -19,8 +20,12 @@ type snapshot struct {
 	spaces []*Namespace
 	tables []lockedTable
 
-	mu  sync.Mutex // taken after the locks of shards
-	out effects
+	maxHeld int
+
+	mu      sync.Mutex // taken after the locks of shards
+	out     effects
+	largest int   // the largest entry in out, which alone never counts as too much
+	err     error // why nothing more is saved
 }
 
 type lockedTable struct {
@@ -34,13 +39,12 @@ func (k *Keyspace) Snapshot(ctx context.Context) error {
 	if k.journal == nil {
 		return nil
 	}
-	k.snapshotting.Lock()
-	defer k.snapshotting.Unlock()
-	if k.closed.Load() {
-		return errClosed
+	if err := k.beginSnapshot(ctx); err != nil {
+		return err
 	}
+	defer k.endSnapshot()
 	var file *journal.Snapshot
-	s := k.cut(func() { file = k.journal.Cut() })
+	s := k.cut(math.MaxInt, func() { file = k.journal.Cut() })
 	if err := s.walk(func(ops []byte) error { return file.Write(ctx, ops) }); err != nil {
 		file.Abort()
 		return err
@@ -48,11 +52,28 @@ func (k *Keyspace) Snapshot(ctx context.Context) error {
 	return file.Commit(ctx)
 }
 
+// beginSnapshot waits until no other snapshot or backup is under way.
+func (k *Keyspace) beginSnapshot(ctx context.Context) error {
+	select {
+	case k.snapshotting <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if k.closed.Load() {
+		k.endSnapshot()
+		return errClosed
+	}
+	return nil
+}
+
+func (k *Keyspace) endSnapshot() { <-k.snapshotting }
+
 // cut stops every writer for as long as it takes to call at and flip the epochs.
-func (k *Keyspace) cut(at func()) *snapshot {
+// The snapshot is given up if more than maxHeld bytes wait to be written.
+func (k *Keyspace) cut(maxHeld int, at func()) *snapshot {
 	k.registry.Lock()
 	defer k.registry.Unlock()
-	s := &snapshot{spaces: k.spaces()}
+	s := &snapshot{spaces: k.spaces(), maxHeld: maxHeld}
 	for _, n := range s.spaces {
 		for sh := range n.each(allShards) {
 			sh.mu.Lock()
@@ -91,10 +112,18 @@ func (s *snapshot) save(t *table, pos int) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	before := len(s.out.buf)
+	if before-s.largest > s.maxHeld {
+		s.err, s.out.buf = errTooSlow, nil
+	}
+	if s.err != nil {
+		return
+	}
 	s.out.put(t.space, t.db, e.key(), e.value())
 	if object := t.object(pos); object != nil {
 		object.Save(func(effect []byte) { s.out.patch(t.space, t.db, e.key(), effect) })
 	}
+	s.largest = max(s.largest, len(s.out.buf)-before)
 }
 
 const snapshotFrame = 256 << 10
@@ -105,9 +134,11 @@ func (s *snapshot) walk(write func(ops []byte) error) (err error) {
 	var ready []byte
 	emit := func(atLeast int) {
 		s.mu.Lock()
+		s.err = cmp.Or(s.err, err)
+		err = s.err
 		enough := len(s.out.buf) >= atLeast
 		if enough {
-			ready, s.out.buf = s.out.buf, ready
+			ready, s.out.buf, s.largest = s.out.buf, ready, 0
 			s.out.reset()
 		}
 		s.mu.Unlock()
