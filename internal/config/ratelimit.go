@@ -94,7 +94,7 @@ func rateLimitShape(l *domains.Limit) shape {
 	var unit string
 	var n int64
 	return ratelimitObject(
-		field{name: "unit", shape: choice(&unit, "second", "minute", "hour", "day", "week", "month", "year", "unknown")},
+		field{name: "unit", shape: choice(&unit, "second", "minute", "hour", "day", "week", "month", "year")},
 		field{name: "requests_per_unit", shape: count(&n)},
 		field{name: "unlimited", shape: boolean(&l.Unlimited)},
 		field{name: "name", shape: verbatim(&l.Name)},
