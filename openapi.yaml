@@ -28,7 +28,7 @@ tags:
   - {name: Cache, description: Values that one caller at a time rebuilds.}
   - {name: Leases, description: Locks and semaphores that lapse unless renewed.}
   - {name: Catalog, description: "The policies, tenants and access keys of the whole server."}
-  - {name: Server, description: "Health, identity and backups."}
+  - {name: Server, description: "Health, identity, counters and backups."}
   - {name: Gateway, description: "Checks for nginx, Traefik, Caddy and Envoy, driven by the routes of the config file."}
 
 paths:
@@ -171,6 +171,7 @@ paths:
         - $ref: "#/components/parameters/TenantQuery"
         - $ref: "#/components/parameters/CallerQuery"
         - $ref: "#/components/parameters/AddressQuery"
+        - $ref: "#/components/parameters/Namespace"
       responses:
         "200":
           description: The usage.
@@ -195,6 +196,7 @@ paths:
         - $ref: "#/components/parameters/TenantQuery"
         - $ref: "#/components/parameters/From"
         - $ref: "#/components/parameters/To"
+        - $ref: "#/components/parameters/Namespace"
       responses:
         "200":
           description: The minutes that had decisions.
@@ -215,6 +217,7 @@ paths:
         Gives a tenant its allowance back, in the namespace of the access key.
       parameters:
         - $ref: "#/components/parameters/PolicyName"
+        - $ref: "#/components/parameters/Namespace"
       requestBody:
         required: true
         content:
@@ -228,6 +231,30 @@ paths:
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
+  /v1/usage:
+    get:
+      operationId: listUsage
+      tags: [Policies]
+      x-role: read
+      summary: List the tenants nearest their limits
+      description: >-
+        Ranks the tenants that were checked in this hour of the clock or the one before by how much
+        of their tightest limit is used. Limits per caller, limits shared by all and inline limits
+        do not count.
+      parameters:
+        - {name: policy, in: query, description: "Only this policy.", schema: {type: string}}
+        - $ref: "#/components/parameters/PageSize"
+        - $ref: "#/components/parameters/Namespace"
+      responses:
+        "200":
+          description: One row for each tenant and policy.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/UsageRanking"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
   /v1/refusals:
     get:
       operationId: listRefusals
@@ -236,6 +263,8 @@ paths:
       summary: List recent refusals
       description: >-
         Shows the latest refusals by policies in the namespace, and the limit behind each.
+      parameters:
+        - $ref: "#/components/parameters/Namespace"
       responses:
         "200":
           description: The refusals.
@@ -367,6 +396,8 @@ paths:
       description: >-
         Gives an unknown outcome this response or, without one, frees the key for another run. The
         silent owner loses the key either way.
+      parameters:
+        - $ref: "#/components/parameters/Namespace"
       requestBody:
         required: true
         content:
@@ -377,6 +408,55 @@ paths:
         "204":
           description: Settled.
         "409": {$ref: "#/components/responses/NothingToSettle"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/idempotency/records:
+    get:
+      operationId: listRecords
+      tags: [Idempotency]
+      x-role: read
+      summary: Find records
+      description: >-
+        Lists the records that match every filter given, in the order of their keys. `state=unknown`
+        lists what waits to be settled. Each page walks the whole namespace, and may be short: go on
+        while there is a `next`.
+      parameters:
+        - {name: key, in: query, description: "A client's `Idempotency-Key`, or the whole key of a record.", schema: {type: string}}
+        - $ref: "#/components/parameters/TenantQuery"
+        - $ref: "#/components/parameters/CallerQuery"
+        - {name: state, in: query, description: "Only records in this state.", schema: {$ref: "#/components/schemas/RecordState"}}
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/PageSize"
+        - $ref: "#/components/parameters/Namespace"
+      responses:
+        "200":
+          description: "One page, without `stored`."
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RecordPage"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/idempotency/record:
+    get:
+      operationId: inspectRecord
+      tags: [Idempotency]
+      x-role: read
+      summary: Read a record
+      description: >-
+        Shows a record without claiming it. Only the admin role gets `stored`.
+      parameters:
+        - $ref: "#/components/parameters/KeyQuery"
+        - $ref: "#/components/parameters/Namespace"
+      responses:
+        "200":
+          description: The record.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Record"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/WrongType"}
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
@@ -477,6 +557,8 @@ paths:
       summary: Invalidate by key, tag or URL
       description: >-
         Removes the entries, stale and kept copies included, and defeats their fills in flight.
+      parameters:
+        - $ref: "#/components/parameters/Namespace"
       requestBody:
         required: true
         content:
@@ -486,6 +568,52 @@ paths:
       responses:
         "204":
           description: Invalidated.
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/cache/entries:
+    get:
+      operationId: listEntries
+      tags: [Cache]
+      x-role: read
+      summary: Find entries
+      description: >-
+        Lists the entries that match every filter given, in the order of their keys. Each page walks
+        the whole namespace, and may be short: go on while there is a `next`.
+      parameters:
+        - {name: url, in: query, description: "The absolute URL of a cached page, for every tenant and variant.", schema: {type: string}}
+        - {name: tag, in: query, description: "Only entries with this tag.", schema: {type: string}}
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/PageSize"
+        - $ref: "#/components/parameters/Namespace"
+      responses:
+        "200":
+          description: "One page, without `stored`."
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/CachedEntryPage"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/cache/entry:
+    get:
+      operationId: inspectEntry
+      tags: [Cache]
+      x-role: read
+      summary: Inspect an entry
+      description: >-
+        Shows an entry without claiming it or counting a read. Only the admin role gets `stored`.
+      parameters:
+        - $ref: "#/components/parameters/KeyQuery"
+        - $ref: "#/components/parameters/Namespace"
+      responses:
+        "200":
+          description: The entry.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/CachedEntry"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/WrongType"}
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
@@ -927,6 +1055,59 @@ paths:
               schema: {type: string, format: binary}
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/admin/namespaces:
+    get:
+      operationId: listNamespaces
+      tags: [Catalog]
+      x-role: admin
+      summary: List namespaces
+      description: >-
+        Lists `default` and the namespace of every access key, in order.
+      responses:
+        "200":
+          description: The namespaces.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Namespaces"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/stats:
+    get:
+      operationId: getStats
+      tags: [Server]
+      x-role: read
+      summary: Read the counters
+      description: >-
+        Shows the figures of `/metrics` as JSON. They cover every namespace and door of this
+        process, and counts run from its start.
+      responses:
+        "200":
+          description: The figures.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Stats"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [Server]
+      x-role: read
+      summary: Read the counters for Prometheus
+      description: >-
+        Shows the `penstock_*` metrics, and those of the Go runtime and the process.
+      responses:
+        "200":
+          description: The text format of Prometheus.
+          content:
+            text/plain:
+              schema: {type: string}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
   /v1/whoami:
     get:
       operationId: whoAmI
@@ -1071,6 +1252,8 @@ components:
     TenantQuery: {name: tenant, in: query, description: A customer of your API., schema: {type: string}, example: acme}
     CallerQuery: {name: caller, in: query, description: A user within the tenant., schema: {type: string}}
     AddressQuery: {name: address, in: query, description: Stands in for a missing tenant or caller., schema: {type: string}}
+    KeyQuery: {name: key, in: query, required: true, description: "The whole key, as a list shows it.", schema: {type: string}, example: "order:42"}
+    Namespace: {name: namespace, in: query, description: "In place of the access key's own. Only the admin role may name another.", schema: {type: string}}
     From: {name: from, in: query, description: Leave out the minutes before this time., schema: {type: string, format: date-time}}
     To: {name: to, in: query, description: Leave out the minutes after this time., schema: {type: string, format: date-time}}
     Plan: {name: plan, in: query, description: Only the tenants on this plan., schema: {type: string}, example: pro}
@@ -1792,6 +1975,87 @@ components:
       examples:
         - {active: true, until: "2030-01-01T09:45:00Z"}
 
+    # Inspection
+    UsageRanking:
+      type: object
+      required: [tenants]
+      properties:
+        tenants: {type: array, items: {$ref: "#/components/schemas/TenantUsage"}, description: The nearest to its limit first.}
+    TenantUsage:
+      type: object
+      required: [tenant, policy, blocked, exempt, share, limit]
+      properties:
+        tenant: {type: string}
+        policy: {type: string}
+        plan: {type: string}
+        blocked: {type: boolean}
+        exempt: {type: boolean}
+        share: {type: number, format: double, description: "How much of `limit` is used, from 0 to 1."}
+        limit: {$ref: "#/components/schemas/LimitUsage"}
+    RecordState:
+      type: string
+      enum: [pending, completed, unknown]
+    Record:
+      type: object
+      required: [key, state, attempt, on_unknown, began, size]
+      properties:
+        key: {type: string, description: "The whole key, which `settle` takes without `tenant` and `caller`."}
+        client_key: {type: string, description: "The `Idempotency-Key`, if the key was scoped as the middleware does."}
+        tenant: {type: string}
+        caller: {type: string}
+        state: {$ref: "#/components/schemas/RecordState"}
+        attempt: {type: integer, format: int64}
+        on_unknown: {type: string, description: "`hold` or `retry`."}
+        began: {type: string, format: date-time, description: When the first attempt claimed the key.}
+        locked_until: {type: string, format: date-time, description: When a pending outcome becomes unknown unless renewed.}
+        expires: {type: string, format: date-time}
+        status: {type: integer, description: Of the stored response.}
+        size: {type: integer, description: "Of what is stored, in bytes."}
+        stored: {$ref: "#/components/schemas/Stored", x-go-type-skip-optional-pointer: false}
+      examples:
+        - {key: "penstock:idem:acme::7d1e0c52", client_key: 7d1e0c52, tenant: acme, state: unknown, attempt: 1, on_unknown: hold, began: "2030-01-01T09:30:12Z", size: 0}
+    RecordPage:
+      type: object
+      required: [records]
+      properties:
+        records: {type: array, items: {$ref: "#/components/schemas/Record"}}
+        next: {$ref: "#/components/schemas/Cursor"}
+    CachedEntry:
+      type: object
+      required: [key, state, filling, size]
+      properties:
+        key: {type: string}
+        state:
+          type: string
+          description: A `stale` value is served while it is rebuilt. A `kept` one serves only errors and revalidation.
+          enum: [fresh, stale, kept]
+        filling: {type: boolean, description: Someone is rebuilding it.}
+        tags: {type: array, items: {type: string}}
+        size: {type: integer, description: In bytes.}
+        fresh_until: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        url: {type: string, description: "For a cached page: its URL without the scheme, such as `//shop.example/catalog`."}
+        tenant: {type: string}
+        caller: {type: string}
+        vary: {type: array, items: {type: string}}
+        status: {type: integer, description: Of the stored response.}
+        pass: {type: boolean, description: It only marks that the last response could not be stored.}
+        stored: {$ref: "#/components/schemas/Stored", x-go-type-skip-optional-pointer: false}
+    CachedEntryPage:
+      type: object
+      required: [entries]
+      properties:
+        entries: {type: array, items: {$ref: "#/components/schemas/CachedEntry"}}
+        next: {$ref: "#/components/schemas/Cursor"}
+    Stored:
+      type: object
+      description: What a record or an entry holds. Only the admin role sees it.
+      properties:
+        response: {$ref: "#/components/schemas/Response", x-go-type-skip-optional-pointer: false}
+        response_too_large: {type: boolean, description: The middleware could keep only the status of `response`.}
+        value: {$ref: "#/components/schemas/Text", description: "In place of `response`, for what is no HTTP response."}
+        encoding: {$ref: "#/components/schemas/Encoding"}
+
     # Server
     Grant:
       type: object
@@ -1802,6 +2066,74 @@ components:
         namespace: {type: string}
       examples:
         - {name: shop, role: app, namespace: shop}
+    Namespaces:
+      type: object
+      required: [namespaces]
+      properties:
+        namespaces: {type: array, items: {type: string}}
+      examples:
+        - {namespaces: [default, shop]}
+    Stats:
+      type: object
+      required: [uptime_ms, healthy, checks, claims, cache, doors, latency_bounds_us]
+      properties:
+        uptime_ms: {type: integer, format: int64}
+        healthy: {type: boolean, description: Writes can be made durable.}
+        checks: {$ref: "#/components/schemas/CheckStats"}
+        claims: {$ref: "#/components/schemas/ClaimStats"}
+        cache: {$ref: "#/components/schemas/CacheStats"}
+        doors: {type: array, items: {$ref: "#/components/schemas/DoorStats"}}
+        latency_bounds_us: {type: array, items: {type: integer, format: int64}, description: "The upper bound of each latency bucket but the last, in microseconds."}
+        store: {$ref: "#/components/schemas/StoreStats", x-go-type-skip-optional-pointer: false}
+    CheckStats:
+      type: object
+      description: Checks of policies and single limits.
+      required: [allowed, refused, would_refuse]
+      properties:
+        allowed: {type: integer, format: int64}
+        refused: {type: integer, format: int64}
+        would_refuse: {type: integer, format: int64, description: Allowed only because of a dry run.}
+    ClaimStats:
+      type: object
+      description: Claims on idempotency keys, by what they found.
+      required: [acquired, replayed, pending, conflict, unknown]
+      properties:
+        acquired: {type: integer, format: int64}
+        replayed: {type: integer, format: int64}
+        pending: {type: integer, format: int64}
+        conflict: {type: integer, format: int64}
+        unknown: {type: integer, format: int64}
+    CacheStats:
+      type: object
+      description: Reads of the cache by what the reader got, and fills.
+      required: [hits, loads_saved, loads, misses, fills]
+      properties:
+        hits: {type: integer, format: int64, description: A fresh value.}
+        loads_saved: {type: integer, format: int64, description: "A stale copy, or the fill that it waited for, in place of a load of its own."}
+        loads: {type: integer, format: int64, description: The claim to rebuild the value.}
+        misses: {type: integer, format: int64, description: Neither a value nor the claim.}
+        fills: {type: integer, format: int64, description: Values stored.}
+    DoorStats:
+      type: object
+      description: One way into the server.
+      required: [connections, name, latency_counts]
+      properties:
+        connections: {type: integer, format: int64, description: Open now. Gateway checks use those of `http`.}
+        name: {type: string, description: "`resp`, `http`, `gateway` or `grpc`."}
+        latency_counts: {type: array, items: {type: integer, format: int64}, description: "Requests in each bucket, not cumulative."}
+    StoreStats:
+      type: object
+      description: The embedded back end.
+      required: [keys, memory_bytes, max_memory_bytes, disk_bytes, waiters, evictions, expirations, durable]
+      properties:
+        keys: {type: integer, format: int64}
+        memory_bytes: {type: integer, format: int64, description: Taken by keys and values.}
+        max_memory_bytes: {type: integer, format: int64, description: Zero if there is no bound.}
+        disk_bytes: {type: integer, format: int64}
+        waiters: {type: integer, format: int64, description: Operations that are waiting for a key.}
+        evictions: {type: integer, format: int64}
+        expirations: {type: integer, format: int64}
+        durable: {type: boolean, description: There is a data directory.}
     Health:
       type: object
       required: [status]

@@ -8,14 +8,18 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/go-playground/validator/v10"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/internal/metrics"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // Options configure [NewHandler]. Only Node and Engine are required.
@@ -40,7 +44,8 @@ type Options struct {
 // NewHandler returns the handler of the HTTP port.
 func NewHandler(opts Options) http.Handler {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	d := &door{opts: opts, router: chi.NewRouter(), validator: newValidator()}
+	d := &door{Options: opts, router: chi.NewRouter(), validator: newValidator()}
+	d.metrics = sync.OnceValue(func() *prometheus.Registry { return metrics.New(opts.Node) })
 	d.router.NotFound(notFound)
 	d.router.MethodNotAllowed(d.methodNotAllowed)
 	oapi.HandlerWithOptions(oapi.NewStrictHandler(d), oapi.ChiServerOptions{
@@ -54,16 +59,18 @@ func NewHandler(opts Options) http.Handler {
 
 // A door routes requests, and does what all operations have in common.
 type door struct {
-	opts      Options
+	Options
 	router    *chi.Mux
 	validator *validator.Validate
+	metrics   func() *prometheus.Registry
 }
 
 func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A gateway forwards the end user's path, Host, Origin and Authorization,
 	// so none of them may be judged here.
-	if d.opts.Gateway != nil && strings.HasPrefix(r.URL.Path, "/v1/gateway/") {
-		d.opts.Gateway.ServeHTTP(w, r)
+	if d.Gateway != nil && strings.HasPrefix(r.URL.Path, "/v1/gateway/") {
+		defer d.Node.Stats.Served(stats.Gateway, d.Node.Stats.Uptime())
+		d.Gateway.ServeHTTP(w, r)
 		return
 	}
 	if r.Method == http.MethodHead {

@@ -52,11 +52,19 @@ func (s *session) AbandonFill(ctx context.Context, r oapi.AbandonFillRequestObje
 func (s *session) Invalidate(ctx context.Context, r oapi.InvalidateRequestObject) (oapi.InvalidateResponseObject, error) {
 	tags := r.Body.Tags
 	for i, rawURL := range r.Body.Urls {
-		page, err := format.ParsePage(rawURL)
+		tag, err := pageTag(fmt.Sprintf("urls[%d]", i), rawURL)
 		if err != nil {
-			return nil, invalidField(fmt.Sprintf("urls[%d]", i), "must be an absolute URL, such as https://shop.example/catalog")
+			return nil, err
 		}
-		tags = append(tags, page.Tag())
+		tags = append(tags, tag)
 	}
 	return oapi.Invalidate204Response{}, s.store.Invalidate(ctx, r.Body.Keys, tags)
+}
+
+func pageTag(field, rawURL string) (string, error) {
+	page, err := format.ParsePage(rawURL)
+	if err != nil {
+		return "", invalidField(field, "must be an absolute URL, such as https://shop.example/catalog")
+	}
+	return page.Tag(), nil
 }

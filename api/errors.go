@@ -19,7 +19,7 @@ func (d *door) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="penstock"`)
 	case http.StatusInternalServerError:
-		d.opts.Logger.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+		d.Logger.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
 	p.Write(w)
 }

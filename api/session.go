@@ -9,20 +9,23 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // A session is the operations as one admitted request may use them.
 type session struct {
-	*Options
+	*door
 	grant  access.Grant
 	store  *engine.Engine // the grant's namespace
 	remote string
+	began  time.Duration // the uptime at admission; zero if the request is not timed
 }
 
 func (d *door) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operation) (oapi.StrictServerInterface, error) {
@@ -30,7 +33,7 @@ func (d *door) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operation)
 		w.Header().Set("Cache-Control", "no-store")
 	}
 	if op.Role == "" {
-		return &session{Options: &d.opts}, nil
+		return &session{door: d}, nil
 	}
 	grant, err := d.authenticate(r)
 	if err != nil {
@@ -43,7 +46,22 @@ func (d *door) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operation)
 	if err := checkQuery(r.URL.RawQuery, op.Query); err != nil {
 		return nil, err
 	}
-	return &session{&d.opts, grant, d.opts.Engine.Namespace(grant.Namespace), r.RemoteAddr}, nil
+	if r.URL.RawQuery != "" {
+		if err := d.enter(&grant, r.URL.Query().Get("namespace")); err != nil {
+			return nil, err
+		}
+	}
+	s := &session{door: d, grant: grant, store: d.Engine.Namespace(grant.Namespace), remote: r.RemoteAddr}
+	if op.Role == access.App { // an operator's searches would hide what services feel
+		s.began = d.Node.Stats.Uptime()
+	}
+	return s, nil
+}
+
+func (d *door) Leave(server oapi.StrictServerInterface) {
+	if s := server.(*session); s.began != 0 {
+		d.Node.Stats.Served(stats.HTTP, s.began)
+	}
 }
 
 func (d *door) authenticate(r *http.Request) (access.Grant, error) {
@@ -55,7 +73,7 @@ func (d *door) authenticate(r *http.Request) (access.Grant, error) {
 		}
 		secret = strings.TrimSpace(rest)
 	}
-	grant, ok := d.opts.Node.Catalog.Authenticate(secret)
+	grant, ok := d.Node.Catalog.Authenticate(secret)
 	switch {
 	case ok && secret == "":
 		return grant, d.refuseWebPages(r)
@@ -80,7 +98,7 @@ func noKey() error {
 // own name as the host. A server with keys needs no such care, as a browser
 // never adds a bearer token by itself.
 func (d *door) refuseWebPages(r *http.Request) error {
-	if !d.opts.AnyHost && !isLoopbackHost(r.Host) {
+	if !d.AnyHost && !isLoopbackHost(r.Host) {
 		return problem.New(problem.Forbidden,
 			"Without access keys the server answers only to localhost and loopback addresses. Add a key, or start it with --insecure.")
 	}
@@ -125,6 +143,7 @@ func await[T any](ctx context.Context, s *session, waitMs int64, call func(conte
 	if waitMs == 0 {
 		return call(ctx)
 	}
+	s.began = 0 // a wait that was asked for is no latency
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {

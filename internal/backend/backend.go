@@ -9,6 +9,7 @@ import (
 	"context"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // Namespaces with a fixed meaning. No user can name one that starts with "$".
@@ -129,6 +130,10 @@ type Tx interface {
 
 	// Invalidate stamps tag with a new token, as a Synced write.
 	Invalidate(tag []byte)
+
+	// Note counts an event, if this is the run that the back end keeps. An
+	// operation that parks notes nothing.
+	Note(e stats.Event)
 
 	// Park asks for the operation to run again when key is written or the time
 	// reaches until. It may be called for several keys, by an operation that

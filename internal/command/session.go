@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/keyspace"
 	"github.com/penstock-gateway/penstock/internal/pubsub"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // Past these sizes a session gives its buffers back after use.
@@ -48,7 +49,8 @@ type Session struct {
 
 	call  Call
 	reply Reply
-	ran   int64 // commands not yet counted by the host
+	ran   int64         // commands not yet counted by the host
+	began time.Duration // the uptime at the first of them; zero once one has waited
 	ended error
 
 	// The replies at unsynced hold good only once position is durable.
@@ -78,6 +80,7 @@ func (h *Host) NewSession(ctx context.Context, remote, local net.Addr, wake func
 	}
 	s.call = Call{Reply: &s.reply, Node: h.Node, session: s, locals: make(map[any]any)}
 	s.signOut()
+	h.Node.Stats.Connected(stats.RESP, 1)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.sessions[s.id] = s
@@ -89,6 +92,7 @@ func (s *Session) Close() {
 	s.stopGrant()
 	s.multi.reset()
 	s.unsubscribeAll()
+	s.host.Node.Stats.Connected(stats.RESP, -1)
 	s.host.mu.Lock()
 	defer s.host.mu.Unlock()
 	delete(s.host.sessions, s.id)
@@ -110,7 +114,9 @@ func (s *Session) Ended() error {
 // Do runs a command. If that parks, it returns a waiter; the caller waits on it
 // once and then calls [Session.Resume] or [Session.Abandon], with args unchanged.
 func (s *Session) Do(args [][]byte) backend.Waiter {
-	s.ran++
+	if s.ran++; s.ran == 1 {
+		s.began = s.host.Node.Stats.Uptime()
+	}
 	s.call.mark = len(s.reply.buf)
 	cmd, err := s.host.table.find(args)
 	if err == nil {
@@ -197,6 +203,7 @@ func (s *Session) execute() backend.Waiter {
 	if receipt.Parked != nil {
 		c.buf = c.buf[:c.mark]
 		s.parked.Store(true)
+		s.began = 0
 		return receipt.Parked
 	}
 	if err != nil {
@@ -223,7 +230,9 @@ func (s *Session) Replies() []byte {
 	s.settle()
 	if s.ran > 0 {
 		s.host.commands.Add(s.ran)
-		s.ran = 0
+		if s.ran = 0; s.began != 0 {
+			s.host.Node.Stats.Served(stats.RESP, s.began)
+		}
 	}
 	replies := s.reply.buf
 	s.reply.buf, s.call.mark = replies[:0], 0

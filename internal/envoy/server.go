@@ -29,6 +29,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // Bounds on what a client may send.
@@ -83,6 +84,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 // ShouldRateLimit implements the service. Whatever keeps it from deciding is an
 // error, which leaves the choice to Envoy's failure_mode_deny.
 func (s *Server) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
+	defer s.node.Stats.Served(stats.GRPC, s.node.Stats.Uptime())
 	grant, err := s.admit(ctx)
 	if err != nil {
 		s.logFailure(request, err)

@@ -20,6 +20,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/journal"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // Options configure a keyspace. The zero value keeps everything in memory.
@@ -30,6 +31,7 @@ type Options struct {
 	SnapshotAfter int64 // see [journal.Options]
 	Resume        ResumeFunc
 	Logger        *slog.Logger
+	Stats         *stats.Counters // gets what operations note; may be nil
 
 	Clock func() time.Time // in place of the system's
 	Wall  func() time.Time // in place of Clock as the wall clock, which may jump
@@ -45,6 +47,7 @@ type Keyspace struct {
 	relaxed   bool
 	maxMemory int64
 	logger    *slog.Logger
+	counters  *stats.Counters
 	clock     *clock
 	txs       sync.Pool
 	closed    atomic.Bool
@@ -86,6 +89,7 @@ func newKeyspace(opts Options) *Keyspace {
 		maxMemory:    opts.MaxMemory,
 		logger:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		snapshotting: make(chan struct{}, 1),
+		counters:     opts.Stats,
 	}
 	k.namespaces.Store(&namespaces{byName: map[string]*Namespace{}})
 	return k
@@ -173,16 +177,16 @@ type Stats struct {
 
 // Stats returns the current figures. It takes no lock, so an operation may ask.
 func (k *Keyspace) Stats() Stats {
-	stats := Stats{
+	figures := Stats{
 		Keys:   k.usage.keys.Load(),
 		Memory: k.usage.total(), MaxMemory: k.maxMemory,
 		Expired: k.expired.Load(), Evicted: k.evicted.Load(), Parked: k.parked.Load(),
 		Durable: k.journal != nil, Relaxed: k.relaxed,
 	}
 	if k.journal != nil {
-		stats.Disk = k.journal.Size()
+		figures.Disk = k.journal.Size()
 	}
-	return stats
+	return figures
 }
 
 // Close implements [backend.Backend]. It may be called more than once.

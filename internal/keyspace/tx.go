@@ -6,6 +6,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // A Tx is the [backend.Tx] of the embedded back end. It holds the locks of its
@@ -105,6 +106,13 @@ func (tx *Tx) Now() int64 { return tx.now }
 
 // Wall implements [backend.Tx].
 func (tx *Tx) Wall() int64 { return tx.now + tx.space.keyspace.clock.skew() }
+
+// Note implements [backend.Tx].
+func (tx *Tx) Note(e stats.Event) {
+	if counters := tx.space.keyspace.counters; counters != nil {
+		counters.Add(e)
+	}
+}
 
 // Token implements [backend.Tx].
 func (tx *Tx) Token() core.Token {

@@ -16,6 +16,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/policy"
 	"github.com/penstock-gateway/penstock/internal/pubsub"
 	"github.com/penstock-gateway/penstock/internal/queue"
+	"github.com/penstock-gateway/penstock/internal/stats"
 	"github.com/penstock-gateway/penstock/internal/usage"
 )
 
@@ -49,6 +50,7 @@ type Node struct {
 	Catalog  *catalog.Catalog
 	Policies *policy.Service
 	Usage    *usage.Recorder
+	Stats    *stats.Counters
 	Events   pubsub.Hub
 	Queues   queue.Store
 }
@@ -62,14 +64,15 @@ func Open(cfg Config) (*Node, error) {
 		cfg.Disk = journal.OSDir(cfg.Dir)
 	}
 	logger := cmp.Or(cfg.Logger, slog.Default())
+	counters := stats.New()
 	keys, err := keyspace.Open(keyspace.Options{
 		Dir: cfg.Disk, Relaxed: cfg.Relaxed, MaxMemory: cfg.MaxMemory,
-		Resume: ops.Resume, Logger: logger, Clock: cfg.Clock, Wall: cfg.Wall,
+		Resume: ops.Resume, Logger: logger, Stats: counters, Clock: cfg.Clock, Wall: cfg.Wall,
 	})
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Backend: keys, Keyspace: keys, Logger: logger, Queues: queue.Streams{}}
+	n := &Node{Backend: keys, Keyspace: keys, Logger: logger, Stats: counters, Queues: queue.Streams{}}
 	if err := n.openPolicies(cfg); err != nil {
 		return nil, errors.Join(err, keys.Close())
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/codec"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // Text returns the bytes of a value that GET can read.
@@ -32,7 +33,8 @@ func asItem(v backend.Value) (fill.Item, error) {
 	return fill.Item{}, core.ErrWrongType
 }
 
-func loadItem(tx backend.Tx, key []byte) (fill.Item, fill.Age, error) {
+// LoadItem returns the cache item under key, and what it is still good for.
+func LoadItem(tx backend.Tx, key []byte) (fill.Item, fill.Age, error) {
 	if err := checkKey(key); err != nil {
 		return fill.Item{}, fill.Missing, err
 	}
@@ -50,7 +52,7 @@ func Lookup(tx backend.Tx, key []byte, lookup core.Lookup, patience *backend.Pat
 	if err := cmp.Or(checkSpan("fill", lookup.Fill), checkSpan("wait", lookup.Wait)); err != nil {
 		return core.Entry{}, err
 	}
-	it, age, err := loadItem(tx, key)
+	it, age, err := LoadItem(tx, key)
 	if err != nil {
 		return core.Entry{}, err
 	}
@@ -68,8 +70,22 @@ func Lookup(tx backend.Tx, key []byte, lookup core.Lookup, patience *backend.Pat
 	}
 	if answer.State == core.Busy && patience.Park(tx, key, lookup.Wait, until) {
 		patience.Mark = it.Born
+		return entry, nil
 	}
+	tx.Note(readEvent(answer, patience.Waited()))
 	return entry, nil
+}
+
+func readEvent(answer fill.Answer, waited bool) stats.Event {
+	switch {
+	case answer.Claim:
+		return stats.CacheLoad
+	case answer.State == core.Hit && !waited:
+		return stats.CacheHit
+	case answer.State == core.Hit, answer.State == core.Stale:
+		return stats.CacheSaved
+	}
+	return stats.CacheMiss
 }
 
 // Fill stores the item that token's holder built.
@@ -85,7 +101,7 @@ func PutItem(tx backend.Tx, key []byte, item core.Item) error {
 	if err := checkItem(item); err != nil {
 		return err
 	}
-	if _, _, err := loadItem(tx, key); err != nil {
+	if _, _, err := LoadItem(tx, key); err != nil {
 		return err
 	}
 	return storeItem(tx, key, 0, item)
@@ -107,6 +123,7 @@ func storeItem(tx backend.Tx, key []byte, born core.Token, item core.Item) error
 		return err
 	}
 	tx.Put(key, backend.Value{Kind: backend.Cached, Expires: expires, Data: it.Append(tx.Scratch())}, backend.Lazy)
+	tx.Note(stats.CacheFill)
 	return nil
 }
 
@@ -133,7 +150,7 @@ func checkTags[T ~string | ~[]byte](tags []T) error {
 }
 
 func checkFiller(tx backend.Tx, key []byte, token core.Token) error {
-	if _, _, err := loadItem(tx, key); err != nil {
+	if _, _, err := LoadItem(tx, key); err != nil {
 		return err
 	}
 	if filler, _ := tx.Claim(key); filler == 0 || filler != token {
@@ -167,7 +184,7 @@ func Invalidate(tx backend.Tx, keys, tags [][]byte) error {
 		return err
 	}
 	for _, key := range keys {
-		if _, _, err := loadItem(tx, key); err != nil {
+		if _, _, err := LoadItem(tx, key); err != nil {
 			return err
 		}
 	}

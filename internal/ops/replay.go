@@ -9,6 +9,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/rules/replay"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // Begin claims an idempotency key, or reports what became of an earlier claim.
@@ -32,15 +33,29 @@ func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patien
 		Retry:       req.OnUnknown == core.Retry,
 	}, tx.Now())
 
-	switch state {
-	case core.Acquired:
+	switch {
+	case state == core.Acquired:
 		return grant(tx, key, r)
-	case core.Completed:
-		return core.Claim{State: state, Result: old.Result}, nil
-	case core.Pending:
-		patience.Park(tx, key, req.Wait, old.PendingUntil())
+	case state == core.Pending && patience.Park(tx, key, req.Wait, old.PendingUntil()):
+		return core.Claim{State: state}, nil
 	}
-	return core.Claim{State: state}, nil
+	return deny(tx, state, old.Result), nil
+}
+
+// deny answers a claim on a key that is taken.
+func deny(tx backend.Tx, state core.ClaimState, result []byte) core.Claim {
+	switch state {
+	case core.Completed:
+		tx.Note(stats.ClaimReplayed)
+		return core.Claim{State: state, Result: result}
+	case core.Pending:
+		tx.Note(stats.ClaimPending)
+	case core.Unknown:
+		tx.Note(stats.ClaimUnknown)
+	default:
+		tx.Note(stats.ClaimConflict)
+	}
+	return core.Claim{State: state}
 }
 
 // grant stores an attempt under a new token, or the one it already has.
@@ -57,6 +72,7 @@ func grant(tx backend.Tx, key []byte, r replay.Record) (core.Claim, error) {
 	if err := storeRecord(tx, key, &r); err != nil {
 		return core.Claim{}, err
 	}
+	tx.Note(stats.ClaimAcquired)
 	return core.Claim{State: core.Acquired, Token: token, Attempt: int(r.Attempt)}, nil
 }
 
@@ -151,14 +167,15 @@ func BeginAs(tx backend.Tx, key, fingerprint, owner []byte, ttl time.Duration) (
 		return core.Claim{}, err
 	}
 	r, state := replay.Begin(old, replay.Request{Fingerprint: fingerprint, Retention: backend.Millis(ttl)}, tx.Now())
-	switch state {
-	case core.Acquired:
-		r.Owner = owner
-		return core.Claim{State: state, Attempt: 1}, storeRecord(tx, key, &r)
-	case core.Completed:
-		return core.Claim{State: state, Result: old.Result}, nil
+	if state != core.Acquired {
+		return deny(tx, state, old.Result), nil
 	}
-	return core.Claim{State: state}, nil
+	r.Owner = owner
+	if err := storeRecord(tx, key, &r); err != nil {
+		return core.Claim{}, err
+	}
+	tx.Note(stats.ClaimAcquired)
+	return core.Claim{State: state, Attempt: 1}, nil
 }
 
 // CompleteAs is [Complete] for a claim of [BeginAs].

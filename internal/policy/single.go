@@ -7,6 +7,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // CheckKey charges one limit whose counter is the caller's own key. A cost of
@@ -37,6 +38,7 @@ func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decisio
 	t := limit.Time{Now: tx.Now()}
 	c.Advance(rule, t)
 	if wait := c.Wait(rule, t, cost); wait > 0 {
+		tx.Note(stats.LimitRefused)
 		return core.Decision{
 			Outcome:    core.Refused,
 			Remaining:  c.Remaining(rule, t),
@@ -54,6 +56,7 @@ func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decisio
 	}
 	c.Add(cost)
 	tx.Put(key, backend.Value{Kind: backend.Counter, Expires: c.Expires(rule, t), Data: appendCounter(tx.Scratch(), &c)}, d)
+	tx.Note(stats.LimitAllowed)
 	return core.Decision{Outcome: core.Allowed, Remaining: c.Remaining(rule, t), Reset: duration(c.Reset(rule, t))}, nil
 }
 

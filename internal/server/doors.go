@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/internal/resp"
+	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // A door is one protocol on one listener.
@@ -19,6 +20,8 @@ type door struct {
 	addr      string   // as given
 	protocols []string // offered in a TLS handshake
 	most      int      // connections at once; zero where the door counts them itself
+
+	connected func(delta int64) // hears of the connections that most bounds
 
 	serve    func(net.Listener) error
 	shutdown func(context.Context) error // drains, and closes what is left when ctx ends
@@ -33,7 +36,7 @@ func (d *door) bind(addr *net.TCPAddr) error {
 	}
 	d.listener = listener
 	if d.most > 0 {
-		d.listener = netutil.LimitListener(listener, d.most)
+		d.listener = countingListener{netutil.LimitListener(listener, d.most), d.connected}
 	}
 	return nil
 }
@@ -59,7 +62,7 @@ func (s *server) httpDoor() *door {
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
 	return &door{
-		name: "http", addr: s.HTTP, protocols: []string{"h2", "http/1.1"}, most: 10_000,
+		name: "http", addr: s.HTTP, protocols: []string{"h2", "http/1.1"}, most: 10_000, connected: s.connected(stats.HTTP),
 		serve: srv.Serve,
 		shutdown: func(ctx context.Context) error {
 			defer srv.Close()
@@ -69,5 +72,8 @@ func (s *server) httpDoor() *door {
 }
 
 func (s *server) grpcDoor() *door {
-	return &door{name: "grpc", addr: s.GRPC, protocols: []string{"h2"}, most: 10_000, serve: s.envoy.Serve, shutdown: s.envoy.Shutdown}
+	return &door{
+		name: "grpc", addr: s.GRPC, protocols: []string{"h2"}, most: 10_000, connected: s.connected(stats.GRPC),
+		serve: s.envoy.Serve, shutdown: s.envoy.Shutdown,
+	}
 }

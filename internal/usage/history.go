@@ -190,7 +190,7 @@ func addToTotals(totals map[series]Counts, key series, t *tally) {
 		return
 	}
 	for _, b := range t.minutes {
-		sum.add(b.Counts)
+		sum.Add(b.Counts)
 	}
 	totals[key.whole()] = sum
 }

@@ -49,7 +49,8 @@ type Counts struct {
 	WouldRefuse int64 // let through by a dry run
 }
 
-func (c *Counts) add(more Counts) {
+// Add adds more to c.
+func (c *Counts) Add(more Counts) {
 	c.Allowed += more.Allowed
 	c.Refused += more.Refused
 	c.WouldRefuse += more.WouldRefuse
@@ -82,6 +83,7 @@ type shard struct {
 	mu       sync.Mutex
 	tallies  map[series]*tally // one without a tenant holds only what no other does
 	tenants  int               // tallies with a tenant
+	sum      Counts            // of every check, whether or not it has a tally
 	refusals ring
 }
 
@@ -145,6 +147,7 @@ func (r *Recorder) Record(e *Event) {
 	s := &r.shards[maphash.String(r.seed, cmp.Or(e.Tenant, e.Caller, e.Address))%shards]
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.sum.Add(one)
 	if t := s.tally(series{e.Namespace, e.Policy, e.Tenant}); t != nil {
 		t.minutes = addTo(t.minutes, bucket{e.Wall / minute, one})
 		t.hour = e.Wall / hour
@@ -152,6 +155,17 @@ func (r *Recorder) Record(e *Event) {
 	if one.Allowed == 0 {
 		s.refusals.push(r.serial.Add(1), e)
 	}
+}
+
+// Sum returns the count of all checks since the recorder was opened.
+func (r *Recorder) Sum() (sum Counts) {
+	for i := range r.shards {
+		s := &r.shards[i]
+		s.mu.Lock()
+		sum.Add(s.sum)
+		s.mu.Unlock()
+	}
+	return sum
 }
 
 // tally returns where to count key, or nil if there is no room at all.
@@ -176,7 +190,7 @@ func (s *shard) tally(key series) *tally {
 func addTo(buckets []bucket, b bucket) []bucket {
 	for i := len(buckets) - 1; i >= 0; i-- {
 		if buckets[i].minute == b.minute {
-			buckets[i].add(b.Counts)
+			buckets[i].Add(b.Counts)
 			return buckets
 		}
 	}

@@ -58,6 +58,27 @@ func (e BeginOnUnknown) Valid() bool {
 	}
 }
 
+// Defines values for CachedEntryState.
+const (
+	CachedEntryStateFresh CachedEntryState = "fresh"
+	CachedEntryStateKept  CachedEntryState = "kept"
+	CachedEntryStateStale CachedEntryState = "stale"
+)
+
+// Valid indicates whether the value is a known member of the CachedEntryState enum.
+func (e CachedEntryState) Valid() bool {
+	switch e {
+	case CachedEntryStateFresh:
+		return true
+	case CachedEntryStateKept:
+		return true
+	case CachedEntryStateStale:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for ClaimState.
 const (
 	ClaimStateAcquired  ClaimState = "acquired"
@@ -220,6 +241,27 @@ func (e Outcome) Valid() bool {
 	}
 }
 
+// Defines values for RecordState.
+const (
+	RecordStateCompleted RecordState = "completed"
+	RecordStatePending   RecordState = "pending"
+	RecordStateUnknown   RecordState = "unknown"
+)
+
+// Valid indicates whether the value is a known member of the RecordState enum.
+func (e RecordState) Valid() bool {
+	switch e {
+	case RecordStateCompleted:
+		return true
+	case RecordStatePending:
+		return true
+	case RecordStateUnknown:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for Role.
 const (
 	RoleAdmin   Role = "admin"
@@ -339,8 +381,78 @@ type Begin struct {
 // BeginOnUnknown Kept in the record by the first claim. `hold` answers `unknown` until the owner returns or someone settles it. `retry` lets the next caller take over.
 type BeginOnUnknown string
 
+// CacheStats Reads of the cache by what the reader got, and fills.
+type CacheStats struct {
+	// Fills Values stored.
+	Fills int64 `json:"fills"`
+
+	// Hits A fresh value.
+	Hits int64 `json:"hits"`
+
+	// Loads The claim to rebuild the value.
+	Loads int64 `json:"loads"`
+
+	// LoadsSaved A stale copy, or the fill that it waited for, in place of a load of its own.
+	LoadsSaved int64 `json:"loads_saved"`
+
+	// Misses Neither a value nor the claim.
+	Misses int64 `json:"misses"`
+}
+
+// CachedEntry defines model for CachedEntry.
+type CachedEntry struct {
+	Caller  string    `json:"caller,omitempty,omitzero"`
+	Expires time.Time `json:"expires,omitempty,omitzero"`
+
+	// Filling Someone is rebuilding it.
+	Filling    bool      `json:"filling"`
+	FreshUntil time.Time `json:"fresh_until,omitempty,omitzero"`
+	Key        string    `json:"key"`
+
+	// Pass It only marks that the last response could not be stored.
+	Pass bool `json:"pass,omitempty,omitzero"`
+
+	// Size In bytes.
+	Size int `json:"size"`
+
+	// State A `stale` value is served while it is rebuilt. A `kept` one serves only errors and revalidation.
+	State CachedEntryState `json:"state"`
+
+	// Status Of the stored response.
+	Status int `json:"status,omitempty,omitzero"`
+
+	// Stored What a record or an entry holds. Only the admin role sees it.
+	Stored *Stored  `json:"stored,omitempty"`
+	Tags   []string `json:"tags,omitempty,omitzero"`
+	Tenant string   `json:"tenant,omitempty,omitzero"`
+
+	// URL For a cached page: its URL without the scheme, such as `//shop.example/catalog`.
+	URL  string   `json:"url,omitempty,omitzero"`
+	Vary []string `json:"vary,omitempty,omitzero"`
+}
+
+// CachedEntryState A `stale` value is served while it is rebuilt. A `kept` one serves only errors and revalidation.
+type CachedEntryState string
+
+// CachedEntryPage defines model for CachedEntryPage.
+type CachedEntryPage struct {
+	Entries []CachedEntry `json:"entries"`
+
+	// Next Give it as `after` for the next page. The last page has none.
+	Next Cursor `json:"next,omitempty,omitzero"`
+}
+
 // CallerID A user within the tenant, in at most 512 bytes.
 type CallerID = string
+
+// CheckStats Checks of policies and single limits.
+type CheckStats struct {
+	Allowed int64 `json:"allowed"`
+	Refused int64 `json:"refused"`
+
+	// WouldRefuse Allowed only because of a dry run.
+	WouldRefuse int64 `json:"would_refuse"`
+}
 
 // Claim Examples: {"attempt":1,"state":"acquired","token":"1798196400000001"}, {"response":{"body":"{\"id\":42}","status":201},"state":"completed"}
 type Claim struct {
@@ -369,6 +481,15 @@ type Claim struct {
 // ClaimState `acquired`: run the operation. `pending`: another caller is running it. `completed`: here is its response. `conflict`: the key has another fingerprint. `unknown`: its owner went silent.
 type ClaimState string
 
+// ClaimStats Claims on idempotency keys, by what they found.
+type ClaimStats struct {
+	Acquired int64 `json:"acquired"`
+	Conflict int64 `json:"conflict"`
+	Pending  int64 `json:"pending"`
+	Replayed int64 `json:"replayed"`
+	Unknown  int64 `json:"unknown"`
+}
+
 // ClientAddress Stands in for a missing tenant or caller. Without it, `tenant` is required.
 type ClientAddress = string
 
@@ -395,6 +516,18 @@ type Count = int64
 
 // Cursor Give it as `after` for the next page. The last page has none.
 type Cursor = string
+
+// DoorStats One way into the server.
+type DoorStats struct {
+	// Connections Open now. Gateway checks use those of `http`.
+	Connections int64 `json:"connections"`
+
+	// LatencyCounts Requests in each bucket, not cumulative.
+	LatencyCounts []int64 `json:"latency_counts"`
+
+	// Name `resp`, `http`, `gateway` or `grpc`.
+	Name string `json:"name"`
+}
 
 // DryRun Examples: {"active":true,"until":"2030-01-01T09:45:00Z"}
 type DryRun struct {
@@ -697,6 +830,11 @@ type Minute struct {
 // Name defines model for Name.
 type Name = string
 
+// Namespaces Examples: {"namespaces":["default","shop"]}
+type Namespaces struct {
+	Namespaces []string `json:"namespaces"`
+}
+
 // OperationRef defines model for OperationRef.
 type OperationRef struct {
 	// Caller With a `tenant` or `caller`, even an empty one, `key` is a client's `Idempotency-Key` and is scoped as the middleware scopes it.
@@ -855,6 +993,49 @@ type PolicyPage struct {
 	Policies []Policy `json:"policies"`
 }
 
+// Record Examples: {"attempt":1,"began":"2030-01-01T09:30:12Z","client_key":"7d1e0c52","key":"penstock:idem:acme::7d1e0c52","on_unknown":"hold","size":0,"state":"unknown","tenant":"acme"}
+type Record struct {
+	Attempt int64 `json:"attempt"`
+
+	// Began When the first attempt claimed the key.
+	Began  time.Time `json:"began"`
+	Caller string    `json:"caller,omitempty,omitzero"`
+
+	// ClientKey The `Idempotency-Key`, if the key was scoped as the middleware does.
+	ClientKey string    `json:"client_key,omitempty,omitzero"`
+	Expires   time.Time `json:"expires,omitempty,omitzero"`
+
+	// Key The whole key, which `settle` takes without `tenant` and `caller`.
+	Key string `json:"key"`
+
+	// LockedUntil When a pending outcome becomes unknown unless renewed.
+	LockedUntil time.Time `json:"locked_until,omitempty,omitzero"`
+
+	// OnUnknown `hold` or `retry`.
+	OnUnknown string `json:"on_unknown"`
+
+	// Size Of what is stored, in bytes.
+	Size  int         `json:"size"`
+	State RecordState `json:"state"`
+
+	// Status Of the stored response.
+	Status int `json:"status,omitempty,omitzero"`
+
+	// Stored What a record or an entry holds. Only the admin role sees it.
+	Stored *Stored `json:"stored,omitempty"`
+	Tenant string  `json:"tenant,omitempty,omitzero"`
+}
+
+// RecordPage defines model for RecordPage.
+type RecordPage struct {
+	// Next Give it as `after` for the next page. The last page has none.
+	Next    Cursor   `json:"next,omitempty,omitzero"`
+	Records []Record `json:"records"`
+}
+
+// RecordState defines model for RecordState.
+type RecordState string
+
 // Refusal Examples: {"limit":"rate","outcome":"refused","policy":"api","tenant":"acme","time":"2030-01-01T09:30:12Z"}
 type Refusal struct {
 	Address string `json:"address,omitempty,omitzero"`
@@ -915,6 +1096,64 @@ type Settlement struct {
 // Source Where the entry in force comes from. Ignored in a request.
 type Source string
 
+// Stats defines model for Stats.
+type Stats struct {
+	// Cache Reads of the cache by what the reader got, and fills.
+	Cache CacheStats `json:"cache"`
+
+	// Checks Checks of policies and single limits.
+	Checks CheckStats `json:"checks"`
+
+	// Claims Claims on idempotency keys, by what they found.
+	Claims ClaimStats  `json:"claims"`
+	Doors  []DoorStats `json:"doors"`
+
+	// Healthy Writes can be made durable.
+	Healthy bool `json:"healthy"`
+
+	// LatencyBoundsUs The upper bound of each latency bucket but the last, in microseconds.
+	LatencyBoundsUs []int64 `json:"latency_bounds_us"`
+
+	// Store The embedded back end.
+	Store    *StoreStats `json:"store,omitempty"`
+	UptimeMs int64       `json:"uptime_ms"`
+}
+
+// StoreStats The embedded back end.
+type StoreStats struct {
+	DiskBytes int64 `json:"disk_bytes"`
+
+	// Durable There is a data directory.
+	Durable     bool  `json:"durable"`
+	Evictions   int64 `json:"evictions"`
+	Expirations int64 `json:"expirations"`
+	Keys        int64 `json:"keys"`
+
+	// MaxMemoryBytes Zero if there is no bound.
+	MaxMemoryBytes int64 `json:"max_memory_bytes"`
+
+	// MemoryBytes Taken by keys and values.
+	MemoryBytes int64 `json:"memory_bytes"`
+
+	// Waiters Operations that are waiting for a key.
+	Waiters int64 `json:"waiters"`
+}
+
+// Stored What a record or an entry holds. Only the admin role sees it.
+type Stored struct {
+	// Encoding How the body or value beside it is written. Replies use base64 for what is not UTF-8.
+	Encoding Encoding `json:"encoding,omitempty,omitzero" validate:"omitempty,oneof=text base64"`
+
+	// Response An HTTP response as the middleware stores and replays it, of at most 4 MiB.
+	Response *Response `json:"response,omitempty"`
+
+	// ResponseTooLarge The middleware could keep only the status of `response`.
+	ResponseTooLarge bool `json:"response_too_large,omitempty,omitzero"`
+
+	// Value In place of `response`, for what is no HTTP response.
+	Value Text `json:"value,omitempty,omitzero"`
+}
+
 // Tenant defines model for Tenant.
 type Tenant struct {
 	// BillingDay The day on which the tenant's month begins. A shorter month uses its last day.
@@ -950,6 +1189,21 @@ type TenantPage struct {
 	Tenants []Tenant `json:"tenants"`
 }
 
+// TenantUsage defines model for TenantUsage.
+type TenantUsage struct {
+	Blocked bool `json:"blocked"`
+	Exempt  bool `json:"exempt"`
+
+	// Limit Its status is that of a check for one more unit, before anything is charged.
+	Limit  LimitUsage `json:"limit"`
+	Plan   string     `json:"plan,omitempty,omitzero"`
+	Policy string     `json:"policy"`
+
+	// Share How much of `limit` is used, from 0 to 1.
+	Share  float64 `json:"share"`
+	Tenant string  `json:"tenant"`
+}
+
 // Text A string that may be empty.
 type Text = *string
 
@@ -962,6 +1216,12 @@ type Usage struct {
 	Exempt  bool         `json:"exempt"`
 	Limits  []LimitUsage `json:"limits"`
 	Plan    string       `json:"plan,omitempty,omitzero"`
+}
+
+// UsageRanking defines model for UsageRanking.
+type UsageRanking struct {
+	// Tenants The nearest to its limit first.
+	Tenants []TenantUsage `json:"tenants"`
 }
 
 // UsageReset defines model for UsageReset.
@@ -1002,6 +1262,12 @@ type IfNoneMatch = string
 
 // KeyName defines model for KeyName.
 type KeyName = string
+
+// KeyQuery defines model for KeyQuery.
+type KeyQuery = string
+
+// Namespace defines model for Namespace.
+type Namespace = string
 
 // PageSize defines model for PageSize.
 type PageSize = int
@@ -1096,6 +1362,78 @@ type PutTenantParams struct {
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
+// ListEntriesParams defines parameters for ListEntries.
+type ListEntriesParams struct {
+	// URL The absolute URL of a cached page, for every tenant and variant.
+	URL string `form:"url,omitempty" json:"url,omitempty,omitzero"`
+
+	// Tag Only entries with this tag.
+	Tag string `form:"tag,omitempty" json:"tag,omitempty,omitzero"`
+
+	// After The `next` of the page before.
+	After After `form:"after,omitempty" json:"after,omitempty,omitzero"`
+
+	// PageSize The most entries on the page.
+	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// InspectEntryParams defines parameters for InspectEntry.
+type InspectEntryParams struct {
+	// Key The whole key, as a list shows it.
+	Key KeyQuery `form:"key" json:"key"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// InvalidateParams defines parameters for Invalidate.
+type InvalidateParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// InspectRecordParams defines parameters for InspectRecord.
+type InspectRecordParams struct {
+	// Key The whole key, as a list shows it.
+	Key KeyQuery `form:"key" json:"key"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// ListRecordsParams defines parameters for ListRecords.
+type ListRecordsParams struct {
+	// Key A client's `Idempotency-Key`, or the whole key of a record.
+	Key string `form:"key,omitempty" json:"key,omitempty,omitzero"`
+
+	// Tenant A customer of your API.
+	Tenant TenantQuery `form:"tenant,omitempty" json:"tenant,omitempty,omitzero"`
+
+	// Caller A user within the tenant.
+	Caller CallerQuery `form:"caller,omitempty" json:"caller,omitempty,omitzero"`
+
+	// State Only records in this state.
+	State RecordState `form:"state,omitempty" json:"state,omitempty,omitzero"`
+
+	// After The `next` of the page before.
+	After After `form:"after,omitempty" json:"after,omitempty,omitzero"`
+
+	// PageSize The most entries on the page.
+	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// SettleOperationParams defines parameters for SettleOperation.
+type SettleOperationParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
 // GetHistoryParams defines parameters for GetHistory.
 type GetHistoryParams struct {
 	// Tenant A customer of your API.
@@ -1106,6 +1444,15 @@ type GetHistoryParams struct {
 
 	// To Leave out the minutes after this time.
 	To To `form:"to,omitempty" json:"to,omitempty,omitzero"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// ResetUsageParams defines parameters for ResetUsage.
+type ResetUsageParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
 
 // GetUsageParams defines parameters for GetUsage.
@@ -1118,6 +1465,27 @@ type GetUsageParams struct {
 
 	// Address Stands in for a missing tenant or caller.
 	Address AddressQuery `form:"address,omitempty" json:"address,omitempty,omitzero"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// ListRefusalsParams defines parameters for ListRefusals.
+type ListRefusalsParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// ListUsageParams defines parameters for ListUsage.
+type ListUsageParams struct {
+	// Policy Only this policy.
+	Policy string `form:"policy,omitempty" json:"policy,omitempty,omitzero"`
+
+	// PageSize The most entries on the page.
+	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
 
 // StartDryRunJSONRequestBody defines body for StartDryRun for application/json ContentType.
@@ -1197,6 +1565,9 @@ type ServerInterface interface {
 	// GetHealth Liveness
 	// (GET /healthz)
 	GetHealth(w http.ResponseWriter, r *http.Request)
+	// GetMetrics Read the counters for Prometheus
+	// (GET /metrics)
+	GetMetrics(w http.ResponseWriter, r *http.Request)
 	// GetReadiness Readiness
 	// (GET /readyz)
 	GetReadiness(w http.ResponseWriter, r *http.Request)
@@ -1224,6 +1595,9 @@ type ServerInterface interface {
 	// PutAccessKey Create or replace an access key
 	// (PUT /v1/admin/keys/{name})
 	PutAccessKey(w http.ResponseWriter, r *http.Request, name KeyName, params PutAccessKeyParams)
+	// ListNamespaces List namespaces
+	// (GET /v1/admin/namespaces)
+	ListNamespaces(w http.ResponseWriter, r *http.Request)
 	// ListPolicies List policies
 	// (GET /v1/admin/policies)
 	ListPolicies(w http.ResponseWriter, r *http.Request, params ListPoliciesParams)
@@ -1251,6 +1625,12 @@ type ServerInterface interface {
 	// AbandonFill Give a claim back
 	// (POST /v1/cache/abandon)
 	AbandonFill(w http.ResponseWriter, r *http.Request)
+	// ListEntries Find entries
+	// (GET /v1/cache/entries)
+	ListEntries(w http.ResponseWriter, r *http.Request, params ListEntriesParams)
+	// InspectEntry Inspect an entry
+	// (GET /v1/cache/entry)
+	InspectEntry(w http.ResponseWriter, r *http.Request, params InspectEntryParams)
 	// FillEntry Store a rebuilt value
 	// (POST /v1/cache/fill)
 	FillEntry(w http.ResponseWriter, r *http.Request)
@@ -1259,7 +1639,7 @@ type ServerInterface interface {
 	GetEntry(w http.ResponseWriter, r *http.Request)
 	// Invalidate Invalidate by key, tag or URL
 	// (POST /v1/cache/invalidate)
-	Invalidate(w http.ResponseWriter, r *http.Request)
+	Invalidate(w http.ResponseWriter, r *http.Request, params InvalidateParams)
 	// RenewFill Renew a claim
 	// (POST /v1/cache/renew)
 	RenewFill(w http.ResponseWriter, r *http.Request)
@@ -1275,12 +1655,18 @@ type ServerInterface interface {
 	// CompleteOperation Store the response
 	// (POST /v1/idempotency/complete)
 	CompleteOperation(w http.ResponseWriter, r *http.Request)
+	// InspectRecord Read a record
+	// (GET /v1/idempotency/record)
+	InspectRecord(w http.ResponseWriter, r *http.Request, params InspectRecordParams)
+	// ListRecords Find records
+	// (GET /v1/idempotency/records)
+	ListRecords(w http.ResponseWriter, r *http.Request, params ListRecordsParams)
 	// RenewOperation Renew the lock
 	// (POST /v1/idempotency/renew)
 	RenewOperation(w http.ResponseWriter, r *http.Request)
 	// SettleOperation Settle an unknown outcome
 	// (POST /v1/idempotency/settle)
-	SettleOperation(w http.ResponseWriter, r *http.Request)
+	SettleOperation(w http.ResponseWriter, r *http.Request, params SettleOperationParams)
 	// AcquireLease Take a lease
 	// (POST /v1/leases/acquire)
 	AcquireLease(w http.ResponseWriter, r *http.Request)
@@ -1310,13 +1696,19 @@ type ServerInterface interface {
 	RenewPermit(w http.ResponseWriter, r *http.Request, policy PolicyName)
 	// ResetUsage Reset usage
 	// (POST /v1/policies/{policy}/reset)
-	ResetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName)
+	ResetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName, params ResetUsageParams)
 	// GetUsage Read usage
 	// (GET /v1/policies/{policy}/usage)
 	GetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName, params GetUsageParams)
 	// ListRefusals List recent refusals
 	// (GET /v1/refusals)
-	ListRefusals(w http.ResponseWriter, r *http.Request)
+	ListRefusals(w http.ResponseWriter, r *http.Request, params ListRefusalsParams)
+	// GetStats Read the counters
+	// (GET /v1/stats)
+	GetStats(w http.ResponseWriter, r *http.Request)
+	// ListUsage List the tenants nearest their limits
+	// (GET /v1/usage)
+	ListUsage(w http.ResponseWriter, r *http.Request, params ListUsageParams)
 	// WhoAmI Show the caller's grant
 	// (GET /v1/whoami)
 	WhoAmI(w http.ResponseWriter, r *http.Request)
@@ -1328,6 +1720,12 @@ type Unimplemented struct{}
 // GetHealth Liveness
 // (GET /healthz)
 func (_ Unimplemented) GetHealth(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// GetMetrics Read the counters for Prometheus
+// (GET /metrics)
+func (_ Unimplemented) GetMetrics(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -1385,6 +1783,12 @@ func (_ Unimplemented) PutAccessKey(w http.ResponseWriter, r *http.Request, name
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// ListNamespaces List namespaces
+// (GET /v1/admin/namespaces)
+func (_ Unimplemented) ListNamespaces(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // ListPolicies List policies
 // (GET /v1/admin/policies)
 func (_ Unimplemented) ListPolicies(w http.ResponseWriter, r *http.Request, params ListPoliciesParams) {
@@ -1439,6 +1843,18 @@ func (_ Unimplemented) AbandonFill(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// ListEntries Find entries
+// (GET /v1/cache/entries)
+func (_ Unimplemented) ListEntries(w http.ResponseWriter, r *http.Request, params ListEntriesParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// InspectEntry Inspect an entry
+// (GET /v1/cache/entry)
+func (_ Unimplemented) InspectEntry(w http.ResponseWriter, r *http.Request, params InspectEntryParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // FillEntry Store a rebuilt value
 // (POST /v1/cache/fill)
 func (_ Unimplemented) FillEntry(w http.ResponseWriter, r *http.Request) {
@@ -1453,7 +1869,7 @@ func (_ Unimplemented) GetEntry(w http.ResponseWriter, r *http.Request) {
 
 // Invalidate Invalidate by key, tag or URL
 // (POST /v1/cache/invalidate)
-func (_ Unimplemented) Invalidate(w http.ResponseWriter, r *http.Request) {
+func (_ Unimplemented) Invalidate(w http.ResponseWriter, r *http.Request, params InvalidateParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -1487,6 +1903,18 @@ func (_ Unimplemented) CompleteOperation(w http.ResponseWriter, r *http.Request)
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// InspectRecord Read a record
+// (GET /v1/idempotency/record)
+func (_ Unimplemented) InspectRecord(w http.ResponseWriter, r *http.Request, params InspectRecordParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListRecords Find records
+// (GET /v1/idempotency/records)
+func (_ Unimplemented) ListRecords(w http.ResponseWriter, r *http.Request, params ListRecordsParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // RenewOperation Renew the lock
 // (POST /v1/idempotency/renew)
 func (_ Unimplemented) RenewOperation(w http.ResponseWriter, r *http.Request) {
@@ -1495,7 +1923,7 @@ func (_ Unimplemented) RenewOperation(w http.ResponseWriter, r *http.Request) {
 
 // SettleOperation Settle an unknown outcome
 // (POST /v1/idempotency/settle)
-func (_ Unimplemented) SettleOperation(w http.ResponseWriter, r *http.Request) {
+func (_ Unimplemented) SettleOperation(w http.ResponseWriter, r *http.Request, params SettleOperationParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -1555,7 +1983,7 @@ func (_ Unimplemented) RenewPermit(w http.ResponseWriter, r *http.Request, polic
 
 // ResetUsage Reset usage
 // (POST /v1/policies/{policy}/reset)
-func (_ Unimplemented) ResetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName) {
+func (_ Unimplemented) ResetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName, params ResetUsageParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -1567,7 +1995,19 @@ func (_ Unimplemented) GetUsage(w http.ResponseWriter, r *http.Request, policy P
 
 // ListRefusals List recent refusals
 // (GET /v1/refusals)
-func (_ Unimplemented) ListRefusals(w http.ResponseWriter, r *http.Request) {
+func (_ Unimplemented) ListRefusals(w http.ResponseWriter, r *http.Request, params ListRefusalsParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// GetStats Read the counters
+// (GET /v1/stats)
+func (_ Unimplemented) GetStats(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListUsage List the tenants nearest their limits
+// (GET /v1/usage)
+func (_ Unimplemented) ListUsage(w http.ResponseWriter, r *http.Request, params ListUsageParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -1591,6 +2031,20 @@ func (siw *ServerInterfaceWrapper) GetHealth(w http.ResponseWriter, r *http.Requ
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.GetHealth(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// GetMetrics operation middleware
+func (siw *ServerInterfaceWrapper) GetMetrics(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.GetMetrics(w, r)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -1852,6 +2306,20 @@ func (siw *ServerInterfaceWrapper) PutAccessKey(w http.ResponseWriter, r *http.R
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.PutAccessKey(w, r, name, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ListNamespaces operation middleware
+func (siw *ServerInterfaceWrapper) ListNamespaces(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListNamespaces(w, r)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2270,6 +2738,137 @@ func (siw *ServerInterfaceWrapper) AbandonFill(w http.ResponseWriter, r *http.Re
 	handler.ServeHTTP(w, r)
 }
 
+// ListEntries operation middleware
+func (siw *ServerInterfaceWrapper) ListEntries(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListEntriesParams
+
+	// ------------- Optional query parameter "url" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "url", r.URL.Query(), &params.URL, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "url"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "url", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "tag" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "tag", r.URL.Query(), &params.Tag, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "tag"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tag", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "after" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "after", r.URL.Query(), &params.After, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "after"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "after", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListEntries(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// InspectEntry operation middleware
+func (siw *ServerInterfaceWrapper) InspectEntry(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params InspectEntryParams
+
+	// ------------- Required query parameter "key" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, true, "key", r.URL.Query(), &params.Key, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "key"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "key", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.InspectEntry(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // FillEntry operation middleware
 func (siw *ServerInterfaceWrapper) FillEntry(w http.ResponseWriter, r *http.Request) {
 
@@ -2301,8 +2900,27 @@ func (siw *ServerInterfaceWrapper) GetEntry(w http.ResponseWriter, r *http.Reque
 // Invalidate operation middleware
 func (siw *ServerInterfaceWrapper) Invalidate(w http.ResponseWriter, r *http.Request) {
 
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params InvalidateParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.Invalidate(w, r)
+		siw.Handler.Invalidate(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2382,6 +3000,163 @@ func (siw *ServerInterfaceWrapper) CompleteOperation(w http.ResponseWriter, r *h
 	handler.ServeHTTP(w, r)
 }
 
+// InspectRecord operation middleware
+func (siw *ServerInterfaceWrapper) InspectRecord(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params InspectRecordParams
+
+	// ------------- Required query parameter "key" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, true, "key", r.URL.Query(), &params.Key, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "key"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "key", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.InspectRecord(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ListRecords operation middleware
+func (siw *ServerInterfaceWrapper) ListRecords(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListRecordsParams
+
+	// ------------- Optional query parameter "key" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "key", r.URL.Query(), &params.Key, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "key"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "key", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "tenant" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "tenant", r.URL.Query(), &params.Tenant, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "tenant"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tenant", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "caller" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "caller", r.URL.Query(), &params.Caller, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "caller"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "caller", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "state" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "state", r.URL.Query(), &params.State, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "state"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "state", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "after" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "after", r.URL.Query(), &params.After, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "after"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "after", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListRecords(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // RenewOperation operation middleware
 func (siw *ServerInterfaceWrapper) RenewOperation(w http.ResponseWriter, r *http.Request) {
 
@@ -2399,8 +3174,27 @@ func (siw *ServerInterfaceWrapper) RenewOperation(w http.ResponseWriter, r *http
 // SettleOperation operation middleware
 func (siw *ServerInterfaceWrapper) SettleOperation(w http.ResponseWriter, r *http.Request) {
 
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params SettleOperationParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.SettleOperation(w, r)
+		siw.Handler.SettleOperation(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2575,6 +3369,19 @@ func (siw *ServerInterfaceWrapper) GetHistory(w http.ResponseWriter, r *http.Req
 		return
 	}
 
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.GetHistory(w, r, policy, params)
 	}))
@@ -2653,8 +3460,24 @@ func (siw *ServerInterfaceWrapper) ResetUsage(w http.ResponseWriter, r *http.Req
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ResetUsageParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.ResetUsage(w, r, policy)
+		siw.Handler.ResetUsage(w, r, policy, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2721,6 +3544,19 @@ func (siw *ServerInterfaceWrapper) GetUsage(w http.ResponseWriter, r *http.Reque
 		return
 	}
 
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.GetUsage(w, r, policy, params)
 	}))
@@ -2735,8 +3571,100 @@ func (siw *ServerInterfaceWrapper) GetUsage(w http.ResponseWriter, r *http.Reque
 // ListRefusals operation middleware
 func (siw *ServerInterfaceWrapper) ListRefusals(w http.ResponseWriter, r *http.Request) {
 
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListRefusalsParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.ListRefusals(w, r)
+		siw.Handler.ListRefusals(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// GetStats operation middleware
+func (siw *ServerInterfaceWrapper) GetStats(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.GetStats(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ListUsage operation middleware
+func (siw *ServerInterfaceWrapper) ListUsage(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListUsageParams
+
+	// ------------- Optional query parameter "policy" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "policy", r.URL.Query(), &params.Policy, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "policy"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "policy", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListUsage(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2878,6 +3806,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Get(options.BaseURL+"/healthz", wrapper.GetHealth)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/metrics", wrapper.GetMetrics)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/readyz", wrapper.GetReadiness)
 	})
 	r.Group(func(r chi.Router) {
@@ -2903,6 +3834,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Put(options.BaseURL+"/v1/admin/keys/{name}", wrapper.PutAccessKey)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/admin/namespaces", wrapper.ListNamespaces)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/admin/policies", wrapper.ListPolicies)
@@ -2932,6 +3866,12 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Post(options.BaseURL+"/v1/cache/abandon", wrapper.AbandonFill)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/cache/entries", wrapper.ListEntries)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/cache/entry", wrapper.InspectEntry)
+	})
+	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/cache/fill", wrapper.FillEntry)
 	})
 	r.Group(func(r chi.Router) {
@@ -2954,6 +3894,12 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/idempotency/complete", wrapper.CompleteOperation)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/idempotency/record", wrapper.InspectRecord)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/idempotency/records", wrapper.ListRecords)
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/idempotency/renew", wrapper.RenewOperation)
@@ -2998,6 +3944,12 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Get(options.BaseURL+"/v1/refusals", wrapper.ListRefusals)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/stats", wrapper.GetStats)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/usage", wrapper.ListUsage)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/whoami", wrapper.WhoAmI)
 	})
 
@@ -3022,6 +3974,24 @@ func (response GetHealth200JSONResponse) VisitGetHealthResponse(w http.ResponseW
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(200)
 	_, err := buf.WriteTo(w)
+	return err
+}
+
+type GetMetricsRequestObject struct {
+}
+
+type GetMetricsResponseObject interface {
+	VisitGetMetricsResponse(w http.ResponseWriter) error
+}
+
+type GetMetrics200TextResponse string
+
+func (response GetMetrics200TextResponse) VisitGetMetricsResponse(w http.ResponseWriter) error {
+
+	w.Header().Set("Content-Type", "text/plain")
+	w.WriteHeader(200)
+
+	_, err := w.Write([]byte(fmt.Sprint(response)))
 	return err
 }
 
@@ -3268,6 +4238,27 @@ func (response PutAccessKey201JSONResponse) VisitPutAccessKeyResponse(w http.Res
 		w.Header().Set("ETag", v)
 	}
 	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListNamespacesRequestObject struct {
+}
+
+type ListNamespacesResponseObject interface {
+	VisitListNamespacesResponse(w http.ResponseWriter) error
+}
+
+type ListNamespaces200JSONResponse Namespaces
+
+func (response ListNamespaces200JSONResponse) VisitListNamespacesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
 	_, err := buf.WriteTo(w)
 	return err
 }
@@ -3570,6 +4561,50 @@ func (response AbandonFill204Response) VisitAbandonFillResponse(w http.ResponseW
 	return nil
 }
 
+type ListEntriesRequestObject struct {
+	Params ListEntriesParams
+}
+
+type ListEntriesResponseObject interface {
+	VisitListEntriesResponse(w http.ResponseWriter) error
+}
+
+type ListEntries200JSONResponse CachedEntryPage
+
+func (response ListEntries200JSONResponse) VisitListEntriesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type InspectEntryRequestObject struct {
+	Params InspectEntryParams
+}
+
+type InspectEntryResponseObject interface {
+	VisitInspectEntryResponse(w http.ResponseWriter) error
+}
+
+type InspectEntry200JSONResponse CachedEntry
+
+func (response InspectEntry200JSONResponse) VisitInspectEntryResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type FillEntryRequestObject struct {
 	Body *FillEntryJSONRequestBody
 }
@@ -3609,7 +4644,8 @@ func (response GetEntry200JSONResponse) VisitGetEntryResponse(w http.ResponseWri
 }
 
 type InvalidateRequestObject struct {
-	Body *InvalidateJSONRequestBody
+	Params InvalidateParams
+	Body   *InvalidateJSONRequestBody
 }
 
 type InvalidateResponseObject interface {
@@ -3710,6 +4746,50 @@ func (response CompleteOperation204Response) VisitCompleteOperationResponse(w ht
 	return nil
 }
 
+type InspectRecordRequestObject struct {
+	Params InspectRecordParams
+}
+
+type InspectRecordResponseObject interface {
+	VisitInspectRecordResponse(w http.ResponseWriter) error
+}
+
+type InspectRecord200JSONResponse Record
+
+func (response InspectRecord200JSONResponse) VisitInspectRecordResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListRecordsRequestObject struct {
+	Params ListRecordsParams
+}
+
+type ListRecordsResponseObject interface {
+	VisitListRecordsResponse(w http.ResponseWriter) error
+}
+
+type ListRecords200JSONResponse RecordPage
+
+func (response ListRecords200JSONResponse) VisitListRecordsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type RenewOperationRequestObject struct {
 	Body *RenewOperationJSONRequestBody
 }
@@ -3727,7 +4807,8 @@ func (response RenewOperation204Response) VisitRenewOperationResponse(w http.Res
 }
 
 type SettleOperationRequestObject struct {
-	Body *SettleOperationJSONRequestBody
+	Params SettleOperationParams
+	Body   *SettleOperationJSONRequestBody
 }
 
 type SettleOperationResponseObject interface {
@@ -3917,6 +4998,7 @@ func (response RenewPermit204Response) VisitRenewPermitResponse(w http.ResponseW
 
 type ResetUsageRequestObject struct {
 	Policy PolicyName `json:"policy"`
+	Params ResetUsageParams
 	Body   *ResetUsageJSONRequestBody
 }
 
@@ -3956,6 +5038,7 @@ func (response GetUsage200JSONResponse) VisitGetUsageResponse(w http.ResponseWri
 }
 
 type ListRefusalsRequestObject struct {
+	Params ListRefusalsParams
 }
 
 type ListRefusalsResponseObject interface {
@@ -3965,6 +5048,49 @@ type ListRefusalsResponseObject interface {
 type ListRefusals200JSONResponse Refusals
 
 func (response ListRefusals200JSONResponse) VisitListRefusalsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type GetStatsRequestObject struct {
+}
+
+type GetStatsResponseObject interface {
+	VisitGetStatsResponse(w http.ResponseWriter) error
+}
+
+type GetStats200JSONResponse Stats
+
+func (response GetStats200JSONResponse) VisitGetStatsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListUsageRequestObject struct {
+	Params ListUsageParams
+}
+
+type ListUsageResponseObject interface {
+	VisitListUsageResponse(w http.ResponseWriter) error
+}
+
+type ListUsage200JSONResponse UsageRanking
+
+func (response ListUsage200JSONResponse) VisitListUsageResponse(w http.ResponseWriter) error {
 
 	var buf bytes.Buffer
 	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
@@ -4002,6 +5128,9 @@ type StrictServerInterface interface {
 	// GetHealth Liveness
 	// (GET /healthz)
 	GetHealth(ctx context.Context, request GetHealthRequestObject) (GetHealthResponseObject, error)
+	// GetMetrics Read the counters for Prometheus
+	// (GET /metrics)
+	GetMetrics(ctx context.Context, request GetMetricsRequestObject) (GetMetricsResponseObject, error)
 	// GetReadiness Readiness
 	// (GET /readyz)
 	GetReadiness(ctx context.Context, request GetReadinessRequestObject) (GetReadinessResponseObject, error)
@@ -4029,6 +5158,9 @@ type StrictServerInterface interface {
 	// PutAccessKey Create or replace an access key
 	// (PUT /v1/admin/keys/{name})
 	PutAccessKey(ctx context.Context, request PutAccessKeyRequestObject) (PutAccessKeyResponseObject, error)
+	// ListNamespaces List namespaces
+	// (GET /v1/admin/namespaces)
+	ListNamespaces(ctx context.Context, request ListNamespacesRequestObject) (ListNamespacesResponseObject, error)
 	// ListPolicies List policies
 	// (GET /v1/admin/policies)
 	ListPolicies(ctx context.Context, request ListPoliciesRequestObject) (ListPoliciesResponseObject, error)
@@ -4056,6 +5188,12 @@ type StrictServerInterface interface {
 	// AbandonFill Give a claim back
 	// (POST /v1/cache/abandon)
 	AbandonFill(ctx context.Context, request AbandonFillRequestObject) (AbandonFillResponseObject, error)
+	// ListEntries Find entries
+	// (GET /v1/cache/entries)
+	ListEntries(ctx context.Context, request ListEntriesRequestObject) (ListEntriesResponseObject, error)
+	// InspectEntry Inspect an entry
+	// (GET /v1/cache/entry)
+	InspectEntry(ctx context.Context, request InspectEntryRequestObject) (InspectEntryResponseObject, error)
 	// FillEntry Store a rebuilt value
 	// (POST /v1/cache/fill)
 	FillEntry(ctx context.Context, request FillEntryRequestObject) (FillEntryResponseObject, error)
@@ -4080,6 +5218,12 @@ type StrictServerInterface interface {
 	// CompleteOperation Store the response
 	// (POST /v1/idempotency/complete)
 	CompleteOperation(ctx context.Context, request CompleteOperationRequestObject) (CompleteOperationResponseObject, error)
+	// InspectRecord Read a record
+	// (GET /v1/idempotency/record)
+	InspectRecord(ctx context.Context, request InspectRecordRequestObject) (InspectRecordResponseObject, error)
+	// ListRecords Find records
+	// (GET /v1/idempotency/records)
+	ListRecords(ctx context.Context, request ListRecordsRequestObject) (ListRecordsResponseObject, error)
 	// RenewOperation Renew the lock
 	// (POST /v1/idempotency/renew)
 	RenewOperation(ctx context.Context, request RenewOperationRequestObject) (RenewOperationResponseObject, error)
@@ -4122,6 +5266,12 @@ type StrictServerInterface interface {
 	// ListRefusals List recent refusals
 	// (GET /v1/refusals)
 	ListRefusals(ctx context.Context, request ListRefusalsRequestObject) (ListRefusalsResponseObject, error)
+	// GetStats Read the counters
+	// (GET /v1/stats)
+	GetStats(ctx context.Context, request GetStatsRequestObject) (GetStatsResponseObject, error)
+	// ListUsage List the tenants nearest their limits
+	// (GET /v1/usage)
+	ListUsage(ctx context.Context, request ListUsageRequestObject) (ListUsageResponseObject, error)
 	// WhoAmI Show the caller's grant
 	// (GET /v1/whoami)
 	WhoAmI(ctx context.Context, request WhoAmIRequestObject) (WhoAmIResponseObject, error)
@@ -4140,6 +5290,7 @@ func (h strictHandler) GetHealth(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetHealthRequestObject
 	response, err := server.GetHealth(r.Context(), request)
 	if err != nil {
@@ -4147,6 +5298,28 @@ func (h strictHandler) GetHealth(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if response.VisitGetHealthResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationGetMetrics = Operation{
+	Role: "read",
+}
+
+func (h strictHandler) GetMetrics(w http.ResponseWriter, r *http.Request) {
+	server, err := h.door.Admit(w, r, &operationGetMetrics)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request GetMetricsRequestObject
+	response, err := server.GetMetrics(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitGetMetricsResponse(w) != nil {
 		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
 	}
 }
@@ -4159,6 +5332,7 @@ func (h strictHandler) GetReadiness(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetReadinessRequestObject
 	response, err := server.GetReadiness(r.Context(), request)
 	if err != nil {
@@ -4180,6 +5354,7 @@ func (h strictHandler) GetBackup(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetBackupRequestObject
 	response, err := server.GetBackup(r.Context(), request)
 	if err != nil {
@@ -4201,6 +5376,7 @@ func (h strictHandler) EndDryRun(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request EndDryRunRequestObject
 	response, err := server.EndDryRun(r.Context(), request)
 	if err != nil {
@@ -4222,6 +5398,7 @@ func (h strictHandler) GetDryRun(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetDryRunRequestObject
 	response, err := server.GetDryRun(r.Context(), request)
 	if err != nil {
@@ -4243,6 +5420,7 @@ func (h strictHandler) StartDryRun(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request StartDryRunRequestObject
 	request.Body = new(StartDryRunJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4270,6 +5448,7 @@ func (h strictHandler) ListAccessKeys(w http.ResponseWriter, r *http.Request, pa
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request ListAccessKeysRequestObject
 	request.Params = params
 	response, err := server.ListAccessKeys(r.Context(), request)
@@ -4292,6 +5471,7 @@ func (h strictHandler) DeleteAccessKey(w http.ResponseWriter, r *http.Request, n
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request DeleteAccessKeyRequestObject
 	request.Name = name
 	request.Params = params
@@ -4315,6 +5495,7 @@ func (h strictHandler) GetAccessKey(w http.ResponseWriter, r *http.Request, name
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetAccessKeyRequestObject
 	request.Name = name
 	response, err := server.GetAccessKey(r.Context(), request)
@@ -4337,6 +5518,7 @@ func (h strictHandler) PutAccessKey(w http.ResponseWriter, r *http.Request, name
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request PutAccessKeyRequestObject
 	request.Name = name
 	request.Params = params
@@ -4355,6 +5537,28 @@ func (h strictHandler) PutAccessKey(w http.ResponseWriter, r *http.Request, name
 	}
 }
 
+var operationListNamespaces = Operation{
+	Role: "admin",
+}
+
+func (h strictHandler) ListNamespaces(w http.ResponseWriter, r *http.Request) {
+	server, err := h.door.Admit(w, r, &operationListNamespaces)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request ListNamespacesRequestObject
+	response, err := server.ListNamespaces(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitListNamespacesResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
 var operationListPolicies = Operation{
 	Role:  "read",
 	Query: []string{"after", "page_size"},
@@ -4366,6 +5570,7 @@ func (h strictHandler) ListPolicies(w http.ResponseWriter, r *http.Request, para
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request ListPoliciesRequestObject
 	request.Params = params
 	response, err := server.ListPolicies(r.Context(), request)
@@ -4388,6 +5593,7 @@ func (h strictHandler) DeletePolicy(w http.ResponseWriter, r *http.Request, poli
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request DeletePolicyRequestObject
 	request.Policy = policy
 	request.Params = params
@@ -4411,6 +5617,7 @@ func (h strictHandler) GetPolicy(w http.ResponseWriter, r *http.Request, policy 
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetPolicyRequestObject
 	request.Policy = policy
 	response, err := server.GetPolicy(r.Context(), request)
@@ -4433,6 +5640,7 @@ func (h strictHandler) PutPolicy(w http.ResponseWriter, r *http.Request, policy 
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request PutPolicyRequestObject
 	request.Policy = policy
 	request.Params = params
@@ -4462,6 +5670,7 @@ func (h strictHandler) ListTenants(w http.ResponseWriter, r *http.Request, param
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request ListTenantsRequestObject
 	request.Params = params
 	response, err := server.ListTenants(r.Context(), request)
@@ -4484,6 +5693,7 @@ func (h strictHandler) DeleteTenant(w http.ResponseWriter, r *http.Request, tena
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request DeleteTenantRequestObject
 	request.Tenant = tenant
 	request.Params = params
@@ -4507,6 +5717,7 @@ func (h strictHandler) GetTenant(w http.ResponseWriter, r *http.Request, tenant 
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetTenantRequestObject
 	request.Tenant = tenant
 	response, err := server.GetTenant(r.Context(), request)
@@ -4529,6 +5740,7 @@ func (h strictHandler) PutTenant(w http.ResponseWriter, r *http.Request, tenant 
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request PutTenantRequestObject
 	request.Tenant = tenant
 	request.Params = params
@@ -4557,6 +5769,7 @@ func (h strictHandler) AbandonFill(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request AbandonFillRequestObject
 	request.Body = new(AbandonFillJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4573,6 +5786,54 @@ func (h strictHandler) AbandonFill(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+var operationListEntries = Operation{
+	Role:  "read",
+	Query: []string{"url", "tag", "after", "page_size", "namespace"},
+}
+
+func (h strictHandler) ListEntries(w http.ResponseWriter, r *http.Request, params ListEntriesParams) {
+	server, err := h.door.Admit(w, r, &operationListEntries)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request ListEntriesRequestObject
+	request.Params = params
+	response, err := server.ListEntries(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitListEntriesResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationInspectEntry = Operation{
+	Role:  "read",
+	Query: []string{"key", "namespace"},
+}
+
+func (h strictHandler) InspectEntry(w http.ResponseWriter, r *http.Request, params InspectEntryParams) {
+	server, err := h.door.Admit(w, r, &operationInspectEntry)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request InspectEntryRequestObject
+	request.Params = params
+	response, err := server.InspectEntry(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitInspectEntryResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
 var operationFillEntry = Operation{
 	Role: "app",
 }
@@ -4583,6 +5844,7 @@ func (h strictHandler) FillEntry(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request FillEntryRequestObject
 	request.Body = new(FillEntryJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4609,6 +5871,7 @@ func (h strictHandler) GetEntry(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetEntryRequestObject
 	request.Body = new(GetEntryJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4626,16 +5889,19 @@ func (h strictHandler) GetEntry(w http.ResponseWriter, r *http.Request) {
 }
 
 var operationInvalidate = Operation{
-	Role: "app",
+	Role:  "app",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) Invalidate(w http.ResponseWriter, r *http.Request) {
+func (h strictHandler) Invalidate(w http.ResponseWriter, r *http.Request, params InvalidateParams) {
 	server, err := h.door.Admit(w, r, &operationInvalidate)
 	if err != nil {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request InvalidateRequestObject
+	request.Params = params
 	request.Body = new(InvalidateJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
 		h.door.Fail(w, r, err)
@@ -4661,6 +5927,7 @@ func (h strictHandler) RenewFill(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request RenewFillRequestObject
 	request.Body = new(RenewFillJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4687,6 +5954,7 @@ func (h strictHandler) AbandonOperation(w http.ResponseWriter, r *http.Request) 
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request AbandonOperationRequestObject
 	request.Body = new(AbandonOperationJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4713,6 +5981,7 @@ func (h strictHandler) AbortOperation(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request AbortOperationRequestObject
 	request.Body = new(AbortOperationJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4739,6 +6008,7 @@ func (h strictHandler) BeginOperation(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request BeginOperationRequestObject
 	request.Body = new(BeginOperationJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4765,6 +6035,7 @@ func (h strictHandler) CompleteOperation(w http.ResponseWriter, r *http.Request)
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request CompleteOperationRequestObject
 	request.Body = new(CompleteOperationJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4781,6 +6052,54 @@ func (h strictHandler) CompleteOperation(w http.ResponseWriter, r *http.Request)
 	}
 }
 
+var operationInspectRecord = Operation{
+	Role:  "read",
+	Query: []string{"key", "namespace"},
+}
+
+func (h strictHandler) InspectRecord(w http.ResponseWriter, r *http.Request, params InspectRecordParams) {
+	server, err := h.door.Admit(w, r, &operationInspectRecord)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request InspectRecordRequestObject
+	request.Params = params
+	response, err := server.InspectRecord(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitInspectRecordResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationListRecords = Operation{
+	Role:  "read",
+	Query: []string{"key", "tenant", "caller", "state", "after", "page_size", "namespace"},
+}
+
+func (h strictHandler) ListRecords(w http.ResponseWriter, r *http.Request, params ListRecordsParams) {
+	server, err := h.door.Admit(w, r, &operationListRecords)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request ListRecordsRequestObject
+	request.Params = params
+	response, err := server.ListRecords(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitListRecordsResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
 var operationRenewOperation = Operation{
 	Role: "app",
 }
@@ -4791,6 +6110,7 @@ func (h strictHandler) RenewOperation(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request RenewOperationRequestObject
 	request.Body = new(RenewOperationJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4808,16 +6128,19 @@ func (h strictHandler) RenewOperation(w http.ResponseWriter, r *http.Request) {
 }
 
 var operationSettleOperation = Operation{
-	Role: "app",
+	Role:  "app",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) SettleOperation(w http.ResponseWriter, r *http.Request) {
+func (h strictHandler) SettleOperation(w http.ResponseWriter, r *http.Request, params SettleOperationParams) {
 	server, err := h.door.Admit(w, r, &operationSettleOperation)
 	if err != nil {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request SettleOperationRequestObject
+	request.Params = params
 	request.Body = new(SettleOperationJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
 		h.door.Fail(w, r, err)
@@ -4843,6 +6166,7 @@ func (h strictHandler) AcquireLease(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request AcquireLeaseRequestObject
 	request.Body = new(AcquireLeaseJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4869,6 +6193,7 @@ func (h strictHandler) ReleaseLease(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request ReleaseLeaseRequestObject
 	request.Body = new(ReleaseLeaseJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4895,6 +6220,7 @@ func (h strictHandler) RenewLease(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request RenewLeaseRequestObject
 	request.Body = new(RenewLeaseJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4921,6 +6247,7 @@ func (h strictHandler) CheckLimit(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request CheckLimitRequestObject
 	request.Body = new(CheckLimitJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
@@ -4947,6 +6274,7 @@ func (h strictHandler) AdjustPolicy(w http.ResponseWriter, r *http.Request, poli
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request AdjustPolicyRequestObject
 	request.Policy = policy
 	request.Body = new(AdjustPolicyJSONRequestBody)
@@ -4974,6 +6302,7 @@ func (h strictHandler) CheckPolicy(w http.ResponseWriter, r *http.Request, polic
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request CheckPolicyRequestObject
 	request.Policy = policy
 	request.Body = new(CheckPolicyJSONRequestBody)
@@ -4993,7 +6322,7 @@ func (h strictHandler) CheckPolicy(w http.ResponseWriter, r *http.Request, polic
 
 var operationGetHistory = Operation{
 	Role:  "read",
-	Query: []string{"tenant", "from", "to"},
+	Query: []string{"tenant", "from", "to", "namespace"},
 }
 
 func (h strictHandler) GetHistory(w http.ResponseWriter, r *http.Request, policy PolicyName, params GetHistoryParams) {
@@ -5002,6 +6331,7 @@ func (h strictHandler) GetHistory(w http.ResponseWriter, r *http.Request, policy
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetHistoryRequestObject
 	request.Policy = policy
 	request.Params = params
@@ -5025,6 +6355,7 @@ func (h strictHandler) ReleasePermit(w http.ResponseWriter, r *http.Request, pol
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request ReleasePermitRequestObject
 	request.Policy = policy
 	request.Body = new(ReleasePermitJSONRequestBody)
@@ -5052,6 +6383,7 @@ func (h strictHandler) RenewPermit(w http.ResponseWriter, r *http.Request, polic
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request RenewPermitRequestObject
 	request.Policy = policy
 	request.Body = new(RenewPermitJSONRequestBody)
@@ -5070,17 +6402,20 @@ func (h strictHandler) RenewPermit(w http.ResponseWriter, r *http.Request, polic
 }
 
 var operationResetUsage = Operation{
-	Role: "admin",
+	Role:  "admin",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) ResetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName) {
+func (h strictHandler) ResetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName, params ResetUsageParams) {
 	server, err := h.door.Admit(w, r, &operationResetUsage)
 	if err != nil {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request ResetUsageRequestObject
 	request.Policy = policy
+	request.Params = params
 	request.Body = new(ResetUsageJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
 		h.door.Fail(w, r, err)
@@ -5098,7 +6433,7 @@ func (h strictHandler) ResetUsage(w http.ResponseWriter, r *http.Request, policy
 
 var operationGetUsage = Operation{
 	Role:  "read",
-	Query: []string{"tenant", "caller", "address"},
+	Query: []string{"tenant", "caller", "address", "namespace"},
 }
 
 func (h strictHandler) GetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName, params GetUsageParams) {
@@ -5107,6 +6442,7 @@ func (h strictHandler) GetUsage(w http.ResponseWriter, r *http.Request, policy P
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request GetUsageRequestObject
 	request.Policy = policy
 	request.Params = params
@@ -5121,22 +6457,71 @@ func (h strictHandler) GetUsage(w http.ResponseWriter, r *http.Request, policy P
 }
 
 var operationListRefusals = Operation{
-	Role: "read",
+	Role:  "read",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) ListRefusals(w http.ResponseWriter, r *http.Request) {
+func (h strictHandler) ListRefusals(w http.ResponseWriter, r *http.Request, params ListRefusalsParams) {
 	server, err := h.door.Admit(w, r, &operationListRefusals)
 	if err != nil {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request ListRefusalsRequestObject
+	request.Params = params
 	response, err := server.ListRefusals(r.Context(), request)
 	if err != nil {
 		h.door.Fail(w, r, err)
 		return
 	}
 	if response.VisitListRefusalsResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationGetStats = Operation{
+	Role: "read",
+}
+
+func (h strictHandler) GetStats(w http.ResponseWriter, r *http.Request) {
+	server, err := h.door.Admit(w, r, &operationGetStats)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request GetStatsRequestObject
+	response, err := server.GetStats(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitGetStatsResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationListUsage = Operation{
+	Role:  "read",
+	Query: []string{"policy", "page_size", "namespace"},
+}
+
+func (h strictHandler) ListUsage(w http.ResponseWriter, r *http.Request, params ListUsageParams) {
+	server, err := h.door.Admit(w, r, &operationListUsage)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request ListUsageRequestObject
+	request.Params = params
+	response, err := server.ListUsage(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitListUsageResponse(w) != nil {
 		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
 	}
 }
@@ -5151,6 +6536,7 @@ func (h strictHandler) WhoAmI(w http.ResponseWriter, r *http.Request) {
 		h.door.Fail(w, r, err)
 		return
 	}
+	defer h.door.Leave(server)
 	var request WhoAmIRequestObject
 	response, err := server.WhoAmI(r.Context(), request)
 	if err != nil {

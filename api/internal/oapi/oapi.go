@@ -19,6 +19,9 @@ type Door interface {
 	// request may not use op.
 	Admit(w http.ResponseWriter, r *http.Request, op *Operation) (StrictServerInterface, error)
 
+	// Leave is told when an admitted request has been answered.
+	Leave(server StrictServerInterface)
+
 	// Decode reads and validates the request's body.
 	Decode(w http.ResponseWriter, r *http.Request, body any) error
 

@@ -1,0 +1,99 @@
+package inspect
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/ops"
+	"github.com/penstock-gateway/penstock/internal/rules/fill"
+)
+
+// An Entry is a value in the cache.
+type Entry struct {
+	Key                 string
+	Age                 fill.Age
+	Filling             bool // someone holds the claim to rebuild it
+	Tags                []string
+	FreshUntil, Expires time.Time
+	Size                int
+	Value               []byte // left out of lists
+
+	// The rest is set for a page that the middleware or the proxy cached.
+	URL, Tenant, Caller string
+	Vary                []string
+	Status              int
+	Pass                bool // it only marks that the response could not be stored
+}
+
+// Entry returns the entry under key, or nil.
+func (r Reader) Entry(ctx context.Context, key string) (*Entry, error) {
+	return get(ctx, r, key, func(tx backend.Tx, key []byte) (*Entry, error) {
+		entry, err := loadEntry(tx, key)
+		if entry != nil {
+			entry.Value = bytes.Clone(entry.Value)
+		}
+		return entry, err
+	})
+}
+
+// Entries returns a page of the entries that have all the tags, and the After of the next.
+func (r Reader) Entries(ctx context.Context, tags []string, page Page) ([]*Entry, string, error) {
+	match := func(_ []byte, v backend.Value) bool { return v.Kind == backend.Cached && hasTags(v.Data, tags) }
+	return search(ctx, r, page, match, func(tx backend.Tx, key []byte) (*Entry, error) {
+		entry, err := loadEntry(tx, key)
+		if entry != nil {
+			entry.Value = nil
+		}
+		return entry, err
+	})
+}
+
+func hasTags(data []byte, tags []string) bool {
+	item, err := fill.Decode(data)
+	for _, want := range tags {
+		found := false
+		for tag := range item.Tags() {
+			found = found || string(tag) == want
+		}
+		if !found {
+			return false
+		}
+	}
+	return err == nil
+}
+
+// loadEntry returns an entry whose Value belongs to the transaction, or nil.
+func loadEntry(tx backend.Tx, key []byte) (*Entry, error) {
+	item, age, err := ops.LoadItem(tx, key)
+	if err != nil || age == fill.Missing {
+		return nil, err
+	}
+	filler, _ := tx.Claim(key)
+	expires := tx.Get(key).Expires
+	entry := &Entry{
+		Key: string(key), Age: age, Filling: filler != 0, Size: len(item.Value), Value: item.Value,
+		FreshUntil: date(tx, cmp.Or(item.FreshUntil, expires)), Expires: date(tx, expires),
+	}
+	for tag := range item.Tags() {
+		entry.Tags = append(entry.Tags, string(tag))
+	}
+	entry.describePage()
+	return entry, nil
+}
+
+func (e *Entry) describePage() {
+	p := parts(e.Key, "penstock:cache:")
+	page, err := format.ParseCacheEntry(e.Value)
+	if len(p) < 4 || err != nil {
+		return
+	}
+	e.Tenant, e.Caller, e.URL = p[0], p[1], "//"+p[2]+p[3]
+	e.Vary, e.Pass = page.Vary, page.Pass
+	if response, err := format.ParseResponse(page.Response); err == nil {
+		e.Status = response.Status
+	}
+}

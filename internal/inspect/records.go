@@ -1,0 +1,110 @@
+package inspect
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/ops"
+	"github.com/penstock-gateway/penstock/internal/rules/replay"
+)
+
+// A Record is the state of an idempotency key.
+type Record struct {
+	Key string
+	Scope
+
+	State                       core.ClaimState
+	Attempt                     int64
+	Retry                       bool
+	Began, LockedUntil, Expires time.Time
+
+	Status int    // of the result, if it is an HTTP response
+	Size   int    // of the result
+	Result []byte // left out of lists
+}
+
+// A Scope is what the middleware made a record's key of. It is zero for other keys.
+type Scope struct{ Tenant, Caller, ClientKey string }
+
+func scopeOf(key string) Scope {
+	if p := parts(key, "penstock:idem:"); len(p) == 3 {
+		return Scope{p[0], p[1], p[2]}
+	}
+	return Scope{}
+}
+
+// A RecordFilter selects records. An empty field selects any.
+type RecordFilter struct {
+	Key            string // the client's, or the whole key
+	Tenant, Caller string
+	State          core.ClaimState
+}
+
+// Record returns the record under key, or nil.
+func (r Reader) Record(ctx context.Context, key string) (*Record, error) {
+	return get(ctx, r, key, func(tx backend.Tx, key []byte) (*Record, error) {
+		record, err := loadRecord(tx, key)
+		if record != nil {
+			record.Result = bytes.Clone(record.Result)
+		}
+		return record, err
+	})
+}
+
+// Records returns a page of the records that f selects, and the After of the next.
+func (r Reader) Records(ctx context.Context, f RecordFilter, page Page) ([]*Record, string, error) {
+	now, err := get(ctx, r, "penstock:now", func(tx backend.Tx, _ []byte) (*int64, error) { return new(tx.Now()), nil })
+	if err != nil {
+		return nil, "", err
+	}
+	return search(ctx, r, page, f.matcher(*now), func(tx backend.Tx, key []byte) (*Record, error) {
+		record, err := loadRecord(tx, key)
+		if record == nil || f.State != "" && record.State != f.State {
+			return nil, err
+		}
+		record.Result = nil
+		return record, nil
+	})
+}
+
+func (f RecordFilter) matcher(now int64) func([]byte, backend.Value) bool {
+	// Comparing the escaped ends first spares nearly every key its parsing.
+	prefix := append(format.AppendPart([]byte("penstock:idem:"), f.Tenant), ':')
+	suffix := format.AppendPart([]byte{':'}, f.Key)
+	return func(key []byte, v backend.Value) bool {
+		switch {
+		case v.Kind != backend.Record,
+			f.Tenant != "" && !bytes.HasPrefix(key, prefix),
+			f.Key != "" && string(key) != f.Key && (!bytes.HasSuffix(key, suffix) || scopeOf(string(key)).ClientKey != f.Key),
+			f.Caller != "" && scopeOf(string(key)).Caller != f.Caller:
+			return false
+		}
+		record, err := replay.Decode(v.Data, v.Expires)
+		return err == nil && (f.State == "" || record.State(now) == f.State)
+	}
+}
+
+// loadRecord returns a record whose Result belongs to the transaction, or nil.
+func loadRecord(tx backend.Tx, key []byte) (*Record, error) {
+	stored, err := ops.LoadRecord(tx, key)
+	if err != nil || stored.Phase == replay.Free {
+		return nil, err
+	}
+	record := &Record{
+		Key: string(key), Scope: scopeOf(string(key)),
+		State: stored.State(tx.Now()), Attempt: stored.Attempt, Retry: stored.Retry,
+		Began: date(tx, stored.Began), Expires: date(tx, stored.Expires),
+		Size: len(stored.Result), Result: stored.Result,
+	}
+	if record.State == core.Pending {
+		record.LockedUntil = date(tx, stored.LockedUntil)
+	}
+	if response, err := format.ParseResponse(stored.Result); err == nil {
+		record.Status = response.Status
+	}
+	return record, nil
+}
