@@ -16,6 +16,7 @@ type Relay struct {
 	mu       sync.Mutex
 	changed  *sync.Cond // signals a change of stalled
 	links    map[*link]struct{}
+	made     int
 	cut      bool
 	stalled  bool
 	loseNext bool
@@ -64,6 +65,13 @@ func (r *Relay) Restore() { r.change(func() { r.cut, r.stalled = false, false })
 // connection: the request has had its effect, and the client never learns of it.
 func (r *Relay) LoseReply() { r.change(func() { r.loseNext = true }) }
 
+// Links returns how many connections have reached the target so far.
+func (r *Relay) Links() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.made
+}
+
 func (r *Relay) change(apply func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -87,6 +95,8 @@ func (r *Relay) accept(listener net.Listener) {
 			r.links[l] = struct{}{}
 			if r.cut {
 				l.close()
+			} else {
+				r.made++
 			}
 		})
 		r.wg.Go(func() { r.pipe(l, client, server) })
