@@ -142,6 +142,9 @@ func (p *infoPage) server() {
 	p.field("run_id", p.host.runID)
 	p.field("uptime_in_seconds", uptime)
 	p.field("uptime_in_days", uptime/(24*60*60))
+	if p.admin {
+		p.field("goroutines", runtime.NumGoroutine())
+	}
 }
 
 func (p *infoPage) clients(namespace string) {
