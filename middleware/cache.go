@@ -223,6 +223,7 @@ func (v *cacheVisit) giveUp(kept *httpcache.Entry) {
 		return
 	}
 	v.report(cacheBusy)
+	markUnused(v.r.Context())
 	httpcache.AddStatus(v.w.Header(), cacheStatusMiss+"; detail=busy")
 	problem.New(problem.CacheBusy, "Another request is building it. Try again.").After(time.Second).Write(v.w)
 }
@@ -255,7 +256,7 @@ func (v *cacheVisit) reload(claim *flight.Claim) bool {
 
 // detachRequest returns a copy of r that stays valid after r is answered.
 func detachRequest(r *http.Request) *http.Request {
-	r = r.Clone(detach(r.Context()))
+	r = r.Clone(withoutMeter(detach(r.Context())))
 	r.Body = http.NoBody
 	return r
 }
@@ -282,6 +283,9 @@ func (v *cacheVisit) serve(entry *httpcache.Entry, outcome, status string) {
 	v.report(outcome)
 	if v.background {
 		return
+	}
+	if outcome != cacheMiss {
+		markUnused(v.r.Context())
 	}
 	h := v.w.Header()
 	mergeHeaders(h, entry.Reply.Header)

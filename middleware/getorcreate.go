@@ -122,7 +122,7 @@ func (c *Values[T]) noteStored(ctx context.Context, key string, state core.Entry
 	}
 	c.report(ctx, key, cacheStale)
 	if run := c.group.Refresh(key); run != nil {
-		ctx := detach(ctx)
+		ctx := withoutMeter(detach(ctx))
 		go run(ctx, func(claim *flight.Claim) {
 			c.load(ctx, key, claim, create, func(_ T, err error) { c.report(ctx, key, refreshOutcome(err == nil)) })
 		})

@@ -70,6 +70,7 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 	op.tenant, op.caller = m.Identify.of(r)
 
 	if p := op.read(w, r); p != nil {
+		markUnused(op.ctx)
 		op.refuse(w, "rejected", p)
 		return
 	}
@@ -80,14 +81,17 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 		return
 	}
 	claim, err := op.begin(r)
+	if err == nil && claim.State == core.Acquired {
+		op.run(w, r, next, claim)
+		return
+	}
+	markUnused(op.ctx)
 	switch {
 	case err != nil && r.Context().Err() != nil:
 		op.refuse(w, "cancelled", problem.FromStore(err))
 	case err != nil:
 		op.report("error", err)
 		problem.FromStore(err).Write(w)
-	case claim.State == core.Acquired:
-		op.run(w, r, next, claim)
 	case claim.State == core.Completed:
 		op.replay(w, r, claim.Result)
 	default:

@@ -56,8 +56,10 @@ func Attempt(ctx context.Context) int {
 
 // NotRun tells the middleware that the request certainly had no effect, as when
 // an upstream was never reached. The answer is sent but not stored, and the key
-// goes back to what it was. Without a claim it does nothing.
+// goes back to what it was. With or without a claim, an enclosing [Limit] gives
+// back its estimate of units.
 func NotRun(ctx context.Context) {
+	markUnused(ctx)
 	if a := attemptOf(ctx); a != nil {
 		a.notRun.Store(true)
 	}

@@ -69,6 +69,7 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	verdict, err := m.gate.Check(ctx, m.store, subject, charge)
 	if err != nil {
 		m.report(ctx, &subject, "error", "", err)
+		markUnused(ctx)
 		problem.FromStore(err).Write(w)
 		return
 	}
@@ -106,6 +107,7 @@ func (m *limiter) chargeFor(r *http.Request) core.Charge {
 }
 
 func (m *limiter) refuse(w http.ResponseWriter, r *http.Request, d core.Decision) {
+	markUnused(r.Context())
 	p := gate.Refusal(d)
 	if m.Refuse == nil {
 		p.Write(w)

@@ -37,8 +37,25 @@ type meter struct {
 	outer    *meter // of a Limit further out
 	estimate core.Charge
 
-	mu     sync.Mutex // guards actual
+	mu     sync.Mutex // guards the fields below
 	actual map[string]int64
+	unused bool // see markUnused
+}
+
+// markUnused tells each enclosing [Limit] that the answer is not the work of a
+// handler run for this request. The request still counts, but its estimate of
+// units goes back, and a usage header in the answer is that of an earlier run.
+func markUnused(ctx context.Context) {
+	for m, _ := ctx.Value(meterKey{}).(*meter); m != nil; m = m.outer {
+		m.mu.Lock()
+		m.unused = true
+		m.mu.Unlock()
+	}
+}
+
+// withoutMeter is for work that goes on after its request has been charged.
+func withoutMeter(ctx context.Context) context.Context {
+	return context.WithValue(ctx, meterKey{}, nil)
 }
 
 func newMeter(ctx context.Context, estimate core.Charge) *meter {
@@ -92,7 +109,7 @@ func (m *limiter) chargedAnyway(v gate.Verdict) bool {
 }
 
 // read takes the amount of a unit from a header or trailer, unless the handler
-// has reported it directly.
+// has reported it directly or the answer is not its own.
 func (m *meter) read(unit string, h http.Header, name string) error {
 	text := h.Get(name)
 	if trailer := h[http.TrailerPrefix+http.CanonicalHeaderKey(name)]; len(trailer) > 0 {
@@ -107,7 +124,7 @@ func (m *meter) read(unit string, h http.Header, name string) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if _, reported := m.actual[unit]; !reported {
+	if _, reported := m.actual[unit]; !reported && !m.unused {
 		m.actual[unit] = amount
 	}
 	return nil
@@ -117,6 +134,14 @@ func (m *meter) delta() core.Charge {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delta := core.Charge{ID: m.estimate.ID, Units: make(map[string]int64)}
+	// A repeat under one ID paid nothing, so its refund would be another's estimate.
+	if m.unused && m.estimate.ID == "" {
+		for unit := range m.estimate.Units {
+			if _, reported := m.actual[unit]; !reported {
+				m.actual[unit] = 0
+			}
+		}
+	}
 	for unit, actual := range m.actual {
 		if unit == "" {
 			delta.Cost = actual - cmp.Or(m.estimate.Cost, 1)

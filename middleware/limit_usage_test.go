@@ -3,6 +3,7 @@ package middleware_test
 import (
 	"net/http"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine"
@@ -76,5 +77,59 @@ func TestDryRunCorrectsOnlyWhatWasCharged(t *testing.T) {
 		if err != nil || usage.Limits[1].Remaining != 100-c.used {
 			t.Errorf("%+v: got %+v, %v", c, usage, err)
 		}
+	}
+}
+
+func TestUnitsAreChargedOnlyForARun(t *testing.T) {
+	limits := []core.Limit{{Name: "calls", Limit: 100, Period: time.Hour}, {Name: "tokens", Unit: "tokens", Limit: 1000, Period: time.Hour}}
+	spend := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("X-Tokens", "250") })
+	once := func(s *engine.Engine) http.Handler { return middleware.Idempotency(s)(spend) }
+	for name, c := range map[string]struct {
+		method, secondKey, secondBody, chargeID string
+		inner                                   func(*engine.Engine) http.Handler
+		calls, tokens                           int64 // used by two requests
+	}{
+		"two runs":      {method: "POST", secondKey: "other", inner: once, calls: 2, tokens: 500},
+		"replay":        {method: "POST", secondKey: "k", inner: once, calls: 2, tokens: 250},
+		"key reused":    {method: "POST", secondKey: "k", secondBody: "other", inner: once, calls: 2, tokens: 250},
+		"key malformed": {method: "POST", inner: once, calls: 2, tokens: 250},
+		"replay under one charge ID": {method: "POST", secondKey: "k", chargeID: "id", calls: 1, tokens: 100,
+			inner: func(s *engine.Engine) http.Handler { return middleware.Idempotency(s)(http.HandlerFunc(emptyHandler)) }},
+		"cache hit": {method: "GET", calls: 2, tokens: 250,
+			inner: func(s *engine.Engine) http.Handler { return middleware.Cache(s, time.Minute)(spend) }},
+		"stale copy": {method: "GET", calls: 2, tokens: 250, inner: func(s *engine.Engine) http.Handler {
+			report := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { middleware.ReportUsage(r.Context(), "tokens", 250) })
+			cached := middleware.CacheWith(s, middleware.CacheOptions{TTL: time.Second, StaleWhileRevalidate: time.Minute})(report)
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				cached.ServeHTTP(w, r)
+				synctest.Wait() // the refresh ends before the charge is corrected
+			})
+		}},
+		"inner limit": {method: "GET", calls: 2, tokens: 250, inner: func(s *engine.Engine) http.Handler {
+			return middleware.LimitWith(s, limitOptions{Policy: "inner", Limits: []core.Limit{{Limit: 1, Period: time.Hour}}})(spend)
+		}},
+		"never sent": {method: "GET", calls: 2, inner: func(*engine.Engine) http.Handler {
+			return http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { middleware.NotRun(r.Context()) })
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store := newStore(t)
+				h := limited(store, limitOptions{
+					Limits:       limits,
+					Units:        func(*http.Request) map[string]int64 { return map[string]int64{"tokens": 100} },
+					UsageHeaders: map[string]string{"tokens": "X-Tokens"},
+					ChargeID:     func(*http.Request) string { return c.chargeID },
+				}, c.inner(store))
+				send(h, request(c.method, "/", "", "X-Tenant", "acme", "Idempotency-Key", "k"))
+				time.Sleep(2 * time.Second)
+				send(h, request(c.method, "/", c.secondBody, "X-Tenant", "acme", "Idempotency-Key", c.secondKey))
+
+				usage, err := store.Usage(t.Context(), core.Subject{Policy: "api", Limits: limits, Tenant: "acme"})
+				if err != nil || usage.Limits[0].Used != c.calls || usage.Limits[1].Used != c.tokens {
+					t.Errorf("got %+v, %v; want %d calls and %d tokens", usage, err, c.calls, c.tokens)
+				}
+			})
+		})
 	}
 }

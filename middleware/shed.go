@@ -66,6 +66,7 @@ func ShedWith(opts ShedOptions) func(http.Handler) http.Handler {
 				outcome = core.WouldRefuse
 			default:
 				s.report(r, core.Refused)
+				markUnused(r.Context())
 				overloaded().Write(w)
 				return
 			}
