@@ -94,6 +94,7 @@ type cacheVisit struct {
 	page           format.Page
 	tenant, caller string
 	audience       format.Audience
+	home           string // the key at which the lookup starts
 	key            string // moves on with each redirect
 	hops           int
 	background     bool // a refresh, with no client
@@ -111,6 +112,12 @@ func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		v.write()
 	default:
 		v.locate()
+		if outer, _ := r.Context().Value(loadKey{}).(*cacheLoad); outer != nil && outer.home == v.home {
+			// Mounted twice, the inner one would wait for the outer one's claim.
+			outer.tags.add(c.opts.Tags)
+			c.next.ServeHTTP(w, r)
+			return
+		}
 		if r.Method == http.MethodHead && v.headFromGet(use) {
 			return
 		}
@@ -124,7 +131,8 @@ func (v *cacheVisit) locate() {
 	if v.opts.PerCaller {
 		owner = v.caller
 	}
-	v.key, v.audience = v.page.Key(v.tenant, owner), format.Anonymous
+	v.home = v.page.Key(v.tenant, owner)
+	v.key, v.audience = v.home, format.Anonymous
 	if owner == "" && v.credentials.Present(v.r) {
 		v.audience = format.Credentialed
 	}
@@ -134,12 +142,11 @@ func (v *cacheVisit) locate() {
 // The request is not turned into a GET, since a router may have chosen the
 // handler by its method.
 func (v *cacheVisit) headFromGet(use httpcache.Use) (served bool) {
-	key := v.key
 	if entry, state := v.peek(); entry != nil && !entry.Pass && state != core.Miss && use != httpcache.Reload {
 		v.serveStored(entry, state)
 		return true
 	}
-	v.key, v.hops = format.HeadKey(key), 0
+	v.key, v.hops = format.HeadKey(v.home), 0
 	return false
 }
 

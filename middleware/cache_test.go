@@ -331,3 +331,20 @@ func TestCacheRefusesWrongOptions(t *testing.T) {
 	}()
 	middleware.Cache(rig.store, -time.Second)
 }
+
+func TestCacheMountedTwice(t *testing.T) {
+	cacheTest(t, cacheVersions(0), func(t *testing.T, rig *cacheRig) {
+		inner := rig.instance(middleware.CacheOptions{TTL: time.Minute, Tags: []string{"inner"}})
+		both := cacheInstance{t, middleware.Cache(rig.store, time.Minute)(inner)}
+		for range 2 {
+			wantStatus(t, both.get().ResponseRecorder, http.StatusOK)
+		}
+		rig.wantRuns(1)
+
+		if err := middleware.PurgeTags(t.Context(), rig.store, "inner"); err != nil {
+			t.Fatal(err)
+		}
+		both.get()
+		rig.wantRuns(2)
+	})
+}

@@ -31,6 +31,8 @@ type cacheLoad struct {
 	terms   httpcache.Terms
 }
 
+type loadKey struct{}
+
 // A cacheVerdict says what becomes of the handler's answer.
 type cacheVerdict int
 
@@ -49,6 +51,7 @@ func (v *cacheVisit) load(claim *flight.Claim, previous *httpcache.Entry) {
 
 	// Others wait for this answer, so the client's hanging up does not end it.
 	l.ctx, l.tags = withTagSet(context.WithoutCancel(v.r.Context()), v.opts.Tags)
+	l.ctx = context.WithValue(l.ctx, loadKey{}, l)
 	if deadline, ok := v.r.Context().Deadline(); ok {
 		l.ctx, l.cancel = context.WithDeadline(l.ctx, deadline)
 	} else {
