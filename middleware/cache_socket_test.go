@@ -183,3 +183,31 @@ type cacheSink http.Header
 func (s cacheSink) Header() http.Header       { return http.Header(s) }
 func (cacheSink) WriteHeader(int)             {}
 func (cacheSink) Write(p []byte) (int, error) { return len(p), nil }
+
+func TestCacheIgnoresAGetWithABody(t *testing.T) {
+	for name, http2 := range map[string]bool{"chunked": false, "HTTP/2 without a length": true} {
+		t.Run(name, func(t *testing.T) {
+			rig := newCacheRig(t, func(w http.ResponseWriter, r *http.Request, _ int64) { _, _ = io.Copy(w, r.Body) })
+			server := httptest.NewUnstartedServer(rig.instance(cacheMinute))
+			server.EnableHTTP2 = http2
+			server.StartTLS()
+			defer server.Close()
+
+			for _, query := range []string{"first", "second"} {
+				r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, io.NopCloser(strings.NewReader(query)))
+				if err != nil {
+					t.Fatal(err)
+				}
+				response, err := server.Client().Do(r)
+				if err != nil {
+					t.Fatal(err)
+				}
+				body, err := io.ReadAll(response.Body)
+				response.Body.Close()
+				if err != nil || string(body) != query {
+					t.Errorf("asked for %q and got %q, %v", query, body, err)
+				}
+			}
+		})
+	}
+}

@@ -32,7 +32,7 @@ func Classify(r *http.Request, obey bool) Use {
 	switch {
 	case upgrades(h), isEventStream(first(h, "Accept")):
 		return Bypass
-	case r.ContentLength > 0, len(r.TransferEncoding) > 0:
+	case r.ContentLength != 0: // -1 is a body of unknown length, which HTTP/2 sends without chunks
 		return Bypass // the answer may depend on the body, which the key does not cover
 	case first(h, "If-Match") != "", first(h, "If-Unmodified-Since") != "":
 		return Bypass // only the origin can judge these (RFC 9111, section 4.3.2)
