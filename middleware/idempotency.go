@@ -137,7 +137,8 @@ func (op *operation) readBody(w http.ResponseWriter, r *http.Request) *problem.P
 	if err != nil {
 		return problem.New(problem.Malformed, "The body could not be read to its end.")
 	}
-	if buf.Len() == 0 && r.ContentLength > 0 && !op.NoFingerprint {
+	hadBody := r.ContentLength > 0 || len(r.PostForm) > 0 || r.MultipartForm != nil // a chunked one leaves no length
+	if buf.Len() == 0 && hadBody && !op.NoFingerprint {
 		// Every body would look the same, and a different request get a replay.
 		return problem.New(problem.Misconfigured, "The body was consumed before the idempotency middleware could read it.")
 	}

@@ -127,6 +127,8 @@ func TestWhichRequestsAreClaimed(t *testing.T) {
 	consumed := request("POST", "/orders", "a=1", "Idempotency-Key", "k", "Content-Type", "application/x-www-form-urlencoded")
 	consumed.FormValue("a")
 	wantProblem(t, send(h, consumed), problem.Misconfigured)
+	consumed.ContentLength = -1 // as if it had come in chunks
+	wantProblem(t, send(h, consumed), problem.Misconfigured)
 
 	wantRun(t, post(h, "k", "1234"), firstRun) // none of them used up the key
 }
