@@ -98,14 +98,18 @@ func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handl
 	rec := newRecorder(w, op.MaxResponse)
 	returned := false
 	defer func() {
-		if !returned { // a panic, which goes on with its stack intact
-			a.unknown.CompareAndSwap(false, !a.notRun.Load())
-			a.endWithoutAnswer()
+		switch { // a panic goes on with its stack intact
+		case returned:
+		case a.notRun.Load() && !a.unknown.Load():
+			a.release()
+		default:
+			a.abandon()
 		}
 	}()
 	next.ServeHTTP(rec, op.forHandler(ctx, r))
+	end := a.judge(ctx, rec) // which calls the user's Store, and so may panic too
 	returned = true
-	a.conclude(ctx, rec)
+	a.conclude(ctx, rec, end)
 }
 
 // renew reports whether to go on renewing.
@@ -127,43 +131,50 @@ func (a *attempt) renew(cancel context.CancelCauseFunc) bool {
 	return true
 }
 
-// conclude settles the claim of a handler that has returned, and only then
-// lets the client have the whole answer.
-func (a *attempt) conclude(ctx context.Context, rec *recorder) {
-	// A handler that gives up silently has not answered 200.
-	gaveUp := rec.status == 0 && ctx.Err() != nil
-	if !a.notRun.Load() && (gaveUp || rec.cutShort()) {
-		a.unknown.Store(true)
-	}
-	if a.unknown.Load() || a.notRun.Load() {
-		a.endWithoutAnswer()
-		if gaveUp && errors.Is(context.Cause(ctx), core.ErrNotOwner) {
-			unknownOutcome().Write(rec.client)
-			return
-		}
-		rec.finish()
-		return
-	}
+// An ending is what becomes of a claim whose handler has returned.
+type ending int
 
-	answer := rec.response()
+const (
+	endSave ending = iota
+	endRelease
+	endAbandon
+)
+
+func (a *attempt) judge(ctx context.Context, rec *recorder) ending {
 	switch {
-	case a.OnUnknown == core.Retry && answer.Status >= 500 && StoreFinal(answer.Status, rec.sent):
+	case a.unknown.Load():
+		return endAbandon
+	case a.notRun.Load():
+		return endRelease
+	case rec.status == 0 && ctx.Err() != nil, rec.cutShort(): // a handler that gives up silently has not answered 200
+		return endAbandon
+	}
+	rec.WriteHeader(http.StatusOK)
+	switch {
+	case a.OnUnknown == core.Retry && rec.status >= 500 && StoreFinal(rec.status, rec.sent):
+		return endAbandon
+	case !a.Store(rec.status, rec.sent):
+		return endRelease
+	}
+	return endSave
+}
+
+// conclude ends the claim, and only then lets the client have the whole answer.
+func (a *attempt) conclude(ctx context.Context, rec *recorder, end ending) {
+	switch {
+	case end == endAbandon:
 		a.abandon()
-	case !a.Store(answer.Status, rec.sent):
+	case end == endRelease:
 		a.release()
-	case !a.save(answer):
+	case !a.save(rec.response()):
 		withhold(rec)
 		return
 	}
-	rec.finish()
-}
-
-func (a *attempt) endWithoutAnswer() {
-	if a.unknown.Load() {
-		a.abandon()
-	} else {
-		a.release()
+	if rec.status == 0 && errors.Is(context.Cause(ctx), core.ErrNotOwner) {
+		unknownOutcome().Write(rec.client)
+		return
 	}
+	rec.finish()
 }
 
 // abandon tries only once, since the lock's lapse has the same effect.
