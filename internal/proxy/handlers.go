@@ -82,6 +82,9 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 // observe logs each outcome for debugging. What a dry run would have refused
 // shows nowhere else, so that is logged by default.
 func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
+	if e.Job == middleware.JobCache && e.Outcome == "hit" { // which is reported before it is written
+		cork(ctx)
+	}
 	level := slog.LevelDebug
 	if e.Outcome == string(core.WouldRefuse) {
 		level = slog.LevelInfo

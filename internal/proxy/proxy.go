@@ -84,5 +84,6 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if m.Route.Priority != "" {
 		ctx = context.WithValue(ctx, priorityKey{}, m.Route.Priority)
 	}
+	defer uncork(r.Context(), w)
 	h.routes[m.Index].ServeHTTP(w, r.WithContext(ctx))
 }

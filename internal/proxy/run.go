@@ -51,7 +51,7 @@ func (p *Proxy) Run(ctx context.Context, s Service) error {
 		return err
 	}
 	server := &http.Server{
-		Handler: p,
+		Handler: p, ConnContext: withCork,
 		// Bodies have no deadline: uploads and event streams take as long as they take.
 		ReadHeaderTimeout:            10 * time.Second,
 		IdleTimeout:                  5 * time.Minute,
@@ -114,9 +114,9 @@ func listen(s Service, logger *slog.Logger) (net.Listener, error) {
 	}
 	listener = netutil.LimitListener(listener, maxConnections)
 	if tlsConfig != nil {
-		listener = tls.NewListener(listener, tlsConfig)
+		return tls.NewListener(listener, tlsConfig), nil
 	}
-	return listener, nil
+	return corkListener{listener}, nil
 }
 
 func drain(server *http.Server, timeout time.Duration, logger *slog.Logger) {
