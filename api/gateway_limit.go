@@ -68,11 +68,12 @@ func (g *Gateway) decide(header http.Header, r *http.Request, original originalR
 }
 
 func (g *Gateway) charge(ctx context.Context, header http.Header, limit *gatewayLimit, store core.Limiter, subject core.Subject) *problem.Problem {
-	verdict, err := limit.gate.Check(ctx, store, subject, limit.Charge)
+	verdict, err := limit.gate.Check(ctx, store, &subject, limit.Charge)
 	if err != nil {
 		g.logFailure(limit, err)
 		return problem.FromStore(err)
 	}
+	defer verdict.Recycle()
 	g.logFailure(limit, verdict.Outage)
 	if verdict.Permit != 0 {
 		g.release(ctx, limit, verdict)
@@ -86,7 +87,7 @@ func (g *Gateway) charge(ctx context.Context, header http.Header, limit *gateway
 
 // release frees a permit at once. No gateway says when its request has ended, and
 // permits left to lapse would turn a concurrency limit into a very low rate.
-func (g *Gateway) release(ctx context.Context, limit *gatewayLimit, v gate.Verdict) {
+func (g *Gateway) release(ctx context.Context, limit *gatewayLimit, v *gate.Verdict) {
 	if !limit.warned.Swap(true) {
 		g.options.Logger.Warn("a gateway check cannot hold a place in a concurrency limit; use the proxy or middleware", "policy", limit.Policy)
 	}

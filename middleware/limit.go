@@ -66,7 +66,7 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	}
 
 	charge := m.chargeFor(r)
-	verdict, err := m.gate.Check(ctx, m.store, subject, charge)
+	verdict, err := m.gate.Check(ctx, m.store, &subject, charge)
 	if err != nil {
 		m.report(ctx, &subject, "error", "", err)
 		markUnused(ctx)
@@ -76,7 +76,9 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	if verdict.Permit != 0 {
 		defer m.hold(ctx, verdict)()
 	}
-	m.report(ctx, &subject, string(verdict.Outcome), gate.Refuser(verdict.Decision), verdict.Outage)
+	if m.Observer != nil || verdict.Outage != nil {
+		m.report(ctx, &subject, string(verdict.Outcome), gate.Refuser(verdict.Decision), verdict.Outage)
+	}
 	if m.job == JobLimit { // the fleet's reserve is not the client's allowance
 		gate.SetHeaders(w.Header(), verdict.Decision, m.LegacyHeaders)
 	}
@@ -88,6 +90,8 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 		usage := newMeter(ctx, charge)
 		r = r.WithContext(context.WithValue(ctx, meterKey{}, usage))
 		defer m.correct(ctx, verdict, usage, w.Header())
+	} else {
+		verdict.Recycle()
 	}
 	next.ServeHTTP(w, r)
 }
@@ -121,7 +125,7 @@ func (m *limiter) refuse(w http.ResponseWriter, r *http.Request, d core.Decision
 
 // hold renews a permit until release is called. A request whose permit is lost
 // runs on: to cut it off would waste the work that the limit protects.
-func (m *limiter) hold(ctx context.Context, v gate.Verdict) (release func()) {
+func (m *limiter) hold(ctx context.Context, v *gate.Verdict) (release func()) {
 	limiter, subject, permit := v.Limiter, v.Subject, v.Permit
 	var released atomic.Bool
 	stop := keepAlive(v.PermitTTL, func() bool {

@@ -71,7 +71,7 @@ func (m *limiter) meters(limits []core.Status) bool {
 }
 
 // correct settles the difference between the estimate and the actual usage.
-func (m *limiter) correct(ctx context.Context, v gate.Verdict, usage *meter, h http.Header) {
+func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, h http.Header) {
 	if v.Limiter == nil || v.Outcome != core.Allowed && !m.chargedAnyway(v) {
 		return
 	}
@@ -93,7 +93,7 @@ func (m *limiter) correct(ctx context.Context, v gate.Verdict, usage *meter, h h
 // charged all the same, as it is when only dry-run limits are exceeded. Of a
 // policy on the store that is not known, so it is taken to be so unless the
 // whole middleware is in a dry run.
-func (m *limiter) chargedAnyway(v gate.Verdict) bool {
+func (m *limiter) chargedAnyway(v *gate.Verdict) bool {
 	if v.Outcome != core.WouldRefuse || len(v.Limits) == 0 {
 		return false
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/bounded"
 )
 
 // ErrBusy means that the wait for another caller's load ran out.
@@ -241,13 +242,19 @@ func (g *Group) Refresh(key string) func(ctx context.Context, load func(*Claim))
 }
 
 func (g *Group) get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
+	var timed context.Context
 	if lookup.Wait == 0 {
-		ctx = context.WithoutCancel(ctx) // or a claim could be granted and never heard of
+		// It ignores cancellation, or a claim could be granted and never heard of.
+		brief := bounded.New(ctx, g.opts.Timeout)
+		defer brief.Release()
+		timed = brief
+	} else {
+		long, cancel := context.WithTimeout(ctx, lookup.Wait+g.opts.Timeout)
+		defer cancel()
+		timed = long
 	}
-	timed, cancel := context.WithTimeout(ctx, lookup.Wait+g.opts.Timeout)
-	defer cancel()
 	entry, err := g.store.Get(timed, key, lookup)
-	if err != nil && ctx.Err() == nil {
+	if err != nil && (lookup.Wait == 0 || ctx.Err() == nil) {
 		g.opts.Report(ctx, key, err)
 	}
 	return entry, err

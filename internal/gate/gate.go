@@ -7,9 +7,11 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/bounded"
 	"github.com/penstock-gateway/penstock/internal/problem"
 )
 
@@ -68,37 +70,38 @@ type Verdict struct {
 //
 // The cancellation of ctx is ignored: a charge cut off by a client that hangs
 // up would leak its permit, and must not pass for an outage.
-func (g *Gate) Check(ctx context.Context, store core.Limiter, subject core.Subject, charge core.Charge) (Verdict, error) {
-	decision, err := g.ask(ctx, store, subject, charge)
+func (g *Gate) Check(ctx context.Context, store core.Limiter, subject *core.Subject, charge core.Charge) (*Verdict, error) {
+	v := verdicts.Get().(*Verdict)
+	timed := bounded.New(ctx, g.opts.Timeout)
+	var err error
+	if appender, ok := store.(core.AppendLimiter); ok {
+		v.Decision, err = appender.AppendCheck(timed, v.Limits[:0], *subject, charge)
+	} else {
+		v.Decision, err = store.Check(timed, *subject, charge)
+	}
+	timed.Release()
 	if err != nil {
-		return g.without(ctx, subject, charge, err)
+		return g.without(ctx, *subject, charge, err)
 	}
 	if g.opts.OnOutage == Local && len(g.opts.Fallback) == 0 && len(subject.Limits) == 0 {
-		g.seen.note(subject.Tenant, decision)
+		g.seen.note(subject.Tenant, v.Decision)
 	}
-	return Verdict{Decision: decision, Limiter: store, Subject: subject}, nil
+	v.Outage, v.Limiter, v.Subject = nil, store, *subject
+	return v, nil
 }
 
-func (g *Gate) ask(ctx context.Context, store core.Limiter, subject core.Subject, charge core.Charge) (core.Decision, error) {
-	call := &struct { // one allocation for both
-		ctx    deadline
-		limits [1]core.Status
-	}{}
-	call.ctx.values, call.ctx.timeout = ctx, g.opts.Timeout
-	defer call.ctx.release()
+var verdicts = sync.Pool{New: func() any { return new(Verdict) }}
 
-	if store, ok := store.(core.AppendLimiter); ok {
-		return store.AppendCheck(&call.ctx, call.limits[:0], subject, charge)
-	}
-	return store.Check(&call.ctx, subject, charge)
-}
+// Recycle lets another check use the memory of v and of its Limits. It is for
+// the usual request, of which nothing is kept, and may be left out.
+func (v *Verdict) Recycle() { verdicts.Put(v) }
 
 // without decides a request for which the store gave only an error.
-func (g *Gate) without(ctx context.Context, subject core.Subject, charge core.Charge, cause error) (Verdict, error) {
+func (g *Gate) without(ctx context.Context, subject core.Subject, charge core.Charge, cause error) (*Verdict, error) {
 	if !problem.IsOutage(cause) || g.opts.OnOutage == Deny && !charge.DryRun {
-		return Verdict{}, cause
+		return nil, cause
 	}
-	uncounted := Verdict{Decision: core.Decision{Outcome: core.Allowed}, Outage: cause}
+	uncounted := &Verdict{Decision: core.Decision{Outcome: core.Allowed}, Outage: cause}
 	if g.opts.OnOutage != Local {
 		return uncounted, nil
 	}
@@ -112,14 +115,14 @@ func (g *Gate) without(ctx context.Context, subject core.Subject, charge core.Ch
 	}
 	decision, err := g.local.Check(ctx, subject, charge)
 	if err != nil {
-		return Verdict{}, err
+		return nil, err
 	}
-	return Verdict{Decision: decision, Outage: cause, Limiter: g.local, Subject: subject}, nil
+	return &Verdict{Decision: decision, Outage: cause, Limiter: g.local, Subject: subject}, nil
 }
 
 // Call makes a follow-up call to a limiter, bounded as Check is.
 func (g *Gate) Call(ctx context.Context, do func(context.Context) error) error {
-	bounded := &deadline{values: ctx, timeout: g.opts.Timeout}
-	defer bounded.release()
-	return do(bounded)
+	timed := bounded.New(ctx, g.opts.Timeout)
+	defer timed.Release()
+	return do(timed)
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/problem"
@@ -26,7 +27,6 @@ func SetHeaders(h http.Header, d core.Decision, legacy bool) {
 	if len(d.Limits) == 0 {
 		return
 	}
-	// This runs on every request, so both values share one string and one slice.
 	text := appendEarlier(make([]byte, 0, 256), h[stateHeader])
 	for i := range d.Limits {
 		text = appendState(text, &d.Limits[i])
@@ -36,8 +36,7 @@ func SetHeaders(h http.Header, d core.Decision, legacy bool) {
 	for i := range d.Limits {
 		text = appendPolicy(text, &d.Limits[i])
 	}
-	both := string(text)
-	values := []string{both[:split-len(separator)], both[split : len(both)-len(separator)]}
+	values := twoValues(text[:len(text)-len(separator)], split)
 	h[stateHeader], h[policyHeader] = values[:1:1], values[1:]
 
 	if legacy {
@@ -46,6 +45,19 @@ func SetHeaders(h http.Header, d core.Decision, legacy bool) {
 }
 
 const separator = ", "
+
+// twoValues copies text and cuts it at the separator that ends at split. This
+// runs on every request, so short values and their slice take one allocation.
+func twoValues(text []byte, split int) []string {
+	block := new(struct {
+		values [2]string
+		room   [64]byte
+	})
+	kept := append(block.room[:0], text...)
+	both := unsafe.String(&kept[0], len(kept))
+	block.values = [2]string{both[:split-len(separator)], both[split:]}
+	return block.values[:]
+}
 
 func appendEarlier(dst []byte, lines []string) []byte {
 	for _, line := range lines {

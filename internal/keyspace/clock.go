@@ -16,6 +16,7 @@ type clock struct {
 	source func() time.Time // nil for the system's
 	wall   func() time.Time
 	offset atomic.Int64 // of the wall clock, as last measured
+	readAt atomic.Int64 // when that was
 
 	mu      sync.Mutex // guards what follows, which serves an injected source
 	last    time.Time
@@ -68,8 +69,17 @@ func (c *clock) until(t int64) time.Duration {
 // being turned into a deadline and back.
 const skewTolerance = 20
 
-// skew returns how far the wall clock is ahead, in milliseconds.
-func (c *clock) skew() int64 {
+// skew returns how far the wall clock is ahead, in milliseconds. It looks at the
+// system's at most once in each.
+func (c *clock) skew(now int64) int64 {
+	if c.source == nil && c.wall == nil && now <= c.readAt.Load() {
+		return c.offset.Load()
+	}
+	defer c.readAt.Store(now)
+	return c.measureSkew()
+}
+
+func (c *clock) measureSkew() int64 {
 	instant, wall := c.read()
 	now := c.base + instant.Sub(c.start)
 	if c.source != nil {

@@ -76,6 +76,12 @@ func (e *entry) head() []byte {
 	return unsafe.Slice(e.blob, int(e.size)+int(e.spare))[:int(e.size)-len(data)]
 }
 
+// overwrite replaces data of the same length, and reports whether it was.
+func (e *entry) overwrite(data []byte) bool {
+	_, old := e.split()
+	return len(old) == len(data) && copy(old, data) == len(data)
+}
+
 // setData overwrites the data in place, unless that would waste memory.
 func (e *entry) setData(data []byte) {
 	head := e.head()

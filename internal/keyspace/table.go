@@ -66,6 +66,9 @@ func (t *table) put(hash uint64, key []byte, v backend.Value, object collection.
 	var before usage
 	if pos < 0 {
 		pos = t.add(hash, newEntry(key, v.Data))
+	} else if e := t.at(pos); t.saver == nil && e.kind == v.Kind && object == nil && e.overwrite(v.Data) {
+		t.setExpiry(pos, v.Expires) // the usual fate of a counter, with nothing to account for
+		return pos
 	} else {
 		before = t.prepare(pos)
 		t.dropObject(pos)

@@ -105,7 +105,7 @@ func (tx *Tx) reveal(pos backend.Position) { tx.wait = max(tx.wait, pos) }
 func (tx *Tx) Now() int64 { return tx.now }
 
 // Wall implements [backend.Tx].
-func (tx *Tx) Wall() int64 { return tx.now + tx.space.keyspace.clock.skew() }
+func (tx *Tx) Wall() int64 { return tx.now + tx.space.keyspace.clock.skew(tx.now) }
 
 // Note implements [backend.Tx].
 func (tx *Tx) Note(e stats.Event) {

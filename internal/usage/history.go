@@ -67,6 +67,7 @@ func (r *Recorder) store() {
 		}
 		if t.minutes = t.minutes[:0]; t.hour != wall/hour {
 			delete(s.tallies, key)
+			clear(s.recent[:])
 			if key.tenant != "" {
 				s.tenants--
 			}

@@ -85,10 +85,15 @@ type shard struct {
 	tenants  int               // tallies with a tenant
 	sum      Counts            // of every check, whether or not it has a tally
 	refusals ring
+
+	// recent finds most tallies by the hash that found the shard, and so spares
+	// a check the hashing of all three names.
+	recent [4 * MaxTenants / shards]*tally
 }
 
 // A tally holds the counts of a series that are not yet stored.
 type tally struct {
+	series
 	minutes []bucket
 	hour    int64 // of its last use
 }
@@ -144,11 +149,16 @@ func (r *Recorder) Record(e *Event) {
 		one.Refused = 1
 	}
 
-	s := &r.shards[maphash.String(r.seed, cmp.Or(e.Tenant, e.Caller, e.Address))%shards]
+	hash := maphash.String(r.seed, cmp.Or(e.Tenant, e.Caller, e.Address))
+	s := &r.shards[hash%shards]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sum.Add(one)
-	if t := s.tally(series{e.Namespace, e.Policy, e.Tenant}); t != nil {
+	key, recent := series{e.Namespace, e.Policy, e.Tenant}, &s.recent[hash/shards%uint64(len(s.recent))]
+	if *recent == nil || (*recent).series != key {
+		*recent = s.tally(key)
+	}
+	if t := *recent; t != nil {
 		t.minutes = addTo(t.minutes, bucket{e.Wall / minute, one})
 		t.hour = e.Wall / hour
 	}
@@ -181,8 +191,8 @@ func (s *shard) tally(key series) *tally {
 	case key.tenant != "":
 		s.tenants++
 	}
-	t := new(tally)
-	s.tallies[series{strings.Clone(key.namespace), strings.Clone(key.policy), strings.Clone(key.tenant)}] = t
+	t := &tally{series: series{strings.Clone(key.namespace), strings.Clone(key.policy), strings.Clone(key.tenant)}}
+	s.tallies[t.series] = t
 	return t
 }
 
