@@ -49,7 +49,7 @@ func problemOf(err error) *problem.Problem {
 	case errors.Is(err, catalog.ErrConflict):
 		return problem.New(problem.CatalogConflict, sentence(err))
 	case errors.Is(err, core.ErrFull):
-		return problem.New(problem.Full, "There is no memory or disk for the write.").After(time.Second)
+		return problem.New(problem.Full, sentence(err)).After(time.Second)
 	case problem.IsOutage(err), errors.Is(err, context.Canceled):
 		return problem.New(problem.Unavailable, "A write may still have happened.").After(time.Second)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
 	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/internal/memory"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/proxy"
 )
@@ -117,11 +118,14 @@ func (f *proxyFlags) runWithServer(ctx context.Context) error {
 func (f *proxyFlags) runEmbedded(ctx context.Context) (err error) {
 	storage := f.storage()
 	storage.Logger = f.options.Logger
+	governor := memory.Govern(storage.MaxMemory)
+	defer governor.Close()
 	n, err := node.Open(storage)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
+	governor.Watch(n.Memory)
 	if f.options.Store, err = engine.Open("", node.Use(n)); err != nil {
 		return err
 	}

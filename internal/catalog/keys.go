@@ -33,15 +33,24 @@ type Key struct {
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
 
+const nameRule = "must be 1 to 64 letters, digits, dots, dashes or underscores"
+
+// CheckNamespace reports why name cannot be that of a user's namespace.
+func CheckNamespace(name string) error {
+	if !namePattern.MatchString(name) {
+		return &core.InvalidError{Field: "namespace", Reason: nameRule}
+	}
+	return nil
+}
+
 func (k Key) validate(minSecret int) error {
-	const nameRule = "must be 1 to 64 letters, digits, dots, dashes or underscores"
 	switch {
 	case !namePattern.MatchString(k.Name):
 		return &core.InvalidError{Field: "name", Reason: nameRule}
 	case k.Role != access.Admin && k.Role != access.App && k.Role != access.Read && k.Role != access.Gateway:
 		return &core.InvalidError{Field: "role", Reason: "must be admin, app, read or gateway"}
 	case k.Namespace != "" && !namePattern.MatchString(k.Namespace):
-		return &core.InvalidError{Field: "namespace", Reason: nameRule}
+		return CheckNamespace(k.Namespace)
 	case len(k.Secret) < minSecret || len(k.Secret) > MaxSecretSize:
 		return &core.InvalidError{Field: "secret", Reason: fmt.Sprintf("must hold %d to %d bytes", max(minSecret, 1), MaxSecretSize)}
 	}

@@ -19,6 +19,7 @@ type Config struct {
 	Policies   []core.Policy // in the order of the file
 	Tenants    []core.Tenant
 	AccessKeys []AccessKey
+	MemoryCaps map[string]int64 // in bytes, by namespace
 
 	Routes            []Route
 	IgnorePathCase    bool
@@ -131,6 +132,7 @@ func (c *Config) shape() shape {
 		optional("shed", present(&c.Shed, shedShape), "Refuse requests by priority as one proxy fills up."),
 		optional("reserve", present(&c.Reserve, reserveShape), "Keep part of the capacity of all proxies for critical routes."),
 		optional("envoy", envoyShape(&c.Envoy), "How the gRPC rate limit service answers Envoy."),
+		optional("namespaces", named(&c.MemoryCaps, namespaceShape), "Bounds on the server's namespaces, by name."),
 		optional("access_keys", list(&c.AccessKeys, accessKeyShape), "The keys that clients of the server show."),
 	).then(c.checkReferences)
 }

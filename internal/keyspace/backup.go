@@ -24,8 +24,8 @@ func (k *Keyspace) Backup(ctx context.Context, w io.Writer) error {
 	}
 	defer k.endSnapshot()
 	held := int64(maxBackupHeld)
-	if k.maxMemory != 0 {
-		held = min(held, k.maxMemory/4)
+	if limit := k.usage.limit.Load(); limit != 0 {
+		held = min(held, limit/4)
 	}
 	return journal.WriteBackup(w, func(write func([]byte) error) error {
 		overdue := k.overdue() // in which case the snapshot is failing, and has to wait

@@ -58,11 +58,11 @@ func (tx *Tx) finish(receipt *backend.Receipt) {
 	if tx.waiter != nil {
 		receipt.Parked = tx.waiter
 	}
-	grew := tx.grew
+	space, grew := tx.space, tx.grew
 	tx.reset()
 	k.txs.Put(tx)
-	if grew && k.overfull() {
-		k.evict()
+	if grew {
+		space.makeRoom()
 	}
 }
 

@@ -146,6 +146,7 @@ func (tx *Tx) Flush(db int) {
 }
 
 func (n *Namespace) flush(db int) {
+	n.ledgers[db].Store(nil)
 	for s := range n.each(allShards) {
 		s.flush(db)
 	}

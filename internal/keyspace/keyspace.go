@@ -43,14 +43,13 @@ type ResumeFunc func(v backend.Value, stopped, now int64) (next backend.Value, c
 
 // A Keyspace meets [backend.Backend].
 type Keyspace struct {
-	journal   *journal.Journal // nil in memory
-	relaxed   bool
-	maxMemory int64
-	logger    *slog.Logger
-	counters  *stats.Counters
-	clock     *clock
-	txs       sync.Pool
-	closed    atomic.Bool
+	journal  *journal.Journal // nil in memory
+	relaxed  bool
+	logger   *slog.Logger
+	counters *stats.Counters
+	clock    *clock
+	txs      sync.Pool
+	closed   atomic.Bool
 
 	registry   sync.Mutex // held to add a namespace, or to keep all from being added
 	namespaces atomic.Pointer[namespaces]
@@ -61,12 +60,11 @@ type Keyspace struct {
 	workers      sync.WaitGroup
 	snapshotting chan struct{} // holds a value during a snapshot or a backup
 
-	tokens    tokens
-	usage     meter
-	evictNext atomic.Uint32
-	evicted   atomic.Int64
-	expired   atomic.Int64
-	parked    atomic.Int64
+	tokens  tokens
+	usage   meter
+	evicted atomic.Int64
+	expired atomic.Int64
+	parked  atomic.Int64
 
 	// Only the flusher touches these.
 	drained       effects
@@ -86,11 +84,11 @@ var errClosed = fmt.Errorf("%w: closed", core.ErrUnavailable)
 func newKeyspace(opts Options) *Keyspace {
 	k := &Keyspace{
 		relaxed:      opts.Relaxed,
-		maxMemory:    opts.MaxMemory,
 		logger:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		snapshotting: make(chan struct{}, 1),
 		counters:     opts.Stats,
 	}
+	k.usage.limit.Store(opts.MaxMemory)
 	k.namespaces.Store(&namespaces{byName: map[string]*Namespace{}})
 	return k
 }
@@ -114,7 +112,7 @@ func Open(opts Options) (*Keyspace, error) {
 	k.close = sync.OnceValue(k.shutDown)
 	if k.journal != nil {
 		r.finish(opts.Resume)
-		k.evict()
+		k.evict(&k.usage, nil)
 		k.every(tick, k.flush)
 		k.every(tick, k.snapshotIfDue)
 	}
@@ -179,7 +177,7 @@ type Stats struct {
 func (k *Keyspace) Stats() Stats {
 	figures := Stats{
 		Keys:   k.usage.keys.Load(),
-		Memory: k.usage.total(), MaxMemory: k.maxMemory,
+		Memory: k.usage.total(), MaxMemory: k.usage.limit.Load(),
 		Expired: k.expired.Load(), Evicted: k.evicted.Load(), Parked: k.parked.Load(),
 		Durable: k.journal != nil, Relaxed: k.relaxed,
 	}

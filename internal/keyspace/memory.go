@@ -1,10 +1,8 @@
 package keyspace
 
 import (
-	"fmt"
 	"sync/atomic"
 
-	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 )
 
@@ -25,8 +23,15 @@ func (u usage) plus(times int64, v usage) usage {
 // this many bytes.
 const counterShare = 4
 
-// A meter is a usage that many shards add to.
-type meter struct{ keys, counters, cache, kept atomic.Int64 }
+// A meter is a usage that many shards add to, and its limit.
+type meter struct {
+	keys, counters, cache, kept atomic.Int64
+
+	hand atomic.Uint32 // the shard that a namespace last evicted from
+
+	_     [64]byte     // every write reads the limit, which seldom changes
+	limit atomic.Int64 // zero means none
+}
 
 func (m *meter) add(u usage) {
 	if u.keys != 0 {
@@ -72,97 +77,14 @@ func (n *Namespace) account(change usage) {
 	n.keyspace.usage.add(change)
 }
 
-var (
-	errMemoryFull   = fmt.Errorf("%w: the memory limit is reached", core.ErrFull)
-	errCountersFull = fmt.Errorf("%w: counters have used their share of the memory limit", core.ErrFull)
-)
-
-// Admit implements [backend.Tx].
-func (tx *Tx) Admit(key []byte, kind backend.Kind, d backend.Durability) error {
-	k := tx.space.keyspace
-	if err := k.admitToDisk(d); err != nil {
-		return err
+// SetCaps limits the memory of the named namespaces, and of no others. Within
+// its cap a namespace follows the rules of the whole keyspace.
+func (k *Keyspace) SetCaps(bytes map[string]int64) {
+	for name := range bytes {
+		k.Space(name)
 	}
-	if k.maxMemory == 0 || kind == backend.None || tx.space.name == backend.SystemNamespace {
-		return nil
-	}
-	share := k.maxMemory / counterShare
-	full, refusal := k.usage.kept.Load() >= k.maxMemory-share, errMemoryFull
-	if kind == backend.Counter {
-		full, refusal = k.usage.counters.Load() >= share, errCountersFull
-	}
-	if !full {
-		return nil
-	}
-	switch kind {
-	case backend.Counter, backend.Record, backend.Lease, backend.Semaphore:
-		// What was admitted once may run its course.
-		if tx.Get(key).Kind == kind {
-			return nil
-		}
-	}
-	return refusal
-}
-
-func (k *Keyspace) admitToDisk(d backend.Durability) error {
-	if k.journal == nil || d == backend.Coalesced {
-		return nil
-	}
-	err := k.journal.Err()
-	if err != nil && d == backend.Lazy && k.journal.Appended()-k.journal.Synced() < maxBacklog {
-		return nil
-	}
-	return err
-}
-
-func (k *Keyspace) overfull() bool {
-	return k.maxMemory != 0 && k.usage.total() > k.maxMemory && k.usage.cache.Load() > 0
-}
-
-// evict removes cache entries until the memory is within its limit. It takes
-// one from each shard in turn.
-func (k *Keyspace) evict() {
-	op := backend.OpFunc(func(tx backend.Tx) error {
-		tx.(*Tx).evictOne()
-		return nil
-	})
-	for k.overfull() {
-		shard := shardSet(1) << (k.evictNext.Add(1) % shardCount)
-		for _, n := range k.spaces() {
-			if n.usage.cache.Load() == 0 {
-				continue
-			}
-			if _, err := n.updateShards(0, shard, op); err != nil {
-				return
-			}
-		}
-	}
-}
-
-// evictSteps bounds how many entries one eviction looks at in a table.
-const evictSteps = 4 * pageSize
-
-// evictOne gives each entry a second chance: it spares one that was read since
-// the hand last came by.
-func (tx *Tx) evictOne() {
-	for s := range tx.space.each(tx.locked) {
-		for _, t := range s.tables {
-			if t == nil || t.cached == 0 {
-				continue
-			}
-			for range min(t.count, evictSteps) {
-				t.hand = (t.hand + 1) % t.count
-				e := t.at(t.hand)
-				if e.kind == backend.Cached && (e.flags&used == 0 || !tx.live(e)) {
-					if out := tx.journal(backend.Lazy); out != nil {
-						out.delete(tx.space, t.db, e.key())
-					}
-					t.remove(t.hand)
-					tx.space.keyspace.evicted.Add(1)
-					break
-				}
-				e.flags &^= used
-			}
-		}
+	for _, n := range k.spaces() {
+		n.usage.limit.Store(bytes[n.name])
+		n.makeRoom()
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"iter"
 	"math/bits"
+	"sync/atomic"
 
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/journal"
@@ -17,6 +18,7 @@ type Namespace struct {
 	name     string
 	seed     maphash.Seed
 	usage    meter
+	ledgers  [backend.Databases]atomic.Pointer[ledger]
 	stamps   stamps
 	shards   [shardCount]shard
 }

@@ -16,6 +16,7 @@ type shard struct {
 
 	// What follows is about keys without being part of them.
 	claims  map[keyID]claim
+	most    peak // of claims
 	waiters map[keyID][]*waiter
 	ready   []*waiter // to be woken, one after another
 	watches map[keyID][]*Watch

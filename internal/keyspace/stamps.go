@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,8 @@ type stamps struct {
 	byTag map[string]*stamp
 	queue []stampAt // oldest first; a tag that was stamped again is queued again when it comes up
 	floor core.Token
+	bytes int64
+	most  peak // of byTag
 }
 
 type stamp struct {
@@ -39,6 +42,10 @@ const (
 	stampGrace    = int64(time.Hour / time.Millisecond) // for fills in flight
 	maxStampLife  = 30 * 24 * stampGrace
 	stampOverhead = 112
+
+	// stampShare is the part of a memory limit, one in this many bytes, past
+	// which the oldest stamps are dropped early. That costs only cache misses.
+	stampShare = 8
 )
 
 // Stamp implements [backend.Tx].
@@ -78,10 +85,24 @@ func (n *Namespace) setStamp(tag []byte, token core.Token, at int64) *stamp {
 		s = new(stamp)
 		name := string(tag)
 		all.byTag[name], all.queue = s, append(all.queue, stampAt{name, at})
-		n.account(usage{kept: stampOverhead + int64(len(tag))})
+		n.accountStamp(name, 1)
 	}
 	s.token, s.at = max(s.token, token), max(s.at, at)
 	return s
+}
+
+func (n *Namespace) accountStamp(tag string, times int64) {
+	bytes := times * (stampOverhead + int64(len(tag)))
+	n.stamps.bytes += bytes
+	n.account(usage{kept: bytes})
+}
+
+func (n *Namespace) tooManyStamps() bool {
+	past := func(m *meter) bool {
+		limit := m.limit.Load()
+		return limit != 0 && n.stamps.bytes > limit/stampShare
+	}
+	return past(&n.usage) || past(&n.keyspace.usage)
 }
 
 // guard makes stamps last as long as v, if it has tags.
@@ -107,19 +128,23 @@ func (n *Namespace) sweepStamps(now int64) (more bool) {
 	all := &n.stamps
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	all.most.note(len(all.byTag))
 	horizon := now - stampGrace - all.longestLife.Load()
 	for range pageSize {
-		if len(all.queue) == 0 || all.queue[0].at > horizon {
+		if len(all.queue) == 0 || all.queue[0].at > horizon && !n.tooManyStamps() {
+			if shrink(&all.byTag, &all.most) {
+				all.queue = slices.Clone(all.queue)
+			}
 			return false
 		}
-		tag := all.queue[0].tag
+		tag, queued := all.queue[0].tag, all.queue[0].at
 		all.queue[0], all.queue = stampAt{}, all.queue[1:]
-		if s := all.byTag[tag]; s.at > horizon {
+		if s := all.byTag[tag]; s.at > max(horizon, queued) {
 			all.queue = append(all.queue, stampAt{tag, s.at})
 		} else {
 			all.floor = max(all.floor, s.token)
 			delete(all.byTag, tag)
-			n.account(usage{kept: -stampOverhead - int64(len(tag))})
+			n.accountStamp(tag, -1)
 		}
 	}
 	return true

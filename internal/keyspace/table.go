@@ -20,6 +20,7 @@ type table struct {
 	count   int
 	index   index
 	objects map[string]collection.Object
+	most    peak // of objects
 
 	soonest  []int64 // for each page, a time before which none of it expires
 	expiring int     // entries with an expiry
@@ -72,15 +73,18 @@ func (t *table) put(hash uint64, key []byte, v backend.Value, object collection.
 	} else {
 		before = t.prepare(pos)
 		t.dropObject(pos)
+		t.charge(pos, -1)
 		t.at(pos).setData(v.Data)
 	}
 	t.setKind(pos, v.Kind)
 	t.setExpiry(pos, v.Expires)
+	t.charge(pos, 1)
 	if object != nil {
 		if t.objects == nil {
 			t.objects = make(map[string]collection.Object)
 		}
 		t.objects[string(key)] = object
+		t.most.note(len(t.objects))
 	}
 	t.account(before, t.usageOf(pos))
 	return pos
@@ -175,6 +179,7 @@ func (t *table) markDirty(pos int) {
 func (t *table) remove(pos int) {
 	t.account(t.prepare(pos), usage{})
 	t.dropObject(pos)
+	t.charge(pos, -1)
 	t.setKind(pos, backend.None)
 	t.setExpiry(pos, 0)
 	t.index.remove(newSlot(t.space.hash(t.at(pos).key()), pos))

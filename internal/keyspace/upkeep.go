@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"maps"
+	"runtime"
 	"time"
 )
 
@@ -99,7 +100,9 @@ func (k *Keyspace) sweep() {
 func (k *Keyspace) sweepShard(s *shard, now int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.most.note(len(s.claims))
 	maps.DeleteFunc(s.claims, func(_ keyID, c claim) bool { return now >= c.until })
+	shrink(&s.claims, &s.most)
 	if len(s.unsynced) > 0 {
 		s.pruneUnsynced(k.synced())
 	}
@@ -118,12 +121,17 @@ func (k *Keyspace) sweepShard(s *shard, now int64) {
 			k.expired.Add(t.sweepPage(page, now, keepDirty))
 			if swept++; swept%sweepStep == 0 {
 				s.mu.Unlock()
-				s.mu.Lock() //nolint:staticcheck // lets requests in
+				runtime.Gosched() // or it would take the lock back before a request has woken
+				s.mu.Lock()
 			}
 		}
 		if !keepDirty && len(t.dirty) > 2*t.count {
 			t.relistDirty()
 		}
+		if len(t.dirty) == 0 && cap(t.dirty) > max(2*t.count, pageSize) {
+			t.dirty = nil
+		}
+		shrink(&t.objects, &t.most)
 	}
 }
 
@@ -150,4 +158,21 @@ func (t *table) relistDirty() {
 			t.dirty = append(t.dirty, int32(pos))
 		}
 	}
+}
+
+// A peak is the most that a map has held, which is what it has memory for.
+type peak int
+
+func (p *peak) note(size int) { *p = max(*p, peak(size)) }
+
+// shrink replaces a map that has lost most of its entries, and reports whether
+// it did.
+func shrink[K comparable, V any](m *map[K]V, most *peak) bool {
+	if *most < pageSize || len(*m) > int(*most)/8 {
+		return false
+	}
+	small := make(map[K]V, len(*m))
+	maps.Copy(small, *m)
+	*m, *most = small, peak(len(small))
+	return true
 }

@@ -95,6 +95,14 @@ func (n *Node) openPolicies(cfg Config) (err error) {
 	return nil
 }
 
+// Memory returns the bytes that keys and values take in this process.
+func (n *Node) Memory() int64 {
+	if n.Keyspace == nil {
+		return 0
+	}
+	return n.Keyspace.Stats().Memory
+}
+
 // Close makes everything durable and ends parked waits.
 func (n *Node) Close() error {
 	n.Usage.Close()

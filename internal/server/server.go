@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/envoy"
+	"github.com/penstock-gateway/penstock/internal/memory"
 	"github.com/penstock-gateway/penstock/internal/node"
 )
 
@@ -54,6 +55,8 @@ type server struct {
 func Run(ctx context.Context, cfg Config) (err error) {
 	s := &server{Config: cfg, stopping: make(chan struct{})}
 	cfg.Node.Logger = cfg.Logger
+	governor := memory.Govern(cfg.Node.MaxMemory)
+	defer governor.Close()
 	if s.node, err = node.Open(cfg.Node); err != nil {
 		return err
 	}
@@ -62,6 +65,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 			s.Logger.Info("stopped")
 		}
 	}()
+	governor.Watch(s.node.Memory)
 	if s.engine, err = engine.Open("", node.Use(s.node)); err != nil {
 		return err
 	}
@@ -96,7 +100,8 @@ func (s *server) serve(ctx context.Context, doors []*door) error {
 		ready = append(ready, d.name, d.listener.Addr().String())
 	}
 	s.Logger.Info("ready", append(ready,
-		"data", s.Node.Dir, "tls", s.TLSCert != "", "access_keys", s.node.Catalog.HasKeys(), "version", s.Version)...)
+		"data", s.Node.Dir, "max_memory", s.Node.MaxMemory,
+		"tls", s.TLSCert != "", "access_keys", s.node.Catalog.HasKeys(), "version", s.Version)...)
 
 	var err error
 	select {

@@ -3,8 +3,11 @@ package testkit
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -77,6 +80,37 @@ func (p *Process) WaitLog(msg string) map[string]any {
 		p.t.Fatalf("the process ended without logging %q", msg)
 	}
 	return records[0]
+}
+
+// Usage is what a process has used so far.
+type Usage struct {
+	Resident, Peak int64 // bytes of memory
+	CPU            time.Duration
+}
+
+// Usage returns what the running process has used. It skips the test where
+// there is no /proc to say.
+func (p *Process) Usage() Usage {
+	p.t.Helper()
+	dir := fmt.Sprintf("/proc/%d/", p.cmd.Process.Pid)
+	field := func(file, after string, skip int) int64 {
+		if runtime.GOOS != "linux" {
+			p.t.Skip("only Linux tells what a process uses")
+		}
+		text, err := os.ReadFile(dir + file)
+		_, rest, found := strings.Cut(string(text), after)
+		if !found {
+			p.t.Fatalf("no %q in %s: %v", after, dir+file, err)
+		}
+		n, _ := strconv.ParseInt(strings.Fields(rest)[skip], 10, 64) // the kernel writes numbers there
+		return n
+	}
+	const user, system, tick = 11, 12, 10 * time.Millisecond
+	return Usage{
+		Resident: field("status", "VmRSS:", 0) << 10,
+		Peak:     field("status", "VmHWM:", 0) << 10,
+		CPU:      time.Duration(field("stat", ") ", user)+field("stat", ") ", system)) * tick,
+	}
 }
 
 // Signal sends a signal to the process.
