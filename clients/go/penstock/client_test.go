@@ -5,6 +5,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,12 +37,16 @@ func wantErr(t *testing.T, err, want error) {
 
 // serve puts a node on a real socket, with TLS if config is set.
 func serve(t *testing.T, n *node.Node, config *tls.Config) string {
+	return serveWith(t, resp.Config{Node: n, Keys: n.Catalog}, config)
+}
+
+func serveWith(t *testing.T, options resp.Config, config *tls.Config) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	if config != nil {
 		listener = tls.NewListener(listener, config)
 	}
-	server := resp.NewServer(resp.Config{Node: n, Keys: n.Catalog})
+	server := resp.NewServer(options)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { must(t, server.Shutdown(context.Background())) })
 	return listener.Addr().String()
@@ -66,6 +73,36 @@ func TestDialRefusesWhatCanNeverWork(t *testing.T) {
 		_, err := penstock.Dial(t.Context(), addr)
 		wantErr(t, err, core.ErrInvalid)
 	}
+}
+
+func TestTheHTTPPortIsNamedAsTheCause(t *testing.T) {
+	web := httptest.NewServer(http.NotFoundHandler())
+	defer web.Close()
+	client := dial(t, web.Listener.Addr().String(), penstock.WithTimeout(100*time.Millisecond))
+	testkit.Eventually(t, "an error that names the cause", func() bool {
+		err := client.Ping(t.Context())
+		return errors.Is(err, core.ErrUnavailable) && strings.Contains(err.Error(), "answers HTTP")
+	})
+}
+
+func TestAnUnknownPolicyIsNamedOnce(t *testing.T) {
+	n, _ := conformance.Embedded(t, "")
+	_, err := dial(t, serve(t, n, nil)).Check(t.Context(), core.Subject{Policy: "missing", Tenant: "acme"}, core.Charge{})
+	if want := `penstock: unknown policy "missing"`; !errors.Is(err, core.ErrUnknownPolicy) || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+func TestNoConnectionForAWaitIsAnOutage(t *testing.T) {
+	n, _ := conformance.Embedded(t, "")
+	client := dial(t, serveWith(t, resp.Config{Node: n, Keys: n.Catalog, MaxConnections: 1}, nil))
+	_, err := client.Begin(t.Context(), "k", core.Request{Fingerprint: "f"})
+	must(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	_, err = client.Begin(ctx, "k", core.Request{Fingerprint: "f", Wait: time.Minute})
+	wantErr(t, err, core.ErrUnavailable)
 }
 
 func TestKeysAndTLS(t *testing.T) {

@@ -41,8 +41,14 @@ func connectError(err error) error {
 			return err
 		}
 	}
+	if strings.HasSuffix(err.Error(), answeredHTTP) {
+		return fmt.Errorf("%w: the address answers HTTP; give the server's RESP address, port 6379 by default", core.ErrUnavailable)
+	}
 	return fmt.Errorf("%w: %w", core.ErrUnavailable, err)
 }
+
+// answeredHTTP is what the driver makes of the H of "HTTP/1.1".
+const answeredHTTP = "unknown message type: 72"
 
 // serverError turns an error reply into the error that the engine would give.
 func serverError(refusal *valkey.ValkeyError) error {
@@ -52,7 +58,7 @@ func serverError(refusal *valkey.ValkeyError) error {
 	case "WRONGTYPE":
 		return core.ErrWrongType
 	case "NOPOLICY":
-		return fmt.Errorf("%w: %s", core.ErrUnknownPolicy, rest)
+		return fmt.Errorf("%w%s", core.ErrUnknownPolicy, strings.TrimPrefix(rest, "unknown policy"))
 	case "OOM":
 		return fmt.Errorf("%w: %s", core.ErrFull, rest)
 	case "UNAVAILABLE":
@@ -61,6 +67,9 @@ func serverError(refusal *valkey.ValkeyError) error {
 		return fmt.Errorf("%w: %s", core.ErrDenied, rest)
 	case "unknown":
 		return fmt.Errorf("%w: is the server Penstock, and as new as this client? It said: %s", core.ErrInvalid, text)
+	}
+	if text == "max number of clients reached" { // which a waiting call's own connection may be told
+		return fmt.Errorf("%w: %s", core.ErrUnavailable, text)
 	}
 	if strings.HasPrefix(rest, "must ") || strings.HasPrefix(rest, "is ") && word != "value" {
 		return &core.InvalidError{Field: strings.TrimSuffix(word, "_ms"), Reason: rest}
