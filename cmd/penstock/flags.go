@@ -54,7 +54,7 @@ func (a *address) Set(value string) error {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil {
-		return errors.New("must be host:port, such as 127.0.0.1:8379")
+		return errors.New("must be host:port, with a port from 0 to 65535")
 	}
 	*a = address(value)
 	return nil

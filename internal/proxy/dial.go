@@ -19,6 +19,8 @@ func ParseUpstream(text string) (*url.URL, error) {
 	switch {
 	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
 		return nil, errors.New("must be an http or https URL, such as http://127.0.0.1:8080")
+	case strings.HasSuffix(u.Host, ":"): // "host:$UNSET" must not quietly mean port 80
+		return nil, errors.New("has no port after its colon")
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		return nil, errors.New("may have a path, but no user, query or fragment")
 	}

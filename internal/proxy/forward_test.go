@@ -118,7 +118,7 @@ func TestUpstreamOverTLS(t *testing.T) {
 }
 
 func TestBadUpstreams(t *testing.T) {
-	for _, text := range []string{"", "ftp://a", "http://", "http://u:p@a", "http://a?b", "a b"} {
+	for _, text := range []string{"", "ftp://a", "http://", "http://u:p@a", "http://a?b", "a b", "http://a:", "a:/b"} {
 		if u, err := ParseUpstream(text); err == nil {
 			t.Errorf("%q was taken for %v", text, u)
 		}
