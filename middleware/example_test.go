@@ -124,3 +124,50 @@ func ExampleReportUsage() {
 	// allowed
 	// refused
 }
+
+// busyWith returns the status of a request that arrives while another is in flight.
+func busyWith(wrap func(http.Handler) http.Handler, method, path string) int {
+	second := httptest.NewRecorder()
+	idle := wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	busy := wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		idle.ServeHTTP(second, httptest.NewRequest(method, path, nil))
+	}))
+	busy.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/reports", nil))
+	return second.Code
+}
+
+func ExampleReserve() {
+	store, err := engine.Open("")
+	if err != nil {
+		panic(err)
+	}
+	defer store.Close()
+
+	reserve := middleware.Reserve(store, middleware.ReserveOptions{
+		Capacity: 2,
+		Share:    0.5,
+		Critical: func(r *http.Request) bool { return r.URL.Path == "/payments" },
+	})
+	fmt.Println(busyWith(reserve, http.MethodGet, "/reports"))
+	fmt.Println(busyWith(reserve, http.MethodPost, "/payments"))
+	// Output:
+	// 503
+	// 200
+}
+
+func ExampleShedWith() {
+	shed := middleware.ShedWith(middleware.ShedOptions{
+		Capacity: 2,
+		Priority: func(r *http.Request) middleware.Priority {
+			if r.URL.Path == "/payments" {
+				return middleware.PriorityCritical
+			}
+			return middleware.PriorityLow
+		},
+	})
+	fmt.Println(busyWith(shed, http.MethodGet, "/reports"))
+	fmt.Println(busyWith(shed, http.MethodPost, "/payments"))
+	// Output:
+	// 503
+	// 200
+}
