@@ -7,9 +7,10 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/memory"
 	"github.com/penstock-gateway/penstock/internal/node"
+	"github.com/penstock-gateway/penstock/internal/valkeystore"
 )
 
-// addStorageFlags adds the flags of an embedded store, and returns a function
+// addStorageFlags adds the flags that say where state is kept, and returns a function
 // that gives its configuration once they are parsed.
 func addStorageFlags(cmd *cobra.Command) func() node.Config {
 	var maxMemory size
@@ -19,6 +20,10 @@ func addStorageFlags(cmd *cobra.Command) func() node.Config {
 	cmd.MarkFlagsMutuallyExclusive("data", "memory")
 	durability := addChoice(cmd, "durability", "sync records before the reply, or within a second", "standard", "relaxed")
 	cmd.Flags().Var(&maxMemory, "max-memory", "most memory for keys and values (default 40% of the container's or machine's)")
+	remote := cmd.Flags().String("backend", "", "`URL` of a Valkey to keep all state in, such as valkey://host:6379")
+	for _, local := range []string{"data", "memory", "max-memory"} {
+		cmd.MarkFlagsMutuallyExclusive("backend", local)
+	}
 	return func() node.Config {
 		cfg := node.Config{Dir: string(dir), Relaxed: durability.value == "relaxed", MaxMemory: maxMemory.bytes}
 		if cfg.MaxMemory == 0 {
@@ -26,6 +31,9 @@ func addStorageFlags(cmd *cobra.Command) func() node.Config {
 		}
 		if *inMemory {
 			cfg.Dir = ""
+		}
+		if cmd.Flags().Changed("backend") {
+			valkeystore.At(*remote)(&cfg)
 		}
 		return cfg
 	}

@@ -58,6 +58,10 @@ func (p *Patience) Park(tx Tx, key []byte, wait time.Duration, wake int64) bool 
 	if p == nil || wait <= 0 {
 		return false
 	}
+	if t, ok := tx.(Tentative); ok {
+		before := *p
+		t.OnDiscard(func() { *p = before })
+	}
 	if p.deadline == 0 {
 		p.deadline = tx.Now() + Millis(wait)
 	}

@@ -8,6 +8,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +46,11 @@ type Catalog struct {
 	changing sync.Mutex
 	layers   layers
 	index    index
+
+	// On a shared back end.
+	lastChange int64 // the mark of the latest change that layers has
+	announce   func(context.Context)
+	unfollow   func()
 }
 
 // Static is the layer that comes from the config file or from options.
@@ -96,16 +102,15 @@ func (s Static) documents() (map[string]string, error) {
 // Open loads what was set over the API from the system namespace, and lays it
 // over static. The clock is the wall clock.
 func Open(ctx context.Context, system backend.Namespace, clock func() time.Time, static Static) (*Catalog, error) {
-	c := &Catalog{system: system, clock: clock, layers: layers{api: map[string]string{}}}
-	err := system.Each(ctx, database, func(key []byte, v backend.Value) bool {
-		if id, ok := strings.CutPrefix(string(key), keyPrefix); ok {
-			c.layers.api[id] = string(v.Data)
-		}
-		return true
-	})
+	c := &Catalog{system: system, clock: clock, announce: func(context.Context) {}, unfollow: func() {}}
+	changes, err := c.readChanges(ctx) // first, so that none is missed
+	if err == nil {
+		c.layers.api, err = c.readAll(ctx)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("load the catalog: %w", err)
 	}
+	c.lastChange = changes.last()
 	c.view.Store(new(View))
 	if err := c.SetStatic(static); err != nil {
 		return nil, err
@@ -113,8 +118,19 @@ func Open(ctx context.Context, system backend.Namespace, clock func() time.Time,
 	return c, nil
 }
 
+func (c *Catalog) readAll(ctx context.Context) (map[string]string, error) {
+	docs := map[string]string{}
+	return docs, c.system.Each(ctx, database, func(key []byte, v backend.Value) bool {
+		if id, ok := strings.CutPrefix(string(key), keyPrefix); ok {
+			docs[id] = string(v.Data)
+		}
+		return true
+	})
+}
+
 // Close frees the index. The entries are safe in the back end already.
 func (c *Catalog) Close() {
+	c.unfollow()
 	c.changing.Lock()
 	defer c.changing.Unlock()
 	c.index.drop()
@@ -131,7 +147,10 @@ func (c *Catalog) SetStatic(static Static) error {
 	}
 	c.changing.Lock()
 	defer c.changing.Unlock()
-	next := layers{config: config, api: c.layers.api}
+	return c.replace(layers{config: config, api: c.layers.api})
+}
+
+func (c *Catalog) replace(next layers) error {
 	view, err := c.View().rebuilt(next)
 	if err != nil {
 		return err
@@ -152,9 +171,7 @@ func (c *Catalog) SetDryRun(ctx context.Context, until time.Time) error {
 		}
 		doc = encodeSwitch(until)
 	}
-	c.changing.Lock()
-	defer c.changing.Unlock()
-	return c.change(ctx, dryRunID, doc)
+	return c.edit(ctx, func() error { return c.change(ctx, dryRunID, doc) })
 }
 
 // DryRunUntil returns when the dry run of every limit ends, or the zero time if
@@ -169,23 +186,27 @@ func (c *Catalog) DryRunUntil() time.Time {
 // change sets one entry of the API layer, or deletes it if doc is empty. It is
 // on disk before any check can see it. The caller holds c.changing.
 func (c *Catalog) change(ctx context.Context, id, doc string) error {
-	effective := doc
-	if doc == "" {
-		effective = c.layers.config[id]
-	}
-	view, err := c.View().with(id, effective)
+	view, err := c.View().with(id, c.effective(id, doc))
 	if err != nil {
 		return err
 	}
 	if err := c.store(ctx, id, doc); err != nil {
 		return err
 	}
+	c.set(id, doc)
+	c.publish(view)
+	c.announce(ctx)
+	return nil
+}
+
+// effective returns the document in effect once the API layer has doc.
+func (c *Catalog) effective(id, doc string) string { return cmp.Or(doc, c.layers.config[id]) }
+
+func (c *Catalog) set(id, doc string) {
 	if c.layers.api[id] = doc; doc == "" {
 		delete(c.layers.api, id)
 	}
-	c.index.set(id, effective)
-	c.publish(view)
-	return nil
+	c.index.set(id, c.effective(id, doc))
 }
 
 func (c *Catalog) store(ctx context.Context, id, doc string) error {
@@ -195,13 +216,19 @@ func (c *Catalog) store(ctx context.Context, id, doc string) error {
 	// Giving up half way would leave the back end ahead of the view.
 	ctx = context.WithoutCancel(ctx)
 	key := []byte(keyPrefix + id)
-	return backend.Run(ctx, c.system, database, [][]byte{key}, backend.OpFunc(func(tx backend.Tx) error {
+	var mark int64
+	err := backend.Run(ctx, c.system, database, [][]byte{key, []byte(changesKey)}, backend.OpFunc(func(tx backend.Tx) (err error) {
 		value := backend.Value{Kind: backend.String, Data: []byte(doc)}
 		if doc == "" {
 			value.Kind = backend.None
 		}
 		if err := tx.Admit(key, value.Kind, backend.Synced); err != nil {
 			return err
+		}
+		if c.shared() {
+			if mark, err = appendChange(tx, c.lastChange, id); err != nil {
+				return err
+			}
 		}
 		if doc == "" {
 			tx.Delete(key, backend.Synced)
@@ -210,6 +237,10 @@ func (c *Catalog) store(ctx context.Context, id, doc string) error {
 		}
 		return nil
 	}))
+	if err == nil {
+		c.lastChange = mark
+	}
+	return err
 }
 
 func (c *Catalog) publish(view *View) {

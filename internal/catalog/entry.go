@@ -115,9 +115,15 @@ func (t table[T]) getLocked(name string) (Entry[T], error) {
 
 // put stores the document that revise makes of the one in effect, which is ""
 // for a new entry.
-func (t table[T]) put(ctx context.Context, name string, cond Condition, revise func(old string) (string, error)) (Entry[T], bool, error) {
-	t.changing.Lock()
-	defer t.changing.Unlock()
+func (t table[T]) put(ctx context.Context, name string, cond Condition, revise func(old string) (string, error)) (entry Entry[T], created bool, err error) {
+	err = t.edit(ctx, func() (err error) {
+		entry, created, err = t.putLocked(ctx, name, cond, revise)
+		return err
+	})
+	return entry, created, err
+}
+
+func (t table[T]) putLocked(ctx context.Context, name string, cond Condition, revise func(old string) (string, error)) (Entry[T], bool, error) {
 	old, _ := t.layers.get(id(t.noun, name))
 	if err := cond.check(old); err != nil {
 		return Entry[T]{}, false, err
@@ -134,8 +140,10 @@ func (t table[T]) put(ctx context.Context, name string, cond Condition, revise f
 }
 
 func (t table[T]) delete(ctx context.Context, name string, cond Condition) error {
-	t.changing.Lock()
-	defer t.changing.Unlock()
+	return t.edit(ctx, func() error { return t.deleteLocked(ctx, name, cond) })
+}
+
+func (t table[T]) deleteLocked(ctx context.Context, name string, cond Condition) error {
 	doc, source := t.layers.get(id(t.noun, name))
 	if doc == "" {
 		return ErrNotFound

@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/keyspace"
 	"github.com/penstock-gateway/penstock/internal/node"
+	"github.com/penstock-gateway/penstock/internal/policy"
 )
 
 // A Call is one use of a command. A connection reuses it, so a handler keeps
@@ -71,6 +72,13 @@ func (c *Call) Run(tx backend.Tx) error {
 	return nil
 }
 
+// finish follows the run that stands, of a command that succeeded.
+func (c *Call) finish() {
+	if op, ok := c.State.(*policy.Op); ok {
+		op.Record()
+	}
+}
+
 // withAllKeys runs part of a NoTx command as if it had the flag AllKeys.
 func (c *Call) withAllKeys(part func(*Call) error) error {
 	if c.nested {
@@ -101,7 +109,9 @@ func (c *Call) runInner(cmd *Command, args [][]byte) {
 	}
 	if err != nil {
 		c.fail(c.mark, err)
+		return
 	}
+	c.finish()
 }
 
 // Embedded returns the transaction of a command with the flag of that name.

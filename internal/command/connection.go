@@ -99,12 +99,13 @@ func (s *Session) enter(namespace string) {
 	s.unsubscribeAll()
 	s.show(func(p *profile) { p.namespace = namespace })
 	s.call.Namespace = namespace
-	s.space, s.embedded, s.broker = nil, nil, nil
+	s.space, s.embedded, s.distant, s.broker = nil, nil, nil, nil
 	if namespace == "" {
 		return
 	}
 	n := s.host.Node
 	s.space, s.broker = n.Backend.Namespace(namespace), n.Events.Namespace(namespace)
+	s.distant, _ = s.space.(backend.Remote)
 	if n.Keyspace != nil {
 		s.embedded = n.Keyspace.Space(namespace)
 	}

@@ -13,16 +13,16 @@ import (
 func cacheCommands() []Command {
 	const itemOptions = " [SWR ms] [KEEP ms] [TAG tag]..."
 	return []Command{
-		{Name: "FILLGET", Arity: -3, Flags: Write | Blocking, Keys: oneKey, Run: fillGetCmd,
+		{Name: "FILLGET", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: fillGetCmd,
 			Syntax:  "key fill_ms [WAIT ms] [PEEK] [REFRESH] [WITHKEPT]",
 			Summary: "Reads an entry, and gives one caller a token to rebuild it when it is missing or stale."},
-		{Name: "FILLSET", Arity: -5, Flags: Write, Keys: oneKey, Run: fillSetCmd,
+		{Name: "FILLSET", Arity: -5, Flags: Write | Overlaps, Keys: oneKey, Run: fillSetCmd,
 			Syntax: "key value ttl_ms token" + itemOptions, Summary: "Stores the entry if the token is still live."},
 		{Name: "FILLPUT", Arity: -4, Flags: Write, Keys: oneKey, Run: fillPutCmd,
 			Syntax: "key value ttl_ms" + itemOptions, Summary: "Stores an entry without a token, and cancels any."},
-		{Name: "FILLRENEW", Arity: 4, Flags: Write, Keys: oneKey, Run: renewalCmd("fill_ms", ops.RenewFill),
+		{Name: "FILLRENEW", Arity: 4, Flags: Write | Overlaps, Keys: oneKey, Run: renewalCmd("fill_ms", ops.RenewFill),
 			Syntax: "key token fill_ms", Summary: "Makes the token last for `fill_ms` from now."},
-		{Name: "FILLABANDON", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.AbandonFill),
+		{Name: "FILLABANDON", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.AbandonFill),
 			Syntax: "key token", Summary: "Gives the token back, so that a waiter takes over."},
 		{Name: "INVALIDATE", Arity: -1, Flags: Write, Keys: KeySpec{Find: invalidatedKeys}, Run: invalidateCmd,
 			Syntax: "[KEY key]... [TAG tag]...", Summary: "Removes entries by key and by tag, and defeats their fills in flight."},

@@ -8,23 +8,23 @@ import (
 
 func idempotencyCommands() []Command {
 	return []Command{
-		{Name: "IDEM", Arity: -5, Flags: Write, Keys: oneKey, Run: idemCmd,
+		{Name: "IDEM", Arity: -5, Flags: Write | Overlaps, Keys: oneKey, Run: idemCmd,
 			Syntax:  "key BEGIN fingerprint owner ttl_ms | key COMPLETE fingerprint owner result | key ABORT fingerprint owner",
 			Summary: "Claims, completes or frees a record under an owner of the caller's choosing."},
-		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking, Keys: oneKey, Run: idemBeginCmd,
+		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: idemBeginCmd,
 			Syntax:  "key fingerprint [LOCK ms] [RETAIN ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest]",
 			Summary: "Claims a key and answers a token, or reports what became of an earlier claim."},
-		{Name: "IDEM.RENEW", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.Renew),
+		{Name: "IDEM.RENEW", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.Renew),
 			Syntax: "key token", Summary: "Restarts the owner's lock."},
-		{Name: "IDEM.COMPLETE", Arity: 4, Flags: Write, Keys: oneKey, Run: idemCompleteCmd,
+		{Name: "IDEM.COMPLETE", Arity: 4, Flags: Write | Overlaps, Keys: oneKey, Run: idemCompleteCmd,
 			Syntax: "key token result", Summary: "Stores the result that every retry will get."},
-		{Name: "IDEM.ABORT", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.Abort),
+		{Name: "IDEM.ABORT", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.Abort),
 			Syntax: "key token", Summary: "Says that the attempt had no effect, and puts the key back as it was."},
-		{Name: "IDEM.ABANDON", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.Abandon),
+		{Name: "IDEM.ABANDON", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.Abandon),
 			Syntax: "key token", Summary: "Says that the outcome of the attempt is unknown."},
-		{Name: "IDEM.SETTLE", Arity: -2, Flags: Write, Keys: oneKey, Run: idemSettleCmd,
+		{Name: "IDEM.SETTLE", Arity: -2, Flags: Write | Overlaps, Keys: oneKey, Run: idemSettleCmd,
 			Syntax: "key [result]", Summary: "Gives an unknown outcome a result, or frees its key."},
-		{Name: "ONCE", Arity: 3, Flags: Write, Keys: oneKey, Run: onceCmd,
+		{Name: "ONCE", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: onceCmd,
 			Syntax: "key ttl_ms", Summary: "Answers 1 to the first caller and 0 to the rest, until the key expires."},
 	}
 }

@@ -23,25 +23,25 @@ func keyCommands() []Command {
 			Syntax: "key...", Summary: "The same as `EXISTS`."},
 		{Name: "TYPE", Arity: 2, Keys: oneKey, Run: typeCmd,
 			Syntax: "key", Summary: "Names what a key holds: one of Redis's types, `limit`, `idempotency`, `lease`, `semaphore` or `once`."},
-		{Name: "RENAME", Arity: 3, Flags: Write | Embedded, Keys: twoKeys, Run: renameCmd(true),
+		{Name: "RENAME", Arity: 3, Flags: Write, Keys: twoKeys, Run: renameCmd(true),
 			Syntax: "key newkey", Summary: "Renames a key."},
-		{Name: "RENAMENX", Arity: 3, Flags: Write | Embedded, Keys: twoKeys, Run: renameCmd(false),
+		{Name: "RENAMENX", Arity: 3, Flags: Write, Keys: twoKeys, Run: renameCmd(false),
 			Syntax: "key newkey", Summary: "Renames a key unless the new name is taken."},
-		{Name: "COPY", Arity: -3, Flags: Write | AllKeys, Keys: twoKeys, Run: copyCmd,
+		{Name: "COPY", Arity: -3, Flags: Write | AllKeys, Keys: twoKeys, Run: copyCmd, Remote: remoteCopyCmd,
 			Syntax: "source destination [DB db] [REPLACE]", Summary: "Copies a key."},
 		{Name: "MOVE", Arity: 3, Flags: Write | AllKeys, Keys: oneKey, Run: moveCmd,
 			Syntax: "key db", Summary: "Moves a key to another database."},
-		{Name: "SCAN", Arity: -2, Flags: Embedded | NoTx, Run: scanCmd,
+		{Name: "SCAN", Arity: -2, Flags: Embedded | NoTx, Run: scanCmd, Remote: scanCmd,
 			Syntax: "cursor [MATCH pattern] [COUNT n] [TYPE type]", Summary: "Lists keys a few at a time."},
-		{Name: "KEYS", Arity: 2, Flags: AllKeys, Run: keysCmd,
+		{Name: "KEYS", Arity: 2, Flags: AllKeys, Run: keysCmd, Remote: remoteKeysCmd,
 			Syntax: "pattern", Summary: "Lists every key that matches, holding up the namespace meanwhile."},
-		{Name: "RANDOMKEY", Arity: 1, Flags: AllKeys, Run: randomKeyCmd,
+		{Name: "RANDOMKEY", Arity: 1, Flags: AllKeys, Run: randomKeyCmd, Remote: remoteRandomKeyCmd,
 			Summary: "Answers some key."},
-		{Name: "DBSIZE", Arity: 1, Flags: AllKeys, Run: dbSizeCmd,
+		{Name: "DBSIZE", Arity: 1, Flags: AllKeys, Run: dbSizeCmd, Remote: remoteDBSizeCmd,
 			Summary: "Counts the keys of the database."},
-		{Name: "FLUSHDB", Arity: -1, Flags: Write | AllKeys, Role: access.Admin, Run: flushCmd(false),
+		{Name: "FLUSHDB", Arity: -1, Flags: Write | AllKeys, Role: access.Admin, Run: flushCmd(false), Remote: remoteFlushCmd(false),
 			Syntax: "[ASYNC | SYNC]", Summary: "Deletes every key of the database."},
-		{Name: "FLUSHALL", Arity: -1, Flags: Write | AllKeys, Role: access.Admin, Run: flushCmd(true),
+		{Name: "FLUSHALL", Arity: -1, Flags: Write | AllKeys, Role: access.Admin, Run: flushCmd(true), Remote: remoteFlushCmd(true),
 			Syntax: "[ASYNC | SYNC]", Summary: "Deletes every key of the namespace."},
 	}
 }
@@ -106,6 +106,11 @@ func renameCmd(replace bool) func(*Call) error {
 		if err := c.admitDelete(source); err != nil {
 			return err
 		}
+		if c.session.embedded == nil {
+			c.Tx.Put(destination, c.Tx.Get(source), backend.Synced)
+			c.Tx.Delete(source, backend.Synced)
+			return nil
+		}
 		c.Embedded().Rename(source, c.db, destination)
 		return nil
 	}
@@ -113,6 +118,9 @@ func renameCmd(replace bool) func(*Call) error {
 
 // kindIn returns what key holds in another database.
 func (c *Call) kindIn(db int, key []byte) backend.Kind {
+	if db == c.db {
+		return c.Tx.Get(key).Kind
+	}
 	tx := c.Embedded()
 	defer tx.Select(c.db)
 	tx.Select(db)
@@ -139,6 +147,9 @@ func copyCmd(c *Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
+	if db != c.db && c.session.embedded == nil {
+		return errNotEmbedded
+	}
 	kind := c.Tx.Get(source).Kind
 	if kind == backend.None || !replace && c.kindIn(db, destination) != backend.None {
 		c.Bool(false)
@@ -147,7 +158,11 @@ func copyCmd(c *Call) error {
 	if err := c.Tx.Admit(destination, kind, backend.Synced); err != nil {
 		return err
 	}
-	c.Embedded().Copy(source, db, destination)
+	if c.session.embedded == nil {
+		c.Tx.Put(destination, c.Tx.Get(source), backend.Synced)
+	} else {
+		c.Embedded().Copy(source, db, destination)
+	}
 	c.Bool(true)
 	return nil
 }
@@ -197,6 +212,11 @@ func scanCmd(c *Call) error {
 		next := c.Embedded().Scan(s.cursor, s.count, visit)
 		c.ScanAt(mark, found, next)
 		return nil
+	}
+	if remote := c.session.distant; remote != nil {
+		next, err := remote.Scan(c.session.ctx, c.db, s.cursor, visit)
+		c.ScanAt(mark, found, next)
+		return err
 	}
 	next, receipt, err := c.session.embedded.Scan(c.session.ctx, c.db, s.cursor, s.count, visit)
 	c.receipt = receipt

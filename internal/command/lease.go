@@ -9,11 +9,11 @@ import (
 
 func leaseCommands() []Command {
 	return []Command{
-		{Name: "LEASE", Arity: -3, Flags: Write | Blocking, Keys: oneKey, Run: leaseCmd,
+		{Name: "LEASE", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: leaseCmd,
 			Syntax: "key ttl_ms [WAIT ms]", Summary: "Takes a lock and answers its fencing token, or nil while it is held."},
-		{Name: "SEMAPHORE", Arity: -4, Flags: Write | Blocking, Keys: oneKey, Run: semaphoreCmd,
+		{Name: "SEMAPHORE", Arity: -4, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: semaphoreCmd,
 			Syntax: "key max ttl_ms [WAIT ms]", Summary: "Takes one of `max` places and answers its token, or nil while all are held."},
-		{Name: "RENEW", Arity: 4, Flags: Write, Keys: oneKey, Run: renewalCmd("ttl_ms", ops.RenewLease),
+		{Name: "RENEW", Arity: 4, Flags: Write | Overlaps, Keys: oneKey, Run: renewalCmd("ttl_ms", ops.RenewLease),
 			Syntax: "key token ttl_ms", Summary: "Makes a lock or place last for `ttl_ms` from now."},
 		{Name: "RELEASE", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.ReleaseLease),
 			Syntax: "key token", Summary: "Frees a lock or place."},

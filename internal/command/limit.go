@@ -14,27 +14,27 @@ func limitCommands() []Command {
 	)
 	return []Command{
 		{
-			Name: "LIMIT", Arity: -4, Flags: Write, Keys: oneKey, Run: limitCmd,
+			Name: "LIMIT", Arity: -4, Flags: Write | Overlaps, Keys: oneKey, Run: limitCmd,
 			Syntax:  "key max window_ms [SLIDING|TOKENS] [COST n] [WITHRETRY]",
 			Summary: "Charges a rate limit and answers what is left, or nil if it refuses.",
 		},
 		{
-			Name: "POLICY.CHECK", Arity: -2, Flags: Write, Prepare: preparePolicy(policy.Check), Run: policyCheck,
+			Name: "POLICY.CHECK", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Check), Run: policyCheck,
 			Syntax:  subject + charge + " [DRYRUN]",
 			Summary: "Charges every limit of a policy, or none if one refuses.",
 		},
 		{
-			Name: "POLICY.ADJUST", Arity: -2, Flags: Write, Prepare: preparePolicy(policy.Adjust), Run: policyOK,
+			Name: "POLICY.ADJUST", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Adjust), Run: policyOK,
 			Syntax:  subject + charge,
 			Summary: "Corrects an earlier charge by signed amounts, into debt if need be.",
 		},
 		{
-			Name: "POLICY.RENEW", Arity: -4, Flags: Write, Prepare: preparePolicy(policy.Renew), Run: policyPermit,
+			Name: "POLICY.RENEW", Arity: -4, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Renew), Run: policyPermit,
 			Syntax:  subject + " PERMIT token",
 			Summary: "Restarts the life of a concurrency permit.",
 		},
 		{
-			Name: "POLICY.RELEASE", Arity: -4, Flags: Write, Prepare: preparePolicy(policy.Release), Run: policyPermit,
+			Name: "POLICY.RELEASE", Arity: -4, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Release), Run: policyPermit,
 			Syntax:  subject + " PERMIT token",
 			Summary: "Frees a concurrency permit.",
 		},

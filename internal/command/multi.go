@@ -39,9 +39,9 @@ type watchedKey struct {
 
 func transactionCommands() []Command {
 	return []Command{
-		{Name: "MULTI", Arity: 1, Flags: Embedded | NoTx | NoScript | Unqueued, Run: multiCmd,
+		{Name: "MULTI", Arity: 1, Flags: NoTx | NoScript | Unqueued, Run: multiCmd,
 			Summary: "Starts queueing commands."},
-		{Name: "EXEC", Arity: 1, Flags: Embedded | NoTx | NoScript | Unqueued, Run: execCmd,
+		{Name: "EXEC", Arity: 1, Flags: Embedded | NoTx | NoScript | Unqueued, Run: execCmd, Remote: refuseExecCmd,
 			Summary: "Runs the queued commands as one step, unless a watched key has changed."},
 		{Name: "DISCARD", Arity: 1, Flags: NoTx | NoScript | Unqueued, Run: discardCmd,
 			Summary: "Drops the queued commands and the watches."},
@@ -106,6 +106,13 @@ func execCmd(c *Call) error {
 		return Error("EXECABORT Transaction discarded because of previous errors.")
 	}
 	return c.withAllKeys(t.run)
+}
+
+// refuseExecCmd is where a remote back end refuses a transaction. Refusing MULTI
+// would let the commands that are pipelined behind it run one by one.
+func refuseExecCmd(c *Call) error {
+	c.session.multi.reset()
+	return errNotEmbedded
 }
 
 func (t *transaction) run(c *Call) error {

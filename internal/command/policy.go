@@ -29,7 +29,6 @@ func policyCheck(c *Call) error {
 	if err := op.Run(c.Tx); err != nil {
 		return err
 	}
-	op.Record()
 	d := &op.Decision
 	c.Array(7)
 	c.Text(string(d.Outcome))

@@ -52,8 +52,9 @@ func publishCmd(kind pubsub.Kind) func(*Call) error {
 		if tooLongForChannel(c.Args[1]) {
 			return errChannelSize
 		}
-		c.Count(c.session.broker.Publish(kind, string(c.Args[1]), c.Args[2]))
-		return nil
+		deliveries, err := c.session.broker.Send(c.session.ctx, kind, string(c.Args[1]), c.Args[2])
+		c.Count(deliveries)
+		return err
 	}
 }
 
@@ -135,6 +136,7 @@ func (s *Session) Deliver() {
 	if !s.Subscribed() {
 		return
 	}
+	s.runHeld()
 	messages, err := s.subscriber.Take()
 	if err != nil {
 		s.ended = err

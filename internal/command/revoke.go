@@ -13,7 +13,7 @@ func revocationCommands() []Command {
 			Syntax: "jti [EXPIRES unix_ms]", Summary: "Revokes a token until it expires."},
 		{Name: "REVOKE.SUBJECT", Arity: -2, Flags: Write, Prepare: declareDerived(ops.SubjectKey), Run: revokeSubjectCmd,
 			Syntax: "sub [BEFORE unix_ms] [KEEP ms]", Summary: "Revokes a subject's tokens that were issued before now."},
-		{Name: "REVOKE.CHECK", Arity: -1, Prepare: prepareClaims, Run: revokeCheckCmd,
+		{Name: "REVOKE.CHECK", Arity: -1, Flags: Overlaps, Prepare: prepareClaims, Run: revokeCheckCmd,
 			Syntax: "[ID jti] [SUBJECT sub] [ISSUED unix_ms] [EXPIRES unix_ms]", Summary: "Answers 1 if the token is revoked or has expired."},
 	}
 }

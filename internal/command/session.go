@@ -25,7 +25,7 @@ const (
 const (
 	errNoAuth      Error = "NOAUTH Authentication required."
 	errRevoked     Error = "NOAUTH the access key of this connection was changed or removed"
-	errNotEmbedded Error = "ERR this command needs the embedded back end"
+	errNotEmbedded Error = "ERR collections, scripts, transactions and moves between databases need the embedded back end; send them to Valkey itself"
 )
 
 var errQuit = errors.New("client quit")
@@ -45,10 +45,12 @@ type Session struct {
 	stopGrant func()       // stops watching for its revocation
 	space     backend.Namespace
 	embedded  *keyspace.Namespace // space, if the back end is the embedded one
+	distant   backend.Remote      // space, if it is not
 	broker    *pubsub.Broker
 
 	call  Call
 	reply Reply
+	held  overlap
 	ran   int64         // commands not yet counted by the host
 	began time.Duration // the uptime at the first of them; zero once one has waited
 	ended error
@@ -89,6 +91,7 @@ func (h *Host) NewSession(ctx context.Context, remote, local net.Addr, wake func
 
 // Close releases what the session holds. Its last replies can still be had.
 func (s *Session) Close() {
+	s.runHeld()
 	s.stopGrant()
 	s.multi.reset()
 	s.unsubscribeAll()
@@ -122,6 +125,11 @@ func (s *Session) Do(args [][]byte) backend.Waiter {
 	if err == nil {
 		err = s.permit(cmd)
 	}
+	if err == nil && s.overlaps(cmd, args) {
+		s.hold(cmd, args)
+		return nil
+	}
+	s.runHeld()
 	switch {
 	case err != nil:
 		s.multi.spoil()
@@ -155,7 +163,10 @@ func (s *Session) Abandon(err error) {
 }
 
 // Refuse answers err.
-func (s *Session) Refuse(err error) { s.reply.fail(len(s.reply.buf), err) }
+func (s *Session) Refuse(err error) {
+	s.runHeld()
+	s.reply.fail(len(s.reply.buf), err)
+}
 
 // Abort replaces the reply of a command that panicked with err.
 func (s *Session) Abort(err error) {
@@ -177,7 +188,7 @@ func (s *Session) permit(cmd *Command) error {
 		return errorf("NOPERM '%s' needs the %s role, and this access key has %s", cmd.wireName(), cmd.Role, s.grant.Role)
 	case cmd.Flags&Scripting != 0 && !s.grant.Scripts:
 		return errNoScripts
-	case cmd.Flags&Embedded != 0 && s.embedded == nil:
+	case cmd.Flags&Embedded != 0 && s.embedded == nil && cmd.Remote == nil:
 		return errNotEmbedded
 	}
 	if s.Subscribed() && !s.reply.resp3 && cmd.Flags&PubSub == 0 {
@@ -191,6 +202,10 @@ func (s *Session) execute() backend.Waiter {
 	var receipt backend.Receipt
 	var err error
 	switch {
+	case s.distant != nil && c.cmd.Remote != nil:
+		if err = c.cmd.Remote(c); err == nil && c.Full() {
+			err = errReplySize
+		}
 	case c.cmd.Flags&NoTx != 0:
 		c.receipt = backend.Receipt{}
 		err = c.Run(nil)
@@ -208,6 +223,8 @@ func (s *Session) execute() backend.Waiter {
 	}
 	if err != nil {
 		c.fail(c.mark, err)
+	} else {
+		c.finish()
 	}
 	s.dependOn(receipt.Position)
 	return nil
@@ -227,6 +244,7 @@ func (s *Session) Buffered() int { return len(s.reply.buf) }
 // Replies waits for the disk, once, and returns the replies since the last call.
 // They are valid until the session is next used.
 func (s *Session) Replies() []byte {
+	s.runHeld()
 	s.settle()
 	if s.ran > 0 {
 		s.host.commands.Add(s.ran)

@@ -42,9 +42,9 @@ func stringCommands() []Command {
 			Syntax: "key start end", Summary: "Gets part of a string."},
 		{Name: "SUBSTR", Arity: 4, Keys: oneKey, Run: getRangeCmd,
 			Syntax: "key start end", Summary: "The same as `GETRANGE`."},
-		{Name: "SETRANGE", Arity: 4, Flags: Write | Embedded, Keys: oneKey, Run: setRangeCmd,
+		{Name: "SETRANGE", Arity: 4, Flags: Write, Keys: oneKey, Run: setRangeCmd,
 			Syntax: "key offset value", Summary: "Overwrites part of a string."},
-		{Name: "APPEND", Arity: 3, Flags: Write | Embedded, Keys: oneKey, Run: appendCmd,
+		{Name: "APPEND", Arity: 3, Flags: Write, Keys: oneKey, Run: appendCmd,
 			Syntax: "key value", Summary: "Adds to the end of a string."},
 		{Name: "LCS", Arity: -3, Keys: twoKeys, Run: lcsCmd,
 			Syntax: "key1 key2 [LEN] [IDX] [MINMATCHLEN n] [WITHMATCHLEN]", Summary: "Finds the longest common subsequence of two strings."},
@@ -226,10 +226,17 @@ func (c *Call) spliceStr(s str, offset int64, patch []byte) error {
 	if err := c.admitStr(key); err != nil {
 		return err
 	}
+	size := max(len(s.text), int(offset)+len(patch))
+	c.Count(size)
+	if c.session.embedded == nil {
+		text := append(append(c.Tx.Scratch(), s.text...), make([]byte, size-len(s.text))...)
+		copy(text[offset:], patch)
+		c.putStr(key, text, s.Expires)
+		return nil
+	}
 	if s.Kind != backend.String {
 		c.putStr(key, append(c.Tx.Scratch(), s.text...), s.Expires)
 	}
 	c.Embedded().Splice(key, int(offset), patch, backend.Synced)
-	c.Count(max(len(s.text), int(offset)+len(patch)))
 	return nil
 }

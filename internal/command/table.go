@@ -42,6 +42,10 @@ type Command struct {
 	// write. It runs again after each wait.
 	Run func(c *Call) error
 
+	// Remote, if set, stands in for Run on a remote back end, outside any
+	// operation, for a command that would otherwise need the embedded one.
+	Remote func(c *Call) error
+
 	family      string
 	subcommands map[string]*Command
 }
@@ -62,6 +66,7 @@ const (
 	NoAuth                      // allowed before AUTH
 	Scripting                   // needs an access key that was granted scripts
 	PubSub                      // allowed while a RESP2 connection is subscribed
+	Overlaps                    // on a remote back end, may run beside its neighbours in a pipeline
 )
 
 // A KeySpec says which arguments are keys.

@@ -32,6 +32,11 @@ type Config struct {
 	Wall  func() time.Time // in place of Clock as the wall clock, which may jump
 	Disk  journal.Dir      // in place of Dir
 
+	// Connect opens a shared back end in place of the embedded one, and Remote
+	// names it in logs.
+	Connect func(Config, *Node) (backend.Shared, error)
+	Remote  string
+
 	// Shared is a node that an engine uses instead of opening its own.
 	Shared *Node
 
@@ -60,6 +65,9 @@ func Open(cfg Config) (*Node, error) {
 	if cfg.Err != nil {
 		return nil, cfg.Err
 	}
+	if cfg.Connect != nil {
+		return connect(cfg)
+	}
 	if cfg.Disk == nil && cfg.Dir != "" {
 		cfg.Disk = journal.OSDir(cfg.Dir)
 	}
@@ -76,6 +84,21 @@ func Open(cfg Config) (*Node, error) {
 	if err := n.openPolicies(cfg); err != nil {
 		return nil, errors.Join(err, keys.Close())
 	}
+	return n, nil
+}
+
+func connect(cfg Config) (*Node, error) {
+	n := &Node{Logger: cmp.Or(cfg.Logger, slog.Default()), Stats: stats.New()}
+	shared, err := cfg.Connect(cfg, n)
+	if err != nil {
+		return nil, err
+	}
+	n.Backend, cfg.Wall = shared, shared.Now
+	if err := n.openPolicies(cfg); err != nil {
+		return nil, errors.Join(err, shared.Close())
+	}
+	n.Catalog.Follow(shared, n.Logger)
+	n.Events.Share(shared)
 	return n, nil
 }
 

@@ -1,5 +1,5 @@
 // Package pubsub passes messages from publishers to whoever is subscribed at
-// that moment, within one namespace of one process. Nothing is stored.
+// that moment, within one namespace. Nothing is stored.
 //
 // A publisher never waits for a subscriber. Each subscriber has a bounded
 // queue, and one that lets it overflow is cut off.
@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/glob"
 )
 
@@ -35,6 +36,8 @@ type Message struct {
 
 // A Hub holds the broker of each namespace. The zero value is ready for use.
 type Hub struct {
+	shared backend.Shared // nil on one machine
+
 	mu      sync.Mutex
 	brokers map[string]*Broker
 }
@@ -48,12 +51,16 @@ func (h *Hub) Namespace(name string) *Broker {
 			h.brokers = make(map[string]*Broker)
 		}
 		h.brokers[name] = newBroker()
+		h.brokers[name].shared, h.brokers[name].namespace = h.shared, name
 	}
 	return h.brokers[name]
 }
 
 // A Broker connects the publishers and subscribers of one namespace.
 type Broker struct {
+	shared    backend.Shared
+	namespace string
+
 	// mu guards topics, and the names of every subscriber. Publishers hold it
 	// too, so that all subscribers see messages in the same order.
 	mu     sync.Mutex
@@ -68,8 +75,8 @@ func newBroker() *Broker {
 	return b
 }
 
-// Publish sends a copy of payload to a channel of the kind Channel or Shard, and
-// returns the number of deliveries.
+// Publish sends a copy of payload to a channel of the kind Channel or Shard, on
+// this node only, and returns the number of deliveries.
 func (b *Broker) Publish(kind Kind, channel string, payload []byte) int {
 	message := Message{Kind: kind, Channel: channel, Payload: bytes.Clone(payload)}
 	b.mu.Lock()

@@ -28,6 +28,7 @@ type Subscriber struct {
 	mu      sync.Mutex // guards the rest
 	queue   []Message
 	backlog int // stays above MaxBacklog once it gets there
+	missed  bool
 }
 
 // NewSubscriber returns a subscriber of nothing yet. Publishers call notify when
@@ -92,12 +93,15 @@ func (s *Subscriber) Close() {
 	}
 }
 
-// Take returns the waiting messages, oldest first, or [ErrOverflow].
+// Take returns the waiting messages, oldest first, or [ErrOverflow] or [ErrMissed].
 func (s *Subscriber) Take() ([]Message, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.backlog > MaxBacklog {
 		return nil, ErrOverflow
+	}
+	if s.missed {
+		return nil, ErrMissed
 	}
 	messages := s.queue
 	s.queue, s.backlog = nil, 0

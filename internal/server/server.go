@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -100,7 +101,7 @@ func (s *server) serve(ctx context.Context, doors []*door) error {
 		ready = append(ready, d.name, d.listener.Addr().String())
 	}
 	s.Logger.Info("ready", append(ready,
-		"data", s.Node.Dir, "max_memory", s.Node.MaxMemory,
+		"data", s.Node.Dir, "max_memory", s.Node.MaxMemory, "backend", cmp.Or(s.Node.Remote, "embedded"),
 		"tls", s.TLSCert != "", "access_keys", s.node.Catalog.HasKeys(), "version", s.Version)...)
 
 	var err error

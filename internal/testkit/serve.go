@@ -22,7 +22,7 @@ type Server struct {
 // say otherwise, it stores in a temporary directory.
 func Serve(t testing.TB, args ...string) *Server {
 	t.Helper()
-	if !slices.Contains(args, "--memory") && !slices.Contains(args, "--data") {
+	if !slices.Contains(args, "--memory") && !slices.Contains(args, "--data") && !slices.Contains(args, "--backend") {
 		args = append([]string{"--data", t.TempDir()}, args...)
 	}
 	s := &Server{args: args}

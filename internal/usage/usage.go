@@ -28,6 +28,10 @@ const (
 	// whose names callers choose, come near it.
 	MaxPolicies = 1024
 
+	// sharedInterval is how often counts are stored where other nodes add theirs,
+	// and so how far those lag in a history.
+	sharedInterval = 10 * time.Second
+
 	shards = 16
 	minute = int64(time.Minute / time.Millisecond)
 	hour   = 60 * minute
@@ -114,9 +118,13 @@ func Open(system backend.Namespace, clock func() time.Time, logger *slog.Logger)
 	for i := range r.shards {
 		r.shards[i].tallies = map[series]*tally{}
 	}
+	interval := time.Minute
+	if _, shared := system.(backend.Remote); shared {
+		interval = sharedInterval
+	}
 	go func() {
 		defer close(r.done)
-		ticker := time.NewTicker(time.Minute)
+		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
 		for open := true; open; {
 			select {

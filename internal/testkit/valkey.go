@@ -1,0 +1,95 @@
+package testkit
+
+import (
+	"net"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// A Valkey is a running valkey-server, which keeps nothing on disk.
+type Valkey struct {
+	*Process
+
+	Addr string // host:port
+	URL  string
+
+	args []string
+}
+
+// StartValkey starts a server on a free port, with args as further options, and
+// waits until it listens.
+func StartValkey(t testing.TB, args ...string) *Valkey {
+	t.Helper()
+	v := &Valkey{Addr: FreeAddr(t)}
+	v.URL = "valkey://" + v.Addr
+	host, port, _ := net.SplitHostPort(v.Addr)
+	v.args = append([]string{
+		"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", "", "--repl-diskless-sync-delay", "0",
+	}, args...)
+	v.start(t)
+	return v
+}
+
+// Restart starts the server again on the same port. If it is still running, it
+// is killed first.
+func (v *Valkey) Restart() {
+	v.t.Helper()
+	v.Kill()
+	v.start(v.t)
+}
+
+func (v *Valkey) start(t testing.TB) {
+	t.Helper()
+	v.Process = Start(t, exec.Command(Need(t, "valkey-server"), v.args...))
+	Eventually(t, "Valkey to start", func() bool { return v.hasExited() || strings.Contains(v.Output(), "Ready to accept") })
+	if v.hasExited() {
+		t.Fatal("Valkey did not start")
+	}
+}
+
+// Do runs a command with redis-cli and returns what that prints.
+func (v *Valkey) Do(words ...string) string {
+	v.t.Helper()
+	out, err := exec.Command(Need(v.t, "redis-cli"), append([]string{"-u", "redis://" + v.Addr}, words...)...).CombinedOutput()
+	if err != nil {
+		v.t.Fatalf("%v: %v: %s", words, err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// AddReplica starts a replica of a server that is not in a cluster, and waits
+// until it is in step.
+func (v *Valkey) AddReplica() *Valkey {
+	v.t.Helper()
+	host, port, _ := net.SplitHostPort(v.Addr)
+	replica := StartValkey(v.t, "--replicaof", host, port)
+	Eventually(v.t, "the replica", func() bool {
+		return strings.Contains(v.Do("INFO", "replication"), "port="+replica.Addr[len(host)+1:]+",state=online")
+	})
+	return replica
+}
+
+// StartValkeyCluster starts a cluster of primaries with equal shares of the
+// slots, and waits until all of them serve.
+func StartValkeyCluster(t testing.TB, primaries int, args ...string) []*Valkey {
+	t.Helper()
+	const slots = 16384
+	var members []*Valkey
+	for i := range primaries {
+		_, bus, _ := net.SplitHostPort(FreeAddr(t))
+		v := StartValkey(t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus}, args...)...)
+		v.Do("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
+		v.Do("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(slots*i/primaries), strconv.Itoa(slots*(i+1)/primaries-1))
+		host, port, _ := net.SplitHostPort(v.Addr)
+		for _, earlier := range members {
+			earlier.Do("CLUSTER", "MEET", host, port, bus)
+		}
+		members = append(members, v)
+	}
+	for _, v := range members {
+		Eventually(t, "the cluster", func() bool { return strings.Contains(v.Do("CLUSTER", "INFO"), "cluster_state:ok") })
+	}
+	return members
+}

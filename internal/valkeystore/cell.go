@@ -1,0 +1,121 @@
+package valkeystore
+
+import (
+	"encoding/binary"
+	"fmt"
+	"unsafe"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/codec"
+)
+
+// A key or a tag is one Valkey string, a cell. Its header is all that the script
+// reads: 8 bytes of write ID, 1 of marks, and a hold of 4 bytes of holder and 8
+// of deadline. The format and the fields of [state] follow. A cell that is only
+// a header has the ID of a missing one.
+const (
+	idSize     = 8
+	headerSize = idSize + 1 + 4 + 8
+	noID       = "\x00\x00\x00\x00\x00\x00\x00\x00"
+
+	markWatched = 1 // some node wants to hear of the next write
+	format      = 1
+)
+
+var errForeign = fmt.Errorf("%w: a key in Valkey was written by another program or a newer Penstock", codec.ErrMalformed)
+
+// A state is what a cell holds.
+type state struct {
+	time  int64      // of its last write, so that time never runs backwards for it
+	token core.Token // the greatest given out for a key; the stamp of a tag
+
+	claim      core.Token
+	claimUntil int64
+
+	value backend.Value
+}
+
+// decode returns a state whose data alias content.
+func decode(content string) (state, error) {
+	if idOf(content) == noID {
+		return state{}, nil
+	}
+	if len(content) <= headerSize || content[headerSize] != format {
+		return state{}, errForeign
+	}
+	in := codec.NewReader(unsafe.Slice(unsafe.StringData(content), len(content))[headerSize+1:])
+	s := state{time: in.Int(), token: core.Token(in.Int()), claim: core.Token(in.Int()), claimUntil: in.Int()}
+	s.value = backend.Value{Kind: backend.Kind(in.Byte()), Expires: in.Int(), Data: in.Rest()}
+	if in.Err() != nil {
+		return state{}, errForeign
+	}
+	return s, nil
+}
+
+func (s *state) append(buf []byte, id uint64, marks byte) []byte {
+	buf = append(binary.BigEndian.AppendUint64(buf, id), marks)
+	buf = append(append(buf, make([]byte, headerSize-idSize-1)...), format)
+	for _, n := range [...]int64{s.time, int64(s.token), int64(s.claim), s.claimUntil} {
+		buf = codec.AppendInt(buf, n)
+	}
+	buf = codec.AppendInt(append(buf, byte(s.value.Kind)), s.value.Expires)
+	return append(buf, s.value.Data...)
+}
+
+// life returns for how long after its write the state matters, if that ends.
+func (s *state) life() (ms int64, ends bool) {
+	if s.value.Kind != backend.None && s.value.Expires == 0 {
+		return 0, false
+	}
+	return max(s.value.Expires, s.claimUntil, s.time) - s.time, true
+}
+
+func idOf(content string) string {
+	if content == "" {
+		return noID
+	}
+	return content[:min(len(content), idSize)]
+}
+
+// A cell is what this node knows of one in the store. It belongs to the
+// scheduler's goroutine.
+type cell struct {
+	name    string
+	slot    uint16 // zero outside a cluster
+	content string // as last seen, and so only a guess; empty if missing
+
+	owner   *batch // that is being committed
+	next    *batch // that is gathering operations meanwhile
+	waiters []*waiter
+	size    int // as counted towards [copyBudget]
+
+	use
+}
+
+// use is the part of a cell that lasts for one batch.
+type use struct {
+	jobs    int  // that declare it
+	fresh   bool // content was read after every job of the batch began
+	held    bool // other nodes may not write it
+	watched bool // the store has the mark
+	stirred bool // another node says that it has written it
+
+	draft
+}
+
+// A draft is the part of a cell that lasts for one run of a batch.
+type draft struct {
+	state
+	err     error // of decoding
+	writes  int
+	durable bool // a write wants a replica
+	awaited bool // an operation parked on it
+}
+
+func (c *cell) beginRun() {
+	c.draft = draft{}
+	c.state, c.err = decode(c.content)
+}
+
+func (c *cell) dirty() bool { return c.writes > 0 }

@@ -1,0 +1,270 @@
+package valkeystore
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"sync"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+// Bounds of the node's copy of cells.
+const (
+	copyBudget   = 64 << 20
+	maxCopySize  = 64 << 10
+	cellOverhead = 256
+)
+
+// The scheduler runs every operation of a node, on one goroutine that never
+// waits for the store. Other goroutines post events to it, and touch no field
+// below the inbox.
+type scheduler struct {
+	store  *Store
+	holder string // names this node in holds
+
+	mu     sync.Mutex
+	inbox  []event
+	posted chan struct{}
+
+	cells     map[string]*cell
+	copied    int      // bytes, against copyBudget
+	ready     []*batch // gathering, and perhaps free to start
+	spare     []*batch
+	lanes     map[route]*lane
+	tx        tx
+	name      []byte // a buffer
+	lastID    uint64
+	lastToken core.Token
+}
+
+// An event is something for the scheduler's goroutine to do.
+type event interface{ handle(*scheduler) }
+
+type eventFunc func(*scheduler)
+
+func (f eventFunc) handle(s *scheduler) { f(s) }
+
+func (s *scheduler) init(store *Store) {
+	var seed [12]byte
+	rand.Read(seed[:])
+	s.store, s.tx.scheduler = store, s
+	// Write IDs count up from a random start, so that no two nodes, and no two
+	// lives of a key, use the same.
+	s.lastID, s.holder = binary.BigEndian.Uint64(seed[:]), string(seed[8:])
+	s.posted, s.cells, s.lanes = make(chan struct{}, 1), map[string]*cell{}, map[route]*lane{}
+}
+
+func (s *scheduler) post(e event) {
+	if s.store.ctx.Err() != nil {
+		return
+	}
+	s.mu.Lock()
+	s.inbox = append(s.inbox, e)
+	s.mu.Unlock()
+	signal(s.posted)
+}
+
+func (s *scheduler) loop() {
+	var events []event
+	for {
+		select {
+		case <-s.posted:
+		case <-s.store.ctx.Done():
+			return
+		}
+		s.mu.Lock()
+		events, s.inbox = s.inbox, events[:0]
+		s.mu.Unlock()
+		for _, e := range events {
+			e.handle(s)
+		}
+		clear(events)
+		s.startReady()
+		s.dispatch()
+	}
+}
+
+func (c *call) handle(s *scheduler) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.left {
+		return
+	}
+	s.name = c.space.appendPrefix(s.name[:0], c.db)
+	prefix := len(s.name)
+	for i := range c.jobs {
+		j := &c.jobs[i]
+		for _, key := range j.task.Keys {
+			s.name = append(s.name[:prefix], key...)
+			j.cells = append(j.cells, s.cell(s.name))
+		}
+		s.enlist(j)
+	}
+}
+
+// cell returns the cell of that name, which the caller must use or tidy.
+func (s *scheduler) cell(name []byte) *cell {
+	c := s.cells[string(name)]
+	if c == nil {
+		c = &cell{name: string(name)}
+		c.slot = s.store.topology.slotOf(c.name)
+		s.cells[c.name] = c
+	}
+	return c
+}
+
+// enlist puts j in one batch with every job that waits for any of its cells.
+// Since later jobs join that batch too, none can overtake j.
+func (s *scheduler) enlist(j *job) {
+	var b *batch
+	for _, c := range j.cells {
+		b = merge(b, c.next)
+	}
+	if b == nil {
+		b = s.newBatch()
+	}
+	for _, c := range j.cells {
+		if c.next == nil {
+			c.next, b.cells = b, append(b.cells, c)
+			if c.owner != nil {
+				b.blockers++
+			}
+		}
+	}
+	b.jobs = append(b.jobs, j)
+	s.offer(b)
+}
+
+// merge returns one gathering batch with the jobs of both, leaving the other empty.
+func merge(a, b *batch) *batch {
+	if a == nil || b != nil && len(b.cells) > len(a.cells) {
+		a, b = b, a
+	}
+	if b == nil || a == b {
+		return a
+	}
+	for _, c := range b.cells {
+		c.next = a
+	}
+	a.cells, a.jobs, a.blockers = append(a.cells, b.cells...), append(a.jobs, b.jobs...), a.blockers+b.blockers
+	b.cells, b.jobs = nil, nil
+	return a
+}
+
+func (s *scheduler) newBatch() *batch {
+	if last := len(s.spare) - 1; last >= 0 {
+		b := s.spare[last]
+		s.spare = s.spare[:last]
+		return b
+	}
+	return new(batch)
+}
+
+func (s *scheduler) offer(b *batch) {
+	if b.blockers == 0 && !b.offered {
+		b.offered, s.ready = true, append(s.ready, b)
+	}
+}
+
+func (s *scheduler) startReady() {
+	now := s.store.clock.millis()
+	for i := 0; i < len(s.ready); i++ { // a batch that ends at once may add more
+		b := s.ready[i]
+		if b.offered = false; b.blockers > 0 || len(b.jobs) == 0 {
+			continue
+		}
+		for _, c := range b.cells {
+			c.owner, c.next = b, nil
+		}
+		for _, j := range b.jobs {
+			for _, c := range j.cells {
+				c.jobs++
+			}
+		}
+		b.now, b.stale = now, true
+		s.advance(b)
+	}
+	clear(s.ready)
+	s.ready = s.ready[:0]
+}
+
+// finish ends a batch. With a nil error, its latest run is the outcome.
+func (s *scheduler) finish(b *batch, err error) {
+	for _, c := range b.cells {
+		if c.dirty() || c.stirred {
+			c.wake()
+		}
+	}
+	for _, j := range b.jobs {
+		if err != nil {
+			j.err = err
+		} else if len(j.parks) > 0 {
+			j.waiter = s.newWaiter(j.parks, b.now)
+		} else if s.store.stats != nil {
+			for _, e := range j.notes {
+				s.store.stats.Add(e)
+			}
+		}
+		j.finish()
+	}
+	for _, c := range b.cells {
+		c.owner, c.use = nil, use{}
+		if c.next != nil {
+			c.next.blockers--
+			s.offer(c.next)
+		}
+		s.tidy(c)
+	}
+	for name, tag := range b.tags {
+		c := s.cell([]byte(name))
+		c.content = tag.content
+		s.tidy(c)
+	}
+	const keptBatches, keptSize = 4096, 16
+	if len(s.spare) < keptBatches && cap(b.jobs)+cap(b.cells) <= keptSize {
+		clear(b.jobs)
+		clear(b.cells)
+		*b = batch{jobs: b.jobs[:0], cells: b.cells[:0], requests: b.requests[:0]}
+		s.spare = append(s.spare, b)
+	}
+}
+
+// finish hands the job back to its caller, who may reuse it at once.
+func (j *job) finish() {
+	c := j.call
+	if c.pending--; c.pending == 0 {
+		signal(c.done)
+	}
+}
+
+func (c *cell) idle() bool { return c.owner == nil && c.next == nil && len(c.waiters) == 0 }
+
+// tidy keeps a cell that is no longer in use if it is worth a copy, and makes
+// room by dropping others at random.
+func (s *scheduler) tidy(c *cell) {
+	if !c.idle() || s.cells[c.name] != c {
+		return
+	}
+	if c.content == "" || len(c.content) > maxCopySize {
+		s.forget(c)
+		return
+	}
+	size := len(c.name) + len(c.content) + cellOverhead
+	s.copied, c.size = s.copied+size-c.size, size
+	if s.copied <= copyBudget {
+		return
+	}
+	for _, other := range s.cells {
+		if other.idle() {
+			s.forget(other)
+		}
+		if s.copied <= copyBudget-copyBudget/256 {
+			return
+		}
+	}
+}
+
+func (s *scheduler) forget(c *cell) {
+	s.copied -= c.size
+	delete(s.cells, c.name)
+}

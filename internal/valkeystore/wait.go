@@ -1,0 +1,83 @@
+package valkeystore
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// pollInterval bounds a wait, since the message that would end it may be lost.
+const pollInterval = time.Second
+
+// A park is one call of [tx.Park].
+type park struct {
+	cell   *cell
+	until  int64
+	writes int // that the draft had by then
+}
+
+// A waiter is a parked operation. It meets [backend.Waiter].
+type waiter struct {
+	store *Store
+	cells []*cell
+	sleep time.Duration
+	woken chan struct{}
+}
+
+func (s *scheduler) newWaiter(parks []park, now int64) *waiter {
+	w := &waiter{store: s.store, sleep: pollInterval/2 + rand.N(pollInterval/2), woken: make(chan struct{}, 1)}
+	for _, p := range parks {
+		c := p.cell
+		if c.stirred || c.writes != p.writes {
+			signal(w.woken) // what it waits for may have happened already
+		}
+		if left := p.until - now; left < w.sleep.Milliseconds() {
+			w.sleep = time.Duration(max(left, 1)) * time.Millisecond
+		}
+		c.waiters, w.cells = append(c.waiters, w), append(w.cells, c)
+	}
+	return w
+}
+
+func (c *cell) wake() {
+	for _, w := range c.waiters {
+		signal(w.woken)
+	}
+	c.waiters = nil
+}
+
+// stir takes the news that a watched cell was written.
+func (s *scheduler) stir(name string) {
+	if c := s.cells[name]; c != nil {
+		c.stirred = c.owner != nil
+		c.wake()
+		s.tidy(c)
+	}
+}
+
+// Wait implements [backend.Waiter].
+func (w *waiter) Wait(ctx context.Context) error {
+	w.store.parked.Add(1)
+	defer w.store.parked.Add(-1)
+	defer w.store.scheduler.post(w)
+	timer := time.NewTimer(w.sleep)
+	defer timer.Stop()
+	select {
+	case <-w.woken:
+	case <-timer.C:
+	case <-w.store.ctx.Done():
+		return errClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
+}
+
+// handle takes a waiter that has left off its cells.
+func (w *waiter) handle(s *scheduler) {
+	for _, c := range w.cells {
+		c.waiters = slices.DeleteFunc(c.waiters, func(other *waiter) bool { return other == w })
+		s.tidy(c)
+	}
+}
