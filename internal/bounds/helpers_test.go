@@ -2,9 +2,12 @@ package bounds_test
 
 import (
 	"bufio"
+	"errors"
 	"net"
+	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -31,6 +34,9 @@ type client struct {
 func dial(t testing.TB, addr string) client {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
+	if errors.Is(err, syscall.EMFILE) && os.Getenv("CI") == "" {
+		t.Skip("needs a higher limit on open files")
+	}
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return client{conn, t, bufio.NewReaderSize(conn, 512)}

@@ -51,6 +51,7 @@ type Server struct {
 // NewServer returns a server that spends the counters of n, and has no domains yet.
 func NewServer(n *node.Node) *Server {
 	s := &Server{node: n, grpc: grpc.NewServer(
+		grpc.UnaryInterceptor(containPanics(n.Logger)),
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.MaxHeaderListSize(maxMetadata),
 		grpc.MaxConcurrentStreams(maxStreams),

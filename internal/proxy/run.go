@@ -16,6 +16,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/certs"
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/internal/stall"
 )
 
 const maxConnections = 10_000
@@ -51,10 +52,11 @@ func (p *Proxy) Run(ctx context.Context, s Service) error {
 		return err
 	}
 	server := &http.Server{
-		Handler: p, ConnContext: withCork,
-		// Bodies have no deadline: uploads and event streams take as long as they take.
+		Handler: stall.Streams(stall.Bodies(p, stall.Timeout), stall.Timeout), ConnContext: withCork,
+		// Bodies have no deadline: uploads and event streams take as long as they keep moving.
 		ReadHeaderTimeout:            10 * time.Second,
 		IdleTimeout:                  5 * time.Minute,
+		MaxHeaderBytes:               256 << 10,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
@@ -112,7 +114,7 @@ func listen(s Service, logger *slog.Logger) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
-	listener = netutil.LimitListener(listener, maxConnections)
+	listener = netutil.LimitListener(stall.Listener(listener, stall.Timeout), maxConnections)
 	if tlsConfig != nil {
 		return tls.NewListener(listener, tlsConfig), nil
 	}

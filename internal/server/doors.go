@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/internal/resp"
+	"github.com/penstock-gateway/penstock/internal/stall"
 	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
@@ -36,7 +37,7 @@ func (d *door) bind(addr *net.TCPAddr) error {
 	}
 	d.listener = listener
 	if d.most > 0 {
-		d.listener = countingListener{netutil.LimitListener(listener, d.most), d.connected}
+		d.listener = countingListener{netutil.LimitListener(stall.Listener(listener, stall.Timeout), d.most), d.connected}
 	}
 	return nil
 }
@@ -50,10 +51,10 @@ func (s *server) respDoor() *door {
 
 func (s *server) httpDoor() *door {
 	srv := &http.Server{
-		Handler: api.NewHandler(api.Options{
+		Handler: stall.Streams(api.NewHandler(api.Options{
 			Node: s.node, Engine: s.engine, Gateway: s.gateway,
 			AnyHost: s.Insecure, Stopping: s.stopping, Logger: s.Logger,
-		}),
+		}), stall.Timeout),
 		// There is no WriteTimeout, as it would cut parked waits short.
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
