@@ -8,14 +8,12 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/stall"
 )
 
-// A client must take each backupChunk within backupStall, because snapshots
-// wait for its backup.
-const (
-	backupChunk = 256 << 10
-	backupStall = 30 * time.Second
-)
+// backupChunk is what a client must take within each stall.Timeout, because
+// snapshots wait for its backup.
+const backupChunk = 64 << 10
 
 func (s *session) GetBackup(ctx context.Context, _ oapi.GetBackupRequestObject) (oapi.GetBackupResponseObject, error) {
 	if s.Node.Keyspace == nil {
@@ -67,7 +65,7 @@ func (b *backupWriter) Write(data []byte) (written int, err error) {
 			return written, wrongKey()
 		default:
 		}
-		_ = b.control.SetWriteDeadline(time.Now().Add(backupStall)) // as in sendBackup
+		_ = b.control.SetWriteDeadline(time.Now().Add(stall.Timeout)) // as in sendBackup
 		b.sent += len(chunk)
 		n, err := b.w.Write(chunk)
 		if written += n; err != nil {

@@ -121,6 +121,9 @@ func (r *recovery) finish(resume ResumeFunc) {
 
 func (r *recovery) finishTable(t *table, now int64, resume ResumeFunc, out *effects) {
 	for pos := t.count - 1; pos >= 0; pos-- {
+		if pos%pageSize == pageSize-1 {
+			t.pages[pos/pageSize].prefetch()
+		}
 		e := t.at(pos)
 		if e.expired(now) {
 			t.remove(pos)
@@ -135,6 +138,17 @@ func (r *recovery) finishTable(t *table, now int64, resume ResumeFunc, out *effe
 			t.put(t.space.hash(e.key()), e.key(), v, nil)
 		}
 	}
+}
+
+// prefetch reads a byte of each entry of a full page. They lie all over memory,
+// and in a loop this tight the processor waits for many of them at once.
+//
+//go:noinline
+func (p *page) prefetch() (sum byte) {
+	for i := range p {
+		sum += *p[i].blob
+	}
+	return sum
 }
 
 // tables yields every table. It takes no lock, so nothing else may be running.

@@ -18,6 +18,10 @@ const (
 	// leastHeadroom is the garbage that may always gather between two collections.
 	leastHeadroom = 16 << 20
 
+	// loadingGCPercent makes collections rare while a store loads, when nearly
+	// all that is allocated stays.
+	loadingGCPercent = 400
+
 	// leastRelease is the least fall in the store's size that is worth a collection.
 	leastRelease = 8 << 20
 )
@@ -29,11 +33,17 @@ type Governor struct {
 	target int64 // zero leaves the runtime's limit alone
 	stop   chan struct{}
 	work   sync.WaitGroup
+	loaded func() // ends the settings for loading
 }
 
-// Govern starts a governor for a store with this limit. GOMEMLIMIT, if set, stands.
+// Govern starts a governor for a store that is about to be opened with this
+// limit. GOMEMLIMIT and GOGC, if set, stand.
 func Govern(limit int64) *Governor {
-	g := &Governor{stop: make(chan struct{})}
+	g := &Governor{stop: make(chan struct{}), loaded: func() {}}
+	if os.Getenv("GOGC") == "" {
+		usual := debug.SetGCPercent(loadingGCPercent)
+		g.loaded = sync.OnceFunc(func() { debug.SetGCPercent(usual) })
+	}
 	if limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		g.target = max(2*min(limit, 1<<60)-outsideRuntime, 1)
 		g.setLimit()
@@ -42,9 +52,10 @@ func Govern(limit int64) *Governor {
 	return g
 }
 
-// Watch gives memory back after used, the size of the store, has fallen. The
-// runtime would take minutes to notice, since an idle process does not collect.
+// Watch follows the open store, and gives memory back after used, its size, has
+// fallen. The runtime would take minutes, since an idle process does not collect.
 func (g *Governor) Watch(used func() int64) {
+	g.loaded()
 	var t trend
 	g.every(func() {
 		if t.shrunk(used()) {
@@ -55,6 +66,7 @@ func (g *Governor) Watch(used func() int64) {
 
 // Close ends the governor's work.
 func (g *Governor) Close() {
+	g.loaded()
 	close(g.stop)
 	g.work.Wait()
 }
