@@ -27,6 +27,8 @@ tags:
   - {name: Idempotency, description: Run an operation at most once and replay its response.}
   - {name: Cache, description: Values that one caller at a time rebuilds.}
   - {name: Leases, description: Locks and semaphores that lapse unless renewed.}
+  - {name: Jobs, description: "Queues of jobs for Go and .NET workers, and their dead letters."}
+  - {name: Revocation, description: JSON Web Tokens that must no longer be accepted.}
   - {name: Catalog, description: "The policies, tenants and access keys of the whole server."}
   - {name: Server, description: "Health, identity, counters and backups."}
   - {name: Gateway, description: "Checks for nginx, Traefik, Caddy and Envoy, driven by the routes of the config file."}
@@ -684,6 +686,218 @@ paths:
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
+  /v1/queues:
+    get:
+      operationId: listQueues
+      tags: [Jobs]
+      x-role: read
+      summary: List queues
+      description: >-
+        Lists the queues of the namespace in the order of their names, each with its depth.
+      parameters:
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/PageSize"
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/QueuePage"}
+        "409": {$ref: "#/components/responses/WrongType"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/queues/{queue}:
+    get:
+      operationId: getQueue
+      tags: [Jobs]
+      x-role: read
+      summary: Count the jobs of a queue
+      description: >-
+        A queue that has never had a job shows zeros.
+      parameters:
+        - $ref: "#/components/parameters/QueueName"
+      responses:
+        "200":
+          description: The depth.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Queue"}
+        "409": {$ref: "#/components/responses/WrongType"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/queues/{queue}/jobs:
+    post:
+      operationId: enqueueJob
+      tags: [Jobs]
+      x-role: app
+      summary: Enqueue a job
+      description: >-
+        Adds a job that is due now, after a delay or at a time, and creates the queue if need be.
+        With a `key` the request is safe to repeat.
+      parameters:
+        - $ref: "#/components/parameters/QueueName"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NewJob"}
+            example: {payload: '{"order": 42}', key: "order:42"}
+      responses:
+        "200":
+          description: The job, or the earlier one with its key.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Enqueued"}
+        "409": {$ref: "#/components/responses/WrongType"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/queues/{queue}/dead:
+    get:
+      operationId: listDeadLetters
+      tags: [Jobs]
+      x-role: read
+      summary: List dead letters
+      description: >-
+        Lists the jobs that have used up their attempts, oldest first. Only an admin is shown their
+        payloads.
+      parameters:
+        - $ref: "#/components/parameters/QueueName"
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/PageSize"
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/DeadLetterPage"}
+        "409": {$ref: "#/components/responses/WrongType"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/queues/{queue}/dead/requeue:
+    post:
+      operationId: requeueDeadLetters
+      tags: [Jobs]
+      x-role: app
+      summary: Requeue dead letters
+      description: >-
+        Turns dead letters back into jobs, which keep their IDs and start again at the first
+        attempt.
+      parameters:
+        - $ref: "#/components/parameters/QueueName"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Letters"}
+            example: {letters: [1798196400000-0]}
+      responses:
+        "200":
+          description: How many there were.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/LettersFound"}
+        "409": {$ref: "#/components/responses/WrongType"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/queues/{queue}/dead/discard:
+    post:
+      operationId: discardDeadLetters
+      tags: [Jobs]
+      x-role: app
+      summary: Discard dead letters
+      description: >-
+        Deletes dead letters for good.
+      parameters:
+        - $ref: "#/components/parameters/QueueName"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Letters"}
+            example: {letters: [1798196400000-0]}
+      responses:
+        "200":
+          description: How many there were.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/LettersFound"}
+        "409": {$ref: "#/components/responses/WrongType"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/revocations/token:
+    post:
+      operationId: revokeToken
+      tags: [Revocation]
+      x-role: app
+      summary: Revoke a token
+      description: >-
+        Refuses the token until it expires, as the key `blacklist:<jti>`. A revocation is never
+        shortened.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/TokenRevocation"}
+            example: {jti: 4f1g23a12aa, exp: 1893456000}
+      responses:
+        "204":
+          description: Revoked.
+        "409": {$ref: "#/components/responses/WrongType"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/revocations/subject:
+    post:
+      operationId: revokeSubject
+      tags: [Revocation]
+      x-role: app
+      summary: Revoke a subject's tokens
+      description: >-
+        Refuses the tokens of the subject that were issued before now, and those without `iat`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SubjectRevocation"}
+            example: {sub: ada}
+      responses:
+        "204":
+          description: Revoked.
+        "409": {$ref: "#/components/responses/WrongType"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/revocations/check:
+    post:
+      operationId: checkRevocation
+      tags: [Revocation]
+      x-role: app
+      summary: Check a token
+      description: >-
+        Takes the claims of a token that the caller has verified. Accept the token only on a 200
+        with `revoked` false.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/TokenClaims"}
+            example: {jti: 4f1g23a12aa, sub: ada, iat: 1798196400, exp: 1893456000}
+      responses:
+        "200":
+          description: The decision.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RevocationStatus"}
+        "409": {$ref: "#/components/responses/WrongType"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
   /v1/admin/policies:
     get:
       operationId: listPolicies
@@ -1249,6 +1463,7 @@ components:
     PolicyName: {name: policy, in: path, required: true, description: The name of the policy., schema: {type: string}, example: api}
     TenantName: {name: tenant, in: path, required: true, description: "The name of the tenant, percent-encoded.", schema: {type: string}, example: acme}
     KeyName: {name: name, in: path, required: true, description: The name of the access key., schema: {type: string}, example: shop}
+    QueueName: {name: queue, in: path, required: true, description: "1 to 200 letters, digits and characters of `._:-`.", schema: {type: string}, example: kitchen}
     TenantQuery: {name: tenant, in: query, description: A customer of your API., schema: {type: string}, example: acme}
     CallerQuery: {name: caller, in: query, description: A user within the tenant., schema: {type: string}}
     AddressQuery: {name: address, in: query, description: Stands in for a missing tenant or caller., schema: {type: string}}
@@ -1835,6 +2050,121 @@ components:
         key: {$ref: "#/components/schemas/Key"}
         token: {$ref: "#/components/schemas/Fence"}
         ttl_ms: {$ref: "#/components/schemas/Millis"}
+
+    # Jobs.
+    NewJob:
+      type: object
+      additionalProperties: false
+      required: [payload]
+      properties:
+        payload: {$ref: "#/components/schemas/Text", description: At most 4 MiB. Typed workers read it as JSON., x-oapi-codegen-extra-tags: {validate: required}}
+        encoding: {$ref: "#/components/schemas/Encoding"}
+        delay_ms: {$ref: "#/components/schemas/MillisOrZero", description: How long until the job is due.}
+        at: {type: string, format: date-time, description: "When the job is due, instead of `delay_ms`."}
+        key:
+          type: string
+          description: Makes later jobs with the same key duplicates. At most 1 KiB.
+          minLength: 1
+          x-go-type: "*string"
+          x-oapi-codegen-extra-tags: {validate: "omitnil,min=1"}
+        keep_ms: {$ref: "#/components/schemas/OptionalMillis", description: How long the key is remembered once the job is due. The default is a day.}
+    Enqueued:
+      type: object
+      required: [id, duplicate]
+      properties:
+        id: {type: string, description: Unique within the queue.}
+        duplicate: {type: boolean, description: "Nothing was added, and `id` is that of the first job with the key."}
+      examples:
+        - {id: 1798196400000-0, duplicate: false}
+    Queue:
+      type: object
+      required: [name, ready, delayed, running, dead]
+      properties:
+        name: {type: string}
+        ready: {type: integer, description: "Due, and waiting for a worker."}
+        delayed: {type: integer, description: "Not yet due, retries included."}
+        running: {type: integer, description: Under a live lease.}
+        dead: {type: integer}
+      examples:
+        - {name: kitchen, ready: 3, delayed: 1, running: 10, dead: 0}
+    QueuePage:
+      type: object
+      required: [queues]
+      properties:
+        queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+        next: {$ref: "#/components/schemas/Cursor"}
+    DeadLetter:
+      type: object
+      required: [id, job_id, attempts, died, reason]
+      properties:
+        id: {type: string, description: "Of the letter, to requeue or discard it by."}
+        job_id: {type: string}
+        attempts: {type: integer}
+        died: {type: string, format: date-time}
+        reason: {type: string, description: "Of the last failure, cut to 1 KiB."}
+        payload: {$ref: "#/components/schemas/Text"}
+        encoding: {$ref: "#/components/schemas/Encoding"}
+    DeadLetterPage:
+      type: object
+      required: [letters]
+      properties:
+        letters: {type: array, items: {$ref: "#/components/schemas/DeadLetter"}}
+        next: {$ref: "#/components/schemas/Cursor"}
+    Letters:
+      type: object
+      additionalProperties: false
+      required: [letters]
+      properties:
+        letters:
+          type: array
+          description: The `id` of each dead letter.
+          minItems: 1
+          maxItems: 1000
+          items: {type: string}
+          x-oapi-codegen-extra-tags: {validate: "required,min=1,max=1000"}
+    LettersFound:
+      type: object
+      required: [found]
+      properties:
+        found: {type: integer}
+
+    # Revocation. Members have the names and units of a token's claims.
+    NumericDate:
+      type: integer
+      format: int64
+      description: Seconds since 1970.
+      minimum: 0
+      maximum: 253402300799
+      x-go-type: "*int64"
+      x-oapi-codegen-extra-tags: {validate: "omitnil,min=0,max=253402300799"}
+    TokenRevocation:
+      type: object
+      additionalProperties: false
+      required: [jti]
+      properties:
+        jti: {type: string, minLength: 1, x-oapi-codegen-extra-tags: {validate: required}}
+        exp: {$ref: "#/components/schemas/NumericDate", description: "When the token expires. Without it, the revocation is kept for good."}
+    SubjectRevocation:
+      type: object
+      additionalProperties: false
+      required: [sub]
+      properties:
+        sub: {type: string, minLength: 1, x-oapi-codegen-extra-tags: {validate: required}}
+        before: {$ref: "#/components/schemas/NumericDate", description: "In place of now, for an issuer whose clock differs. At most an hour ahead."}
+        keep_ms: {$ref: "#/components/schemas/OptionalMillis", description: "At least the longest life of a token. Without it, the revocation is kept for good."}
+    TokenClaims:
+      type: object
+      additionalProperties: false
+      properties:
+        jti: {type: string}
+        sub: {type: string}
+        iat: {$ref: "#/components/schemas/NumericDate"}
+        exp: {$ref: "#/components/schemas/NumericDate"}
+    RevocationStatus:
+      type: object
+      required: [revoked]
+      properties:
+        revoked: {type: boolean, description: Also true for a token that has expired by the server's clock.}
 
     # Catalog. What a GET shows can be edited and sent back with PUT.
     Policy:

@@ -59,10 +59,12 @@ func problemOf(err error) *problem.Problem {
 // restField returns REST's name for a field that the engine names.
 func restField(field string) string {
 	switch field {
-	case "period", "lock", "retention", "wait", "fill", "ttl", "stale", "keep":
+	case "period", "lock", "retention", "wait", "fill", "ttl", "stale", "keep", "delay":
 		return field + "_ms"
 	case "id":
 		return "charge_id"
+	case "letter":
+		return "letters"
 	case "result":
 		return "response"
 	}

@@ -15,9 +15,10 @@ import (
 
 // GatewayOptions are what a [Gateway] needs.
 type GatewayOptions struct {
-	Keys    access.Keys
-	Limiter func(namespace string) core.Limiter // called for each check
-	Logger  *slog.Logger                        // nil discards
+	Keys        access.Keys
+	Limiter     func(namespace string) core.Limiter     // called for each check
+	Revocations func(namespace string) core.Revocations // the same
+	Logger      *slog.Logger                            // nil discards
 }
 
 // A Gateway answers the checks under /v1/gateway/, by which nginx, Traefik,

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/routes"
 	"github.com/penstock-gateway/penstock/internal/routes/match"
 )
 
@@ -54,7 +53,7 @@ func (kind gatewayKind) original(r *http.Request) (originalRequest, *problem.Pro
 
 // refuse answers that the end user's request may not pass.
 func (kind gatewayKind) refuse(w http.ResponseWriter, refusal *problem.Problem) {
-	routes.Challenge(w.Header(), refusal)
+	refusal.Challenge(w.Header())
 	// To nginx, any refusal but 401 and 403 is a failure of the check.
 	if kind == nginxAuthRequest && refusal.Status != http.StatusUnauthorized && refusal.Status < 500 {
 		refusal.Status = http.StatusForbidden

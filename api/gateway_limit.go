@@ -12,6 +12,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/gate"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/revoked"
 	"github.com/penstock-gateway/penstock/internal/routes"
 )
 
@@ -53,6 +54,10 @@ func (g *Gateway) decide(header http.Header, r *http.Request, original originalR
 		return nil
 	}
 	id, refusal := table.Identify(r.Context(), m, r.Header)
+	if refusal == nil && m.Route.Revocation && id.Token != nil {
+		refusal, err = revoked.Check(r.Context(), g.options.Revocations(namespace), id.Claims(), revoked.DefaultTimeout)
+		g.logFailure("", err)
+	}
 	limit := table.limits[m.Index]
 	if refusal != nil || limit == nil {
 		return refusal
@@ -70,11 +75,11 @@ func (g *Gateway) decide(header http.Header, r *http.Request, original originalR
 func (g *Gateway) charge(ctx context.Context, header http.Header, limit *gatewayLimit, store core.Limiter, subject core.Subject) *problem.Problem {
 	verdict, err := limit.gate.Check(ctx, store, &subject, limit.Charge)
 	if err != nil {
-		g.logFailure(limit, err)
+		g.logFailure(limit.Policy, err)
 		return problem.FromStore(err)
 	}
 	defer verdict.Recycle()
-	g.logFailure(limit, verdict.Outage)
+	g.logFailure(limit.Policy, verdict.Outage)
 	if verdict.Permit != 0 {
 		g.release(ctx, limit, verdict)
 	}
@@ -91,17 +96,17 @@ func (g *Gateway) release(ctx context.Context, limit *gatewayLimit, v *gate.Verd
 	if !limit.warned.Swap(true) {
 		g.options.Logger.Warn("a gateway check cannot hold a place in a concurrency limit; use the proxy or middleware", "policy", limit.Policy)
 	}
-	g.logFailure(limit, limit.gate.Call(ctx, func(ctx context.Context) error {
+	g.logFailure(limit.Policy, limit.gate.Call(ctx, func(ctx context.Context) error {
 		return v.Limiter.ReleasePermit(ctx, v.Subject, v.Permit)
 	}))
 }
 
 // logFailure logs at most one error a second, or an outage would flood the log.
-func (g *Gateway) logFailure(limit *gatewayLimit, err error) {
+func (g *Gateway) logFailure(policy string, err error) {
 	if err == nil {
 		return
 	}
 	if now := time.Now().Unix(); g.loggedAt.Swap(now) != now {
-		g.options.Logger.Warn("gateway check failed", "policy", limit.Policy, "error", err)
+		g.options.Logger.Warn("gateway check failed", "policy", policy, "error", err)
 	}
 }

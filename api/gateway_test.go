@@ -35,9 +35,11 @@ routes:
 
 type gatewayRig struct {
 	*api.Gateway
-	t    testing.TB
-	log  bytes.Buffer
-	down bool
+	t     testing.TB
+	log   bytes.Buffer
+	down  bool
+	node  *node.Node
+	store *engine.Engine
 }
 
 type gatewayOutage struct{ core.Limiter }
@@ -62,10 +64,11 @@ func newGatewayRig(t testing.TB, file string) *gatewayRig {
 	store, err := engine.Open("", node.Use(n))
 	check(err)
 
-	g := &gatewayRig{t: t}
+	g := &gatewayRig{t: t, node: n, store: store}
 	g.Gateway = api.NewGateway(api.GatewayOptions{
-		Keys:   n.Catalog,
-		Logger: slog.New(slog.NewTextHandler(&g.log, nil)),
+		Keys:        n.Catalog,
+		Logger:      slog.New(slog.NewTextHandler(&g.log, nil)),
+		Revocations: func(namespace string) core.Revocations { return store.Namespace(namespace) },
 		Limiter: func(namespace string) core.Limiter {
 			if g.down {
 				return gatewayOutage{}

@@ -106,3 +106,8 @@ func query[T any](ctx context.Context, e *Engine, key string, run func(backend.T
 	}
 	return state.answer, nil
 }
+
+// run is update for an operation whose keys are derived.
+func (e *Engine) run(ctx context.Context, op backend.OpFunc, keys ...[]byte) error {
+	return backend.Run(ctx, e.space, 0, keys, op)
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/ops"
 )
 
-var _ core.Leases = (*Engine)(nil)
+var _ core.Windows = (*Engine)(nil)
 
 // Acquire implements [core.Leases].
 func (e *Engine) Acquire(ctx context.Context, key string, lease core.Lease) (core.Token, error) {
@@ -26,4 +26,19 @@ func (e *Engine) RenewLease(ctx context.Context, key string, token core.Token, t
 // ReleaseLease implements [core.Leases].
 func (e *Engine) ReleaseLease(ctx context.Context, key string, token core.Token) error {
 	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.ReleaseLease(tx, key, token) })
+}
+
+// ClaimWindow implements [core.Windows].
+func (e *Engine) ClaimWindow(ctx context.Context, key string, claim core.WindowClaim) (core.Token, error) {
+	var token core.Token
+	var patience backend.Patience
+	leaseKey := []byte(key)
+	err := e.run(ctx, func(tx backend.Tx) (err error) {
+		token, err = ops.ClaimWindow(tx, leaseKey, claim, &patience)
+		return err
+	}, leaseKey, ops.WindowLogKey(leaseKey))
+	if err != nil {
+		return 0, err
+	}
+	return token, nil
 }

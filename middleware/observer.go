@@ -23,6 +23,8 @@ const (
 	JobReserve     Job = "reserve"
 	JobShed        Job = "shed"
 	JobCache       Job = "cache"
+	JobLock        Job = "lock"
+	JobRevocation  Job = "revocation"
 )
 
 // An Event is one outcome. Job, Outcome, Policy and Limit have few values and
@@ -36,7 +38,7 @@ type Event struct {
 
 	Tenant string
 	Caller string
-	Key    string // the client's idempotency key, or the cache's key
+	Key    string // the client's idempotency key, or the key of the cache or the lock
 
 	Err error // what went wrong with the store, if anything did
 }

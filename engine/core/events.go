@@ -1,6 +1,9 @@
 package core
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // Events passes messages to whoever is subscribed at that moment. Nothing is
 // stored. Package events adds types.
@@ -39,4 +42,16 @@ type Event struct {
 	// to a broken connection or because the subscriber fell 32 MiB behind. The
 	// subscription is whole again by then, so this is the moment to reload.
 	Missed bool
+}
+
+// Validate returns an [*InvalidError] unless there are topics, all within [MaxKeySize].
+func (t Topics) Validate() error {
+	names := slices.Concat(t.Channels, t.Patterns)
+	if len(names) == 0 {
+		return &InvalidError{Field: "topics", Reason: "must have a channel or a pattern"}
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return len(name) > MaxKeySize }) {
+		return &InvalidError{Field: "topics", Reason: "must be at most 64 KiB each"}
+	}
+	return nil
 }

@@ -19,6 +19,7 @@ type Route struct {
 
 	Tenant, Caller Source
 	Token          TokenRule // empty if the route reads no token
+	Revocation     bool      // whether to refuse a token that is revoked
 	Priority       Priority  // empty to go by the method
 
 	// Each is nil if the route does not do that job.
@@ -69,7 +70,8 @@ func routeShape(r *Route) shape {
 		optional("methods", several(&r.Methods, method), "GET includes HEAD. The default is any."),
 		optional("tenant", sourceShape(&r.Tenant), "Where the tenant is found."),
 		optional("caller", sourceShape(&r.Caller), "Where the caller is found."),
-		optional("token", choice(&r.Token, TokenRequired, TokenOptional), "Whether a request needs a JWT. The default is required if a claim is used."),
+		optional("token", choice(&r.Token, TokenRequired, TokenOptional), "Whether a request needs a JWT. The default is required if a claim or revocation is used."),
+		optional("revocation", boolean(&r.Revocation), "Refuse a revoked JWT, and every JWT while the store is unavailable."),
 		optional("priority", choice(&r.Priority, Low, Normal, High, Critical), "For shed and reserve. The default is normal for reads and high for writes."),
 		optional("limit", present(&r.Limit, routeLimitShape), "The limits to charge, or the name of a policy."),
 		optional("idempotency", switchable(&r.Idempotency, idempotencyShape), "Replay requests that repeat an Idempotency-Key. Only the proxy does this."),
@@ -108,6 +110,9 @@ func (r *Route) finish(p place) {
 	}
 	r.checkSource(p.at("tenant"), r.Tenant)
 	r.checkSource(p.at("caller"), r.Caller)
+	if r.Revocation && r.Token == "" {
+		r.Token = TokenRequired
+	}
 	if r.Limit != nil && r.Limit.Policy == "" {
 		r.Limit.Policy = r.counterName()
 	}

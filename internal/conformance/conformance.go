@@ -18,7 +18,12 @@ type Store interface {
 	core.Limiter
 	core.Replays
 	core.Cache
-	core.Leases
+	core.Windows
+	core.Enqueuer
+	core.Jobs
+	core.Queues
+	core.Events
+	core.Revocations
 	Settle(ctx context.Context, key string, result []byte) error
 	Free(ctx context.Context, key string) error
 	Put(ctx context.Context, key string, item core.Item) error
@@ -60,7 +65,10 @@ func (c *Clock) Advance(d time.Duration) { c.moved.Add(int64(d)) }
 
 // Run runs the suite, each test on a new harness.
 func Run(t *testing.T, open func(*testing.T) Harness) {
-	for _, tests := range []map[string]func(*suite){replayTests(), cacheTests(), leaseTests(), limitTests(), errorTests()} {
+	for _, tests := range []map[string]func(*suite){
+		replayTests(), cacheTests(), leaseTests(), limitTests(), errorTests(),
+		windowTests(), queueTests(), eventTests(), revocationTests(),
+	} {
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) { test(&suite{open(t), t, t.Context()}) })
 		}

@@ -22,6 +22,10 @@ func TestImports(t *testing.T) {
 	storage := []string{"/internal/keyspace", "/internal/journal", "/internal/node", "/internal/catalog", "buntdb"}
 	for pkg, banned := range map[string][]string{
 		"engine/core":         {""},
+		"engine/lock":         append(storage, "valkey"),
+		"engine/schedule":     append(storage, "valkey"),
+		"engine/jobs":         append(storage, "valkey"),
+		"engine/events":       append(storage, "valkey"),
 		"middleware":          append(storage, "valkey"),
 		"clients/go/penstock": storage,
 		"engine":              {"gopher-lua", "grpc", "valkey", "redcon"},

@@ -58,6 +58,10 @@ type Node struct {
 	Stats    *stats.Counters
 	Events   pubsub.Hub
 	Queues   queue.Store
+
+	// Life ends when the node is closed.
+	Life context.Context
+	end  context.CancelFunc
 }
 
 // Open opens the store, recovering what its directory holds.
@@ -84,6 +88,7 @@ func Open(cfg Config) (*Node, error) {
 	if err := n.openPolicies(cfg); err != nil {
 		return nil, errors.Join(err, keys.Close())
 	}
+	n.Life, n.end = context.WithCancel(context.Background())
 	return n, nil
 }
 
@@ -128,6 +133,7 @@ func (n *Node) Memory() int64 {
 
 // Close makes everything durable and ends parked waits.
 func (n *Node) Close() error {
+	n.end()
 	n.Usage.Close()
 	n.Catalog.Close()
 	return n.Backend.Close()

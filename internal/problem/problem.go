@@ -48,6 +48,16 @@ func (p *Problem) Error() string {
 	return p.Title + ": " + p.Detail
 }
 
+// Challenge sets the header that RFC 6750 wants beside a refused token.
+func (p *Problem) Challenge(h http.Header) {
+	switch p.Type {
+	case TokenMissing:
+		h.Set("WWW-Authenticate", "Bearer")
+	case TokenInvalid, TokenRevoked:
+		h.Set("WWW-Authenticate", `Bearer error="invalid_token"`)
+	}
+}
+
 // Write sends the problem as the whole response.
 func (p *Problem) Write(w http.ResponseWriter) {
 	body, _ := json.Marshal(p) // strings and integers always marshal

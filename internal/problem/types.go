@@ -57,8 +57,12 @@ const (
 const (
 	TokenMissing         Type = prefix + "token-missing"
 	TokenInvalid         Type = prefix + "token-invalid"
+	TokenRevoked         Type = prefix + "token-revoked"
 	TokenKeysUnavailable Type = prefix + "token-keys-unavailable"
 )
+
+// ResourceBusy is the problem of a request that did not get its lock in time.
+const ResourceBusy Type = prefix + "resource-busy"
 
 // Problems of the cache and the proxy.
 const (
@@ -108,7 +112,10 @@ var descriptions = map[Type]struct {
 
 	TokenMissing:         {http.StatusUnauthorized, "A bearer token is required"},
 	TokenInvalid:         {http.StatusUnauthorized, "The bearer token was refused"},
+	TokenRevoked:         {http.StatusUnauthorized, "The bearer token is revoked or has expired"},
 	TokenKeysUnavailable: {http.StatusServiceUnavailable, "The keys that verify tokens are unavailable"},
+
+	ResourceBusy: {http.StatusConflict, "Another request is working on the resource"},
 
 	CacheBusy:           {http.StatusServiceUnavailable, "The response is still being built"},
 	UpstreamUnreachable: {http.StatusBadGateway, "The upstream could not be reached"},

@@ -73,6 +73,11 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 		}
 		next = middleware.LimitWith(store, options)(next)
 	}
+	if route.Revocation {
+		next = middleware.RevocationWith(store, middleware.RevocationOptions{
+			Token: claimsOf, Observer: p.observe, Logger: p.options.Logger,
+		})(next)
+	}
 	if h.shed != nil {
 		next = h.shed(next)
 	}
@@ -93,6 +98,13 @@ func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
 		p.options.Logger.Log(ctx, level, "outcome", "job", e.Job, "outcome", e.Outcome,
 			"policy", e.Policy, "limit", e.Limit, "tenant", e.Tenant, "caller", e.Caller)
 	}
+}
+
+type claimsKey struct{}
+
+func claimsOf(r *http.Request) (core.Claims, bool) {
+	claims, ok := r.Context().Value(claimsKey{}).(core.Claims)
+	return claims, ok
 }
 
 type priorityKey struct{}

@@ -23,6 +23,7 @@ type Store interface {
 	core.Limiter
 	core.Replays
 	core.Cache
+	core.Revocations
 }
 
 // Options are what a [Proxy] needs besides its routes.
@@ -81,6 +82,9 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx := middleware.WithIdentity(r.Context(), id.Tenant, id.Caller)
+	if m.Route.Revocation && id.Token != nil {
+		ctx = context.WithValue(ctx, claimsKey{}, id.Claims())
+	}
 	if m.Route.Priority != "" {
 		ctx = context.WithValue(ctx, priorityKey{}, m.Route.Priority)
 	}

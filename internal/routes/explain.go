@@ -36,6 +36,9 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		}
 		e.source("Tenant", m.Route.Tenant, id.Tenant)
 		e.source("Caller", m.Route.Caller, id.Caller)
+		if m.Route.Revocation {
+			e.row("Revocation", "the store is asked about the token, before any limit")
+		}
 		e.limit(m.Route.Limit, id.Tenant)
 		e.idempotency(m.Route.Idempotency, r.Method)
 		e.cache(m.Route.Cache, r.Method)

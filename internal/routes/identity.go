@@ -36,20 +36,15 @@ func (t *Table) Identify(ctx context.Context, m Match, header http.Header) (id I
 	return id, nil
 }
 
-// Refuse sends a refusal from [Table.Identify].
-func Refuse(w http.ResponseWriter, refusal *problem.Problem) {
-	Challenge(w.Header(), refusal)
-	refusal.Write(w)
+// Claims returns what revocation goes by. The identity must have a token.
+func (id Identity) Claims() core.Claims {
+	return core.Claims{ID: id.Token.ID, Subject: id.Token.Subject, IssuedAt: id.Token.IssuedAt, Expires: id.Token.Expires}
 }
 
-// Challenge sets the header that RFC 6750 wants beside a refused token.
-func Challenge(h http.Header, refusal *problem.Problem) {
-	switch refusal.Type {
-	case problem.TokenMissing:
-		h.Set("WWW-Authenticate", "Bearer")
-	case problem.TokenInvalid:
-		h.Set("WWW-Authenticate", `Bearer error="invalid_token"`)
-	}
+// Refuse sends a refusal from [Table.Identify].
+func Refuse(w http.ResponseWriter, refusal *problem.Problem) {
+	refusal.Challenge(w.Header())
+	refusal.Write(w)
 }
 
 func (t *Table) token(ctx context.Context, rule config.TokenRule, header http.Header) (*jwtauth.Token, *problem.Problem) {

@@ -71,9 +71,10 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	s.gateway = api.NewGateway(api.GatewayOptions{
-		Keys:    s.node.Catalog,
-		Limiter: func(namespace string) core.Limiter { return s.engine.Namespace(namespace) },
-		Logger:  s.Logger,
+		Keys:        s.node.Catalog,
+		Limiter:     func(namespace string) core.Limiter { return s.engine.Namespace(namespace) },
+		Revocations: func(namespace string) core.Revocations { return s.engine.Namespace(namespace) },
+		Logger:      s.Logger,
 	})
 	s.envoy = envoy.NewServer(s.node)
 

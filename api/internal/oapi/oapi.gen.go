@@ -517,6 +517,33 @@ type Count = int64
 // Cursor Give it as `after` for the next page. The last page has none.
 type Cursor = string
 
+// DeadLetter defines model for DeadLetter.
+type DeadLetter struct {
+	Attempts int       `json:"attempts"`
+	Died     time.Time `json:"died"`
+
+	// Encoding How the body or value beside it is written. Replies use base64 for what is not UTF-8.
+	Encoding Encoding `json:"encoding,omitempty,omitzero" validate:"omitempty,oneof=text base64"`
+
+	// ID Of the letter, to requeue or discard it by.
+	ID    string `json:"id"`
+	JobID string `json:"job_id"`
+
+	// Payload A string that may be empty.
+	Payload Text `json:"payload,omitempty,omitzero"`
+
+	// Reason Of the last failure, cut to 1 KiB.
+	Reason string `json:"reason"`
+}
+
+// DeadLetterPage defines model for DeadLetterPage.
+type DeadLetterPage struct {
+	Letters []DeadLetter `json:"letters"`
+
+	// Next Give it as `after` for the next page. The last page has none.
+	Next Cursor `json:"next,omitempty,omitzero"`
+}
+
 // DoorStats One way into the server.
 type DoorStats struct {
 	// Connections Open now. Gateway checks use those of `http`.
@@ -543,6 +570,15 @@ type DryRunStart struct {
 
 // Encoding How the body or value beside it is written. Replies use base64 for what is not UTF-8.
 type Encoding string
+
+// Enqueued Examples: {"duplicate":false,"id":"1798196400000-0"}
+type Enqueued struct {
+	// Duplicate Nothing was added, and `id` is that of the first job with the key.
+	Duplicate bool `json:"duplicate"`
+
+	// ID Unique within the queue.
+	ID string `json:"id"`
+}
 
 // Entry Examples: {"state":"fill","token":"1798196400000001"}, {"state":"hit","value":"[]"}
 type Entry struct {
@@ -680,6 +716,17 @@ type LeaseRenewal struct {
 	// Token The token of a lease. It is below 2^53, and a later holder has a greater one.
 	Token Fence  `json:"token" validate:"min=1"`
 	TTLMs Millis `json:"ttl_ms" validate:"min=1,max=3153600000000"`
+}
+
+// Letters defines model for Letters.
+type Letters struct {
+	// Letters The `id` of each dead letter.
+	Letters []string `json:"letters" validate:"required,min=1,max=1000"`
+}
+
+// LettersFound defines model for LettersFound.
+type LettersFound struct {
+	Found int `json:"found"`
 }
 
 // Limit defines model for Limit.
@@ -834,6 +881,30 @@ type Name = string
 type Namespaces struct {
 	Namespaces []string `json:"namespaces"`
 }
+
+// NewJob defines model for NewJob.
+type NewJob struct {
+	// At When the job is due, instead of `delay_ms`.
+	At time.Time `json:"at,omitempty,omitzero"`
+
+	// DelayMs How long until the job is due.
+	DelayMs MillisOrZero `json:"delay_ms,omitempty,omitzero" validate:"min=0,max=3153600000000"`
+
+	// Encoding How the body or value beside it is written. Replies use base64 for what is not UTF-8.
+	Encoding Encoding `json:"encoding,omitempty,omitzero" validate:"omitempty,oneof=text base64"`
+
+	// KeepMs How long the key is remembered once the job is due. The default is a day.
+	KeepMs OptionalMillis `json:"keep_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
+
+	// Key Makes later jobs with the same key duplicates. At most 1 KiB.
+	Key *string `json:"key,omitempty,omitzero" validate:"omitnil,min=1"`
+
+	// Payload At most 4 MiB. Typed workers read it as JSON.
+	Payload Text `json:"payload" validate:"required"`
+}
+
+// NumericDate Seconds since 1970.
+type NumericDate = *int64
 
 // OperationRef defines model for OperationRef.
 type OperationRef struct {
@@ -993,6 +1064,28 @@ type PolicyPage struct {
 	Policies []Policy `json:"policies"`
 }
 
+// Queue Examples: {"dead":0,"delayed":1,"name":"kitchen","ready":3,"running":10}
+type Queue struct {
+	Dead int `json:"dead"`
+
+	// Delayed Not yet due, retries included.
+	Delayed int    `json:"delayed"`
+	Name    string `json:"name"`
+
+	// Ready Due, and waiting for a worker.
+	Ready int `json:"ready"`
+
+	// Running Under a live lease.
+	Running int `json:"running"`
+}
+
+// QueuePage defines model for QueuePage.
+type QueuePage struct {
+	// Next Give it as `after` for the next page. The last page has none.
+	Next   Cursor  `json:"next,omitempty,omitzero"`
+	Queues []Queue `json:"queues"`
+}
+
 // Record Examples: {"attempt":1,"began":"2030-01-01T09:30:12Z","client_key":"7d1e0c52","key":"penstock:idem:acme::7d1e0c52","on_unknown":"hold","size":0,"state":"unknown","tenant":"acme"}
 type Record struct {
 	Attempt int64 `json:"attempt"`
@@ -1070,6 +1163,12 @@ type Response struct {
 
 	// Trailers Values by name. Names read back in canonical form, such as `Content-Type`.
 	Trailers Headers `json:"trailers,omitempty,omitzero"`
+}
+
+// RevocationStatus defines model for RevocationStatus.
+type RevocationStatus struct {
+	// Revoked Also true for a token that has expired by the server's clock.
+	Revoked bool `json:"revoked"`
 }
 
 // Role defines model for Role.
@@ -1154,6 +1253,16 @@ type Stored struct {
 	Value Text `json:"value,omitempty,omitzero"`
 }
 
+// SubjectRevocation defines model for SubjectRevocation.
+type SubjectRevocation struct {
+	// Before In place of now, for an issuer whose clock differs. At most an hour ahead.
+	Before NumericDate `json:"before,omitempty,omitzero" validate:"omitnil,min=0,max=253402300799"`
+
+	// KeepMs At least the longest life of a token. Without it, the revocation is kept for good.
+	KeepMs OptionalMillis `json:"keep_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
+	Sub    string         `json:"sub" validate:"required"`
+}
+
 // Tenant defines model for Tenant.
 type Tenant struct {
 	// BillingDay The day on which the tenant's month begins. A shorter month uses its last day.
@@ -1209,6 +1318,24 @@ type Text = *string
 
 // Token Proves a claim. Send it back as it came.
 type Token = string
+
+// TokenClaims defines model for TokenClaims.
+type TokenClaims struct {
+	// Exp Seconds since 1970.
+	Exp NumericDate `json:"exp,omitempty,omitzero" validate:"omitnil,min=0,max=253402300799"`
+
+	// Iat Seconds since 1970.
+	Iat NumericDate `json:"iat,omitempty,omitzero" validate:"omitnil,min=0,max=253402300799"`
+	Jti string      `json:"jti,omitempty,omitzero"`
+	Sub string      `json:"sub,omitempty,omitzero"`
+}
+
+// TokenRevocation defines model for TokenRevocation.
+type TokenRevocation struct {
+	// Exp When the token expires. Without it, the revocation is kept for good.
+	Exp NumericDate `json:"exp,omitempty,omitzero" validate:"omitnil,min=0,max=253402300799"`
+	Jti string      `json:"jti" validate:"required"`
+}
 
 // Usage defines model for Usage.
 type Usage struct {
@@ -1277,6 +1404,9 @@ type Plan = string
 
 // PolicyName defines model for PolicyName.
 type PolicyName = string
+
+// QueueName defines model for QueueName.
+type QueueName = string
 
 // TenantName defines model for TenantName.
 type TenantName = string
@@ -1470,6 +1600,24 @@ type GetUsageParams struct {
 	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
 
+// ListQueuesParams defines parameters for ListQueues.
+type ListQueuesParams struct {
+	// After The `next` of the page before.
+	After After `form:"after,omitempty" json:"after,omitempty,omitzero"`
+
+	// PageSize The most entries on the page.
+	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+}
+
+// ListDeadLettersParams defines parameters for ListDeadLetters.
+type ListDeadLettersParams struct {
+	// After The `next` of the page before.
+	After After `form:"after,omitempty" json:"after,omitempty,omitzero"`
+
+	// PageSize The most entries on the page.
+	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+}
+
 // ListRefusalsParams defines parameters for ListRefusals.
 type ListRefusalsParams struct {
 	// Namespace In place of the access key's own. Only the admin role may name another.
@@ -1559,6 +1707,24 @@ type RenewPermitJSONRequestBody = PermitRef
 
 // ResetUsageJSONRequestBody defines body for ResetUsage for application/json ContentType.
 type ResetUsageJSONRequestBody = UsageReset
+
+// DiscardDeadLettersJSONRequestBody defines body for DiscardDeadLetters for application/json ContentType.
+type DiscardDeadLettersJSONRequestBody = Letters
+
+// RequeueDeadLettersJSONRequestBody defines body for RequeueDeadLetters for application/json ContentType.
+type RequeueDeadLettersJSONRequestBody = Letters
+
+// EnqueueJobJSONRequestBody defines body for EnqueueJob for application/json ContentType.
+type EnqueueJobJSONRequestBody = NewJob
+
+// CheckRevocationJSONRequestBody defines body for CheckRevocation for application/json ContentType.
+type CheckRevocationJSONRequestBody = TokenClaims
+
+// RevokeSubjectJSONRequestBody defines body for RevokeSubject for application/json ContentType.
+type RevokeSubjectJSONRequestBody = SubjectRevocation
+
+// RevokeTokenJSONRequestBody defines body for RevokeToken for application/json ContentType.
+type RevokeTokenJSONRequestBody = TokenRevocation
 
 // ServerInterface represents all server handlers.
 type ServerInterface interface {
@@ -1700,9 +1866,36 @@ type ServerInterface interface {
 	// GetUsage Read usage
 	// (GET /v1/policies/{policy}/usage)
 	GetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName, params GetUsageParams)
+	// ListQueues List queues
+	// (GET /v1/queues)
+	ListQueues(w http.ResponseWriter, r *http.Request, params ListQueuesParams)
+	// GetQueue Count the jobs of a queue
+	// (GET /v1/queues/{queue})
+	GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName)
+	// ListDeadLetters List dead letters
+	// (GET /v1/queues/{queue}/dead)
+	ListDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params ListDeadLettersParams)
+	// DiscardDeadLetters Discard dead letters
+	// (POST /v1/queues/{queue}/dead/discard)
+	DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName)
+	// RequeueDeadLetters Requeue dead letters
+	// (POST /v1/queues/{queue}/dead/requeue)
+	RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName)
+	// EnqueueJob Enqueue a job
+	// (POST /v1/queues/{queue}/jobs)
+	EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName)
 	// ListRefusals List recent refusals
 	// (GET /v1/refusals)
 	ListRefusals(w http.ResponseWriter, r *http.Request, params ListRefusalsParams)
+	// CheckRevocation Check a token
+	// (POST /v1/revocations/check)
+	CheckRevocation(w http.ResponseWriter, r *http.Request)
+	// RevokeSubject Revoke a subject's tokens
+	// (POST /v1/revocations/subject)
+	RevokeSubject(w http.ResponseWriter, r *http.Request)
+	// RevokeToken Revoke a token
+	// (POST /v1/revocations/token)
+	RevokeToken(w http.ResponseWriter, r *http.Request)
 	// GetStats Read the counters
 	// (GET /v1/stats)
 	GetStats(w http.ResponseWriter, r *http.Request)
@@ -1993,9 +2186,63 @@ func (_ Unimplemented) GetUsage(w http.ResponseWriter, r *http.Request, policy P
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// ListQueues List queues
+// (GET /v1/queues)
+func (_ Unimplemented) ListQueues(w http.ResponseWriter, r *http.Request, params ListQueuesParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// GetQueue Count the jobs of a queue
+// (GET /v1/queues/{queue})
+func (_ Unimplemented) GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListDeadLetters List dead letters
+// (GET /v1/queues/{queue}/dead)
+func (_ Unimplemented) ListDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params ListDeadLettersParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// DiscardDeadLetters Discard dead letters
+// (POST /v1/queues/{queue}/dead/discard)
+func (_ Unimplemented) DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RequeueDeadLetters Requeue dead letters
+// (POST /v1/queues/{queue}/dead/requeue)
+func (_ Unimplemented) RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// EnqueueJob Enqueue a job
+// (POST /v1/queues/{queue}/jobs)
+func (_ Unimplemented) EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // ListRefusals List recent refusals
 // (GET /v1/refusals)
 func (_ Unimplemented) ListRefusals(w http.ResponseWriter, r *http.Request, params ListRefusalsParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// CheckRevocation Check a token
+// (POST /v1/revocations/check)
+func (_ Unimplemented) CheckRevocation(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RevokeSubject Revoke a subject's tokens
+// (POST /v1/revocations/subject)
+func (_ Unimplemented) RevokeSubject(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RevokeToken Revoke a token
+// (POST /v1/revocations/token)
+func (_ Unimplemented) RevokeToken(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3568,6 +3815,211 @@ func (siw *ServerInterfaceWrapper) GetUsage(w http.ResponseWriter, r *http.Reque
 	handler.ServeHTTP(w, r)
 }
 
+// ListQueues operation middleware
+func (siw *ServerInterfaceWrapper) ListQueues(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListQueuesParams
+
+	// ------------- Optional query parameter "after" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "after", r.URL.Query(), &params.After, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "after"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "after", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListQueues(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// GetQueue operation middleware
+func (siw *ServerInterfaceWrapper) GetQueue(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "queue" -------------
+	var queue QueueName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "queue", chi.URLParam(r, "queue"), &queue, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "queue", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.GetQueue(w, r, queue)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ListDeadLetters operation middleware
+func (siw *ServerInterfaceWrapper) ListDeadLetters(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "queue" -------------
+	var queue QueueName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "queue", chi.URLParam(r, "queue"), &queue, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "queue", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListDeadLettersParams
+
+	// ------------- Optional query parameter "after" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "after", r.URL.Query(), &params.After, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "after"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "after", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListDeadLetters(w, r, queue, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// DiscardDeadLetters operation middleware
+func (siw *ServerInterfaceWrapper) DiscardDeadLetters(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "queue" -------------
+	var queue QueueName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "queue", chi.URLParam(r, "queue"), &queue, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "queue", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.DiscardDeadLetters(w, r, queue)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RequeueDeadLetters operation middleware
+func (siw *ServerInterfaceWrapper) RequeueDeadLetters(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "queue" -------------
+	var queue QueueName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "queue", chi.URLParam(r, "queue"), &queue, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "queue", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RequeueDeadLetters(w, r, queue)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// EnqueueJob operation middleware
+func (siw *ServerInterfaceWrapper) EnqueueJob(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "queue" -------------
+	var queue QueueName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "queue", chi.URLParam(r, "queue"), &queue, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "queue", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.EnqueueJob(w, r, queue)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // ListRefusals operation middleware
 func (siw *ServerInterfaceWrapper) ListRefusals(w http.ResponseWriter, r *http.Request) {
 
@@ -3592,6 +4044,48 @@ func (siw *ServerInterfaceWrapper) ListRefusals(w http.ResponseWriter, r *http.R
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.ListRefusals(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// CheckRevocation operation middleware
+func (siw *ServerInterfaceWrapper) CheckRevocation(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.CheckRevocation(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RevokeSubject operation middleware
+func (siw *ServerInterfaceWrapper) RevokeSubject(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RevokeSubject(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RevokeToken operation middleware
+func (siw *ServerInterfaceWrapper) RevokeToken(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RevokeToken(w, r)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -3941,7 +4435,34 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Get(options.BaseURL+"/v1/policies/{policy}/usage", wrapper.GetUsage)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/queues", wrapper.ListQueues)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/queues/{queue}", wrapper.GetQueue)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/queues/{queue}/dead", wrapper.ListDeadLetters)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/queues/{queue}/dead/discard", wrapper.DiscardDeadLetters)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/queues/{queue}/dead/requeue", wrapper.RequeueDeadLetters)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/queues/{queue}/jobs", wrapper.EnqueueJob)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/refusals", wrapper.ListRefusals)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/revocations/check", wrapper.CheckRevocation)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/revocations/subject", wrapper.RevokeSubject)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/revocations/token", wrapper.RevokeToken)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/stats", wrapper.GetStats)
@@ -5037,6 +5558,142 @@ func (response GetUsage200JSONResponse) VisitGetUsageResponse(w http.ResponseWri
 	return err
 }
 
+type ListQueuesRequestObject struct {
+	Params ListQueuesParams
+}
+
+type ListQueuesResponseObject interface {
+	VisitListQueuesResponse(w http.ResponseWriter) error
+}
+
+type ListQueues200JSONResponse QueuePage
+
+func (response ListQueues200JSONResponse) VisitListQueuesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type GetQueueRequestObject struct {
+	Queue QueueName `json:"queue"`
+}
+
+type GetQueueResponseObject interface {
+	VisitGetQueueResponse(w http.ResponseWriter) error
+}
+
+type GetQueue200JSONResponse Queue
+
+func (response GetQueue200JSONResponse) VisitGetQueueResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListDeadLettersRequestObject struct {
+	Queue  QueueName `json:"queue"`
+	Params ListDeadLettersParams
+}
+
+type ListDeadLettersResponseObject interface {
+	VisitListDeadLettersResponse(w http.ResponseWriter) error
+}
+
+type ListDeadLetters200JSONResponse DeadLetterPage
+
+func (response ListDeadLetters200JSONResponse) VisitListDeadLettersResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type DiscardDeadLettersRequestObject struct {
+	Queue QueueName `json:"queue"`
+	Body  *DiscardDeadLettersJSONRequestBody
+}
+
+type DiscardDeadLettersResponseObject interface {
+	VisitDiscardDeadLettersResponse(w http.ResponseWriter) error
+}
+
+type DiscardDeadLetters200JSONResponse LettersFound
+
+func (response DiscardDeadLetters200JSONResponse) VisitDiscardDeadLettersResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RequeueDeadLettersRequestObject struct {
+	Queue QueueName `json:"queue"`
+	Body  *RequeueDeadLettersJSONRequestBody
+}
+
+type RequeueDeadLettersResponseObject interface {
+	VisitRequeueDeadLettersResponse(w http.ResponseWriter) error
+}
+
+type RequeueDeadLetters200JSONResponse LettersFound
+
+func (response RequeueDeadLetters200JSONResponse) VisitRequeueDeadLettersResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type EnqueueJobRequestObject struct {
+	Queue QueueName `json:"queue"`
+	Body  *EnqueueJobJSONRequestBody
+}
+
+type EnqueueJobResponseObject interface {
+	VisitEnqueueJobResponse(w http.ResponseWriter) error
+}
+
+type EnqueueJob200JSONResponse Enqueued
+
+func (response EnqueueJob200JSONResponse) VisitEnqueueJobResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type ListRefusalsRequestObject struct {
 	Params ListRefusalsParams
 }
@@ -5057,6 +5714,60 @@ func (response ListRefusals200JSONResponse) VisitListRefusalsResponse(w http.Res
 	w.WriteHeader(200)
 	_, err := buf.WriteTo(w)
 	return err
+}
+
+type CheckRevocationRequestObject struct {
+	Body *CheckRevocationJSONRequestBody
+}
+
+type CheckRevocationResponseObject interface {
+	VisitCheckRevocationResponse(w http.ResponseWriter) error
+}
+
+type CheckRevocation200JSONResponse RevocationStatus
+
+func (response CheckRevocation200JSONResponse) VisitCheckRevocationResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RevokeSubjectRequestObject struct {
+	Body *RevokeSubjectJSONRequestBody
+}
+
+type RevokeSubjectResponseObject interface {
+	VisitRevokeSubjectResponse(w http.ResponseWriter) error
+}
+
+type RevokeSubject204Response struct {
+}
+
+func (response RevokeSubject204Response) VisitRevokeSubjectResponse(w http.ResponseWriter) error {
+	w.WriteHeader(204)
+	return nil
+}
+
+type RevokeTokenRequestObject struct {
+	Body *RevokeTokenJSONRequestBody
+}
+
+type RevokeTokenResponseObject interface {
+	VisitRevokeTokenResponse(w http.ResponseWriter) error
+}
+
+type RevokeToken204Response struct {
+}
+
+func (response RevokeToken204Response) VisitRevokeTokenResponse(w http.ResponseWriter) error {
+	w.WriteHeader(204)
+	return nil
 }
 
 type GetStatsRequestObject struct {
@@ -5263,9 +5974,36 @@ type StrictServerInterface interface {
 	// GetUsage Read usage
 	// (GET /v1/policies/{policy}/usage)
 	GetUsage(ctx context.Context, request GetUsageRequestObject) (GetUsageResponseObject, error)
+	// ListQueues List queues
+	// (GET /v1/queues)
+	ListQueues(ctx context.Context, request ListQueuesRequestObject) (ListQueuesResponseObject, error)
+	// GetQueue Count the jobs of a queue
+	// (GET /v1/queues/{queue})
+	GetQueue(ctx context.Context, request GetQueueRequestObject) (GetQueueResponseObject, error)
+	// ListDeadLetters List dead letters
+	// (GET /v1/queues/{queue}/dead)
+	ListDeadLetters(ctx context.Context, request ListDeadLettersRequestObject) (ListDeadLettersResponseObject, error)
+	// DiscardDeadLetters Discard dead letters
+	// (POST /v1/queues/{queue}/dead/discard)
+	DiscardDeadLetters(ctx context.Context, request DiscardDeadLettersRequestObject) (DiscardDeadLettersResponseObject, error)
+	// RequeueDeadLetters Requeue dead letters
+	// (POST /v1/queues/{queue}/dead/requeue)
+	RequeueDeadLetters(ctx context.Context, request RequeueDeadLettersRequestObject) (RequeueDeadLettersResponseObject, error)
+	// EnqueueJob Enqueue a job
+	// (POST /v1/queues/{queue}/jobs)
+	EnqueueJob(ctx context.Context, request EnqueueJobRequestObject) (EnqueueJobResponseObject, error)
 	// ListRefusals List recent refusals
 	// (GET /v1/refusals)
 	ListRefusals(ctx context.Context, request ListRefusalsRequestObject) (ListRefusalsResponseObject, error)
+	// CheckRevocation Check a token
+	// (POST /v1/revocations/check)
+	CheckRevocation(ctx context.Context, request CheckRevocationRequestObject) (CheckRevocationResponseObject, error)
+	// RevokeSubject Revoke a subject's tokens
+	// (POST /v1/revocations/subject)
+	RevokeSubject(ctx context.Context, request RevokeSubjectRequestObject) (RevokeSubjectResponseObject, error)
+	// RevokeToken Revoke a token
+	// (POST /v1/revocations/token)
+	RevokeToken(ctx context.Context, request RevokeTokenRequestObject) (RevokeTokenResponseObject, error)
 	// GetStats Read the counters
 	// (GET /v1/stats)
 	GetStats(ctx context.Context, request GetStatsRequestObject) (GetStatsResponseObject, error)
@@ -6456,6 +7194,162 @@ func (h strictHandler) GetUsage(w http.ResponseWriter, r *http.Request, policy P
 	}
 }
 
+var operationListQueues = Operation{
+	Role:  "read",
+	Query: []string{"after", "page_size"},
+}
+
+func (h strictHandler) ListQueues(w http.ResponseWriter, r *http.Request, params ListQueuesParams) {
+	server, err := h.door.Admit(w, r, &operationListQueues)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request ListQueuesRequestObject
+	request.Params = params
+	response, err := server.ListQueues(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitListQueuesResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationGetQueue = Operation{
+	Role: "read",
+}
+
+func (h strictHandler) GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName) {
+	server, err := h.door.Admit(w, r, &operationGetQueue)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request GetQueueRequestObject
+	request.Queue = queue
+	response, err := server.GetQueue(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitGetQueueResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationListDeadLetters = Operation{
+	Role:  "read",
+	Query: []string{"after", "page_size"},
+}
+
+func (h strictHandler) ListDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params ListDeadLettersParams) {
+	server, err := h.door.Admit(w, r, &operationListDeadLetters)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request ListDeadLettersRequestObject
+	request.Queue = queue
+	request.Params = params
+	response, err := server.ListDeadLetters(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitListDeadLettersResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationDiscardDeadLetters = Operation{
+	Role: "app",
+}
+
+func (h strictHandler) DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName) {
+	server, err := h.door.Admit(w, r, &operationDiscardDeadLetters)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request DiscardDeadLettersRequestObject
+	request.Queue = queue
+	request.Body = new(DiscardDeadLettersJSONRequestBody)
+	if err := h.door.Decode(w, r, request.Body); err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	response, err := server.DiscardDeadLetters(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitDiscardDeadLettersResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationRequeueDeadLetters = Operation{
+	Role: "app",
+}
+
+func (h strictHandler) RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName) {
+	server, err := h.door.Admit(w, r, &operationRequeueDeadLetters)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request RequeueDeadLettersRequestObject
+	request.Queue = queue
+	request.Body = new(RequeueDeadLettersJSONRequestBody)
+	if err := h.door.Decode(w, r, request.Body); err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	response, err := server.RequeueDeadLetters(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitRequeueDeadLettersResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationEnqueueJob = Operation{
+	Role: "app",
+}
+
+func (h strictHandler) EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName) {
+	server, err := h.door.Admit(w, r, &operationEnqueueJob)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request EnqueueJobRequestObject
+	request.Queue = queue
+	request.Body = new(EnqueueJobJSONRequestBody)
+	if err := h.door.Decode(w, r, request.Body); err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	response, err := server.EnqueueJob(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitEnqueueJobResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
 var operationListRefusals = Operation{
 	Role:  "read",
 	Query: []string{"namespace"},
@@ -6476,6 +7370,87 @@ func (h strictHandler) ListRefusals(w http.ResponseWriter, r *http.Request, para
 		return
 	}
 	if response.VisitListRefusalsResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationCheckRevocation = Operation{
+	Role: "app",
+}
+
+func (h strictHandler) CheckRevocation(w http.ResponseWriter, r *http.Request) {
+	server, err := h.door.Admit(w, r, &operationCheckRevocation)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request CheckRevocationRequestObject
+	request.Body = new(CheckRevocationJSONRequestBody)
+	if err := h.door.Decode(w, r, request.Body); err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	response, err := server.CheckRevocation(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitCheckRevocationResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationRevokeSubject = Operation{
+	Role: "app",
+}
+
+func (h strictHandler) RevokeSubject(w http.ResponseWriter, r *http.Request) {
+	server, err := h.door.Admit(w, r, &operationRevokeSubject)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request RevokeSubjectRequestObject
+	request.Body = new(RevokeSubjectJSONRequestBody)
+	if err := h.door.Decode(w, r, request.Body); err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	response, err := server.RevokeSubject(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitRevokeSubjectResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationRevokeToken = Operation{
+	Role: "app",
+}
+
+func (h strictHandler) RevokeToken(w http.ResponseWriter, r *http.Request) {
+	server, err := h.door.Admit(w, r, &operationRevokeToken)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	defer h.door.Leave(server)
+	var request RevokeTokenRequestObject
+	request.Body = new(RevokeTokenJSONRequestBody)
+	if err := h.door.Decode(w, r, request.Body); err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	response, err := server.RevokeToken(r.Context(), request)
+	if err != nil {
+		h.door.Fail(w, r, err)
+		return
+	}
+	if response.VisitRevokeTokenResponse(w) != nil {
 		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
 	}
 }

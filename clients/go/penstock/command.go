@@ -89,6 +89,24 @@ func (c *command) millisOption(word, field string, d time.Duration) *command {
 	return c
 }
 
+// timeOption adds a time in Unix milliseconds, rounded down and kept within the
+// years that the server reads.
+func (c *command) timeOption(word string, t time.Time) *command {
+	const endOfYear9999 = 253_402_300_799
+	if !t.IsZero() {
+		c.add(word).int(min(max(t.Unix(), 0), endOfYear9999)*1000 + int64(t.Nanosecond())/1e6)
+	}
+	return c
+}
+
+// roundUp makes timeOption round up.
+func roundUp(t time.Time) time.Time {
+	if t.IsZero() {
+		return t
+	}
+	return t.Add(time.Millisecond - 1)
+}
+
 func (c *command) flag(word string, on bool) *command {
 	if on {
 		c.add(word)

@@ -18,7 +18,8 @@ import (
 // waits for the driver to connect cannot be cancelled.
 type link struct {
 	shared valkey.Client
-	parked valkey.Client // a connection for each waiting call
+	parked valkey.Client       // a connection for each waiting call
+	lender valkey.ClientOption // of parked
 
 	addr   string
 	tls    *tls.Config
@@ -63,6 +64,7 @@ func openLink(addr string, s settings) (*link, error) {
 
 	option.RingScaleEachConn, option.ReadBufferEachConn, option.WriteBufferEachConn = 2, 4<<10, 4<<10
 	option.BlockingPoolSize, option.BlockingPoolCleanup = maxParked, time.Minute
+	l.lender = option
 	// This client only lends out connections, so it is refused a shared one.
 	if l.parked, err = valkey.NewClient(option); !errors.Is(err, errNotSent) {
 		l.close()

@@ -1,0 +1,43 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/penstock-gateway/penstock/api/internal/oapi"
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+func (s *session) RevokeToken(ctx context.Context, r oapi.RevokeTokenRequestObject) (oapi.RevokeTokenResponseObject, error) {
+	return oapi.RevokeToken204Response{}, claimError(s.store.RevokeToken(ctx, r.Body.Jti, numericDate(r.Body.Exp)))
+}
+
+func (s *session) RevokeSubject(ctx context.Context, r oapi.RevokeSubjectRequestObject) (oapi.RevokeSubjectResponseObject, error) {
+	cutoff := core.Cutoff{Before: numericDate(r.Body.Before), Keep: duration(orZero(r.Body.KeepMs))}
+	return oapi.RevokeSubject204Response{}, claimError(s.store.RevokeSubject(ctx, r.Body.Sub, cutoff))
+}
+
+func (s *session) CheckRevocation(ctx context.Context, r oapi.CheckRevocationRequestObject) (oapi.CheckRevocationResponseObject, error) {
+	b := r.Body
+	revoked, err := s.store.Revoked(ctx, core.Claims{ID: b.Jti, Subject: b.Sub, IssuedAt: numericDate(b.Iat), Expires: numericDate(b.Exp)})
+	return oapi.CheckRevocation200JSONResponse{Revoked: revoked}, claimError(err)
+}
+
+// numericDate reads a time as a JWT has it.
+func numericDate(seconds *int64) time.Time {
+	if seconds == nil {
+		return time.Time{}
+	}
+	return time.Unix(*seconds, 0)
+}
+
+// claimError calls a wrong field by the name of its claim.
+func claimError(err error) error {
+	if wrong, ok := errors.AsType[*core.InvalidError](err); ok {
+		if claim, ok := map[string]string{"id": "jti", "subject": "sub"}[wrong.Field]; ok {
+			return invalidField(claim, wrong.Reason)
+		}
+	}
+	return err
+}
