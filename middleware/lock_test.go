@@ -1,0 +1,52 @@
+package middleware_test
+
+import (
+	"errors"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/middleware"
+)
+
+func TestLockSerialisesEachResource(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, mux := newStore(t), http.NewServeMux()
+		locked := middleware.Lock(store, "order:{id}")(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if _, err := store.Acquire(r.Context(), "order:"+r.PathValue("id"), core.Lease{TTL: time.Second}); !errors.Is(err, core.ErrHeld) || middleware.Fence(r.Context()) == 0 {
+				t.Errorf("the handler ran without its lock: %v", err)
+			}
+			if r.URL.RawQuery == "panic" {
+				panic("handler")
+			}
+			time.Sleep(11 * time.Second)
+		}))
+		mux.Handle("/orders/{id}", recovering(middleware.Idempotency(store)(locked)))
+		mux.Handle("/other", locked)
+		status := func(target, key string) func() int {
+			defer synctest.Wait()
+			return inBackground(func() int { return send(mux, request("POST", target, "", "Idempotency-Key", key)).Code })
+		}
+
+		first, other := status("/orders/1", "a"), status("/orders/2", "b")
+		wantProblem(t, send(mux, request("POST", "/orders/1", "", "Idempotency-Key", "c")), problem.ResourceBusy)
+		retry := status("/orders/1", "c")
+		if got := [...]int{first(), other(), retry(), status("/orders/1?panic", "d")(), status("/orders/1", "e")()}; got != [...]int{200, 200, 200, 500, 200} {
+			t.Errorf("got the statuses %v", got)
+		}
+		wantProblem(t, send(mux, request("GET", "/other", "")), problem.Misconfigured)
+		store.Close()
+		wantProblem(t, send(mux, request("GET", "/orders/1", "")), problem.Unavailable)
+	})
+}
+
+func TestLockRefusesWrongKeys(t *testing.T) {
+	for _, key := range []string{"", "a{", "a}", "{}", "{a{b}}", "{a}}"} {
+		if err := (middleware.LockOptions{Key: key}).Validate(); !errors.Is(err, core.ErrInvalid) {
+			t.Errorf("%q: got %v", key, err)
+		}
+	}
+}
