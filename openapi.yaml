@@ -697,6 +697,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/After"
         - $ref: "#/components/parameters/PageSize"
+        - $ref: "#/components/parameters/Namespace"
       responses:
         "200":
           description: One page.
@@ -717,6 +718,7 @@ paths:
         A queue that has never had a job shows zeros.
       parameters:
         - $ref: "#/components/parameters/QueueName"
+        - $ref: "#/components/parameters/Namespace"
       responses:
         "200":
           description: The depth.
@@ -767,6 +769,7 @@ paths:
         - $ref: "#/components/parameters/QueueName"
         - $ref: "#/components/parameters/After"
         - $ref: "#/components/parameters/PageSize"
+        - $ref: "#/components/parameters/Namespace"
       responses:
         "200":
           description: One page.
@@ -788,6 +791,7 @@ paths:
         attempt.
       parameters:
         - $ref: "#/components/parameters/QueueName"
+        - $ref: "#/components/parameters/Namespace"
       requestBody:
         required: true
         content:
@@ -814,6 +818,7 @@ paths:
         Deletes dead letters for good.
       parameters:
         - $ref: "#/components/parameters/QueueName"
+        - $ref: "#/components/parameters/Namespace"
       requestBody:
         required: true
         content:
@@ -1796,8 +1801,10 @@ components:
       allOf:
         - $ref: "#/components/schemas/LimitStatus"
         - type: object
-          required: [used]
+          required: [used, capacity, per]
           properties:
+            capacity: {type: integer, format: int64, description: "What `used` may reach: the burst of a token bucket, or else `limit`."}
+            per: {type: string, description: "Who shares it: `tenant`, `caller` or `all`."}
             used: {type: integer, format: int64, description: Above the limit when in debt.}
             closed:
               type: array
@@ -2320,7 +2327,7 @@ components:
         plan: {type: string}
         blocked: {type: boolean}
         exempt: {type: boolean}
-        share: {type: number, format: double, description: "How much of `limit` is used, from 0 to 1."}
+        share: {type: number, format: double, description: "`used` over `capacity`. Above 1 when in debt."}
         limit: {$ref: "#/components/schemas/LimitUsage"}
     RecordState:
       type: string

@@ -16,6 +16,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/internal/console"
 	"github.com/penstock-gateway/penstock/internal/metrics"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/problem"
@@ -48,6 +49,9 @@ func NewHandler(opts Options) http.Handler {
 	d.metrics = sync.OnceValue(func() *prometheus.Registry { return metrics.New(opts.Node) })
 	d.router.NotFound(notFound)
 	d.router.MethodNotAllowed(d.methodNotAllowed)
+	for path, page := range console.Routes(oapi.Spec) {
+		d.router.Method(http.MethodGet, path, page)
+	}
 	oapi.HandlerWithOptions(oapi.NewStrictHandler(d), oapi.ChiServerOptions{
 		BaseRouter: d.router,
 		ErrorHandlerFunc: func(w http.ResponseWriter, r *http.Request, err error) {

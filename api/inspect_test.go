@@ -136,3 +136,11 @@ func TestTenantsAreRankedByTheirTightestLimit(t *testing.T) {
 	c.advance(time.Hour)
 	c.get("/v1/usage").is(200, `{"tenants": []}`)
 }
+
+func TestABucketInDebtKeepsItsCapacity(t *testing.T) {
+	c := newClient(t)
+	c.put("/v1/admin/policies/bursty", `{"limits": [{"name": "rate", "algorithm": "token_bucket", "limit": 1, "period_ms": 1000, "burst": 10}]}`).is(201)
+	c.post("/v1/policies/bursty/check", `{"tenant": "acme"}`).is(200)
+	c.post("/v1/policies/bursty/adjust", `{"tenant": "acme", "cost": 24}`).is(204)
+	c.get("/v1/usage").is(200, `{"tenants": [{"share": 2.5, "limit": {"limit": 1, "capacity": 10, "used": 25}}]}`)
+}

@@ -41,25 +41,19 @@ func (s *session) ListUsage(ctx context.Context, r oapi.ListUsageRequestObject) 
 // appendTightest adds the row of a pair, unless its policy is inline or has no
 // limit that is the tenant's own.
 func (s *session) appendTightest(ctx context.Context, rows []oapi.TenantUsage, pair usage.Pair) ([]oapi.TenantUsage, error) {
-	policy := s.Node.Catalog.View().Policy(pair.Policy)
-	u, err := s.store.Usage(ctx, core.Subject{Policy: pair.Policy, Tenant: pair.Tenant})
-	if policy == nil || errors.Is(err, core.ErrUnknownPolicy) {
+	u, err := s.usage(ctx, core.Subject{Policy: pair.Policy, Tenant: pair.Tenant})
+	if errors.Is(err, core.ErrUnknownPolicy) {
 		return rows, nil
 	}
-	own := slices.DeleteFunc(u.Limits, func(used core.LimitUsage) bool {
-		return !slices.ContainsFunc(policy.Limits, func(l core.Limit) bool {
-			return l.Name == used.Name && cmp.Or(l.Per, core.PerTenant) == core.PerTenant
-		})
-	})
+	own := slices.DeleteFunc(u.Limits, func(l oapi.LimitUsage) bool { return core.Per(l.Per) != core.PerTenant })
 	if err != nil || len(own) == 0 {
 		return rows, err
 	}
-	tightest := slices.MaxFunc(own, func(a, b core.LimitUsage) int { return cmp.Compare(share(a), share(b)) })
+	tightest := slices.MaxFunc(own, func(a, b oapi.LimitUsage) int { return cmp.Compare(share(a), share(b)) })
 	return append(rows, oapi.TenantUsage{
 		Tenant: pair.Tenant, Policy: pair.Policy, Plan: u.Plan, Blocked: u.Blocked, Exempt: u.Exempt,
-		Share: share(tightest), Limit: showUsage(tightest),
+		Share: share(tightest), Limit: tightest,
 	}), nil
 }
 
-// share does not go by Limit, which for a token bucket is its rate and not its size.
-func share(u core.LimitUsage) float64 { return float64(u.Used) / float64(max(u.Used+u.Remaining, 1)) }
+func share(u oapi.LimitUsage) float64 { return float64(u.Used) / float64(u.Capacity) }

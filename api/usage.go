@@ -5,6 +5,8 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/policy"
 	"github.com/penstock-gateway/penstock/internal/usage"
 )
 
@@ -13,18 +15,32 @@ func (s *session) GetUsage(ctx context.Context, r oapi.GetUsageRequestObject) (o
 	if err != nil {
 		return nil, err
 	}
-	u, err := s.store.Usage(ctx, subject)
-	return oapi.GetUsage200JSONResponse{
-		Plan: u.Plan, Blocked: u.Blocked, Exempt: u.Exempt, Limits: mapped(u.Limits, showUsage),
-	}, err
+	shown, err := s.usage(ctx, subject)
+	return oapi.GetUsage200JSONResponse(shown), err
 }
 
-func showUsage(u core.LimitUsage) oapi.LimitUsage {
+// usage runs the op itself, which knows more about each limit than the engine hands on.
+func (s *session) usage(ctx context.Context, subject core.Subject) (oapi.Usage, error) {
+	op := &policy.Op{Request: policy.Request{Action: policy.Read, Namespace: s.grant.Namespace, Subject: subject}}
+	if err := s.Node.Policies.Prepare(op); err != nil {
+		return oapi.Usage{}, err
+	}
+	if err := backend.Run(ctx, s.Node.Backend.Namespace(op.Namespace), 0, op.Keys(), op); err != nil {
+		return oapi.Usage{}, err
+	}
+	shown := oapi.Usage{Plan: op.Usage.Plan, Blocked: op.Usage.Blocked, Exempt: op.Usage.Exempt}
+	for i, u := range op.Usage.Limits {
+		shown.Limits = append(shown.Limits, showUsage(u, op.Capacity(i), op.Per(i)))
+	}
+	return shown, nil
+}
+
+func showUsage(u core.LimitUsage, capacity int64, per core.Per) oapi.LimitUsage {
 	s := showStatus(u.Status)
 	return oapi.LimitUsage{
 		Name: s.Name, Algorithm: s.Algorithm, Limit: s.Limit, PeriodMs: s.PeriodMs, Unit: s.Unit,
 		Remaining: s.Remaining, RetryAfterMs: s.RetryAfterMs, ResetMs: s.ResetMs, Exceeded: s.Exceeded,
-		Used: u.Used,
+		Used: u.Used, Capacity: capacity, Per: string(per),
 		Closed: mapped(u.Closed, func(p core.PeriodTotal) oapi.PeriodTotal {
 			return oapi.PeriodTotal{Start: p.Start.UTC(), End: p.End.UTC(), Used: p.Used}
 		}),

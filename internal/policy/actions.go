@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -67,6 +68,13 @@ func (op *Op) read() error {
 	}
 	return nil
 }
+
+// Capacity returns the most that limit i admits at once, under the tenant's
+// terms, after the op has run. For a token bucket that is its burst.
+func (op *Op) Capacity(i int) int64 { return op.meters[i].rule.Capacity }
+
+// Per returns who shares limit i of a prepared op.
+func (op *Op) Per(i int) core.Per { return cmp.Or(op.meters[i].Per, core.PerTenant) }
 
 // reset makes allowances whole. The totals of closed periods stay.
 func (op *Op) reset(tx backend.Tx) error {

@@ -824,6 +824,9 @@ type LimitStatus struct {
 type LimitUsage struct {
 	Algorithm Algorithm `json:"algorithm"`
 
+	// Capacity What `used` may reach: the burst of a token bucket, or else `limit`.
+	Capacity int64 `json:"capacity"`
+
 	// Closed Earlier calendar periods with any use, the latest first.
 	Closed []PeriodTotal `json:"closed,omitempty,omitzero"`
 
@@ -831,8 +834,11 @@ type LimitUsage struct {
 	Exceeded bool `json:"exceeded"`
 
 	// Limit With the tenant's plan and overrides applied.
-	Limit        int64  `json:"limit"`
-	Name         string `json:"name"`
+	Limit int64  `json:"limit"`
+	Name  string `json:"name"`
+
+	// Per Who shares it: `tenant`, `caller` or `all`.
+	Per          string `json:"per"`
 	PeriodMs     int64  `json:"period_ms"`
 	Remaining    int64  `json:"remaining"`
 	ResetMs      int64  `json:"reset_ms"`
@@ -1308,7 +1314,7 @@ type TenantUsage struct {
 	Plan   string     `json:"plan,omitempty,omitzero"`
 	Policy string     `json:"policy"`
 
-	// Share How much of `limit` is used, from 0 to 1.
+	// Share `used` over `capacity`. Above 1 when in debt.
 	Share  float64 `json:"share"`
 	Tenant string  `json:"tenant"`
 }
@@ -1607,6 +1613,15 @@ type ListQueuesParams struct {
 
 	// PageSize The most entries on the page.
 	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// GetQueueParams defines parameters for GetQueue.
+type GetQueueParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
 
 // ListDeadLettersParams defines parameters for ListDeadLetters.
@@ -1616,6 +1631,21 @@ type ListDeadLettersParams struct {
 
 	// PageSize The most entries on the page.
 	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// DiscardDeadLettersParams defines parameters for DiscardDeadLetters.
+type DiscardDeadLettersParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// RequeueDeadLettersParams defines parameters for RequeueDeadLetters.
+type RequeueDeadLettersParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
 
 // ListRefusalsParams defines parameters for ListRefusals.
@@ -1871,16 +1901,16 @@ type ServerInterface interface {
 	ListQueues(w http.ResponseWriter, r *http.Request, params ListQueuesParams)
 	// GetQueue Count the jobs of a queue
 	// (GET /v1/queues/{queue})
-	GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName)
+	GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName, params GetQueueParams)
 	// ListDeadLetters List dead letters
 	// (GET /v1/queues/{queue}/dead)
 	ListDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params ListDeadLettersParams)
 	// DiscardDeadLetters Discard dead letters
 	// (POST /v1/queues/{queue}/dead/discard)
-	DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName)
+	DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params DiscardDeadLettersParams)
 	// RequeueDeadLetters Requeue dead letters
 	// (POST /v1/queues/{queue}/dead/requeue)
-	RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName)
+	RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params RequeueDeadLettersParams)
 	// EnqueueJob Enqueue a job
 	// (POST /v1/queues/{queue}/jobs)
 	EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName)
@@ -2194,7 +2224,7 @@ func (_ Unimplemented) ListQueues(w http.ResponseWriter, r *http.Request, params
 
 // GetQueue Count the jobs of a queue
 // (GET /v1/queues/{queue})
-func (_ Unimplemented) GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName) {
+func (_ Unimplemented) GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName, params GetQueueParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2206,13 +2236,13 @@ func (_ Unimplemented) ListDeadLetters(w http.ResponseWriter, r *http.Request, q
 
 // DiscardDeadLetters Discard dead letters
 // (POST /v1/queues/{queue}/dead/discard)
-func (_ Unimplemented) DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName) {
+func (_ Unimplemented) DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params DiscardDeadLettersParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
 // RequeueDeadLetters Requeue dead letters
 // (POST /v1/queues/{queue}/dead/requeue)
-func (_ Unimplemented) RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName) {
+func (_ Unimplemented) RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params RequeueDeadLettersParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3850,6 +3880,19 @@ func (siw *ServerInterfaceWrapper) ListQueues(w http.ResponseWriter, r *http.Req
 		return
 	}
 
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.ListQueues(w, r, params)
 	}))
@@ -3876,8 +3919,24 @@ func (siw *ServerInterfaceWrapper) GetQueue(w http.ResponseWriter, r *http.Reque
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params GetQueueParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.GetQueue(w, r, queue)
+		siw.Handler.GetQueue(w, r, queue, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -3931,6 +3990,19 @@ func (siw *ServerInterfaceWrapper) ListDeadLetters(w http.ResponseWriter, r *htt
 		return
 	}
 
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.ListDeadLetters(w, r, queue, params)
 	}))
@@ -3957,8 +4029,24 @@ func (siw *ServerInterfaceWrapper) DiscardDeadLetters(w http.ResponseWriter, r *
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params DiscardDeadLettersParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.DiscardDeadLetters(w, r, queue)
+		siw.Handler.DiscardDeadLetters(w, r, queue, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -3983,8 +4071,24 @@ func (siw *ServerInterfaceWrapper) RequeueDeadLetters(w http.ResponseWriter, r *
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RequeueDeadLettersParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.RequeueDeadLetters(w, r, queue)
+		siw.Handler.RequeueDeadLetters(w, r, queue, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -5581,7 +5685,8 @@ func (response ListQueues200JSONResponse) VisitListQueuesResponse(w http.Respons
 }
 
 type GetQueueRequestObject struct {
-	Queue QueueName `json:"queue"`
+	Queue  QueueName `json:"queue"`
+	Params GetQueueParams
 }
 
 type GetQueueResponseObject interface {
@@ -5626,8 +5731,9 @@ func (response ListDeadLetters200JSONResponse) VisitListDeadLettersResponse(w ht
 }
 
 type DiscardDeadLettersRequestObject struct {
-	Queue QueueName `json:"queue"`
-	Body  *DiscardDeadLettersJSONRequestBody
+	Queue  QueueName `json:"queue"`
+	Params DiscardDeadLettersParams
+	Body   *DiscardDeadLettersJSONRequestBody
 }
 
 type DiscardDeadLettersResponseObject interface {
@@ -5649,8 +5755,9 @@ func (response DiscardDeadLetters200JSONResponse) VisitDiscardDeadLettersRespons
 }
 
 type RequeueDeadLettersRequestObject struct {
-	Queue QueueName `json:"queue"`
-	Body  *RequeueDeadLettersJSONRequestBody
+	Queue  QueueName `json:"queue"`
+	Params RequeueDeadLettersParams
+	Body   *RequeueDeadLettersJSONRequestBody
 }
 
 type RequeueDeadLettersResponseObject interface {
@@ -7196,7 +7303,7 @@ func (h strictHandler) GetUsage(w http.ResponseWriter, r *http.Request, policy P
 
 var operationListQueues = Operation{
 	Role:  "read",
-	Query: []string{"after", "page_size"},
+	Query: []string{"after", "page_size", "namespace"},
 }
 
 func (h strictHandler) ListQueues(w http.ResponseWriter, r *http.Request, params ListQueuesParams) {
@@ -7219,10 +7326,11 @@ func (h strictHandler) ListQueues(w http.ResponseWriter, r *http.Request, params
 }
 
 var operationGetQueue = Operation{
-	Role: "read",
+	Role:  "read",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName) {
+func (h strictHandler) GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName, params GetQueueParams) {
 	server, err := h.door.Admit(w, r, &operationGetQueue)
 	if err != nil {
 		h.door.Fail(w, r, err)
@@ -7231,6 +7339,7 @@ func (h strictHandler) GetQueue(w http.ResponseWriter, r *http.Request, queue Qu
 	defer h.door.Leave(server)
 	var request GetQueueRequestObject
 	request.Queue = queue
+	request.Params = params
 	response, err := server.GetQueue(r.Context(), request)
 	if err != nil {
 		h.door.Fail(w, r, err)
@@ -7243,7 +7352,7 @@ func (h strictHandler) GetQueue(w http.ResponseWriter, r *http.Request, queue Qu
 
 var operationListDeadLetters = Operation{
 	Role:  "read",
-	Query: []string{"after", "page_size"},
+	Query: []string{"after", "page_size", "namespace"},
 }
 
 func (h strictHandler) ListDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params ListDeadLettersParams) {
@@ -7267,10 +7376,11 @@ func (h strictHandler) ListDeadLetters(w http.ResponseWriter, r *http.Request, q
 }
 
 var operationDiscardDeadLetters = Operation{
-	Role: "app",
+	Role:  "app",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName) {
+func (h strictHandler) DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params DiscardDeadLettersParams) {
 	server, err := h.door.Admit(w, r, &operationDiscardDeadLetters)
 	if err != nil {
 		h.door.Fail(w, r, err)
@@ -7279,6 +7389,7 @@ func (h strictHandler) DiscardDeadLetters(w http.ResponseWriter, r *http.Request
 	defer h.door.Leave(server)
 	var request DiscardDeadLettersRequestObject
 	request.Queue = queue
+	request.Params = params
 	request.Body = new(DiscardDeadLettersJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
 		h.door.Fail(w, r, err)
@@ -7295,10 +7406,11 @@ func (h strictHandler) DiscardDeadLetters(w http.ResponseWriter, r *http.Request
 }
 
 var operationRequeueDeadLetters = Operation{
-	Role: "app",
+	Role:  "app",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName) {
+func (h strictHandler) RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params RequeueDeadLettersParams) {
 	server, err := h.door.Admit(w, r, &operationRequeueDeadLetters)
 	if err != nil {
 		h.door.Fail(w, r, err)
@@ -7307,6 +7419,7 @@ func (h strictHandler) RequeueDeadLetters(w http.ResponseWriter, r *http.Request
 	defer h.door.Leave(server)
 	var request RequeueDeadLettersRequestObject
 	request.Queue = queue
+	request.Params = params
 	request.Body = new(RequeueDeadLettersJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
 		h.door.Fail(w, r, err)

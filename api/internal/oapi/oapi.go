@@ -6,12 +6,20 @@
 package oapi
 
 import (
+	_ "embed"
 	"net/http"
 
 	"github.com/penstock-gateway/penstock/internal/access"
 )
 
 //go:generate go run github.com/oapi-codegen/oapi-codegen/v2/cmd/oapi-codegen@v2.9.0 -config oapi-codegen.yaml ../../../openapi.yaml
+
+//go:generate cp ../../../openapi.yaml openapi.gen.yaml
+
+// Spec is the document itself. It is a copy, as embed cannot reach a parent directory.
+//
+//go:embed openapi.gen.yaml
+var Spec []byte
 
 // A Door does what all operations have in common.
 type Door interface {

@@ -1,0 +1,131 @@
+import { queryString } from "./client.js";
+import { fill, h } from "./dom.js";
+import { relative } from "./format.js";
+import { notice } from "./parts.js";
+
+/**
+ * @import {Call, Client, Query} from "./client.js"
+ * @import {Content} from "./dom.js"
+ * @import {Grant, Replies, Stats} from "./types.js"
+ * @typedef {{client: Client, grant: Grant, namespaces: string[], samples: Stats[]}} Session
+ */
+
+/** A View is one visit to a page, whose address holds all its state. */
+export class View {
+  #signal;
+  /** @type {(() => Promise<void>)[]} */
+  #regions = [];
+
+  /**
+   * @param {Session} session @param {string} page @param {Record<string, string | undefined>} params
+   * @param {AbortSignal} signal ends the visit
+   */
+  constructor(session, page, params, signal) {
+    this.session = session;
+    this.client = session.client;
+    this.page = page;
+    this.params = params;
+    this.namespace = params.namespace ?? session.grant.namespace;
+    this.#signal = signal;
+  }
+
+  /** @param {"app" | "admin"} role */
+  may(role) {
+    return [role, "admin"].includes(this.session.grant.role);
+  }
+
+  /** Reads in the view's namespace. @template {keyof Replies} Path @param {Path} path @param {Call} [call] */
+  get(path, call) {
+    return this.client.get(path, { ...call, query: { namespace: this.namespace, ...call?.query } });
+  }
+
+  /** Acts in the view's namespace. @param {string} path @param {Call} call */
+  post(path, call) {
+    return this.client.send("POST", path, { ...call, query: { namespace: this.namespace } });
+  }
+
+  /** @param {string} page @param {Query} [params] */
+  href(page, params) {
+    return `#${page}${queryString({ namespace: this.params.namespace, ...params })}`;
+  }
+
+  /** The address of this page with some parameters changed. @param {Query} changes */
+  hrefWith(changes) {
+    return this.href(this.page, { ...this.params, ...changes });
+  }
+
+  /** @param {string} href */
+  go(href) {
+    if (location.hash === href) void this.refresh();
+    else location.hash = href;
+  }
+
+  /** @param {string} time */
+  when(time) {
+    const date = new Date(time);
+    return h("time", { datetime: time, title: date.toLocaleString() }, relative(date.getTime() - this.client.now()));
+  }
+
+  /** Loads every region again, as after a change. */
+  async refresh() {
+    await Promise.all(this.#regions.map((load) => load()));
+  }
+
+  /**
+   * Returns a part of the page that shows what load returns, again and again if every is given.
+   * When a load fails, the last content stays under a notice that says so.
+   *
+   * @param {() => Promise<Content>} load @param {number} [every] in milliseconds
+   */
+  region(load, every) {
+    const fault = h("div", { class: "fault", role: "alert" });
+    const body = h("div", { class: "stack", "aria-busy": "true" });
+    let latest = 0;
+    let shown = false;
+    const update = async () => {
+      const turn = ++latest;
+      try {
+        const content = await load();
+        if (turn !== latest) return;
+        fill(body, content);
+        fill(fault, null);
+        shown = true;
+      } catch (error) {
+        const message = error instanceof Error ? error.message : String(error);
+        const content = notice("bad", shown ? "This is out of date" : "This could not be loaded", message);
+        if (turn === latest && fault.textContent !== content.textContent) fill(fault, content);
+      }
+      body.removeAttribute("aria-busy");
+    };
+    const repeat = async () => {
+      if (this.#signal.aborted) return;
+      if (!latest || !inUse(body)) await update();
+      if (every) setTimeout(repeat, every);
+    };
+    this.#regions.push(update);
+    void repeat();
+    return h("div", {}, fault, body);
+  }
+
+  /**
+   * Points an admin to the other namespaces in which probe finds something, so
+   * that an empty result in the wrong one is not taken for the answer.
+   *
+   * @param {(namespace: string) => Promise<unknown>} probe
+   */
+  async elsewhere(probe) {
+    const others = this.session.namespaces.filter((name) => name !== this.namespace);
+    const found = await Promise.all(others.map(probe));
+    const links = others
+      .filter((_, i) => found[i])
+      .map((namespace) => h("a", { class: "button", href: this.hrefWith({ namespace }) }, `Look in ${namespace}`));
+    return links.length > 0 && notice("info", "Another namespace has a match", `You are looking at ${this.namespace}.`, links);
+  }
+}
+
+/** Whether replacing an element now would spoil a click, a selection or a dialog, or be seen by nobody. @param {HTMLElement} element */
+function inUse(element) {
+  const selection = getSelection();
+  const selected = selection && !selection.isCollapsed && element.contains(selection.anchorNode);
+  return document.hidden || selected || element.matches(":active") || document.querySelector("dialog");
+}

@@ -1,0 +1,99 @@
+import { ifFound } from "../client.js";
+import { ask } from "../dialog.js";
+import { bytes } from "../format.js";
+import { badge, button, card, empty, facts, field, heading, input, link, name, pager, search, select, storedValue, table } from "../parts.js";
+
+/**
+ * @import {CachedEntry} from "../types.js"
+ * @import {View} from "../view.js"
+ * @typedef {{by: "url" | "key" | "tag", value: string}} Target
+ */
+
+const PAGE_SIZE = 25;
+const KINDS = /** @type {const} */ (["url", "key", "tag"]);
+const LABELS = { url: "URL", key: "key", tag: "tag" };
+
+/** @param {View} view */
+export function cache(view) {
+  const [target] = KINDS.flatMap((by) => {
+    const value = view.params[by];
+    return value ? [{ by, value }] : [];
+  });
+  return [
+    heading("Cache", "See what is cached, and purge it by URL, key or tag."),
+    search("Inspect", ({ by, value }) => view.go(view.href("cache", { [by]: value.trim() })),
+      field("Find by", select({ name: "by" }, [["url", "URL"], ["key", "Key"], ["tag", "Tag"]], target?.by)),
+      field("URL, key or tag", input("value", { value: target?.value, placeholder: "https://shop.example/catalog" }))),
+    view.region(() => (target?.by === "key" ? detail(view, target) : list(view, target))),
+  ];
+}
+
+/** @param {View} view @param {Target} [target] */
+async function list(view, target) {
+  const { url, tag, after } = view.params;
+  /** @param {string} namespace */
+  const find = (namespace) => view.get("v1/cache/entries", { query: { namespace, url, tag, after, page_size: PAGE_SIZE } });
+  const { entries, next } = await find(view.namespace);
+  if (entries.length === 0) {
+    return [
+      await view.elsewhere(async (namespace) => (await find(namespace)).entries.length),
+      card("Entries", purgeButton(view, target), target
+        ? empty("Nothing is cached for this", "It has expired or was purged, or was never stored. A URL must match with its host and query.")
+        : empty("The cache is empty", "Entries appear once a route with caching, or a call to fill, has stored one.")),
+    ];
+  }
+  return card("Entries", purgeButton(view, target),
+    table(entries, [
+      ["Page or key", (e) => link(view.href("cache", { key: e.key }), e.url?.slice(2) ?? e.key)],
+      ["Tenant", (e) => name(e.tenant)],
+      ["State", stateBadges],
+      ["Size", (e) => bytes(e.size), "number"],
+      ["Expires", (e) => (e.expires ? view.when(e.expires) : "never")],
+    ]),
+    pager(after && view.hrefWith({ after: "" }), next && view.hrefWith({ after: next })));
+}
+
+/** @param {View} view @param {Target} target */
+async function detail(view, target) {
+  /** @param {string} namespace */
+  const read = (namespace) => ifFound(view.get("v1/cache/entry", { query: { namespace, key: target.value } }));
+  const entry = await read(view.namespace);
+  if (!entry) {
+    return [await view.elsewhere(read), card(name(target.value), null, empty("Nothing is cached for this", "The next reader will load it."))];
+  }
+  const tags = (entry.tags ?? []).filter((tag) => !tag.startsWith("penstock:url:"));
+  return card(name(entry.key), purgeButton(view, target),
+    facts({
+      State: stateBadges(entry),
+      Page: entry.url && link(view.href("cache", { url: entry.url }), entry.url.slice(2)),
+      Tenant: entry.tenant && name(entry.tenant),
+      Caller: entry.caller && name(entry.caller),
+      "Varies by": entry.vary?.join(", "),
+      Tags: tags.length > 0 && tags.map((tag) => [link(view.href("cache", { tag }), tag), " "]),
+      "Goes stale": entry.fresh_until && view.when(entry.fresh_until),
+      Expires: entry.expires ? view.when(entry.expires) : "never",
+      Size: bytes(entry.size),
+    }),
+    !entry.pass && storedValue(entry.stored));
+}
+
+/** @param {CachedEntry} entry */
+function stateBadges({ state, pass, filling }) {
+  return [pass ? badge("plain", "not storable") : badge(state === "fresh" ? "good" : "warn", state), " ", filling && badge("info", "rebuilding")];
+}
+
+/** @param {View} view @param {Target} [target] */
+function purgeButton(view, target) {
+  if (!target || !view.may("app")) return undefined;
+  const reach = { url: "every copy of this page, for all tenants and variants", key: "this entry", tag: "every entry with this tag" };
+  return button(`Purge this ${LABELS[target.by]}`, () => ask(view, {
+    title: ["Purge ", name(target.value)],
+    text: `This removes ${reach[target.by]}, stale copies included. The next reader loads it from the origin.`,
+    verb: "Purge",
+    grave: true,
+    async make() {
+      await view.post("v1/cache/invalidate", { body: { [`${target.by}s`]: [target.value] } });
+      return "Purged.";
+    },
+  }));
+}
