@@ -26,8 +26,8 @@ func (e *Engine) Publish(ctx context.Context, channel string, payload []byte) er
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	e.node.Events.Namespace(e.namespace).Publish(pubsub.Channel, channel, payload)
-	return nil
+	_, err := e.node.Events.Namespace(e.namespace).Send(ctx, pubsub.Channel, channel, payload)
+	return err
 }
 
 // Subscribe implements [core.Events].
@@ -51,7 +51,7 @@ type subscription struct {
 	news   chan struct{}
 	taken  []pubsub.Message
 
-	mu         sync.Mutex // guards subscriber, which an overflow replaces
+	mu         sync.Mutex // guards subscriber, which is replaced after a gap
 	subscriber *pubsub.Subscriber
 }
 
@@ -74,13 +74,13 @@ func (s *subscription) join(topics core.Topics) {
 func (s *subscription) take() (missed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var overflow error
-	if s.taken, overflow = s.subscriber.Take(); overflow != nil {
+	var gap error
+	if s.taken, gap = s.subscriber.Take(); gap != nil {
 		old := s.subscriber
 		s.join(core.Topics{Channels: old.Names(pubsub.Channel), Patterns: old.Names(pubsub.Pattern)})
 		old.Close()
 	}
-	return overflow != nil
+	return gap != nil
 }
 
 func (s *subscription) Next(ctx context.Context) (core.Event, error) {

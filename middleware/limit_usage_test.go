@@ -94,7 +94,7 @@ func TestUnitsAreChargedOnlyForARun(t *testing.T) {
 		"key reused":    {method: "POST", secondKey: "k", secondBody: "other", inner: once, calls: 2, tokens: 250},
 		"key malformed": {method: "POST", inner: once, calls: 2, tokens: 250},
 		"replay under one charge ID": {method: "POST", secondKey: "k", chargeID: "id", calls: 1, tokens: 100,
-			inner: func(s *engine.Engine) http.Handler { return middleware.Idempotency(s)(http.HandlerFunc(emptyHandler)) }},
+			inner: func(s *engine.Engine) http.Handler { return middleware.Idempotency(s)(emptyHandler) }},
 		"cache hit": {method: "GET", calls: 2, tokens: 250,
 			inner: func(s *engine.Engine) http.Handler { return middleware.Cache(s, time.Minute)(spend) }},
 		"stale copy": {method: "GET", calls: 2, tokens: 250, inner: func(s *engine.Engine) http.Handler {

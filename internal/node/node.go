@@ -93,7 +93,7 @@ func Open(cfg Config) (*Node, error) {
 }
 
 func connect(cfg Config) (*Node, error) {
-	n := &Node{Logger: cmp.Or(cfg.Logger, slog.Default()), Stats: stats.New()}
+	n := &Node{Logger: cmp.Or(cfg.Logger, slog.Default()), Stats: stats.New(), Queues: queue.Streams{}}
 	shared, err := cfg.Connect(cfg, n)
 	if err != nil {
 		return nil, err
@@ -104,6 +104,7 @@ func connect(cfg Config) (*Node, error) {
 	}
 	n.Catalog.Follow(shared, n.Logger)
 	n.Events.Share(shared)
+	n.Life, n.end = context.WithCancel(context.Background())
 	return n, nil
 }
 
