@@ -19,6 +19,7 @@ type shard struct {
 	most    peak // of claims
 	waiters map[keyID][]*waiter
 	ready   []*waiter // to be woken, one after another
+	stuck   *waiter   // the first of them at the last sweep
 	watches map[keyID][]*Watch
 
 	written  backend.Position           // the last journalled write

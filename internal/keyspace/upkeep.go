@@ -106,7 +106,7 @@ func (k *Keyspace) sweepShard(s *shard, now int64) {
 	if len(s.unsynced) > 0 {
 		s.pruneUnsynced(k.synced())
 	}
-	s.wakeNext() // in case a woken waiter never came back
+	s.unstick()
 
 	// A dirty entry is kept for the next flush, unless there will be none.
 	keepDirty := k.Health() == nil

@@ -54,6 +54,17 @@ func (s *shard) wakeNext() {
 	}
 }
 
+// unstick wakes the next waiter if it has been next since the last sweep, as the
+// one before it may never come back. Any sooner, it could overtake that one.
+func (s *shard) unstick() {
+	if len(s.ready) > 0 && s.ready[0] == s.stuck {
+		s.wakeNext()
+	}
+	if s.stuck = nil; len(s.ready) > 0 {
+		s.stuck = s.ready[0]
+	}
+}
+
 // Wait implements [backend.Waiter].
 func (w *waiter) Wait(ctx context.Context) (err error) {
 	k := w.keyspace
