@@ -33,16 +33,15 @@ type Governor struct {
 	target int64 // zero leaves the runtime's limit alone
 	stop   chan struct{}
 	work   sync.WaitGroup
-	loaded func() // ends the settings for loading
+	paces  bool // it sets the collector's percentage
 }
 
 // Govern starts a governor for a store that is about to be opened with this
 // limit. GOMEMLIMIT and GOGC, if set, stand.
 func Govern(limit int64) *Governor {
-	g := &Governor{stop: make(chan struct{}), loaded: func() {}}
-	if os.Getenv("GOGC") == "" {
-		usual := debug.SetGCPercent(loadingGCPercent)
-		g.loaded = sync.OnceFunc(func() { debug.SetGCPercent(usual) })
+	g := &Governor{stop: make(chan struct{})}
+	if g.paces = os.Getenv("GOGC") == ""; g.paces {
+		debug.SetGCPercent(loadingGCPercent)
 	}
 	if limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		g.target = max(2*min(limit, 1<<60)-outsideRuntime, 1)
@@ -55,7 +54,10 @@ func Govern(limit int64) *Governor {
 // Watch follows the open store, and gives memory back after used, its size, has
 // fallen. The runtime would take minutes, since an idle process does not collect.
 func (g *Governor) Watch(used func() int64) {
-	g.loaded()
+	if g.paces {
+		pace()
+		g.every(pace)
+	}
 	var t trend
 	g.every(func() {
 		if t.shrunk(used()) {
@@ -66,9 +68,24 @@ func (g *Governor) Watch(used func() int64) {
 
 // Close ends the governor's work.
 func (g *Governor) Close() {
-	g.loaded()
 	close(g.stop)
 	g.work.Wait()
+	if g.paces {
+		debug.SetGCPercent(100)
+	}
+}
+
+// pace lets at least leastHeadroom of garbage gather. A small heap would
+// otherwise be collected every few hundred requests.
+func pace() {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(gcPercent(int64(live[0].Value.Uint64())))
+}
+
+func gcPercent(live int64) int {
+	const leastHeap = 4 << 20 // the runtime's, which it also scales by the percentage
+	return int(max(100, 100*leastHeadroom/max(live, leastHeap)))
 }
 
 func (g *Governor) every(step func()) {
