@@ -41,7 +41,10 @@ func chart(bars []bar) string {
 		}
 		draw(`<text x="%d" y="%d" text-anchor="end">%s</text>`, labels-10, y+4, html.EscapeString(b.label))
 		draw(`<path d="M%.1f %dH%.1f" stroke="%s" stroke-width="14"/>`, x(1), y, x(b.ratio), colour)
-		draw(`<path d="M%.1f %dH%.1fM%.1f %dv18" stroke="#111"/>`, x(b.low), y, x(b.high), x(b.target), y-9)
+		draw(`<path d="M%.1f %dH%.1f" stroke="#111"/>`, x(b.low), y, x(b.high))
+		if b.target != 0 {
+			draw(`<path d="M%.1f %dv18" stroke="#111"/>`, x(b.target), y-9)
+		}
 		draw(`<text x="%d" y="%d">%.2f×</text>`, labels+plot+10, y+4, b.ratio)
 	}
 	draw(`</svg>`)

@@ -70,5 +70,5 @@ type settings struct {
 }
 
 func allRows() []row {
-	return slices.Concat(respRows(), httpRows(), embeddedRows(), waiterRows(), memoryRows())
+	return slices.Concat(respRows(), httpRows(), embeddedRows(), waiterRows(), memoryRows(), jobRows(), nodeRows())
 }

@@ -16,7 +16,9 @@ const tableHeader = `| Work | Beside | Ratio (range) | Target | Penstock / peer 
 func (res result) line() string {
 	ratios := res.ratios()
 	target := fmt.Sprintf("%.3g", res.target)
-	if median(ratios) < res.target {
+	if res.target == 0 {
+		target = "none"
+	} else if median(ratios) < res.target {
 		target += " **missed**"
 	}
 	values := res.medians(func(s sample) float64 { return s.value })

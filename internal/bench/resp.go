@@ -138,7 +138,7 @@ func (l *lab) forEachKey(server *process, command string, keys int) error {
 
 // drive runs valkey-benchmark, which fails on any error reply.
 func (l *lab) drive(server *process, command []string, options ...any) (sample, error) {
-	args := []string{"-p", port(server.addr), "-c", "50", "-d", "100", "--csv"}
+	args := []string{"-p", port(server.addr), "-c", "50", "-d", "100", "--csv"} // an option may repeat one of these
 	for _, option := range options {
 		args = append(args, fmt.Sprint(option))
 	}

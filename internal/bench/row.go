@@ -13,7 +13,7 @@ type row struct {
 	name   string
 	beside string
 	unit   unit
-	target float64 // for the ratio, in which more is always better
+	target float64 // for the ratio, in which more is always better; zero if none
 	cold   bool    // each turn starts afresh, so none is needed to warm up
 
 	ours, theirs side

@@ -35,9 +35,9 @@ type penstock struct {
 func (l *lab) startPenstock(args ...string) penstock {
 	resp, http := l.freeAddr(), l.freeAddr()
 	if !strings.Contains(strings.Join(args, " "), "--backend") {
-		args = append(args, "--data", l.newDir())
+		args = append(args, "--data", l.newDir(), "--max-memory", "8GiB")
 	}
-	args = append([]string{"serve", "--resp", resp, "--http", http, "--config", l.file(config), "--max-memory", "8GiB"}, args...)
+	args = append([]string{"serve", "--resp", resp, "--http", http, "--config", l.file(config)}, args...)
 	return penstock{l.start(resp, l.penstock, args...), http}
 }
 
