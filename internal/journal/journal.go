@@ -164,7 +164,7 @@ func (j *Journal) Sync(ctx context.Context, pos Position) error {
 
 var (
 	errDiskFull = fmt.Errorf("%w: the disk is full", core.ErrFull)
-	errInDoubt  = fmt.Errorf("%w: the disk is full; the write takes effect if space returns", core.ErrUnavailable)
+	errInDoubt  = fmt.Errorf("%w: the disk is full; a write may still take effect when space returns", core.ErrUnavailable)
 	errClosed   = fmt.Errorf("%w: closed", core.ErrUnavailable)
 )
 

@@ -26,7 +26,7 @@ var (
 // Admit implements [backend.Tx].
 func (tx *Tx) Admit(key []byte, kind backend.Kind, d backend.Durability) error {
 	n := tx.space
-	if err := n.keyspace.admitToDisk(d); err != nil || kind == backend.None {
+	if err := tx.admitToDisk(d); err != nil || kind == backend.None {
 		return err
 	}
 	refusal := tx.fits(key, kind, &n.usage, atNamespaceCap)
@@ -73,11 +73,17 @@ func (tx *Tx) fits(key []byte, kind backend.Kind, m *meter, at *refusals) error 
 	return nil
 }
 
-func (k *Keyspace) admitToDisk(d backend.Durability) error {
+// admitToDisk asks about the disk once, so that one which fills up or recovers
+// in the middle of a transaction does not refuse half of it.
+func (tx *Tx) admitToDisk(d backend.Durability) error {
+	k := tx.space.keyspace
 	if k.journal == nil || d == backend.Coalesced {
 		return nil
 	}
-	err := k.journal.Err()
+	if !tx.askedDisk {
+		tx.askedDisk, tx.diskErr = true, k.journal.Err()
+	}
+	err := tx.diskErr
 	if err != nil && d == backend.Lazy && k.journal.Appended()-k.journal.Synced() < maxBacklog {
 		return nil
 	}
