@@ -140,7 +140,7 @@ func TestNoDamagedBackupIsAccepted(t *testing.T) {
 func TestRepairSaysWhatWasLost(t *testing.T) {
 	dir := newPath(t)
 	s := open(t, dir, at(fixtureTime))
-	s.play([]string{"SET before 1", "FILLPUT page old 60000", "RPUSH victim precious", "RPUSH victim more", "SET after 2"})
+	s.play([]string{"FILLPUT page old 60000", "SET before 1", "RPUSH victim precious", "RPUSH victim more", "SET after 2"})
 	s.close()
 	edit(t, filepath.Join(dir, "0000000000000001.log"), func(data []byte) []byte {
 		return bytes.Replace(data, []byte("precious"), []byte("prexious"), 1)

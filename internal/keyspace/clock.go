@@ -6,9 +6,12 @@ import (
 	"time"
 )
 
-// A clock is the time that deadlines are kept in. It starts at the wall clock,
-// or where it stopped last if that is later, and from then on counts elapsed
-// time only, so setting the wall clock neither expires nor prolongs anything.
+// A clock is the time that deadlines are kept in. It counts elapsed time only,
+// so setting the wall clock neither expires nor prolongs anything.
+//
+// It starts at the wall clock, less what it lagged behind that when it stopped:
+// otherwise a jump forward would take effect at the next start. It never starts
+// before it stopped.
 type clock struct {
 	start time.Time
 	base  time.Duration // the clock at start, since the Unix epoch
@@ -23,12 +26,12 @@ type clock struct {
 	elapsed time.Duration
 }
 
-func newClock(source, wall func() time.Time, notBefore int64) *clock {
+func newClock(source, wall func() time.Time, stopped, lag int64) *clock {
 	c := &clock{source: source, wall: wall}
 	var now time.Time
 	c.start, now = c.read()
 	c.last = c.start
-	c.base = max(time.Duration(now.UnixNano()), time.Duration(notBefore)*time.Millisecond)
+	c.base = max(time.Duration(now.UnixNano())-time.Duration(lag)*time.Millisecond, time.Duration(stopped)*time.Millisecond)
 	return c
 }
 

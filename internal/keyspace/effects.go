@@ -25,6 +25,7 @@ const (
 	effectFloor   = 10
 	effectCeiling = 11
 	effectClock   = 12
+	effectLag     = 13
 )
 
 // effects builds one operation of the journal.
@@ -116,9 +117,13 @@ func (e *effects) ceiling(token int64) {
 	e.ints(token)
 }
 
-func (e *effects) clock(now int64) {
+func (e *effects) clock(now, skew int64) {
 	e.buf = append(e.buf, effectClock)
 	e.ints(now)
+	if skew > 0 {
+		e.buf = append(e.buf, effectLag)
+		e.ints(skew)
+	}
 }
 
 // An effect is one that was read. Its bytes alias the payload.
@@ -158,7 +163,7 @@ func (e *effect) read(in *codec.Reader) error {
 	case effectFlush:
 	case effectStamp:
 		e.key, e.n, e.at = in.Bytes(), in.Int(), in.Int()
-	case effectFloor, effectCeiling, effectClock:
+	case effectFloor, effectCeiling, effectClock, effectLag:
 		e.n = in.Int()
 	default:
 		return fmt.Errorf("unknown effect %d", e.op)

@@ -166,8 +166,8 @@ func (im *Image) LeadTokens(now time.Time, above core.Token) (core.Token, error)
 // Export returns the image as a source for a new directory.
 func (im *Image) Export(ctx context.Context) journal.Source {
 	k := im.recovery.keyspace
-	stopped := time.UnixMilli(im.recovery.stopped)
-	k.clock = newClock(func() time.Time { return stopped }, nil, 0)
+	wall := time.UnixMilli(im.recovery.stopped + im.recovery.lag)
+	k.clock = newClock(func() time.Time { return wall }, nil, 0, im.recovery.lag)
 	k.tokens.last.Store(k.tokens.ceiling)
 	return func(write func([]byte) error) error {
 		return k.export(math.MaxInt, func(ops []byte) error {

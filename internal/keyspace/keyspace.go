@@ -70,6 +70,7 @@ type Keyspace struct {
 	drained       effects
 	marked        journal.Position
 	markedExpired int64
+	markedSkew    int64
 	unmarked      int
 }
 
@@ -104,7 +105,7 @@ func Open(opts Options) (*Keyspace, error) {
 			return nil, err
 		}
 	}
-	k.clock = newClock(opts.Clock, opts.Wall, r.stopped)
+	k.clock = newClock(opts.Clock, opts.Wall, r.stopped, r.lag)
 	_, wall := k.clock.read()
 	k.tokens.start(wall.UnixMicro())
 
@@ -112,6 +113,7 @@ func Open(opts Options) (*Keyspace, error) {
 	k.close = sync.OnceValue(k.shutDown)
 	if k.journal != nil {
 		r.finish(opts.Resume)
+		k.reserveTokens()
 		k.evict(&k.usage, nil)
 		k.every(tick, k.flush)
 		k.every(tick, k.snapshotIfDue)

@@ -14,6 +14,7 @@ import (
 type recovery struct {
 	keyspace *Keyspace
 	stopped  int64 // the last time that the journal knows of
+	lag      int64 // how far the wall clock was ahead of it
 
 	space *Namespace
 	db    int
@@ -47,10 +48,12 @@ func (r *recovery) applyEffect(e *effect) error {
 	case e.op == effectCeiling:
 		r.keyspace.tokens.ceiling = e.n
 	case e.op == effectClock:
-		r.stopped = max(r.stopped, e.n)
+		r.stopped, r.lag = max(r.stopped, e.n), 0
 		if r.ticked != nil {
 			r.ticked()
 		}
+	case e.op == effectLag:
+		r.lag = e.n
 	case e.op == effectSelect:
 		r.space, r.db = r.keyspace.Space(e.namespace()), e.db
 	case r.space == nil:
@@ -115,7 +118,7 @@ func (r *recovery) finish(resume ResumeFunc) {
 	for t := range k.tables {
 		r.finishTable(t, now, resume, &out)
 	}
-	out.clock(now)
+	out.clock(now, k.clock.measureSkew())
 	k.append(&out)
 }
 

@@ -81,7 +81,7 @@ func (k *Keyspace) cut(maxHeld int, at func()) *snapshot {
 	}
 	at()
 	s.now = k.clock.now()
-	s.out.clock(s.now)
+	s.out.clock(s.now, k.clock.measureSkew())
 	k.tokens.mu.Lock()
 	s.out.ceiling(k.tokens.ceiling)
 	k.tokens.mu.Unlock()

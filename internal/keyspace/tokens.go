@@ -34,6 +34,15 @@ func (t *tokens) start(wallMicros int64) {
 	t.last.Store(max(t.ceiling, min(wallMicros, latestTokenStart)))
 }
 
+// reserveTokens raises the ceiling before the first token is asked for, so that
+// permits and cache fills go on if the disk has filled up by then.
+func (k *Keyspace) reserveTokens() {
+	k.tokens.mu.Lock()
+	defer k.tokens.mu.Unlock()
+	k.setCeiling(k.tokens.last.Load() + tokenLead)
+	k.journal.Flush()
+}
+
 // mint returns a token, and what must be durable before anyone sees it.
 func (k *Keyspace) mint() (core.Token, backend.Position) {
 	t := &k.tokens

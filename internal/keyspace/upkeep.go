@@ -45,7 +45,8 @@ func (k *Keyspace) flush() {
 		k.drain()
 		expired := k.expired.Load()
 		k.unmarked++
-		if k.journal.Appended() != k.marked || expired != k.markedExpired || k.unmarked >= idleMarks {
+		jumped := k.clock.measureSkew() != k.markedSkew
+		if jumped || k.journal.Appended() != k.marked || expired != k.markedExpired || k.unmarked >= idleMarks {
 			k.markTime()
 			k.markedExpired = expired
 		}
@@ -69,7 +70,8 @@ func (k *Keyspace) drain() {
 
 func (k *Keyspace) markTime() {
 	var out effects
-	out.clock(k.clock.now())
+	k.markedSkew = k.clock.measureSkew()
+	out.clock(k.clock.now(), k.markedSkew)
 	k.marked, k.unmarked = k.journal.Append(out.buf), 0
 }
 
