@@ -113,6 +113,6 @@ func (s *session) GetReadiness(context.Context, oapi.GetReadinessRequestObject) 
 	case <-s.Stopping:
 		return nil, stopping()
 	default:
-		return oapi.GetReadiness200JSONResponse{Status: "ok"}, s.Engine.Health()
+		return oapi.GetReadiness200JSONResponse{Status: "ok"}, unready(s.Engine.Health())
 	}
 }

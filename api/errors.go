@@ -94,6 +94,18 @@ func stopping() *problem.Problem {
 	return problem.New(problem.Unavailable, "The server is stopping.").After(time.Second)
 }
 
+// unready says why the store is not healthy. Anyone may ask, so it shows no path
+// or address from the error itself.
+func unready(health error) error {
+	switch {
+	case health == nil:
+		return nil
+	case errors.Is(health, core.ErrFull):
+		return problem.New(problem.Full, "The disk is full. Durable writes are refused until there is space.").After(time.Second)
+	}
+	return problem.New(problem.Unavailable, "The store has failed or cannot be reached. The log has the cause.").After(time.Second)
+}
+
 func sentence(err error) string {
 	text := clip(strings.TrimPrefix(err.Error(), "penstock: "))
 	return strings.ToUpper(text[:1]) + text[1:] + "."
