@@ -28,6 +28,14 @@ const (
 // A sample is the figures of a server at one moment, by name.
 type sample map[string]float64
 
+func (s sample) String() string {
+	var figures []string
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		figures = append(figures, fmt.Sprintf("%s %.1f", name, s[name]))
+	}
+	return strings.Join(figures, ", ")
+}
+
 // slack is what each figure may grow by, on top of a share for noise.
 var slack = sample{"resident MiB": 4, "data MiB": 1, "disk MiB": 4, "keys": 100, "goroutines": 4, "open files": 4}
 
@@ -44,7 +52,7 @@ func TestSoak(t *testing.T) {
 	var samples []sample
 	for ticks := time.Tick(time.Second); ctx.Err() == nil && !t.Failed(); <-ticks {
 		if samples = append(samples, measure(t, info, server.Dir)); len(samples)%60 == 0 {
-			t.Logf("minute %d: %.1f", len(samples)/60, samples[len(samples)-1])
+			t.Logf("minute %d: %v", len(samples)/60, samples[len(samples)-1])
 		}
 	}
 	stop()
