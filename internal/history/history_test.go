@@ -11,24 +11,42 @@ import (
 )
 
 var (
-	crashes = flag.Int("crashes", 10, "how often TestHistoriesAreLinearizable kills the server")
+	crashes = flag.Int("crashes", 10, "how often to kill a server")
 	seed    = flag.Uint64("seed", 1, "of the faults and the calls")
 	ballast = flag.Int("ballast", 0, "bytes to write before each crash, to bring on snapshots")
 )
 
-// single is one server on its own data directory.
-type single struct{ server *testkit.Server }
+// servers are the processes of one store.
+type servers []*testkit.Server
 
-func (s single) Nodes() []history.Node {
-	return []history.Node{{RESP: s.server.RESP, HTTP: s.server.HTTP}}
+func (s servers) Crash(node int)  { s[node].Restart() }
+func (s servers) Pause(node int)  { s[node].Pause() }
+func (s servers) Resume(node int) { s[node].Resume() }
+
+func (s servers) Nodes() (nodes []history.Node) {
+	for _, server := range s {
+		nodes = append(nodes, history.Node{RESP: server.RESP, HTTP: server.HTTP})
+	}
+	return nodes
 }
-func (s single) Crash(int)  { s.server.Restart() }
-func (s single) Pause(int)  { s.server.Pause() }
-func (s single) Resume(int) { s.server.Resume() }
 
 func TestHistoriesAreLinearizable(t *testing.T) {
 	t.Parallel()
-	report := history.Run(t, single{testkit.Serve(t)}, history.Options{Seed: *seed, Crashes: *crashes, Ballast: *ballast})
+	wantLinearizable(t, servers{testkit.Serve(t)}, history.Options{Seed: *seed, Crashes: *crashes, Ballast: *ballast})
+}
+
+func TestHistoriesOnValkey(t *testing.T) {
+	t.Parallel()
+	valkey := testkit.StartValkey(t)
+	var nodes servers
+	for range 3 {
+		nodes = append(nodes, testkit.Serve(t, "--backend", valkey.URL))
+	}
+	wantLinearizable(t, nodes, history.Options{Seed: *seed, Crashes: *crashes, Stateless: true})
+}
+
+func wantLinearizable(t *testing.T, cluster history.Cluster, opts history.Options) {
+	report := history.Run(t, cluster, opts)
 	for _, v := range report.Violations {
 		path, err := v.Draw()
 		t.Errorf("not linearizable (picture: %s, %v): %v", path, err, v)
@@ -54,11 +72,11 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 func TestAServerThatRepliesBeforeItWritesIsCaught(t *testing.T) {
 	t.Parallel()
 	server := testkit.Serve(t)
-	history.Run(t, single{server}, history.Options{}) // stores the policies, which must not be lost
+	history.Run(t, servers{server}, history.Options{}) // stores the policies, which must not be lost
 	server.Stop()
 	server = testkit.Serve(t, "--data", server.Dir, "--durability", "relaxed")
 	for attempt := range uint64(20) {
-		if report := history.Run(t, single{server}, history.Options{Seed: attempt, Crashes: 2}); len(report.Violations) > 0 {
+		if report := history.Run(t, servers{server}, history.Options{Seed: attempt, Crashes: 2}); len(report.Violations) > 0 {
 			t.Logf("caught in the %s workload", report.Violations[0].Workload())
 			return
 		}
