@@ -2,14 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
-	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backup"
+	"github.com/penstock-gateway/penstock/internal/remote"
 )
 
 // addTool adds the log flags, and returns a function that makes the tool.
@@ -28,17 +27,10 @@ traffic goes on. FILE is replaced only by a backup that is whole and checked.`,
   PENSTOCK_KEY=... penstock backup --url https://penstock.example:8379 monday.backup`,
 		Args: cobra.ExactArgs(1),
 	}
-	var server backup.Server
-	cmd.Flags().StringVar(&server.URL, "url", "http://127.0.0.1:8379", "the server's HTTP port")
-	cmd.Flags().StringVar(&server.Secret, "key", "", "`secret` of an admin key; prefer the variable, which other users cannot see")
-	cmd.Flags().Var((*pathFlag)(&server.CAFile), "tls-ca", "PEM file with the certificates to trust")
+	var server remote.Server
+	addServerFlags(cmd, &server)
 	tool := addTool(cmd)
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if u, err := url.Parse(server.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-			return errors.New("--url must start with http:// or https:// and name a host")
-		}
-		return nil
-	}
+	cmd.PreRunE = func(*cobra.Command, []string) error { return server.Validate() }
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return tool().Download(cmd.Context(), server, args[0]) }
 	return cmd
 }

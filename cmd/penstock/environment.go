@@ -15,6 +15,19 @@ import (
 // each as names joined by spaces.
 const exclusiveAnnotation = "cobra_annotation_mutually_exclusive"
 
+const noVariableAnnotation = "penstock_no_variable"
+
+// withoutVariable marks a flag that says what to change, rather than how to run.
+// A PENSTOCK_ALL left in a shell must not discard every dead letter.
+func withoutVariable(flag *pflag.Flag) {
+	if flag.Annotations == nil {
+		flag.Annotations = map[string][]string{}
+	}
+	flag.Annotations[noVariableAnnotation] = []string{"true"}
+}
+
+func hasVariable(flag *pflag.Flag) bool { return flag.Annotations[noVariableAnnotation] == nil }
+
 func variableOf(flag *pflag.Flag) string {
 	return "PENSTOCK_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 }
@@ -22,7 +35,9 @@ func variableOf(flag *pflag.Flag) string {
 // documentEnvironment adds each flag's variable to its help.
 func documentEnvironment(cmd *cobra.Command) {
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-		flag.Usage += " [$" + variableOf(flag) + "]"
+		if hasVariable(flag) {
+			flag.Usage += " [$" + variableOf(flag) + "]"
+		}
 	})
 }
 
@@ -41,7 +56,7 @@ func applyEnvironment(cmd *cobra.Command) error {
 	var errs []error
 	flags.VisitAll(func(flag *pflag.Flag) {
 		value := os.Getenv(variableOf(flag))
-		if value == "" || slices.Contains(decided, flag.Name) {
+		if value == "" || !hasVariable(flag) || slices.Contains(decided, flag.Name) {
 			return
 		}
 		if err := flags.Set(flag.Name, value); err != nil {

@@ -61,14 +61,21 @@ func describedRequest(method, target string, headers []string) (*http.Request, e
 	if err != nil {
 		return nil, err
 	}
-	r := &http.Request{Method: strings.ToUpper(method), Host: u.Host, RequestURI: target, Header: http.Header{}}
-	for _, header := range headers {
-		name, value, ok := strings.Cut(header, ":")
-		if !ok {
-			return nil, fmt.Errorf("the header %q is not written as 'Name: value'", header)
-		}
-		r.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	header, err := parseHeaders(headers)
+	if err != nil {
+		return nil, err
 	}
-	r.Host = cmp.Or(r.Header.Get("Host"), r.Host)
-	return r, nil
+	return &http.Request{Method: strings.ToUpper(method), Host: cmp.Or(header.Get("Host"), u.Host), RequestURI: target, Header: header}, nil
+}
+
+func parseHeaders(lines []string) (http.Header, error) {
+	header := http.Header{}
+	for _, line := range lines {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok {
+			return nil, fmt.Errorf("the header %q is not written as 'Name: value'", line)
+		}
+		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	return header, nil
 }

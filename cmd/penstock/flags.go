@@ -23,7 +23,14 @@ type choice struct {
 
 // addChoice adds a flag whose default is the first option.
 func addChoice(cmd *cobra.Command, name, usage string, options ...string) *choice {
-	c := &choice{value: options[0], options: options}
+	c := addOptionalChoice(cmd, name, usage, options...)
+	c.value, cmd.Flags().Lookup(name).DefValue = options[0], options[0]
+	return c
+}
+
+// addOptionalChoice adds a flag whose default is none of the options.
+func addOptionalChoice(cmd *cobra.Command, name, usage string, options ...string) *choice {
+	c := &choice{options: options}
 	cmd.Flags().Var(c, name, usage)
 	// This fails only for a flag that is missing or already has completions.
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(options, cobra.ShellCompDirectiveNoFileComp))

@@ -13,13 +13,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// The exit codes.
-const (
-	exitOK      = 0
-	exitFailure = 1 // the command was understood, and failed
-	exitUsage   = 2 // a wrong command, flag, argument or PENSTOCK_* variable
-)
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -33,25 +26,33 @@ func newRootCommand() *cobra.Command {
 		Long: `Penstock gives any HTTP service idempotent replay, per-tenant limits and
 stampede-safe caching.
 
-Every flag has a variable: --max-memory is PENSTOCK_MAX_MEMORY. The flag wins.
-The exit code is 0 on success, 1 on failure and 2 for a wrong command line.`,
+Settings have variables: --max-memory is PENSTOCK_MAX_MEMORY. The flag wins.
+The exit code is 0 on success, 1 on failure, 2 for wrong input, 3 for not found,
+4 for a refused access key, 5 for a conflict and 6 for an unavailable server.`,
+		Example: `  penstock demo
+  penstock serve --config penstock.yaml
+  penstock refusals acme`,
 		Version:           currentVersion(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd) },
 	}
-	root.AddCommand(
-		newProxyCommand(),
-		newConfigCommand(),
-		newExplainCommand(),
-		newServeCommand(),
-		newBackupCommand(),
-		newRestoreCommand(),
-		newVerifyCommand(),
-		newRepairCommand(),
-		newVersionCommand(),
-	)
+	addGroup(root, "Run", newServeCommand(), newProxyCommand(), newDemoCommand(), newConfigCommand(), newExplainCommand())
+	addGroup(root, "Limits", newRefusalsCommand(), newUsageCommand(), newTenantsCommand(), newOverridesCommand(),
+		newPlansCommand(), newPoliciesCommand(), newDryRunCommand())
+	addGroup(root, "Idempotency, cache and jobs", newRecordsCommand(), newCacheCommand(), newJobsCommand())
+	addGroup(root, "Server", append(newServerQuestions(), newKeysCommand(), newRevokeCommand())...)
+	addGroup(root, "Data", newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand())
+	root.AddCommand(newVersionCommand())
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 // execute runs the command line and returns the exit code. An error from a RunE
@@ -75,7 +76,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	}
 	fmt.Fprintln(root.ErrOrStderr(), "penstock:", err)
 	if understood {
-		return exitFailure
+		return exitCodeOf(err)
 	}
 	fmt.Fprintf(root.ErrOrStderr(), "Run %q for usage.\n", cmd.CommandPath()+" --help")
 	return exitUsage

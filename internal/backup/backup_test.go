@@ -15,6 +15,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backup"
+	"github.com/penstock-gateway/penstock/internal/remote"
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
@@ -130,7 +131,7 @@ func TestNoDamagedBackupIsAccepted(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(whole[:len(whole)-24]) }))
 	defer server.Close()
 	must(t, os.WriteFile(path, whole, 0o600))
-	wantError(t, tool.Download(t.Context(), backup.Server{URL: server.URL}, path), "not send a whole backup")
+	wantError(t, tool.Download(t.Context(), remote.Server{URL: server.URL}, path), "not send a whole backup")
 	must(t, tool.Verify(t.Context(), path))
 	if left, _ := os.ReadDir(filepath.Dir(path)); len(left) != 1 {
 		t.Errorf("a failed download left %v", left)

@@ -37,6 +37,9 @@ type Config struct {
 	// DrainTimeout is how long requests in flight get to finish at a stop.
 	DrainTimeout time.Duration
 
+	// Ready, if set, gets the address of each listener by its name once all are open.
+	Ready func(addresses map[string]string)
+
 	Version string
 	Logger  *slog.Logger
 }
@@ -97,13 +100,18 @@ func Run(ctx context.Context, cfg Config) (err error) {
 func (s *server) serve(ctx context.Context, doors []*door) error {
 	failed := make(chan error, len(doors))
 	var ready []any
+	addresses := map[string]string{}
 	for _, d := range doors {
 		go func() { failed <- d.serve(d.listener) }()
-		ready = append(ready, d.name, d.listener.Addr().String())
+		addresses[d.name] = d.listener.Addr().String()
+		ready = append(ready, d.name, addresses[d.name])
 	}
 	s.Logger.Info("ready", append(ready,
 		"data", s.Node.Dir, "max_memory", s.Node.MaxMemory, "backend", cmp.Or(s.Node.Remote, "embedded"),
 		"tls", s.TLSCert != "", "access_keys", s.node.Catalog.HasKeys(), "version", s.Version)...)
+	if s.Ready != nil {
+		s.Ready(addresses)
+	}
 
 	var err error
 	select {
