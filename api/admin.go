@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
+	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/catalog"
 )
 
@@ -15,6 +16,14 @@ import (
 // handed a secret.
 func (s *session) audit(action, name string, details ...any) {
 	s.Logger.Info("admin change", append([]any{"action", action, "name", name, "by", s.grant.Name, "remote", s.remote}, details...)...)
+}
+
+// auditOperator is for what services also do all day. It logs only what is done
+// with an admin key.
+func (s *session) auditOperator(action, name string, details ...any) {
+	if s.grant.Role == access.Admin && s.Node.Catalog.HasKeys() {
+		s.audit(action, name, append(details, "namespace", s.grant.Namespace)...)
+	}
 }
 
 // asJSON makes a value read the same in a text log as in a JSON log.

@@ -31,6 +31,9 @@ type Options struct {
 	// Gateway serves everything under /v1/gateway/, and checks its own key.
 	Gateway http.Handler
 
+	// Profiles serves everything under /debug/pprof/, which only an admin reaches.
+	Profiles http.Handler
+
 	// AnyHost lets a server without access keys answer to names other than
 	// loopback's. A web page can then reach it by DNS rebinding.
 	AnyHost bool
@@ -47,6 +50,7 @@ func NewHandler(opts Options) http.Handler {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	d := &door{Options: opts, router: chi.NewRouter(), validator: newValidator()}
 	d.metrics = sync.OnceValue(func() *prometheus.Registry { return metrics.New(opts.Node) })
+	d.router.Get("/debug/pprof/*", d.serveProfile)
 	d.router.NotFound(notFound)
 	d.router.MethodNotAllowed(d.methodNotAllowed)
 	for path, page := range console.Routes(oapi.Spec) {

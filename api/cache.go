@@ -58,7 +58,11 @@ func (s *session) Invalidate(ctx context.Context, r oapi.InvalidateRequestObject
 		}
 		tags = append(tags, tag)
 	}
-	return oapi.Invalidate204Response{}, s.store.Invalidate(ctx, r.Body.Keys, tags)
+	if err := s.store.Invalidate(ctx, r.Body.Keys, tags); err != nil {
+		return nil, err
+	}
+	s.auditOperator("purge", "*", "keys", len(r.Body.Keys), "tags", len(r.Body.Tags), "urls", len(r.Body.Urls))
+	return oapi.Invalidate204Response{}, nil
 }
 
 func pageTag(field, rawURL string) (string, error) {

@@ -79,6 +79,7 @@ func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 	for _, name := range []string{"listen", "upstream", "config"} {
 		_ = cmd.MarkFlagRequired(name) // fails only for a flag that is missing
 	}
+	flags.Var((*address)(&f.service.Metrics), "metrics", "address for /metrics, /healthz and /readyz; off by default")
 
 	flags.Var((*address)(&f.server), "server", "RESP address of the Penstock server to store in")
 	flags.StringVar(&f.key, "key", "", "`secret` of an access key for the server; best given in the variable")
@@ -129,7 +130,7 @@ func (f *proxyFlags) runEmbedded(ctx context.Context) (err error) {
 	if f.options.Store, err = engine.Open("", node.Use(n)); err != nil {
 		return err
 	}
-	f.service.Catalog = n.Catalog
+	f.service.Embedded = n
 	return proxy.New(f.options).Run(ctx, f.service)
 }
 

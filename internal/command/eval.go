@@ -115,7 +115,7 @@ func (s *Session) scriptCommand(args [][]byte, readOnly bool) (*Command, error) 
 	case readOnly && cmd.Role != access.Read:
 		return nil, Error("ERR Write commands are not allowed from read-only scripts.")
 	}
-	return cmd, s.permit(cmd)
+	return cmd, s.permit(cmd, args)
 }
 
 // A scriptResult adds the replies that only a script makes.

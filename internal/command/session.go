@@ -123,7 +123,7 @@ func (s *Session) Do(args [][]byte) backend.Waiter {
 	s.call.mark = len(s.reply.buf)
 	cmd, err := s.host.table.find(args)
 	if err == nil {
-		err = s.permit(cmd)
+		err = s.permit(cmd, args)
 	}
 	if err == nil && s.overlaps(cmd, args) {
 		s.hold(cmd, args)
@@ -175,8 +175,9 @@ func (s *Session) Abort(err error) {
 	s.reply.fail(mark, err)
 }
 
-// permit reports why the session may not call cmd now.
-func (s *Session) permit(cmd *Command) error {
+// permit reports why the session may not call cmd now. If it may, an operator's
+// command is logged.
+func (s *Session) permit(cmd *Command, args [][]byte) error {
 	if err := s.Ended(); err != nil {
 		return err
 	}
@@ -194,6 +195,7 @@ func (s *Session) permit(cmd *Command) error {
 	if s.Subscribed() && !s.reply.resp3 && cmd.Flags&PubSub == 0 {
 		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", cmd.wireName())
 	}
+	s.audit(cmd, args)
 	return nil
 }
 

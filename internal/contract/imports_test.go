@@ -21,14 +21,15 @@ func dependencies(t *testing.T, pkg string) []string {
 func TestImports(t *testing.T) {
 	storage := []string{"/internal/keyspace", "/internal/journal", "/internal/node", "/internal/catalog", "buntdb"}
 	for pkg, banned := range map[string][]string{
-		"engine/core":         {""},
-		"engine/lock":         append(storage, "valkey"),
-		"engine/schedule":     append(storage, "valkey"),
-		"engine/jobs":         append(storage, "valkey"),
-		"engine/events":       append(storage, "valkey"),
-		"middleware":          append(storage, "valkey"),
-		"clients/go/penstock": storage,
-		"engine":              {"gopher-lua", "grpc", "valkey", "redcon"},
+		"engine/core":             {""},
+		"engine/lock":             append(storage, "valkey", "opentelemetry"),
+		"engine/schedule":         append(storage, "valkey"),
+		"engine/jobs":             append(storage, "valkey"),
+		"engine/events":           append(storage, "valkey"),
+		"middleware":              append(storage, "valkey"),
+		"middleware/otelpenstock": append(storage, "otel/sdk", "auto/sdk"),
+		"clients/go/penstock":     storage,
+		"engine":                  {"gopher-lua", "grpc", "valkey", "redcon"},
 	} {
 		for _, dependency := range dependencies(t, pkg) {
 			for _, part := range banned {

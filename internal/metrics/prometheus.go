@@ -11,9 +11,13 @@ import (
 )
 
 // New returns a registry with the figures of n, the Go runtime and the process.
+// A process without a node of its own gives nil.
 func New(n *node.Node) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{n}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if n != nil {
+		registry.MustRegister(collector{n})
+	}
 	return registry
 }
 

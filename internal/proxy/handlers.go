@@ -84,11 +84,14 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	return next
 }
 
-// observe logs each outcome for debugging. What a dry run would have refused
-// shows nowhere else, so that is logged by default.
+// observe counts each outcome, and logs it for debugging. Whom a dry run would
+// have refused shows nowhere else, so that is logged by default.
 func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
 	if e.Job == middleware.JobCache && e.Outcome == "hit" { // which is reported before it is written
 		cork(ctx)
+	}
+	if p.monitor != nil {
+		p.monitor.count(e)
 	}
 	level := slog.LevelDebug
 	if e.Outcome == string(core.WouldRefuse) {

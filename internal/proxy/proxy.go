@@ -44,6 +44,7 @@ type Proxy struct {
 	transport *http.Transport
 	buffers   bufferPool
 	current   atomic.Pointer[handlers]
+	monitor   *monitor     // nil without a metrics port
 	loggedAt  atomic.Int64 // Unix seconds of the last logged failure of the upstream
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/certs"
 	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/routes"
 	"github.com/penstock-gateway/penstock/internal/stall"
 )
@@ -29,9 +30,12 @@ type Service struct {
 	ConfigFile string
 	Reload     <-chan os.Signal // each value reads ConfigFile again
 
-	// Catalog is that of an embedded store, which gets the file's policies and
-	// tenants. It is nil for a server, which has its own.
-	Catalog *catalog.Catalog
+	// Metrics is the address for metrics and health checks; empty means none.
+	Metrics string
+
+	// Embedded is the proxy's own store, which gets the file's policies and
+	// tenants. It is nil with a server, which has its own.
+	Embedded *node.Node
 
 	// DrainTimeout is how long requests in flight get to finish at a stop.
 	DrainTimeout time.Duration
@@ -41,18 +45,32 @@ type Service struct {
 func (p *Proxy) Run(ctx context.Context, s Service) error {
 	defer p.Close()
 	logger := p.options.Logger
-	apply := func(cfg *config.Config) error { return p.apply(cfg, s.Catalog) }
+	var embedded *catalog.Catalog
+	if s.Embedded != nil {
+		embedded = s.Embedded.Catalog
+	}
+	apply := func(cfg *config.Config) error { return p.apply(cfg, embedded) }
 	watcher, err := config.Watch(s.ConfigFile, logger, apply, config.SecretsOptional)
 	if err != nil {
 		return err
 	}
 	defer watcher.Close()
+	handler, failed := http.Handler(p), make(chan error, 2)
+	if s.Metrics != "" {
+		p.monitor = newMonitor(s.Embedded)
+		var stop func() error
+		if s.Metrics, stop, err = p.monitor.serve(s.Metrics, logger, failed); err != nil {
+			return err
+		}
+		defer stop() //nolint:errcheck // a scrape that is cut loses nothing
+		handler = p.monitor.measure(p)
+	}
 	listener, err := listen(s, logger)
 	if err != nil {
 		return err
 	}
 	server := &http.Server{
-		Handler: stall.Streams(stall.Bodies(p, stall.Timeout), stall.Timeout), ConnContext: withCork,
+		Handler: stall.Streams(stall.Bodies(handler, stall.Timeout), stall.Timeout), ConnContext: withCork,
 		// Bodies have no deadline: uploads and event streams take as long as they keep moving.
 		ReadHeaderTimeout:            10 * time.Second,
 		IdleTimeout:                  5 * time.Minute,
@@ -60,10 +78,9 @@ func (p *Proxy) Run(ctx context.Context, s Service) error {
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
-	defer drain(server, s.DrainTimeout, logger)
-	failed := make(chan error, 1)
+	defer p.drain(server, s.DrainTimeout)
 	go func() { failed <- server.Serve(listener) }()
-	logger.Info("ready", "listen", listener.Addr().String(), "upstream", p.options.Upstream.String(), "tls", s.TLSCert != "")
+	logger.Info("ready", "listen", listener.Addr().String(), "metrics", s.Metrics, "upstream", p.options.Upstream.String(), "tls", s.TLSCert != "")
 	for {
 		select {
 		case <-s.Reload:
@@ -121,7 +138,11 @@ func listen(s Service, logger *slog.Logger) (net.Listener, error) {
 	return corkListener{listener}, nil
 }
 
-func drain(server *http.Server, timeout time.Duration, logger *slog.Logger) {
+func (p *Proxy) drain(server *http.Server, timeout time.Duration) {
+	if p.monitor != nil {
+		p.monitor.stopping.Store(true)
+	}
+	logger := p.options.Logger
 	logger.Info("stopping")
 	defer server.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)

@@ -52,7 +52,7 @@ func (s *server) respDoor() *door {
 func (s *server) httpDoor() *door {
 	srv := &http.Server{
 		Handler: stall.Streams(api.NewHandler(api.Options{
-			Node: s.node, Engine: s.engine, Gateway: s.gateway,
+			Node: s.node, Engine: s.engine, Gateway: s.gateway, Profiles: profiles(),
 			AnyHost: s.Insecure, Stopping: s.stopping, Logger: s.Logger,
 		}), stall.Timeout),
 		// There is no WriteTimeout, as it would cut parked waits short.

@@ -1,0 +1,60 @@
+# Prometheus alert rules. PenstockDown expects scrape jobs whose names start with "penstock".
+groups:
+  - name: penstock
+    rules:
+      - alert: PenstockDown
+        expr: up{job=~"penstock.*"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or refuses the scraper's access key."
+
+      - alert: PenstockCannotWrite
+        expr: penstock_store_healthy == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses durable writes. Look for a full disk or a failed fsync in its log."
+
+      # A cache fills the memory and is evicted, which is no fault. Memory that
+      # stays full with nothing evicted is held by records and counters.
+      - alert: PenstockMemoryNearlyFull
+        expr: >-
+          penstock_memory_bytes / (penstock_memory_max_bytes > 0) > 0.9
+          unless rate(penstock_evictions_total[15m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} may soon refuse new records. Raise --max-memory or shorten retention."
+
+      - alert: PenstockUnknownOutcomes
+        expr: >-
+          increase(penstock_idempotency_claims_total{outcome="unknown"}[10m]) > 0
+          or increase(penstock_proxy_outcomes_total{middleware="idempotency", outcome="unknown"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A request has an unknown outcome. Run: penstock records list --state unknown"
+
+      - alert: PenstockManyRefusals
+        expr: >-
+          sum by (policy) (rate(penstock_policy_checks_total{outcome="refused"}[5m]))
+          / sum by (policy) (rate(penstock_policy_checks_total[5m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over a quarter of checks are refused. Run: penstock refusals --policy {{ $labels.policy }}"
+
+      - alert: PenstockSlow
+        expr: >-
+          histogram_quantile(0.99, sum by (instance, door, le) (rate(penstock_request_duration_seconds_bucket[5m]))) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} takes over 50 ms for one {{ $labels.door }} request in a hundred. Look at its disk."
+
+      - alert: PenstockProxyStoreErrors
+        expr: sum by (instance) (rate(penstock_proxy_store_errors_total[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store fails the proxy {{ $labels.instance }}, so requests with an idempotency key get 503."
