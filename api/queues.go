@@ -84,7 +84,7 @@ func (s *session) showLetter(l core.DeadLetter) oapi.DeadLetter {
 func (s *session) RequeueDeadLetters(ctx context.Context, r oapi.RequeueDeadLettersRequestObject) (oapi.RequeueDeadLettersResponseObject, error) {
 	found, err := s.store.Requeue(ctx, r.Queue, r.Body.Letters...)
 	if found > 0 {
-		s.audit("requeue dead letters", r.Queue, "found", found)
+		s.audit("requeue dead letters", r.Queue, "namespace", s.grant.Namespace, "found", found)
 	}
 	return oapi.RequeueDeadLetters200JSONResponse{Found: found}, err
 }
@@ -92,7 +92,7 @@ func (s *session) RequeueDeadLetters(ctx context.Context, r oapi.RequeueDeadLett
 func (s *session) DiscardDeadLetters(ctx context.Context, r oapi.DiscardDeadLettersRequestObject) (oapi.DiscardDeadLettersResponseObject, error) {
 	found, err := s.store.Discard(ctx, r.Queue, r.Body.Letters...)
 	if found > 0 {
-		s.audit("discard dead letters", r.Queue, "found", found)
+		s.audit("discard dead letters", r.Queue, "namespace", s.grant.Namespace, "found", found)
 	}
 	return oapi.DiscardDeadLetters200JSONResponse{Found: found}, err
 }

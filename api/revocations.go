@@ -10,12 +10,20 @@ import (
 )
 
 func (s *session) RevokeToken(ctx context.Context, r oapi.RevokeTokenRequestObject) (oapi.RevokeTokenResponseObject, error) {
-	return oapi.RevokeToken204Response{}, claimError(s.store.RevokeToken(ctx, r.Body.Jti, numericDate(r.Body.Exp)))
+	if err := s.store.RevokeToken(ctx, r.Body.Jti, numericDate(r.Body.Exp)); err != nil {
+		return nil, claimError(err)
+	}
+	s.auditOperator("revoke token", r.Body.Jti)
+	return oapi.RevokeToken204Response{}, nil
 }
 
 func (s *session) RevokeSubject(ctx context.Context, r oapi.RevokeSubjectRequestObject) (oapi.RevokeSubjectResponseObject, error) {
 	cutoff := core.Cutoff{Before: numericDate(r.Body.Before), Keep: duration(orZero(r.Body.KeepMs))}
-	return oapi.RevokeSubject204Response{}, claimError(s.store.RevokeSubject(ctx, r.Body.Sub, cutoff))
+	if err := s.store.RevokeSubject(ctx, r.Body.Sub, cutoff); err != nil {
+		return nil, claimError(err)
+	}
+	s.auditOperator("revoke subject", r.Body.Sub)
+	return oapi.RevokeSubject204Response{}, nil
 }
 
 func (s *session) CheckRevocation(ctx context.Context, r oapi.CheckRevocationRequestObject) (oapi.CheckRevocationResponseObject, error) {

@@ -112,6 +112,12 @@ func TestSettlingPicksOneRecord(t *testing.T) {
 	term.exits(exitNotFound, "records get pay --tenant globex")
 }
 
+// addNamespace makes the terminal an admin's, on a server with the namespace shop.
+func (t *terminal) addNamespace() {
+	t.Setenv("PENSTOCK_KEY", t.json("keys create ops --role admin")["secret"].(string))
+	t.ok("keys create shop --role app --namespace shop")
+}
+
 func TestPurging(t *testing.T) {
 	term := newTerminal(t)
 	for _, key := range []string{"a", "b", "c"} {
@@ -119,7 +125,8 @@ func TestPurging(t *testing.T) {
 		term.post("/v1/cache/fill", body{"key": key, "token": token, "value": "of " + key, "ttl_ms": 3_600_000, "tags": []string{"tag," + key}})
 	}
 	term.ok("cache purge a --tag tag,b")
-	term.ok("cache purge c --namespace other")
+	term.addNamespace()
+	term.ok("cache purge c --namespace shop")
 	term.exits(exitNotFound, "cache get a")
 	term.exits(exitNotFound, "cache get b")
 	term.ok("cache get c", "state fresh", "stored.value of c")
@@ -128,6 +135,7 @@ func TestPurging(t *testing.T) {
 
 func TestJobsAndRevocations(t *testing.T) {
 	term := newTerminal(t)
+	term.addNamespace()
 	term.ok("jobs add mail --body hello --once k -n shop", "duplicate no")
 	term.ok("jobs add mail --body hello --once k -n shop", "duplicate yes")
 	term.ok("jobs add mail --body later --delay 1h -n shop")

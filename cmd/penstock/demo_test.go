@@ -79,7 +79,7 @@ func TestExamplesAreUnderstood(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	term := newTerminal(t)
+	term, _ := startDemo(t)
 	t.Chdir(t.TempDir())
 	lines := commandsIn(string(page))
 	walk(newRootCommand(), func(cmd *cobra.Command) {

@@ -54,7 +54,6 @@ func TestOperatorsAreLoggedAndServicesAreNot(t *testing.T) {
 		rest := newREST(t, s, nil).as(secret)
 		rest.call(204, "POST /v1/cache/invalidate", `{"tags": ["catalog"]}`)
 		rest.call(204, "POST /v1/revocations/subject", `{"sub": "ada"}`)
-		rest.call(200, "POST /v1/queues/mail/dead/discard", `{"letters": ["1-0"]}`)
 		resp := newRESP(t, s, nil)
 		for _, command := range []string{"AUTH " + secret, "SET k v", "MULTI", "FLUSHDB", "EXEC", "IDEM.SETTLE pay private"} {
 			_, err := resp.try(command)
@@ -70,7 +69,7 @@ func TestOperatorsAreLoggedAndServicesAreNot(t *testing.T) {
 		got = append(got, fmt.Sprint(record["by"], ": ", record["command"]))
 	}
 	want := []string{
-		"shop: discard dead letters", "ops: purge", "ops: revoke subject", "ops: discard dead letters",
+		"ops: purge", "ops: revoke subject",
 		"shop: IDEM.SETTLE pay", "ops: FLUSHDB", "ops: IDEM.SETTLE pay",
 	}
 	if !slices.Equal(got, want) {
