@@ -1648,8 +1648,32 @@ type RequeueDeadLettersParams struct {
 	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
 
+// EnqueueJobParams defines parameters for EnqueueJob.
+type EnqueueJobParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
 // ListRefusalsParams defines parameters for ListRefusals.
 type ListRefusalsParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// CheckRevocationParams defines parameters for CheckRevocation.
+type CheckRevocationParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// RevokeSubjectParams defines parameters for RevokeSubject.
+type RevokeSubjectParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// RevokeTokenParams defines parameters for RevokeToken.
+type RevokeTokenParams struct {
 	// Namespace In place of the access key's own. Only the admin role may name another.
 	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
@@ -1913,19 +1937,19 @@ type ServerInterface interface {
 	RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params RequeueDeadLettersParams)
 	// EnqueueJob Enqueue a job
 	// (POST /v1/queues/{queue}/jobs)
-	EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName)
+	EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName, params EnqueueJobParams)
 	// ListRefusals List recent refusals
 	// (GET /v1/refusals)
 	ListRefusals(w http.ResponseWriter, r *http.Request, params ListRefusalsParams)
 	// CheckRevocation Check a token
 	// (POST /v1/revocations/check)
-	CheckRevocation(w http.ResponseWriter, r *http.Request)
+	CheckRevocation(w http.ResponseWriter, r *http.Request, params CheckRevocationParams)
 	// RevokeSubject Revoke a subject's tokens
 	// (POST /v1/revocations/subject)
-	RevokeSubject(w http.ResponseWriter, r *http.Request)
+	RevokeSubject(w http.ResponseWriter, r *http.Request, params RevokeSubjectParams)
 	// RevokeToken Revoke a token
 	// (POST /v1/revocations/token)
-	RevokeToken(w http.ResponseWriter, r *http.Request)
+	RevokeToken(w http.ResponseWriter, r *http.Request, params RevokeTokenParams)
 	// GetStats Read the counters
 	// (GET /v1/stats)
 	GetStats(w http.ResponseWriter, r *http.Request)
@@ -2248,7 +2272,7 @@ func (_ Unimplemented) RequeueDeadLetters(w http.ResponseWriter, r *http.Request
 
 // EnqueueJob Enqueue a job
 // (POST /v1/queues/{queue}/jobs)
-func (_ Unimplemented) EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName) {
+func (_ Unimplemented) EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName, params EnqueueJobParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2260,19 +2284,19 @@ func (_ Unimplemented) ListRefusals(w http.ResponseWriter, r *http.Request, para
 
 // CheckRevocation Check a token
 // (POST /v1/revocations/check)
-func (_ Unimplemented) CheckRevocation(w http.ResponseWriter, r *http.Request) {
+func (_ Unimplemented) CheckRevocation(w http.ResponseWriter, r *http.Request, params CheckRevocationParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
 // RevokeSubject Revoke a subject's tokens
 // (POST /v1/revocations/subject)
-func (_ Unimplemented) RevokeSubject(w http.ResponseWriter, r *http.Request) {
+func (_ Unimplemented) RevokeSubject(w http.ResponseWriter, r *http.Request, params RevokeSubjectParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
 // RevokeToken Revoke a token
 // (POST /v1/revocations/token)
-func (_ Unimplemented) RevokeToken(w http.ResponseWriter, r *http.Request) {
+func (_ Unimplemented) RevokeToken(w http.ResponseWriter, r *http.Request, params RevokeTokenParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -4113,8 +4137,24 @@ func (siw *ServerInterfaceWrapper) EnqueueJob(w http.ResponseWriter, r *http.Req
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params EnqueueJobParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.EnqueueJob(w, r, queue)
+		siw.Handler.EnqueueJob(w, r, queue, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4160,8 +4200,27 @@ func (siw *ServerInterfaceWrapper) ListRefusals(w http.ResponseWriter, r *http.R
 // CheckRevocation operation middleware
 func (siw *ServerInterfaceWrapper) CheckRevocation(w http.ResponseWriter, r *http.Request) {
 
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params CheckRevocationParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.CheckRevocation(w, r)
+		siw.Handler.CheckRevocation(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4174,8 +4233,27 @@ func (siw *ServerInterfaceWrapper) CheckRevocation(w http.ResponseWriter, r *htt
 // RevokeSubject operation middleware
 func (siw *ServerInterfaceWrapper) RevokeSubject(w http.ResponseWriter, r *http.Request) {
 
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RevokeSubjectParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.RevokeSubject(w, r)
+		siw.Handler.RevokeSubject(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4188,8 +4266,27 @@ func (siw *ServerInterfaceWrapper) RevokeSubject(w http.ResponseWriter, r *http.
 // RevokeToken operation middleware
 func (siw *ServerInterfaceWrapper) RevokeToken(w http.ResponseWriter, r *http.Request) {
 
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RevokeTokenParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.RevokeToken(w, r)
+		siw.Handler.RevokeToken(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -5779,8 +5876,9 @@ func (response RequeueDeadLetters200JSONResponse) VisitRequeueDeadLettersRespons
 }
 
 type EnqueueJobRequestObject struct {
-	Queue QueueName `json:"queue"`
-	Body  *EnqueueJobJSONRequestBody
+	Queue  QueueName `json:"queue"`
+	Params EnqueueJobParams
+	Body   *EnqueueJobJSONRequestBody
 }
 
 type EnqueueJobResponseObject interface {
@@ -5824,7 +5922,8 @@ func (response ListRefusals200JSONResponse) VisitListRefusalsResponse(w http.Res
 }
 
 type CheckRevocationRequestObject struct {
-	Body *CheckRevocationJSONRequestBody
+	Params CheckRevocationParams
+	Body   *CheckRevocationJSONRequestBody
 }
 
 type CheckRevocationResponseObject interface {
@@ -5846,7 +5945,8 @@ func (response CheckRevocation200JSONResponse) VisitCheckRevocationResponse(w ht
 }
 
 type RevokeSubjectRequestObject struct {
-	Body *RevokeSubjectJSONRequestBody
+	Params RevokeSubjectParams
+	Body   *RevokeSubjectJSONRequestBody
 }
 
 type RevokeSubjectResponseObject interface {
@@ -5862,7 +5962,8 @@ func (response RevokeSubject204Response) VisitRevokeSubjectResponse(w http.Respo
 }
 
 type RevokeTokenRequestObject struct {
-	Body *RevokeTokenJSONRequestBody
+	Params RevokeTokenParams
+	Body   *RevokeTokenJSONRequestBody
 }
 
 type RevokeTokenResponseObject interface {
@@ -7436,10 +7537,11 @@ func (h strictHandler) RequeueDeadLetters(w http.ResponseWriter, r *http.Request
 }
 
 var operationEnqueueJob = Operation{
-	Role: "app",
+	Role:  "app",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName) {
+func (h strictHandler) EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName, params EnqueueJobParams) {
 	server, err := h.door.Admit(w, r, &operationEnqueueJob)
 	if err != nil {
 		h.door.Fail(w, r, err)
@@ -7448,6 +7550,7 @@ func (h strictHandler) EnqueueJob(w http.ResponseWriter, r *http.Request, queue 
 	defer h.door.Leave(server)
 	var request EnqueueJobRequestObject
 	request.Queue = queue
+	request.Params = params
 	request.Body = new(EnqueueJobJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
 		h.door.Fail(w, r, err)
@@ -7488,10 +7591,11 @@ func (h strictHandler) ListRefusals(w http.ResponseWriter, r *http.Request, para
 }
 
 var operationCheckRevocation = Operation{
-	Role: "app",
+	Role:  "app",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) CheckRevocation(w http.ResponseWriter, r *http.Request) {
+func (h strictHandler) CheckRevocation(w http.ResponseWriter, r *http.Request, params CheckRevocationParams) {
 	server, err := h.door.Admit(w, r, &operationCheckRevocation)
 	if err != nil {
 		h.door.Fail(w, r, err)
@@ -7499,6 +7603,7 @@ func (h strictHandler) CheckRevocation(w http.ResponseWriter, r *http.Request) {
 	}
 	defer h.door.Leave(server)
 	var request CheckRevocationRequestObject
+	request.Params = params
 	request.Body = new(CheckRevocationJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
 		h.door.Fail(w, r, err)
@@ -7515,10 +7620,11 @@ func (h strictHandler) CheckRevocation(w http.ResponseWriter, r *http.Request) {
 }
 
 var operationRevokeSubject = Operation{
-	Role: "app",
+	Role:  "app",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) RevokeSubject(w http.ResponseWriter, r *http.Request) {
+func (h strictHandler) RevokeSubject(w http.ResponseWriter, r *http.Request, params RevokeSubjectParams) {
 	server, err := h.door.Admit(w, r, &operationRevokeSubject)
 	if err != nil {
 		h.door.Fail(w, r, err)
@@ -7526,6 +7632,7 @@ func (h strictHandler) RevokeSubject(w http.ResponseWriter, r *http.Request) {
 	}
 	defer h.door.Leave(server)
 	var request RevokeSubjectRequestObject
+	request.Params = params
 	request.Body = new(RevokeSubjectJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
 		h.door.Fail(w, r, err)
@@ -7542,10 +7649,11 @@ func (h strictHandler) RevokeSubject(w http.ResponseWriter, r *http.Request) {
 }
 
 var operationRevokeToken = Operation{
-	Role: "app",
+	Role:  "app",
+	Query: []string{"namespace"},
 }
 
-func (h strictHandler) RevokeToken(w http.ResponseWriter, r *http.Request) {
+func (h strictHandler) RevokeToken(w http.ResponseWriter, r *http.Request, params RevokeTokenParams) {
 	server, err := h.door.Admit(w, r, &operationRevokeToken)
 	if err != nil {
 		h.door.Fail(w, r, err)
@@ -7553,6 +7661,7 @@ func (h strictHandler) RevokeToken(w http.ResponseWriter, r *http.Request) {
 	}
 	defer h.door.Leave(server)
 	var request RevokeTokenRequestObject
+	request.Params = params
 	request.Body = new(RevokeTokenJSONRequestBody)
 	if err := h.door.Decode(w, r, request.Body); err != nil {
 		h.door.Fail(w, r, err)

@@ -740,6 +740,7 @@ paths:
         With a `key` the request is safe to repeat.
       parameters:
         - $ref: "#/components/parameters/QueueName"
+        - $ref: "#/components/parameters/Namespace"
       requestBody:
         required: true
         content:
@@ -844,6 +845,8 @@ paths:
       description: >-
         Refuses the token until it expires, as the key `blacklist:<jti>`. A revocation is never
         shortened.
+      parameters:
+        - $ref: "#/components/parameters/Namespace"
       requestBody:
         required: true
         content:
@@ -865,6 +868,8 @@ paths:
       summary: Revoke a subject's tokens
       description: >-
         Refuses the tokens of the subject that were issued before now, and those without `iat`.
+      parameters:
+        - $ref: "#/components/parameters/Namespace"
       requestBody:
         required: true
         content:
@@ -887,6 +892,8 @@ paths:
       description: >-
         Takes the claims of a token that the caller has verified. Accept the token only on a 200
         with `revoked` false.
+      parameters:
+        - $ref: "#/components/parameters/Namespace"
       requestBody:
         required: true
         content:
