@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backup"
 	"github.com/penstock-gateway/penstock/internal/remote"
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
-const operatorSecret, serviceSecret = "the-operator's-secret", "the-service's-own-secret"
+const operatorSecret, serviceSecret = "secret-of-the-operator", "secret-of-the-service"
 
 func serveOperatorAndService(t *testing.T) *testkit.Server {
 	return testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", fmt.Sprintf(`
