@@ -1,0 +1,34 @@
+package typescript_test
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/penstock-gateway/penstock/internal/testkit"
+)
+
+func TestClientAgainstAServer(t *testing.T) {
+	run := func(program string, args ...string) {
+		t.Helper()
+		if out, err := exec.Command(testkit.Need(t, program), args...).CombinedOutput(); err != nil {
+			t.Fatalf("%s %q: %v\n%s", program, args, err, out)
+		}
+	}
+	// Go caches a passing test until a file that it opened changes.
+	for _, file := range []string{"package-lock.json", "src/index.ts", "src/schema.ts", "test/client.test.ts"} {
+		if _, err := os.Stat(file); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := os.Stat("node_modules"); err != nil {
+		run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
+	}
+	run("npm", "run", "build")
+
+	t.Setenv("PENSTOCK_KEY", "a-secret-for-this-test")
+	config := testkit.WriteFile(t, "penstock.yaml", "access_keys: [{name: test, role: admin, secret_file: "+
+		testkit.WriteFile(t, "secret", os.Getenv("PENSTOCK_KEY"))+"}]")
+	t.Setenv("PENSTOCK_URL", testkit.Serve(t, "--memory", "--config", config).URL)
+	run("node", "--test", "dist/test/client.test.js")
+}
