@@ -2,7 +2,11 @@
 MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/node_modules/*')))
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 
-.PHONY: run test crashes soak lint generate bench
+# The TypeScript client's tools generate its types and lint openapi.yaml.
+NODE_TOOLS := clients/typescript/node_modules/.package-lock.json
+npm = cd clients/typescript && REDOCLY_SUPPRESS_UPDATE_NOTICE=true npm
+
+.PHONY: dist run test crashes soak lint generate bench
 
 run: ## Start the server. ARGS takes its flags.
 	go run ./cmd/penstock serve $(ARGS)
@@ -16,12 +20,20 @@ crashes: ## Check histories through 1,000 kills; see docs/guarantees.md. ARGS ma
 soak: ## Run mixed traffic for 20 minutes and fail on growth. ARGS may give a longer -duration.
 	go test ./internal/soak -v -count 1 -timeout 0 -run TestSoak -duration 20m $(ARGS)
 
-lint: ## Needs golangci-lint.
+lint: $(NODE_TOOLS) ## Needs golangci-lint and npm.
+	$(npm) run --silent lint:openapi
 	$(call each,golangci-lint run ./...)
 	go mod tidy -diff
 
-generate: ## Rewrite the generated code and reference pages.
+generate: $(NODE_TOOLS) ## Rewrite the generated code and reference pages. Needs npm.
 	go generate ./...
+	$(npm) run --silent generate
+
+$(NODE_TOOLS): clients/typescript/package-lock.json
+	$(npm) ci --ignore-scripts --no-audit --no-fund
+
+dist: ## Build the archives for every system into dist/. Needs goreleaser.
+	goreleaser release --snapshot --clean
 
 bench: ## Measure beside the peers; see docs/performance.md. ARGS takes its flags.
 	go build -o bin/ ./cmd/penstock

@@ -78,6 +78,9 @@ func build(pkg string) (string, error) {
 
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", dir+string(filepath.Separator), pkg)
 	cmd.Dir = root
+	if os.Getenv("CI") != "" {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as CI's earlier steps, whose build cache then serves
+	}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}

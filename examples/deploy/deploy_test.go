@@ -1,0 +1,115 @@
+package deploy_test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/penstock-gateway/penstock/internal/testkit"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+type probe struct {
+	HTTPGet struct{ Path, Port string } `yaml:"httpGet"`
+}
+
+type container struct {
+	Args      []string
+	Liveness  probe `yaml:"livenessProbe"`
+	Readiness probe `yaml:"readinessProbe"`
+}
+
+// startPod runs the first container of a manifest as a process, with the
+// manifest's config file, free ports on loopback, and each of pairs replaced.
+// It checks the probes, and returns the "ready" record.
+func startPod(t *testing.T, file string, pairs ...string) map[string]any {
+	var pod container
+	for decoder := yaml.NewDecoder(bytes.NewReader(must(os.ReadFile(file)))); pod.Args == nil; {
+		var doc struct {
+			Data map[string]string
+			Spec struct {
+				Template struct {
+					Spec struct{ Containers []container }
+				}
+			}
+		}
+		if err := decoder.Decode(&doc); err != nil {
+			t.Fatal(err)
+		}
+		for name, content := range doc.Data {
+			pairs = append(pairs, "/etc/penstock/"+name, testkit.WriteFile(t, name, strings.NewReplacer(pairs...).Replace(content)))
+		}
+		if containers := doc.Spec.Template.Spec.Containers; len(containers) > 0 {
+			pod = containers[0]
+		}
+	}
+	for i, arg := range pod.Args {
+		pod.Args[i] = regexp.MustCompile(`=:\d+$`).ReplaceAllString(strings.NewReplacer(pairs...).Replace(arg), "=127.0.0.1:0")
+	}
+	ready := testkit.Penstock(t, pod.Args...).WaitLog("ready")
+	for _, p := range []probe{pod.Liveness, pod.Readiness} {
+		res := must(http.Get(fmt.Sprint("http://", ready[p.HTTPGet.Port], p.HTTPGet.Path)))
+		if res.Body.Close(); res.StatusCode != http.StatusOK {
+			t.Errorf("%s: the probe %v got %s", file, p, res.Status)
+		}
+	}
+	return ready
+}
+
+func TestTwoSidecarsShareTheServer(t *testing.T) {
+	keys := t.TempDir()
+	for _, name := range []string{"ops", "shop", "metrics"} {
+		if err := os.WriteFile(filepath.Join(keys, name), []byte(name+"-0123456789abcdef"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	server := startPod(t, "kubernetes/server.yaml", "/etc/penstock-keys", keys, "/data/penstock-data", t.TempDir())
+	var orders atomic.Int64
+	shop := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "order ", orders.Add(1)) }))
+	defer shop.Close()
+
+	t.Setenv("PENSTOCK_KEY", "shop-0123456789abcdef")
+	for range 2 {
+		proxy := startPod(t, "kubernetes/sidecar.yaml", "http://127.0.0.1:8080", shop.URL, "penstock:6379", server["resp"].(string))
+		req := must(http.NewRequest(http.MethodPost, fmt.Sprint("http://", proxy["listen"], "/orders"), nil))
+		req.Header = http.Header{"Idempotency-Key": {"1"}, "X-Tenant-Id": {"acme"}, "X-User-Id": {"ann"}}
+		res := must(http.DefaultClient.Do(req))
+		if body := must(io.ReadAll(res.Body)); string(body) != "order 1" {
+			t.Errorf("%s: %s", res.Status, body)
+		}
+		res.Body.Close()
+	}
+}
+
+func TestTheUnitStartsReloadsAndStops(t *testing.T) {
+	line := regexp.MustCompile(`(?m)^ExecStart=\S+ (.*)$`).FindSubmatch(must(os.ReadFile("penstock.service")))[1]
+	local := strings.NewReplacer("/var/lib/penstock", t.TempDir(), "/etc/penstock/penstock.yaml", testkit.WriteFile(t, "penstock.yaml", "policies: {}"))
+	args := strings.Fields(string(line))
+	for i, arg := range args {
+		args[i] = local.Replace(arg)
+	}
+	t.Setenv("PENSTOCK_RESP", "127.0.0.1:0")
+	t.Setenv("PENSTOCK_HTTP", "127.0.0.1:0")
+	server := testkit.Penstock(t, args...)
+	server.WaitLog("ready")
+	server.Signal(syscall.SIGHUP)
+	server.WaitLog("config reloaded")
+	server.Stop()
+}
