@@ -26,7 +26,7 @@ func (s *Session) Top(ctx context.Context, policy string) error {
 	if err != nil {
 		return err
 	}
-	return s.printTable(reply, table{"tenants", "tenant policy plan name=limit.name used=limit.used limit=limit.limit share blocked",
+	return s.printTable(reply, table{"tenants", "tenant policy plan name=limit.name used=limit.used capacity=limit.capacity share blocked",
 		"No tenant has been checked against a policy in this hour or the one before."})
 }
 
@@ -52,7 +52,7 @@ func (s *Session) Usage(ctx context.Context, u Subject) (err error) {
 		}
 	}
 	return s.printTable(object{"limits": rows},
-		table{"limits", "policy plan name used limit period_ms remaining state retry_after_ms", Policies().empty})
+		table{"limits", "policy plan name per limit period_ms used remaining state retry_after_ms", Policies().empty})
 }
 
 func stateOf(limit object) string {

@@ -54,7 +54,7 @@ func TestBackupOfABusyServerIsOneInstant(t *testing.T) {
 		}
 	})
 	file, dir := newPath(t), newPath(t)
-	wantText(t, run(t, 1, "backup", "--url", s.URL, file), "401", "PENSTOCK_KEY")
+	wantText(t, run(t, 4, "backup", "--url", s.URL, file), "401", "PENSTOCK_KEY")
 	wantText(t, run(t, 0, "backup", "--url", s.URL, "--key", secret, file), "Wrote "+file)
 	wantText(t, run(t, 1, "verify", s.Dir), "in use by another process")
 	c.conn.Close()

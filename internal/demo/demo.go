@@ -116,11 +116,11 @@ Look around the console, or use another terminal:
 
   export PENSTOCK_URL=http://%[1]s
 
-Why is globex getting 429s?
+Why is globex getting 429s? http://%[1]s/#tenants?tenant=globex
   penstock refusals globex
   penstock tenants set globex --plan pro
 
-Did acme's payment pay-42 run?
+Did acme's payment pay-42 run? http://%[1]s/#idempotency?tenant=acme&key=pay-42
   penstock records get pay-42 --tenant acme
   penstock records settle pay-42 --tenant acme --status 201 --body paid
 

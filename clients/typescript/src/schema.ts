@@ -1348,6 +1348,13 @@ export interface components {
         LimitUsage: components["schemas"]["LimitStatus"] & {
             /**
              * Format: int64
+             * @description What `used` may reach: the burst of a token bucket, or else `limit`.
+             */
+            capacity: number;
+            /** @description Who shares it: `tenant`, `caller` or `all`. */
+            per: string;
+            /**
+             * Format: int64
              * @description Above the limit when in debt.
              */
             used: number;
@@ -1840,7 +1847,7 @@ export interface components {
             exempt: boolean;
             /**
              * Format: double
-             * @description How much of `limit` is used, from 0 to 1.
+             * @description `used` over `capacity`. Above 1 when in debt.
              */
             share: number;
             limit: components["schemas"]["LimitUsage"];
