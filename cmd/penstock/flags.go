@@ -85,8 +85,14 @@ func (p *pathFlag) Set(value string) error {
 // A duration is a flag that takes a time as the config file does, such as 90s.
 type duration time.Duration
 
-func (d *duration) String() string { return time.Duration(*d).String() }
-func (d *duration) Type() string   { return "duration" }
+func (d *duration) Type() string { return "duration" }
+
+func (d *duration) String() string {
+	if *d == 0 {
+		return "0" // which help does not show as a default
+	}
+	return time.Duration(*d).String()
+}
 
 func (d *duration) Set(value string) error {
 	parsed, err := config.ParseDuration(value)
