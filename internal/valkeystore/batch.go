@@ -27,6 +27,7 @@ type batch struct {
 	stale  bool  // that run was on a state that proved wrong
 	steps  int
 	losses int  // commits that another node got ahead of
+	queues bool // it expects to lose, so it waits for a hold before it runs
 	yield  bool // it must let go of its holds, which another node may be waiting for
 
 	requests []request // of this step
@@ -36,10 +37,15 @@ type batch struct {
 // advance takes the next step of b, or finishes it.
 func (s *scheduler) advance(b *batch) {
 	s.dropOverdue(b)
+	b.requests = b.requests[:0]
+	if b.queues && len(b.jobs) > 0 && b.inOneSlot() {
+		b.ask(b.cells, flagHold, func(*cell) bool { return true })
+		s.send(b)
+		return
+	}
 	if b.stale || b.writes() {
 		s.run(b)
 	}
-	b.requests = b.requests[:0]
 	switch slots := b.slotsWritten(); {
 	case b.yield:
 		b.ask(b.cells, 0, func(c *cell) bool { return c.held })
@@ -81,6 +87,10 @@ func (b *batch) writes() bool {
 		}
 	}
 	return slices.ContainsFunc(b.cells, (*cell).dirty)
+}
+
+func (b *batch) inOneSlot() bool {
+	return !slices.ContainsFunc(b.cells, func(c *cell) bool { return c.slot != b.cells[0].slot })
 }
 
 // slotsWritten returns 0, 1, or 2 for any more.
@@ -169,7 +179,7 @@ func (b *batch) ask(cells []*cell, flags byte, choose func(*cell) bool) bool {
 func (b *batch) askTags(flags byte, choose func(*cell) bool) (any bool) {
 	for _, tag := range b.tags {
 		if choose(tag) {
-			b.requests, any = append(b.requests, request{batch: b, cells: []*cell{tag}, flags: flags}), true
+			b.requests, any = append(b.requests, request{batch: b, cells: []*cell{tag}, flags: flags, alone: flags != 0}), true
 		}
 	}
 	return any
@@ -200,7 +210,7 @@ func (s *scheduler) conclude(b *batch) {
 	if lost {
 		b.losses++
 	}
-	b.steps++
+	b.steps, b.queues = b.steps+1, blocked
 	yielded := b.yield
 	b.yield = blocked && slices.ContainsFunc(b.cells, func(c *cell) bool { return c.held })
 	if b.yield || !blocked && !yielded {

@@ -81,9 +81,10 @@ func idOf(content string) string {
 // A cell is what this node knows of one in the store. It belongs to the
 // scheduler's goroutine.
 type cell struct {
-	name    string
-	slot    uint16 // zero outside a cluster
-	content string // as last seen, and so only a guess; empty if missing
+	name      string
+	slot      uint16 // zero outside a cluster
+	content   string // as last seen, and so only a guess; empty if missing
+	contested bool   // the last batch had several jobs for it, and found it changed by another node
 
 	owner   *batch // that is being committed
 	next    *batch // that is gathering operations meanwhile

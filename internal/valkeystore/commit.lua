@@ -1,7 +1,7 @@
 -- Compares cells with what a node believes of them and, where all of a group
 -- agree, writes the group. It knows nothing of what the cells mean.
 --
--- KEYS     the cells, group after group
+-- KEYS     the cells, group after group; one that is written comes only once
 -- ARGV[1]  the channel on which to name watched cells that were written
 -- ARGV[2]  the node, as the holder of cells
 -- ARGV[3]  the time in milliseconds after which nothing may be written
@@ -29,12 +29,10 @@ local reply = {time[1] * 1000000 + time[2]}
 local now = reply[1] / 1000
 local late = now > tonumber(args[3])
 
--- By name, since a tag may be in several groups.
-local cells = {}
-for from = 1, #keys, 1000 do
-  local found = call('MGET', unpack(keys, from, math.min(from + 999, #keys)))
-  for i = 1, #found do
-    cells[keys[from + i - 1]] = found[i]
+local cells = call('MGET', unpack(keys, 1, math.min(#keys, 1000)))
+for from = 1001, #keys, 1000 do -- unpack has a limit
+  for i, cell in ipairs(call('MGET', unpack(keys, from, math.min(from + 999, #keys)))) do
+    cells[from + i - 1] = cell
   end
 end
 
@@ -53,8 +51,7 @@ end
 
 -- Sets the marks and the hold, which leaves the write ID as it is. They only
 -- save work, so a full store may refuse them.
-local function mark(key, flags, may_hold)
-  local cell = cells[key]
+local function mark(key, cell, flags, may_hold)
   local old = marks(cell)
   local new, hold = old, ''
   if cell and band(flags, WATCH) ~= 0 then
@@ -75,67 +72,78 @@ local function mark(key, flags, may_hold)
   end
 end
 
-local function set(key, content, life)
-  if life == '' then
-    return pcall('SET', key, content)
-  end
-  return pcall('SET', key, content, 'PX', life)
-end
-
 -- Only the first write of a script can be refused for memory, so a group is
 -- never left half written.
-local function write(key, content, life)
-  local old = cells[key]
-  local err = set(key, content, life).err
-  if err then
-    if not string.find(err, 'OOM', 1, true) then
-      error({err = err})
-    elseif not old or #content > #old then
-      return false
-    end
-    call('DEL', key) -- a write that frees memory must get through
-    set(key, content, life)
+local function write(key, old, content, life)
+  local err
+  if life == '' then
+    err = pcall('SET', key, content).err
+  else
+    err = pcall('SET', key, content, 'PX', life).err
   end
-  cells[key] = content
-  if band(marks(old), WATCHED) ~= 0 then
-    call('PUBLISH', args[1], key)
+  if not err then
+    return true
+  elseif not string.find(err, 'OOM', 1, true) then
+    error({err = err})
+  elseif not old or #content > #old then
+    return false
   end
-  return true
+  call('DEL', key) -- a write that needs no more memory must get through
+  return write(key, nil, content, life)
 end
 
-local first, first_arg, arg = 1, 5, 5
-local agreed, blocked, wanted = true, false, 0
-for i = 1, #keys do
-  local flags, cell = byte(plan, i), cells[keys[i]]
-  if (cell and sub(cell, 1, 8) or NO_ID) ~= args[arg] then
-    agreed = false
-    report(i, cell or '')
-  end
-  blocked = blocked or held_by_other(cell)
-  wanted = bit.bor(wanted, flags)
-  arg = arg + (band(flags, WRITE) ~= 0 and 3 or 1)
+-- Handles the group that starts at a cell and an argument, and returns where the next does.
+local function group(first, first_arg)
+  local agreed, blocked, wanted = true, false, 0
+  local last, arg = first - 1, first_arg
+  repeat
+    last = last + 1
+    local flags, cell = byte(plan, last), cells[last]
+    if (cell and sub(cell, 1, 8) or NO_ID) ~= args[arg] then
+      agreed = false
+      report(last, cell or '')
+    end
+    blocked, wanted = blocked or held_by_other(cell), bit.bor(wanted, flags)
+    arg = arg + (band(flags, WRITE) ~= 0 and 3 or 1)
+  until band(flags, LAST) ~= 0
 
-  if band(flags, LAST) ~= 0 then
-    local writing = band(wanted, WRITE) ~= 0
-    if blocked and band(wanted, WRITE + HOLD + PIN) ~= 0 then
-      agreed = false
-      report(i, BLOCKED)
-    elseif late and writing then
-      agreed = false
-      report(i, LATE)
+  local writing = band(wanted, WRITE) ~= 0
+  if blocked and band(wanted, WRITE + HOLD + PIN) ~= 0 then
+    agreed = false
+    report(last, BLOCKED)
+  elseif late and writing then
+    agreed = false
+    report(last, LATE)
+  end
+
+  local at = first_arg
+  for i = first, last do
+    local flags, cell = byte(plan, i), cells[i]
+    if band(flags, WRITE) == 0 or not agreed then
+      mark(keys[i], cell, flags, not blocked and not (writing and agreed))
+    elseif not write(keys[i], cell, args[at + 1], args[at + 2]) then
+      report(i, FULL)
+      break
+    elseif band(marks(cell), WATCHED) ~= 0 then
+      call('PUBLISH', args[1], keys[i])
     end
-    local at = first_arg
-    for j = first, i do
-      local own = byte(plan, j)
-      if band(own, WRITE) == 0 or not agreed then
-        mark(keys[j], own, not blocked and not (writing and agreed))
-      elseif not write(keys[j], args[at + 1], args[at + 2]) then
-        report(j, FULL)
-        break
-      end
-      at = at + (band(own, WRITE) ~= 0 and 3 or 1)
+    at = at + (band(flags, WRITE) ~= 0 and 3 or 1)
+  end
+  return last + 1, arg
+end
+
+local i, arg, count = 1, 5, #keys
+while i <= count do
+  local cell = cells[i]
+  if byte(plan, i) ~= WRITE + LAST or late or cell and byte(cell, 9) ~= 0 then
+    i, arg = group(i, arg)
+  else -- the same for the commonest group, one unmarked cell to write, at half the cost
+    if (cell and sub(cell, 1, 8) or NO_ID) ~= args[arg] then
+      report(i, cell or '')
+    elseif not write(keys[i], cell, args[arg + 1], args[arg + 2]) then
+      report(i, FULL)
     end
-    first, first_arg, agreed, blocked, wanted = i + 1, arg, true, false, 0
+    i, arg = i + 1, arg + 3
   end
 end
 return reply

@@ -121,7 +121,8 @@ func groupByCall(requests []*request) (groups [][]*request) {
 	slices.SortStableFunc(requests, func(a, b *request) int { return cmp.Compare(a.slot, b.slot) })
 	start, cells, size := 0, 0, 0
 	for i, r := range requests {
-		if r.slot != requests[start].slot || cells >= maxCallCells || size >= maxCallBytes {
+		lead := requests[start]
+		if i > start && (r.slot != lead.slot || r.alone || lead.alone || cells >= maxCallCells || size >= maxCallBytes) {
 			groups, start, cells, size = append(groups, requests[start:i]), i, 0, 0
 		}
 		for _, it := range r.items {

@@ -38,6 +38,7 @@ type request struct {
 	batch *batch
 	cells []*cell
 	flags byte
+	alone bool // it writes a tag, which other requests may name too
 	final bool // it carries the outcome of the batch
 
 	items   []item
@@ -129,6 +130,9 @@ func (r *request) learn() {
 			c.content, r.batch.stale = it.found, true
 		case written && it.flags&flagWrite != 0:
 			c.content = it.content
+		}
+		if !c.fresh { // only a key that stays busy is worth the extra trip of a hold
+			c.contested = it.changed && c.jobs > 1 && (c.dirty() || c.contested)
 		}
 		c.fresh = true
 		c.watched = c.watched && !it.changed || it.flags&flagWatch != 0

@@ -174,7 +174,7 @@ func (s *scheduler) startReady() {
 			continue
 		}
 		for _, c := range b.cells {
-			c.owner, c.next = b, nil
+			c.owner, c.next, b.queues = b, nil, b.queues || c.contested
 		}
 		for _, j := range b.jobs {
 			for _, c := range j.cells {

@@ -1,0 +1,239 @@
+package valkeystore_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/engine/valkey"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/pubsub"
+	"github.com/penstock-gateway/penstock/internal/testkit"
+)
+
+var (
+	hourly  = core.Limit{Limit: 100, Period: time.Hour}
+	request = core.Request{Fingerprint: "f", Lock: time.Hour}
+)
+
+func refusedWith(t *testing.T, url, reason string) {
+	t.Helper()
+	e, err := valkey.Open(url)
+	if err == nil {
+		t.Fatalf("%s was opened, and closed with %v", url, e.Close())
+	}
+	if !strings.Contains(err.Error(), reason) || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("%s: got %q, want %q and no password", url, err, reason)
+	}
+}
+
+func TestBadURLs(t *testing.T) {
+	const host = "valkey://:hunter2@127.0.0.1:1"
+	for url, reason := range map[string]string{
+		"":                                    "must be a URL",
+		"127.0.0.1:1":                         "must be a URL",
+		"valkey://:hunter2#@127.0.0.1:1":      "must be a URL",
+		"http://:hunter2@127.0.0.1:1":         "must start with valkey://",
+		host + "/zero":                        "database number",
+		host + "?replica=1":                   `"replica": is not known`,
+		host + "?replicas=-1":                 "a number from 0",
+		host + "?timeout=3":                   "a duration",
+		host + "?prefix={a}":                  "letters, digits",
+		host + "?prefix=a&prefix=b":           "twice",
+		host + "?addr=nowhere":                "missing port",
+		host + "?tls_ca=ca.pem":               "needs valkeys://",
+		"valkeys://127.0.0.1:1?tls_cert=a":    "needs both",
+		"valkeys://127.0.0.1:1?tls_ca=no.pem": "no.pem",
+	} {
+		refusedWith(t, url, reason)
+	}
+}
+
+func TestUnfitStoresAreRefused(t *testing.T) {
+	t.Parallel()
+	v := testkit.StartValkey(t, "--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
+	refusedWith(t, v.URL, `maxmemory-policy is "volatile-lru" and must be noeviction`)
+	refusedWith(t, v.AddReplica().URL, "is a replica")
+	refusedWith(t, v.URL+"?addr="+v.Addr, "several addresses")
+
+	v.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
+	m := join(t, private(v))
+	check(t, m.Health())
+	v.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
+	testkit.Eventually(t, "the node to notice", func() bool { return errors.Is(m.Health(), core.ErrUnavailable) })
+}
+
+// The rule is the one that docs/valkey.md gives.
+func TestCredentials(t *testing.T) {
+	t.Parallel()
+	v := testkit.StartValkey(t)
+	v.Do(strings.Fields("ACL SETUSER shop on >p@ss ~penstock:* &penstock:* +@all -@admin -@dangerous +info")...)
+	v.Do("CONFIG", "SET", "requirepass", "other")
+	refusedWith(t, "valkey://shop:hunter2@"+v.Addr, "WRONGPASS")
+	refusedWith(t, v.URL, "NOAUTH")
+	e := must(valkey.Open("valkey://shop:p%40ss@" + v.Addr + "/3?timeout=30s"))(t)
+	equal(t, "what remains", must(e.CheckKey(t.Context(), "k", hourly, 1))(t).Remaining, 99)
+	check(t, e.Close())
+	_, err := e.CheckKey(t.Context(), "k", hourly, 1)
+	is(t, err, core.ErrUnavailable)
+}
+
+func TestClaimNeedsItsReplica(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), testkit.StartValkey(t)
+	replica := v.AddReplica()
+	patient := join(t, v.URL+"?timeout=30s")
+	equal(t, "the claim", must(patient.Begin(ctx, "confirmed", request))(t).State, core.Acquired)
+	equal(t, "its copies on the replica", replica.Do("EXISTS", "penstock:default:0:confirmed"), "1")
+
+	hasty, relaxed := join(t, v.URL+"?timeout=2s"), join(t, v.URL+"?timeout=30s", engine.WithDurability(engine.Relaxed))
+	replica.Pause()
+	claim, err := hasty.Begin(ctx, "unconfirmed", request)
+	is(t, err, core.ErrUnavailable)
+	equal(t, "the token", claim.Token, 0)
+	equal(t, "a limit check", must(patient.CheckKey(ctx, "limit", hourly, 1))(t).Outcome, core.Allowed)
+	equal(t, "a relaxed claim", must(relaxed.Begin(ctx, "relaxed", request))(t).State, core.Acquired)
+}
+
+func TestReplicasCanBeRequired(t *testing.T) {
+	t.Parallel()
+	_, err := join(t, testkit.StartValkey(t).URL+"?timeout=2s&replicas=1").Begin(t.Context(), "k", request)
+	is(t, err, core.ErrUnavailable)
+}
+
+// The charge is in Valkey's socket when the node gives up on it. It must be
+// neither sent again nor, once it is older than a commit may be, applied.
+func TestCommitThatTimesOut(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), testkit.StartValkey(t)
+	patient, hasty := join(t, v.URL+"?timeout=30s"), join(t, v.URL+"?timeout=2500ms")
+	must(patient.CheckKey(ctx, "warm", hourly, 1))(t) // loads the script
+	v.Pause()
+	_, err := hasty.CheckKey(ctx, "k", hourly, 1)
+	is(t, err, core.ErrUnavailable)
+	v.Resume()
+	testkit.Eventually(t, "Valkey to run the commit", func() bool { return strings.Contains(v.Do("INFO", "commandstats"), "cmdstat_mget:calls=") })
+	equal(t, "what remains", must(patient.CheckKey(ctx, "k", hourly, 1))(t).Remaining, 99)
+}
+
+func TestCallerMayLeave(t *testing.T) {
+	t.Parallel()
+	v := testkit.StartValkey(t)
+	m := join(t, private(v))
+	v.Pause()
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	for range 2 { // in flight, and behind one that is
+		_, err := m.Namespace("").CheckKey(ctx, "k", hourly, 1)
+		is(t, err, context.DeadlineExceeded)
+	}
+	v.Resume()
+	equal(t, "at most one charge", must(m.CheckKey(t.Context(), "k", hourly, 1))(t).Remaining >= 98, true)
+}
+
+func TestPanicIsTheCallers(t *testing.T) {
+	t.Parallel()
+	m := join(t, private(testkit.StartValkey(t)))
+	defer func() {
+		cause, _ := recover().(string)
+		equal(t, "the panic naming its cause", strings.Contains(cause, "did not declare"), true)
+		must(m.CheckKey(t.Context(), "k", hourly, 1))(t)
+	}()
+	_, _ = m.store.Namespace("n").Update(t.Context(), 0, nil, backend.OpFunc(func(tx backend.Tx) error {
+		tx.Get([]byte("k"))
+		return nil
+	}))
+}
+
+func TestRestartOfValkey(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), testkit.StartValkey(t)
+	m := join(t, private(v))
+	subscriber := m.node.Events.Namespace("default").NewSubscriber(func() {})
+	subscriber.Subscribe(pubsub.Channel, "news")
+	must(m.CheckKey(ctx, "k", hourly, 50))(t)
+
+	v.Kill()
+	_, err := m.CheckKey(ctx, "k", hourly, 1)
+	is(t, err, core.ErrUnavailable)
+	testkit.Eventually(t, "ill health", func() bool { return m.Health() != nil })
+	v.Restart()
+	testkit.Eventually(t, "health", func() bool { return m.Health() == nil })
+	equal(t, "what remains in the empty store", must(m.CheckKey(ctx, "k", hourly, 1))(t).Remaining, 99)
+	testkit.Eventually(t, "the subscriber to hear of the gap", func() bool {
+		_, err := subscriber.Take()
+		return errors.Is(err, pubsub.ErrMissed)
+	})
+}
+
+func TestWaiterIsWokenByAMessage(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), testkit.StartValkey(t)
+	url := private(v)
+	owner, other := join(t, url), join(t, url)
+	published := func() bool { return strings.Contains(v.Do("INFO", "commandstats"), "cmdstat_publish") }
+	check(t, owner.Complete(ctx, "unwatched", must(owner.Begin(ctx, "unwatched", request))(t).Token, nil))
+	equal(t, "a message with nobody waiting", published(), false)
+
+	token := must(owner.Begin(ctx, "k", request))(t).Token
+	replayed := make(chan string)
+	go func() {
+		claim, _ := other.Begin(ctx, "k", core.Request{Fingerprint: "f", Wait: time.Hour})
+		replayed <- string(claim.Result)
+	}()
+	other.awaitParked(t, 1)
+	check(t, owner.Complete(ctx, "k", token, []byte("done")))
+	equal(t, "the replay", <-replayed, "done")
+	equal(t, "a message for the waiter", published(), true)
+}
+
+func TestFullStore(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), testkit.StartValkey(t)
+	url := private(v)
+	m := join(t, url)
+	big := core.Item{Value: make([]byte, 8<<20), TTL: time.Hour}
+	check(t, m.Put(ctx, "big", big))
+	must(m.CheckKey(ctx, "counter", hourly, 1))(t)
+
+	used := int(sumOf(`used_memory:(\d+)`, v.Do("INFO", "memory")))
+	v.Do("CONFIG", "SET", "maxmemory", strconv.Itoa(used*115/100))
+	nearlyFull := join(t, url)
+	is(t, nearlyFull.Put(ctx, "page", tagged("v")), core.ErrFull)
+	equal(t, "a claim in the room that is left", must(nearlyFull.Begin(ctx, "first", request))(t).State, core.Acquired)
+
+	v.Do("CONFIG", "SET", "maxmemory", "1")
+	_, err := m.Begin(ctx, "second", request)
+	is(t, err, core.ErrFull)
+	equal(t, "what remains of a counter that exists", must(m.CheckKey(ctx, "counter", hourly, 1))(t).Remaining, 98)
+	check(t, m.Invalidate(ctx, []string{"big"}, nil))
+	equal(t, "the entry", must(m.Get(ctx, "big", core.Lookup{Peek: true}))(t).State, core.Miss)
+}
+
+func TestForeignValueIsKept(t *testing.T) {
+	t.Parallel()
+	v := testkit.StartValkey(t)
+	m := join(t, v.URL+"?timeout=30s")
+	for _, foreign := range []string{"x", "another program's value, which is longer than a header"} {
+		v.Do("SET", "penstock:default:0:k", foreign)
+		_, err := m.CheckKey(t.Context(), "k", hourly, 1)
+		equal(t, "the error naming its cause", err != nil && strings.Contains(err.Error(), "another program"), true)
+		equal(t, "the value", v.Do("GET", "penstock:default:0:k"), foreign)
+	}
+}
+
+func TestTagOutlivesItsEntries(t *testing.T) {
+	t.Parallel()
+	v := testkit.StartValkey(t)
+	m := join(t, v.URL+"?timeout=30s")
+	life := func(key string) int { return must(strconv.Atoi(v.Do("PTTL", "penstock:default:"+key)))(t) }
+	check(t, m.Put(t.Context(), "short", tagged("v")))
+	check(t, m.Put(t.Context(), "long", core.Item{TTL: 1000 * time.Hour, Tags: []string{"a"}}))
+	check(t, m.Invalidate(t.Context(), nil, []string{"a"}))
+	equal(t, "the tag outliving the entry", life("tag:a") > life("0:long"), true)
+}
