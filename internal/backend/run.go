@@ -62,14 +62,22 @@ func (p *Patience) Park(tx Tx, key []byte, wait time.Duration, wake int64) bool 
 		before := *p
 		t.OnDiscard(func() { *p = before })
 	}
+	until, ok := p.Until(tx.Now(), wait, wake)
+	if ok {
+		tx.Park(key, until)
+	}
+	return ok
+}
+
+// Until is Park outside a transaction: it returns until when to wait, if at all.
+func (p *Patience) Until(now int64, wait time.Duration, wake int64) (int64, bool) {
+	if p == nil || wait <= 0 {
+		return 0, false
+	}
 	if p.deadline == 0 {
-		p.deadline = tx.Now() + Millis(wait)
+		p.deadline = now + Millis(wait)
 	}
-	if tx.Now() >= p.deadline {
-		return false
-	}
-	tx.Park(key, min(wake, p.deadline))
-	return true
+	return min(wake, p.deadline), now < p.deadline
 }
 
 // Millis returns d in whole milliseconds, rounded up.

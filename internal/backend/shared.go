@@ -50,3 +50,25 @@ type Tentative interface {
 	// OnDiscard has undo called before the operation runs again for that reason.
 	OnDiscard(undo func())
 }
+
+// Scripted is a namespace that runs Lua over keys of Valkey's own types, which
+// no operation can see. They go with a flush of database 0.
+type Scripted interface {
+	// Now is what [Tx.Now] would return.
+	Now() int64
+
+	// Eval runs a script that answers a list of strings, over keys with one hash
+	// tag. Before args, it gets the channel on which to publish a key that
+	// others may watch, and the time.
+	Eval(ctx context.Context, source string, keys, args []string, d Durability) ([]string, error)
+
+	// Watch starts to listen for key on that channel.
+	Watch(key string) Watch
+}
+
+// A Watch is ended by one call of either method.
+type Watch interface {
+	// Until returns a waiter for the key or for the given time.
+	Until(t int64) Waiter
+	Close()
+}

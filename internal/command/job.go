@@ -11,7 +11,7 @@ import (
 
 func jobCommands() []Command {
 	// The queue store runs operations of its own.
-	const reads = Embedded | NoTx | NoMulti | NoScript
+	const reads = NoTx | NoMulti | NoScript
 	const writes = reads | Write
 	return []Command{
 		{Name: "JOB.ADD", Arity: -3, Flags: writes, Run: jobAddCmd,

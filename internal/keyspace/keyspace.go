@@ -151,6 +151,14 @@ func (k *Keyspace) append(op *effects) backend.Position {
 
 func (k *Keyspace) synced() backend.Position { return backend.Position(k.journal.Synced()) }
 
+// Names returns the namespaces that are in use.
+func (k *Keyspace) Names() (names []string) {
+	for _, n := range k.spaces() {
+		names = append(names, n.name)
+	}
+	return names
+}
+
 // Health implements [backend.Backend].
 func (k *Keyspace) Health() error {
 	switch {

@@ -93,7 +93,7 @@ func Open(cfg Config) (*Node, error) {
 }
 
 func connect(cfg Config) (*Node, error) {
-	n := &Node{Logger: cmp.Or(cfg.Logger, slog.Default()), Stats: stats.New(), Queues: queue.Streams{}}
+	n := &Node{Logger: cmp.Or(cfg.Logger, slog.Default()), Stats: stats.New(), Queues: queue.Remote{}}
 	shared, err := cfg.Connect(cfg, n)
 	if err != nil {
 		return nil, err

@@ -15,13 +15,7 @@ import (
 
 // Fetch implements [Store].
 func (Streams) Fetch(ctx context.Context, c Caller, queue string, f core.Fetch) ([]core.Delivery, error) {
-	f.Count, f.Lease = cmp.Or(f.Count, 1), cmp.Or(f.Lease, core.DefaultJobLease)
-	f.Attempts = cmp.Or(f.Attempts, 1+core.DefaultRetries)
-	if f.Attempts < 1 {
-		return nil, invalid("attempts", "must be positive")
-	}
-	err := cmp.Or(checkName("worker", f.Worker), checkCount("count", f.Count, 1),
-		checkSpan("lease", f.Lease, 0), checkSpan("wait", f.Wait, 0))
+	f, err := completeFetch(f)
 	if err != nil {
 		return nil, err
 	}
@@ -37,6 +31,17 @@ func (Streams) Fetch(ctx context.Context, c Caller, queue string, f core.Fetch) 
 		jobs[i].Payload = bytes.Clone(jobs[i].Payload) // a handler may write to it
 	}
 	return jobs, err
+}
+
+// completeFetch checks f and fills in its defaults.
+func completeFetch(f core.Fetch) (core.Fetch, error) {
+	f.Count, f.Lease = cmp.Or(f.Count, 1), cmp.Or(f.Lease, core.DefaultJobLease)
+	f.Attempts = cmp.Or(f.Attempts, 1+core.DefaultRetries)
+	if f.Attempts < 1 {
+		return f, invalid("attempts", "must be positive")
+	}
+	return f, cmp.Or(checkName("worker", f.Worker), checkCount("count", f.Count, 1),
+		checkSpan("lease", f.Lease, 0), checkSpan("wait", f.Wait, 0))
 }
 
 // A batch is the jobs of one fetch.

@@ -46,11 +46,8 @@ func (Streams) Depth(ctx context.Context, c Caller, queue string) (core.Depth, e
 
 // Dead implements [Store].
 func (Streams) Dead(ctx context.Context, c Caller, queue, after string, count int) ([]core.DeadLetter, error) {
-	last, ok := parseID(after)
-	if !ok && after != "" {
-		return nil, invalid("after", "must be the ID of a dead letter, not %.40q", after)
-	}
-	if err := checkCount("count", count, 1); err != nil {
+	last, err := checkPage(after, count)
+	if err != nil {
 		return nil, err
 	}
 	return within(ctx, c, queue, func(q *state) (page []core.DeadLetter, _ error) {
@@ -70,6 +67,14 @@ func (Streams) Dead(ctx context.Context, c Caller, queue, after string, count in
 		}
 		return page, nil
 	})
+}
+
+func checkPage(after string, count int) (collection.ID, error) {
+	last, ok := parseID(after)
+	if !ok && after != "" {
+		return last, invalid("after", "must be the ID of a dead letter, not %.40q", after)
+	}
+	return last, checkCount("count", count, 1)
 }
 
 // Requeue implements [Store].

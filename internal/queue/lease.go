@@ -74,7 +74,10 @@ func eachHeld(ctx context.Context, c Caller, queue string, texts []string, act f
 }
 
 func oneHeld(ctx context.Context, c Caller, queue, receipt string, act func(*state, *collection.Pending) error) error {
-	held, err := eachHeld(ctx, c, queue, []string{receipt}, act)
+	return owned(eachHeld(ctx, c, queue, []string{receipt}, act))
+}
+
+func owned(held []bool, err error) error {
 	if err == nil && !held[0] {
 		return core.ErrNotOwner
 	}

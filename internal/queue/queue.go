@@ -1,5 +1,5 @@
 // Package queue holds job queues: the interface that every door calls, and its
-// implementation on the embedded back end's streams.
+// implementations on the streams of the embedded back end and of Valkey.
 package queue
 
 import (
@@ -52,6 +52,11 @@ func (c Caller) update(ctx context.Context, keys [][]byte, op backend.OpFunc) er
 // Key returns the key of a queue's stream. Its other keys start with it, and so
 // share its hash tag.
 func Key(queue string) []byte { return []byte("penstock:jobs:{" + queue + "}") }
+
+// Owns reports whether key is one of those that queues are made of.
+func Owns(key []byte) bool {
+	return string(key) == namesKey || strings.HasPrefix(string(key), "penstock:jobs:{")
+}
 
 const (
 	maxNameSize   = 200

@@ -168,11 +168,21 @@ func checkJob(job core.NewJob) error {
 	return cmp.Or(checkSpan("delay", job.Delay, 0), checkSpan("keep", job.Keep, 0))
 }
 
-func (q *state) enqueue(job core.NewJob, dedup []byte) (core.Enqueued, error) {
-	if !job.At.IsZero() {
-		if job.Delay = max(job.At.Sub(time.UnixMilli(q.tx.Wall())), 0); job.Delay > core.MaxDuration {
-			return core.Enqueued{}, invalid("at", "must be at most 100 years from now")
-		}
+// delayOf returns how long after wall the job is due.
+func delayOf(job core.NewJob, wall int64) (time.Duration, error) {
+	if job.At.IsZero() {
+		return job.Delay, nil
+	}
+	delay := max(job.At.Sub(time.UnixMilli(wall)), 0)
+	if delay > core.MaxDuration {
+		return 0, invalid("at", "must be at most 100 years from now")
+	}
+	return delay, nil
+}
+
+func (q *state) enqueue(job core.NewJob, dedup []byte) (_ core.Enqueued, err error) {
+	if job.Delay, err = delayOf(job, q.tx.Wall()); err != nil {
+		return core.Enqueued{}, err
 	}
 	if dedup != nil {
 		switch first := q.tx.Get(dedup); first.Kind {

@@ -16,6 +16,7 @@ type Valkey struct {
 	URL  string
 
 	args []string
+	bus  string // its port, in a cluster
 }
 
 // StartValkey starts a server on a free port, with args as further options, and
@@ -64,9 +65,23 @@ func (v *Valkey) Do(words ...string) string {
 func (v *Valkey) AddReplica() *Valkey {
 	v.t.Helper()
 	host, port, _ := net.SplitHostPort(v.Addr)
-	replica := StartValkey(v.t, "--replicaof", host, port)
+	return v.await(StartValkey(v.t, "--replicaof", host, port))
+}
+
+// AddClusterReplica is AddReplica for a primary of a cluster.
+func (v *Valkey) AddClusterReplica(args ...string) *Valkey {
+	v.t.Helper()
+	replica, id := startMember(v.t, args), v.Do("CLUSTER", "MYID")
+	replica.meet(v)
+	Eventually(v.t, "the primary to be known", func() bool { return replica.Do("CLUSTER", "REPLICATE", id) == "OK" })
+	return v.await(replica)
+}
+
+func (v *Valkey) await(replica *Valkey) *Valkey {
+	v.t.Helper()
+	_, port, _ := net.SplitHostPort(replica.Addr)
 	Eventually(v.t, "the replica", func() bool {
-		return strings.Contains(v.Do("INFO", "replication"), "port="+replica.Addr[len(host)+1:]+",state=online")
+		return strings.Contains(v.Do("INFO", "replication"), "port="+port+",state=online")
 	})
 	return replica
 }
@@ -78,13 +93,11 @@ func StartValkeyCluster(t testing.TB, primaries int, args ...string) []*Valkey {
 	const slots = 16384
 	var members []*Valkey
 	for i := range primaries {
-		_, bus, _ := net.SplitHostPort(FreeAddr(t))
-		v := StartValkey(t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus}, args...)...)
+		v := startMember(t, args)
 		v.Do("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
 		v.Do("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(slots*i/primaries), strconv.Itoa(slots*(i+1)/primaries-1))
-		host, port, _ := net.SplitHostPort(v.Addr)
 		for _, earlier := range members {
-			earlier.Do("CLUSTER", "MEET", host, port, bus)
+			earlier.meet(v)
 		}
 		members = append(members, v)
 	}
@@ -92,4 +105,17 @@ func StartValkeyCluster(t testing.TB, primaries int, args ...string) []*Valkey {
 		Eventually(t, "the cluster", func() bool { return strings.Contains(v.Do("CLUSTER", "INFO"), "cluster_state:ok") })
 	}
 	return members
+}
+
+func startMember(t testing.TB, args []string) *Valkey {
+	t.Helper()
+	_, bus, _ := net.SplitHostPort(FreeAddr(t))
+	v := StartValkey(t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus}, args...)...)
+	v.bus = bus
+	return v
+}
+
+func (v *Valkey) meet(other *Valkey) {
+	host, port, _ := net.SplitHostPort(other.Addr)
+	v.Do("CLUSTER", "MEET", host, port, other.bus)
 }

@@ -3,9 +3,13 @@ package valkeystore_test
 import (
 	"crypto/rand"
 	"log/slog"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/engine/valkey"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/testkit"
 	"github.com/penstock-gateway/penstock/internal/valkeystore"
@@ -62,5 +66,21 @@ func must[T any](v T, err error) func(*testing.T) T {
 		t.Helper()
 		check(t, err)
 		return v
+	}
+}
+
+var (
+	hourly  = core.Limit{Limit: 100, Period: time.Hour}
+	request = core.Request{Fingerprint: "f", Lock: time.Hour}
+)
+
+func refusedWith(t *testing.T, url, reason string) {
+	t.Helper()
+	e, err := valkey.Open(url)
+	if err == nil {
+		t.Fatalf("%s was opened, and closed with %v", url, e.Close())
+	}
+	if !strings.Contains(err.Error(), reason) || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("%s: got %q, want %q and no password", url, err, reason)
 	}
 }

@@ -14,8 +14,8 @@ const (
 	scanChunk   = 64   // values that are in memory at once
 )
 
-// page returns the keys of the next cells of db, live or not.
-func (n *namespace) page(ctx context.Context, db int, cursor uint64) (keys [][]byte, next uint64, err error) {
+// page returns the next names that start with prefix, without it.
+func (n *namespace) page(ctx context.Context, prefix string, cursor uint64) (keys [][]byte, next uint64, err error) {
 	primaries := n.store.topology.primaries()
 	at := cursor % (1 << primaryBits)
 	if at >= uint64(len(primaries)) {
@@ -23,7 +23,6 @@ func (n *namespace) page(ctx context.Context, db int, cursor uint64) (keys [][]b
 	}
 	ctx, cancel := context.WithTimeout(ctx, n.store.timeout)
 	defer cancel()
-	prefix := string(n.appendPrefix(nil, db))
 	found, err := primaries[at].do(ctx, "SCAN", strconv.FormatUint(cursor>>primaryBits, 10),
 		"MATCH", prefix+"*", "COUNT", strconv.Itoa(scanCount)).AsScanEntry()
 	if err != nil {
@@ -43,7 +42,7 @@ func (n *namespace) page(ctx context.Context, db int, cursor uint64) (keys [][]b
 func (n *namespace) updatePage(ctx context.Context, db int, cursor uint64,
 	op func(tx backend.Tx, key []byte) backend.Value, done func(key []byte, v backend.Value),
 ) (uint64, error) {
-	keys, next, err := n.page(ctx, db, cursor)
+	keys, next, err := n.page(ctx, string(n.appendPrefix(nil, db)), cursor)
 	for chunk := range slices.Chunk(keys, scanChunk) {
 		tasks, values := make([]backend.Task, len(chunk)), make([]backend.Value, len(chunk))
 		for i, key := range chunk {
@@ -87,6 +86,11 @@ func (n *namespace) Each(ctx context.Context, db int, visit func(key []byte, v b
 
 // Flush implements [backend.Remote].
 func (n *namespace) Flush(ctx context.Context, db int) (err error) {
+	if db == 0 {
+		if err := n.flushNative(ctx); err != nil {
+			return err
+		}
+	}
 	for cursor := uint64(0); ; {
 		cursor, err = n.updatePage(ctx, db, cursor, func(tx backend.Tx, key []byte) backend.Value {
 			tx.Delete(key, backend.Synced)

@@ -58,6 +58,7 @@ type Store struct {
 	topology  topology
 	scheduler scheduler
 	bus       bus
+	scripts   sync.Map // of *script, by source
 
 	health  atomic.Pointer[error]
 	nudged  chan struct{} // asks for a survey now

@@ -1,3 +1,5 @@
+//go:build unix
+
 package valkeystore_test
 
 import (
@@ -15,22 +17,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/pubsub"
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
-
-var (
-	hourly  = core.Limit{Limit: 100, Period: time.Hour}
-	request = core.Request{Fingerprint: "f", Lock: time.Hour}
-)
-
-func refusedWith(t *testing.T, url, reason string) {
-	t.Helper()
-	e, err := valkey.Open(url)
-	if err == nil {
-		t.Fatalf("%s was opened, and closed with %v", url, e.Close())
-	}
-	if !strings.Contains(err.Error(), reason) || strings.Contains(err.Error(), "hunter2") {
-		t.Errorf("%s: got %q, want %q and no password", url, err, reason)
-	}
-}
 
 func TestBadURLs(t *testing.T) {
 	const host = "valkey://:hunter2@127.0.0.1:1"
@@ -117,7 +103,7 @@ func TestCommitThatTimesOut(t *testing.T) {
 	_, err := hasty.CheckKey(ctx, "k", hourly, 1)
 	is(t, err, core.ErrUnavailable)
 	v.Resume()
-	testkit.Eventually(t, "Valkey to run the commit", func() bool { return strings.Contains(v.Do("INFO", "commandstats"), "cmdstat_mget:calls=") })
+	v.Do("PING") // by now it has read the commit
 	equal(t, "what remains", must(patient.CheckKey(ctx, "k", hourly, 1))(t).Remaining, 99)
 }
 
@@ -197,8 +183,8 @@ func TestFullStore(t *testing.T) {
 	ctx, v := t.Context(), testkit.StartValkey(t)
 	url := private(v)
 	m := join(t, url)
-	big := core.Item{Value: make([]byte, 8<<20), TTL: time.Hour}
-	check(t, m.Put(ctx, "big", big))
+	v.Do("SETRANGE", "ballast", "50000000", "x") // beside which buffers do not count
+	check(t, m.Put(ctx, "old", tagged("v")))
 	must(m.CheckKey(ctx, "counter", hourly, 1))(t)
 
 	used := int(sumOf(`used_memory:(\d+)`, v.Do("INFO", "memory")))
@@ -211,8 +197,8 @@ func TestFullStore(t *testing.T) {
 	_, err := m.Begin(ctx, "second", request)
 	is(t, err, core.ErrFull)
 	equal(t, "what remains of a counter that exists", must(m.CheckKey(ctx, "counter", hourly, 1))(t).Remaining, 98)
-	check(t, m.Invalidate(ctx, []string{"big"}, nil))
-	equal(t, "the entry", must(m.Get(ctx, "big", core.Lookup{Peek: true}))(t).State, core.Miss)
+	check(t, m.Invalidate(ctx, []string{"old"}, nil))
+	equal(t, "the entry", must(m.Get(ctx, "old", core.Lookup{Peek: true}))(t).State, core.Miss)
 }
 
 func TestForeignValueIsKept(t *testing.T) {

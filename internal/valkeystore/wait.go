@@ -25,20 +25,29 @@ type waiter struct {
 	woken chan struct{}
 }
 
-func (s *scheduler) newWaiter(parks []park, now int64) *waiter {
-	w := &waiter{store: s.store, sleep: pollInterval/2 + rand.N(pollInterval/2), woken: make(chan struct{}, 1)}
+func (s *Store) newWaiter() *waiter {
+	return &waiter{store: s, sleep: pollInterval/2 + rand.N(pollInterval/2), woken: make(chan struct{}, 1)}
+}
+
+func (s *Store) waiterFor(parks []park, now int64) *waiter {
+	w := s.newWaiter()
 	for _, p := range parks {
-		c := p.cell
-		if c.stirred || c.writes != p.writes {
+		if p.cell.stirred || p.cell.writes != p.writes {
 			signal(w.woken) // what it waits for may have happened already
 		}
-		if left := p.until - now; left < w.sleep.Milliseconds() {
-			w.sleep = time.Duration(max(left, 1)) * time.Millisecond
-		}
-		c.waiters, w.cells = append(c.waiters, w), append(w.cells, c)
+		w.shorten(p.until - now)
+		w.join(p.cell)
 	}
 	return w
 }
+
+func (w *waiter) shorten(ms int64) {
+	if ms < w.sleep.Milliseconds() {
+		w.sleep = time.Duration(max(ms, 1)) * time.Millisecond
+	}
+}
+
+func (w *waiter) join(c *cell) { c.waiters, w.cells = append(c.waiters, w), append(w.cells, c) }
 
 func (c *cell) wake() {
 	for _, w := range c.waiters {
@@ -60,7 +69,7 @@ func (s *scheduler) stir(name string) {
 func (w *waiter) Wait(ctx context.Context) error {
 	w.store.parked.Add(1)
 	defer w.store.parked.Add(-1)
-	defer w.store.scheduler.post(w)
+	defer w.Close()
 	timer := time.NewTimer(w.sleep)
 	defer timer.Stop()
 	select {

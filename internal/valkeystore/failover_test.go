@@ -1,0 +1,178 @@
+package valkeystore_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/penstock-gateway/penstock/clients/go/penstock"
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/testkit"
+)
+
+// A traffic claims new keys without pause, and remembers what was granted.
+type traffic struct {
+	t       *testing.T
+	granted sync.Map // of core.Token, by key
+	count   atomic.Int64
+	failed  atomic.Int64
+	stop    func()
+}
+
+func startTraffic(t *testing.T, store core.Replays, keyPrefix string) *traffic {
+	tr := &traffic{t: t}
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	tr.stop = func() {
+		cancel()
+		wg.Wait()
+	}
+	t.Cleanup(tr.stop)
+	for worker := range 4 {
+		wg.Go(func() {
+			for i := 0; ctx.Err() == nil; i++ {
+				key := fmt.Sprintf("%s%d-%d", keyPrefix, worker, i)
+				claim, err := store.Begin(context.Background(), key, core.Request{Fingerprint: "f", Lock: time.Hour, ClaimID: key})
+				switch {
+				case claim.State == core.Acquired:
+					tr.granted.Store(key, claim.Token)
+					tr.count.Add(1)
+				case errors.Is(err, core.ErrUnavailable):
+					tr.failed.Add(1)
+				default:
+					t.Errorf("claim of %s: %+v, %v", key, claim, err)
+				}
+				time.Sleep(2 * time.Millisecond) // leaves the processor to the servers
+			}
+		})
+	}
+	tr.awaitMore()
+	return tr
+}
+
+func (tr *traffic) awaitMore() {
+	goal := tr.count.Load() + 30
+	testkit.Eventually(tr.t, "more claims", func() bool { return tr.count.Load() >= goal })
+}
+
+// verify ends the traffic and checks that every claim that was granted still holds.
+func (tr *traffic) verify(store core.Replays) {
+	tr.awaitMore()
+	tr.stop()
+	for key, token := range tr.granted.Range {
+		if err := store.Renew(tr.t.Context(), key.(string), token.(core.Token)); err != nil {
+			tr.t.Fatalf("the claim of %s: %v", key, err)
+		}
+	}
+}
+
+func hostPort(v *testkit.Valkey) (host, port string) {
+	host, port, _ = net.SplitHostPort(v.Addr)
+	return host, port
+}
+
+func TestClusterReshardsAndLosesAPrimary(t *testing.T) {
+	t.Parallel()
+	options := []string{"--cluster-node-timeout", "2000"}
+	primaries := testkit.StartValkeyCluster(t, 3, options...)
+	var replicas []*testkit.Valkey
+	for _, primary := range primaries {
+		replicas = append(replicas, primary.AddClusterReplica(options...))
+	}
+	for _, v := range primaries { // only a replica that they know gets their votes
+		testkit.Eventually(t, "the news to spread", func() bool { return strings.Count(v.Do("CLUSTER", "NODES"), "slave ") == 3 })
+	}
+	m := join(t, private(primaries[0]))
+
+	moving := startTraffic(t, m, "{b}") // in the first primary
+	moveSlot(primaries[0].Do("CLUSTER", "KEYSLOT", "b"), primaries[0], primaries[1], moving.awaitMore)
+	moving.verify(m)
+	equal(t, "the failures during the move", moving.failed.Load(), 0)
+
+	spread := startTraffic(t, m, "")
+	primaries[0].Kill()
+	testkit.Eventually(t, "the promotion", func() bool { return strings.HasPrefix(replicas[0].Do("ROLE"), "master") })
+	testkit.Eventually(t, "the node to follow", func() bool {
+		_, err := m.CheckKey(t.Context(), "{f}", hourly, 1) // in the first primary too
+		return err == nil
+	})
+	spread.verify(m)
+}
+
+// moveSlot moves a slot as resharding tools do, and calls between at each stage.
+func moveSlot(slot string, from, to *testkit.Valkey, between func()) {
+	fromID, toID := from.Do("CLUSTER", "MYID"), to.Do("CLUSTER", "MYID")
+	to.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", fromID)
+	from.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", toID)
+	host, port := hostPort(to)
+	for {
+		keys := strings.Fields(from.Do("CLUSTER", "GETKEYSINSLOT", slot, "1000"))
+		if len(keys) == 0 {
+			break
+		}
+		from.Do(append([]string{"MIGRATE", host, port, "", "0", "30000", "KEYS"}, keys...)...)
+	}
+	between()
+	to.Do("CLUSTER", "SETSLOT", slot, "NODE", toID)
+	from.Do("CLUSTER", "SETSLOT", slot, "NODE", toID)
+}
+
+func TestSentinelFailsOver(t *testing.T) {
+	t.Parallel()
+	primary := testkit.StartValkey(t)
+	replica := primary.AddReplica()
+	host, port := hostPort(primary)
+	sentinel := testkit.FreeAddr(t)
+	_, sentinelPort, _ := net.SplitHostPort(sentinel)
+	config := testkit.WriteFile(t, "sentinel.conf", fmt.Sprintf(
+		"bind %[1]s\nport %[3]s\nsentinel monitor main %[1]s %[2]s 1\nsentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 10000\n",
+		host, port, sentinelPort))
+	process := testkit.Start(t, exec.Command(testkit.Need(t, "valkey-server"), config, "--sentinel"))
+	testkit.Eventually(t, "Sentinel to find the replica", func() bool { return strings.Contains(process.Output(), "+slave") })
+	refusedWith(t, "valkey://"+sentinel, "master_set")
+
+	m := join(t, "valkey://"+sentinel+"?master_set=main&timeout=30s")
+	tr := startTraffic(t, m, "")
+	primary.Kill()
+	testkit.Eventually(t, "the promotion", func() bool { return strings.HasPrefix(replica.Do("ROLE"), "master") })
+	tr.verify(m)
+}
+
+func TestNodesRestartOneByOne(t *testing.T) {
+	t.Parallel()
+	url := private(testkit.StartValkey(t))
+	var nodes []*testkit.Server
+	var addrs []string
+	for i := range 3 {
+		nodes = append(nodes, testkit.Serve(t, "--backend", url))
+		addrs = append(addrs, nodes[i].RESP)
+	}
+	client := must(penstock.Dial(t.Context(), strings.Join(addrs, ","), penstock.WithTimeout(testkit.Patience)))(t)
+	t.Cleanup(func() { check(t, client.Close()) })
+	tr := startTraffic(t, client, "")
+	for _, n := range nodes {
+		n.Stop()
+		tr.awaitMore()
+		n.Restart()
+	}
+	tr.verify(client)
+	equal(t, "the number of failed requests", tr.failed.Load(), 0)
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	ca, addr := testkit.NewCA(t), testkit.FreeAddr(t)
+	cert, key := ca.Issue("valkey")
+	_, port, _ := net.SplitHostPort(addr)
+	v := testkit.StartValkey(t, "--tls-port", port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no")
+	refusedWith(t, "valkeys://"+addr, "certificate")
+	must(join(t, "valkeys://"+addr+"?timeout=30s&tls_ca="+ca.File).CheckKey(t.Context(), "k", hourly, 1))(t)
+	equal(t, "the number of keys", v.Do("DBSIZE"), "1")
+}
