@@ -40,9 +40,6 @@ type Harness struct {
 
 	// AwaitParked returns once this many calls are waiting in the store.
 	AwaitParked func(calls int)
-
-	// NoQueues is set for a store that must refuse jobs.
-	NoQueues bool
 }
 
 // Policies returns the policies that a harness must know.

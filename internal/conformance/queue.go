@@ -9,7 +9,7 @@ import (
 )
 
 func queueTests() map[string]func(*suite) {
-	tests := map[string]func(*suite){
+	return map[string]func(*suite){
 		"each job goes to one worker":             eachJobGoesToOneWorker,
 		"a key makes duplicates until it expires": keysMakeDuplicates,
 		"no job is early or holds others up":      noJobIsEarly,
@@ -22,16 +22,6 @@ func queueTests() map[string]func(*suite) {
 		"large jobs come in short batches":        largeJobsComeInShortBatches,
 		"bad jobs are refused":                    badJobsAreRefused,
 	}
-	for name, test := range tests {
-		tests[name] = func(s *suite) {
-			if s.NoQueues {
-				s.is(errOf(s.Enqueue(s.ctx, "q", core.NewJob{})), core.ErrInvalid)
-				s.t.Skip("the store has no queues")
-			}
-			test(s)
-		}
-	}
-	return tests
 }
 
 // must fails the test on an error, as in must(s.QueueNames(ctx))(s).

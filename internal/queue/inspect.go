@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/collection"
 	"github.com/penstock-gateway/penstock/internal/collection/streams"
 )
@@ -14,8 +15,8 @@ import (
 // Names implements [Store].
 func (Streams) Names(ctx context.Context, c Caller) ([]string, error) {
 	var names []string
-	err := update(ctx, c, [][]byte{[]byte(namesKey)}, func(tx transaction) error {
-		set, err := collection.Load[*collection.Set](tx, []byte(namesKey))
+	err := c.update(ctx, [][]byte{[]byte(namesKey)}, func(tx backend.Tx) error {
+		set, err := collection.Load[*collection.Set](tx.(collection.Tx), []byte(namesKey))
 		names = make([]string, set.Len())
 		for i := range names {
 			names[i] = set.At(i)
@@ -98,7 +99,7 @@ func (Streams) Requeue(ctx context.Context, c Caller, queue string, letters []st
 			if _, err := q.add(r, 0); err != nil {
 				return 0, err
 			}
-			if _, err := streams.Delete(q.tx, q.deadKey, id); err != nil {
+			if _, err := streams.Delete(q.store, q.deadKey, id); err != nil {
 				return 0, err
 			}
 			found++
@@ -113,5 +114,5 @@ func (Streams) Discard(ctx context.Context, c Caller, queue string, letters []st
 	if err != nil {
 		return 0, err
 	}
-	return within(ctx, c, queue, func(q *state) (int, error) { return streams.Delete(q.tx, q.deadKey, ids...) })
+	return within(ctx, c, queue, func(q *state) (int, error) { return streams.Delete(q.store, q.deadKey, ids...) })
 }

@@ -133,7 +133,7 @@ func (q *state) failed(p *collection.Pending, reason string) record {
 // bury, like Retry, adds the new entry before it deletes the old, so a disk
 // that fills up between the two loses no job.
 func (q *state) bury(p *collection.Pending, reason string) error {
-	if _, err := streams.Add(roomy{q.tx}, q.deadKey, streams.Addition{Fields: q.failed(p, reason).fields()}); err != nil {
+	if _, err := streams.Add(roomy{q.store}, q.deadKey, streams.Addition{Fields: q.failed(p, reason).fields()}); err != nil {
 		return err
 	}
 	return q.finish(p)
@@ -141,7 +141,7 @@ func (q *state) bury(p *collection.Pending, reason string) error {
 
 // finish leaves no trace of an entry.
 func (q *state) finish(p *collection.Pending) error {
-	if _, err := streams.Delete(q.tx, q.key, p.ID); err != nil {
+	if _, err := streams.Delete(q.store, q.key, p.ID); err != nil {
 		return err
 	}
 	if _, err := q.group.Ack(p.ID); err != nil {

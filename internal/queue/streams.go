@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -29,26 +28,10 @@ const (
 	namesKey  = "penstock:queues" // a set
 )
 
-// A transaction is one of the embedded back end.
-type transaction interface {
-	backend.Tx
-	collection.Tx
-}
-
-var errNoStreams = fmt.Errorf("%w: job queues need the embedded back end", core.ErrInvalid)
-
-func update(ctx context.Context, c Caller, keys [][]byte, run func(transaction) error) error {
-	return c.update(ctx, keys, func(tx backend.Tx) error {
-		if tx, ok := tx.(transaction); ok {
-			return run(tx)
-		}
-		return errNoStreams
-	})
-}
-
 // A state is one queue inside a transaction.
 type state struct {
-	tx      transaction
+	tx      backend.Tx
+	store   collection.Tx
 	key     []byte
 	deadKey []byte
 	group   streams.Group // without its Group if the queue does not exist
@@ -71,8 +54,8 @@ func within[T any](ctx context.Context, c Caller, queue string, run func(*state)
 	}
 	key := slices.Clip(Key(queue))
 	keys := append([][]byte{key, append(key, ":dead"...)}, more...)
-	err := update(ctx, c, keys, func(tx transaction) (err error) {
-		q := state{tx: tx, key: keys[0], deadKey: keys[1]}
+	err := c.update(ctx, keys, func(tx backend.Tx) (err error) {
+		q := state{tx: tx, store: tx.(collection.Tx), key: keys[0], deadKey: keys[1]}
 		if err = q.load(); err == nil {
 			answer, err = run(&q)
 		}
@@ -85,11 +68,11 @@ func within[T any](ctx context.Context, c Caller, queue string, run func(*state)
 }
 
 func (q *state) load() (err error) {
-	q.group, err = streams.OpenGroup(q.tx, q.key, groupName)
+	q.group, err = streams.OpenGroup(q.store, q.key, groupName)
 	if err != nil && !errors.Is(err, streams.ErrNoStream) && !errors.Is(err, streams.ErrNoGroup) {
 		return err
 	}
-	q.dead, err = collection.Load[*collection.Stream](q.tx, q.deadKey)
+	q.dead, err = collection.Load[*collection.Stream](q.store, q.deadKey)
 	return err
 }
 
@@ -121,14 +104,14 @@ func (q *state) create(name string) error {
 	if q.exists() {
 		return nil
 	}
-	names, err := collection.Load[*collection.Set](q.tx, []byte(namesKey))
+	names, err := collection.Load[*collection.Set](q.store, []byte(namesKey))
 	if err != nil {
 		return err
 	}
-	if _, err := collection.Grow(q.tx, []byte(namesKey), names, collection.AddMember(q.tx.Scratch(), name)); err != nil {
+	if _, err := collection.Grow(q.store, []byte(namesKey), names, collection.AddMember(q.tx.Scratch(), name)); err != nil {
 		return err
 	}
-	if err := streams.CreateGroup(roomy{q.tx}, q.key, groupName, collection.ID{}, 0); err != nil {
+	if err := streams.CreateGroup(roomy{q.store}, q.key, groupName, collection.ID{}, 0); err != nil {
 		return err
 	}
 	return q.load()
@@ -139,7 +122,7 @@ func (q *state) add(r record, delay int64) (collection.ID, error) {
 	if delay > 0 {
 		delay++ // Now is rounded down, and no job may be early
 	}
-	return streams.Add(roomy{q.tx}, q.key, streams.Addition{Fields: r.fields(), Delay: delay})
+	return streams.Add(roomy{q.store}, q.key, streams.Addition{Fields: r.fields(), Delay: delay})
 }
 
 // Enqueue implements [Store].

@@ -13,7 +13,7 @@ func TestConformance(t *testing.T) {
 		conformance.Run(t, func(t *testing.T) conformance.Harness {
 			clock := new(conformance.Clock)
 			m := join(t, private(v), engine.WithClock(clock.Now), engine.WithPolicies(conformance.Policies()...))
-			return conformance.Harness{Store: m.Engine, NoQueues: true, Advance: clock.Advance, AwaitParked: func(calls int) { m.awaitParked(t, calls) }}
+			return conformance.Harness{Store: m.Engine, Advance: clock.Advance, AwaitParked: func(calls int) { m.awaitParked(t, calls) }}
 		})
 	})
 }

@@ -80,6 +80,7 @@ func (s *Store) survey(ctx context.Context) error {
 func (s *Store) inspect(ctx context.Context, srv *server) (offset int64, err error) {
 	text, err := srv.do(ctx, "INFO").ToString()
 	if err != nil {
+		srv.replicas.Store(ifAny) // whoever answers next may be a new primary
 		return 0, err
 	}
 	info := parseInfo(text)
