@@ -42,7 +42,7 @@ The exit code is 0 on success, 1 on failure, 2 for wrong input, 3 for not found,
 		newPlansCommand(), newPoliciesCommand(), newDryRunCommand())
 	addGroup(root, "Idempotency, cache and jobs", newRecordsCommand(), newCacheCommand(), newJobsCommand())
 	addGroup(root, "Server", append(newServerQuestions(), newKeysCommand(), newRevokeCommand())...)
-	addGroup(root, "Data", newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand())
+	addGroup(root, "Data", newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newMigrateCommand())
 	root.AddCommand(newVersionCommand())
 	return root
 }
