@@ -33,7 +33,9 @@ func dotnet(args ...string) *exec.Cmd {
 	return cmd
 }
 
+// run runs one of the SDK's tools, which ends too soon to gain from profiling itself.
 func run(cmd *exec.Cmd) error {
+	cmd.Env = append(cmd.Env, "DOTNET_TieredPGO=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}

@@ -56,7 +56,7 @@ internal sealed class Pipeline
         + "Call services.AddPenstock(...), and app.UsePenstock() after any app.UseRouting().");
 
     /// <summary>Stops the start if an endpoint has wrong settings, or asks for middleware that is not in use.</summary>
-    internal sealed class StartCheck(Pipeline pipeline) : IStartupFilter
+    internal sealed class StartCheck(Pipeline pipeline, PenstockClient client) : IStartupFilter
     {
         public Action<IApplicationBuilder> Configure(Action<IApplicationBuilder> next) => app =>
         {
@@ -68,6 +68,9 @@ internal sealed class Pipeline
                     (pipeline._used.GetValueOrDefault(need.Middleware) ?? throw Misplaced(endpoint.DisplayName)).Check(endpoint);
                 }
             }
+
+            // Connecting within the first request could outlast a limit's deadline, and pass for an outage.
+            client.Forget(() => client.PingAsync());
         };
     }
 

@@ -12,6 +12,7 @@ public interface IIdempotencyFeature
     /// <summary>Says that the request certainly had no effect. The answer is sent but not stored, and the key goes back to what it was.</summary>
     void MarkNotRun();
 
-    /// <summary>Says that the request may or may not have taken effect. The answer is sent but not stored. It outweighs <see cref="MarkNotRun"/>.</summary>
+    /// <summary>Says that the request may or may not have taken effect. The answer is sent but not stored.</summary>
+    /// <remarks>It outweighs <see cref="MarkNotRun"/>.</remarks>
     void MarkOutcomeUnknown();
 }

@@ -194,7 +194,7 @@ public sealed partial class PenstockClient : IDisposable
         }
         catch (Exception e) when (e is PenstockException or ObjectDisposedException)
         {
-            LogNotGivenBack(Logger, e);
+            LogIgnored(Logger, e);
         }
     }
 
@@ -214,6 +214,6 @@ public sealed partial class PenstockClient : IDisposable
     private static Command Raw(string name, IReadOnlyList<RespArgument> arguments) =>
         arguments.Aggregate(new Command(name), (command, argument) => argument.AddTo(command));
 
-    [LoggerMessage(3, LogLevel.Debug, "A claim could not be given back, and will lapse.", EventName = "NotGivenBack")]
-    private static partial void LogNotGivenBack(ILogger logger, Exception exception);
+    [LoggerMessage(3, LogLevel.Debug, "A call that nobody waits for failed.", EventName = "Ignored")]
+    private static partial void LogIgnored(ILogger logger, Exception exception);
 }

@@ -19,7 +19,8 @@ internal static class ClientTests
 
         var refused = await client.CheckAsync(subject, charge);
         True(refused is { Outcome: LimitOutcome.Refused, Remaining: 0, RetryAfter.TotalMinutes: > 1 });
-        True(refused.Limits is [{ Name: "day", Algorithm: LimitAlgorithm.TokenBucket, Allowance: 50, Exceeded: true }, { Unit: "tokens" }, { Remaining: 900 }]);
+        True(refused.Limits is [{ Name: "day", Algorithm: LimitAlgorithm.TokenBucket, Allowance: 50, Exceeded: true }, _, _]);
+        True(refused.Limits is [_, { Unit: "tokens" }, { Remaining: 900 }]);
         Equal(LimitOutcome.WouldRefuse, (await client.CheckAsync(subject, charge with { DryRun = true })).Outcome);
 
         await client.AdjustAsync(subject, new Charge(-5));

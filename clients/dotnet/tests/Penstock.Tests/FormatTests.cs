@@ -71,7 +71,7 @@ internal static class FormatTests
         var manual = File.ReadAllText(Path.Combine(Setting("ROOT"), "docs", "shared-format.md"));
         var problems = typeof(Problem).GetFields(BindingFlags.Public | BindingFlags.Static).Select(field => (Problem)field.GetValue(null)!).ToList();
         True(problems.Count > 10);
-        problems.ForEach(problem => True(manual.Contains($"| `{problem.Name}` | {problem.Status} | {problem.Title} |", StringComparison.Ordinal), problem.Name));
+        problems.ForEach(p => True(manual.Contains($"| `{p.Name}` | {p.Status} | {p.Title} |", StringComparison.Ordinal), p.Name));
     }
 
     public static Task ALoneSurrogateIsNoKey() => Throws<ArgumentException>(() => Task.FromResult(KeyPart.Escape("a\ud800")));

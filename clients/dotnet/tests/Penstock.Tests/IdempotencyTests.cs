@@ -138,7 +138,8 @@ internal static class IdempotencyTests
     public static async Task ARequestTimeoutStillCancelsTheHandler()
     {
         await using var site = await Site.StartAsync(
-            app => app.MapPost("/", (CancellationToken aborted) => Task.Delay(Patience, aborted)).RequireIdempotency().WithRequestTimeout(TimeSpan.FromSeconds(1)),
+            app => app.MapPost("/", (CancellationToken aborted) => Task.Delay(Patience, aborted))
+                .RequireIdempotency().WithRequestTimeout(TimeSpan.FromSeconds(1)),
             penstock => penstock.Services.AddRequestTimeouts(),
             pipeline: app => app.UseRequestTimeouts().UsePenstock());
 
@@ -184,7 +185,8 @@ internal static class IdempotencyTests
     public static async Task AWebhookTakesItsKeyFromTheBody()
     {
         var runs = new Runs();
-        await using var site = await Site.StartAsync(app => app.MapPost("/", () => Results.StatusCode(runs.Next() == 1 ? 500 : 200)).RequireIdempotency(options =>
+        IResult FailOnce() => Results.StatusCode(runs.Next() == 1 ? 500 : 200);
+        await using var site = await Site.StartAsync(app => app.MapPost("/", FailOnce).RequireIdempotency(options =>
         {
             (options.Required, options.NoFingerprint) = (true, true);
             options.KeySelector = (_, body) => (string?)System.Text.Json.Nodes.JsonNode.Parse(body.Span)?["event"];

@@ -12,7 +12,8 @@ internal static class LimitTests
             app.MapGet("/typo", () => "ok").RequireLimit("apj");
         });
 
-        (await site.GetAsync("/")).Is(200).Has("RateLimit", "\"hourly\";r=2;t=3600").Has("RateLimit-Policy", "\"hourly\";q=3;w=3600").Has("X-RateLimit-Remaining", "2");
+        (await site.GetAsync("/")).Is(200).Has("RateLimit", "\"hourly\";r=2;t=3600")
+            .Has("RateLimit-Policy", "\"hourly\";q=3;w=3600").Has("X-RateLimit-Remaining", "2");
         await Times(2, _ => site.GetAsync("/"));
         var refused = (await site.GetAsync("/")).IsProblem(Problem.LimitExceeded);
         Contains("\"limit\":\"hourly\",\"violated-policies\":[\"hourly\"]", refused.Body);
@@ -81,7 +82,8 @@ internal static class LimitTests
         await using var site = await Site.StartAsync(server: relay.Address, map: app =>
         {
             app.MapGet("/seen", () => "ok").RequireLimit("api", options => options.OnOutage = OutageMode.Local);
-            app.MapGet("/fallback", () => "ok").RequireLimit("api", options => (options.OnOutage, options.Fallback) = (OutageMode.Local, [Daily("spare", 100)]));
+            app.MapGet("/fallback", () => "ok")
+                .RequireLimit("api", options => (options.OnOutage, options.Fallback) = (OutageMode.Local, [Daily("spare", 100)]));
         });
         async Task<int> Admitted(string path) => (await Times(10, _ => site.GetAsync(path))).Count(answer => answer.Status == 200);
 
@@ -97,7 +99,13 @@ internal static class LimitTests
     public static void LocalWaitsAreTrue()
     {
         var second = TimeSpan.FromSeconds(1);
-        Limit[] limits = [Limit.FixedWindow("l", 5, second), Limit.SlidingWindow("l", 5, second), Limit.TokenBucket("l", 3, second, 5), Limit.FixedWindow("l", 5, CalendarPeriod.Month)];
+        Limit[] limits =
+        [
+            Limit.FixedWindow("l", 5, second),
+            Limit.SlidingWindow("l", 5, second),
+            Limit.TokenBucket("l", 3, second, burst: 5),
+            Limit.FixedWindow("l", 5, CalendarPeriod.Month),
+        ];
         foreach (var limit in limits)
         {
             var (time, random, refusals) = (new ManualTime(), new Random(1), 0);

@@ -138,7 +138,13 @@ internal static class PageTests
         var cache = site.Services.GetRequiredService<PenstockCache>();
         const string Path = "/pages/a?q=%2F";
 
-        Func<Task>[] purges = [() => Task.CompletedTask, () => cache.RemoveByTagAsync(tag).AsTask(), () => cache.RemoveByUrlAsync(site.Url + Path).AsTask(), () => site.SendAsync("POST", "/pages", null)];
+        Func<Task>[] purges =
+        [
+            () => Task.CompletedTask,
+            () => cache.RemoveByTagAsync(tag).AsTask(),
+            () => cache.RemoveByUrlAsync(site.Url + Path).AsTask(),
+            () => site.SendAsync("POST", "/pages", null),
+        ];
         for (var i = 0; i < purges.Length; i++)
         {
             await purges[i]();

@@ -8,11 +8,13 @@ internal static class SetupTests
     public static async Task AttributesWorkOnControllers()
     {
         await using var site = await Site.StartAsync(app => app.MapControllers(), penstock =>
-            penstock.AddLimits(limits => limits.AddPolicy("mvc", Daily("day", 100))).Services.AddControllers().AddApplicationPart(typeof(SetupTests).Assembly));
+            penstock.AddLimits(limits => limits.AddPolicy("mvc", Daily("day", 100)))
+                .Services.AddControllers().AddApplicationPart(typeof(SetupTests).Assembly));
 
         var first = (await site.PostAsync("/things", "1", """{"name":"valve"}""")).Is(201);
         Contains("r=95", first["RateLimit"]);
-        (await site.PostAsync("/things", "1", """{ "name": "valve" }""")).Is(201, first.Body).Has("Location", "/things/valve").Has("Idempotent-Replayed", "true");
+        (await site.PostAsync("/things", "1", """{ "name": "valve" }""")).Is(201, first.Body)
+            .Has("Location", "/things/valve").Has("Idempotent-Replayed", "true");
         (await site.SendAsync("POST", "/things", "{}")).IsProblem(Problem.KeyMissing);
         (await site.SendAsync("DELETE", "/things", null)).Is(204).Has("RateLimit", null);
 
@@ -23,7 +25,8 @@ internal static class SetupTests
     public static async Task WrongOptionsStopTheStart()
     {
         static async Task Refused(string message, Action<IEndpointConventionBuilder>? endpoint = null, Action<PenstockBuilder>? services = null) =>
-            Contains(message, (await Throws<OptionsValidationException>(() => Site.StartAsync(app => endpoint?.Invoke(app.MapGet("/x", () => "")), services))).Message);
+            Contains(message, (await Throws<OptionsValidationException>(
+                () => Site.StartAsync(app => endpoint?.Invoke(app.MapGet("/x", () => "")), services))).Message);
 
         await Refused("Retention must be", services: penstock => penstock.AddIdempotency(options => options.Retention = TimeSpan.FromDays(91)));
         await Refused("CredentialHeaders", services: penstock => penstock.Configure(options => options.CredentialHeaders.Add("a b")));
@@ -42,7 +45,8 @@ internal static class SetupTests
         void Map(WebApplication app) => app.MapPost("/", [RequireIdempotency] () => runs.Next());
 
         Contains("UsePenstock", (await Throws<InvalidOperationException>(() => Site.StartAsync(Map, pipeline: _ => { }))).Message);
-        Contains("twice", (await Throws<InvalidOperationException>(() => Site.StartAsync(Map, pipeline: app => app.UsePenstock().UsePenstockLimits()))).Message);
+        Contains("twice", (await Throws<InvalidOperationException>(
+            () => Site.StartAsync(Map, pipeline: app => app.UsePenstock().UsePenstockLimits()))).Message);
         await using var beforeRouting = await Site.StartAsync(Map, pipeline: app => app.UsePenstock().UseRouting());
         (await beforeRouting.PostAsync("/", "1")).Is(500);
         Equal(0, runs.Count);

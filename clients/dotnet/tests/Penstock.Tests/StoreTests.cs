@@ -157,7 +157,8 @@ internal static class StoreTests
         cache.Remove(key);
         cache.Refresh(key);
         True(cache.Get(key) is null && !await cache.TryGetAsync(key, buffer));
-        await Throws<ArgumentOutOfRangeException>(() => cache.SetAsync(key, [1], new DistributedCacheEntryOptions { AbsoluteExpiration = DateTimeOffset.UnixEpoch }));
+        await Throws<ArgumentOutOfRangeException>(
+            () => cache.SetAsync(key, [1], new DistributedCacheEntryOptions { AbsoluteExpiration = DateTimeOffset.UnixEpoch }));
     }
 
     public static async Task ASessionMovesBetweenInstances()

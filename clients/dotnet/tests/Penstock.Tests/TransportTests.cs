@@ -31,7 +31,11 @@ internal static class TransportTests
 
     public static async Task WhatIsNotRespIsRefused()
     {
-        string[] inputs = ["HTTP/1.1 400\r\n", ":x\r\n", "$-2\r\n", "$99999999999\r\n", "$1\r\nab\r\n", "+a\n", new('+', 70_000), string.Concat(Enumerable.Repeat("*1\r\n", 200))];
+        string[] inputs =
+        [
+            "HTTP/1.1 400\r\n", ":x\r\n", "$-2\r\n", "$99999999999\r\n", "$1\r\nab\r\n", "+a\n",
+            new('+', 70_000), string.Concat(Enumerable.Repeat("*1\r\n", 200)),
+        ];
         foreach (var input in inputs)
         {
             await Throws<InvalidDataException>(() =>
@@ -244,7 +248,8 @@ internal static class TransportTests
                 listener.EnableMeasurementEvents(instrument);
             }
         };
-        meters.SetMeasurementEventCallback<long>((instrument, _, tags, _) => seen.Add($"{instrument.Name} {string.Join(' ', tags.ToArray().Select(tag => tag.Value))}"));
+        meters.SetMeasurementEventCallback<long>((instrument, _, tags, _) =>
+            seen.Add($"{instrument.Name} {string.Join(' ', tags.ToArray().Select(tag => tag.Value))}"));
         meters.SetMeasurementEventCallback<double>((instrument, _, tags, _) => seen.Add($"{instrument.Name} {tags[0].Value}"));
         meters.Start();
         using var traces = new ActivityListener

@@ -16,6 +16,8 @@ internal static class Audiences
 /// <summary>The value under a page's key: a response, or the marker that the last response could not be stored.</summary>
 internal sealed partial record PageEntry(string Audience, string[] Vary, string Variant)
 {
+    private const string Parts = "(?:[^ %]|%[0-9A-Fa-f]{2})*";
+
     /// <summary>Null in a marker.</summary>
     public StoredResponse? Response { get; init; }
 
@@ -81,6 +83,6 @@ internal sealed partial record PageEntry(string Audience, string[] Vary, string 
     private static TimeSpan Duration(string milliseconds) => TimeSpan.FromMilliseconds(long.Parse(milliseconds, CultureInfo.InvariantCulture));
 
     // The numbers are bounded so that no date or duration overflows.
-    [GeneratedRegex(@"\Acache/1 (?:response|pass) (?:anyone|anonymous|credentialed) (?:[^ %]|%[0-9A-Fa-f]{2})* [^ ]*(?: -?[0-9]{1,13}){3} (?:[^ %]|%[0-9A-Fa-f]{2})*\z")]
+    [GeneratedRegex(@"\Acache/1 (?:response|pass) (?:anyone|anonymous|credentialed) " + Parts + " [^ ]*(?: -?[0-9]{1,13}){3} " + Parts + @"\z")]
     private static partial Regex Line();
 }

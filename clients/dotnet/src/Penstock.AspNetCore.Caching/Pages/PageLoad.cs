@@ -191,7 +191,8 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
 
     private async Task StoreAsync(StoredResponse response, string outcome, string status)
     {
-        string[] tags = [.. _tags.Concat(response.Headers[PageWriter.TagHeader].Members()).Where(tag => tag != "").Distinct().Order(StringComparer.Ordinal)];
+        var given = _tags.Concat(response.Headers[PageWriter.TagHeader].Members());
+        string[] tags = [.. given.Where(tag => tag != "").Distinct().Order(StringComparer.Ordinal)];
         if (!CacheOptions.AreStorable(tags))
         {
             // Stored without its tags, it would survive their purge.

@@ -43,7 +43,8 @@ public sealed class PenstockCache : HybridCache
         CancellationToken cancellationToken = default)
     {
         ArgumentNullException.ThrowIfNull(factory);
-        return GetAsync(new Load<T>(Checked(key), ct => factory(state, ct), Terms(options, tags), options?.Flags ?? default, Detached: false), cancellationToken);
+        var load = new Load<T>(Checked(key), ct => factory(state, ct), Terms(options, tags), options?.Flags ?? default, Detached: false);
+        return GetAsync(load, cancellationToken);
     }
 
     /// <summary>

@@ -35,6 +35,7 @@ internal sealed class SeenLimits
 
     // Nor does it give a bucket's burst, so the most that was ever seen remaining stands in for that.
     private static bool Covers(LimitStatus known, LimitStatus latest) =>
-        (known.Name, known.Algorithm, known.Allowance, known.Period, known.Unit) == (latest.Name, latest.Algorithm, latest.Allowance, latest.Period, latest.Unit)
+        (known.Name, known.Algorithm, known.Allowance, known.Period, known.Unit)
+            == (latest.Name, latest.Algorithm, latest.Allowance, latest.Period, latest.Unit)
         && known.Remaining >= latest.Remaining;
 }

@@ -19,7 +19,8 @@ internal static class Bench
 
         static object Handler() => new { id = 1, sku = "valve" };
         app.Map("/bare", Handler);
-        app.Map("/limit", Handler).RequireLimit("bench", options => (options.Limits, options.OnOutage, options.Timeout) = (NeverRefuses, OutageMode.Deny, Patience));
+        app.Map("/limit", Handler).RequireLimit("bench", options =>
+            (options.Limits, options.OnOutage, options.Timeout) = (NeverRefuses, OutageMode.Deny, Patience));
         app.Map("/idempotency", Handler).RequireIdempotency(options => options.Retention = TimeSpan.FromMinutes(1));
         app.Map("/cache", Handler).CacheResponse(TimeSpan.FromHours(1));
         return await Site.ServeAsync(app);

@@ -79,7 +79,8 @@ internal static class Probe
         };
         foreach (var (name, values) in request.Headers.Where(header => header.Key is not ("Host" or "Content-Length" or "Transfer-Encoding")))
         {
-            _ = forwarded.Headers.TryAddWithoutValidation(name, values.ToArray()) || forwarded.Content.Headers.TryAddWithoutValidation(name, values.ToArray());
+            _ = forwarded.Headers.TryAddWithoutValidation(name, values.ToArray())
+                || forwarded.Content.Headers.TryAddWithoutValidation(name, values.ToArray());
         }
         forwarded.Headers.Add("Idempotency-Attempt", (context.GetIdempotency()?.Attempt ?? 0).ToString(CultureInfo.InvariantCulture));
 

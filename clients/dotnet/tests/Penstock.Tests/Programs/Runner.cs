@@ -31,7 +31,8 @@ internal static class Runner
     {
         try
         {
-            await Task.Run(() => test.Invoke(null, BindingFlags.DoNotWrapExceptions, null, null, null) as Task ?? Task.CompletedTask).WaitAsync(2 * Patience);
+            await Task.Run(() => test.Invoke(null, BindingFlags.DoNotWrapExceptions, null, null, null) as Task ?? Task.CompletedTask)
+                .WaitAsync(2 * Patience);
             return null;
         }
         catch (Exception e)
