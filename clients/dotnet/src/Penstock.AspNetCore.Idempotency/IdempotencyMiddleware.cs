@@ -134,12 +134,14 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
             return RefuseAsync(context, "error", Problem.ResponseUnreadable.Saying("The request will not run again."), fault);
         }
         reporter.Report(Job, "replayed");
+        context.Features.Set(HandlerSkipped.Instance);
         return Replay.SendAsync(context, stored);
     }
 
     private Task RefuseAsync(HttpContext context, string outcome, Problem problem, Exception? failure = null)
     {
         reporter.Report(Job, outcome, failure);
+        context.Features.Set(HandlerSkipped.Instance);
         return problem.WriteAsync(context.Response);
     }
 }

@@ -52,10 +52,9 @@ internal sealed class LimitMiddleware(
         }
         finally
         {
-            var usage = context.Features.Get<ReportedUsage>();
             foreach (var verdict in verdicts)
             {
-                if (usage is not null)
+                if (ActualUsage(context, verdict.Charge) is { } usage)
                 {
                     await CorrectAsync(verdict, usage);
                 }
@@ -63,6 +62,12 @@ internal sealed class LimitMiddleware(
             }
         }
     }
+
+    // A replay or a cache hit counts as a request, but uses no units. A repeat of a charge with an ID was never charged them.
+    private static IReadOnlyDictionary<string, long>? ActualUsage(HttpContext context, Charge charge) =>
+        charge.Units is { } estimate && string.IsNullOrEmpty(charge.Id) && context.Features.Get<HandlerSkipped>() is not null
+            ? estimate.Keys.ToDictionary(unit => unit, _ => 0L)
+            : context.Features.Get<ReportedUsage>();
 
     private LimitPolicy Configure(string name, IEnumerable<ILimitMetadata> layers)
     {
@@ -139,7 +144,7 @@ internal sealed class LimitMiddleware(
     }
 
     // With no usage, the request did not run and its whole charge goes back.
-    private async Task CorrectAsync(Verdict verdict, ReportedUsage? usage)
+    private async Task CorrectAsync(Verdict verdict, IReadOnlyDictionary<string, long>? usage)
     {
         try
         {

@@ -76,6 +76,28 @@ internal static class LimitTests
         (await site.GetAsync("/?used=1")).IsProblem(Problem.LimitExceeded);
     }
 
+    public static async Task AnAnswerWithoutTheHandlerUsesNoUnits()
+    {
+        using var client = Connect();
+        Limit[] limits = [Limit.FixedWindow("tokens", 100, Hour) with { Unit = "tokens" }, Limit.FixedWindow("calls", 100, Hour)];
+        await using var site = await Site.StartAsync(app =>
+        {
+            var group = app.MapGroup("").RequireLimit("llm", options =>
+                (options.Limits, options.Units) = (limits, _ => new Dictionary<string, long> { ["tokens"] = 10 }));
+            group.MapPost("/ask", () => "ok").RequireIdempotency();
+            group.MapGet("/page", () => "ok").CacheResponse(Hour);
+        });
+
+        for (var i = 0; i < 3; i++)
+        {
+            (await site.PostAsync("/ask", "1")).Is(200);
+            (await site.GetAsync("/page")).Is(200);
+        }
+        (await site.PostAsync("/ask", "1", "[]")).IsProblem(Problem.KeyReused);
+        var subject = new LimitSubject("llm", site.Tenant) { Limits = limits };
+        await Eventually(async () => (await client.GetUsageAsync(subject)).Limits is [{ Remaining: 80 }, { Remaining: 93 }]);
+    }
+
     public static async Task InAnOutageLocalCountsByWhatTheServerLastSaid()
     {
         using var relay = new Relay();

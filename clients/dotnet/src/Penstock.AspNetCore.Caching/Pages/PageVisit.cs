@@ -28,6 +28,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
 
     public async Task RunAsync(CacheUse use)
     {
+        context.Features.Set(HandlerSkipped.Instance); // until a load or a bypass runs it
         if (use == CacheUse.Bypass)
         {
             await BypassAsync();
@@ -144,6 +145,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
         {
             return false;
         }
+        context.Features.Set<HandlerSkipped>(null);
         using var load = new PageLoad(this, claim, previous);
         await load.RunAsync();
         return true;
@@ -201,6 +203,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     private Task BypassAsync()
     {
         Report("bypass");
+        context.Features.Set<HandlerSkipped>(null);
         context.Response.OnStarting(() =>
         {
             PageWriter.AddStatus(context.Response.Headers, "fwd=bypass");

@@ -5,6 +5,12 @@ using Microsoft.AspNetCore.Http.Features;
 
 namespace Penstock;
 
+/// <summary>A feature of a request that was answered without its handler, and so used none of the units estimated for it.</summary>
+internal sealed class HandlerSkipped
+{
+    public static readonly HandlerSkipped Instance = new();
+}
+
 internal static class HttpExtensions
 {
     /// <summary>Gets the path and query as the client sent them, whatever middleware has decoded or stripped since.</summary>
