@@ -45,6 +45,10 @@ func (res Resolver) Forwarded(r *http.Request) string {
 // Of returns what a client is counted under whose address a gateway has already
 // found. Text that is no IP address is returned as it is.
 func Of(address string) string {
+	// What is already in that form is the usual case, and a failed parse allocates.
+	if !strings.Contains(address, ":") || strings.HasSuffix(address, "/64") {
+		return address
+	}
 	if addr, ok := parse(address); ok {
 		return group(addr)
 	}

@@ -11,7 +11,6 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/envoy/domains"
 )
 
@@ -58,7 +57,7 @@ func (s *step) fromPolicy(d *common.RateLimitDescriptor, hits uint64) error {
 	case named.charge != "" && named.charge != "after":
 		return invalid("charge", `must be "after", or left out`)
 	}
-	s.op.Subject = core.Subject{Policy: named.policy, Tenant: named.tenant, Caller: named.caller, Address: clientaddr.Of(named.address)}
+	s.op.Subject = core.Subject{Policy: named.policy, Tenant: named.tenant, Caller: named.caller, Address: named.address}
 	n := amount(d, hits)
 	switch {
 	case d.GetIsNegativeHits(), named.charge != "":

@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
 	"github.com/penstock-gateway/penstock/internal/usage"
 )
@@ -80,6 +81,8 @@ func (s *Service) Prepare(op *Op) error {
 	if err := op.validate(); err != nil {
 		return err
 	}
+	// Every door must find the counter that a gateway or middleware charges.
+	op.Subject.Address = clientaddr.Of(op.Subject.Address)
 	op.service, op.view, op.policy, op.tenant, op.recorded = s, s.catalog.View(), nil, nil, false
 	if err := op.findLimits(); err != nil {
 		return err

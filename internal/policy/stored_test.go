@@ -28,7 +28,7 @@ func TestKeys(t *testing.T) {
 		},
 		{
 			core.Subject{Policy: "api", Caller: "ann", Address: "::1"},
-			[]string{"quota:{@%3A%3A1}:api:t", "quota:{~ann}:api:c:ann", "quota:{*api}:api:a", "quota:{~ann}:api:#check:ann:x%25"},
+			[]string{"quota:{@%3A%3A%2F64}:api:t", "quota:{~ann}:api:c:ann", "quota:{*api}:api:a", "quota:{~ann}:api:#check:ann:x%25"},
 		},
 		{
 			core.Subject{Policy: "/a", Limits: limits, Tenant: "*", Address: "10.0.0.1"},

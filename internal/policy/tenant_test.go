@@ -214,3 +214,21 @@ func TestOptionsAndNamespaces(t *testing.T) {
 		r.fails(r.checkErr(acme, one), core.ErrUnavailable)
 	}
 }
+
+func TestAnAddressHasOneCounterHoweverItIsWritten(t *testing.T) {
+	r := newRig(t, hourly("n", 10, core.PerTenant))
+	from := func(address string) core.Subject { return core.Subject{Policy: "api", Address: address} }
+	for _, spellings := range [][]string{
+		{"203.0.113.7", "203.0.113.7:50412", "::ffff:203.0.113.7"},
+		{"2001:db8::/64", "2001:db8::1", "2001:DB8:0:0:ffff::2", "[2001:db8::3]:443"},
+		{"2001:db8:0:1::1"},
+		{"kiosk:1"},
+		{"kiosk:2"},
+	} {
+		for i, address := range spellings {
+			r.expect(from(address), one, core.Allowed, int64(9-i))
+		}
+	}
+	r.must(r.Reset(t.Context(), from("2001:db8::99")))
+	r.used(from("2001:db8::/64"), 0)
+}
