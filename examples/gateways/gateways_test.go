@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
+	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
@@ -73,6 +74,23 @@ func (g gateway) test(t *testing.T) {
 
 	penstock.Kill()
 	c.expect(g.whenDown, "GET", "/a", "")
+}
+
+// Headers that overflow nginx's buffer are a 502, which the example takes for an
+// outage: every request would pass.
+func TestNginxEnforcesTheLargestPolicy(t *testing.T) {
+	program := testkit.Need(t, "nginx")
+	t.Setenv("GATEWAY_KEY", gatewayKey)
+	config := "access_keys: [{name: gateway, secret_env: GATEWAY_KEY, role: gateway}]\n" +
+		"routes: [{path: /a, limit: api}]\npolicies:\n  api:\n    limits:\n"
+	for i := range core.MaxLimits {
+		config += fmt.Sprintf("      - {name: n%0*d, limit: 1, period: 30d}\n", core.MaxNameSize-1, i)
+	}
+	penstock := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", config))
+	nginx := gateway{program: "nginx", file: "nginx.conf", arguments: nginxArguments}
+	c := client{t, nginx.start(t, program, penstock.HTTP)}
+	c.expect(200, "GET", "/a", "")
+	c.expect(429, "GET", "/a", "")
 }
 
 // start runs the gateway with its config moved to free ports, and returns its URL.
