@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"net/url"
@@ -83,6 +84,19 @@ func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(ho
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
+// secretLike fits generated secrets, in hex or base64 or with a prefix such as
+// psk_: they have a long run that no underscore or dot divides into words.
+var secretLike = regexp.MustCompile(`[A-Za-z0-9+]{20}`)
+
+// unlessSecret keeps a secret out of the log that was pasted in place of the name
+// of its variable or file.
+func unlessSecret(name string) string {
+	if secretLike.MatchString(name) {
+		return "named here (not shown, as it looks like the secret itself)"
+	}
+	return name
+}
+
 func secretEnv(secret *string) shape {
 	var name string
 	return text(&name).then(func(p place) {
@@ -90,7 +104,7 @@ func secretEnv(secret *string) shape {
 		if !variableName.MatchString(name) {
 			p.fail("must be the name of an environment variable, such as SHOP_KEY, without $ or braces")
 		} else if *secret = strings.TrimSpace(os.Getenv(name)); *secret == "" {
-			p.lacks("the environment variable " + name + " is not set")
+			p.lacks("the environment variable " + unlessSecret(name) + " is not set")
 		}
 	})
 }
@@ -110,6 +124,9 @@ func file(use func(data []byte) error) shape {
 	return text(&path).then(func(p place) {
 		data, err := p.readFile(p.resolve(path))
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+			if name := filepath.Base(path); secretLike.MatchString(name) {
+				err = fmt.Errorf("the file %s cannot be opened: %w", unlessSecret(name), errors.Unwrap(err))
+			}
 			p.lacks(err.Error())
 			return
 		}
