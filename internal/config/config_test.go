@@ -254,6 +254,28 @@ func TestEveryFaultIsReportedUpToABound(t *testing.T) {
 	}
 }
 
+func TestAChargeThatNeverFitsIsAWarning(t *testing.T) {
+	const policies = `policies:
+  api:
+    limits:
+      - {name: rate, algorithm: token_bucket, limit: 1, burst: 5, period: 1s}
+      - {name: text, limit: 100, period: day, unit: tokens}
+      - {name: busy, algorithm: concurrency, limit: 1}
+    plans: {pro: {rate: {burst: 8}}}
+`
+	for limit, want := range map[string]string{
+		"{policy: api, cost: 8, units: {tokens: {estimate: 100}}}": "",
+		"{policy: api, cost: 9}":                                   "charges 9, but the limit rate never admits more than 8",
+		"{policy: api, units: {tokens: {estimate: 101}}}":          "charges 101, but the limit text never admits more than 100",
+		"{limits: [{name: n, limit: 2, period: 1s}], cost: 3}":     "charges 3, but the limit n never admits more than 2",
+	} {
+		got := mustParse(t, policies+"routes: [{path: /a, limit: "+limit+"}]").Warnings
+		if (len(got) == 0) != (want == "") || !strings.Contains(got.Error(), want) {
+			t.Errorf("%s:\n got %v\nwant %s", limit, got, want)
+		}
+	}
+}
+
 func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
 		"routes: [{path: /a/*}, {path: '/a/{id}', methods: GET}]":   "routes[1]: is never used",

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -90,8 +91,10 @@ func (refs references) checkRouteLimit(p place, l *Limit) {
 	case l.Limits != nil:
 		l.Known = l.Limits
 		refs.checkInline(p, l)
+		checkCharge(p, l, nil)
 	case known:
 		l.Known = policy.Limits
+		checkCharge(p, l, policy.Plans)
 	case !l.External:
 		refs.unknownPolicy(p, l.Policy)
 	}
@@ -109,6 +112,29 @@ func (refs references) checkRouteLimit(p place, l *Limit) {
 			m.fail("no limit of this route counts that unit%s", suggest(m.name, units))
 		}
 	}
+}
+
+// checkCharge warns of a route that charges more than a limit holds on any plan:
+// each of its requests would be an error.
+func checkCharge(p place, l *Limit, plans map[string]core.Plan) {
+	for _, limit := range l.Known {
+		most := capacity(limit, core.Patch{})
+		for _, plan := range plans {
+			most = max(most, capacity(limit, plan[limit.Name]))
+		}
+		amount := l.Charge.Cost
+		if limit.Unit != "" {
+			amount = l.Charge.Units[limit.Unit]
+		}
+		if amount > most && limit.Algorithm != core.Concurrency {
+			p.warn("charges %d, but the limit %s never admits more than %d at once", amount, limit.Name, most)
+		}
+	}
+}
+
+// capacity returns the largest charge that a limit admits on a plan's terms.
+func capacity(limit core.Limit, terms core.Patch) int64 {
+	return cmp.Or(terms.Burst, limit.Burst, terms.Limit, limit.Limit)
 }
 
 // noteLimit does what depends on a route's limits being known.
