@@ -20,6 +20,7 @@ import (
 type gatewayRoutes struct {
 	*routes.Table
 	limits []*gatewayLimit // one for each route; nil for one without a limit
+	warned atomic.Bool     // about having no routes
 }
 
 type gatewayLimit struct {
@@ -39,7 +40,7 @@ func newGatewayRoutes(table *routes.Table, logger *slog.Logger) *gatewayRoutes {
 			limits[i] = &gatewayLimit{Limit: l, gate: gate.New(options)}
 		}
 	}
-	return &gatewayRoutes{table, limits}
+	return &gatewayRoutes{Table: table, limits: limits}
 }
 
 // decide charges the original request to its route's limits and reports them in
@@ -51,6 +52,9 @@ func (g *Gateway) decide(header http.Header, r *http.Request, original originalR
 		return routes.Unreadable()
 	}
 	if m.Route == nil {
+		if len(table.limits) == 0 && !table.warned.Swap(true) {
+			g.options.Logger.Warn("every gateway check passes, because the server has no routes; add them to the file given with --config")
+		}
 		return nil
 	}
 	id, refusal := table.Identify(r.Context(), m, r.Header)

@@ -192,6 +192,17 @@ func TestGatewayWarnsOfConcurrencyAndHoldsNoPlace(t *testing.T) {
 	g.expect(200, "forward-auth", "GET /busy")
 }
 
+func TestGatewayWithoutRoutesSaysSoOnce(t *testing.T) {
+	for file, want := range map[string]int{"policies: {api: {limits: [{name: n, limit: 1, period: 1h}]}}": 1, gatewayFile: 0} {
+		g := newGatewayRig(t, file)
+		g.expect(200, "nginx", "GET /elsewhere")
+		g.expect(200, "nginx", "GET /elsewhere")
+		if got := strings.Count(g.log.String(), "the server has no routes"); got != want {
+			t.Errorf("warned %d times, want %d: %s", got, want, g.log.String())
+		}
+	}
+}
+
 func TestGatewayInAnOutage(t *testing.T) {
 	g := newGatewayRig(t, gatewayFile)
 	g.down = true
