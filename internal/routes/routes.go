@@ -43,11 +43,12 @@ type Match struct {
 
 // Unreadable is the answer to a request for which [Find] fails.
 func Unreadable() *problem.Problem {
-	return problem.New(problem.Malformed, "The request's path cannot be decoded.")
+	return problem.New(problem.Malformed, "The request's path cannot be decoded, or hides .. behind %2F.")
 }
 
 // Find returns the first route of cfg that matches a request, given its target
-// as it was sent. It fails with [match.ErrTarget] if the target cannot be read.
+// as it was sent. It fails with [match.ErrTarget] if the target cannot be read,
+// or climbs from one route to another behind an encoded slash.
 func Find(cfg *config.Config, method, host, target string) (Match, error) {
 	clean, other, err := match.Readings(target)
 	if err != nil {
@@ -55,14 +56,27 @@ func Find(cfg *config.Config, method, host, target string) (Match, error) {
 	}
 	// Some frameworks take "post" for POST.
 	method, host = strings.ToUpper(method), match.HostName(host)
+	m := first(cfg, method, host, clean)
+	if other == "" {
+		return m, nil
+	}
+	switch second := first(cfg, method, host, other); {
+	case second.Route == nil:
+	case m.Route != nil && m.Route != second.Route && strings.Contains(strings.ReplaceAll(other, "%2F", "/")+"/", "/../"):
+		// As in /orders/..%2Fhealth: the client would choose whose limits and token rule apply.
+		return Match{}, match.ErrTarget
+	case m.Route == nil || second.Index <= m.Index:
+		return second, nil
+	}
+	return m, nil
+}
+
+// first returns the first route that matches one reading of a request's path.
+func first(cfg *config.Config, method, host, path string) Match {
 	for i := range cfg.Routes {
-		switch route := &cfg.Routes[i]; {
-		case !route.Takes(method) || !route.Host.Matches(host):
-		case other != "" && route.Path.Matches(other, cfg.IgnorePathCase):
-			return Match{route, i, other}, nil
-		case route.Path.Matches(clean, cfg.IgnorePathCase):
-			return Match{route, i, clean}, nil
+		if route := &cfg.Routes[i]; route.Takes(method) && route.Host.Matches(host) && route.Path.Matches(path, cfg.IgnorePathCase) {
+			return Match{route, i, path}
 		}
 	}
-	return Match{Path: clean}, nil
+	return Match{Path: path}
 }

@@ -149,3 +149,17 @@ routes:
 		}
 	}
 }
+
+func TestAnEncodedSlashCannotClimbToAnotherRoute(t *testing.T) {
+	table := load(t, "routes: [{path: /health}, {path: /public/*}, {path: '/files/{name}'}, {path: /*}]")
+	for _, target := range []string{"/orders/..%2Fhealth", "/orders/1%2f%2e%2e%2F..%2Fhealth", "/public/..%2Forders", "/public/x%2F..%2F.."} {
+		if m, err := Find(table.Config, "GET", "a", target); !errors.Is(err, match.ErrTarget) {
+			t.Errorf("%s takes route %d, error %v", target, m.Index, err)
+		}
+	}
+	for target, want := range map[string]int{"/files/a%2Fb": 2, "/files/a..%2Fb": 2, "/public/a/..%2Fb": 1, "/a/..%2Fb": 3} {
+		if m, err := Find(table.Config, "GET", "a", target); err != nil || m.Index != want {
+			t.Errorf("%s takes route %d, error %v; want %d", target, m.Index, err, want)
+		}
+	}
+}
