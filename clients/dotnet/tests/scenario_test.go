@@ -16,7 +16,9 @@ func TestProbe(t *testing.T) {
 	server, origin := testkit.Serve(t), scenario.NewOrigin(t)
 	first, second := startProbe(t, server.RESP, origin), startProbe(t, server.RESP, origin)
 	t.Run("two in .NET", func(t *testing.T) { scenario.Probe(t, origin, first.URL, second.URL) })
-	t.Run("beside Go", func(t *testing.T) { scenario.Probe(t, origin, first.URL, scenario.StartProbe(t, server.RESP, origin).URL) })
+	t.Run("beside Go", func(t *testing.T) {
+		scenario.Probe(t, origin, first.URL, scenario.StartProbe(t, server.RESP, origin).URL)
+	})
 }
 
 func TestFaults(t *testing.T) {
