@@ -8,7 +8,10 @@ namespace Penstock;
 /// <summary>How a <see cref="PenstockClient"/> reaches its server.</summary>
 public sealed class PenstockClientOptions
 {
-    /// <summary>The server's RESP address, as <c>host:port</c>. An IPv6 host goes in brackets.</summary>
+    /// <summary>
+    /// The server's RESP address, as <c>host:port</c>. An IPv6 host goes in brackets. Several, separated by commas,
+    /// must be nodes of one store: the client uses the first that answers and moves on when it fails.
+    /// </summary>
     public string Address { get; set; } = "localhost:6379";
 
     /// <summary>The secret of an access key, where the server has any.</summary>
@@ -38,14 +41,21 @@ public sealed class PenstockClientOptions
     /// <summary>How many calls may be parked on the server, each on its own connection. The rest queue. The default is 256.</summary>
     public int MaxParkedCalls { get; set; } = 256;
 
-    internal DnsEndPoint? ParseAddress()
+    internal DnsEndPoint[]? ParseAddresses()
     {
-        var colon = Address?.LastIndexOf(':') ?? -1;
-        if (colon < 1 || !ushort.TryParse(Address.AsSpan(colon + 1), NumberStyles.None, CultureInfo.InvariantCulture, out var port))
+        var addresses = (Address ?? "").Split(',', StringSplitOptions.TrimEntries);
+        var endpoints = addresses.Select(ParseAddress).OfType<DnsEndPoint>().ToArray();
+        return endpoints.Length == addresses.Length ? endpoints : null;
+    }
+
+    private static DnsEndPoint? ParseAddress(string address)
+    {
+        var colon = address.LastIndexOf(':');
+        if (colon < 1 || !ushort.TryParse(address.AsSpan(colon + 1), NumberStyles.None, CultureInfo.InvariantCulture, out var port))
         {
             return null;
         }
-        var host = Address![..colon];
+        var host = address[..colon];
         return port > 0 && Uri.CheckHostName(host) switch
         {
             UriHostNameType.Unknown => false,
@@ -55,7 +65,7 @@ public sealed class PenstockClientOptions
     }
 
     internal ValidateOptionsResult Validate() => new Checks()
-        .That(ParseAddress() is not null, $"Address must be host:port, not \"{Address}\".")
+        .That(ParseAddresses() is not null, $"Address must be host:port, not \"{Address}\".")
         .Timeout(ConnectTimeout)
         .Timeout(CommandTimeout)
         .Timeout(BreakDuration)

@@ -46,6 +46,18 @@ internal static class TransportTests
         }
     }
 
+    public static async Task TheNextAddressTakesOver()
+    {
+        using var first = new Relay();
+        using var second = new Relay();
+        first.Cut();
+        using var client = Connect($"{first.Address}, {second.Address}");
+        await client.PingAsync();
+        first.Restore();
+        second.Cut();
+        await client.PingAsync();
+    }
+
     public static async Task CancellationNeverMismatchesReplies()
     {
         using var relay = new Relay();
@@ -229,11 +241,11 @@ internal static class TransportTests
 
     public static async Task AddressesAreChecked()
     {
-        foreach (var address in new[] { "", "localhost", ":1", "localhost:0", "localhost:65536", "redis://localhost:1", "::1:6379", "a b:1" })
+        foreach (var address in new[] { "", "localhost", ":1", "localhost:0", "localhost:65536", "redis://localhost:1", "::1:6379", "a b:1", "localhost:1," })
         {
             Contains("host:port", (await Throws<OptionsValidationException>(() => Task.FromResult(new PenstockClient(address)))).Message);
         }
-        Equal("::1", new PenstockClientOptions { Address = "[::1]:6379" }.ParseAddress()?.Host);
+        Equal("::1", new PenstockClientOptions { Address = "[::1]:6379" }.ParseAddresses()?[0].Host);
     }
 
     public static async Task MetricsAndTracesTellWhatHappened()

@@ -9,7 +9,8 @@ namespace Penstock;
 /// <summary>Opens connections that are known to work, behind a circuit breaker.</summary>
 internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider time, ILogger logger)
 {
-    private readonly DnsEndPoint _endpoint = options.ParseAddress()!;
+    private readonly DnsEndPoint[] _endpoints = options.ParseAddresses()!;
+    private volatile int _current; // the endpoint that answered last
 
     // Guards the breaker's state, which is the three fields below.
     private readonly Lock _gate = new();
@@ -20,10 +21,9 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
     public async Task<Connection> DialAsync()
     {
         PassBreaker();
-        using var deadline = new CancellationTokenSource(options.ConnectTimeout, time);
         try
         {
-            var connection = await OpenAsync(deadline.Token).ConfigureAwait(false);
+            var connection = await OpenAnyAsync().ConfigureAwait(false);
             CloseBreaker();
             return connection;
         }
@@ -55,16 +55,35 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
         }
     }
 
-    private async Task<Connection> OpenAsync(CancellationToken deadline)
+    private async Task<Connection> OpenAnyAsync()
+    {
+        for (var (at, left) = (_current, _endpoints.Length - 1); ; at = (at + 1) % _endpoints.Length, left--)
+        {
+            using var deadline = new CancellationTokenSource(options.ConnectTimeout, time);
+            try
+            {
+                var connection = await OpenAsync(_endpoints[at], deadline.Token).ConfigureAwait(false);
+                _current = at;
+                return connection;
+            }
+            catch (Exception e) when (left > 0 && e is OperationCanceledException or SocketException or IOException
+                or AuthenticationException or PenstockException { Error: not PenstockError.Denied })
+            {
+                // Only the last endpoint's failure counts.
+            }
+        }
+    }
+
+    private async Task<Connection> OpenAsync(DnsEndPoint endpoint, CancellationToken deadline)
     {
         var socket = new Socket(SocketType.Stream, ProtocolType.Tcp) { NoDelay = true };
         Connection? connection = null;
         try
         {
-            await socket.ConnectAsync(_endpoint, deadline).ConfigureAwait(false);
+            await socket.ConnectAsync(endpoint, deadline).ConfigureAwait(false);
             socket.SetSocketOption(SocketOptionLevel.Socket, SocketOptionName.KeepAlive, true);
             socket.SetSocketOption(SocketOptionLevel.Tcp, SocketOptionName.TcpKeepAliveTime, 30);
-            var stream = await SecureAsync(new NetworkStream(socket), deadline).ConfigureAwait(false);
+            var stream = await SecureAsync(new NetworkStream(socket), endpoint.Host, deadline).ConfigureAwait(false);
             connection = new Connection(socket, stream, options.CommandTimeout, time);
 
             // A server that accepts but never answers must not be sent charges, which it might apply much later.
@@ -93,13 +112,13 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
         }
     }
 
-    private async Task<Stream> SecureAsync(NetworkStream stream, CancellationToken deadline)
+    private async Task<Stream> SecureAsync(NetworkStream stream, string host, CancellationToken deadline)
     {
         if (!options.UseTls && options.ConfigureTls is null)
         {
             return stream;
         }
-        var handshake = new SslClientAuthenticationOptions { TargetHost = _endpoint.Host };
+        var handshake = new SslClientAuthenticationOptions { TargetHost = host };
         options.ConfigureTls?.Invoke(handshake);
         var secured = new SslStream(stream);
         try
