@@ -15,14 +15,14 @@ import (
 type state[S any] interface {
 	comparable
 
-	// aged returns what the passing of time may have made of it when o runs.
-	aged(o op) []S
+	// Aged returns what the passing of time may have made of it when o runs.
+	Aged(o op) []S
 
-	// apply runs o, and returns the only right reply.
-	apply(o op) (S, reply)
+	// Apply runs o, and returns the only right reply.
+	Apply(o op) (S, reply)
 
-	// crashed returns what a restart may make of it.
-	crashed(o op) []S
+	// Crashed returns what a restart may make of it.
+	Crashed(o op) []S
 }
 
 func modelOf[S state[S]]() porcupine.Model {
@@ -43,13 +43,13 @@ func modelOf[S state[S]]() porcupine.Model {
 // step returns every state that s can be in after o; none if o cannot be next.
 func step[S state[S]](s S, o op) (next []S) {
 	if o.verb == crash {
-		return s.crashed(o)
+		return s.Crashed(o)
 	}
 	if o.inDoubt {
 		next = append(next, s)
 	}
-	for _, before := range s.aged(o) {
-		if after, want := before.apply(o); o.inDoubt || want == o.reply {
+	for _, before := range s.Aged(o) {
+		if after, want := before.Apply(o); o.inDoubt || want == o.reply {
 			next = append(next, after)
 		}
 	}
@@ -123,7 +123,7 @@ type holder struct {
 	until deadline
 }
 
-func (l lease) aged(o op) (next []lease) {
+func (l lease) Aged(o op) (next []lease) {
 	for _, first := range either(l.holders[0].until, o, l.holders[0], holder{}) {
 		for _, second := range either(l.holders[1].until, o, l.holders[1], holder{}) {
 			next = append(next, lease{[2]holder{first, second}, l.fence})
@@ -132,7 +132,7 @@ func (l lease) aged(o op) (next []lease) {
 	return next
 }
 
-func (l lease) apply(o op) (lease, reply) {
+func (l lease) Apply(o op) (lease, reply) {
 	places := l.holders[:]
 	if o.verb == acquire {
 		places = places[:max(o.amount, 1)]
@@ -154,17 +154,17 @@ func (l lease) apply(o op) (lease, reply) {
 	return l, verdict(true)
 }
 
-func (l lease) crashed(op) []lease { return []lease{l} }
+func (l lease) Crashed(op) []lease { return []lease{l} }
 
 const accounts = 3
 
 // A bank models TRANSFER between plain strings. Nothing of it is lost in a crash.
 type bank [accounts]int64
 
-func (b bank) aged(op) []bank    { return []bank{b} }
-func (b bank) crashed(op) []bank { return []bank{b} }
+func (b bank) Aged(op) []bank    { return []bank{b} }
+func (b bank) Crashed(op) []bank { return []bank{b} }
 
-func (b bank) apply(o op) (bank, reply) {
+func (b bank) Apply(o op) (bank, reply) {
 	switch {
 	case o.verb == balances:
 		return b, reply{state: done, numbers: b}
@@ -195,10 +195,10 @@ type quota struct {
 	ids  uint64 // a bit for each charge ID that was admitted
 }
 
-func (q quota) aged(op) []quota    { return []quota{q} }
-func (q quota) crashed(op) []quota { return []quota{q} }
+func (q quota) Aged(op) []quota    { return []quota{q} }
+func (q quota) Crashed(op) []quota { return []quota{q} }
 
-func (q quota) apply(o op) (quota, reply) {
+func (q quota) Apply(o op) (quota, reply) {
 	repeat := o.id != 0 && q.ids&(1<<o.id) != 0
 	fits := q.used+o.amount <= tightLimit
 	if fits && !repeat {
@@ -217,14 +217,14 @@ type lazyQuota struct {
 	saved int64
 }
 
-func (q lazyQuota) aged(op) []lazyQuota { return []lazyQuota{q} }
+func (q lazyQuota) Aged(op) []lazyQuota { return []lazyQuota{q} }
 
-func (q lazyQuota) apply(o op) (_ lazyQuota, r reply) {
-	q.quota, r = q.quota.apply(o)
+func (q lazyQuota) Apply(o op) (_ lazyQuota, r reply) {
+	q.quota, r = q.quota.Apply(o)
 	return q, r
 }
 
-func (q lazyQuota) crashed(op) (next []lazyQuota) {
+func (q lazyQuota) Crashed(op) (next []lazyQuota) {
 	for used := q.saved; used <= q.quota.used; used++ {
 		next = append(next, lazyQuota{quota{used: used}, used})
 	}

@@ -17,14 +17,14 @@ type claim struct {
 	defeated bool // the tag was purged since it began
 }
 
-func (e entry) aged(o op) []entry {
+func (e entry) Aged(o op) []entry {
 	lapsed := e
 	lapsed.claim = claim{}
 	return either(e.claim.until, o, e, lapsed)
 }
 
-// crashed loses the claim and perhaps the last fill, but never a purge.
-func (e entry) crashed(op) []entry {
+// Crashed loses the claim and perhaps the last fill, but never a purge.
+func (e entry) Crashed(op) []entry {
 	empty := entry{fence: e.fence}
 	if e.value == "" {
 		return []entry{empty}
@@ -36,7 +36,7 @@ func (e entry) crashed(op) []entry {
 	return []entry{kept, empty}
 }
 
-func (e entry) apply(o op) (entry, reply) {
+func (e entry) Apply(o op) (entry, reply) {
 	empty := entry{fence: e.fence}
 	switch {
 	case o.verb == get:

@@ -22,15 +22,15 @@ type record struct {
 	fence fence
 }
 
-func (r record) aged(o op) []record {
+func (r record) Aged(o op) []record {
 	lapsed := r
 	lapsed.until = deadline{}
 	return either(r.until, o, r, lapsed)
 }
 
-// crashed may renew the lock. That goes for one that had only just lapsed too,
+// Crashed may renew the lock. That goes for one that had only just lapsed too,
 // as the journal does not know exactly when the server stopped.
-func (r record) crashed(o op) []record {
+func (r record) Crashed(o op) []record {
 	if r.running() {
 		r.until.latest = deadlineAfter(o, r.lock).latest
 	}
@@ -41,7 +41,7 @@ func (r record) open() bool    { return r.attempt > 0 && r.result == "" }
 func (r record) running() bool { return r.open() && !r.abandoned }
 func (r record) unknown() bool { return r.open() && r.until == deadline{} }
 
-func (r record) apply(o op) (record, reply) {
+func (r record) Apply(o op) (record, reply) {
 	switch o.verb {
 	case begin:
 		return r.begin(o)

@@ -45,9 +45,10 @@ func workloads() []workload {
 			name: "cache", model: modelOf[entry](), reveal: get,
 			verbs: []verb{get, get, get, get, get, fill, fill, fill, abandonFill, purgeKey, purgeTag},
 			details: func(c *call, rng *rand.Rand, _ bool) {
-				if c.verb == fill {
+				switch c.verb {
+				case fill:
 					c.text = fmt.Sprint("value-", rng.Uint32())
-				} else if c.verb == get {
+				case get:
 					c.life = anyLife(rng)
 				}
 			},
