@@ -13,6 +13,7 @@ namespace Penstock;
 internal sealed class Pipeline
 {
     private readonly ConcurrentDictionary<Type, IEndpointMiddleware> _used = new();
+    private bool _repeated;
 
     /// <summary>Adds middleware that its package has registered as a singleton.</summary>
     public static IApplicationBuilder Use<T>(IApplicationBuilder app, string registration)
@@ -21,7 +22,8 @@ internal sealed class Pipeline
         ArgumentNullException.ThrowIfNull(app);
         var middleware = app.ApplicationServices.GetService<T>()
             ?? throw new InvalidOperationException($"Call services.AddPenstock(...) or services.AddPenstockCore(...).{registration}() first.");
-        app.ApplicationServices.GetRequiredService<Pipeline>()._used[typeof(T)] = middleware;
+        var pipeline = app.ApplicationServices.GetRequiredService<Pipeline>();
+        pipeline._repeated |= !pipeline._used.TryAdd(typeof(T), middleware);
         if (!app.Properties.TryAdd(typeof(T).FullName!, true))
         {
             throw new InvalidOperationException($"{typeof(T).Name} is in the pipeline already, and would act twice on each request.");
@@ -37,7 +39,7 @@ internal sealed class Pipeline
             {
                 context.Items[typeof(T)] = null;
             }
-            return middleware.InvokeAsync(context, next);
+            return pipeline._repeated ? InvokeOnceAsync(middleware, context, next) : middleware.InvokeAsync(context, next);
         });
     }
 
@@ -50,6 +52,27 @@ internal sealed class Pipeline
             endpoint.ApplicationServices.GetService<Pipeline>() is null ? throw Misplaced(endpoint.DisplayName) : metadata));
         return builder;
     }
+
+    // A branch may rejoin a pipeline that has the middleware too. Acting again, it would charge twice or wait for itself.
+    private static async Task InvokeOnceAsync(IEndpointMiddleware middleware, HttpContext context, RequestDelegate next)
+    {
+        if (!context.Items.TryAdd(middleware, null))
+        {
+            await next(context);
+            return;
+        }
+        try
+        {
+            await middleware.InvokeAsync(context, next);
+        }
+        finally
+        {
+            context.Items.Remove(middleware);
+        }
+    }
+
+    // Routing runs such an endpoint itself. The framework's metadata for it is not public.
+    private static bool IsShortCircuited(Endpoint endpoint) => endpoint.Metadata.Any(item => item.GetType().Name == "ShortCircuitMetadata");
 
     private static InvalidOperationException Misplaced(string? endpoint) => new(
         $"The endpoint {endpoint} asks for Penstock middleware that would not run. "
@@ -65,6 +88,10 @@ internal sealed class Pipeline
             {
                 foreach (var need in endpoint.Metadata.GetOrderedMetadata<INeedsMiddleware>())
                 {
+                    if (IsShortCircuited(endpoint))
+                    {
+                        throw new InvalidOperationException($"The endpoint {endpoint.DisplayName} asks for Penstock middleware, which ShortCircuit() skips.");
+                    }
                     (pipeline._used.GetValueOrDefault(need.Middleware) ?? throw Misplaced(endpoint.DisplayName)).Check(endpoint);
                 }
             }

@@ -79,6 +79,9 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
     private async Task<bool> ConcludeAsync(HeldClaim claim)
     {
         var response = Context.Response;
+
+        // The framework's JSON writer stops in silence when it is cancelled, so a body of no declared length may be cut short.
+        _gaveUp |= _stop.IsCancellationRequested && response is { ContentLength: null, ContentType: not null };
         _unknown |= !_notRun && (_gaveUp || IsBroken);
         _unknown |= !_notRun && options.OnUnknown == OnUnknown.Retry && StatusCode >= 500 && IdempotencyOptions.IsFinal(response);
         if (_unknown || _notRun || !options.ShouldStore(response))

@@ -22,6 +22,8 @@ internal static class RequestBody
             return (default, TooLarge(options.MaxBodySize));
         }
 
+        // Without a declared length, the only sign of an earlier read is that the server's size limit can no longer be changed.
+        var wasRead = request is { ContentLength: null, Body.CanSeek: false } && context.Features.Get<IHttpMaxRequestBodySizeFeature>()?.IsReadOnly == true;
         var copy = new MemoryStream((int)Math.Min(request.ContentLength ?? 0, MaxReserved));
         if (await CopyAsync(request, copy, options.MaxBodySize) is { } problem)
         {
@@ -29,7 +31,8 @@ internal static class RequestBody
         }
 
         // Bodies would look the same, and a different request get a replay.
-        var consumed = copy.Length == 0 && (request.ContentLength > 0 || context.Features.Get<IFormFeature>()?.Form is { Count: > 0 });
+        var consumed = copy.Length == 0
+            && (wasRead || request.ContentLength > 0 || context.Features.Get<IFormFeature>()?.Form is { Count: > 0 } or { Files.Count: > 0 });
         if (consumed && !options.NoFingerprint)
         {
             return (default, Problem.Misconfigured.Saying("The body was consumed before the idempotency middleware could read it."));

@@ -29,9 +29,11 @@ public sealed partial class PenstockClient : IDisposable
         ["XREAD"] = ("BLOCK", 0),
         ["XREADGROUP"] = ("BLOCK", 3),
         ["FILLGET"] = ("WAIT", 2),
+        ["JOB.FETCH"] = ("WAIT", 2),
         ["IDEM.BEGIN"] = ("WAIT", 2),
         ["LEASE"] = ("WAIT", 2),
         ["SEMAPHORE"] = ("WAIT", 3),
+        ["WINDOW"] = ("WAIT", 4),
     }.ToFrozenDictionary(StringComparer.OrdinalIgnoreCase);
 
     private readonly SharedLine _shared;

@@ -147,6 +147,38 @@ internal static class IdempotencyTests
         (await site.SendAsync("POST", "/", null, "Idempotency-Key: 1")).IsProblem(Problem.OutcomeUnknown);
     }
 
+    public static async Task AnAnswerThatATimeoutCutShortIsNotStored()
+    {
+        static async Task<IResult> Late(CancellationToken aborted)
+        {
+            await Task.Delay(Patience, aborted).ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
+            return Results.Created("/1", new int[100_000]);
+        }
+        await using var site = await Site.StartAsync(
+            app => app.MapPost("/", Late).RequireIdempotency().WithRequestTimeout(TimeSpan.FromSeconds(1)),
+            penstock => penstock.Services.AddRequestTimeouts(),
+            pipeline: app => app.UseRequestTimeouts().UsePenstock());
+
+        True((await site.SendAsync("POST", "/", null, "Idempotency-Key: 1")).Status is 409 or 504);
+        (await site.SendAsync("POST", "/", null, "Idempotency-Key: 1")).IsProblem(Problem.OutcomeUnknown);
+    }
+
+    public static async Task ASignedInUserNeverGetsAnothersAnswer()
+    {
+        await using var site = await Site.StartAsync(
+            app => app.MapPost("/", Unique).RequireIdempotency(),
+            pipeline: app => app.Use((context, next) =>
+            {
+                context.User.AddIdentity(new System.Security.Principal.GenericIdentity(context.Request.Headers["X-Proxy-User"].ToString()));
+                return next(context);
+            }).UsePenstock());
+
+        var first = (await site.PostAsync("/", "1", "{}", "X-Proxy-User: ann")).Is(200);
+        (await site.PostAsync("/", "1", "{}", "X-Proxy-User: bob")).IsProblem(Problem.OtherCredentials);
+        (await site.PostAsync("/", "1")).IsProblem(Problem.OtherCredentials);
+        (await site.PostAsync("/", "1", "{}", "X-Proxy-User: ann")).Is(200, first.Body);
+    }
+
     public static async Task SizesAreBounded()
     {
         var runs = new Runs();
@@ -180,6 +212,14 @@ internal static class IdempotencyTests
         (await site.PostAsync("/buffered", "1", """{"id":1}""")).Is(200, "1");
         (await site.PostAsync("/buffered", "1", """{"id":2}""")).IsProblem(Problem.KeyReused);
         (await site.PostAsync("/consumed", "2", """{"id":1}""")).IsProblem(Problem.Misconfigured);
+        (await site.PostAsync("/consumed", "3", """{"id":1}""", "Transfer-Encoding: chunked")).IsProblem(Problem.Misconfigured);
+    }
+
+    public static async Task AnEmptyChunkedBodyIsNotTakenForAConsumedOne()
+    {
+        await using var site = await Site.StartAsync(app => app.MapPost("/", () => "ran").RequireIdempotency());
+
+        (await site.PostAsync("/", "1", "", "Transfer-Encoding: chunked")).Is(200, "ran");
     }
 
     public static async Task AWebhookTakesItsKeyFromTheBody()

@@ -78,10 +78,10 @@ internal static class PageTests
     public static async Task ASignedInUserNeverSharesAPage()
     {
         await using var site = await Site.StartAsync(
-            app => app.MapGet("/", (HttpContext context) => context.User.Identity?.Name ?? "nobody").CacheResponse(Hour),
+            app => app.MapGet("/", (HttpContext context) => context.User.Identities.Last().Name).CacheResponse(Hour),
             pipeline: app => app.Use((context, next) =>
             {
-                context.User = new(new System.Security.Principal.GenericIdentity(context.Request.Headers["X-Proxy-User"].ToString()));
+                context.User.AddIdentity(new System.Security.Principal.GenericIdentity(context.Request.Headers["X-Proxy-User"].ToString()));
                 return next(context);
             }).UsePenstock());
 

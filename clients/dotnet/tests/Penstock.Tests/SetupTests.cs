@@ -39,6 +39,18 @@ internal static class SetupTests
         await Refused("only a token bucket", endpoint => endpoint.RequireLimit("p", Limit.Concurrency("c", 1) with { Burst = 2 }));
     }
 
+    public static async Task MiddlewareInABranchAndAfterItActsOnce()
+    {
+        await using var site = await Site.StartAsync(
+            app => app.MapMethods("/", ["GET", "POST"], Unique).RequireLimit("p", Daily("day", 3)).RequireIdempotency().CacheResponse(Hour),
+            pipeline: app => app.UseWhen(_ => true, branch => branch.UsePenstock()).UsePenstock());
+
+        var first = (await site.PostAsync("/", "1")).Is(200);
+        (await site.PostAsync("/", "1")).Is(200, first.Body);
+        (await site.GetAsync("/")).Is(200).Has("Cache-Status", "Penstock; fwd=miss; stored");
+        (await site.GetAsync("/")).Is(429);
+    }
+
     public static async Task AnEndpointNeverOnlyLooksProtected()
     {
         var runs = new Runs();
@@ -47,6 +59,8 @@ internal static class SetupTests
         Contains("UsePenstock", (await Throws<InvalidOperationException>(() => Site.StartAsync(Map, pipeline: _ => { }))).Message);
         Contains("twice", (await Throws<InvalidOperationException>(
             () => Site.StartAsync(Map, pipeline: app => app.UsePenstock().UsePenstockLimits()))).Message);
+        Contains("ShortCircuit", (await Throws<InvalidOperationException>(() =>
+            Site.StartAsync(app => app.MapPost("/", runs.Next).RequireIdempotency().ShortCircuit()))).Message);
         await using var beforeRouting = await Site.StartAsync(Map, pipeline: app => app.UsePenstock().UseRouting());
         (await beforeRouting.PostAsync("/", "1")).Is(500);
         Equal(0, runs.Count);

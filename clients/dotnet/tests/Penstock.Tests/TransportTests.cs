@@ -96,6 +96,8 @@ internal static class TransportTests
         await Throws<ArgumentException>(() => client.ExecuteAsync("subscribe", ["news"]));
         await Throws<ArgumentException>(() => client.ExecuteAsync("BLPOP", [key, 0]));
         await Throws<ArgumentException>(() => client.ExecuteAsync("LEASE", [key, 1, "wait", 1]));
+        await Throws<ArgumentException>(() => client.ExecuteAsync("JOB.FETCH", [key, "worker", "WAIT", 1]));
+        await Throws<ArgumentException>(() => client.ExecuteAsync("WINDOW", [key, 1, "claim", 1, "WAIT", 1]));
         True((await client.ExecuteAsync("GET", [Unique()])).IsNull);
     }
 

@@ -1,7 +1,6 @@
 using Microsoft.AspNetCore.Builder;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
-using Microsoft.AspNetCore.Http.Features.Authentication;
 using Microsoft.Extensions.Options;
 
 namespace Penstock;
@@ -56,16 +55,12 @@ internal sealed class CacheMiddleware(
 
         var (tenant, caller) = requester.Of(context);
         var owner = plan.Options.PerCaller ? caller : "";
-        var credentialed = owner.Length == 0 && (requester.Credentials.ArePresent(context) || IsSignedIn(context));
+        var credentialed = owner.Length == 0 && requester.Credentials.ArePresent(context);
         return new PageVisit(plan, context, next, page, credentialed ? Audiences.Credentialed : Audiences.Anonymous)
         {
             Key = page.Key(tenant, owner),
         }.RunAsync(use);
     }
-
-    // Some schemes leave no credential in the request, as when a connection was authenticated once.
-    private static bool IsSignedIn(HttpContext context) =>
-        context.Features.Get<IHttpAuthenticationFeature>()?.User?.Identity?.IsAuthenticated == true;
 
     private static CacheUse Classify(HttpContext context, bool obeyRequest)
     {

@@ -1,4 +1,6 @@
+using System.Security.Claims;
 using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Http.Features.Authentication;
 
 namespace Penstock;
 
@@ -8,21 +10,12 @@ internal sealed class Credentials(IEnumerable<string> extraHeaders)
     private readonly string[] _headers =
         [.. extraHeaders.Select(name => name.ToLowerInvariant()).Union(["authorization", "x-api-key"]).Order(StringComparer.Ordinal)];
 
-    public bool ArePresent(HttpContext context)
-    {
-        var headers = context.Request.Headers;
-        foreach (var name in _headers)
-        {
-            if (headers.Joined(name).Length > 0)
-            {
-                return true;
-            }
-        }
-        return context.Connection.ClientCertificate is not null || headers.Joined("cookie", "; ").Length > 0;
-    }
+    public bool ArePresent(HttpContext context) => AreSent(context) || SignedIn(context) is not null;
 
     /// <summary>Identifies the credentials without revealing them. Having none has a digest too.</summary>
-    public string Digest(HttpContext context) => Digest(context.Request.Headers, context.Connection.ClientCertificate?.RawDataMemory ?? default);
+    public string Digest(HttpContext context) => SignedIn(context) is { } user && !AreSent(context)
+        ? Digest(user)
+        : Digest(context.Request.Headers, context.Connection.ClientCertificate?.RawDataMemory ?? default);
 
     public string Digest(IHeaderDictionary headers, ReadOnlyMemory<byte> certificate)
     {
@@ -45,5 +38,33 @@ internal sealed class Credentials(IEnumerable<string> extraHeaders)
             digest.Add("cookie"u8).Add(cookies);
         }
         return digest.ToHex();
+    }
+
+    // Some schemes leave no credential in the request, as when a connection was authenticated once.
+    private static ClaimsIdentity? SignedIn(HttpContext context) =>
+        context.Features.Get<IHttpAuthenticationFeature>()?.User?.Identities.FirstOrDefault(identity => identity.IsAuthenticated);
+
+    private static string Digest(ClaimsIdentity user)
+    {
+        using var digest = new Digest().Add("penstock-credentials-1"u8).Add(":user"u8);
+        var id = user.FindFirst(ClaimTypes.NameIdentifier) ?? user.FindFirst("sub") ?? user.FindFirst(user.NameClaimType);
+        foreach (var claim in id is null ? user.Claims : [id])
+        {
+            digest.Add(claim.Issuer).Add(claim.Type).Add(claim.Value);
+        }
+        return digest.ToHex();
+    }
+
+    private bool AreSent(HttpContext context)
+    {
+        var headers = context.Request.Headers;
+        foreach (var name in _headers)
+        {
+            if (headers.Joined(name).Length > 0)
+            {
+                return true;
+            }
+        }
+        return context.Connection.ClientCertificate is not null || headers.Joined("cookie", "; ").Length > 0;
     }
 }
