@@ -176,13 +176,13 @@ func (b *batch) ask(cells []*cell, flags byte, choose func(*cell) bool) bool {
 	return len(cells) > 0
 }
 
-func (b *batch) askTags(flags byte, choose func(*cell) bool) (any bool) {
+func (b *batch) askTags(flags byte, choose func(*cell) bool) (asked bool) {
 	for _, tag := range b.tags {
 		if choose(tag) {
-			b.requests, any = append(b.requests, request{batch: b, cells: []*cell{tag}, flags: flags, alone: flags != 0}), true
+			b.requests, asked = append(b.requests, request{batch: b, cells: []*cell{tag}, flags: flags, alone: flags != 0}), true
 		}
 	}
-	return any
+	return asked
 }
 
 // conclude takes the answers to a step.
