@@ -53,6 +53,8 @@ internal sealed class Pipeline
         return builder;
     }
 
+    public bool Uses<T>() => _used.ContainsKey(typeof(T));
+
     // A branch may rejoin a pipeline that has the middleware too. Acting again, it would charge twice or wait for itself.
     private static async Task InvokeOnceAsync(IEndpointMiddleware middleware, HttpContext context, RequestDelegate next)
     {

@@ -8,7 +8,7 @@ namespace Penstock;
 internal sealed partial class Reporter(IMeterFactory meters, ILoggerFactory loggers, TimeProvider time)
 {
     private readonly Counter<long> _outcomes = meters.Create(PenstockTelemetry.Name).CreateCounter<long>(
-        "penstock.outcomes", unit: "{outcome}", description: "What limits, idempotency and the cache did with requests.");
+        "penstock.outcomes", unit: "{outcome}", description: "What the middleware did with requests.");
 
     private readonly ILogger _logger = loggers.CreateLogger("Penstock.AspNetCore");
     private long _loggedAt;

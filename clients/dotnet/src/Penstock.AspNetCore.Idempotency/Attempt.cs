@@ -25,6 +25,9 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
 
     protected override bool ShouldStream => WantsToStream || IsTooLarge || HeaderRules.IsEventStream(Headers.ContentType);
 
+    // Middleware further in, such as a lock, may have refused the request.
+    private bool NotRun => _notRun || Context.Features.Get<HandlerSkipped>() is not null;
+
     public void MarkNotRun() => _notRun = true;
 
     public void MarkOutcomeUnknown() => _unknown = true;
@@ -54,7 +57,7 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
         }
         catch (Exception e)
         {
-            _unknown |= !_notRun;
+            _unknown |= !NotRun;
             await EndWithoutAnswerAsync(claim);
             if (!_lost || e is not OperationCanceledException)
             {
@@ -82,9 +85,9 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
 
         // The framework's JSON writer stops in silence when it is cancelled, so a body of no declared length may be cut short.
         _gaveUp |= _stop.IsCancellationRequested && response is { ContentLength: null, ContentType: not null };
-        _unknown |= !_notRun && (_gaveUp || IsBroken);
-        _unknown |= !_notRun && options.OnUnknown == OnUnknown.Retry && StatusCode >= 500 && IdempotencyOptions.IsFinal(response);
-        if (_unknown || _notRun || !options.ShouldStore(response))
+        _unknown |= !NotRun && (_gaveUp || IsBroken);
+        _unknown |= !NotRun && options.OnUnknown == OnUnknown.Retry && StatusCode >= 500 && IdempotencyOptions.IsFinal(response);
+        if (_unknown || NotRun || !options.ShouldStore(response))
         {
             await EndWithoutAnswerAsync(claim);
             return !(_gaveUp && _unknown);

@@ -3,7 +3,7 @@ using Penstock;
 
 namespace Microsoft.Extensions.DependencyInjection;
 
-/// <summary>Sets up limits, idempotency and response caching together.</summary>
+/// <summary>Sets up limits, idempotency, response caching and locks together.</summary>
 public static class PenstockExtensions
 {
     /// <summary>Adds the client and the services of all three jobs. Their options are checked when the host starts.</summary>
@@ -16,11 +16,20 @@ public static class PenstockExtensions
     /// <param name="services">The application's services.</param>
     /// <param name="configure">Sets the client's options, or null where they are bound from configuration.</param>
     public static PenstockBuilder AddPenstock(this IServiceCollection services, Action<PenstockClientOptions>? configure = null) =>
-        services.AddPenstockCore(configure).AddLimits().AddIdempotency().AddResponseCache();
+        services.AddPenstockCore(configure).AddLimits().AddIdempotency().AddResponseCache().AddLocks();
 
     /// <summary>
     /// Adds the middleware of all three jobs, limits first so that replays and cache hits count. It belongs after routing,
     /// authentication and authorization, which a <c>WebApplication</c> puts first unless you add them yourself.
     /// </summary>
-    public static IApplicationBuilder UsePenstock(this IApplicationBuilder app) => app.UsePenstockLimits().UsePenstockCache().UsePenstockIdempotency();
+    /// <remarks>Revocation, if it was added, comes before them all, and locks come last.</remarks>
+    public static IApplicationBuilder UsePenstock(this IApplicationBuilder app)
+    {
+        ArgumentNullException.ThrowIfNull(app);
+        if (app.ApplicationServices.GetService<RevocationMiddleware>() is not null)
+        {
+            app.UsePenstockRevocation();
+        }
+        return app.UsePenstockLimits().UsePenstockCache().UsePenstockIdempotency().UsePenstockLocks();
+    }
 }

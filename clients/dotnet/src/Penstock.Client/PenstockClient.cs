@@ -36,6 +36,8 @@ public sealed partial class PenstockClient : IDisposable
         ["WINDOW"] = ("WAIT", 4),
     }.ToFrozenDictionary(StringComparer.OrdinalIgnoreCase);
 
+    private readonly CancellationTokenSource _closing = new();
+    private readonly Dialer _dialer;
     private readonly SharedLine _shared;
     private readonly ParkedLines _parked;
     private readonly CommandTelemetry _telemetry;
@@ -63,9 +65,9 @@ public sealed partial class PenstockClient : IDisposable
         options.Validate().ThrowIfFailed<PenstockClientOptions>();
         Time = timeProvider ?? TimeProvider.System;
         Logger = (loggerFactory ?? NullLoggerFactory.Instance).CreateLogger<PenstockClient>();
-        var dialer = new Dialer(options, Time, Logger);
-        _shared = new SharedLine(dialer, options.CommandTimeout);
-        _parked = new ParkedLines(dialer, options);
+        _dialer = new Dialer(options, Time, Logger);
+        _shared = new SharedLine(_dialer, options.CommandTimeout);
+        _parked = new ParkedLines(_dialer, options);
         _telemetry = new CommandTelemetry(meterFactory, Time);
     }
 
@@ -112,9 +114,10 @@ public sealed partial class PenstockClient : IDisposable
         return place is null ? default : await ParkAsync(Raw(command, arguments), wait, cancellationToken).ConfigureAwait(false);
     }
 
-    /// <summary>Closes every connection. Calls in flight fail as unavailable.</summary>
+    /// <summary>Closes every connection. Calls in flight fail as unavailable, and subscriptions end.</summary>
     public void Dispose()
     {
+        _closing.Cancel();
         _shared.Dispose();
         _parked.Dispose();
     }
@@ -131,7 +134,8 @@ public sealed partial class PenstockClient : IDisposable
     private async Task<bool> ConfirmAsync(Command command, CancellationToken cancellationToken) =>
         (await CallAsync(command, cancellationToken).ConfigureAwait(false)).AsInt64() == 1;
 
-    private Task<RespValue> SendAsync(Command command, CancellationToken cancellationToken) =>
+    /// <summary>Sends a command that the caller disposes.</summary>
+    internal Task<RespValue> SendAsync(Command command, CancellationToken cancellationToken) =>
         _telemetry.Enabled ? ObserveAsync(command, cancellationToken) : TransmitAsync(command, cancellationToken);
 
     private Task<RespValue> ObserveAsync(Command command, CancellationToken cancellationToken) =>
@@ -161,7 +165,7 @@ public sealed partial class PenstockClient : IDisposable
     }
 
     /// <summary>Asks on the shared connection, and takes a connection of its own only if the answer is worth waiting on.</summary>
-    private async Task<RespValue> WaitAsync(
+    internal async Task<RespValue> WaitAsync(
         Func<Command> build, Func<RespValue, bool> mustWait, TimeSpan wait, CancellationToken cancellationToken)
     {
         ArgumentOutOfRangeException.ThrowIfLessThan(wait, TimeSpan.Zero);

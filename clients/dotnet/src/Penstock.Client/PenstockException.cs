@@ -40,6 +40,9 @@ public sealed class PenstockException(PenstockError error, string message, Excep
 
     internal bool IsOutage => Error == PenstockError.Unavailable;
 
+    /// <summary>Whether a loop that runs for the life of the process should try again, rather than fail.</summary>
+    internal bool IsTransient => Error is PenstockError.Unavailable or PenstockError.Full;
+
     /// <summary>Whether the same call may succeed later. An operator can mend a full store or a rejected key.</summary>
     internal bool MayPass => Error is PenstockError.Unavailable or PenstockError.Full or PenstockError.Denied;
 

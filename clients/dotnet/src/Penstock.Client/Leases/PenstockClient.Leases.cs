@@ -1,7 +1,7 @@
 namespace Penstock;
 
 /// <summary>Asks for a place on a key.</summary>
-/// <param name="Ttl">How long the place lasts unless renewed.</param>
+/// <param name="Ttl">How long the place lasts unless renewed. For a lock, zero means 30 seconds.</param>
 public readonly record struct LeaseRequest(TimeSpan Ttl)
 {
     /// <summary>Zero for an exclusive lease, else the size of a semaphore.</summary>
@@ -9,32 +9,12 @@ public readonly record struct LeaseRequest(TimeSpan Ttl)
 
     /// <summary>How long to wait for a place.</summary>
     public TimeSpan Wait { get; init; }
+
+    internal TimeSpan TtlOrDefault => Ttl == TimeSpan.Zero ? LeaseTerms.DefaultTtl : Ttl;
 }
 
 public sealed partial class PenstockClient
 {
-    /// <summary>Takes a lock, or a place in a semaphore, and renews it until it is disposed.</summary>
-    /// <returns>The lock, or null if every place stayed taken. An outage is an exception, never null.</returns>
-    public async Task<PenstockLock?> TryLockAsync(string key, LeaseRequest request, CancellationToken cancellationToken = default)
-    {
-        var asked = Time.GetTimestamp();
-        if (await AcquireLeaseAsync(key, request, cancellationToken).ConfigureAwait(false) is not { } token)
-        {
-            return null;
-        }
-
-        // A lease can be trusted only from the moment it was asked for, which after a wait may be long ago.
-        if (Time.GetElapsedTime(asked) > request.Ttl / 3)
-        {
-            asked = Time.GetTimestamp();
-            if (!await RenewLeaseAsync(key, token, request.Ttl, CancellationToken.None).ConfigureAwait(false))
-            {
-                return null;
-            }
-        }
-        return new PenstockLock(this, key, token, request.Ttl, asked);
-    }
-
     /// <summary>Takes a lease that the caller renews and releases. <see cref="TryLockAsync"/> does both for you.</summary>
     /// <returns>The token, which is greater than that of every earlier holder, or null if every place stayed taken.</returns>
     public async Task<long?> AcquireLeaseAsync(string key, LeaseRequest request, CancellationToken cancellationToken = default)

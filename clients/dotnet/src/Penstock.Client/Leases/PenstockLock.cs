@@ -4,14 +4,14 @@ namespace Penstock;
 public sealed class PenstockLock : IAsyncDisposable
 {
     // The holder stops trusting its lease this much early, for clocks that drift and timers that fire late.
-    private const double TrustedShare = 0.9;
+    internal const double TrustedShare = 0.9;
 
     private readonly PenstockClient _client;
     private readonly string _key;
     private readonly TimeSpan _ttl;
     private readonly CancellationTokenSource _lost;
     private readonly Renewal _renewal;
-    private int _disposed;
+    private TaskCompletionSource<bool>? _ended;
 
     internal PenstockLock(PenstockClient client, string key, long token, TimeSpan ttl, long asked)
     {
@@ -29,15 +29,61 @@ public sealed class PenstockLock : IAsyncDisposable
     public CancellationToken Lost { get; }
 
     /// <summary>Releases the lease. If the server cannot be reached, the lease is left to lapse.</summary>
-    public async ValueTask DisposeAsync()
+    public async ValueTask DisposeAsync() => await ReleaseAsync().ConfigureAwait(false);
+
+    /// <summary>Releases the lease as disposal does. Later calls do nothing, and give the same answer.</summary>
+    /// <returns>Whether the lock lasted until now.</returns>
+    public Task<bool> ReleaseAsync() => EndOnceAsync(TimeSpan.Zero);
+
+    /// <summary>Runs work, and however that ends, frees the lease at once or after <paramref name="linger"/>.</summary>
+    /// <exception cref="LockLostException">The lock did not last.</exception>
+    internal async Task WhileAsync(Func<CancellationToken, Task> work, TimeSpan linger, CancellationToken cancellationToken)
     {
-        if (Interlocked.Exchange(ref _disposed, 1) == 1)
+        try
         {
-            return;
+            using var stop = CancellationTokenSource.CreateLinkedTokenSource(Lost, cancellationToken);
+            await work(stop.Token).ConfigureAwait(false);
         }
-        _renewal.Dispose();
+        catch (Exception e)
+        {
+            if (await EndOnceAsync(linger).ConfigureAwait(false))
+            {
+                throw;
+            }
+            throw new LockLostException(e);
+        }
+        if (!await EndOnceAsync(linger).ConfigureAwait(false))
+        {
+            throw new LockLostException();
+        }
+    }
+
+    private async Task<bool> EndOnceAsync(TimeSpan linger)
+    {
+        var ending = new TaskCompletionSource<bool>(TaskCreationOptions.RunContinuationsAsynchronously);
+        if (Interlocked.CompareExchange(ref _ended, ending, null) is { } earlier)
+        {
+            return await earlier.Task.ConfigureAwait(false);
+        }
+
+        var lasted = !Lost.IsCancellationRequested;
+        var renewing = _renewal.StopAsync();
         await _lost.CancelAsync().ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
-        await _client.TryAsync(() => _client.ReleaseLeaseAsync(_key, Token)).ConfigureAwait(false);
+        await _client.TryAsync(async () => lasted &= await FreeAsync(linger, renewing).ConfigureAwait(false)).ConfigureAwait(false);
+        ending.SetResult(lasted);
+        return lasted;
+    }
+
+    private async Task<bool> FreeAsync(TimeSpan linger, Task renewing)
+    {
+        if (linger == TimeSpan.Zero)
+        {
+            return await _client.ReleaseLeaseAsync(_key, Token).ConfigureAwait(false);
+        }
+
+        // A renewal that landed later would replace the linger with the TTL.
+        await renewing.ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
+        return await _client.RenewLeaseAsync(_key, Token, linger).ConfigureAwait(false);
     }
 
     private async Task<bool> RenewAsync()

@@ -74,6 +74,13 @@ internal sealed class Command : IDisposable
 
     public Command Option(ReadOnlySpan<byte> word, TimeSpan value) => Option(word, Milliseconds(value));
 
+    /// <summary>Adds a time in Unix milliseconds, rounded up. It is at least 1, since the server takes 0 for none.</summary>
+    public Command Option(ReadOnlySpan<byte> word, DateTimeOffset? value) => value is { } time
+        ? Option(word, Math.Clamp(Milliseconds(time - DateTimeOffset.UnixEpoch), 1, DateTimeOffset.MaxValue.ToUnixTimeMilliseconds()))
+        : this;
+
+    public Command AddAll(IEnumerable<string> arguments) => arguments.Aggregate(this, (command, argument) => command.Add(argument));
+
     public Command Each(ReadOnlySpan<byte> word, IEnumerable<string>? values)
     {
         foreach (var value in values ?? [])

@@ -24,6 +24,7 @@ internal sealed class Connection : IDisposable
     // Guards the outbox's writer, _calls and _failure, so that commands and calls are queued in the same order.
     private readonly Lock _gate = new();
     private readonly Queue<Call> _calls = new();
+    private readonly TaskCompletionSource _closed = new(TaskCreationOptions.RunContinuationsAsynchronously);
     private volatile Exception? _failure;
 
     public Connection(Socket socket, Stream stream, TimeSpan timeout, TimeProvider time)
@@ -40,6 +41,12 @@ internal sealed class Connection : IDisposable
 
     /// <summary>What closed the connection, or null while it is open.</summary>
     public Exception? Failure => _failure;
+
+    /// <summary>Ends when the connection does.</summary>
+    public Task Closed => _closed.Task;
+
+    /// <summary>Sees each reply first, and takes those that answer no call. It runs on the reader and must not block.</summary>
+    public Func<RespValue, bool>? Pushes { get; set; }
 
     public Task<RespValue> SendAsync(Command command, TimeSpan timeout, CancellationToken cancellationToken)
     {
@@ -118,6 +125,10 @@ internal sealed class Connection : IDisposable
         var input = new SequenceReader<byte>(buffer);
         while (_parser.TryRead(ref input, out var reply))
         {
+            if (Pushes?.Invoke(reply) == true)
+            {
+                continue;
+            }
             Call? call;
             lock (_gate)
             {
@@ -157,6 +168,7 @@ internal sealed class Connection : IDisposable
         }
 
         _watchdog.Dispose();
+        _closed.SetResult();
 
         // A reset, where a polite close would have the kernel deliver unsent charges long after their callers gave up.
         _socket.Close(timeout: 0);

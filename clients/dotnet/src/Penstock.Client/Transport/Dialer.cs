@@ -18,6 +18,8 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
     private Exception? _lastFailure;
     private long _lastAttempt;
 
+    public TimeSpan CommandTimeout => options.CommandTimeout;
+
     public async Task<Connection> DialAsync()
     {
         PassBreaker();

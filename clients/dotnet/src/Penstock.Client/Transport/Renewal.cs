@@ -9,6 +9,7 @@ internal sealed partial class Renewal : IDisposable
     private readonly Func<Task<bool>> _renew;
     private readonly Action? _lost;
     private readonly TimeSpan _interval;
+    private readonly TimeSpan _retryGap;
     private readonly ITimer _timer;
 
     // Guards the start of a renewal against a stop, so that StopAsync sees the last one.
@@ -24,6 +25,7 @@ internal sealed partial class Renewal : IDisposable
     {
         (_client, _renew, _lost) = (client, renew, lost);
         _interval = TimeSpan.FromMilliseconds(Math.Clamp(lifetime.TotalMilliseconds / 3, 1, int.MaxValue));
+        _retryGap = LeaseTerms.RetryGap(lifetime);
         _timer = client.Time.CreateTimer(static self => ((Renewal)self!).Tick(), this, Timeout.InfiniteTimeSpan, Timeout.InfiniteTimeSpan);
         _timer.Change(_interval, Timeout.InfiniteTimeSpan);
     }
@@ -54,6 +56,7 @@ internal sealed partial class Renewal : IDisposable
 
     private async Task RenewAsync()
     {
+        var next = _interval;
         try
         {
             if (!await _renew().ConfigureAwait(false))
@@ -68,6 +71,7 @@ internal sealed partial class Renewal : IDisposable
         catch (PenstockException e)
         {
             LogNotRenewed(_client.Logger, e);
+            next = _retryGap;
         }
         catch (ObjectDisposedException)
         {
@@ -75,7 +79,7 @@ internal sealed partial class Renewal : IDisposable
         }
         if (!_stopped)
         {
-            _timer.Change(_interval, Timeout.InfiniteTimeSpan);
+            _timer.Change(next, Timeout.InfiniteTimeSpan);
         }
     }
 

@@ -32,6 +32,16 @@ internal static class Kit
     public static void Patient(PenstockClientOptions options, string? address) =>
         (options.Address, options.ConnectTimeout, options.CommandTimeout) = (address ?? Server, Patience, Patience);
 
+    /// <summary>Keeps a manual clock that leaps from timing out the calls that are under way.</summary>
+    public static void Timeless(PenstockClientOptions options) => (options.ConnectTimeout, options.CommandTimeout) = (24 * Hour, 24 * Hour);
+
+    /// <summary>Moves a clock on by a second, for a condition that is not met yet.</summary>
+    public static bool Tick(ManualTime time)
+    {
+        time.Advance(TimeSpan.FromSeconds(1));
+        return false;
+    }
+
     public static TaskCompletionSource Signal() => new(TaskCreationOptions.RunContinuationsAsynchronously);
 
     public static Task<T[]> Times<T>(int count, Func<int, Task<T>> run) => Task.WhenAll(Enumerable.Range(0, count).Select(run));

@@ -1,0 +1,136 @@
+using Microsoft.AspNetCore.Http;
+using Microsoft.Extensions.Options;
+
+namespace Penstock;
+
+/// <summary>Endpoint metadata that asks for one lock.</summary>
+internal interface ILockMetadata : INeedsMiddleware
+{
+    LockOptions Apply(LockOptions defaults);
+}
+
+internal sealed record LockMetadata(string Template, Func<HttpContext, string?>? KeySelector, Action<LockOptions>? Configure) : ILockMetadata
+{
+    public Type Middleware => typeof(LockMiddleware);
+
+    public LockOptions Apply(LockOptions defaults)
+    {
+        var options = defaults.CopyFor(Template, KeySelector);
+        Configure?.Invoke(options);
+        return options;
+    }
+}
+
+/// <summary>The locks of a request, by key.</summary>
+internal sealed class HeldLocks : Dictionary<string, PenstockLock>;
+
+/// <summary>Takes an endpoint's locks, runs its handler, and releases them however that ends.</summary>
+internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions> defaults, Reporter reporter) : EndpointMiddleware<LockOptions[]>
+{
+    private const string Job = "lock";
+
+    private static readonly Problem Busy = Problem.ResourceBusy.Saying("The request was not run. Try again shortly.").Soon();
+    private static readonly Problem Unnamed = Problem.Misconfigured.Saying("The route does not say which resource to lock.");
+
+    protected override LockOptions[]? Plan(EndpointMetadataCollection metadata)
+    {
+        LockOptions[] locks = [.. metadata.GetOrderedMetadata<ILockMetadata>().Select(wanted => wanted.Apply(defaults.Value))];
+        Array.ForEach(locks, options => options.Validate().ThrowIfFailed<LockOptions>());
+        return locks.Length > 0 ? locks : null;
+    }
+
+    protected override async Task InvokeAsync(HttpContext context, RequestDelegate next, LockOptions[] plan)
+    {
+        // Each key once and always in the same order, so that a request waits neither for itself nor in a circle.
+        var wanted = new SortedDictionary<string, LockOptions>(StringComparer.Ordinal);
+        foreach (var options in plan)
+        {
+            wanted[options.KeyOf(context) ?? ""] = options;
+        }
+        if (wanted.TryGetValue("", out var unnamed))
+        {
+            await RefuseAsync(context, "error", Unnamed, new InvalidOperationException($"The request has no key for the lock {unnamed.Template}."));
+            return;
+        }
+
+        var held = new HeldLocks();
+        try
+        {
+            if (await TakeAsync(context, wanted, held))
+            {
+                await RunAsync(context, next, held);
+            }
+        }
+        finally
+        {
+            if (!(await Task.WhenAll(held.Values.Select(one => one.ReleaseAsync()))).All(lasted => lasted))
+            {
+                reporter.Report(Job, "lost", new LockLostException());
+            }
+        }
+    }
+
+    /// <returns>False if the request has been refused.</returns>
+    private async Task<bool> TakeAsync(HttpContext context, SortedDictionary<string, LockOptions> wanted, HeldLocks held)
+    {
+        try
+        {
+            foreach (var (key, options) in wanted)
+            {
+                var request = new LeaseRequest(options.Ttl) { Wait = options.Wait, Holders = options.Holders };
+                if (await client.TryLockAsync(key, request, context.RequestAborted) is not { } taken)
+                {
+                    await RefuseAsync(context, "busy", Busy);
+                    return false;
+                }
+                held.Add(key, taken);
+            }
+            reporter.Report(Job, "acquired");
+            return true;
+        }
+        catch (PenstockException e)
+        {
+            await RefuseAsync(context, "error", Problem.From(e), e);
+            return false;
+        }
+        catch (OperationCanceledException)
+        {
+            Skip(context, "cancelled");
+            throw;
+        }
+    }
+
+    private static async Task RunAsync(HttpContext context, RequestDelegate next, HeldLocks held)
+    {
+        var aborted = context.RequestAborted;
+        using var stop = CancellationTokenSource.CreateLinkedTokenSource([aborted, .. held.Values.Select(one => one.Lost)]);
+        context.Features.Set(held);
+        context.RequestAborted = stop.Token;
+        try
+        {
+            await next(context);
+        }
+        finally
+        {
+            context.RequestAborted = aborted;
+        }
+
+        // The framework stops writing a result in silence once it is cancelled, and what is left must not pass for a success.
+        if (context.Response.StatusCode < StatusCodes.Status300MultipleChoices && held.Values.Any(one => one.Lost.IsCancellationRequested))
+        {
+            throw new LockLostException();
+        }
+    }
+
+    private Task RefuseAsync(HttpContext context, string outcome, Problem problem, Exception? failure = null)
+    {
+        Skip(context, outcome, failure);
+        return problem.WriteAsync(context.Response);
+    }
+
+    private void Skip(HttpContext context, string outcome, Exception? failure = null)
+    {
+        reporter.Report(Job, outcome, failure);
+        context.Features.Set(HandlerSkipped.Instance);
+    }
+}
