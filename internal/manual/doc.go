@@ -1,0 +1,3 @@
+// Package manual has only tests: that the links of the manual resolve and its
+// examples run.
+package manual
