@@ -36,7 +36,7 @@ func TestEachRemedyEndsTheRefusals(t *testing.T) {
 			}
 			term.ok("refusals a/b", "a/b - - api rate refused")
 			term.ok("refusals other", "No recent refusals")
-			term.ok("usage show a/b", "api - rate tenant 2 3000d 2 0 exceeded", " 2 98 ok")
+			term.ok("usage show a/b", "PERIOD CAPACITY USED", "api - rate tenant 2 3000d 2 2 0 exceeded", " 2 98 ok")
 			term.ok("usage top", "a/b api - rate 2 2 100% no")
 			term.ok("usage history api a/b", "ALLOWED REFUSED", " 1 0\n")
 			term.ok(remedy)

@@ -52,7 +52,7 @@ func (s *Session) Usage(ctx context.Context, u Subject) (err error) {
 		}
 	}
 	return s.printTable(object{"limits": rows},
-		table{"limits", "policy plan name per limit period_ms used remaining state retry_after_ms", Policies().empty})
+		table{"limits", "policy plan name per limit period_ms capacity used remaining state retry_after_ms", Policies().empty})
 }
 
 func stateOf(limit object) string {
