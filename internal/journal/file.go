@@ -48,11 +48,15 @@ func createLog(dir Dir, number uint64) (*frameFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := f.publish(dir); err != nil {
-		return nil, err
+	return f, f.publishOpen(dir)
+}
+
+// publishOpen is publish for a file that is still to be written.
+func (f *frameFile) publishOpen(dir Dir) (err error) {
+	if err = f.publish(dir); err == nil {
+		f.file, err = dir.Open(f.id.name())
 	}
-	f.file, err = dir.Open(f.id.name())
-	return f, err
+	return err
 }
 
 // write appends a frame whose first bytes are room for its header.

@@ -9,8 +9,9 @@ import (
 // the same state. One goroutine writes it, and ends with Commit or Abort.
 type Snapshot struct {
 	journal *Journal
-	rotated chan struct{} // closed once the log after the cut exists
+	rotated chan struct{} // closed once the log after the cut exists, or is refused
 	number  uint64        // of that log
+	refused error         // why there will be none
 	draft   *frameFile
 	frame   []byte
 }
@@ -66,6 +67,9 @@ func (s *Snapshot) start(ctx context.Context) (err error) {
 	for s.draft == nil && err == nil {
 		select {
 		case <-s.rotated:
+			if s.refused != nil {
+				return s.refused
+			}
 			s.frame = make([]byte, frameHeaderSize)
 			s.draft, err = createDraft(s.journal.dir, fileID{snapshotFile, s.number})
 		case <-time.After(100 * time.Millisecond):

@@ -98,7 +98,19 @@ func (j *Journal) rotate(s *Snapshot) error {
 	if err := j.log.sync(); err != nil {
 		return err
 	}
-	next, err := createLog(j.dir, j.log.id.number+1)
+	next, err := createDraft(j.dir, fileID{logFile, j.log.id.number + 1})
+	if outOfFiles(err) { // connections may hold them for long, and the old log still works
+		s.refused = err
+		close(s.rotated)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// Once the new log may have its name, there is no going back to the old.
+	for err = next.publishOpen(j.dir); outOfFiles(err) && j.awaitFiles(); {
+		next, err = createLog(j.dir, j.log.id.number+1)
+	}
 	if err != nil {
 		return err
 	}
@@ -107,6 +119,16 @@ func (j *Journal) rotate(s *Snapshot) error {
 	s.number = next.id.number
 	close(s.rotated)
 	return old.file.Close()
+}
+
+// awaitFiles gives others time to close a file, unless the journal is closing.
+func (j *Journal) awaitFiles() bool {
+	select {
+	case <-time.After(10 * time.Millisecond):
+		return true
+	case <-j.stop:
+		return false
+	}
 }
 
 // vouch marks the last frame as durable. A full disk only makes it wait for the
