@@ -4,7 +4,6 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -32,7 +31,7 @@ type Tool struct {
 func (t Tool) Verify(ctx context.Context, source string) error {
 	image, err := keyspace.Load(t.Logger, reading(ctx, source))
 	if err != nil {
-		return advise(err)
+		return journal.Advise(err)
 	}
 	_, err = fmt.Fprintf(t.Out, "%s is sound: %s.\n", source, describe(image))
 	return err
@@ -41,7 +40,7 @@ func (t Tool) Verify(ctx context.Context, source string) error {
 // Restore makes a new data directory of a backup, or of a copied directory.
 func (t Tool) Restore(ctx context.Context, source, dir string) error {
 	_, err := t.copy(ctx, source, dir, keyspace.Load)
-	return advise(err)
+	return journal.Advise(err)
 }
 
 // Repair is Restore that leaves out what is damaged, and says what that was.
@@ -103,11 +102,4 @@ func reading(ctx context.Context, path string) func(journal.Reader) error {
 		}
 		return r.ReadBackup(ctx, journal.ReadOnlyDir{OSDir: journal.OSDir(filepath.Dir(path))}, filepath.Base(path))
 	}
-}
-
-func advise(err error) error {
-	if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
-		return fmt.Errorf(`%w; "penstock repair" salvages what is left`, err)
-	}
-	return err
 }

@@ -32,6 +32,14 @@ func (e *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at offset %d: %s", e.Path, e.Offset, e.Reason)
 }
 
+// Advise adds to a [DamageError] what can be done about it.
+func Advise(err error) error {
+	if _, damaged := errors.AsType[*DamageError](err); damaged {
+		return fmt.Errorf(`%w; "penstock repair" salvages what is left`, err)
+	}
+	return err
+}
+
 // A fileID names a file. Snapshot n holds everything before log n.
 type fileID struct {
 	kind   fileKind

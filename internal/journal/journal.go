@@ -85,7 +85,7 @@ func Open(dir Dir, opts Options, apply func(payload []byte) error) (*Journal, er
 		nextRound:     make(chan struct{}),
 	}
 	if err := j.recover(apply); err != nil {
-		return nil, errors.Join(err, lock.Close())
+		return nil, errors.Join(Advise(err), lock.Close())
 	}
 	go j.run()
 	return j, nil

@@ -229,8 +229,8 @@ func TestMissingOrShortFilesAreDamage(t *testing.T) {
 				damaged[name] = nil
 			}
 			_, err := tryOpen(t, simdisk.With(damaged))
-			if _, ok := errors.AsType[*journal.DamageError](err); !ok {
-				t.Errorf("%s cut by %d: %v, want damage", name, cut, err)
+			if _, ok := errors.AsType[*journal.DamageError](err); !ok || !strings.Contains(err.Error(), "penstock repair") {
+				t.Errorf("%s cut by %d: %v, want damage and advice", name, cut, err)
 			}
 		}
 	}
