@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -133,17 +134,17 @@ func (s store) token() (token core.Token) {
 func TestTimeAndTokensOnlyGrow(t *testing.T) {
 	for _, relaxed := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			var jump time.Duration
+			var jump atomic.Int64
 			disk := simdisk.New()
-			opts := keyspace.Options{Dir: disk, Relaxed: relaxed, Wall: func() time.Time { return time.Now().Add(jump) }}
+			opts := keyspace.Options{Dir: disk, Relaxed: relaxed, Wall: func() time.Time { return time.Now().Add(time.Duration(jump.Load())) }}
 			s := open(t, opts)
 			must(t, s.set("brief", "v", time.Second))
 			must(t, s.set("long", "v", time.Hour))
 			time.Sleep(3 * time.Second)
 
-			jump = 48 * time.Hour
+			jump.Store(int64(48 * time.Hour))
 			s.all(func(tx *keyspace.Tx) {
-				if ahead := tx.Wall() - tx.Now(); ahead != jump.Milliseconds() {
+				if ahead := tx.Wall() - tx.Now(); ahead != 48*time.Hour.Milliseconds() {
 					t.Errorf("the wall clock is %d ms ahead", ahead)
 				}
 			})
@@ -152,7 +153,7 @@ func TestTimeAndTokensOnlyGrow(t *testing.T) {
 			}
 
 			last := s.token()
-			jump = -48 * time.Hour
+			jump.Store(int64(-48 * time.Hour))
 			after := crash(t, disk, opts)
 			if token := after.token(); token <= last {
 				t.Errorf("token %d follows %d", token, last)
