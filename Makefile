@@ -1,5 +1,6 @@
 # Benchmarks against peers and examples with heavy dependencies are modules of their own.
 MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/node_modules/*')))
+PACKAGES := ./...
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 
 # The TypeScript client's tools generate its types and lint openapi.yaml.
@@ -12,7 +13,7 @@ run: ## Start the server. ARGS takes its flags.
 	go run ./cmd/penstock serve $(ARGS)
 
 test: ## Run the tests. Those that need a missing program are skipped.
-	$(call each,go test $(TESTFLAGS) ./...)
+	$(call each,go test $(TESTFLAGS) $(PACKAGES))
 
 crashes: ## Check histories through 1,000 kills; see docs/guarantees.md. ARGS may give -crashes and -seed.
 	go test ./internal/history -v -count 1 -timeout 0 -run Linearizable -crashes 1000 -ballast 1048576 $(ARGS)
