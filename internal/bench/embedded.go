@@ -4,7 +4,10 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/go-chi/httprate"
@@ -15,10 +18,14 @@ import (
 )
 
 func embeddedRows() []row {
-	return []row{{
-		name: "Time added by the embedded limit middleware", beside: "go-chi/httprate", unit: nanoseconds, target: 2,
-		ours: addedTime(embeddedLimit), theirs: addedTime(httprateLimit),
-	}}
+	compare := func(name string, goroutines int) row {
+		return row{name: name, beside: "go-chi/httprate", unit: nanoseconds, target: 2,
+			ours: addedTime(embeddedLimit, goroutines), theirs: addedTime(httprateLimit, goroutines)}
+	}
+	return []row{
+		compare("Time added by the embedded limit middleware", 1),
+		compare("The same, with requests on every core", runtime.GOMAXPROCS(0)),
+	}
 }
 
 // Both count a sliding window per tenant, in memory, and set their headers.
@@ -38,31 +45,32 @@ func httprateLimit(_ *lab, next http.Handler) http.Handler {
 	return httprate.LimitBy(1e9, time.Minute, key)(next)
 }
 
-// addedTime measures a middleware on one goroutine, over 1,000 tenants.
-func addedTime(wrap func(*lab, http.Handler) http.Handler) side {
+// addedTime measures a middleware over 1,000 tenants, as each goroutine sees it.
+func addedTime(wrap func(*lab, http.Handler) http.Handler, goroutines int) side {
 	return func(l *lab) func() (sample, error) {
-		var served int
-		bare := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served++ })
+		bare := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 		wrapped := wrap(l, bare)
 		return func() (sample, error) {
 			without, _ := timePerRequest(bare, 100*time.Millisecond)
-			served = 0
-			with, sent := timePerRequest(wrapped, time.Duration(l.seconds)*time.Second)
-			if served != sent {
-				return sample{}, errors.New("some requests were refused")
+			with, errs := make([]float64, goroutines), make([]error, goroutines)
+			var wg sync.WaitGroup
+			for i := range goroutines {
+				wg.Go(func() { with[i], errs[i] = timePerRequest(wrapped, time.Duration(l.seconds)*time.Second) })
 			}
-			return sample{value: with - without}, nil
+			wg.Wait()
+			slices.Sort(with)
+			return sample{value: median(with) - without}, errors.Join(errs...)
 		}
 	}
 }
 
-func timePerRequest(handler http.Handler, length time.Duration) (nanos float64, sent int) {
+func timePerRequest(handler http.Handler, length time.Duration) (nanos float64, err error) {
 	tenants := make([][]string, 1000)
 	for i := range tenants {
 		tenants[i] = []string{"tenant" + strconv.Itoa(i)}
 	}
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
-	start := time.Now()
+	start, sent := time.Now(), 0
 	for ; time.Since(start) < length; sent += len(tenants) {
 		for _, tenant := range tenants {
 			r.Header["X-Tenant"] = tenant
@@ -70,5 +78,8 @@ func timePerRequest(handler http.Handler, length time.Duration) (nanos float64, 
 			handler.ServeHTTP(w, r)
 		}
 	}
-	return float64(time.Since(start)) / float64(sent), sent
+	if w.Code != http.StatusOK {
+		return 0, errors.New("a request was refused")
+	}
+	return float64(time.Since(start)) / float64(sent), nil
 }

@@ -63,7 +63,7 @@ func (r row) measure(ctx context.Context, s settings) (res result, err error) {
 			who := (round + i) & 1 // neither side always goes first
 			got, err := turns[who]()
 			if err != nil {
-				return res, err
+				return res, fmt.Errorf("%s: %w", [...]string{"Penstock", "the peer"}[who], err)
 			}
 			if round >= 0 {
 				res.samples[who] = append(res.samples[who], got)

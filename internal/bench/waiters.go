@@ -17,22 +17,23 @@ const waiters = 10_000
 
 func waiterRows() []row {
 	return []row{{
-		name: "Last of 10,000 waiters in four processes, after one load", beside: "nginx `proxy_cache_lock`",
+		name: "Last of 10,000 waiters in four processes", beside: "nginx `proxy_cache_lock`",
 		unit: milliseconds, target: 1, cold: true,
-		ours: stampede(func(l *lab, origin string) (proxies []*process) {
+		ours: stampede(1, func(l *lab, origin string) (proxies []*process) {
 			server := l.startPenstock()
 			for range 4 {
 				proxies = append(proxies, l.startProxy(origin, "--server", server.addr))
 			}
 			return proxies
 		}),
-		theirs: stampede(func(l *lab, origin string) []*process { return []*process{l.startNginx(origin, "4")} }),
+		theirs: stampede(waiters/100, func(l *lab, origin string) []*process { return []*process{l.startNginx(origin, "4")} }),
 	}}
 }
 
 // stampede sends all the requests for a cold page, then lets the origin answer,
-// and measures from there to the last response. A second load fails the run.
-func stampede(start func(l *lab, origin string) []*process) side {
+// and measures from there to the last response. More than mostLoads fails the
+// run; nginx is allowed some, as its lock does let a few through.
+func stampede(mostLoads int32, start func(l *lab, origin string) []*process) side {
 	return afresh(func(l *lab) (sample, error) {
 		var loads atomic.Int32
 		release := make(chan struct{})
@@ -60,7 +61,7 @@ func stampede(start func(l *lab, origin string) []*process) side {
 			l.check(<-answers)
 		}
 		took := time.Since(released)
-		if n := loads.Load(); n != 1 {
+		if n := loads.Load(); n > mostLoads {
 			return sample{}, fmt.Errorf("the origin was asked %d times", n)
 		}
 		return sample{value: took.Seconds() * 1000}, nil
