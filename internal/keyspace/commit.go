@@ -26,9 +26,7 @@ func (n *Namespace) newTx(db int) *Tx {
 // journalled, so that memory and disk agree, and the locks are released.
 func (tx *Tx) run(op backend.Op) (receipt backend.Receipt, err error) {
 	k := tx.space.keyspace
-	for s := range tx.space.each(tx.locked) {
-		s.mu.Lock()
-	}
+	tx.locked = tx.space.lockWhole(tx.locked)
 	defer tx.finish(&receipt)
 	if k.closed.Load() {
 		return receipt, errClosed

@@ -164,3 +164,32 @@ func TestTimeAndTokensOnlyGrow(t *testing.T) {
 		})
 	}
 }
+
+// A durable write takes the counters of its shard to disk. After a full disk,
+// those charged together with them must come along from the other shards.
+func TestCountersChargedTogetherOnAFullDiskStayTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := simdisk.New()
+		s := open(t, keyspace.Options{Dir: disk})
+		disk.SetFree(0)
+		if err := s.set("doubtful", "v", 0); err == nil {
+			t.Fatal("the disk is not full")
+		}
+		s.all(func(tx *keyspace.Tx) {
+			for i := range 100 {
+				tx.Put([]byte(name(i)), backend.Value{Kind: backend.Counter, Data: []byte("1")}, backend.Coalesced)
+			}
+		})
+		disk.SetFree(-1)
+		time.Sleep(250 * time.Millisecond) // one tick: the disk is back, the counters not yet flushed
+		synctest.Wait()
+		must(t, s.set("durable", "v", 0))
+
+		after := crash(t, disk, keyspace.Options{})
+		for i := range 100 {
+			if after.get(name(i)) != "1" {
+				t.Fatalf("%s was left behind", name(i))
+			}
+		}
+	})
+}

@@ -21,6 +21,11 @@ type Namespace struct {
 	ledgers  [backend.Databases]atomic.Pointer[ledger]
 	stamps   stamps
 	shards   [shardCount]shard
+
+	// entangled is set while the coalesced writes of one operation lie in several
+	// shards. They must reach the journal together, so until they have, every
+	// operation locks all the shards.
+	entangled atomic.Bool
 }
 
 const (
@@ -41,6 +46,39 @@ func (n *Namespace) each(set shardSet) iter.Seq[*shard] {
 				return
 			}
 		}
+	}
+}
+
+func (n *Namespace) lock(set shardSet) {
+	for s := range n.each(set) {
+		s.mu.Lock()
+	}
+}
+
+func (n *Namespace) unlock(set shardSet) {
+	for s := range n.each(set) {
+		s.mu.Unlock()
+	}
+}
+
+// lockWhole locks set, or all shards if they are entangled, and returns which.
+func (n *Namespace) lockWhole(set shardSet) shardSet {
+	n.lock(set)
+	if set == allShards || !n.entangled.Load() {
+		return set
+	}
+	n.unlock(set)
+	n.lock(allShards)
+	return allShards
+}
+
+// drain appends the coalesced writes of shards that lockWhole has locked.
+func (n *Namespace) drain(set shardSet, out *effects) {
+	for s := range n.each(set) {
+		s.drain(out)
+	}
+	if set == allShards {
+		n.entangled.Store(false)
 	}
 }
 

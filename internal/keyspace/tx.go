@@ -158,6 +158,9 @@ func (tx *Tx) put(p place, key []byte, v backend.Value, d backend.Durability) {
 	if coalesce {
 		t.markDirty(pos)
 		p.shard.dirty = true
+		if bits.OnesCount64(uint64(tx.locked)) > 1 {
+			tx.space.entangled.Store(true)
+		}
 	}
 	p.shard.touch(p.id())
 	tx.grew = true
@@ -219,7 +222,7 @@ func (tx *Tx) SetClaim(key []byte, token core.Token, until int64) {
 // coalesces reports whether a write may be left to the next flush of its shard.
 // A shard is flushed as one operation, so that keeps a transaction whole as
 // long as it has one shard and no other effects. With the disk full there is no
-// choice: counting goes on, and the backlog must not grow.
+// choice: counting goes on, the backlog must not grow, and shards get entangled.
 func (tx *Tx) coalesces(d backend.Durability) bool {
 	j := tx.space.keyspace.journal
 	return d == backend.Coalesced && j != nil && tx.effects.empty() &&
@@ -246,9 +249,7 @@ func (tx *Tx) journal(d backend.Durability) *effects {
 	}
 	if tx.effects.empty() {
 		// An effect may build on a coalesced write, so those go first.
-		for s := range tx.space.each(tx.locked) {
-			s.drain(&tx.effects)
-		}
+		tx.space.drain(tx.locked, &tx.effects)
 	}
 	tx.mustSync = tx.mustSync || tx.syncs(d)
 	return &tx.effects

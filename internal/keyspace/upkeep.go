@@ -57,13 +57,16 @@ func (k *Keyspace) flush() {
 func (k *Keyspace) drain() {
 	out := &k.drained
 	for _, n := range k.spaces() {
-		for s := range n.each(allShards) {
-			s.mu.Lock()
-			if s.drain(out); !out.empty() {
-				s.written = k.append(out)
+		for i := range shardCount {
+			locked := n.lockWhole(1 << i)
+			if n.drain(locked, out); !out.empty() {
+				pos := k.append(out)
+				for s := range n.each(locked) {
+					s.written = pos
+				}
 				out.reset()
 			}
-			s.mu.Unlock()
+			n.unlock(locked)
 		}
 	}
 }
