@@ -55,7 +55,7 @@ func TestOperatorsAreLoggedAndServicesAreNot(t *testing.T) {
 		rest.call(204, "POST /v1/cache/invalidate", `{"tags": ["catalog"]}`)
 		rest.call(204, "POST /v1/revocations/subject", `{"sub": "ada"}`)
 		resp := newRESP(t, s, nil)
-		for _, command := range []string{"AUTH " + secret, "SET k v", "MULTI", "FLUSHDB", "EXEC", "IDEM.SETTLE pay private"} {
+		for _, command := range []string{"AUTH " + secret, "SET k v", "IDEM.SETTLE pay private", "MULTI", "FLUSHDB", "EXEC"} {
 			_, err := resp.try(command)
 			check(t, err)
 		}
@@ -70,7 +70,7 @@ func TestOperatorsAreLoggedAndServicesAreNot(t *testing.T) {
 	}
 	want := []string{
 		"ops: purge", "ops: revoke subject",
-		"shop: IDEM.SETTLE pay", "ops: FLUSHDB", "ops: IDEM.SETTLE pay",
+		"shop: IDEM.SETTLE pay", "ops: IDEM.SETTLE pay", "ops: FLUSHDB",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("logged %q, want %q", got, want)
