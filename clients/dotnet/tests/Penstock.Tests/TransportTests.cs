@@ -226,7 +226,9 @@ internal static class TransportTests
             }
         }
         using var distrustful = Connect(Setting("SECURE_SERVER"), options => options.UseTls = true);
-        Contains("certificate", (await Throws<PenstockException>(() => distrustful.PingAsync())).Message);
+        var distrust = await Throws<PenstockException>(() => distrustful.PingAsync());
+        Contains("certificate", distrust.Message);
+        Equal(PenstockError.Denied, distrust.Error);
     }
 
     public static async Task KeyedClientsHaveTheirOwnHealthChecks()

@@ -39,7 +39,7 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
         {
             throw CountFailure(new TimeoutException($"{options.Address} did not answer within {options.ConnectTimeout}."));
         }
-        catch (Exception e) when (e is SocketException or IOException or AuthenticationException or PenstockException)
+        catch (Exception e) when (e is SocketException or IOException or PenstockException)
         {
             throw CountFailure(e is PenstockException { InnerException: { } cause } ? cause : e);
         }
@@ -69,7 +69,7 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
                 return connection;
             }
             catch (Exception e) when (left > 0 && e is OperationCanceledException or SocketException or IOException
-                or AuthenticationException or PenstockException { Error: not PenstockError.Denied })
+                or PenstockException { Error: not PenstockError.Denied })
             {
                 // Only the last endpoint's failure counts.
             }
@@ -128,9 +128,14 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
             await secured.AuthenticateAsClientAsync(handshake, deadline).ConfigureAwait(false);
             return secured;
         }
-        catch
+        catch (Exception e)
         {
             await secured.DisposeAsync().ConfigureAwait(false);
+            if (e is AuthenticationException)
+            {
+                // As an outage, a bad certificate would let anyone in the path switch the limits off.
+                throw new PenstockException(PenstockError.Denied, e.Message, e);
+            }
             throw;
         }
     }
