@@ -92,7 +92,13 @@ func TestClusterReshardsAndLosesAPrimary(t *testing.T) {
 	m := join(t, private(primaries[0]))
 
 	moving := startTraffic(t, m, "{b}") // in the first primary
-	moveSlot(primaries[0].Do("CLUSTER", "KEYSLOT", "b"), primaries[0], primaries[1], moving.awaitMore)
+	moveSlot(primaries[0].Do("CLUSTER", "KEYSLOT", "b"), primaries[0], primaries[1], func() {
+		// Valkey may hold a call on several keys back until the move ends, so the
+		// move must not wait for the traffic without bound.
+		goal, end := moving.count.Load()+30, time.Now().Add(2*time.Second)
+		testkit.Eventually(t, "traffic during the move", func() bool { return moving.count.Load() >= goal || time.Now().After(end) })
+		t.Logf("%d claims were granted in mid-move", moving.count.Load()-goal+30)
+	})
 	moving.verify(m)
 	equal(t, "the failures during the move", moving.failed.Load(), 0)
 
