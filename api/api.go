@@ -1,5 +1,8 @@
 // Package api is Penstock's HTTP door: the REST routes of openapi.yaml, and the
 // checks that gateways call. It only translates; the rules are the engine's.
+//
+// The routes are the interface. Only "penstock serve" can call this package, and
+// it is not part of the Go API.
 package api
 
 import (
@@ -15,40 +18,25 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
-	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/console"
+	"github.com/penstock-gateway/penstock/internal/httpport"
 	"github.com/penstock-gateway/penstock/internal/metrics"
-	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/routes"
 	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
-// Options configure [NewHandler]. Only Node and Engine are required.
-type Options struct {
-	Node   *node.Node     // holds the catalog and the usage history
-	Engine *engine.Engine // opened on Node
-
-	// Gateway serves everything under /v1/gateway/, and checks its own key.
-	Gateway http.Handler
-
-	// Profiles serves everything under /debug/pprof/, which only an admin reaches.
-	Profiles http.Handler
-
-	// AnyHost lets a server without access keys answer to names other than
-	// loopback's. A web page can then reach it by DNS rebinding.
-	AnyHost bool
-
-	// Stopping is closed when the server begins to stop. Parked waits then end
-	// with 503, and so does the readiness check.
-	Stopping <-chan struct{}
-
-	Logger *slog.Logger // gets admin changes and failures; nil means slog.Default
-}
-
 // NewHandler returns the handler of the HTTP port.
-func NewHandler(opts Options) http.Handler {
+func NewHandler(opts httpport.Options) httpport.Handler {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	d := &door{Options: opts, router: chi.NewRouter(), validator: newValidator()}
+	d.gateway = newGateway(gatewayOptions{
+		Keys:        opts.Node.Catalog,
+		Limiter:     func(namespace string) core.Limiter { return opts.Engine.Namespace(namespace) },
+		Revocations: func(namespace string) core.Revocations { return opts.Engine.Namespace(namespace) },
+		Logger:      opts.Logger,
+	})
 	d.metrics = sync.OnceValue(func() *prometheus.Registry { return metrics.New(opts.Node) })
 	d.router.Get("/debug/pprof/*", d.serveProfile)
 	d.router.NotFound(notFound)
@@ -67,18 +55,21 @@ func NewHandler(opts Options) http.Handler {
 
 // A door routes requests, and does what all operations have in common.
 type door struct {
-	Options
+	httpport.Options
+	gateway   *gateway
 	router    *chi.Mux
 	validator *validator.Validate
 	metrics   func() *prometheus.Registry
 }
 
+func (d *door) SetRoutes(table *routes.Table) { d.gateway.SetRoutes(table) }
+
 func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A gateway forwards the end user's path, Host, Origin and Authorization,
 	// so none of them may be judged here.
-	if d.Gateway != nil && strings.HasPrefix(r.URL.Path, "/v1/gateway/") {
+	if strings.HasPrefix(r.URL.Path, "/v1/gateway/") {
 		defer d.Node.Stats.Served(stats.Gateway, d.Node.Stats.Uptime())
-		d.Gateway.ServeHTTP(w, r)
+		d.gateway.ServeHTTP(w, r)
 		return
 	}
 	if r.Method == http.MethodHead {

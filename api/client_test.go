@@ -24,6 +24,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/httpport"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
@@ -44,9 +45,9 @@ var loadSpec = sync.OnceValues(func() (*openapi3.T, routers.Router) {
 // A client calls a server of its own, and checks every reply against
 // openapi.yaml, as well as every request that the server accepts.
 type client struct {
-	*api.Options
+	*httpport.Options
 	t        testing.TB
-	handler  http.Handler
+	handler  httpport.Handler
 	url      string
 	http     *http.Client
 	header   http.Header
@@ -89,10 +90,7 @@ func newDirectClient(t testing.TB, keys ...catalog.Key) *client {
 	t.Cleanup(func() { noError(t, n.Close()) })
 	store, err := engine.Open("", node.Use(n))
 	noError(t, err)
-	c.Options = &api.Options{Node: n, Engine: store, Stopping: c.stopping, Logger: slog.New(slog.NewTextHandler(c.log, nil))}
-	c.Gateway = api.NewGateway(api.GatewayOptions{
-		Keys: n.Catalog, Limiter: func(name string) core.Limiter { return store.Namespace(name) }, Logger: c.Logger,
-	})
+	c.Options = &httpport.Options{Node: n, Engine: store, Stopping: c.stopping, Logger: slog.New(slog.NewTextHandler(c.log, nil))}
 	c.handler = api.NewHandler(*c.Options)
 	c.http = &http.Client{Transport: c}
 	return c

@@ -13,39 +13,39 @@ import (
 	"github.com/penstock-gateway/penstock/internal/routes"
 )
 
-// GatewayOptions are what a [Gateway] needs.
-type GatewayOptions struct {
+// gatewayOptions are what a gateway needs.
+type gatewayOptions struct {
 	Keys        access.Keys
 	Limiter     func(namespace string) core.Limiter     // called for each check
 	Revocations func(namespace string) core.Revocations // the same
 	Logger      *slog.Logger                            // nil discards
 }
 
-// A Gateway answers the checks under /v1/gateway/, by which nginx, Traefik,
+// A gateway answers the checks under /v1/gateway/, by which nginx, Traefik,
 // Caddy and Envoy ask whether a request may pass.
 //
 // It must get requests as they arrive. Their Host, Origin, Authorization and path
 // may be the end user's, so it does its own authentication.
-type Gateway struct {
-	options  GatewayOptions
+type gateway struct {
+	options  gatewayOptions
 	routes   atomic.Pointer[gatewayRoutes]
 	loggedAt atomic.Int64 // Unix seconds of the last logged failure
 }
 
-// NewGateway returns a Gateway with no routes, which lets everything pass.
-func NewGateway(options GatewayOptions) *Gateway {
+// newGateway returns a gateway with no routes, which lets everything pass.
+func newGateway(options gatewayOptions) *gateway {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	g := &Gateway{options: options}
+	g := &gateway{options: options}
 	g.SetRoutes(&routes.Table{Config: new(config.Config)})
 	return g
 }
 
 // SetRoutes replaces the routes. Checks under way finish with the old ones.
-func (g *Gateway) SetRoutes(table *routes.Table) {
+func (g *gateway) SetRoutes(table *routes.Table) {
 	g.routes.Store(newGatewayRoutes(table, g.options.Logger))
 }
 
-func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	kind := gatewayKindOf(r)
 	grant, refusal := g.admit(kind, r)
 	if refusal != nil {
@@ -65,7 +65,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // admit decides whether the gateway itself may ask.
-func (g *Gateway) admit(kind gatewayKind, r *http.Request) (access.Grant, *problem.Problem) {
+func (g *gateway) admit(kind gatewayKind, r *http.Request) (access.Grant, *problem.Problem) {
 	if kind == noGateway {
 		return access.Grant{}, problem.New(problem.NotFound, "The checks are forward-auth, nginx and envoy/*.")
 	}

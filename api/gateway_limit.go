@@ -45,7 +45,7 @@ func newGatewayRoutes(table *routes.Table, logger *slog.Logger) *gatewayRoutes {
 
 // decide charges the original request to its route's limits and reports them in
 // header. It returns nil if the request may pass.
-func (g *Gateway) decide(header http.Header, r *http.Request, original originalRequest, namespace string) *problem.Problem {
+func (g *gateway) decide(header http.Header, r *http.Request, original originalRequest, namespace string) *problem.Problem {
 	table := g.routes.Load()
 	m, err := routes.Find(table.Config, original.method, original.host, original.target)
 	if err != nil {
@@ -76,7 +76,7 @@ func (g *Gateway) decide(header http.Header, r *http.Request, original originalR
 	return g.charge(r.Context(), header, limit, g.options.Limiter(namespace), subject)
 }
 
-func (g *Gateway) charge(ctx context.Context, header http.Header, limit *gatewayLimit, store core.Limiter, subject core.Subject) *problem.Problem {
+func (g *gateway) charge(ctx context.Context, header http.Header, limit *gatewayLimit, store core.Limiter, subject core.Subject) *problem.Problem {
 	verdict, err := limit.gate.Check(ctx, store, &subject, limit.Charge)
 	if err != nil {
 		g.logFailure(limit.Policy, err)
@@ -96,7 +96,7 @@ func (g *Gateway) charge(ctx context.Context, header http.Header, limit *gateway
 
 // release frees a permit at once. No gateway says when its request has ended, and
 // permits left to lapse would turn a concurrency limit into a very low rate.
-func (g *Gateway) release(ctx context.Context, limit *gatewayLimit, v *gate.Verdict) {
+func (g *gateway) release(ctx context.Context, limit *gatewayLimit, v *gate.Verdict) {
 	if !limit.warned.Swap(true) {
 		g.options.Logger.Warn("a gateway check cannot hold a place in a concurrency limit; use the proxy or middleware", "policy", limit.Policy)
 	}
@@ -106,7 +106,7 @@ func (g *Gateway) release(ctx context.Context, limit *gatewayLimit, v *gate.Verd
 }
 
 // logFailure logs at most one error a second, or an outage would flood the log.
-func (g *Gateway) logFailure(policy string, err error) {
+func (g *gateway) logFailure(policy string, err error) {
 	if err == nil {
 		return
 	}

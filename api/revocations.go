@@ -28,7 +28,7 @@ func (s *session) RevokeSubject(ctx context.Context, r oapi.RevokeSubjectRequest
 
 func (s *session) CheckRevocation(ctx context.Context, r oapi.CheckRevocationRequestObject) (oapi.CheckRevocationResponseObject, error) {
 	b := r.Body
-	revoked, err := s.store.Revoked(ctx, core.Claims{ID: b.Jti, Subject: b.Sub, IssuedAt: numericDate(b.Iat), Expires: numericDate(b.Exp)})
+	revoked, err := s.store.Revoked(ctx, core.TokenClaims{ID: b.Jti, Subject: b.Sub, IssuedAt: numericDate(b.Iat), Expires: numericDate(b.Exp)})
 	return oapi.CheckRevocation200JSONResponse{Revoked: revoked}, claimError(err)
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/config"
@@ -170,7 +169,7 @@ func TestGatewayChecksMatchTheSpec(t *testing.T) {
 		c := newClient(t, catalog.Key{Name: "edge", Role: access.Gateway, Secret: "secret"})
 		table, err := routes.New(cfg, c.Logger)
 		noError(t, err)
-		c.Gateway.(*api.Gateway).SetRoutes(table)
+		c.handler.SetRoutes(table)
 
 		c = c.with("X-Forwarded-Method", "GET").with("X-Forwarded-Uri", "/orders").with("X-Forwarded-For", "203.0.113.7")
 		c.as("secret").get("/v1/gateway/" + path).is(401)

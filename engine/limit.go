@@ -9,14 +9,15 @@ import (
 	"github.com/penstock-gateway/penstock/internal/policy"
 )
 
-var _ core.AppendLimiter = (*Engine)(nil)
+var _ core.Limiter = (*Engine)(nil)
 
 // Check implements [core.Limiter].
 func (e *Engine) Check(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
 	return e.AppendCheck(ctx, nil, subject, charge)
 }
 
-// AppendCheck implements [core.AppendLimiter].
+// AppendCheck is Check with [core.Decision.Limits] appended to limits, so that a
+// caller that keeps its buffer allocates nothing.
 func (e *Engine) AppendCheck(ctx context.Context, limits []core.Status, subject core.Subject, charge core.Charge) (core.Decision, error) {
 	op := newPolicyOp(policy.Check, subject)
 	defer freePolicyOp(op)

@@ -22,7 +22,7 @@ func (e *Engine) RevokeSubject(ctx context.Context, subject string, cutoff core.
 }
 
 // Revoked implements [core.Revocations]. With an error it reports true.
-func (e *Engine) Revoked(ctx context.Context, token core.Claims) (revoked bool, err error) {
+func (e *Engine) Revoked(ctx context.Context, token core.TokenClaims) (revoked bool, err error) {
 	err = e.run(ctx, func(tx backend.Tx) (err error) {
 		revoked, err = ops.Revoked(tx, token)
 		return err

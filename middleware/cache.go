@@ -33,7 +33,7 @@ func Cache(store core.Cache, ttl time.Duration) func(http.Handler) http.Handler 
 func CacheWith(store core.Cache, opts CacheOptions) func(http.Handler) http.Handler {
 	mustConstruct("Cache", store, opts.Validate())
 	opts.Tags = slices.Clone(opts.Tags)
-	opts.MaxBodySize = cmp.Or(opts.MaxBodySize, core.MaxResultSize)
+	opts.MaxResponseSize = cmp.Or(opts.MaxResponseSize, core.MaxResultSize)
 	opts.PassTTL = cmp.Or(opts.PassTTL, defaultPassTTL)
 
 	shared := pageCache{
@@ -328,7 +328,7 @@ func (v *cacheVisit) report(outcome string) {
 	if v.background {
 		outcome = refreshOutcome(outcome == cacheMiss || outcome == cacheRevalidated)
 	}
-	v.reporter.report(v.r.Context(), Event{Job: JobCache, Outcome: outcome, Tenant: v.tenant, Caller: v.caller, Key: v.key})
+	v.reporter.report(v.r.Context(), Event{Middleware: KindCache, Outcome: outcome, Tenant: v.tenant, Caller: v.caller, Key: v.key})
 }
 
 func refreshOutcome(ok bool) string {

@@ -34,7 +34,7 @@ func ExampleCache() {
 	}
 	get()
 	get()
-	if err := middleware.PurgeTags(context.Background(), store, "products"); err != nil {
+	if err := middleware.InvalidateTags(context.Background(), store, "products"); err != nil {
 		log.Fatal(err)
 	}
 	get()

@@ -163,7 +163,7 @@ func TestCacheUnstorableAnswersRunSideBySide(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cacheTest(t, origin, func(t *testing.T, rig *cacheRig) {
-				opts, began := middleware.CacheOptions{TTL: time.Minute, MaxBodySize: 4}, time.Now()
+				opts, began := middleware.CacheOptions{TTL: time.Minute, MaxResponseSize: 4}, time.Now()
 				near, far := rig.instance(opts).start(10), rig.instance(opts).start(10)
 				bodies := map[string]bool{}
 				for range 10 {
@@ -253,7 +253,7 @@ func TestCachePurgeBeatsAFillInFlight(t *testing.T) {
 					fresh = "v3"
 				}
 				c.start(1)
-				if err := middleware.PurgeTags(t.Context(), rig.store, tag); err != nil {
+				if err := middleware.InvalidateTags(t.Context(), rig.store, tag); err != nil {
 					t.Fatal(err)
 				}
 				near, far := c.start(5), rig.instance(opts).start(5)
@@ -270,7 +270,7 @@ func TestCachePurgeBeatsAFillWhoseReplyIsLate(t *testing.T) {
 		link := &cacheLink{Cache: rig.store, afterFill: sync.OnceFunc(func() { time.Sleep(time.Second / 2) })}
 		c := rig.instanceOn(link, cacheMinute)
 		c.start(1)
-		if err := middleware.PurgeTags(t.Context(), rig.store, "news"); err != nil {
+		if err := middleware.InvalidateTags(t.Context(), rig.store, "news"); err != nil {
 			t.Fatal(err)
 		}
 		c.get().want("v2")

@@ -111,7 +111,7 @@ func TestCacheRevalidates(t *testing.T) {
 		c.get().want("v1", "X-Run", "2", "Age", "0", "Cache-Status", "Penstock; fwd=stale; fwd-status=304; stored")
 		c.get().want("v1", "X-Run", "2")
 
-		if err := middleware.PurgeTags(t.Context(), rig.store, "docs"); err != nil {
+		if err := middleware.InvalidateTags(t.Context(), rig.store, "docs"); err != nil {
 			t.Fatal(err)
 		}
 		c.get().want("v3")
@@ -230,10 +230,10 @@ func TestCacheStoresOnlyTheHandlersHeaders(t *testing.T) {
 
 func TestCachePurgeReachesEveryVariantAndCopy(t *testing.T) {
 	for name, purge := range map[string]func(context.Context, core.Cache) error{
-		"header": func(ctx context.Context, s core.Cache) error { return middleware.PurgeTags(ctx, s, "b") },
-		"route":  func(ctx context.Context, s core.Cache) error { return middleware.PurgeTags(ctx, s, "route") },
+		"header": func(ctx context.Context, s core.Cache) error { return middleware.InvalidateTags(ctx, s, "b") },
+		"route":  func(ctx context.Context, s core.Cache) error { return middleware.InvalidateTags(ctx, s, "route") },
 		"url": func(ctx context.Context, s core.Cache) error {
-			return middleware.PurgeURLs(ctx, s, "https://Example.com/page")
+			return middleware.InvalidateURLs(ctx, s, "https://Example.com/page")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -313,7 +313,7 @@ func TestCacheRefusesWrongOptions(t *testing.T) {
 		"jitter":             {Jitter: math.NaN()},
 		"tags":               {Tags: []string{""}},
 		"credential_headers": {CredentialHeaders: []string{"a b"}},
-		"max_body_size":      {MaxBodySize: 5 << 20},
+		"max_response_size":  {MaxResponseSize: 5 << 20},
 		"wait":               {Wait: 2 * time.Hour},
 	} {
 		if invalid, ok := errors.AsType[*core.InvalidError](opts.Validate()); !ok || invalid.Field != field {
@@ -321,7 +321,7 @@ func TestCacheRefusesWrongOptions(t *testing.T) {
 		}
 	}
 	rig := newCacheRig(t, nil)
-	if err := middleware.PurgeURLs(t.Context(), rig.store, "/relative"); !errors.Is(err, core.ErrInvalid) {
+	if err := middleware.InvalidateURLs(t.Context(), rig.store, "/relative"); !errors.Is(err, core.ErrInvalid) {
 		t.Errorf("purging a relative URL: got %v", err)
 	}
 	defer func() {
@@ -341,7 +341,7 @@ func TestCacheMountedTwice(t *testing.T) {
 		}
 		rig.wantRuns(1)
 
-		if err := middleware.PurgeTags(t.Context(), rig.store, "inner"); err != nil {
+		if err := middleware.InvalidateTags(t.Context(), rig.store, "inner"); err != nil {
 			t.Fatal(err)
 		}
 		both.get()

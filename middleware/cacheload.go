@@ -211,7 +211,7 @@ func (l *cacheLoad) store(reply format.Response, outcome, status string) {
 	l.tags.add(httpcache.Tags(reply.Header))
 	tags, err := l.tags.list()
 	if err != nil { // stored without its tags, it would survive their purge
-		l.reporter.report(l.ctx, Event{Job: JobCache, Outcome: cacheStoreError, Key: l.key, Err: err})
+		l.reporter.report(l.ctx, Event{Middleware: KindCache, Outcome: cacheStoreError, Key: l.key, Err: err})
 		l.pass(reply.Header)
 	}
 	entry := httpcache.NewEntry(l.r, reply, l.terms, tags, time.Now())

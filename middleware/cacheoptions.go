@@ -52,8 +52,8 @@ type CacheOptions struct {
 	// as a transaction or the pooled context of a router other than chi.
 	ForegroundRefresh bool
 
-	// MaxBodySize is the largest body to store. Zero means the most, 4 MiB.
-	MaxBodySize int
+	// MaxResponseSize is the largest body to store. Zero means the most, 4 MiB.
+	MaxResponseSize int64
 
 	// PassTTL is how long requests run side by side after a response that could
 	// not be stored. Zero means 5 s.
@@ -71,9 +71,9 @@ type CacheOptions struct {
 	// request takes over, and a background refresh is cancelled. Zero means 1 min.
 	LoadTimeout time.Duration
 
-	// StoreTimeout is how long the store may take over one call before that
+	// Timeout is how long the store may take over one call before that
 	// counts as an outage. Zero means 1 s.
-	StoreTimeout time.Duration
+	Timeout time.Duration
 
 	Observer Observer
 	Logger   *slog.Logger // nil means slog.Default()
@@ -81,8 +81,8 @@ type CacheOptions struct {
 
 // Validate returns a [*core.InvalidError] for the first wrong option.
 func (o CacheOptions) Validate() error {
-	if o.MaxBodySize < 0 || o.MaxBodySize > core.MaxResultSize {
-		return invalid("max_body_size", fmt.Sprintf("must be from 0 to %d bytes", core.MaxResultSize))
+	if o.MaxResponseSize < 0 || o.MaxResponseSize > core.MaxResultSize {
+		return invalid("max_response_size", fmt.Sprintf("must be from 0 to %d bytes", core.MaxResultSize))
 	}
 	return cmp.Or(
 		checkLifetimes(o.TTL, o.StaleWhileRevalidate, o.StaleIfError, o.Jitter),
@@ -94,7 +94,7 @@ func (o CacheOptions) Validate() error {
 }
 
 func (o CacheOptions) timing() loadTiming {
-	return loadTiming{o.Wait, o.Lock, o.LoadTimeout, o.StoreTimeout}
+	return loadTiming{o.Wait, o.Lock, o.LoadTimeout, o.Timeout}
 }
 
 const (
@@ -112,7 +112,7 @@ func (t loadTiming) check() error {
 		checkDuration("wait", t.wait, maxCacheWait),
 		checkDuration("lock", t.lock, maxCacheWait),
 		checkDuration("load_timeout", t.load, maxCacheWait),
-		checkDuration("store_timeout", t.store, maxCacheWait),
+		checkDuration("timeout", t.store, maxCacheWait),
 	)
 }
 
@@ -128,7 +128,7 @@ func (t loadTiming) group(store core.Cache, rep *reporter) *flight.Group {
 	return flight.NewGroup(store, flight.Options{
 		Wait: t.wait, Lock: t.lock, Timeout: t.store,
 		Report: func(ctx context.Context, key string, err error) {
-			rep.report(ctx, Event{Job: JobCache, Outcome: cacheStoreError, Key: key, Err: err})
+			rep.report(ctx, Event{Middleware: KindCache, Outcome: cacheStoreError, Key: key, Err: err})
 		},
 	})
 }

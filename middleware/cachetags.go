@@ -11,26 +11,26 @@ import (
 )
 
 // CacheTag tags the response or value that is being built under ctx, so that
-// [PurgeTags] removes it. It does nothing if that is not going to be stored.
+// [InvalidateTags] removes it. It does nothing if that is not going to be stored.
 func CacheTag(ctx context.Context, tags ...string) {
 	if set, ok := ctx.Value(tagSetKey{}).(*tagSet); ok {
 		set.add(tags)
 	}
 }
 
-// PurgeTags removes every response and value with one of the tags, stale
+// InvalidateTags removes every response and value with one of the tags, stale
 // copies included, for all processes and tenants. Nothing whose load began
 // before the purge is stored after it.
-func PurgeTags(ctx context.Context, store core.Cache, tags ...string) error {
+func InvalidateTags(ctx context.Context, store core.Cache, tags ...string) error {
 	if len(tags) == 0 {
 		return nil
 	}
 	return store.Invalidate(ctx, nil, tags)
 }
 
-// PurgeURLs does what [PurgeTags] does, for every variant of the absolute
+// InvalidateURLs does what [InvalidateTags] does, for every variant of the absolute
 // URLs. Spell the path and query as clients do; the scheme does not count.
-func PurgeURLs(ctx context.Context, store core.Cache, urls ...string) error {
+func InvalidateURLs(ctx context.Context, store core.Cache, urls ...string) error {
 	tags := make([]string, len(urls))
 	for i, url := range urls {
 		page, err := format.ParsePage(url)
@@ -39,7 +39,7 @@ func PurgeURLs(ctx context.Context, store core.Cache, urls ...string) error {
 		}
 		tags[i] = page.Tag()
 	}
-	return PurgeTags(ctx, store, tags...)
+	return InvalidateTags(ctx, store, tags...)
 }
 
 type tagSetKey struct{}

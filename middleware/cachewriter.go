@@ -32,7 +32,7 @@ func newCacheWriter(l *cacheLoad) *cacheWriter {
 	relay := &cacheRelay{client: l.w, own: http.Header{}, beforeHeader: func(int) {
 		httpcache.AddStatus(l.w.Header(), l.forwarded())
 	}}
-	return &cacheWriter{load: l, relay: relay, rec: newRecorder(relay, int64(l.opts.MaxBodySize))}
+	return &cacheWriter{load: l, relay: relay, rec: newRecorder(relay, l.opts.MaxResponseSize)}
 }
 
 func (w *cacheWriter) Header() http.Header { return w.rec.Header() }

@@ -27,10 +27,10 @@ type ValueOptions struct {
 	Jitter               float64
 	Tags                 []string
 
-	Wait         time.Duration
-	Lock         time.Duration
-	LoadTimeout  time.Duration // after it, the loader's context is cancelled
-	StoreTimeout time.Duration
+	Wait        time.Duration
+	Lock        time.Duration
+	LoadTimeout time.Duration // after it, the loader's context is cancelled
+	Timeout     time.Duration
 
 	// Marshal and Unmarshal, if both are set, take the place of encoding/json.
 	Marshal   func(value any) ([]byte, error)
@@ -52,7 +52,7 @@ func (o ValueOptions) Validate() error {
 }
 
 func (o ValueOptions) timing() loadTiming {
-	return loadTiming{o.Wait, o.Lock, o.LoadTimeout, o.StoreTimeout}
+	return loadTiming{o.Wait, o.Lock, o.LoadTimeout, o.Timeout}
 }
 
 // Values caches things that are not responses, with the protection that
@@ -208,5 +208,5 @@ func (c *Values[T]) decode(data []byte) (value T, err error) {
 }
 
 func (c *Values[T]) report(ctx context.Context, key, outcome string) {
-	c.reporter.report(ctx, Event{Job: JobCache, Outcome: outcome, Key: key})
+	c.reporter.report(ctx, Event{Middleware: KindCache, Outcome: outcome, Key: key})
 }

@@ -124,12 +124,12 @@ func (op *operation) readBody(w http.ResponseWriter, r *http.Request) *problem.P
 	if op.bodyRead || r.Body == nil || r.Body == http.NoBody {
 		return nil
 	}
-	if r.ContentLength > op.MaxBody {
-		return bodyTooLarge(op.MaxBody)
+	if r.ContentLength > op.MaxRequestSize {
+		return bodyTooLarge(op.MaxRequestSize)
 	}
 	// A declared length is only a promise, so it reserves little.
 	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
-	_, err := buf.ReadFrom(http.MaxBytesReader(w, r.Body, op.MaxBody))
+	_, err := buf.ReadFrom(http.MaxBytesReader(w, r.Body, op.MaxRequestSize))
 
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return bodyTooLarge(tooLarge.Limit)
@@ -193,7 +193,7 @@ func claimProblem(state core.ClaimState) (outcome string, p *problem.Problem) {
 	case core.Conflict:
 		return "conflict", problem.New(problem.KeyReused,
 			"The method, path, query or body differs from the first request with this key.")
-	case core.OtherCredential:
+	case core.OtherCredentials:
 		return "other_credentials", problem.New(problem.OtherCredentials,
 			"This key was first used with other credentials. If that was you, the request may have run: do not send it under a new key.")
 	}
@@ -212,6 +212,6 @@ func (op *operation) refuse(w http.ResponseWriter, outcome string, p *problem.Pr
 
 func (op *operation) report(outcome string, err error) {
 	op.reporter.report(op.ctx, Event{
-		Job: JobIdempotency, Outcome: outcome, Tenant: op.tenant, Caller: op.caller, Key: op.key, Err: err,
+		Middleware: KindIdempotency, Outcome: outcome, Tenant: op.tenant, Caller: op.caller, Key: op.key, Err: err,
 	})
 }

@@ -95,7 +95,7 @@ func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handl
 		return a.renew(cancel)
 	})
 
-	rec := newRecorder(w, op.MaxResponse)
+	rec := newRecorder(w, op.MaxResponseSize)
 	returned := false
 	defer func() {
 		switch { // a panic goes on with its stack intact
@@ -153,7 +153,7 @@ func (a *attempt) judge(ctx context.Context, rec *recorder) ending {
 	switch {
 	case a.OnUnknown == core.Retry && rec.status >= 500 && StoreFinal(rec.status, rec.sent):
 		return endAbandon
-	case !a.Store(rec.status, rec.sent):
+	case !a.ShouldStore(rec.status, rec.sent):
 		return endRelease
 	}
 	return endSave
@@ -192,7 +192,7 @@ func (a *attempt) release() {
 // save reports false if the answer is still waiting to be stored.
 func (a *attempt) save(answer format.Response) bool {
 	result := answer.Append(nil)
-	if int64(len(result)) > a.MaxResponse {
+	if int64(len(result)) > a.MaxResponseSize {
 		answer.TooLarge = true
 		result = answer.Append(nil)
 	}

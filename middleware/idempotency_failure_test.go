@@ -304,7 +304,7 @@ func TestFullStoreRefusesNewKeysAndRecovers(t *testing.T) {
 }
 
 func TestPanicInTheStoreOptionEndsTheClaim(t *testing.T) {
-	h := recovering(new(orders).behind(newStore(t), idemOptions{Store: func(int, http.Header) bool { panic("boom") }}))
+	h := recovering(new(orders).behind(newStore(t), idemOptions{ShouldStore: func(int, http.Header) bool { panic("boom") }}))
 	wantStatus(t, post(h, "k", ""), http.StatusInternalServerError)
 	wantProblem(t, post(h, "k", ""), problem.OutcomeUnknown)
 }

@@ -48,17 +48,17 @@ type IdempotencyOptions struct {
 	// suits webhooks, whose redeliveries may differ from the first.
 	NoFingerprint bool
 
-	// Store reports whether an answer is stored. If not, the key goes back to
+	// ShouldStore reports whether an answer is stored. If not, the key goes back to
 	// what it was, so the handler must have had no effect. Nil means [StoreFinal].
-	Store func(status int, header http.Header) bool
+	ShouldStore func(status int, header http.Header) bool
 
-	// MaxBody bounds the body of a request with a key, which is held in memory.
+	// MaxRequestSize bounds the body of a request with a key, which is held in memory.
 	// Zero means 10 MiB.
-	MaxBody int64
+	MaxRequestSize int64
 
-	// MaxResponse bounds a stored answer, headers included. Zero means 4 MiB,
+	// MaxResponseSize bounds a stored answer, headers included. Zero means 4 MiB,
 	// which is also the most.
-	MaxResponse int64
+	MaxResponseSize int64
 
 	// CredentialHeaders count as credentials beside Authorization and X-Api-Key.
 	CredentialHeaders []string
@@ -113,10 +113,10 @@ func (o IdempotencyOptions) Validate() error {
 		return invalid("methods", "must be in upper case")
 	case slices.Contains(o.Methods, http.MethodHead):
 		return invalid("methods", "must not include HEAD, whose answer has no body to store")
-	case o.MaxBody < 0 || o.MaxBody > 1<<30:
-		return invalid("max_body", "must be from 0 to 1 GiB")
-	case o.MaxResponse < 0 || o.MaxResponse > core.MaxResultSize:
-		return invalid("max_response", fmt.Sprintf("must be from 0 to %d", core.MaxResultSize))
+	case o.MaxRequestSize < 0 || o.MaxRequestSize > 1<<30:
+		return invalid("max_request_size", "must be from 0 to 1 GiB")
+	case o.MaxResponseSize < 0 || o.MaxResponseSize > core.MaxResultSize:
+		return invalid("max_response_size", fmt.Sprintf("must be from 0 to %d", core.MaxResultSize))
 	}
 	return nil
 }
@@ -124,8 +124,8 @@ func (o IdempotencyOptions) Validate() error {
 func (o IdempotencyOptions) withDefaults() IdempotencyOptions {
 	o.Retention = cmp.Or(o.Retention, core.DefaultRetention)
 	o.Lock = cmp.Or(o.Lock, min(core.DefaultLock, o.Retention))
-	o.MaxBody = cmp.Or(o.MaxBody, 10<<20)
-	o.MaxResponse = cmp.Or(o.MaxResponse, core.MaxResultSize)
+	o.MaxRequestSize = cmp.Or(o.MaxRequestSize, 10<<20)
+	o.MaxResponseSize = cmp.Or(o.MaxResponseSize, core.MaxResultSize)
 	o.Timeout = cmp.Or(o.Timeout, 3*time.Second)
 	o.SaveWait = cmp.Or(o.SaveWait, 10*time.Second)
 	if o.Methods = slices.Clone(o.Methods); len(o.Methods) == 0 {
@@ -134,8 +134,8 @@ func (o IdempotencyOptions) withDefaults() IdempotencyOptions {
 	if o.Key.find == nil {
 		o.Key = KeyFromHeader("Idempotency-Key")
 	}
-	if o.Store == nil {
-		o.Store = StoreFinal
+	if o.ShouldStore == nil {
+		o.ShouldStore = StoreFinal
 	}
 	return o
 }

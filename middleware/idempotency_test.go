@@ -80,7 +80,7 @@ func TestRetryGetsTheFirstAnswer(t *testing.T) {
 	wantStatus(t, retry, 201)
 	wantHeader(t, retry, "Location", "/orders/1")
 
-	want := middleware.Event{Job: middleware.JobIdempotency, Outcome: "replayed", Tenant: "acme", Key: "k"}
+	want := middleware.Event{Middleware: middleware.KindIdempotency, Outcome: "replayed", Tenant: "acme", Key: "k"}
 	if got := seen.want(t, "stored", "replayed")[1]; got != want {
 		t.Errorf("got %+v", got)
 	}
@@ -108,7 +108,7 @@ func TestWhichRequestsAreClaimed(t *testing.T) {
 	}
 
 	var o orders
-	h := o.behind(store, idemOptions{Required: true, MaxBody: 4})
+	h := o.behind(store, idemOptions{Required: true, MaxRequestSize: 4})
 	wantProblem(t, send(h, request("POST", "/", "")), problem.KeyMissing)
 	for _, key := range []string{"", `""`, `"open`, strings.Repeat("k", 256)} {
 		wantProblem(t, post(h, key, ""), problem.KeyInvalid)
@@ -204,8 +204,8 @@ func TestWhichAnswersAreStored(t *testing.T) {
 		{status: 400, opts: idemOptions{OnUnknown: core.Retry}},
 		{status: 500, opts: idemOptions{OnUnknown: core.Retry}, retry: "run 2, attempt 2"},
 		{status: 503, retryAfter: "1", opts: idemOptions{OnUnknown: core.Retry}, retry: "run 2, attempt 1"},
-		{status: 202, opts: idemOptions{Store: middleware.StoreSuccess}},
-		{status: 400, opts: idemOptions{Store: middleware.StoreSuccess}, retry: "run 2, attempt 1"},
+		{status: 202, opts: idemOptions{ShouldStore: middleware.StoreSuccess}},
+		{status: 400, opts: idemOptions{ShouldStore: middleware.StoreSuccess}, retry: "run 2, attempt 1"},
 	} {
 		t.Run(fmt.Sprint(i, "_", c.status), func(t *testing.T) {
 			o := orders{first: func(w http.ResponseWriter, _ *http.Request) {

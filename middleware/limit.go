@@ -26,23 +26,23 @@ func Limit(store core.Limiter, policy string) func(http.Handler) http.Handler {
 // LimitWith is [Limit] with options. It panics on a wrong one.
 func LimitWith(store core.Limiter, opts LimitOptions) func(http.Handler) http.Handler {
 	mustConstruct("LimitWith", store, opts.Validate())
-	return newLimiter(JobLimit, store, opts).wrap
+	return newLimiter(KindLimit, store, opts).wrap
 }
 
 type limiter struct {
 	LimitOptions
-	job      Job
+	kind     Kind
 	store    core.Limiter
 	gate     *gate.Gate
 	reporter *reporter
 }
 
-func newLimiter(job Job, store core.Limiter, opts LimitOptions) *limiter {
+func newLimiter(kind Kind, store core.Limiter, opts LimitOptions) *limiter {
 	opts.Limits = opts.named(opts.Limits)
 	opts.TrustedProxies = slices.Clone(opts.TrustedProxies)
 	opts.UsageHeaders = maps.Clone(opts.UsageHeaders)
 	return &limiter{
-		LimitOptions: opts, job: job, store: store,
+		LimitOptions: opts, kind: kind, store: store,
 		gate:     gate.New(gate.Options{OnOutage: gate.Mode(opts.OnOutage), Timeout: opts.Timeout, Fallback: opts.named(opts.Fallback)}),
 		reporter: newReporter(opts.Observer, opts.Logger),
 	}
@@ -79,7 +79,7 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	if m.Observer != nil || verdict.Outage != nil {
 		m.report(ctx, &subject, string(verdict.Outcome), gate.Refuser(verdict.Decision), verdict.Outage)
 	}
-	if m.job == JobLimit { // the fleet's reserve is not the client's allowance
+	if m.kind == KindLimit { // the fleet's reserve is not the client's allowance
 		gate.SetHeaders(w.Header(), verdict.Decision, m.LegacyHeaders)
 	}
 	if !verdict.Allowed() {
@@ -113,14 +113,14 @@ func (m *limiter) chargeFor(r *http.Request) core.Charge {
 func (m *limiter) refuse(w http.ResponseWriter, r *http.Request, d core.Decision) {
 	markUnused(r.Context())
 	p := gate.Refusal(d)
-	if m.Refuse == nil {
+	if m.OnRefused == nil {
 		p.Write(w)
 		return
 	}
 	if p.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.FormatInt(problem.Seconds(p.RetryAfter), 10))
 	}
-	m.Refuse(w, r, d)
+	m.OnRefused(w, r, d)
 }
 
 // hold renews a permit until release is called. A request whose permit is lost
@@ -150,7 +150,7 @@ func (m *limiter) report(ctx context.Context, subject *core.Subject, outcome, li
 		return
 	}
 	m.reporter.report(ctx, Event{
-		Job: m.job, Outcome: outcome, Policy: m.Policy, Limit: limit,
+		Middleware: m.kind, Outcome: outcome, Policy: m.Policy, Limit: limit,
 		Tenant: subject.Tenant, Caller: subject.Caller, Err: err,
 	})
 }

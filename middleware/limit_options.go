@@ -75,9 +75,9 @@ type LimitOptions struct {
 	// LegacyHeaders adds X-RateLimit-Limit, -Remaining and -Reset.
 	LegacyHeaders bool
 
-	// Refuse answers a refused or blocked request in place of the problem. The
+	// OnRefused answers a refused or blocked request in place of the problem. The
 	// RateLimit headers and any Retry-After are already set.
-	Refuse func(http.ResponseWriter, *http.Request, core.Decision)
+	OnRefused func(http.ResponseWriter, *http.Request, core.Decision)
 
 	Identify Identifier   // nil means what [Identify] found
 	Observer Observer     // optional

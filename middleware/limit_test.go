@@ -73,7 +73,7 @@ func TestEveryAnswerHasLimitHeaders(t *testing.T) {
 		wantHeader(t, w, "X-RateLimit-Reset", "2")
 		wantHeader(t, w, "Retry-After", "2")
 
-		want := middleware.Event{Job: middleware.JobLimit, Outcome: "refused", Policy: "api", Limit: "api", Tenant: "acme"}
+		want := middleware.Event{Middleware: middleware.KindLimit, Outcome: "refused", Policy: "api", Limit: "api", Tenant: "acme"}
 		if got := seen.want(t, "allowed", "allowed", "allowed", "refused")[3]; got != want {
 			t.Errorf("got %+v", got)
 		}
@@ -241,7 +241,7 @@ func TestDryRunOnlyReports(t *testing.T) {
 
 func TestCustomRefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := limited(newStore(t), limitOptions{Limits: hourly(1), Refuse: func(w http.ResponseWriter, _ *http.Request, d core.Decision) {
+		h := limited(newStore(t), limitOptions{Limits: hourly(1), OnRefused: func(w http.ResponseWriter, _ *http.Request, d core.Decision) {
 			http.Error(w, d.Limits[0].Name, http.StatusPaymentRequired)
 		}}, emptyHandler)
 		visit(h)

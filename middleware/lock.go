@@ -69,7 +69,7 @@ func LockWith(store core.Leases, opts LockOptions) func(http.Handler) http.Handl
 
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			event := Event{Job: JobLock, Outcome: "acquired", Key: keyOf(r)}
+			event := Event{Middleware: KindLock, Outcome: "acquired", Key: keyOf(r)}
 			event.Tenant, event.Caller = Identity(r.Context())
 			held, refusal := takeLock(r.Context(), store, terms, &event)
 			rep.report(r.Context(), event)

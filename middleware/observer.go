@@ -13,25 +13,25 @@ import (
 // concurrently and must not block.
 type Observer func(context.Context, Event)
 
-// Job names the middleware that an [Event] comes from.
-type Job string
+// Kind names the middleware that an [Event] comes from.
+type Kind string
 
-// The jobs.
+// The kinds of middleware.
 const (
-	JobIdempotency Job = "idempotency"
-	JobLimit       Job = "limit"
-	JobReserve     Job = "reserve"
-	JobShed        Job = "shed"
-	JobCache       Job = "cache"
-	JobLock        Job = "lock"
-	JobRevocation  Job = "revocation"
+	KindIdempotency Kind = "idempotency"
+	KindLimit       Kind = "limit"
+	KindReserve     Kind = "reserve"
+	KindShed        Kind = "shed"
+	KindCache       Kind = "cache"
+	KindLock        Kind = "lock"
+	KindRevocation  Kind = "revocation"
 )
 
-// An Event is one outcome. Job, Outcome, Policy and Limit have few values and
-// suit metric labels. Tenant, Caller and Key do not.
+// An Event is one outcome. Middleware, Outcome, Policy and Limit have few
+// values and suit metric labels. Tenant, Caller and Key do not.
 type Event struct {
-	Job     Job
-	Outcome string // one of the words that the job's page in the manual lists
+	Middleware Kind
+	Outcome    string // one of the words that the middleware's page in the manual lists
 
 	Policy string // of a limit
 	Limit  string // the limit that refused, or would have
@@ -68,5 +68,5 @@ func (rep *reporter) report(ctx context.Context, e Event) {
 
 func (rep *reporter) log(ctx context.Context, e Event) {
 	cmp.Or(rep.logger, slog.Default()).WarnContext(ctx, "penstock: store call failed",
-		"job", e.Job, "outcome", e.Outcome, "policy", e.Policy, "tenant", e.Tenant, "key", e.Key, "error", e.Err)
+		"middleware", e.Middleware, "outcome", e.Outcome, "policy", e.Policy, "tenant", e.Tenant, "key", e.Key, "error", e.Err)
 }

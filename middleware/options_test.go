@@ -36,7 +36,7 @@ func TestWrongOptionFailsAtConstruction(t *testing.T) {
 		{"key", idempotency(idemOptions{Key: middleware.KeyFromJSON("/a~2")})},
 		{"key", idempotency(idemOptions{Key: middleware.KeyFromHeader("X Id")})},
 		{"key", idempotency(idemOptions{Key: middleware.KeyFromFunc(nil)})},
-		{"max_response", idempotency(idemOptions{MaxResponse: 5 << 20})},
+		{"max_response_size", idempotency(idemOptions{MaxResponseSize: 5 << 20})},
 		{"policy", limit(limitOptions{Limits: hourly(1)})},
 		{"limits[0].limit", limit(limitOptions{Policy: "api", Limits: hourly(0)})},
 		{"fallback[0].limit", limit(limitOptions{Policy: "api", OnOutage: middleware.Local, Fallback: hourly(0)})},

@@ -89,7 +89,7 @@ func TestAnswerTooLargeToStore(t *testing.T) {
 				w.WriteHeader(http.StatusCreated)
 				_, _ = io.CopyBuffer(w, struct{ io.Reader }{strings.NewReader(body)}, make([]byte, 700))
 			}}
-			h := o.behind(newStore(t), idemOptions{MaxResponse: 1000})
+			h := o.behind(newStore(t), idemOptions{MaxResponseSize: 1000})
 			wantRun(t, post(h, "k", ""), body)
 			if p := wantProblem(t, post(h, "k", ""), problem.ResponseTooLarge); p.OriginalStatus != 201 {
 				t.Errorf("got %+v", p)

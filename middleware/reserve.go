@@ -66,9 +66,9 @@ func (o ReserveOptions) asLimit() LimitOptions {
 		Limits: []core.Limit{{
 			Name: "unreserved", Algorithm: core.Concurrency, Limit: o.unreserved(), Period: o.PermitTTL, Per: core.PerAll,
 		}},
-		Exempt: o.Critical,
-		Refuse: func(w http.ResponseWriter, _ *http.Request, _ core.Decision) { overloaded().Write(w) },
-		DryRun: o.DryRun, OnOutage: o.OnOutage, Timeout: o.Timeout, Observer: o.Observer, Logger: o.Logger,
+		Exempt:    o.Critical,
+		OnRefused: func(w http.ResponseWriter, _ *http.Request, _ core.Decision) { overloaded().Write(w) },
+		DryRun:    o.DryRun, OnOutage: o.OnOutage, Timeout: o.Timeout, Observer: o.Observer, Logger: o.Logger,
 	}
 }
 
@@ -77,7 +77,7 @@ func (o ReserveOptions) asLimit() LimitOptions {
 // option.
 func Reserve(store core.Limiter, opts ReserveOptions) func(http.Handler) http.Handler {
 	mustConstruct("Reserve", store, opts.Validate())
-	return newLimiter(JobReserve, store, opts.asLimit()).wrap
+	return newLimiter(KindReserve, store, opts.asLimit()).wrap
 }
 
 func overloaded() *problem.Problem {

@@ -12,7 +12,7 @@ import (
 
 // A TokenSource returns the claims of the request's token, which authentication
 // has verified, or false if there is none.
-type TokenSource func(*http.Request) (core.Claims, bool)
+type TokenSource func(*http.Request) (core.TokenClaims, bool)
 
 // RevocationOptions configure [RevocationWith].
 type RevocationOptions struct {
@@ -50,7 +50,7 @@ func RevocationWith(store core.Revocations, opts RevocationOptions) func(http.Ha
 				return
 			}
 			refusal, err := revoked.Check(r.Context(), store, token, cmp.Or(opts.Timeout, revoked.DefaultTimeout))
-			event := Event{Job: JobRevocation, Outcome: "passed", Err: err}
+			event := Event{Middleware: KindRevocation, Outcome: "passed", Err: err}
 			event.Tenant, event.Caller = Identity(r.Context())
 			if err != nil {
 				event.Outcome = "error"

@@ -12,8 +12,8 @@ import (
 
 func TestRevocationFailsClosed(t *testing.T) {
 	store := newStore(t)
-	h := middleware.Revocation(store, func(r *http.Request) (core.Claims, bool) {
-		return core.Claims{ID: r.URL.RawQuery}, r.URL.RawQuery != ""
+	h := middleware.Revocation(store, func(r *http.Request) (core.TokenClaims, bool) {
+		return core.TokenClaims{ID: r.URL.RawQuery}, r.URL.RawQuery != ""
 	})(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	if err := store.RevokeToken(t.Context(), "bad", time.Now().Add(time.Hour)); err != nil {
 		t.Fatal(err)

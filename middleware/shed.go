@@ -104,6 +104,6 @@ func (s *shedder) enter(p Priority) bool {
 func (s *shedder) report(r *http.Request, outcome core.Outcome) {
 	if s.Observer != nil {
 		tenant, caller := Identity(r.Context())
-		s.Observer(r.Context(), Event{Job: JobShed, Outcome: string(outcome), Tenant: tenant, Caller: caller})
+		s.Observer(r.Context(), Event{Middleware: KindShed, Outcome: string(outcome), Tenant: tenant, Caller: caller})
 	}
 }

@@ -99,7 +99,7 @@ func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 }
 
 func (f *proxyFlags) runWithServer(ctx context.Context) error {
-	options := []penstock.Option{penstock.WithKey(f.key)}
+	options := []penstock.Option{penstock.WithAccessKey(f.key)}
 	if f.serverTLS || f.serverCA != "" {
 		config, err := proxy.ClientTLS(f.serverCA)
 		if err != nil {

@@ -38,6 +38,8 @@ const (
 // A Lookup says how to read the cache. The zero value claims a missing entry
 // for [DefaultFill] and does not wait.
 type Lookup struct {
+	_ growing
+
 	Fill    time.Duration // how long a claim lasts unless renewed
 	Wait    time.Duration // how long to wait for another's fill instead of answering Busy
 	Peek    bool          // never claim or wait: answer Hit, Stale without a token, or Miss

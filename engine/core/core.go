@@ -2,6 +2,10 @@
 // shares. The embedded engine and the network client both meet [Limiter],
 // [Replays], [Cache] and [Leases], so code written against them runs on either.
 //
+// An interface here never gains a method, so it is safe to implement or wrap:
+// a new ability comes as a new interface. A struct may gain fields and a set of
+// constants new values, so name the fields in literals.
+//
 // Durations count in whole milliseconds, rounded up. The package imports only
 // the standard library.
 package core
@@ -29,3 +33,7 @@ type Token int64
 
 // String returns the token in decimal, as RESP and REST carry it.
 func (t Token) String() string { return strconv.FormatInt(int64(t), 10) }
+
+// A blank field of type growing rules out == and unkeyed literals, so that a
+// struct of options can gain any field.
+type growing [0]func()

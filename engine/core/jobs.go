@@ -8,11 +8,11 @@ import (
 // Defaults and bounds of job queues.
 const (
 	DefaultJobLease = 30 * time.Second
-	DefaultRetries  = 3
-	DefaultKeep     = 24 * time.Hour // of a deduplication key
+	DefaultAttempts = 4
+	DefaultJobKeep  = 24 * time.Hour // of a deduplication key
 
 	MaxPayloadSize = 4 << 20 // bytes in a job
-	MaxBatch       = 1000    // jobs or dead letters in one call
+	MaxJobBatch    = 1000    // jobs or dead letters in one call
 )
 
 // An Enqueuer adds jobs to queues. The name of a queue, like that of a worker,
@@ -77,7 +77,7 @@ type NewJob struct {
 	At      time.Time // by the store's clock
 
 	// Key, if set, makes later jobs with the same key duplicates, until Keep
-	// after this one is due. Keep defaults to [DefaultKeep].
+	// after this one is due. Keep defaults to [DefaultJobKeep].
 	Key  string
 	Keep time.Duration
 }
@@ -90,12 +90,14 @@ type Enqueued struct {
 
 // A Fetch says who asks for jobs, and on what terms.
 type Fetch struct {
+	_ growing
+
 	Worker string        // unique among the queue's live workers
 	Count  int           // the most to return; zero means one
 	Lease  time.Duration // zero means [DefaultJobLease]
 	Wait   time.Duration // how long to wait for the first job
 
-	// Attempts is how often a job may be delivered; zero means 1+[DefaultRetries].
+	// Attempts is how often a job may be delivered; zero means [DefaultAttempts].
 	// A job whose last lease has lapsed becomes a dead letter.
 	Attempts int
 

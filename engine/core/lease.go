@@ -21,6 +21,8 @@ type Leases interface {
 
 // A Lease asks for a place on a key.
 type Lease struct {
+	_ growing
+
 	TTL     time.Duration // how long the place lasts unless renewed
 	Holders int64         // zero for an exclusive lease, else the size of a semaphore
 	Wait    time.Duration // how long to wait for a place

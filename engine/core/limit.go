@@ -23,15 +23,6 @@ type Limiter interface {
 	ReleasePermit(ctx context.Context, subject Subject, permit Token) error
 }
 
-// An AppendLimiter is a [Limiter] that can check without allocating.
-type AppendLimiter interface {
-	Limiter
-
-	// AppendCheck is Check with [Decision.Limits] appended to limits, so that a
-	// caller can use one buffer again and again.
-	AppendCheck(ctx context.Context, limits []Status, subject Subject, charge Charge) (Decision, error)
-}
-
 // Algorithm is the way a limit counts.
 type Algorithm string
 

@@ -39,6 +39,8 @@ const (
 
 // A Request asks to run an operation at most once.
 type Request struct {
+	_ growing
+
 	// Fingerprint identifies what is asked for, in 1 to 128 bytes. The same key
 	// with another fingerprint is a [Conflict].
 	Fingerprint string
@@ -64,7 +66,7 @@ type Request struct {
 	ClaimID string
 
 	// Credential, up to 128 bytes, is a digest of who asks. Where both the
-	// record and the request have one, a mismatch is [OtherCredential].
+	// record and the request have one, a mismatch is [OtherCredentials].
 	Credential string
 }
 
@@ -82,12 +84,12 @@ type ClaimState string
 
 // The answers to [Replays.Begin].
 const (
-	Acquired        ClaimState = "acquired"         // run the operation, then complete or abort
-	Pending         ClaimState = "pending"          // another caller is running it
-	Completed       ClaimState = "completed"        // here is its result
-	Conflict        ClaimState = "conflict"         // the key belongs to another request
-	Unknown         ClaimState = "unknown"          // its owner went silent; it may have run
-	OtherCredential ClaimState = "other_credential" // the key belongs to someone else
+	Acquired         ClaimState = "acquired"          // run the operation, then complete or abort
+	Pending          ClaimState = "pending"           // another caller is running it
+	Completed        ClaimState = "completed"         // here is its result
+	Conflict         ClaimState = "conflict"          // the key belongs to another request
+	Unknown          ClaimState = "unknown"           // its owner went silent; it may have run
+	OtherCredentials ClaimState = "other_credentials" // the key belongs to someone else
 )
 
 // A Claim is the state of a key as [Replays.Begin] found or made it.

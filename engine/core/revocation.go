@@ -16,19 +16,21 @@ type Revocations interface {
 
 	// Revoked reports whether a token must be refused. So must one that has
 	// expired by the store's clock, since its revocation is forgotten then.
-	Revoked(ctx context.Context, token Claims) (bool, error)
+	Revoked(ctx context.Context, token TokenClaims) (bool, error)
 }
 
 // A Cutoff says which of a subject's tokens to refuse. Neither of its ends ever
 // moves back.
 type Cutoff struct {
+	_ growing
+
 	Before time.Time     // zero means now, by the store's clock
 	Keep   time.Duration // at least the longest life of a token; zero means for good
 }
 
-// Claims are the parts of a verified token that revocation goes by. Any may be
+// TokenClaims are the parts of a verified token that revocation goes by. Any may be
 // missing. A token without IssuedAt is older than every cutoff.
-type Claims struct {
+type TokenClaims struct {
 	ID       string    // jti
 	Subject  string    // sub
 	IssuedAt time.Time // iat

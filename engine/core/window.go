@@ -18,6 +18,8 @@ type Windows interface {
 
 // A WindowClaim asks for one window.
 type WindowClaim struct {
+	_ growing
+
 	// Start names the window. It may be five minutes ahead of the store's clock at most.
 	Start time.Time
 

@@ -61,7 +61,7 @@ func (o Options) withDefaults() Options {
 	o.Name = cmp.Or(o.Name, rand.Text())
 	o.Concurrency = cmp.Or(o.Concurrency, 10)
 	o.Lease = cmp.Or(o.Lease, core.DefaultJobLease)
-	o.Attempts = cmp.Or(o.Attempts, 1+core.DefaultRetries)
+	o.Attempts = cmp.Or(o.Attempts, core.DefaultAttempts)
 	o.Drain = cmp.Or(o.Drain, 30*time.Second)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	if o.Backoff == nil {

@@ -108,7 +108,7 @@ func (w *worker) reserve(ctx context.Context) int {
 		return 0
 	}
 	// Only this goroutine fills slots, so these cannot block.
-	more := min(cap(w.slots)-len(w.slots), core.MaxBatch-1)
+	more := min(cap(w.slots)-len(w.slots), core.MaxJobBatch-1)
 	for range more {
 		w.slots <- struct{}{}
 	}
@@ -194,7 +194,7 @@ func (w *worker) extend(ctx context.Context) error {
 	w.mu.Lock()
 	running := maps.Clone(w.running)
 	w.mu.Unlock()
-	for receipts := range slices.Chunk(slices.Collect(maps.Keys(running)), core.MaxBatch) {
+	for receipts := range slices.Chunk(slices.Collect(maps.Keys(running)), core.MaxJobBatch) {
 		held, err := w.store.ExtendJobs(ctx, w.queue, w.Lease, receipts...)
 		if err != nil {
 			return err

@@ -28,6 +28,8 @@ const Forever = core.MaxDuration
 // Options describe a lock. The zero value is an exclusive one that is not
 // waited for.
 type Options struct {
+	_ [0]func() // rules out == and unkeyed literals, so that any field can be added
+
 	Wait    time.Duration // how long to wait for it
 	TTL     time.Duration // how long a dead holder keeps it; zero means 30 seconds
 	Holders int64         // makes it a semaphore with this many places

@@ -77,12 +77,12 @@ func (s Schedule) current() Window {
 	return Window{Start: start, End: start.Add(s.Every)}
 }
 
-// RunOnce runs the task if nobody has taken the current window, and reports
+// RunWindow runs the task if nobody has taken the current window, and reports
 // whether it did. False with no error means that another instance has it.
 //
-// If an earlier run or its hold is still on, RunOnce waits, and fails with
+// If an earlier run or its hold is still on, RunWindow waits, and fails with
 // [core.ErrHeld] when the window is over.
-func (s Schedule) RunOnce(ctx context.Context, store core.Windows, task Task) (ran bool, err error) {
+func (s Schedule) RunWindow(ctx context.Context, store core.Windows, task Task) (ran bool, err error) {
 	if err := s.Validate(); err != nil {
 		return false, err
 	}

@@ -78,7 +78,7 @@ func TestHoldDelaysTheNextRun(t *testing.T) {
 		s, start := schedule.Schedule{Name: "s", Every: 2 * time.Second, Hold: 5 * time.Second}, time.Now()
 		fire := func(wantRan bool, wantErr error, wantAt time.Duration) {
 			t.Helper()
-			ran, err := s.RunOnce(t.Context(), store, func(context.Context, schedule.Window) error { return nil })
+			ran, err := s.RunWindow(t.Context(), store, func(context.Context, schedule.Window) error { return nil })
 			if ran != wantRan || !errors.Is(err, wantErr) || time.Since(start) != wantAt {
 				t.Errorf("got %v, %v at %v; want %v, %v at %v", ran, err, time.Since(start), wantRan, wantErr, wantAt)
 			}

@@ -136,7 +136,7 @@ func restDoor(server *testkit.Server) door {
 }
 
 func middlewareDoor(t *testing.T, server *testkit.Server) door {
-	store := must(penstock.Dial(t.Context(), server.RESP, penstock.WithKey(appKey), penstock.WithTimeout(time.Minute)))
+	store := must(penstock.Dial(t.Context(), server.RESP, penstock.WithAccessKey(appKey), penstock.WithTimeout(time.Minute)))
 	t.Cleanup(func() { store.Close() })
 	limit := middleware.LimitWith(store, middleware.LimitOptions{
 		Policy: "api", OnOutage: middleware.Deny, Timeout: time.Minute,

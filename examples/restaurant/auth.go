@@ -45,8 +45,8 @@ func (r *restaurant) logOut(w http.ResponseWriter, req *http.Request) error {
 
 type claimsKey struct{}
 
-func claimsOf(req *http.Request) (core.Claims, bool) {
-	token, ok := req.Context().Value(claimsKey{}).(core.Claims)
+func claimsOf(req *http.Request) (core.TokenClaims, bool) {
+	token, ok := req.Context().Value(claimsKey{}).(core.TokenClaims)
 	return token, ok
 }
 
@@ -59,7 +59,7 @@ func (r *restaurant) authenticate(next http.Handler) http.Handler {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			return refusal{http.StatusUnauthorized, "log in first"}
 		}
-		token := core.Claims{ID: c.ID, Subject: c.Subject, IssuedAt: c.IssuedAt.Time, Expires: c.ExpiresAt.Time}
+		token := core.TokenClaims{ID: c.ID, Subject: c.Subject, IssuedAt: c.IssuedAt.Time, Expires: c.ExpiresAt.Time}
 		ctx := middleware.WithIdentity(context.WithValue(req.Context(), claimsKey{}, token), "", c.Subject)
 		next.ServeHTTP(w, req.WithContext(ctx))
 		return nil

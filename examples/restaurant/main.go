@@ -48,7 +48,7 @@ func run(listen, data, server string) error {
 	if server == "" {
 		r.store, err = engine.Open(filepath.Join(data, "penstock"))
 	} else {
-		r.store, err = penstock.Dial(ctx, server, penstock.WithKey(os.Getenv("PENSTOCK_KEY")))
+		r.store, err = penstock.Dial(ctx, server, penstock.WithAccessKey(os.Getenv("PENSTOCK_KEY")))
 	}
 	if err != nil {
 		return err

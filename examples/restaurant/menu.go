@@ -34,7 +34,7 @@ func (r *restaurant) setPrice(w http.ResponseWriter, req *http.Request) error {
 	if _, err := r.db.ExecContext(ctx, "INSERT OR REPLACE INTO menu VALUES (?, ?)", d.Name, d.Cents); err != nil {
 		return err
 	}
-	if err := middleware.PurgeTags(ctx, r.store, "menu"); err != nil {
+	if err := middleware.InvalidateTags(ctx, r.store, "menu"); err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusOK, d)

@@ -26,7 +26,7 @@ app.UsePenstock();
 app.MapGet("/catalog", Handlers.ListCatalog).CacheResponse(TimeSpan.FromSeconds(30), cache =>
 {
     cache.StaleWhileRevalidate = TimeSpan.FromMinutes(5);
-    cache.StoreTimeout = TimeSpan.FromSeconds(5);
+    cache.Timeout = TimeSpan.FromSeconds(5);
     cache.Tags = [Handlers.CatalogTag];
 });
 

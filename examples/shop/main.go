@@ -63,7 +63,7 @@ func openStore(ctx context.Context, data, server string) (store, error) {
 	case data != "":
 		return nil, errors.New("give -data or -server, not both")
 	}
-	return penstock.Dial(ctx, server, penstock.WithKey(os.Getenv("PENSTOCK_KEY")))
+	return penstock.Dial(ctx, server, penstock.WithAccessKey(os.Getenv("PENSTOCK_KEY")))
 }
 
 // serve returns once ctx has ended and the requests in flight are answered.

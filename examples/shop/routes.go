@@ -15,7 +15,7 @@ func (s *shop) routes() http.Handler {
 	cached := middleware.CacheWith(s.store, middleware.CacheOptions{
 		TTL:                  30 * time.Second,
 		StaleWhileRevalidate: 5 * time.Minute,
-		StoreTimeout:         5 * time.Second,
+		Timeout:              5 * time.Second,
 		Tags:                 []string{catalogTag},
 	})
 	once := middleware.IdempotencyWith(s.store, middleware.IdempotencyOptions{

@@ -82,7 +82,7 @@ func (s *shop) setPrice(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Purge after the write: a build that read the old price is then discarded.
-	if err := middleware.PurgeTags(r.Context(), s.store, catalogTag); err != nil {
+	if err := middleware.InvalidateTags(r.Context(), s.store, catalogTag); err != nil {
 		slog.Error("the catalog was not purged", "error", err)
 		http.Error(w, "the price is set, but the catalog may not show it: try again", http.StatusServiceUnavailable)
 		return

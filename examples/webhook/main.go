@@ -67,7 +67,7 @@ func receiver(store core.Replays, secret []byte, handle func(event) error) http.
 		Key:           middleware.KeyFromJSON("/id"),
 		Required:      true,
 		NoFingerprint: true,                    // a redelivery may differ, say in a retry count
-		Store:         middleware.StoreSuccess, // a failed event is handled again
+		ShouldStore:   middleware.StoreSuccess, // a failed event is handled again
 		Retention:     7 * 24 * time.Hour,      // longer than the sender keeps trying
 		Identify:      func(*http.Request) (tenant, caller string) { return "", "payment-provider" },
 	})

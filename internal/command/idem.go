@@ -12,7 +12,7 @@ func idempotencyCommands() []Command {
 			Syntax:  "key BEGIN fingerprint owner ttl_ms | key COMPLETE fingerprint owner result | key ABORT fingerprint owner",
 			Summary: "Claims, completes or frees a record under an owner of the caller's choosing."},
 		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: idemBeginCmd,
-			Syntax:  "key fingerprint [LOCK ms] [RETAIN ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest]",
+			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest]",
 			Summary: "Claims a key and answers a token, or reports what became of an earlier claim."},
 		{Name: "IDEM.RENEW", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.Renew),
 			Syntax: "key token", Summary: "Restarts the owner's lock."},
@@ -67,8 +67,8 @@ func idemBeginCmd(c *Call) error {
 		switch {
 		case p.Option("LOCK"):
 			req.Lock = p.Millis("LOCK")
-		case p.Option("RETAIN"):
-			req.Retention = p.Millis("RETAIN")
+		case p.Option("RETENTION"):
+			req.Retention = p.Millis("RETENTION")
 		case p.Option("WAIT"):
 			req.Wait = p.Wait()
 		case p.Option("CLAIM"):

@@ -18,16 +18,16 @@ func jobCommands() []Command {
 			Syntax:  "queue payload [DELAY ms | AT unix_ms] [KEY key [KEEP ms]]",
 			Summary: "Enqueues a job and answers its ID, and 1 if the key made it a duplicate."},
 		{Name: "JOB.FETCH", Arity: -3, Flags: writes | Blocking, Prepare: declareQueue, Run: jobFetchCmd,
-			Syntax:  "queue worker [COUNT n] [LEASE ms] [RETRIES n] [RESUME] [WAIT ms]",
+			Syntax:  "queue worker [COUNT n] [LEASE ms] [ATTEMPTS n] [RESUME] [WAIT ms]",
 			Summary: "Leases jobs that are due, and answers the ID, receipt, attempt and payload of each."},
 		{Name: "JOB.EXTEND", Arity: -4, Flags: writes, Run: jobExtendCmd,
 			Syntax: "queue lease_ms receipt...", Summary: "Renews leases, and answers for each receipt whether it holds its job."},
 		{Name: "JOB.ACK", Arity: -3, Flags: writes, Run: jobAckCmd,
 			Syntax: "queue receipt...", Summary: "Deletes finished jobs, and answers for each receipt whether it held its job."},
 		{Name: "JOB.RETRY", Arity: 5, Flags: writes, Run: jobRetryCmd,
-			Syntax: "queue receipt delay_ms error", Summary: "Makes a failed job due again after a delay."},
+			Syntax: "queue receipt delay_ms reason", Summary: "Makes a failed job due again after a delay."},
 		{Name: "JOB.BURY", Arity: 4, Flags: writes, Run: jobBuryCmd,
-			Syntax: "queue receipt error", Summary: "Moves a failed job to the dead letters."},
+			Syntax: "queue receipt reason", Summary: "Moves a failed job to the dead letters."},
 		{Name: "JOB.LEAVE", Arity: 3, Flags: writes, Run: jobLeaveCmd,
 			Syntax: "queue worker", Summary: "Frees a worker's jobs without counting their attempts."},
 		{Name: "JOB.QUEUES", Arity: 1, Flags: reads, Run: jobQueuesCmd,
@@ -36,7 +36,7 @@ func jobCommands() []Command {
 			Syntax: "queue", Summary: "Counts the ready, delayed, running and dead jobs."},
 		{Name: "JOB.DEAD", Arity: -2, Flags: reads, Run: jobDeadCmd,
 			Syntax:  "queue [AFTER letter] [COUNT n]",
-			Summary: "Lists dead letters: the letter's ID, the job's ID, attempts, time, error and payload."},
+			Summary: "Lists dead letters: the letter's ID, the job's ID, attempts, time, reason and payload."},
 		{Name: "JOB.REQUEUE", Arity: -3, Flags: writes, Run: lettersCmd(queue.Store.Requeue),
 			Syntax: "queue letter...", Summary: "Turns dead letters back into jobs."},
 		{Name: "JOB.DISCARD", Arity: -3, Flags: writes, Run: lettersCmd(queue.Store.Discard),
@@ -107,11 +107,11 @@ func jobFetchCmd(c *Call) error {
 	for p.More() {
 		switch {
 		case p.Option("COUNT"):
-			fetch.Count = int(p.Between("count", 1, core.MaxBatch))
+			fetch.Count = int(p.Between("count", 1, core.MaxJobBatch))
 		case p.Option("LEASE"):
 			fetch.Lease = p.Millis("lease")
-		case p.Option("RETRIES"):
-			fetch.Attempts = 1 + int(p.Between("retries", 0, math.MaxInt32-1))
+		case p.Option("ATTEMPTS"):
+			fetch.Attempts = int(p.Between("attempts", 1, math.MaxInt32))
 		case p.Option("RESUME"):
 			fetch.Resume = true
 		case p.Option("WAIT"):
@@ -209,7 +209,7 @@ func jobDeadCmd(c *Call) error {
 		case p.Option("AFTER"):
 			after = string(p.Bytes())
 		case p.Option("COUNT"):
-			count = int(p.Between("count", 1, core.MaxBatch))
+			count = int(p.Between("count", 1, core.MaxJobBatch))
 		default:
 			p.Fail(errSyntax)
 		}

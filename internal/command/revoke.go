@@ -60,7 +60,7 @@ func revokeSubjectCmd(c *Call) error {
 }
 
 func prepareClaims(c *Call) error {
-	var token core.Claims
+	var token core.TokenClaims
 	p := c.Parse(1)
 	for p.More() {
 		switch {
@@ -83,7 +83,7 @@ func prepareClaims(c *Call) error {
 }
 
 func revokeCheckCmd(c *Call) error {
-	revoked, err := ops.Revoked(c.Tx, c.State.(core.Claims))
+	revoked, err := ops.Revoked(c.Tx, c.State.(core.TokenClaims))
 	c.Bool(revoked)
 	return err
 }

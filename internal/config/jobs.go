@@ -23,8 +23,8 @@ func idempotencyShape(o *middleware.IdempotencyOptions) shape {
 		optional("no_fingerprint", boolean(&o.NoFingerprint), "Replay for a known key whatever the request holds, as for webhooks."),
 		optional("store", storeShape(o), "Which answers are stored: final (the default) or success, for only 2xx."),
 		optional("release_on", releaseShape(o), "The statuses that free the key. Every other answer is stored."),
-		optional("max_body", positive(&o.MaxBody, size), "The largest body of a request with a key. The default is 10MiB."),
-		optional("max_response", positive(&o.MaxResponse, size), "The largest stored answer. The default, and the most, is 4MiB."),
+		optional("max_request_size", positive(&o.MaxRequestSize, size), "The largest body of a request with a key. The default is 10MiB."),
+		optional("max_response_size", positive(&o.MaxResponseSize, size), "The largest stored answer. The default, and the most, is 4MiB."),
 		optional("timeout", positive(&o.Timeout, duration), "The deadline of each call to the store. The default is 3s."),
 		optional("save_wait", positive(&o.SaveWait, duration), "How long a client waits while a failed save is retried. The default is 10s."),
 	).then(atMostOne("store", "release_on")).then(func(p place) { p.report(o.Validate()) })
@@ -42,7 +42,7 @@ func storeShape(o *middleware.IdempotencyOptions) shape {
 	var word string
 	return choice(&word, "final", "success").then(func(place) {
 		if word == "success" {
-			o.Store = middleware.StoreSuccess
+			o.ShouldStore = middleware.StoreSuccess
 		}
 	})
 }
@@ -50,12 +50,11 @@ func storeShape(o *middleware.IdempotencyOptions) shape {
 func releaseShape(o *middleware.IdempotencyOptions) shape {
 	var statuses []int
 	return several(&statuses, status).then(func(place) {
-		o.Store = func(status int, _ http.Header) bool { return !slices.Contains(statuses, status) }
+		o.ShouldStore = func(status int, _ http.Header) bool { return !slices.Contains(statuses, status) }
 	})
 }
 
 func cacheShape(o *middleware.CacheOptions) shape {
-	var maxBody int64
 	return object(
 		optional("ttl", duration(&o.TTL), "How long a response is fresh, unless it says so itself."),
 		optional("stale_while_revalidate", duration(&o.StaleWhileRevalidate), "How long it is then served while it is refreshed."),
@@ -68,13 +67,10 @@ func cacheShape(o *middleware.CacheOptions) shape {
 		optional("lock", positive(&o.Lock, duration), "How long a loading proxy may be silent before another takes over. The default is 5s."),
 		optional("load_timeout", positive(&o.LoadTimeout, duration), "The deadline of a load. The default is 1m."),
 		optional("pass_ttl", positive(&o.PassTTL, duration), "How long to remember that a response cannot be cached. The default is 5s."),
-		optional("max_body_size", positive(&maxBody, size), "The largest body to cache. The default, and the most, is 4MiB."),
-		optional("store_timeout", positive(&o.StoreTimeout, duration), "The deadline of each call to the store. The default is 1s."),
+		optional("max_response_size", positive(&o.MaxResponseSize, size), "The largest body to cache. The default, and the most, is 4MiB."),
+		optional("timeout", positive(&o.Timeout, duration), "The deadline of each call to the store. The default is 1s."),
 		optional("foreground_refresh", boolean(&o.ForegroundRefresh), "Let the request that finds a stale response wait for the new one."),
-	).then(func(p place) {
-		o.MaxBodySize = int(maxBody)
-		p.report(o.Validate())
-	})
+	).then(func(p place) { p.report(o.Validate()) })
 }
 
 // share is a part of a whole, from 0 to 1.

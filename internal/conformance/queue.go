@@ -202,7 +202,7 @@ func badJobsAreRefused(s *suite) {
 		s.is(errOf(s.Enqueue(s.ctx, "q", job)), core.ErrInvalid)
 	}
 	s.is(errOf(s.Enqueue(s.ctx, "q}", core.NewJob{})), core.ErrInvalid)
-	for _, fetch := range []core.Fetch{{}, {Worker: "a/b"}, {Worker: "w", Count: core.MaxBatch + 1}, {Worker: "w", Attempts: -1}, {Worker: "w", Wait: -1}} {
+	for _, fetch := range []core.Fetch{{}, {Worker: "a/b"}, {Worker: "w", Count: core.MaxJobBatch + 1}, {Worker: "w", Attempts: -1}, {Worker: "w", Wait: -1}} {
 		s.is(errOf(s.FetchJobs(s.ctx, "q", fetch)), core.ErrInvalid)
 	}
 	s.is(errOf(s.AckJobs(s.ctx, "q", "nonsense")), core.ErrInvalid)

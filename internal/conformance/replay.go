@@ -116,8 +116,8 @@ func repeatedClaim(s *suite) {
 func credentials(s *suite) {
 	claim := s.begin(core.Request{Credential: "alice"}, core.Acquired)
 	s.is(s.Complete(s.ctx, "order", claim.Token, []byte("secret")), nil)
-	equal(s, "a stranger's result", len(s.begin(core.Request{Credential: "bob"}, core.OtherCredential).Result), 0)
-	s.begin(core.Request{Credential: "bob", Fingerprint: "other"}, core.OtherCredential)
+	equal(s, "a stranger's result", len(s.begin(core.Request{Credential: "bob"}, core.OtherCredentials).Result), 0)
+	s.begin(core.Request{Credential: "bob", Fingerprint: "other"}, core.OtherCredentials)
 	s.begin(core.Request{Credential: "alice"}, core.Completed)
 }
 

@@ -65,6 +65,11 @@ type Verdict struct {
 	Subject core.Subject
 }
 
+// An appendLimiter is a store that can check without allocating.
+type appendLimiter interface {
+	AppendCheck(ctx context.Context, limits []core.Status, subject core.Subject, charge core.Charge) (core.Decision, error)
+}
+
 // Check charges a request. It fails on every error of the store but an outage,
 // and on that too in mode Deny.
 //
@@ -74,7 +79,7 @@ func (g *Gate) Check(ctx context.Context, store core.Limiter, subject *core.Subj
 	v := verdicts.Get().(*Verdict)
 	timed := bounded.New(ctx, g.opts.Timeout)
 	var err error
-	if appender, ok := store.(core.AppendLimiter); ok {
+	if appender, ok := store.(appendLimiter); ok {
 		v.Decision, err = appender.AppendCheck(timed, v.Limits[:0], *subject, charge)
 	} else {
 		v.Decision, err = store.Check(timed, *subject, charge)

@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/httpport"
 	"github.com/penstock-gateway/penstock/internal/journal"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/resp"
@@ -72,7 +73,7 @@ func serve(t *testing.T, n *node.Node) *server {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	door := resp.NewServer(resp.Config{Node: n})
 	go door.Serve(listener) //nolint:errcheck // a failure shows in every call
-	rest := api.NewHandler(api.Options{Node: n, Engine: must(engine.Open("", node.Use(n))), Logger: n.Logger})
+	rest := api.NewHandler(httpport.Options{Node: n, Engine: must(engine.Open("", node.Use(n))), Logger: n.Logger})
 
 	s := &server{node: n, client: client{t, &resptest.Client{Addr: listener.Addr().String(), Timeout: testkit.Patience}, rest}}
 	s.stop = sync.OnceValue(func() error {

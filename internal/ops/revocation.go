@@ -90,7 +90,7 @@ func revoke(tx backend.Tx, key, data []byte, until int64) error {
 
 // Revoked reports whether a token must be refused. The caller declares its
 // [TokenKey] and [SubjectKey].
-func Revoked(tx backend.Tx, token core.Claims) (bool, error) {
+func Revoked(tx backend.Tx, token core.TokenClaims) (bool, error) {
 	if err := cmp.Or(checkSize("id", len(token.ID), 0, maxClaim), checkSize("subject", len(token.Subject), 0, maxClaim)); err != nil {
 		return false, err
 	}

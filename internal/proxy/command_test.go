@@ -103,7 +103,7 @@ routes:
   - {path: /allow, limit: {policy: api}}
   - {path: /local, limit: {policy: spare, on_outage: local}}
   - {path: /deny, limit: {policy: api, on_outage: deny}}
-  - {path: /*, idempotency: {wait: 1m, timeout: 1m}, cache: {ttl: 1h, wait: 1m, store_timeout: 1m}}
+  - {path: /*, idempotency: {wait: 1m, timeout: 1m}, cache: {ttl: 1h, wait: 1m, timeout: 1m}}
 `)
 	server := testkit.Serve(t, "--config", file, "--tls-cert", cert, "--tls-key", certKey)
 	upstream, args := numbered(), []string{"--config", file, "--server", server.RESP, "--server-ca", ca.File}

@@ -87,7 +87,7 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 // observe counts each outcome, and logs it for debugging. Whom a dry run would
 // have refused shows nowhere else, so that is logged by default.
 func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
-	if e.Job == middleware.JobCache && e.Outcome == "hit" { // which is reported before it is written
+	if e.Middleware == middleware.KindCache && e.Outcome == "hit" { // which is reported before it is written
 		cork(ctx)
 	}
 	if p.monitor != nil {
@@ -98,15 +98,15 @@ func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
 		level = slog.LevelInfo
 	}
 	if p.options.Logger.Enabled(ctx, level) {
-		p.options.Logger.Log(ctx, level, "outcome", "job", e.Job, "outcome", e.Outcome,
+		p.options.Logger.Log(ctx, level, "outcome", "middleware", e.Middleware, "outcome", e.Outcome,
 			"policy", e.Policy, "limit", e.Limit, "tenant", e.Tenant, "caller", e.Caller)
 	}
 }
 
 type claimsKey struct{}
 
-func claimsOf(r *http.Request) (core.Claims, bool) {
-	claims, ok := r.Context().Value(claimsKey{}).(core.Claims)
+func claimsOf(r *http.Request) (core.TokenClaims, bool) {
+	claims, ok := r.Context().Value(claimsKey{}).(core.TokenClaims)
 	return claims, ok
 }
 

@@ -27,7 +27,7 @@ func TestOneRunAcrossProxies(t *testing.T) {
 }
 
 func TestReplay(t *testing.T) {
-	g := newRig(t, idempotent("required: true, max_body: 1KiB, retention: 1h"), func(w http.ResponseWriter, r *http.Request) {
+	g := newRig(t, idempotent("required: true, max_request_size: 1KiB, retention: 1h"), func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Location", "/orders/1")
 		w.Header().Set("Set-Cookie", "session=1")
 		w.WriteHeader(http.StatusCreated)

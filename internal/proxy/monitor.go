@@ -34,7 +34,6 @@ type monitor struct {
 func newMonitor(embedded *node.Node) *monitor {
 	m := &monitor{embedded: embedded, registry: metrics.New(embedded)}
 	add := promauto.With(m.registry)
-	// The label is not "job", which Prometheus gives to the target.
 	m.outcomes = add.NewCounterVec(prometheus.CounterOpts{
 		Name: "penstock_proxy_outcomes_total", Help: "Outcomes of the routes' limits, idempotency and cache.",
 	}, []string{"middleware", "outcome", "policy"})
@@ -48,17 +47,17 @@ func newMonitor(embedded *node.Node) *monitor {
 	m.inFlight = add.NewGauge(prometheus.GaugeOpts{Name: "penstock_proxy_requests_in_flight", Help: "Requests under way."})
 
 	// An alert on an increase misses the first event of a series that was absent before.
-	m.outcomes.WithLabelValues(string(middleware.JobIdempotency), "unknown", "")
-	for _, job := range []middleware.Job{middleware.JobLimit, middleware.JobIdempotency, middleware.JobCache} {
-		m.storeErrors.WithLabelValues(string(job))
+	m.outcomes.WithLabelValues(string(middleware.KindIdempotency), "unknown", "")
+	for _, kind := range []middleware.Kind{middleware.KindLimit, middleware.KindIdempotency, middleware.KindCache} {
+		m.storeErrors.WithLabelValues(string(kind))
 	}
 	return m
 }
 
 func (m *monitor) count(e middleware.Event) {
-	m.outcomes.WithLabelValues(string(e.Job), e.Outcome, e.Policy).Inc()
+	m.outcomes.WithLabelValues(string(e.Middleware), e.Outcome, e.Policy).Inc()
 	if e.Err != nil {
-		m.storeErrors.WithLabelValues(string(e.Job)).Inc()
+		m.storeErrors.WithLabelValues(string(e.Middleware)).Inc()
 	}
 }
 

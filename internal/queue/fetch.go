@@ -36,7 +36,7 @@ func (Streams) Fetch(ctx context.Context, c Caller, queue string, f core.Fetch) 
 // completeFetch checks f and fills in its defaults.
 func completeFetch(f core.Fetch) (core.Fetch, error) {
 	f.Count, f.Lease = cmp.Or(f.Count, 1), cmp.Or(f.Lease, core.DefaultJobLease)
-	f.Attempts = cmp.Or(f.Attempts, 1+core.DefaultRetries)
+	f.Attempts = cmp.Or(f.Attempts, core.DefaultAttempts)
 	if f.Attempts < 1 {
 		return f, invalid("attempts", "must be positive")
 	}

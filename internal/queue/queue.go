@@ -89,8 +89,8 @@ func checkSpan(field string, d, least time.Duration) error {
 }
 
 func checkCount(field string, n, least int) error {
-	if n < least || n > core.MaxBatch {
-		return invalid(field, "must be between %d and %d", least, core.MaxBatch)
+	if n < least || n > core.MaxJobBatch {
+		return invalid(field, "must be between %d and %d", least, core.MaxJobBatch)
 	}
 	return nil
 }

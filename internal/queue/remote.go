@@ -79,7 +79,7 @@ func (Remote) Enqueue(ctx context.Context, c Caller, queue string, job core.NewJ
 	}
 	add := func(listed bool) ([]string, error) {
 		return remoteCall{queue: queue, dedup: job.Key}.run(ctx, c, "enqueue",
-			flag(listed), string(job.Payload), millis(delay), millis(delay+cmp.Or(job.Keep, core.DefaultKeep)))
+			flag(listed), string(job.Payload), millis(delay), millis(delay+cmp.Or(job.Keep, core.DefaultJobKeep)))
 	}
 	reply, err := add(false)
 	if err == nil && len(reply) == 0 { // the names are in another hash slot

@@ -181,7 +181,7 @@ func (q *state) enqueue(job core.NewJob, dedup []byte) (_ core.Enqueued, err err
 	}
 	id, err := q.add(record{payload: job.Payload}, backend.Millis(job.Delay))
 	if err == nil && dedup != nil {
-		expires := q.tx.Now() + backend.Millis(job.Delay+cmp.Or(job.Keep, core.DefaultKeep))
+		expires := q.tx.Now() + backend.Millis(job.Delay+cmp.Or(job.Keep, core.DefaultJobKeep))
 		q.tx.Put(dedup, backend.Value{Kind: backend.String, Expires: expires, Data: id.Append(nil)}, backend.Synced)
 	}
 	return core.Enqueued{ID: id.String()}, err

@@ -15,7 +15,7 @@ const DefaultTimeout = 3 * time.Second
 
 // Check returns nil only if the store says in time that the token is good. The
 // error, which comes with a refusal, is for the log.
-func Check(ctx context.Context, store core.Revocations, token core.Claims, timeout time.Duration) (*problem.Problem, error) {
+func Check(ctx context.Context, store core.Revocations, token core.TokenClaims, timeout time.Duration) (*problem.Problem, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	switch revoked, err := store.Revoked(ctx, token); {

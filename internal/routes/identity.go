@@ -37,8 +37,8 @@ func (t *Table) Identify(ctx context.Context, m Match, header http.Header) (id I
 }
 
 // Claims returns what revocation goes by. The identity must have a token.
-func (id Identity) Claims() core.Claims {
-	return core.Claims{ID: id.Token.ID, Subject: id.Token.Subject, IssuedAt: id.Token.IssuedAt, Expires: id.Token.Expires}
+func (id Identity) Claims() core.TokenClaims {
+	return core.TokenClaims{ID: id.Token.ID, Subject: id.Token.Subject, IssuedAt: id.Token.IssuedAt, Expires: id.Token.Expires}
 }
 
 // Refuse sends a refusal from [Table.Identify].

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/internal/resp"
 	"github.com/penstock-gateway/penstock/internal/stall"
 	"github.com/penstock-gateway/penstock/internal/stats"
@@ -51,10 +50,7 @@ func (s *server) respDoor() *door {
 
 func (s *server) httpDoor() *door {
 	srv := &http.Server{
-		Handler: stall.Streams(api.NewHandler(api.Options{
-			Node: s.node, Engine: s.engine, Gateway: s.gateway, Profiles: profiles(),
-			AnyHost: s.Insecure, Stopping: s.stopping, Logger: s.Logger,
-		}), stall.Timeout),
+		Handler: stall.Streams(s.http, stall.Timeout),
 		// There is no WriteTimeout, as it would cut parked waits short.
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,

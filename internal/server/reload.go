@@ -46,7 +46,7 @@ func (s *server) apply(cfg *config.Config) error {
 	if err := s.node.Catalog.SetStatic(cfg.Catalog()); err != nil {
 		return err
 	}
-	s.gateway.SetRoutes(table)
+	s.http.SetRoutes(table)
 	if s.node.Keyspace != nil {
 		s.node.Keyspace.SetCaps(cfg.MemoryCaps)
 	}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/engine"
-	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/envoy"
+	"github.com/penstock-gateway/penstock/internal/httpport"
 	"github.com/penstock-gateway/penstock/internal/memory"
 	"github.com/penstock-gateway/penstock/internal/node"
 )
@@ -48,8 +48,7 @@ type Config struct {
 type server struct {
 	Config
 	node     *node.Node
-	engine   *engine.Engine
-	gateway  *api.Gateway
+	http     httpport.Handler
 	envoy    *envoy.Server
 	stopping chan struct{}
 }
@@ -70,14 +69,12 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		}
 	}()
 	governor.Watch(s.node.Memory)
-	if s.engine, err = engine.Open("", node.Use(s.node)); err != nil {
+	store, err := engine.Open("", node.Use(s.node))
+	if err != nil {
 		return err
 	}
-	s.gateway = api.NewGateway(api.GatewayOptions{
-		Keys:        s.node.Catalog,
-		Limiter:     func(namespace string) core.Limiter { return s.engine.Namespace(namespace) },
-		Revocations: func(namespace string) core.Revocations { return s.engine.Namespace(namespace) },
-		Logger:      s.Logger,
+	s.http = api.NewHandler(httpport.Options{
+		Node: s.node, Engine: store, Profiles: profiles(), AnyHost: s.Insecure, Stopping: s.stopping, Logger: s.Logger,
 	})
 	s.envoy = envoy.NewServer(s.node)
 

@@ -30,7 +30,7 @@ func NewObserver(provider metric.MeterProvider) (middleware.Observer, error) {
 	}
 	return func(ctx context.Context, e middleware.Event) {
 		attrs := make([]attribute.KeyValue, 0, 7)
-		attrs = appendString(attrs, "penstock.job", string(e.Job))
+		attrs = appendString(attrs, "penstock.middleware", string(e.Middleware))
 		attrs = appendString(attrs, "penstock.outcome", e.Outcome)
 		attrs = appendString(attrs, "penstock.policy", e.Policy)
 		attrs = appendString(attrs, "penstock.limit", e.Limit)
@@ -44,7 +44,7 @@ func NewObserver(provider metric.MeterProvider) (middleware.Observer, error) {
 			if e.Err != nil {
 				attrs = appendString(attrs, "penstock.error", e.Err.Error())
 			}
-			span.AddEvent("penstock."+string(e.Job), trace.WithAttributes(attrs...))
+			span.AddEvent("penstock."+string(e.Middleware), trace.WithAttributes(attrs...))
 		}
 	}, nil
 }

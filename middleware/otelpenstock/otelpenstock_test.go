@@ -41,7 +41,7 @@ func TestOutcomesReachMetricsAndSpans(t *testing.T) {
 		r := httptest.NewRequestWithContext(middleware.WithIdentity(ctx, tenant, "ann"), http.MethodGet, "/", nil)
 		handler.ServeHTTP(httptest.NewRecorder(), r)
 	}
-	observer(ctx, middleware.Event{Job: middleware.JobCache, Outcome: "store_error", Key: "private", Err: errors.New("cut")})
+	observer(ctx, middleware.Event{Middleware: middleware.KindCache, Outcome: "store_error", Key: "private", Err: errors.New("cut")})
 	span.End()
 
 	var collected metricdata.ResourceMetrics
@@ -53,9 +53,9 @@ func TestOutcomesReachMetricsAndSpans(t *testing.T) {
 		counts[encode(point.Attributes.ToSlice())] = point.Value
 	}
 	if diff := cmp.Diff(map[string]int64{
-		"penstock.job=limit,penstock.outcome=allowed,penstock.policy=api":                     2,
-		"penstock.job=limit,penstock.limit=rate,penstock.outcome=refused,penstock.policy=api": 1,
-		"penstock.job=cache,penstock.outcome=store_error,penstock.store_failed=true":          1,
+		"penstock.middleware=limit,penstock.outcome=allowed,penstock.policy=api":                     2,
+		"penstock.limit=rate,penstock.middleware=limit,penstock.outcome=refused,penstock.policy=api": 1,
+		"penstock.middleware=cache,penstock.outcome=store_error,penstock.store_failed=true":          1,
 	}, counts); diff != "" {
 		t.Error(diff)
 	}
@@ -65,8 +65,8 @@ func TestOutcomesReachMetricsAndSpans(t *testing.T) {
 		events = append(events, event.Name+" "+encode(event.Attributes))
 	}
 	if diff := cmp.Diff([]string{
-		"penstock.limit penstock.job=limit,penstock.limit=rate,penstock.outcome=refused,penstock.policy=api,penstock.tenant=acme",
-		"penstock.cache penstock.error=cut,penstock.job=cache,penstock.outcome=store_error,penstock.store_failed=true",
+		"penstock.limit penstock.limit=rate,penstock.middleware=limit,penstock.outcome=refused,penstock.policy=api,penstock.tenant=acme",
+		"penstock.cache penstock.error=cut,penstock.middleware=cache,penstock.outcome=store_error,penstock.store_failed=true",
 	}, events); diff != "" {
 		t.Error(diff)
 	}

@@ -7,7 +7,7 @@ generate:
 compatibility:
   always-prefix-enum-values: true
 output-options:
-  exclude-tags: [Gateway] # they take any method, so api.Gateway serves them
+  exclude-tags: [Gateway] # they take any method, so api/gateway.go serves them
   name-normalizer: ToCamelCaseWithInitialisms
   prefer-skip-optional-pointer: true
   prefer-skip-optional-pointer-with-omitzero: true

@@ -33,8 +33,8 @@ type settings struct {
 // An Option configures [Dial].
 type Option func(*settings)
 
-// WithKey sets the secret of an access key.
-func WithKey(secret string) Option { return func(s *settings) { s.key = secret } }
+// WithAccessKey sets the secret of an access key.
+func WithAccessKey(secret string) Option { return func(s *settings) { s.key = secret } }
 
 // WithTLS makes the client speak TLS. A nil config trusts the system's roots.
 func WithTLS(config *tls.Config) Option {

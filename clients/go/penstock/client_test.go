@@ -117,15 +117,15 @@ func TestKeysAndTLS(t *testing.T) {
 	trusting := penstock.WithTLS(ca.ClientConfig())
 	for name, options := range map[string][]penstock.Option{
 		"no key":            {trusting},
-		"wrong key":         {trusting, penstock.WithKey("another secret, as long")},
-		"unknown authority": {penstock.WithTLS(nil), penstock.WithKey(secret)},
+		"wrong key":         {trusting, penstock.WithAccessKey("another secret, as long")},
+		"unknown authority": {penstock.WithTLS(nil), penstock.WithAccessKey(secret)},
 	} {
 		if _, err := penstock.Dial(t.Context(), addr, options...); !errors.Is(err, core.ErrDenied) || errors.Is(err, core.ErrUnavailable) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
 
-	client := dial(t, addr, trusting, penstock.WithKey(secret))
+	client := dial(t, addr, trusting, penstock.WithAccessKey(secret))
 	must(t, client.Ping(t.Context()))
 	wantErr(t, client.Reset(t.Context(), hourly), core.ErrDenied)
 }

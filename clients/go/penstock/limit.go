@@ -66,8 +66,9 @@ func readTotal(f *fields) core.PeriodTotal {
 	return core.PeriodTotal{Start: time.UnixMilli(f.int()).UTC(), End: time.UnixMilli(f.int()).UTC(), Used: f.int()}
 }
 
-// Reset forgets what the subject has spent of the named limits, or of all. It
-// needs the admin role.
+// Reset makes the named limits whole again for the subject. Without names it
+// takes all that a check would charge, but for [core.PerAll] limits, unless the
+// subject has no tenant, caller or address. It needs the admin role.
 func (c *Client) Reset(ctx context.Context, subject core.Subject, limits ...string) error {
 	_, err := c.do(ctx, subjectCommand(onlyOnce, "POLICY.RESET", subject).each("ONLY", "limit", limits))
 	return err

@@ -36,7 +36,7 @@ func (c *Client) FetchJobs(ctx context.Context, queue string, fetch core.Fetch) 
 	cmd := newCommand(onlyOnce, "JOB.FETCH", queue, fetch.Worker).intOption("COUNT", int64(fetch.Count)).
 		millisOption("LEASE", "lease", fetch.Lease).flag("RESUME", fetch.Resume)
 	if fetch.Attempts != 0 {
-		cmd.add("RETRIES").int(int64(fetch.Attempts) - 1)
+		cmd.add("ATTEMPTS").int(int64(fetch.Attempts))
 	}
 	r, err := c.await(ctx, cmd, fetch.Wait, func(r reply) bool { return len(r.fields().rest) == 0 })
 	return rows(r, err, func(f *fields) core.Delivery {

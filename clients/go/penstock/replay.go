@@ -20,7 +20,7 @@ func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.
 	}
 	cmd := keyCommand(repeatable, "IDEM.BEGIN", key).add(req.Fingerprint, "CLAIM", req.ClaimID).
 		millisOption("LOCK", "lock", req.Lock).
-		millisOption("RETAIN", "retention", req.Retention).
+		millisOption("RETENTION", "retention", req.Retention).
 		textOption("ONUNKNOWN", string(req.OnUnknown)).
 		textOption("CREDENTIAL", req.Credential)
 	r, err := c.await(ctx, cmd, req.Wait, func(r reply) bool { return r.is(string(core.Pending)) })

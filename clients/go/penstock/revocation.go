@@ -23,7 +23,7 @@ func (c *Client) RevokeSubject(ctx context.Context, subject string, cutoff core.
 }
 
 // Revoked implements [core.Revocations]. With an error it reports true.
-func (c *Client) Revoked(ctx context.Context, token core.Claims) (bool, error) {
+func (c *Client) Revoked(ctx context.Context, token core.TokenClaims) (bool, error) {
 	n, err := c.count(ctx, newCommand(repeatable, "REVOKE.CHECK").textOption("ID", token.ID).textOption("SUBJECT", token.Subject).
 		timeOption("ISSUED", token.IssuedAt).timeOption("EXPIRES", token.Expires))
 	return n != 0 || err != nil, err

@@ -2,16 +2,18 @@ import createClient, { type Client } from "openapi-fetch";
 
 import type { components, paths } from "./schema.js";
 
+/** The routes of openapi.yaml. */
 export type { paths };
 
 /** The requests and replies of openapi.yaml, by their names there. */
 export type Schemas = components["schemas"];
 
+/** The settings of a {@link Penstock}. */
 export interface Options {
   /** The server's HTTP port. The default is http://127.0.0.1:8379. */
   url?: string;
   /** The secret of an access key. */
-  key?: string;
+  accessKey?: string;
   /** For each call, on top of its `wait_ms`. The default is 5 seconds. */
   timeoutMs?: number;
   /** In place of the global one. */
@@ -52,9 +54,10 @@ export class Penstock {
   readonly api: Client<paths>;
   readonly #timeoutMs: number;
 
-  constructor({ url = "http://127.0.0.1:8379", key, timeoutMs = 5000, fetch }: Options = {}) {
+  constructor({ url = "http://127.0.0.1:8379", accessKey, timeoutMs = 5000, fetch }: Options = {}) {
     this.#timeoutMs = timeoutMs;
-    this.api = createClient<paths>({ baseUrl: url, fetch, headers: key ? { Authorization: `Bearer ${key}` } : {} });
+    const headers = accessKey ? { Authorization: `Bearer ${accessKey}` } : {};
+    this.api = createClient<paths>({ baseUrl: url, fetch, headers });
   }
 
   #send<Body>(body: Body, waitMs = 0) {
@@ -65,10 +68,12 @@ export class Penstock {
     return { ...this.#send(body), params: { path: { policy } } };
   }
 
+  /** One limit on one key, stated by the caller. */
   readonly limits = {
     check: (body: Schemas["LimitCheck"]) => unwrap(this.api.POST("/v1/limits/check", this.#send(body))),
   };
 
+  /** Named sets of limits, held by the server and charged all or none. */
   readonly policies = {
     check: (policy: string, body: Schemas["PolicyCheck"]) =>
       unwrap(this.api.POST("/v1/policies/{policy}/check", this.#charge(policy, body))),
@@ -80,6 +85,7 @@ export class Penstock {
       unwrap(this.api.POST("/v1/policies/{policy}/release", this.#charge(policy, body))),
   };
 
+  /** Runs an operation at most once and replays its response. */
   readonly idempotency = {
     begin: (body: Schemas["Begin"]) => unwrap(this.api.POST("/v1/idempotency/begin", this.#send(body, body.wait_ms))),
     complete: (body: Schemas["Completion"]) => unwrap(this.api.POST("/v1/idempotency/complete", this.#send(body))),
@@ -89,6 +95,7 @@ export class Penstock {
     settle: (body: Schemas["Settlement"]) => unwrap(this.api.POST("/v1/idempotency/settle", this.#send(body))),
   };
 
+  /** Values that one caller at a time rebuilds. */
   readonly cache = {
     get: (body: Schemas["Lookup"]) => unwrap(this.api.POST("/v1/cache/get", this.#send(body, body.wait_ms))),
     fill: (body: Schemas["Fill"]) => unwrap(this.api.POST("/v1/cache/fill", this.#send(body))),
@@ -97,6 +104,7 @@ export class Penstock {
     invalidate: (body: Schemas["Invalidation"]) => unwrap(this.api.POST("/v1/cache/invalidate", this.#send(body))),
   };
 
+  /** Locks and semaphores that lapse unless renewed. */
   readonly leases = {
     acquire: (body: Schemas["Lease"]) => unwrap(this.api.POST("/v1/leases/acquire", this.#send(body, body.wait_ms))),
     renew: (body: Schemas["LeaseRenewal"]) => unwrap(this.api.POST("/v1/leases/renew", this.#send(body))),

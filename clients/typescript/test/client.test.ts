@@ -4,9 +4,9 @@ import { test } from "node:test";
 
 import { Penstock, PenstockError, unwrap } from "../src/index.js";
 
-const { PENSTOCK_URL: url, PENSTOCK_KEY: key } = process.env;
-assert.ok(url && key, "run these with go test");
-const penstock = new Penstock({ url, key, timeoutMs: 60_000 });
+const { PENSTOCK_URL: url, PENSTOCK_KEY: accessKey } = process.env;
+assert.ok(url && accessKey, "run these with go test");
+const penstock = new Penstock({ url, accessKey, timeoutMs: 60_000 });
 const hour = 3_600_000;
 
 function problem(status: number, type: string, field?: string) {
@@ -105,7 +105,7 @@ test("a silent server times out, but not within a wait that was asked for", asyn
       request.signal.addEventListener("abort", () => reject(request.signal.reason));
       setTimeout(() => request.signal.aborted || resolve(fetch(request)), 100);
     });
-  const hasty = new Penstock({ url, key, timeoutMs: 1, fetch: slow });
+  const hasty = new Penstock({ url, accessKey, timeoutMs: 1, fetch: slow });
   await assert.rejects(hasty.cache.get({ key: "slow" }), { name: "TimeoutError" });
   assert.equal((await hasty.cache.get({ key: "slow", wait_ms: 2 ** 40 })).state, "fill");
 });

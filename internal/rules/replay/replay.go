@@ -62,7 +62,7 @@ func Begin(r Record, req Request, now int64) (next Record, state core.ClaimState
 	}
 	// A stranger must not even learn whether the request is the same.
 	if len(r.Credential) > 0 && len(req.Credential) > 0 && !bytes.Equal(r.Credential, req.Credential) {
-		return r, core.OtherCredential
+		return r, core.OtherCredentials
 	}
 	if !bytes.Equal(r.Fingerprint, req.Fingerprint) {
 		return r, core.Conflict

@@ -75,7 +75,7 @@ func routes(store *penstock.Client, handler http.Handler) http.Handler {
 		mux.Handle(route+"/{id}", wrap(handler))
 	}
 	mux.HandleFunc("POST /purge", func(w http.ResponseWriter, r *http.Request) {
-		must(middleware.PurgeTags(r.Context(), store, r.URL.Query().Get("tag")))
+		must(middleware.InvalidateTags(r.Context(), store, r.URL.Query().Get("tag")))
 		w.WriteHeader(http.StatusNoContent)
 	})
 	return mux

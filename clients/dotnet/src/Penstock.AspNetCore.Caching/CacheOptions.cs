@@ -41,7 +41,7 @@ public abstract class CacheOptions
     public TimeSpan LoadTimeout { get; set; } = TimeSpan.FromMinutes(1);
 
     /// <summary>How long the server may take over one call before that counts as an outage. The default is a second.</summary>
-    public TimeSpan StoreTimeout { get; set; } = TimeSpan.FromSeconds(1);
+    public TimeSpan Timeout { get; set; } = TimeSpan.FromSeconds(1);
 
     internal static string TagRule => $"There may be up to {MaxTags} tags, of 1 to {MaxTagSize} bytes each.";
 
@@ -59,7 +59,7 @@ public abstract class CacheOptions
         .Timeout(Wait)
         .Timeout(Lock)
         .Timeout(LoadTimeout)
-        .Timeout(StoreTimeout);
+        .Timeout(Timeout);
 }
 
 /// <summary>How responses are cached. Their own Cache-Control and Expires come first, and with no TTL only those that have one are stored.</summary>
@@ -75,7 +75,7 @@ public sealed class ResponseCacheOptions : CacheOptions
     public bool ForegroundRefresh { get; set; }
 
     /// <summary>The largest body to store. The default, and the most, is 4 MiB.</summary>
-    public int MaxBodySize { get; set; } = StoredResponse.MaxSize;
+    public int MaxResponseSize { get; set; } = StoredResponse.MaxSize;
 
     /// <summary>How long requests run side by side after a response that could not be stored. The default is 5 seconds.</summary>
     public TimeSpan PassTtl { get; set; } = TimeSpan.FromSeconds(5);
@@ -83,7 +83,7 @@ public sealed class ResponseCacheOptions : CacheOptions
     internal ResponseCacheOptions Copy() => (ResponseCacheOptions)MemberwiseClone();
 
     internal ValidateOptionsResult Validate() => Check()
-        .That(MaxBodySize is > 0 and <= StoredResponse.MaxSize, "MaxBodySize must be from 1 byte to 4 MiB.")
+        .That(MaxResponseSize is > 0 and <= StoredResponse.MaxSize, "MaxResponseSize must be from 1 byte to 4 MiB.")
         .Timeout(PassTtl)
         .Result;
 }

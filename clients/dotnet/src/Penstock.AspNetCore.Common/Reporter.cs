@@ -13,11 +13,11 @@ internal sealed partial class Reporter(IMeterFactory meters, ILoggerFactory logg
     private readonly ILogger _logger = loggers.CreateLogger("Penstock.AspNetCore");
     private long _loggedAt;
 
-    public void Report(string job, string outcome, Exception? failure = null, string? policy = null, string? limit = null)
+    public void Report(string middleware, string outcome, Exception? failure = null, string? policy = null, string? limit = null)
     {
         if (_outcomes.Enabled || Activity.Current is { IsAllDataRequested: true })
         {
-            var tags = new TagList { { "penstock.job", job }, { "penstock.outcome", outcome } };
+            var tags = new TagList { { "penstock.middleware", middleware }, { "penstock.outcome", outcome } };
             if (policy is not null)
             {
                 tags.Add("penstock.policy", policy);
@@ -32,7 +32,7 @@ internal sealed partial class Reporter(IMeterFactory meters, ILoggerFactory logg
 
         if (failure is null)
         {
-            LogOutcome(_logger, job, outcome);
+            LogOutcome(_logger, middleware, outcome);
             return;
         }
 
@@ -40,13 +40,13 @@ internal sealed partial class Reporter(IMeterFactory meters, ILoggerFactory logg
         var second = time.GetUtcNow().ToUnixTimeSeconds();
         if (Interlocked.Exchange(ref _loggedAt, second) != second)
         {
-            LogFailure(_logger, job, outcome, failure);
+            LogFailure(_logger, middleware, outcome, failure);
         }
     }
 
-    [LoggerMessage(10, LogLevel.Debug, "Penstock {Job}: {Outcome}.", EventName = "Outcome")]
-    private static partial void LogOutcome(ILogger logger, string job, string outcome);
+    [LoggerMessage(10, LogLevel.Debug, "Penstock {Middleware}: {Outcome}.", EventName = "Outcome")]
+    private static partial void LogOutcome(ILogger logger, string middleware, string outcome);
 
-    [LoggerMessage(11, LogLevel.Warning, "Penstock {Job}: {Outcome} after a failure.", EventName = "Failure")]
-    private static partial void LogFailure(ILogger logger, string job, string outcome, Exception exception);
+    [LoggerMessage(11, LogLevel.Warning, "Penstock {Middleware}: {Outcome} after a failure.", EventName = "Failure")]
+    private static partial void LogFailure(ILogger logger, string middleware, string outcome, Exception exception);
 }

@@ -86,7 +86,7 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
         // The framework's JSON writer stops in silence when it is cancelled, so a body of no declared length may be cut short.
         _gaveUp |= _stop.IsCancellationRequested && response is { ContentLength: null, ContentType: not null };
         _unknown |= !NotRun && (_gaveUp || IsBroken);
-        _unknown |= !NotRun && options.OnUnknown == OnUnknown.Retry && StatusCode >= 500 && IdempotencyOptions.IsFinal(response);
+        _unknown |= !NotRun && options.OnUnknown == OnUnknown.Retry && StatusCode >= 500 && IdempotencyOptions.StoreFinal(response);
         if (_unknown || NotRun || !options.ShouldStore(response))
         {
             await EndWithoutAnswerAsync(claim);
@@ -126,7 +126,7 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
             Ending.Delayed => "delayed",
             _ => "unknown",
         };
-        reporter.Report(IdempotencyMiddleware.Job, outcome, claim.Failure);
+        reporter.Report(IdempotencyMiddleware.Kind, outcome, claim.Failure);
         return ending;
     }
 

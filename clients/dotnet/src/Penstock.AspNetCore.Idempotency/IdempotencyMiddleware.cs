@@ -8,7 +8,7 @@ namespace Penstock;
 internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<IdempotencyOptions> defaults, Requester requester, Reporter reporter)
     : EndpointMiddleware<IdempotencyOptions>
 {
-    public const string Job = "idempotency";
+    public const string Kind = "idempotency";
 
     public static readonly Problem OutcomeUnknown = Problem.OutcomeUnknown.Saying(
         "An attempt with this key ended without an answer and may have taken effect. Do not send the request under a new key.");
@@ -37,7 +37,7 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
         }
         else if (key is null)
         {
-            reporter.Report(Job, "skipped");
+            reporter.Report(Kind, "skipped");
             await next(context);
         }
         else
@@ -113,7 +113,7 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
             ClaimState.Completed => ReplayAsync(context, StoredResponse.Parse(claim.Result)),
             ClaimState.Pending => RefuseAsync(context, "in_progress", InProgress),
             ClaimState.Conflict => RefuseAsync(context, "conflict", KeyReused),
-            ClaimState.OtherCredential => RefuseAsync(context, "other_credentials", OtherCredentials),
+            ClaimState.OtherCredentials => RefuseAsync(context, "other_credentials", OtherCredentials),
             _ => RefuseAsync(context, "held", OutcomeUnknown),
         });
     }
@@ -133,14 +133,14 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
             var fault = new InvalidDataException("The record does not hold a stored response of version 1.");
             return RefuseAsync(context, "error", Problem.ResponseUnreadable.Saying("The request will not run again."), fault);
         }
-        reporter.Report(Job, "replayed");
+        reporter.Report(Kind, "replayed");
         context.Features.Set(HandlerSkipped.Instance);
         return Replay.SendAsync(context, stored);
     }
 
     private Task RefuseAsync(HttpContext context, string outcome, Problem problem, Exception? failure = null)
     {
-        reporter.Report(Job, outcome, failure);
+        reporter.Report(Kind, outcome, failure);
         context.Features.Set(HandlerSkipped.Instance);
         return problem.WriteAsync(context.Response);
     }

@@ -43,12 +43,12 @@ public sealed class IdempotencyOptions
 
     /// <summary>
     /// Whether an answer is stored. If not, the key goes back to what it was, so the handler must have had no effect. The
-    /// default is <see cref="IsFinal"/>.
+    /// default is <see cref="StoreFinal"/>.
     /// </summary>
-    public Func<HttpResponse, bool> ShouldStore { get; set; } = IsFinal;
+    public Func<HttpResponse, bool> ShouldStore { get; set; } = StoreFinal;
 
     /// <summary>Bounds the body of a request with a key, which is held in memory. The default is 10 MiB.</summary>
-    public int MaxBodySize { get; set; } = 10 << 20;
+    public int MaxRequestSize { get; set; } = 10 << 20;
 
     /// <summary>Bounds a stored answer, headers included. The default, and the most, is 4 MiB.</summary>
     public int MaxResponseSize { get; set; } = StoredResponse.MaxSize;
@@ -60,7 +60,7 @@ public sealed class IdempotencyOptions
     public TimeSpan SaveWait { get; set; } = HeldClaim.DefaultSaveWait;
 
     /// <summary>True for every answer but those that ask the client to try again: 401, 403, 408, 425, 429, and 503 with Retry-After.</summary>
-    public static bool IsFinal(HttpResponse response)
+    public static bool StoreFinal(HttpResponse response)
     {
         ArgumentNullException.ThrowIfNull(response);
         return response.StatusCode switch
@@ -87,7 +87,7 @@ public sealed class IdempotencyOptions
         .That(Methods?.All(m => HeaderRules.IsToken(m) && !HttpMethods.IsHead(m)) != false, "Methods must be HTTP methods other than HEAD.")
         .That(HeaderRules.IsToken(KeyHeader), "KeyHeader must be a header name.")
         .That(ShouldStore is not null, "ShouldStore must not be null.")
-        .That(MaxBodySize is > 0 and <= 1 << 30, "MaxBodySize must be from 1 byte to 1 GiB.")
+        .That(MaxRequestSize is > 0 and <= 1 << 30, "MaxRequestSize must be from 1 byte to 1 GiB.")
         .That(MaxResponseSize is > 0 and <= StoredResponse.MaxSize, "MaxResponseSize must be from 1 byte to 4 MiB.")
         .Result;
 }

@@ -17,15 +17,15 @@ internal static class RequestBody
         {
             return default;
         }
-        if (request.ContentLength > options.MaxBodySize)
+        if (request.ContentLength > options.MaxRequestSize)
         {
-            return (default, TooLarge(options.MaxBodySize));
+            return (default, TooLarge(options.MaxRequestSize));
         }
 
         // Without a declared length, the only sign of an earlier read is that the server's size limit can no longer be changed.
         var wasRead = request is { ContentLength: null, Body.CanSeek: false } && context.Features.Get<IHttpMaxRequestBodySizeFeature>()?.IsReadOnly == true;
         var copy = new MemoryStream((int)Math.Min(request.ContentLength ?? 0, MaxReserved));
-        if (await CopyAsync(request, copy, options.MaxBodySize) is { } problem)
+        if (await CopyAsync(request, copy, options.MaxRequestSize) is { } problem)
         {
             return (default, problem);
         }

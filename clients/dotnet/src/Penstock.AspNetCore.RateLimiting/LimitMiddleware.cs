@@ -22,7 +22,7 @@ internal sealed class LimitMiddleware(
     PenstockClient client, IOptions<PenstockLimitsOptions> limits, IOptions<PenstockOptions> shared, Requester requester, Reporter reporter)
     : EndpointMiddleware<LimitPolicy[]>
 {
-    private const string Job = "limit";
+    private const string Kind = "limit";
 
     private readonly PenstockLimitsOptions _limits = limits.Value;
     private readonly ClientAddress _address = new(shared.Value.TrustedProxies);
@@ -87,7 +87,7 @@ internal sealed class LimitMiddleware(
         {
             if (policy.Options.Exempt?.Invoke(context) == true)
             {
-                reporter.Report(Job, "exempt", policy: policy.Name);
+                reporter.Report(Kind, "exempt", policy: policy.Name);
                 continue;
             }
 
@@ -99,13 +99,13 @@ internal sealed class LimitMiddleware(
             }
             catch (PenstockException e)
             {
-                reporter.Report(Job, "error", e, policy.Name);
+                reporter.Report(Kind, "error", e, policy.Name);
                 await StopAsync(context, verdicts);
                 await Problem.From(e).WriteAsync(context.Response);
                 return false;
             }
 
-            reporter.Report(Job, Word(verdict.Decision.Outcome), verdict.Outage, policy.Name, LimitHeaders.Refuser(verdict.Decision));
+            reporter.Report(Kind, Word(verdict.Decision.Outcome), verdict.Outage, policy.Name, LimitHeaders.Refuser(verdict.Decision));
             if (!verdict.Decision.IsAllowed)
             {
                 await StopAsync(context, verdicts);
@@ -152,7 +152,7 @@ internal sealed class LimitMiddleware(
         }
         catch (PenstockException e)
         {
-            reporter.Report(Job, "correction_failed", e, verdict.Policy);
+            reporter.Report(Kind, "correction_failed", e, verdict.Policy);
         }
     }
 

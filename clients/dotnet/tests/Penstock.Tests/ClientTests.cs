@@ -40,7 +40,7 @@ internal static class ClientTests
         var claim = await client.BeginAsync(key, request);
         Equal(ClaimState.Pending, await StateOf(request));
         Equal(ClaimState.Conflict, await StateOf(request with { Fingerprint = "g" }));
-        Equal(ClaimState.OtherCredential, await StateOf(request with { Credential = "bob" }));
+        Equal(ClaimState.OtherCredentials, await StateOf(request with { Credential = "bob" }));
         True(await client.RenewAsync(key, claim.Token) && !await client.RenewAsync(key, claim.Token + 1) && !await client.FreeAsync(key));
 
         True(await client.AbandonAsync(key, claim.Token));
@@ -90,7 +90,7 @@ internal static class ClientTests
         {
             await using var held = await client.TryLockAsync(key, new LeaseRequest(Hour) { Wait = Patience });
             Equal(1, Interlocked.Increment(ref inside));
-            fences.Add(held!.Token);
+            fences.Add(held!.Fence);
             await client.PingAsync();
             return Interlocked.Decrement(ref inside);
         });

@@ -183,7 +183,7 @@ internal static class IdempotencyTests
     {
         var runs = new Runs();
         await using var site = await Site.StartAsync(app => app.MapPost("/", (int size) => new string((char)('a' + runs.Next()), size))
-            .RequireIdempotency(options => (options.MaxBodySize, options.MaxResponseSize) = (10, 1000)));
+            .RequireIdempotency(options => (options.MaxRequestSize, options.MaxResponseSize) = (10, 1000)));
 
         (await site.PostAsync("/?size=1", "declared", "\"123456789\"")).IsProblem(Problem.TooLarge);
         (await site.PostAsync("/?size=1", "chunked", "\"123456789\"", "Transfer-Encoding: chunked")).IsProblem(Problem.TooLarge);

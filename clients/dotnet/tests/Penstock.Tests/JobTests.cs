@@ -35,7 +35,7 @@ internal static class JobTests
         await client.EnqueueAsync(queue, 4, new() { Key = "resent" });
 
         Equal(new QueueDepth(1, 2, 0, 0), await client.GetQueueDepthAsync(queue));
-        True(!first.IsDuplicate && (await client.GetQueuesAsync()).Contains(queue));
+        True(!first.IsDuplicate && (await client.GetQueueNamesAsync()).Contains(queue));
         await Fails(PenstockError.Invalid, () => client.EnqueueAsync("a b", 1));
     }
 
@@ -54,12 +54,12 @@ internal static class JobTests
 
         await Settles(client, queue, new(0, 0, 0, 3));
         var dead = (await client.GetDeadLettersAsync(queue)).OrderBy(letter => letter.Attempts).ToList();
-        Equal((1, 1, 4, flaky.Id), (dead[0].Attempts, dead[1].Attempts, dead[2].Attempts, dead[2].Id));
-        Contains("broke", dead[2].Error);
+        Equal((1, 1, 4, flaky.Id), (dead[0].Attempts, dead[1].Attempts, dead[2].Attempts, dead[2].JobId));
+        Contains("broke", dead[2].Reason);
 
         mended = true;
-        Equal(1, await client.RequeueAsync(queue, [dead[2].Letter]));
-        Equal(2, await client.DiscardAsync(queue, dead.Select(letter => letter.Letter)));
+        Equal(1, await client.RequeueAsync(queue, [dead[2].Id]));
+        Equal(2, await client.DiscardAsync(queue, dead.Select(letter => letter.Id)));
         await Settles(client, queue, default);
     }
 

@@ -16,7 +16,7 @@ internal static class LockTests
         var next = client.LockAsync(key);
         True(await first.ReleaseAsync() && await first.ReleaseAsync());
         var second = await next;
-        True(second.Token > first.Token);
+        True(second.Fence > first.Fence);
         await client.ExecuteAsync("DEL", [key]);
         True(!await second.ReleaseAsync());
 

@@ -161,7 +161,7 @@ internal static class PageTests
         {
             System.Text.EncodingExtensions.GetBytes(System.Text.Encoding.UTF8, new string('x', 200_000), response.BodyWriter);
             return flush ? response.WriteAsync("y") : Task.CompletedTask;
-        }).CacheResponse(Hour, options => options.MaxBodySize = 1000));
+        }).CacheResponse(Hour, options => options.MaxResponseSize = 1000));
 
         Equal(200_001, (await site.GetAsync("/?flush=true")).Body.Length);
         Equal(200_000, (await site.GetAsync("/?flush=false")).Has("Cache-Status", "Penstock; fwd=miss").Body.Length);

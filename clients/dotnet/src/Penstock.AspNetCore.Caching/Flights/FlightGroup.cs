@@ -41,7 +41,7 @@ internal sealed class Flight() : TaskCompletionSource<Landing>(TaskCreationOptio
 /// </summary>
 internal sealed class FlightGroup(PenstockClient client, CacheOptions options, Reporter reporter)
 {
-    public const string Job = "cache";
+    public const string Kind = "cache";
 
     // The longest single wait on the server, so that one that accepts calls and never answers is noticed early.
     private static readonly TimeSpan WaitStep = TimeSpan.FromSeconds(2);
@@ -122,11 +122,11 @@ internal sealed class FlightGroup(PenstockClient client, CacheOptions options, R
     {
         try
         {
-            return await client.WithinAsync(options.StoreTimeout, call);
+            return await client.WithinAsync(options.Timeout, call);
         }
         catch (PenstockException e)
         {
-            reporter.Report(Job, "store_error", e);
+            reporter.Report(Kind, "store_error", e);
             return null;
         }
     }
@@ -228,11 +228,11 @@ internal sealed class FlightGroup(PenstockClient client, CacheOptions options, R
     {
         try
         {
-            return await client.WithinAsync(lookup.Wait + options.StoreTimeout, ct => client.GetAsync(key, lookup, ct), cancellationToken);
+            return await client.WithinAsync(lookup.Wait + options.Timeout, ct => client.GetAsync(key, lookup, ct), cancellationToken);
         }
         catch (PenstockException e)
         {
-            reporter.Report(Job, "store_error", e);
+            reporter.Report(Kind, "store_error", e);
             return null;
         }
     }

@@ -11,7 +11,7 @@ internal sealed class ResponseTags(IEnumerable<string> tags) : ConcurrentBag<str
 
 /// <summary>One run of the handler on behalf of everyone who wants the page.</summary>
 internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? previous)
-    : ResponseRecorder(visit.Context, visit.Cache.Options.MaxBodySize), IDisposable
+    : ResponseRecorder(visit.Context, visit.Cache.Options.MaxResponseSize), IDisposable
 {
     // An answer that ends within this time is held although its handler flushes, as serializers and views do.
     private static readonly TimeSpan FlushGrace = TimeSpan.FromMilliseconds(100);
@@ -85,7 +85,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
                 visit.Report("failed");
                 throw;
             }
-            visit.Cache.Reporter.Report(FlightGroup.Job, "failed", e);
+            visit.Cache.Reporter.Report(FlightGroup.Kind, "failed", e);
             _verdict = Verdict.Cover;
         }
         if (_verdict == Verdict.Store && (IsBroken || _stop.IsCancellationRequested))
@@ -196,7 +196,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
         if (!CacheOptions.AreStorable(tags))
         {
             // Stored without its tags, it would survive their purge.
-            visit.Cache.Reporter.Report(FlightGroup.Job, "store_error", new InvalidOperationException(CacheOptions.TagRule));
+            visit.Cache.Reporter.Report(FlightGroup.Kind, "store_error", new InvalidOperationException(CacheOptions.TagRule));
             await PassAsync(Marker(response.Headers));
         }
 

@@ -52,7 +52,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     }
 
     public void Report(string outcome, Exception? failure = null) => cache.Reporter.Report(
-        FlightGroup.Job, !IsBackground ? outcome : outcome is "miss" or "revalidated" ? "refreshed" : "refresh_failed", failure);
+        FlightGroup.Kind, !IsBackground ? outcome : outcome is "miss" or "revalidated" ? "refreshed" : "refresh_failed", failure);
 
     // The request is not turned into a GET, since routing has chosen the handler by its method.
     private async Task<bool> AnswerHeadFromGetAsync(CacheUse use)
@@ -190,7 +190,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
         }
         catch (Exception e)
         {
-            cache.Reporter.Report(FlightGroup.Job, "refresh_failed", e);
+            cache.Reporter.Report(FlightGroup.Kind, "refresh_failed", e);
         }
     }
 

@@ -105,7 +105,7 @@ public sealed class PenstockCache : HybridCache
         var found = skipRead ? new CacheEntry(EntryState.Miss, null, 0) : await _flights.PeekAsync(load.Key, cancellationToken);
         if (found.State != EntryState.Miss && _serializers.TryDecode(found.Value, out T value))
         {
-            _reporter.Report(FlightGroup.Job, found.State == EntryState.Hit ? "hit" : "stale");
+            _reporter.Report(FlightGroup.Kind, found.State == EntryState.Hit ? "hit" : "stale");
             return found.State == EntryState.Hit || !load.MayFill ? value : await RefreshAsync(load, value, cancellationToken);
         }
         if (!load.MayFill)
@@ -125,7 +125,7 @@ public sealed class PenstockCache : HybridCache
             {
                 throw;
             }
-            _reporter.Report(FlightGroup.Job, "stale_if_error", e);
+            _reporter.Report(FlightGroup.Kind, "stale_if_error", e);
             return value;
         }
     }
@@ -135,18 +135,18 @@ public sealed class PenstockCache : HybridCache
         var (bytes, claim) = await _flights.AwaitAsync(load.Key, turn, cancellationToken);
         if (claim is not null)
         {
-            _reporter.Report(FlightGroup.Job, "miss");
+            _reporter.Report(FlightGroup.Kind, "miss");
             var filled = FillAsync(load, claim, cancellationToken);
             return await (load.Detached ? filled.WaitAsync(cancellationToken) : filled);
         }
         if (bytes is null)
         {
-            _reporter.Report(FlightGroup.Job, "busy");
+            _reporter.Report(FlightGroup.Kind, "busy");
             throw new TimeoutException($"Another caller was still creating the value after {_options.Wait}.");
         }
         if (_serializers.TryDecode(bytes, out T value))
         {
-            _reporter.Report(FlightGroup.Job, "collapsed");
+            _reporter.Report(FlightGroup.Kind, "collapsed");
             return value;
         }
         if (turn.Refresh)
@@ -168,7 +168,7 @@ public sealed class PenstockCache : HybridCache
             }
             catch (Exception e) when (load.Detached || !cancellationToken.IsCancellationRequested)
             {
-                _reporter.Report(FlightGroup.Job, "refresh_failed", e);
+                _reporter.Report(FlightGroup.Kind, "refresh_failed", e);
             }
             return value;
         }

@@ -27,7 +27,7 @@ internal sealed class HeldLocks : Dictionary<string, PenstockLock>;
 /// <summary>Takes an endpoint's locks, runs its handler, and releases them however that ends.</summary>
 internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions> defaults, Reporter reporter) : EndpointMiddleware<LockOptions[]>
 {
-    private const string Job = "lock";
+    private const string Kind = "lock";
 
     private static readonly Problem Busy = Problem.ResourceBusy.Saying("The request was not run. Try again shortly.").Soon();
     private static readonly Problem Unnamed = Problem.Misconfigured.Saying("The route does not say which resource to lock.");
@@ -65,7 +65,7 @@ internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions
         {
             if (!(await Task.WhenAll(held.Values.Select(one => one.ReleaseAsync()))).All(lasted => lasted))
             {
-                reporter.Report(Job, "lost", new LockLostException());
+                reporter.Report(Kind, "lost", new LockLostException());
             }
         }
     }
@@ -85,7 +85,7 @@ internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions
                 }
                 held.Add(key, taken);
             }
-            reporter.Report(Job, "acquired");
+            reporter.Report(Kind, "acquired");
             return true;
         }
         catch (PenstockException e)
@@ -130,7 +130,7 @@ internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions
 
     private void Skip(HttpContext context, string outcome, Exception? failure = null)
     {
-        reporter.Report(Job, outcome, failure);
+        reporter.Report(Kind, outcome, failure);
         context.Features.Set(HandlerSkipped.Instance);
     }
 }

@@ -50,7 +50,7 @@ public static class PenstockLockExtensions
     {
         ArgumentNullException.ThrowIfNull(context);
         return context.Features.Get<HeldLocks>()?.Where(held => key is null || held.Key == key).ToList() is [var only]
-            ? only.Value.Token
+            ? only.Value.Fence
             : throw new InvalidOperationException("The request holds no such lock. Call RequireLock, and give the key if there are several.");
     }
 }

@@ -11,7 +11,7 @@ internal sealed class RevocationMiddleware(
     PenstockClient client, IOptions<RevocationOptions> options, Reporter reporter, IAuthenticationSchemeProvider? schemes = null)
     : EndpointMiddleware<RevocationOptions>
 {
-    private const string Job = "revocation";
+    private const string Kind = "revocation";
 
     private static readonly Problem Revoked = Problem.TokenRevoked.Saying("Sign in again.");
 
@@ -44,16 +44,16 @@ internal sealed class RevocationMiddleware(
         {
             if (!await client.WithinAsync(timeout, ct => client.IsRevokedAsync(token, ct)))
             {
-                reporter.Report(Job, "passed");
+                reporter.Report(Kind, "passed");
                 return null;
             }
-            reporter.Report(Job, "revoked");
+            reporter.Report(Kind, "revoked");
             context.Response.Headers.WWWAuthenticate = "Bearer error=\"invalid_token\"";
             return Revoked;
         }
         catch (PenstockException e)
         {
-            reporter.Report(Job, "error", e);
+            reporter.Report(Kind, "error", e);
             return Problem.From(e);
         }
     }

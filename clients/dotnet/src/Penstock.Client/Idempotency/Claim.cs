@@ -30,7 +30,7 @@ public readonly record struct IdempotencyRequest
     /// <summary>Kept in the record by the first claim. Null means retry for <c>RunOnceAsync</c>, and otherwise hold.</summary>
     public OnUnknown? OnUnknown { get; init; }
 
-    /// <summary>A digest of who asks, in up to 128 bytes. Where the record has another, the answer is <see cref="ClaimState.OtherCredential"/>.</summary>
+    /// <summary>A digest of who asks, in up to 128 bytes. Where the record has another, the answer is <see cref="ClaimState.OtherCredentials"/>.</summary>
     public string? Credential { get; init; }
 
     internal TimeSpan RetentionOrDefault => Retention == TimeSpan.Zero ? TimeSpan.FromHours(24) : Retention;
@@ -58,7 +58,7 @@ public enum ClaimState
     Unknown,
 
     /// <summary>The key belongs to someone else.</summary>
-    OtherCredential,
+    OtherCredentials,
 }
 
 /// <summary>The state of a key as <see cref="PenstockClient.BeginAsync"/> found or made it.</summary>

@@ -6,7 +6,7 @@ public sealed partial class PenstockClient
     private const int MaxWithdrawals = 1024;
 
     private static readonly TimeSpan WithdrawalTime = TimeSpan.FromMinutes(10);
-    private static readonly Words<ClaimState> ClaimStates = new("acquired", "pending", "completed", "conflict", "unknown", "other_credential");
+    private static readonly Words<ClaimState> ClaimStates = new("acquired", "pending", "completed", "conflict", "unknown", "other_credentials");
 
     private int _withdrawals;
 
@@ -20,7 +20,7 @@ public sealed partial class PenstockClient
             .Add(key)
             .Add(request.Fingerprint ?? IdempotencyRequest.NoFingerprint)
             .Option("LOCK"u8, request.Lock)
-            .Option("RETAIN"u8, request.Retention)
+            .Option("RETENTION"u8, request.Retention)
             .Option("ONUNKNOWN"u8, request.OnUnknown == OnUnknown.Retry ? "RETRY" : null)
             .Option("CLAIM"u8, claimId)
             .Option("CREDENTIAL"u8, request.Credential);

@@ -35,13 +35,13 @@ public readonly record struct EnqueueResult(string Id, bool IsDuplicate);
 public readonly record struct QueueDepth(long Ready, long Delayed, long Running, long Dead);
 
 /// <summary>A job that has failed for good.</summary>
-/// <param name="Letter">Names it for paging, requeueing and discarding.</param>
-/// <param name="Id">The job's ID.</param>
+/// <param name="Id">Names it for paging, requeueing and discarding.</param>
+/// <param name="JobId">The job's ID.</param>
 /// <param name="Attempts">How often it ran.</param>
 /// <param name="Died">When it was given up.</param>
-/// <param name="Error">Why its last attempt failed.</param>
+/// <param name="Reason">Why its last attempt failed.</param>
 /// <param name="Payload">What was enqueued, as it travelled.</param>
-public sealed record DeadLetter(string Letter, string Id, int Attempts, DateTimeOffset Died, string Error, ReadOnlyMemory<byte> Payload);
+public sealed record DeadLetter(string Id, string JobId, int Attempts, DateTimeOffset Died, string Reason, ReadOnlyMemory<byte> Payload);
 
 /// <summary>Thrown by a handler to make its job a dead letter at once, without retries.</summary>
 /// <param name="message">Why the job can never succeed.</param>

@@ -29,7 +29,7 @@ public sealed partial class PenstockClient
         WorkAsync(queue, handler, options ?? new WorkerOptions(), stoppingToken, CancellationToken.None);
 
     /// <summary>Lists the queues, sorted by name.</summary>
-    public async Task<IReadOnlyList<string>> GetQueuesAsync(CancellationToken cancellationToken = default)
+    public async Task<IReadOnlyList<string>> GetQueueNamesAsync(CancellationToken cancellationToken = default)
     {
         var reply = await CallAsync(new Command("JOB.QUEUES") { Repeatable = true }, cancellationToken).ConfigureAwait(false);
         return [.. reply.AsArray().Select(name => name.AsString())];

@@ -78,7 +78,7 @@ internal sealed partial class Worker(PenstockClient client, string queue, Worker
     private async Task<Delivery[]> FetchAsync(int count, bool resume, CancellationToken stop)
     {
         Command Build() => new Command("JOB.FETCH").Add(queue).Add(_name).Option("COUNT"u8, count).Option("LEASE"u8, options.Lease)
-            .Add("RETRIES"u8).Add(options.Attempts - 1).Flag("RESUME"u8, resume);
+            .Add("ATTEMPTS"u8).Add(options.Attempts).Flag("RESUME"u8, resume);
 
         var wait = resume ? TimeSpan.Zero : FetchWait;
         var reply = await client.WaitAsync(Build, static jobs => jobs.AsArray().Count == 0, wait, stop).ConfigureAwait(false);

@@ -71,7 +71,7 @@ public sealed partial class PenstockClient
             try
             {
                 held = await LockAsync(key, request with { Wait = TimeSpan.Zero }, stoppingToken).ConfigureAwait(false);
-                await held.WhileAsync(stop => lead(held.Token, stop), TimeSpan.Zero, stoppingToken).ConfigureAwait(false);
+                await held.WhileAsync(stop => lead(held.Fence, stop), TimeSpan.Zero, stoppingToken).ConfigureAwait(false);
                 return;
             }
             catch (OperationCanceledException) when (stoppingToken.IsCancellationRequested)

@@ -15,7 +15,7 @@ public sealed class PenstockLock : IAsyncDisposable
 
     internal PenstockLock(PenstockClient client, string key, long token, TimeSpan ttl, long asked)
     {
-        (_client, _key, Token, _ttl) = (client, key, token, ttl);
+        (_client, _key, Fence, _ttl) = (client, key, token, ttl);
         _lost = new CancellationTokenSource(Timeout.InfiniteTimeSpan, client.Time);
         Lost = _lost.Token;
         TrustFrom(asked);
@@ -23,7 +23,7 @@ public sealed class PenstockLock : IAsyncDisposable
     }
 
     /// <summary>The fence: a resource that remembers the greatest token it has seen can refuse a holder that was paused.</summary>
-    public long Token { get; }
+    public long Fence { get; }
 
     /// <summary>Cancelled before the lease can have lapsed, and as soon as it is known to be gone.</summary>
     public CancellationToken Lost { get; }
@@ -78,18 +78,18 @@ public sealed class PenstockLock : IAsyncDisposable
     {
         if (linger == TimeSpan.Zero)
         {
-            return await _client.ReleaseLeaseAsync(_key, Token).ConfigureAwait(false);
+            return await _client.ReleaseLeaseAsync(_key, Fence).ConfigureAwait(false);
         }
 
         // A renewal that landed later would replace the linger with the TTL.
         await renewing.ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
-        return await _client.RenewLeaseAsync(_key, Token, linger).ConfigureAwait(false);
+        return await _client.RenewLeaseAsync(_key, Fence, linger).ConfigureAwait(false);
     }
 
     private async Task<bool> RenewAsync()
     {
         var asked = _client.Time.GetTimestamp();
-        if (Lost.IsCancellationRequested || !await _client.RenewLeaseAsync(_key, Token, _ttl).ConfigureAwait(false))
+        if (Lost.IsCancellationRequested || !await _client.RenewLeaseAsync(_key, Fence, _ttl).ConfigureAwait(false))
         {
             return false;
         }

@@ -63,4 +63,4 @@ public readonly record struct LimitStatus(
 /// <param name="Blocked">Whether the tenant is shut out.</param>
 /// <param name="Exempt">Whether the tenant is not counted.</param>
 /// <param name="Limits">Each limit, in the policy's order.</param>
-public sealed record LimitUsage(string Plan, bool Blocked, bool Exempt, IReadOnlyList<LimitStatus> Limits);
+public sealed record PolicyUsage(string Plan, bool Blocked, bool Exempt, IReadOnlyList<LimitStatus> Limits);

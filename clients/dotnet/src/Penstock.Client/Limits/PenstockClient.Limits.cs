@@ -29,10 +29,10 @@ public sealed partial class PenstockClient
         CallAsync(Charging("POLICY.ADJUST", subject, delta), cancellationToken);
 
     /// <summary>Reads what is left of each limit, and spends nothing.</summary>
-    public async Task<LimitUsage> GetUsageAsync(LimitSubject subject, CancellationToken cancellationToken = default)
+    public async Task<PolicyUsage> GetUsageAsync(LimitSubject subject, CancellationToken cancellationToken = default)
     {
         var reply = await CallAsync(About(new Command("POLICY.USAGE") { Repeatable = true }, subject), cancellationToken).ConfigureAwait(false);
-        return new LimitUsage(reply[0].AsString(), reply[1].AsInt64() != 0, reply[2].AsInt64() != 0, ReadStatuses(reply[3].AsArray()));
+        return new PolicyUsage(reply[0].AsString(), reply[1].AsInt64() != 0, reply[2].AsInt64() != 0, ReadStatuses(reply[3].AsArray()));
     }
 
     /// <summary>Restarts the life of a <see cref="LimitDecision.Permit"/>.</summary>

@@ -139,6 +139,6 @@ public sealed partial class PenstockClient
         public ScheduleOptions Options { get; }
 
         public Task RunAsync(PenstockLock held, ScheduleWindow window, CancellationToken cancellationToken) =>
-            held.WhileAsync(stop => _task(window with { Fence = held.Token }, stop), Options.Hold, cancellationToken);
+            held.WhileAsync(stop => _task(window with { Fence = held.Fence }, stop), Options.Hold, cancellationToken);
     }
 }

@@ -45,8 +45,8 @@ internal sealed class Site(WebApplication app, string tenant) : IAsyncDisposable
             .Identify(context => (context.Request.Headers["X-Tenant"].FirstOrDefault(tenant), context.Request.Headers["X-Caller"]))
             .AddLimits(limits => limits.Defaults.Timeout = Patience)
             .AddIdempotency(options => options.Timeout = Patience)
-            .AddResponseCache(options => (options.StoreTimeout, options.Wait, options.Lock) = (Patience, Patience, Patience))
-            .AddHybridCache(options => (options.StoreTimeout, options.Lock) = (Patience, Patience));
+            .AddResponseCache(options => (options.Timeout, options.Wait, options.Lock) = (Patience, Patience, Patience))
+            .AddHybridCache(options => (options.Timeout, options.Lock) = (Patience, Patience));
         configure?.Invoke(penstock);
 
         var site = builder.Build();
