@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/internal/socket"
 	"github.com/penstock-gateway/penstock/internal/stall"
 )
 
@@ -131,7 +132,7 @@ func listen(s Service, logger *slog.Logger) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
-	listener = netutil.LimitListener(stall.Listener(listener, stall.Timeout), maxConnections)
+	listener = netutil.LimitListener(stall.Listener(socket.Listener(listener), stall.Timeout), maxConnections)
 	if tlsConfig != nil {
 		return tls.NewListener(listener, tlsConfig), nil
 	}

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/socket"
 )
 
 // writeStep is how much must go out within each stall timeout.
@@ -22,7 +24,7 @@ var errBacklog = errors.New("too many unread replies")
 type writer struct {
 	conn   net.Conn
 	stall  time.Duration
-	direct func(b []byte) int // writes what fits without waiting; nil if it cannot be done
+	direct *socket.Conn // conn, if it can write without waiting
 
 	mu      sync.Mutex // guards the rest
 	changed sync.Cond  // backlog has shrunk
@@ -32,7 +34,8 @@ type writer struct {
 }
 
 func newWriter(conn net.Conn, stall time.Duration) *writer {
-	w := &writer{conn: conn, stall: stall, direct: directWriter(conn)}
+	w := &writer{conn: conn, stall: stall}
+	w.direct, _ = conn.(*socket.Conn)
 	w.changed.L = &w.mu
 	return w
 }
@@ -53,7 +56,7 @@ func (w *writer) send(b []byte, limit int, patient bool) error {
 		return w.err
 	}
 	if w.backlog == 0 && w.direct != nil {
-		b = b[w.direct(b):]
+		b = b[w.direct.Offer(b):]
 	}
 	if len(b) == 0 {
 		return nil

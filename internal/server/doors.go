@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/penstock-gateway/penstock/internal/resp"
+	"github.com/penstock-gateway/penstock/internal/socket"
 	"github.com/penstock-gateway/penstock/internal/stall"
 	"github.com/penstock-gateway/penstock/internal/stats"
 )
@@ -34,9 +35,9 @@ func (d *door) bind(addr *net.TCPAddr) error {
 	if err != nil {
 		return err
 	}
-	d.listener = listener
+	d.listener = socket.Listener(listener)
 	if d.most > 0 {
-		d.listener = countingListener{netutil.LimitListener(stall.Listener(listener, stall.Timeout), d.most), d.connected}
+		d.listener = countingListener{netutil.LimitListener(stall.Listener(d.listener, stall.Timeout), d.most), d.connected}
 	}
 	return nil
 }
