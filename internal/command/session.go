@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net"
@@ -112,6 +113,25 @@ func (s *Session) Ended() error {
 	default:
 		return s.ended
 	}
+}
+
+// Lookahead is how many commands [Session.Expect] can make use of.
+const Lookahead = keyspace.PrefetchSize
+
+// Expect hears of the commands that Do is about to get, so that their keys can
+// be on their way from memory. It takes each first argument for a key: nearly
+// all are, and a wrong guess does no harm.
+func (s *Session) Expect(batch [][][]byte) {
+	if s.embedded == nil || len(batch) < 2 {
+		return
+	}
+	keys := make([][]byte, 0, Lookahead)
+	for _, args := range batch {
+		if len(args) > 1 && (len(keys) == 0 || !bytes.Equal(args[1], keys[len(keys)-1])) {
+			keys = append(keys, args[1])
+		}
+	}
+	s.embedded.Prefetch(s.call.db, keys)
 }
 
 // Do runs a command. If that parks, it returns a waiter; the caller waits on it

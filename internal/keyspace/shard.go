@@ -95,7 +95,8 @@ func (s *shard) drain(out *effects) {
 		if t == nil {
 			continue
 		}
-		for _, pos := range t.dirty {
+		for i, pos := range t.dirty {
+			t.prefetchDirty(i)
 			if int(pos) < t.count && t.at(int(pos)).flags&dirty != 0 {
 				e := t.at(int(pos))
 				e.flags &^= dirty

@@ -169,29 +169,33 @@ func (c *conn) read() error {
 
 func (c *conn) runBuffered() error {
 	for {
-		args, err := c.in.next(c.session.Authenticated())
+		batch, err := c.in.next(c.session.Authenticated())
 		if err != nil {
 			c.session.Refuse(err)
+		}
+		if len(batch) == 0 {
 			return err
 		}
-		if args == nil {
-			return nil
-		}
-		for waiter := c.session.Do(args); waiter != nil; waiter = c.session.Resume() {
-			if err := c.wait(waiter); err != nil {
-				c.session.Abandon(err)
-				return err
-			}
-		}
-		if err := c.session.Ended(); err != nil {
-			return err
-		}
-		if c.session.Buffered() >= flushSize {
-			if err := c.flush(); err != nil {
+		c.session.Expect(batch)
+		for _, args := range batch {
+			if err := c.run(args); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+func (c *conn) run(args [][]byte) error {
+	for waiter := c.session.Do(args); waiter != nil; waiter = c.session.Resume() {
+		if err := c.wait(waiter); err != nil {
+			c.session.Abandon(err)
+			return err
+		}
+	}
+	if err := c.session.Ended(); err != nil || c.session.Buffered() < flushSize {
+		return err
+	}
+	return c.flush()
 }
 
 // wait sends the replies so far and returns when the parked command is worth

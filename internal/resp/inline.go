@@ -8,7 +8,7 @@ import (
 )
 
 // cutInline is cutArray for a command that is one line of words, as typed into
-// telnet. Redcon's own reader of these copies the line once for each word.
+// telnet.
 func (r *reader) cutInline(data []byte) (size int, err error) {
 	if data[0] == tlsHandshake {
 		return 0, errForeign
@@ -29,7 +29,7 @@ func (r *reader) cutInline(data []byte) (size int, err error) {
 	if isHTTP(line) {
 		return 0, errForeign
 	}
-	r.args, err = splitWords(r.args[:0], line)
+	r.args, err = splitWords(r.args, line)
 	return r.checked, err
 }
 

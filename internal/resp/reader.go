@@ -4,8 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
-
-	"github.com/tidwall/redcon"
+	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/command"
@@ -46,12 +45,14 @@ const (
 var errForeign = errors.New("peer speaks HTTP or TLS, not RESP")
 
 // A reader cuts a stream into commands. It checks every length as soon as it
-// arrives and hands redcon only whole, well-formed frames, because redcon's
-// parser trusts the lengths and starts over on each partial read.
+// arrives, and a command that comes in many pieces is still read only twice.
 type reader struct {
 	buf   []byte // received so far
 	start int    // where the next command begins
-	args  [][]byte
+
+	batch [][][]byte // the commands that next last returned
+	args  [][]byte   // theirs, end to end
+	err   error      // of what follows them
 
 	checked int // bytes of the next command that are known to be sound
 	missing int // its arguments beyond those bytes
@@ -65,14 +66,14 @@ func (r *reader) compact() {
 	rest := r.buf[r.start:]
 	switch {
 	case cap(r.buf) > keptBuffer && len(rest) < minBuffer || cap(r.args) > keptArgs && r.start > 0:
-		r.buf, r.args = bytes.Clone(rest), nil
+		r.buf, r.batch, r.args = bytes.Clone(rest), nil, nil
 	case r.start > 0:
 		r.buf = r.buf[:copy(r.buf, rest)]
 	}
 	r.start = 0
 }
 
-// fill reads once. It leaves the last command's arguments intact. The buffer
+// fill reads once. It leaves the last commands' arguments intact. The buffer
 // grows with what arrives, never with what a length promises.
 func (r *reader) fill(src io.Reader) error {
 	if cap(r.buf)-len(r.buf) < minBuffer/4 {
@@ -95,37 +96,46 @@ func (r *reader) grow() {
 	r.buf, r.start = append(make([]byte, 0, size), rest...), 0
 }
 
-// next returns the next command, or nil if it has not all arrived. Its arguments
-// are valid until the next call of next or compact.
-func (r *reader) next(authenticated bool) ([][]byte, error) {
-	for r.buffered() > 0 {
-		data := r.buf[r.start:]
-		cut := r.cutInline
-		if data[0] == '*' {
-			cut = r.cutArray
+// next returns the next few commands, or none if none has all arrived. They are
+// valid until the next call of next or compact.
+func (r *reader) next(authenticated bool) ([][][]byte, error) {
+	most := command.Lookahead
+	if !authenticated {
+		most = 1 // it may lift the bound on those that follow
+	}
+	r.batch, r.args = r.batch[:0], r.args[:0]
+	for len(r.batch) < most && r.buffered() > 0 && r.err == nil {
+		first, size := len(r.args), 0
+		if data := r.buf[r.start:]; data[0] == '*' {
+			size, r.err = r.cutArray(data)
+		} else {
+			size, r.err = r.cutInline(data)
 		}
-		size, err := cut(data)
-		switch {
-		case err != nil:
-			return nil, err
-		case !authenticated && r.checked > maxSizeUnknown:
-			return nil, errUnknownBig
-		case size == 0:
-			return nil, nil
+		if r.err == nil && !authenticated && max(size, r.checked) > maxSizeUnknown {
+			r.err = errUnknownBig
 		}
-		r.start += size
-		r.checked = 0
-		if len(r.args) > 0 {
-			return r.args, nil
+		if r.err != nil || size == 0 {
+			break
+		}
+		r.start, r.checked = r.start+size, 0
+		if len(r.args) > first {
+			r.batch = append(r.batch, slices.Clip(r.args[first:]))
 		}
 	}
-	return nil, nil
+	if len(r.batch) > 0 {
+		return r.batch, nil
+	}
+	return nil, r.err
 }
 
-// cutArray sets args and returns the size of the command that data starts with,
-// or zero if there is more to come.
+// cutArray appends to args and returns the size of the command that data starts
+// with, or zero if there is more to come.
 func (r *reader) cutArray(data []byte) (int, error) {
 	if r.checked == 0 {
+		// Nearly every command arrives whole, and is too small to break a bound.
+		if size := r.takeArray(data[:min(len(data), keptBuffer)]); size > 0 {
+			return size, nil
+		}
 		count, size, ok := length(data)
 		switch {
 		case !ok:
@@ -135,7 +145,6 @@ func (r *reader) cutArray(data []byte) (int, error) {
 		case count > maxArguments:
 			return 0, errArguments
 		case count <= 0:
-			r.args = r.args[:0]
 			return size, nil
 		}
 		r.checked, r.missing = size, int(count)
@@ -152,12 +161,43 @@ func (r *reader) cutArray(data []byte) (int, error) {
 	if r.missing > 0 || r.checked > len(data) {
 		return 0, nil
 	}
-	complete, args, _, _, err := redcon.ReadNextCommand(data[:r.checked], r.args)
-	if err != nil || !complete {
+	if r.takeArray(data[:r.checked]) == 0 {
 		return 0, errLength
 	}
-	r.args = args
 	return r.checked, nil
+}
+
+// takeArray appends the arguments of a whole, well-formed command to args and
+// returns its size. For anything else it returns zero.
+func (r *reader) takeArray(data []byte) int {
+	count, at := plainLength(data, 0, '*')
+	args := r.args
+	for ; count > 0 && at > 0; count-- {
+		size, start := plainLength(data, at, '$')
+		end := start + size
+		if start == 0 || end+1 >= len(data) || data[end] != '\r' || data[end+1] != '\n' {
+			return 0
+		}
+		args, at = append(args, data[start:end:end]), end+2
+	}
+	r.args = args
+	return at
+}
+
+// plainLength reads a whole line such as "$12\r\n" at data[at:], and returns its
+// number and its end. For anything else the end is zero.
+func plainLength(data []byte, at int, mark byte) (n, end int) {
+	if at >= len(data) || data[at] != mark {
+		return 0, 0
+	}
+	i := at + 1
+	for ; i < len(data) && i-at < maxLengthLine && data[i]-'0' <= 9 && n <= maxCommandSize; i++ {
+		n = n*10 + int(data[i]-'0')
+	}
+	if i == at+1 || i+1 >= len(data) || data[i] != '\r' || data[i+1] != '\n' {
+		return 0, 0
+	}
+	return n, i + 2
 }
 
 // bulkSize returns the size that the bulk string at the start of data will have,

@@ -15,9 +15,11 @@ func readAll(src io.Reader, authenticated bool) (string, error) {
 	var r reader
 	var out strings.Builder
 	for {
-		args, err := r.next(authenticated)
-		if args != nil {
+		batch, err := r.next(authenticated)
+		for _, args := range batch {
 			fmt.Fprintf(&out, "%q\n", args)
+		}
+		if batch != nil {
 			continue
 		}
 		if r.compact(); err == nil {
