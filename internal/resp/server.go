@@ -16,6 +16,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/command"
 	"github.com/penstock-gateway/penstock/internal/node"
+	"github.com/penstock-gateway/penstock/internal/socket"
 )
 
 // Defaults of [Config].
@@ -91,10 +92,10 @@ func (s *Server) Serve(listener net.Listener) error {
 	s.listeners[listener] = struct{}{}
 	s.mu.Unlock()
 	for !s.draining.Load() {
-		socket, err := listener.Accept()
+		accepted, err := listener.Accept()
 		switch {
 		case err == nil:
-			s.admit(socket)
+			s.admit(socket.Wrap(accepted))
 		case s.draining.Load():
 		case errors.Is(err, net.ErrClosed):
 			return err
