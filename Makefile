@@ -7,13 +7,14 @@ each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 NODE_TOOLS := clients/typescript/node_modules/.package-lock.json
 npm = cd clients/typescript && REDOCLY_SUPPRESS_UPDATE_NOTICE=true npm
 
-.PHONY: dist run test crashes soak lint generate bench
+.PHONY: dist run test crashes soak lint generate record bench
 
 run: ## Start the server. ARGS takes its flags.
 	go run ./cmd/penstock serve $(ARGS)
 
+# The test cache sees neither the programs that a test builds nor files outside its module.
 test: ## Run the tests. Those that need a missing program are skipped.
-	$(call each,go test $(TESTFLAGS) $(PACKAGES))
+	$(call each,go test -count 1 $(TESTFLAGS) $(PACKAGES))
 
 crashes: ## Check histories through 1,000 kills; see docs/guarantees.md. ARGS may give -crashes and -seed.
 	go test ./internal/history -v -count 1 -timeout 0 -run Linearizable -crashes 1000 -ballast 1048576 $(ARGS)
@@ -29,6 +30,10 @@ lint: $(NODE_TOOLS) ## Needs golangci-lint and npm.
 generate: $(NODE_TOOLS) ## Rewrite the generated code and reference pages. Needs npm.
 	go generate ./...
 	$(npm) run --silent generate
+
+record: ## Add new exports, routes, flags, commands and config fields to the records of what is promised.
+	UPDATE_RECORDS=1 go test -count 1 -run 'KeepsToItsRecord|KeepToTheirRecord' ./internal/contract ./internal/command ./internal/config ./cmd/penstock
+	cd internal/contract/openapi && UPDATE_RECORDS=1 go test -count 1 -run KeepsToItsRecord
 
 $(NODE_TOOLS): clients/typescript/package-lock.json
 	$(npm) ci --ignore-scripts --no-audit --no-fund

@@ -1,4 +1,4 @@
-package contract_test
+package contract
 
 import (
 	"os/exec"
@@ -8,14 +8,23 @@ import (
 
 const module = "github.com/penstock-gateway/penstock"
 
+// goList returns the lines that "go list" prints.
+func goList(t *testing.T, args ...string) []string {
+	t.Helper()
+	var errs strings.Builder
+	cmd := exec.Command("go", append([]string{"list"}, args...)...)
+	cmd.Stderr = &errs
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go list %s: %v\n%s", args, err, &errs)
+	}
+	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
+}
+
 // dependencies lists what pkg links in, other than the standard library.
 func dependencies(t *testing.T, pkg string) []string {
 	t.Helper()
-	out, err := exec.Command("go", "list", "-deps", "-f", "{{if and .DepOnly (not .Standard)}}{{.ImportPath}}{{end}}", module+"/"+pkg).Output()
-	if err != nil {
-		t.Fatalf("go list %s: %v", pkg, err)
-	}
-	return strings.Fields(string(out))
+	return goList(t, "-deps", "-f", "{{if and .DepOnly (not .Standard)}}{{.ImportPath}}{{end}}", module+"/"+pkg)
 }
 
 func TestImports(t *testing.T) {
