@@ -6,6 +6,7 @@ import (
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 func (s *session) ListPolicies(_ context.Context, r oapi.ListPoliciesRequestObject) (oapi.ListPoliciesResponseObject, error) {
@@ -71,7 +72,7 @@ func readLimit(l oapi.Limit) core.Limit {
 func showLimit(l core.Limit) oapi.Limit {
 	return oapi.Limit{
 		Name: l.Name, Algorithm: oapi.Algorithm(l.Algorithm), Limit: l.Limit, Burst: unlessZero(l.Burst),
-		PeriodMs: unlessZero(millis(l.Period)), Calendar: oapi.LimitCalendar(l.Calendar), TimeZone: l.TimeZone,
+		PeriodMs: unlessZero(timing.Millis(l.Period)), Calendar: oapi.LimitCalendar(l.Calendar), TimeZone: l.TimeZone,
 		Per: oapi.LimitPer(l.Per), Unit: l.Unit, Durable: l.Durable, DryRun: l.DryRun,
 	}
 }
@@ -81,5 +82,5 @@ func readPatch(p oapi.Patch) core.Patch {
 }
 
 func showPatch(p core.Patch) oapi.Patch {
-	return oapi.Patch{Limit: unlessZero(p.Limit), Burst: unlessZero(p.Burst), PeriodMs: unlessZero(millis(p.Period))}
+	return oapi.Patch{Limit: unlessZero(p.Limit), Burst: unlessZero(p.Burst), PeriodMs: unlessZero(timing.Millis(p.Period))}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 func (s *session) CheckLimit(ctx context.Context, r oapi.CheckLimitRequestObject) (oapi.CheckLimitResponseObject, error) {
@@ -12,7 +13,7 @@ func (s *session) CheckLimit(ctx context.Context, r oapi.CheckLimitRequestObject
 	limit := core.Limit{Algorithm: core.Algorithm(b.Algorithm), Limit: b.Limit, Period: duration(b.PeriodMs)}
 	d, err := s.store.CheckKey(ctx, b.Key, limit, orZero(b.Cost))
 	return oapi.CheckLimit200JSONResponse{
-		Allowed: d.Allowed(), Remaining: d.Remaining, RetryAfterMs: millis(d.RetryAfter), ResetMs: millis(d.Reset),
+		Allowed: d.Allowed(), Remaining: d.Remaining, RetryAfterMs: timing.Millis(d.RetryAfter), ResetMs: timing.Millis(d.Reset),
 	}, err
 }
 
@@ -25,9 +26,9 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 	d, err := s.store.Check(ctx, subject, core.Charge{Cost: orZero(b.Cost), Units: b.Units, ID: b.ChargeID, DryRun: b.DryRun})
 	return oapi.CheckPolicy200JSONResponse{
 		Allowed: d.Allowed(), Outcome: oapi.Outcome(d.Outcome),
-		Remaining: d.Remaining, RetryAfterMs: millis(d.RetryAfter), ResetMs: millis(d.Reset),
+		Remaining: d.Remaining, RetryAfterMs: timing.Millis(d.RetryAfter), ResetMs: timing.Millis(d.Reset),
 		Limits: mapped(d.Limits, showStatus),
-		Permit: formatToken(d.Permit), PermitTTLMs: millis(d.PermitTTL),
+		Permit: formatToken(d.Permit), PermitTTLMs: timing.Millis(d.PermitTTL),
 	}, err
 }
 
@@ -67,7 +68,7 @@ func subjectOf(policy, tenant, caller, address string) (core.Subject, error) {
 
 func showStatus(s core.Status) oapi.LimitStatus {
 	return oapi.LimitStatus{
-		Name: s.Name, Algorithm: oapi.Algorithm(s.Algorithm), Limit: s.Limit, PeriodMs: millis(s.Period), Unit: s.Unit,
-		Remaining: s.Remaining, RetryAfterMs: millis(s.RetryAfter), ResetMs: millis(s.Reset), Exceeded: s.Exceeded,
+		Name: s.Name, Algorithm: oapi.Algorithm(s.Algorithm), Limit: s.Limit, PeriodMs: timing.Millis(s.Period), Unit: s.Unit,
+		Remaining: s.Remaining, RetryAfterMs: timing.Millis(s.RetryAfter), ResetMs: timing.Millis(s.Reset), Exceeded: s.Exceeded,
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
 )
 
 // orZero reads an optional field, which the engine takes as zero when absent.
@@ -47,8 +46,6 @@ func mappedValues[From, To any](m map[string]From, convert func(From) To) map[st
 
 // duration cannot overflow, as every field in milliseconds has a validated bound.
 func duration(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }
-
-func millis(d time.Duration) int64 { return backend.Millis(d) }
 
 // parseToken treats tokens as opaque: text that is no token is simply not the
 // owner's.

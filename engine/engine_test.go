@@ -2,6 +2,9 @@ package engine_test
 
 import (
 	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -11,6 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/conformance"
 	"github.com/penstock-gateway/penstock/internal/node"
+	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
 func openAt(t *testing.T, dir string, options ...engine.Option) *engine.Engine {
@@ -120,5 +124,22 @@ func TestOpenAndCloseSayWhatIsWrong(t *testing.T) {
 	}
 	if _, err := e.Get(t.Context(), "page", core.Lookup{}); !errors.Is(err, core.ErrUnavailable) || e.Health() == nil {
 		t.Errorf("after Close: %v; health: %v", err, e.Health())
+	}
+}
+
+func TestTheLoggerHearsOfRecovery(t *testing.T) {
+	dir := t.TempDir()
+	if err := openAt(t, dir).Close(); err != nil {
+		t.Fatal(err)
+	}
+	logs := testkit.Must(filepath.Glob(filepath.Join(dir, "*.log")))
+	last := logs[len(logs)-1]
+	if err := os.WriteFile(last, append(testkit.Must(os.ReadFile(last)), "torn"...), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var log strings.Builder
+	openAt(t, dir, engine.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	if !strings.Contains(log.String(), "dropping the end of the journal") {
+		t.Errorf("the log has %q", log.String())
 	}
 }

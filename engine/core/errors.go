@@ -46,6 +46,7 @@ type InvalidError struct {
 	Reason string // continues a sentence that starts with the field
 }
 
+// Error returns the field and the reason as one sentence.
 func (e *InvalidError) Error() string { return "penstock: " + e.Field + " " + e.Reason }
 
 // Unwrap returns [ErrInvalid].

@@ -244,3 +244,19 @@ func TestWrongOptionsEndTheWorker(t *testing.T) {
 		}
 	})
 }
+
+func TestAJobIsDueAtItsTimeAndItsKeyIsKeptFromThen(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		add := func(value string, options ...jobs.EnqueueOption) {
+			_, err := queue.Enqueue(r.Context(), r, value, append(options, jobs.Key("k"), jobs.Keep(time.Minute))...)
+			check(r, err)
+		}
+		r.work(r, jobs.Options{}, takes(0))
+		add("first", jobs.At(r.start.Add(10*time.Second)))
+		time.Sleep(69 * time.Second)
+		add("duplicate")
+		time.Sleep(time.Second)
+		add("second")
+		r.expect("first#1@10 second#1@70", core.Depth{})
+	})
+}

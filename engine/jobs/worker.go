@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/hold"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // fetchWait is how long one fetch waits for a job. It bounds how long a dead
@@ -93,7 +94,7 @@ func (w *worker) fetchUntil(ctx context.Context) error {
 			w.Logger.Warn("penstock: could not fetch jobs", "error", err)
 			// Leases may have lapsed in the outage. Renewing them comes first, or
 			// the next fetch would take this worker's own jobs over.
-			for hold.Sleep(ctx, hold.RetryGap(w.Lease)) && hold.Passing(w.extend(ctx)) {
+			for timing.Sleep(ctx, hold.RetryGap(w.Lease)) && hold.Passing(w.extend(ctx)) {
 				continue
 			}
 		}
@@ -154,7 +155,7 @@ func (w *worker) report(job core.Delivery, failure error) {
 		if err == nil || errors.Is(err, core.ErrNotOwner) {
 			return
 		}
-		if !hold.Passing(err) || !hold.Sleep(w.life, hold.RetryGap(w.Lease)) {
+		if !hold.Passing(err) || !timing.Sleep(w.life, hold.RetryGap(w.Lease)) {
 			w.Logger.Warn("penstock: could not report a job; it will run again", "job", job.ID, "error", err)
 			return
 		}
@@ -180,7 +181,7 @@ func (w *worker) verdict(job core.Delivery, failure error) func(context.Context)
 }
 
 func (w *worker) keepLeases(ctx context.Context) {
-	for wait := w.Lease / 3; hold.Sleep(ctx, wait); {
+	for wait := w.Lease / 3; timing.Sleep(ctx, wait); {
 		wait = w.Lease / 3
 		if err := w.extend(ctx); err != nil && ctx.Err() == nil {
 			w.Logger.Warn("penstock: could not renew the leases of jobs", "error", err)

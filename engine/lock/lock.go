@@ -17,6 +17,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/hold"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // ErrLost means that the lease lapsed, or could not be renewed in time.
@@ -120,7 +121,7 @@ func Lead(ctx context.Context, store core.Leases, key string, opts Options, lead
 			return err
 		}
 		cmp.Or(opts.Logger, slog.Default()).WarnContext(ctx, "penstock: standing for election again", "key", key, "error", err)
-		if !hold.Sleep(ctx, hold.RetryGap(cmp.Or(opts.TTL, hold.DefaultTTL))) {
+		if !timing.Sleep(ctx, hold.RetryGap(cmp.Or(opts.TTL, hold.DefaultTTL))) {
 			return nil
 		}
 	}

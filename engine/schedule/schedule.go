@@ -18,6 +18,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/hold"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // A Schedule cuts time into windows. Every instance must have the same Name,
@@ -123,7 +124,7 @@ func (s Schedule) Run(ctx context.Context, store core.Windows, task Task) error 
 		}
 		// In steps, so as to notice a clock that is set.
 		for now := s.now(); !now.Before(w.Start) && now.Before(w.End); now = s.now() {
-			if !hold.Sleep(ctx, min(w.End.Sub(now), time.Minute)) {
+			if !timing.Sleep(ctx, min(w.End.Sub(now), time.Minute)) {
 				break
 			}
 		}
@@ -146,7 +147,7 @@ func (s Schedule) contend(ctx context.Context, store core.Windows, w Window, tas
 			return err
 		}
 		logger.WarnContext(ctx, "penstock: could not claim the window", "error", err)
-		if left := w.End.Sub(s.now()); left <= 0 || !hold.Sleep(ctx, min(left, hold.RetryGap(s.Every))) {
+		if left := w.End.Sub(s.now()); left <= 0 || !timing.Sleep(ctx, min(left, hold.RetryGap(s.Every))) {
 			return nil
 		}
 	}

@@ -1,3 +1,4 @@
+// Package deploy_test runs the programs as the unit and the manifests in this folder would.
 package deploy_test
 
 import (
@@ -19,13 +20,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 type probe struct {
 	HTTPGet struct{ Path, Port string } `yaml:"httpGet"`
 }
@@ -41,7 +35,7 @@ type container struct {
 // It checks the probes, and returns the "ready" record.
 func startPod(t *testing.T, file string, pairs ...string) map[string]any {
 	var pod container
-	for decoder := yaml.NewDecoder(bytes.NewReader(must(os.ReadFile(file)))); pod.Args == nil; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(testkit.Must(os.ReadFile(file)))); pod.Args == nil; {
 		var doc struct {
 			Data map[string]string
 			Spec struct {
@@ -65,7 +59,7 @@ func startPod(t *testing.T, file string, pairs ...string) map[string]any {
 	}
 	ready := testkit.Penstock(t, pod.Args...).WaitLog("ready")
 	for _, p := range []probe{pod.Liveness, pod.Readiness} {
-		res := must(http.Get(fmt.Sprint("http://", ready[p.HTTPGet.Port], p.HTTPGet.Path)))
+		res := testkit.Must(http.Get(fmt.Sprint("http://", ready[p.HTTPGet.Port], p.HTTPGet.Path)))
 		if res.Body.Close(); res.StatusCode != http.StatusOK {
 			t.Errorf("%s: the probe %v got %s", file, p, res.Status)
 		}
@@ -88,10 +82,10 @@ func TestTwoSidecarsShareTheServer(t *testing.T) {
 	t.Setenv("PENSTOCK_KEY", "shop-0123456789abcdef")
 	for range 2 {
 		proxy := startPod(t, "kubernetes/sidecar.yaml", "http://127.0.0.1:8080", shop.URL, "penstock:6379", server["resp"].(string))
-		req := must(http.NewRequest(http.MethodPost, fmt.Sprint("http://", proxy["listen"], "/orders"), nil))
+		req := testkit.Must(http.NewRequest(http.MethodPost, fmt.Sprint("http://", proxy["listen"], "/orders"), nil))
 		req.Header = http.Header{"Idempotency-Key": {"1"}, "X-Tenant-Id": {"acme"}, "X-User-Id": {"ann"}}
-		res := must(http.DefaultClient.Do(req))
-		if body := must(io.ReadAll(res.Body)); string(body) != "order 1" {
+		res := testkit.Must(http.DefaultClient.Do(req))
+		if body := testkit.Must(io.ReadAll(res.Body)); string(body) != "order 1" {
 			t.Errorf("%s: %s", res.Status, body)
 		}
 		res.Body.Close()
@@ -99,7 +93,7 @@ func TestTwoSidecarsShareTheServer(t *testing.T) {
 }
 
 func TestTheUnitStartsReloadsAndStops(t *testing.T) {
-	line := regexp.MustCompile(`(?m)^ExecStart=\S+ (.*)$`).FindSubmatch(must(os.ReadFile("penstock.service")))[1]
+	line := regexp.MustCompile(`(?m)^ExecStart=\S+ (.*)$`).FindSubmatch(testkit.Must(os.ReadFile("penstock.service")))[1]
 	local := strings.NewReplacer("/var/lib/penstock", t.TempDir(), "/etc/penstock/penstock.yaml", testkit.WriteFile(t, "penstock.yaml", "policies: {}"))
 	args := strings.Fields(string(line))
 	for i, arg := range args {

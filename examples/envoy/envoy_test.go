@@ -33,7 +33,7 @@ const key = "the-key-of-the-envoy"
 func TestExample(t *testing.T) {
 	t.Setenv("ENVOY_KEY", key)
 	connections, filter := load(t)
-	server := testkit.Serve(t, "--memory", "--config", must(filepath.Abs("penstock.yaml")), "--grpc", "127.0.0.1:0")
+	server := testkit.Serve(t, "--memory", "--config", testkit.Must(filepath.Abs("penstock.yaml")), "--grpc", "127.0.0.1:0")
 	conn := envoytest.Dial(t, server.GRPC, nil)
 	ctx := t.Context()
 	for _, h := range filter.GetRateLimitService().GetGrpcService().GetInitialMetadata() {
@@ -41,7 +41,7 @@ func TestExample(t *testing.T) {
 	}
 	allowedOfTen := func(domain, descriptor string) (n int) {
 		for range 10 {
-			if must(envoytest.Call(ctx, conn, "", envoytest.Request(domain, descriptor))).GetOverallCode() == rls.RateLimitResponse_OK {
+			if testkit.Must(envoytest.Call(ctx, conn, "", envoytest.Request(domain, descriptor))).GetOverallCode() == rls.RateLimitResponse_OK {
 				n++
 			}
 		}
@@ -62,9 +62,9 @@ func TestExample(t *testing.T) {
 // load reads envoy.yaml, refusing unknown fields and whatever breaks a rule of the protos.
 func load(t *testing.T) (connections *manager.HttpConnectionManager, filter *ratelimit.RateLimit) {
 	var tree any
-	text := strings.ReplaceAll(string(must(os.ReadFile("envoy.yaml"))), "ENVOY_KEY", key)
+	text := strings.ReplaceAll(string(testkit.Must(os.ReadFile("envoy.yaml"))), "ENVOY_KEY", key)
 	config := new(bootstrap.Bootstrap)
-	if err := cmp.Or(yaml.Unmarshal([]byte(text), &tree), protojson.Unmarshal(must(json.Marshal(tree)), config)); err != nil {
+	if err := cmp.Or(yaml.Unmarshal([]byte(text), &tree), protojson.Unmarshal(testkit.Must(json.Marshal(tree)), config)); err != nil {
 		t.Fatal(err)
 	}
 	// Validation stops at each typed_config, but the walk goes into them.
@@ -106,11 +106,4 @@ func describe(t *testing.T, actions []*route.RateLimit_Action, tenant string) st
 		}
 	}
 	return strings.Join(entries, " ")
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }

@@ -46,7 +46,7 @@ func TestGateways(t *testing.T) {
 
 func (g gateway) test(t *testing.T) {
 	program := testkit.Need(t, g.program)
-	penstock := testkit.Serve(t, "--memory", "--config", must(filepath.Abs("penstock.yaml")))
+	penstock := testkit.Serve(t, "--memory", "--config", testkit.Must(filepath.Abs("penstock.yaml")))
 	c := client{t, g.start(t, program, penstock.HTTP)}
 
 	// Nothing that a client says about itself gets it a new allowance.
@@ -111,7 +111,7 @@ func (g gateway) start(t *testing.T, program, penstock string) string {
 	file := testkit.WriteFile(t, g.file, strings.NewReplacer(
 		"127.0.0.1:8379", penstock, "127.0.0.1:8080", service.Listener.Addr().String(), ":8000", ":"+port,
 		`Penstock-Key "GATEWAY_KEY"`, `Penstock-Key "`+gatewayKey+`"`,
-	).Replace(string(must(os.ReadFile(g.file)))))
+	).Replace(string(testkit.Must(os.ReadFile(g.file)))))
 	cmd := exec.Command(program, g.arguments(t, file, listen)...)
 	home := t.TempDir()
 	cmd.Dir, cmd.Env = home, append(os.Environ(), "HOME="+home, "XDG_CONFIG_HOME="+home, "XDG_DATA_HOME="+home)
@@ -154,27 +154,20 @@ type client struct {
 
 func (c client) expect(status int, method, target, body string, headers ...string) *http.Response {
 	c.t.Helper()
-	request := must(http.NewRequest(method, c.url+target, strings.NewReader(body)))
+	request := testkit.Must(http.NewRequest(method, c.url+target, strings.NewReader(body)))
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Set(name, value)
 	}
-	r := must(http.DefaultClient.Do(request))
+	r := testkit.Must(http.DefaultClient.Do(request))
 	defer r.Body.Close()
-	if text := must(io.ReadAll(r.Body)); r.StatusCode != status {
+	if text := testkit.Must(io.ReadAll(r.Body)); r.StatusCode != status {
 		c.t.Errorf("%s %s: %d %s, want %d", method, target, r.StatusCode, text, status)
 	}
 	return r
 }
 
 func bearer(claims string) string {
-	signer := must(jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: []byte(jwtSecret)}, nil))
-	return "Authorization: Bearer " + must(must(signer.Sign([]byte(claims))).CompactSerialize())
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
+	signer := testkit.Must(jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: []byte(jwtSecret)}, nil))
+	return "Authorization: Bearer " + testkit.Must(testkit.Must(signer.Sign([]byte(claims))).CompactSerialize())
 }

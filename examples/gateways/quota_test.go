@@ -136,7 +136,7 @@ func restDoor(server *testkit.Server) door {
 }
 
 func middlewareDoor(t *testing.T, server *testkit.Server) door {
-	store := must(penstock.Dial(t.Context(), server.RESP, penstock.WithAccessKey(appKey), penstock.WithTimeout(time.Minute)))
+	store := testkit.Must(penstock.Dial(t.Context(), server.RESP, penstock.WithAccessKey(appKey), penstock.WithTimeout(time.Minute)))
 	t.Cleanup(func() { store.Close() })
 	limit := middleware.LimitWith(store, middleware.LimitOptions{
 		Policy: "api", OnOutage: middleware.Deny, Timeout: time.Minute,
@@ -148,7 +148,7 @@ func middlewareDoor(t *testing.T, server *testkit.Server) door {
 }
 
 func send(method, url, body string, headers ...string) (status int, reply []byte, err error) {
-	request := must(http.NewRequest(method, url, strings.NewReader(body)))
+	request := testkit.Must(http.NewRequest(method, url, strings.NewReader(body)))
 	request.Header.Set("Content-Type", "application/json")
 	for _, line := range headers {
 		name, value, _ := strings.Cut(line, ": ")

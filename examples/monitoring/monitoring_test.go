@@ -1,3 +1,4 @@
+// Package monitoring_test checks the dashboard and the alerts against a running server and proxy.
 package monitoring_test
 
 import (
@@ -17,17 +18,10 @@ import (
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // queries returns every "expr" of a JSON or YAML file.
 func queries(t *testing.T, file string) (found []string) {
 	var root yaml.Node
-	if err := yaml.Unmarshal(must(os.ReadFile(file)), &root); err != nil {
+	if err := yaml.Unmarshal(testkit.Must(os.ReadFile(file)), &root); err != nil {
 		t.Fatal(err)
 	}
 	for pending := []*yaml.Node{&root}; len(pending) > 0; pending = pending[1:] {
@@ -46,9 +40,9 @@ func queries(t *testing.T, file string) (found []string) {
 }
 
 func get(url string) string {
-	res := must(http.Get(url))
+	res := testkit.Must(http.Get(url))
 	defer res.Body.Close()
-	return string(must(io.ReadAll(res.Body)))
+	return string(testkit.Must(io.ReadAll(res.Body)))
 }
 
 // scrape returns the series of a server, and of a proxy in front of it.
@@ -95,7 +89,7 @@ func TestEveryMetricNamedIsServed(t *testing.T) {
 		}
 	}
 
-	page := string(must(os.ReadFile("../../docs/monitoring.md")))
+	page := string(testkit.Must(os.ReadFile("../../docs/monitoring.md")))
 	unsuffixed := func(name string) string { return regexp.MustCompile(`_(bucket|sum|count)$`).ReplaceAllString(name, "") }
 	served := map[string]bool{}
 	for _, s := range series {
@@ -105,7 +99,7 @@ func TestEveryMetricNamedIsServed(t *testing.T) {
 		}
 		served[name] = true
 	}
-	for _, name := range regexp.MustCompile(`penstock_\w+`).FindAllString(page+string(must(os.ReadFile("dashboard.json"))), -1) {
+	for _, name := range regexp.MustCompile(`penstock_\w+`).FindAllString(page+string(testkit.Must(os.ReadFile("dashboard.json"))), -1) {
 		if !served[unsuffixed(name)] {
 			t.Errorf("nothing serves %s", name)
 		}
@@ -120,7 +114,7 @@ func TestPrometheusTakesTheRulesAndQueries(t *testing.T) {
 			"record": "panel" + strings.Repeat("_", i), "expr": strings.ReplaceAll(query, "$__rate_interval", "1m"),
 		})
 	}
-	file := must(json.Marshal(map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}}))
+	file := testkit.Must(json.Marshal(map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}}))
 	for _, args := range [][]string{
 		{"check", "rules", "alerts.yaml", testkit.WriteFile(t, "dashboard.yaml", string(file))},
 		{"test", "rules", "testdata/alerts_test.yaml"},

@@ -1,3 +1,4 @@
+// Package python_test runs the example against a server.
 package python_test
 
 import (

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // ErrInterrupted is a cause for cancelling the context of [Run] that only ends
@@ -75,16 +76,7 @@ func (p *Patience) Until(now int64, wait time.Duration, wake int64) (int64, bool
 		return 0, false
 	}
 	if p.deadline == 0 {
-		p.deadline = now + Millis(wait)
+		p.deadline = now + timing.Millis(wait)
 	}
 	return min(wake, p.deadline), now < p.deadline
-}
-
-// Millis returns d in whole milliseconds, rounded up.
-func Millis(d time.Duration) int64 {
-	ms := d.Milliseconds()
-	if d%time.Millisecond > 0 {
-		ms++
-	}
-	return ms
 }

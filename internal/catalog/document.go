@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // The types of this file are the stored form of entries, which
@@ -95,7 +96,7 @@ func decode[D interface{ format() int }](text string) (doc D, err error) {
 }
 
 func toPatchDoc(p core.Patch) patchDoc {
-	return patchDoc{Limit: p.Limit, Burst: p.Burst, Period: backend.Millis(p.Period)}
+	return patchDoc{Limit: p.Limit, Burst: p.Burst, Period: timing.Millis(p.Period)}
 }
 
 func (d patchDoc) patch() core.Patch {

@@ -17,31 +17,24 @@ import (
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func get(url string, header http.Header) (*http.Response, []byte) {
-	req := must(http.NewRequest(http.MethodGet, url, nil))
+	req := testkit.Must(http.NewRequest(http.MethodGet, url, nil))
 	req.Header = header
-	res := must(http.DefaultClient.Do(req))
+	res := testkit.Must(http.DefaultClient.Do(req))
 	defer res.Body.Close()
-	return res, must(io.ReadAll(res.Body))
+	return res, testkit.Must(io.ReadAll(res.Body))
 }
 
 func TestServedFiles(t *testing.T) {
 	url := testkit.Serve(t, "--memory").URL
 
-	spec := must(os.ReadFile("../../openapi.yaml"))
+	spec := testkit.Must(os.ReadFile("../../openapi.yaml"))
 	if _, served := get(url+"/openapi.yaml", nil); !bytes.Equal(served, spec) {
 		t.Error("/openapi.yaml is not openapi.yaml: run go generate ./api/...")
 	}
 	var document, want, got any
 	_, served := get(url+"/openapi.json", nil)
-	if yaml.Unmarshal(spec, &document) != nil || json.Unmarshal(must(json.Marshal(document)), &want) != nil ||
+	if yaml.Unmarshal(spec, &document) != nil || json.Unmarshal(testkit.Must(json.Marshal(document)), &want) != nil ||
 		json.Unmarshal(served, &got) != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("/openapi.json is not what openapi.yaml says: %.200s", served)
 	}
@@ -84,7 +77,7 @@ func TestInBrowser(t *testing.T) {
 	for _, key := range []string{"ADMIN", "APP", "READ", "GATEWAY"} {
 		t.Setenv(key+"_KEY", "the-secret-of-"+key)
 	}
-	server := testkit.Serve(t, "--memory", "--config", must(filepath.Abs("browser/penstock.yaml")))
+	server := testkit.Serve(t, "--memory", "--config", testkit.Must(filepath.Abs("browser/penstock.yaml")))
 	t.Setenv("SERVER_URL", server.URL)
 	t.Setenv("SERVER_RESP", server.RESP)
 	t.Setenv("EMPTY_SERVER_URL", testkit.Serve(t, "--memory").URL)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
+	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
 const policies = `
@@ -91,7 +92,7 @@ func TestARefusalCostsNoDescriptorAnything(t *testing.T) {
 	r.expect(ask("policy=api tenant=a cost=2", "policy=api tenant=a cost=2"), "OK: ok 2/5, ok 0/5")
 
 	var allowed, refused int64
-	for _, m := range must(r.node.Usage.History(t.Context(), backend.DefaultNamespace, "api", "a", time.Time{}, time.Time{})) {
+	for _, m := range testkit.Must(r.node.Usage.History(t.Context(), backend.DefaultNamespace, "api", "a", time.Time{}, time.Time{})) {
 		allowed, refused = allowed+m.Allowed, refused+m.Refused
 	}
 	if allowed != 3 || refused != 1 {
@@ -110,7 +111,7 @@ func TestRacingRefusalsTakeNothing(t *testing.T) {
 			if i%3 == 0 {
 				slices.Reverse(descriptors)
 			}
-			if must(envoytest.Call(t.Context(), r.conn, "", ask(descriptors...))).GetOverallCode() == rls.RateLimitResponse_OK {
+			if testkit.Must(envoytest.Call(t.Context(), r.conn, "", ask(descriptors...))).GetOverallCode() == rls.RateLimitResponse_OK {
 				allowed.Add(1)
 			}
 		})

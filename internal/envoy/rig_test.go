@@ -43,10 +43,10 @@ func newRig(t *testing.T, file string, options ...func(*node.Config)) *rig {
 	for _, option := range options {
 		option(&cfg)
 	}
-	r.node = must(node.Open(cfg))
+	r.node = testkit.Must(node.Open(cfg))
 	r.server = envoy.NewServer(r.node)
 	r.configure(file)
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = r.server.Serve(listener) }()
 	t.Cleanup(func() {
 		_ = r.server.Shutdown(context.Background())
@@ -58,7 +58,7 @@ func newRig(t *testing.T, file string, options ...func(*node.Config)) *rig {
 
 func (r *rig) configure(file string) {
 	r.t.Helper()
-	cfg := must(config.Load(testkit.WriteFile(r.t, "config.yaml", file)))
+	cfg := testkit.Must(config.Load(testkit.WriteFile(r.t, "config.yaml", file)))
 	if err := r.node.Catalog.SetStatic(cfg.Catalog()); err != nil {
 		r.t.Fatal(err)
 	}
@@ -118,11 +118,4 @@ func (r *rig) expectHeaders(response *rls.RateLimitResponse, want ...string) {
 	if got, want := strings.Join(got, "\n"), strings.Join(want, "\n"); got != want {
 		r.t.Errorf("got the headers\n%s\nwant\n%s", got, want)
 	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }

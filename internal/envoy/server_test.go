@@ -136,7 +136,7 @@ func TestServeCommand(t *testing.T) {
 	server := testkit.Serve(t, "--config", file, "--grpc", "127.0.0.1:0", "--tls-cert", cert, "--tls-key", key)
 	current := func(descriptor string) *rls.RateLimitResponse_DescriptorStatus {
 		conn := envoytest.Dial(t, server.GRPC, ca.ClientConfig())
-		return must(envoytest.Call(t.Context(), conn, "", ask(descriptor))).GetStatuses()[0]
+		return testkit.Must(envoytest.Call(t.Context(), conn, "", ask(descriptor))).GetStatuses()[0]
 	}
 	if _, err := envoytest.Call(t.Context(), envoytest.Dial(t, server.GRPC, nil), "", ask("path=/b")); err == nil {
 		t.Error("a request without TLS was answered")

@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rules/calendar"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 const (
@@ -117,7 +118,7 @@ func (l *local) ruleOf(each core.Limit, t limit.Time) limit.Rule {
 	case each.Algorithm == core.Concurrency:
 		rule.Algorithm = limit.Concurrent
 	}
-	rule.Period = (cmp.Or(each.Period, permitLife) + time.Millisecond - 1).Milliseconds()
+	rule.Period = timing.Millis(cmp.Or(each.Period, permitLife))
 	return rule
 }
 

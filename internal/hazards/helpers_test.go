@@ -70,10 +70,10 @@ func start(t *testing.T, cfg node.Config) *server {
 }
 
 func serve(t *testing.T, n *node.Node) *server {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	door := resp.NewServer(resp.Config{Node: n})
 	go door.Serve(listener) //nolint:errcheck // a failure shows in every call
-	rest := api.NewHandler(httpport.Options{Node: n, Engine: must(engine.Open("", node.Use(n))), Logger: n.Logger})
+	rest := api.NewHandler(httpport.Options{Node: n, Engine: testkit.Must(engine.Open("", node.Use(n))), Logger: n.Logger})
 
 	s := &server{node: n, client: client{t, &resptest.Client{Addr: listener.Addr().String(), Timeout: testkit.Patience}, rest}}
 	s.stop = sync.OnceValue(func() error {
@@ -141,11 +141,4 @@ func (c client) ready() bool { return strings.HasPrefix(c.do("GET /readyz"), "20
 func (c client) token(key string) (token int64) {
 	_, _ = fmt.Sscanf(c.do("LEASE %s 1000", key), ":%d", &token)
 	return token
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

@@ -69,7 +69,7 @@ func restartUnderLoad(t *testing.T, server *testkit.Server, end func(*testkit.Pr
 	const restarts, payers, paymentsBetween = 3, 8, 40
 	handler := &till{receipts: map[string][]string{}}
 	instance := func(wait time.Duration) http.Handler {
-		store := must(penstock.Dial(t.Context(), server.RESP))
+		store := testkit.Must(penstock.Dial(t.Context(), server.RESP))
 		t.Cleanup(func() { store.Close() })
 		return middleware.IdempotencyWith(store, middleware.IdempotencyOptions{Wait: wait, Logger: slog.New(slog.DiscardHandler)})(handler)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // DefaultTTL is how long the lease of a dead holder stays taken.
@@ -74,7 +75,7 @@ func (h *Hold) lose() {
 
 func (h *Hold) renew(asked time.Time) {
 	defer close(h.stopped)
-	for wait := h.TTL/3 - time.Since(asked); Sleep(h.renewing, wait); {
+	for wait := h.TTL/3 - time.Since(asked); timing.Sleep(h.renewing, wait); {
 		asked = time.Now()
 		switch err := h.Store.RenewLease(h.renewing, h.Key, h.Token, h.TTL); {
 		case err == nil:
@@ -131,17 +132,6 @@ func RetryGap(ttl time.Duration) time.Duration { return min(ttl/10, time.Second)
 // Passing reports whether a call that failed with err is worth repeating.
 func Passing(err error) bool {
 	return errors.Is(err, core.ErrUnavailable) || errors.Is(err, core.ErrFull) || errors.Is(err, context.DeadlineExceeded)
-}
-
-// Sleep waits for d, and reports false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // CheckTTL accepts zero, which stands for a default, and a time within which a

@@ -21,26 +21,21 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
 const secret = "thirty-two bytes of HMAC secret."
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func sign(algorithm jose.SignatureAlgorithm, key any, claims string) string {
-	signer := must(jose.NewSigner(jose.SigningKey{Algorithm: algorithm, Key: key}, nil))
-	return must(must(signer.Sign([]byte(claims))).CompactSerialize())
+	signer := testkit.Must(jose.NewSigner(jose.SigningKey{Algorithm: algorithm, Key: key}, nil))
+	return testkit.Must(testkit.Must(signer.Sign([]byte(claims))).CompactSerialize())
 }
 
 func signHMAC(claims string) string { return sign(jose.HS256, []byte(secret), claims) }
 
 func newKey(id string) jose.JSONWebKey {
-	return jose.JSONWebKey{KeyID: id, Key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
+	return jose.JSONWebKey{KeyID: id, Key: testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
 }
 
 func keySet(keys ...jose.JSONWebKey) []byte {
@@ -48,18 +43,18 @@ func keySet(keys ...jose.JSONWebKey) []byte {
 	for _, key := range keys {
 		set.Keys = append(set.Keys, key.Public())
 	}
-	return must(json.Marshal(set))
+	return testkit.Must(json.Marshal(set))
 }
 
 func inPEM(key any) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(key))})
+	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: testkit.Must(x509.MarshalPKIXPublicKey(key))})
 }
 
 func TestSignatures(t *testing.T) {
-	rsaKey, ecKey := must(rsa.GenerateKey(rand.Reader, 2048)), newKey("").Key.(*ecdsa.PrivateKey)
+	rsaKey, ecKey := testkit.Must(rsa.GenerateKey(rand.Reader, 2048)), newKey("").Key.(*ecdsa.PrivateKey)
 	edKey := ed25519.NewKeyFromSeed([]byte(secret))
 	file := string(inPEM(rsaKey.Public())) + string(inPEM(ecKey.Public())) + string(inPEM(edKey.Public()))
-	v := must(New(Options{Keys: must(ParsePEM([]byte(strings.ReplaceAll(file, "\n", "\r\n"))))}))
+	v := testkit.Must(New(Options{Keys: testkit.Must(ParsePEM([]byte(strings.ReplaceAll(file, "\n", "\r\n"))))}))
 
 	for algorithm, key := range map[jose.SignatureAlgorithm]any{jose.RS256: rsaKey, jose.PS512: rsaKey, jose.ES256: ecKey, jose.EdDSA: edKey} {
 		if token, err := v.Verify(t.Context(), sign(algorithm, key, `{"sub":"ann"}`)); err != nil || token.Subject != "ann" {
@@ -84,8 +79,8 @@ func TestSignatures(t *testing.T) {
 }
 
 func TestClaimsAreChecked(t *testing.T) {
-	v := must(New(Options{
-		Keys: must(Secret(secret)), Issuer: "id", Audience: []string{"shop", "api"}, Leeway: 10 * time.Second,
+	v := testkit.Must(New(Options{
+		Keys: testkit.Must(Secret(secret)), Issuer: "id", Audience: []string{"shop", "api"}, Leeway: 10 * time.Second,
 		Clock: func() time.Time { return time.Unix(1000, 0) },
 	}))
 	for claims, want := range map[string]string{
@@ -108,7 +103,7 @@ func TestClaimsAreChecked(t *testing.T) {
 }
 
 func TestClaim(t *testing.T) {
-	token := must(must(New(Options{Keys: must(Secret(secret))})).Verify(t.Context(), signHMAC(
+	token := testkit.Must(testkit.Must(New(Options{Keys: testkit.Must(Secret(secret))})).Verify(t.Context(), signHMAC(
 		`{"sub":9007199254740993,"jti":"j","iat":5,"org":{"id":"acme"},"https://a.example/org":{"id":"deep"},"a.b":"flat","list":["x"]}`)))
 	for name, want := range map[string]string{
 		"sub": "9007199254740993", "org.id": "acme", "https://a.example/org.id": "deep", "a.b": "flat",
@@ -124,7 +119,7 @@ func TestClaim(t *testing.T) {
 }
 
 func TestAuthenticate(t *testing.T) {
-	v, raw := must(New(Options{Keys: must(Secret(secret))})), signHMAC(`{}`)
+	v, raw := testkit.Must(New(Options{Keys: testkit.Must(Secret(secret))})), signHMAC(`{}`)
 	for _, c := range []struct {
 		lines []string
 		want  error
@@ -178,7 +173,7 @@ func newIssuer(t *testing.T) *issuer {
 	}))
 	t.Cleanup(server.Close)
 	clock := func() time.Time { return time.Unix(0, is.elapsed.Load()) }
-	is.Verifier = must(New(Options{URL: must(url.Parse(server.URL)), Clock: clock}))
+	is.Verifier = testkit.Must(New(Options{URL: testkit.Must(url.Parse(server.URL)), Clock: clock}))
 	return is
 }
 
@@ -232,7 +227,7 @@ func TestRedirectToAnotherOriginIsNotFollowed(t *testing.T) {
 	other.publish(key)
 	server := httptest.NewServer(http.RedirectHandler(other.options.URL.String(), http.StatusFound))
 	defer server.Close()
-	_, err := must(New(Options{URL: must(url.Parse(server.URL))})).Verify(t.Context(), sign(jose.ES256, key, `{}`))
+	_, err := testkit.Must(New(Options{URL: testkit.Must(url.Parse(server.URL))})).Verify(t.Context(), sign(jose.ES256, key, `{}`))
 	if !errors.Is(err, ErrNoKeys) || other.fetches.Load() != 0 {
 		t.Errorf("got %v after %d fetches", err, other.fetches.Load())
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/codec"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
 	"github.com/penstock-gateway/penstock/internal/stats"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // Text returns the bytes of a value that GET can read.
@@ -66,7 +67,7 @@ func Lookup(tx backend.Tx, key []byte, lookup core.Lookup, patience *backend.Pat
 	entry := core.Entry{State: answer.State, Value: it.Value, Kept: answer.Kept}
 	if answer.Claim {
 		entry.Token = tx.Token()
-		tx.SetClaim(key, entry.Token, tx.Now()+backend.Millis(cmp.Or(lookup.Fill, core.DefaultFill)))
+		tx.SetClaim(key, entry.Token, tx.Now()+timing.Millis(cmp.Or(lookup.Fill, core.DefaultFill)))
 	}
 	if answer.State == core.Busy && patience.Park(tx, key, lookup.Wait, until) {
 		patience.Mark = it.Born
@@ -112,7 +113,7 @@ func storeItem(tx backend.Tx, key []byte, born core.Token, item core.Item) error
 	if !claimed {
 		born = tx.Token()
 	}
-	it, expires := fill.New(born, tx.Now(), backend.Millis(item.TTL), backend.Millis(item.Stale), backend.Millis(item.Keep))
+	it, expires := fill.New(born, tx.Now(), timing.Millis(item.TTL), timing.Millis(item.Stale), timing.Millis(item.Keep))
 	it.Value = item.Value
 	it.SetTags(item.Tags)
 	if claimed && it.Outdated(tx) {
@@ -164,7 +165,7 @@ func RenewFill(tx backend.Tx, key []byte, token core.Token, d time.Duration) err
 	if err := cmp.Or(checkLife("fill", d), checkFiller(tx, key, token)); err != nil {
 		return err
 	}
-	tx.SetClaim(key, token, tx.Now()+backend.Millis(d))
+	tx.SetClaim(key, token, tx.Now()+timing.Millis(d))
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/rules/lease"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // Acquire takes a place in a lease or a semaphore. With patience it parks while
@@ -33,7 +34,7 @@ func Acquire(tx backend.Tx, key []byte, want core.Lease, patience *backend.Patie
 		patience.Park(tx, key, want.Wait, until)
 		return 0, core.ErrHeld
 	}
-	holder := lease.Holder{Token: tx.Token(), Deadline: tx.Now() + backend.Millis(want.TTL)}
+	holder := lease.Holder{Token: tx.Token(), Deadline: tx.Now() + timing.Millis(want.TTL)}
 	if err := storeHolders(tx, key, kind, append(holders, holder)); err != nil {
 		return 0, err
 	}
@@ -46,7 +47,7 @@ func RenewLease(tx backend.Tx, key []byte, token core.Token, ttl time.Duration) 
 		return err
 	}
 	return reviseHolders(tx, key, func(hs lease.Holders) (lease.Holders, bool) {
-		return hs.Renew(token, tx.Now()+backend.Millis(ttl))
+		return hs.Renew(token, tx.Now()+timing.Millis(ttl))
 	})
 }
 

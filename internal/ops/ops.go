@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // maxLabel bounds fingerprints, owners, claim IDs and credentials.
@@ -74,7 +75,7 @@ func Once(tx backend.Tx, key []byte, ttl time.Duration) (bool, error) {
 	if err := tx.Admit(key, backend.Once, backend.Synced); err != nil {
 		return false, err
 	}
-	tx.Put(key, backend.Value{Kind: backend.Once, Expires: tx.Now() + backend.Millis(ttl)}, backend.Synced)
+	tx.Put(key, backend.Value{Kind: backend.Once, Expires: tx.Now() + timing.Millis(ttl)}, backend.Synced)
 	return true, nil
 }
 

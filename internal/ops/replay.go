@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/rules/replay"
 	"github.com/penstock-gateway/penstock/internal/stats"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // Begin claims an idempotency key, or reports what became of an earlier claim.
@@ -28,8 +29,8 @@ func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patien
 		Fingerprint: []byte(req.Fingerprint),
 		ClaimID:     []byte(req.ClaimID),
 		Credential:  []byte(req.Credential),
-		Lock:        backend.Millis(lock),
-		Retention:   backend.Millis(retention),
+		Lock:        timing.Millis(lock),
+		Retention:   timing.Millis(retention),
 		Retry:       req.OnUnknown == core.Retry,
 	}, tx.Now())
 
@@ -166,7 +167,7 @@ func BeginAs(tx backend.Tx, key, fingerprint, owner []byte, ttl time.Duration) (
 	if err != nil {
 		return core.Claim{}, err
 	}
-	r, state := replay.Begin(old, replay.Request{Fingerprint: fingerprint, Retention: backend.Millis(ttl)}, tx.Now())
+	r, state := replay.Begin(old, replay.Request{Fingerprint: fingerprint, Retention: timing.Millis(ttl)}, tx.Now())
 	if state != core.Acquired {
 		return deny(tx, state, old.Result), nil
 	}

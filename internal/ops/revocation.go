@@ -7,6 +7,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // Revocations are plain strings, so that code which already keeps a blacklist
@@ -38,7 +39,7 @@ func RevokeToken(tx backend.Tx, id string, expires time.Time) error {
 		if left <= 0 {
 			return nil
 		}
-		until = tx.Now() + backend.Millis(min(left, core.MaxDuration))
+		until = tx.Now() + timing.Millis(min(left, core.MaxDuration))
 	}
 	return revoke(tx, TokenKey(id), []byte("1"), until)
 }
@@ -66,7 +67,7 @@ func RevokeSubject(tx backend.Tx, subject string, cutoff core.Cutoff) error {
 	}
 	var until int64
 	if cutoff.Keep > 0 {
-		until = tx.Now() + backend.Millis(cutoff.Keep)
+		until = tx.Now() + timing.Millis(cutoff.Keep)
 	}
 	return revoke(tx, key, strconv.AppendInt(nil, before, 10), until)
 }

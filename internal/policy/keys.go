@@ -64,6 +64,7 @@ func (op *Op) appendPrefix(buf []byte, per core.Per) []byte {
 }
 
 // appendEscaped percent-encodes all but letters, digits, dots, dashes and underscores.
+// Unlike format.AppendPart it also escapes "~", which marks a caller in a hash tag.
 func appendEscaped(buf []byte, s string) []byte {
 	const hex = "0123456789ABCDEF"
 	for i := range len(s) {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // applyTerms gives each meter the rule that holds for this tenant at this time.
@@ -76,7 +76,7 @@ func patched(terms, p core.Patch) core.Patch {
 }
 
 func ruleOf(algorithm core.Algorithm, terms core.Patch) limit.Rule {
-	r := limit.Rule{Algorithm: limit.Fixed, Capacity: terms.Limit, Refill: terms.Limit, Period: backend.Millis(terms.Period)}
+	r := limit.Rule{Algorithm: limit.Fixed, Capacity: terms.Limit, Refill: terms.Limit, Period: timing.Millis(terms.Period)}
 	switch algorithm {
 	case core.SlidingWindow:
 		r.Algorithm = limit.Sliding

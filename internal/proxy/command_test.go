@@ -141,9 +141,9 @@ func TestServesTLS(t *testing.T) {
 		"--memory", "--config", testkit.WriteFile(t, "f.yaml", everything), "--tls-cert", cert, "--tls-key", certKey)
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: ca.ClientConfig(), ForceAttemptHTTP2: true}}
 	defer client.CloseIdleConnections()
-	response := must(client.Get("https://" + p.addr + "/a%2Fb"))
+	response := testkit.Must(client.Get("https://" + p.addr + "/a%2Fb"))
 	defer response.Body.Close()
-	if body := string(must(io.ReadAll(response.Body))); body != "https /a%2Fb" || response.ProtoMajor != 2 {
+	if body := string(testkit.Must(io.ReadAll(response.Body))); body != "https /a%2Fb" || response.ProtoMajor != 2 {
 		t.Errorf("got %q over %s", body, response.Proto)
 	}
 }

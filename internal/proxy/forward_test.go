@@ -80,7 +80,7 @@ func TestEventStreamsAreNotHeldBack(t *testing.T) {
 		l.hold()
 	})
 	for _, request := range []string{"GET /events", "POST /events"} {
-		response := must(http.ReadResponse(bufio.NewReader(g.open(request, "Idempotency-Key: k")), nil))
+		response := testkit.Must(http.ReadResponse(bufio.NewReader(g.open(request, "Idempotency-Key: k")), nil))
 		if line, err := bufio.NewReader(response.Body).ReadString('\n'); line != "data: first\n" {
 			t.Errorf("%s: got %q, %v", request, line, err)
 		}
@@ -97,7 +97,7 @@ func TestUpgradesPass(t *testing.T) {
 	})
 	conn := g.open("GET /socket", "Connection: keep-alive, Upgrade", "Upgrade: websocket")
 	reader := bufio.NewReader(conn)
-	if response := must(http.ReadResponse(reader, nil)); response.StatusCode != http.StatusSwitchingProtocols {
+	if response := testkit.Must(http.ReadResponse(reader, nil)); response.StatusCode != http.StatusSwitchingProtocols {
 		t.Fatal(response.Status)
 	}
 	fmt.Fprintln(conn, "hello")
@@ -110,7 +110,9 @@ func TestUpstreamOverTLS(t *testing.T) {
 	secure := httptest.NewTLSServer(numbered())
 	t.Cleanup(secure.Close)
 	trusting := func(caFile string) *rig {
-		return newRig(t, "{}", nil, func(o *Options) { o.Upstream, o.UpstreamTLS = must(ParseUpstream(secure.URL)), must(ClientTLS(caFile)) })
+		return newRig(t, "{}", nil, func(o *Options) {
+			o.Upstream, o.UpstreamTLS = testkit.Must(ParseUpstream(secure.URL)), testkit.Must(ClientTLS(caFile))
+		})
 	}
 	trusting("").send("GET /").isProblem(problem.UpstreamUnreachable)
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})

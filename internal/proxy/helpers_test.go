@@ -44,9 +44,9 @@ func newRig(t testing.TB, file string, upstream http.HandlerFunc, adjust ...func
 	t.Cleanup(g.upstream.Close)
 
 	start := time.Now()
-	g.node = must(node.Open(node.Config{Clock: func() time.Time { return start.Add(time.Duration(g.elapsed.Load())) }}))
+	g.node = testkit.Must(node.Open(node.Config{Clock: func() time.Time { return start.Add(time.Duration(g.elapsed.Load())) }}))
 	t.Cleanup(func() { g.node.Close() })
-	g.options = Options{Store: must(engine.Open("", node.Use(g.node))), Upstream: must(ParseUpstream(g.upstream.URL))}
+	g.options = Options{Store: testkit.Must(engine.Open("", node.Use(g.node))), Upstream: testkit.Must(ParseUpstream(g.upstream.URL))}
 	for _, f := range adjust {
 		f(&g.options)
 	}
@@ -75,17 +75,10 @@ func (g *rig) configure(file string) {
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // open writes a request byte for byte, as in "POST /orders body", with headers.
 func (g *rig) open(request string, headers ...string) net.Conn {
 	parts := append(strings.SplitN(request, " ", 3), "")
-	conn := must(net.Dial("tcp", g.addr))
+	conn := testkit.Must(net.Dial("tcp", g.addr))
 	g.t.Cleanup(func() { conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
 	headers = append([]string{"Host: shop.example", fmt.Sprint("Content-Length: ", len(parts[2]))}, headers...)

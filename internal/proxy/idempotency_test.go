@@ -55,7 +55,7 @@ func TestConfiguredCredentialsKeepStrangersOut(t *testing.T) {
 func TestUnreachableUpstreamFreesTheKey(t *testing.T) {
 	up := newRig(t, idempotent(""), numbered())
 	broken := *up
-	broken.options.Upstream = must(ParseUpstream(testkit.FreeAddr(t)))
+	broken.options.Upstream = testkit.Must(ParseUpstream(testkit.FreeAddr(t)))
 	broken.another(idempotent("")).send("POST / a", key).is(502).isProblem(problem.UpstreamUnreachable)
 	up.send("POST / a", key).is(200, "Idempotent-Replayed: ").says("1")
 }

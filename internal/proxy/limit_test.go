@@ -142,7 +142,7 @@ func TestRequestsInFlight(t *testing.T) {
 
 func TestEmbeddedStoreNeedsItsPolicies(t *testing.T) {
 	g := newRig(t, "{}", numbered())
-	cfg := must(config.Load(testkit.WriteFile(t, "f.yaml", "routes: [{path: /*, limit: api}]")))
+	cfg := testkit.Must(config.Load(testkit.WriteFile(t, "f.yaml", "routes: [{path: /*, limit: api}]")))
 	if err := g.proxy.apply(cfg, g.node.Catalog); err == nil || !strings.Contains(err.Error(), `"api"`) {
 		t.Errorf("got %v", err)
 	}

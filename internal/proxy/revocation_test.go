@@ -20,11 +20,11 @@ routes:
 	bearer := func(id, subject string) string { return "Authorization: Bearer " + testkit.JWT(t, id, subject) }
 	g.send("GET /", bearer("1", "ann")).says("1")
 
-	_ = must(0, g.options.Store.RevokeToken(t.Context(), "1", time.Time{}))
+	_ = testkit.Must(0, g.options.Store.RevokeToken(t.Context(), "1", time.Time{}))
 	g.send("GET /", bearer("1", "ann")).is(401, `WWW-Authenticate: Bearer error="invalid_token"`).isProblem(problem.TokenRevoked)
 	g.send("GET /", bearer("2", "ann")).says("1")
 
-	_ = must(0, g.options.Store.RevokeSubject(t.Context(), "ann", core.Cutoff{}))
+	_ = testkit.Must(0, g.options.Store.RevokeSubject(t.Context(), "ann", core.Cutoff{}))
 	g.send("GET /", bearer("2", "ann")).isProblem(problem.TokenRevoked)
 	g.send("GET /open", bearer("2", "ann")).isProblem(problem.TokenRevoked)
 

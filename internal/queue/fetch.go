@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/collection"
 	"github.com/penstock-gateway/penstock/internal/collection/streams"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // Fetch implements [Store].
@@ -80,7 +80,7 @@ func (b *batch) fill() error {
 		ids[i] = d.ID
 		b.hand(d)
 	}
-	return b.lease(b.Worker, backend.Millis(b.Lease), ids...)
+	return b.lease(b.Worker, timing.Millis(b.Lease), ids...)
 }
 
 // takeLapsed takes over jobs whose lease has ended, or buries them if that was
@@ -98,7 +98,7 @@ func (b *batch) takeLapsed() error {
 			err = b.bury(p, lapsedReason(p.Owner.Name))
 		default:
 			b.hand(streams.Delivery{Entry: entry, Deliveries: p.Deliveries + 1})
-			if _, err = b.group.Claim(streams.Claim{Consumer: b.Worker, Idle: -backend.Millis(b.Lease)}, p.ID); err == nil {
+			if _, err = b.group.Claim(streams.Claim{Consumer: b.Worker, Idle: -timing.Millis(b.Lease)}, p.ID); err == nil {
 				err = b.dismiss(p.Owner)
 			}
 		}

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/collection"
 	"github.com/penstock-gateway/penstock/internal/collection/streams"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // Extend implements [Store].
@@ -18,7 +18,7 @@ func (Streams) Extend(ctx context.Context, c Caller, queue string, lease time.Du
 		return nil, err
 	}
 	return eachHeld(ctx, c, queue, receipts, func(q *state, p *collection.Pending) error {
-		return q.lease(p.Owner.Name, backend.Millis(lease), p.ID)
+		return q.lease(p.Owner.Name, timing.Millis(lease), p.ID)
 	})
 }
 
@@ -33,7 +33,7 @@ func (Streams) Retry(ctx context.Context, c Caller, queue, receipt string, delay
 		return err
 	}
 	return oneHeld(ctx, c, queue, receipt, func(q *state, p *collection.Pending) error {
-		if _, err := q.add(q.failed(p, reason), backend.Millis(delay)); err != nil {
+		if _, err := q.add(q.failed(p, reason), timing.Millis(delay)); err != nil {
 			return err
 		}
 		return q.finish(p)

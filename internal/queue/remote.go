@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/collection"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 //go:embed remote.lua
@@ -46,7 +47,7 @@ func (r remoteCall) run(ctx context.Context, c Caller, args ...string) ([]string
 	return c.scripted().Eval(ctx, remoteScript, keys, args, r.durability)
 }
 
-func millis(d time.Duration) string { return strconv.FormatInt(backend.Millis(d), 10) }
+func millis(d time.Duration) string { return strconv.FormatInt(timing.Millis(d), 10) }
 
 func flag(set bool) string {
 	if set {

@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/collection"
 	"github.com/penstock-gateway/penstock/internal/collection/streams"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // Streams is the [Store] of the embedded back end.
@@ -179,9 +180,9 @@ func (q *state) enqueue(job core.NewJob, dedup []byte) (_ core.Enqueued, err err
 	if err := q.tx.Admit(q.key, backend.Stream, backend.Synced); err != nil {
 		return core.Enqueued{}, err
 	}
-	id, err := q.add(record{payload: job.Payload}, backend.Millis(job.Delay))
+	id, err := q.add(record{payload: job.Payload}, timing.Millis(job.Delay))
 	if err == nil && dedup != nil {
-		expires := q.tx.Now() + backend.Millis(job.Delay+cmp.Or(job.Keep, core.DefaultJobKeep))
+		expires := q.tx.Now() + timing.Millis(job.Delay+cmp.Or(job.Keep, core.DefaultJobKeep))
 		q.tx.Put(dedup, backend.Value{Kind: backend.String, Expires: expires, Data: id.Append(nil)}, backend.Synced)
 	}
 	return core.Enqueued{ID: id.String()}, err

@@ -107,16 +107,16 @@ func TestTrendTellsALeakFromASawTooth(t *testing.T) {
 
 func measure(t *testing.T, client *resptest.Client, dir string) sample {
 	t.Helper()
-	info := resptest.Fields(must(client.Do("INFO")))[0]
+	info := resptest.Fields(testkit.Must(client.Do("INFO")))[0]
 	proc := fmt.Sprintf("/proc/%.0f/", figure(t, info, "process_id:"))
 	s := sample{
-		"resident MiB": figure(t, string(must(os.ReadFile(proc+"status"))), "VmRSS:") / 1024,
+		"resident MiB": figure(t, string(testkit.Must(os.ReadFile(proc+"status"))), "VmRSS:") / 1024,
 		"data MiB":     figure(t, info, "used_memory:") / mebibyte,
-		"keys":         figure(t, must(client.Do("DBSIZE")), ":"),
+		"keys":         figure(t, testkit.Must(client.Do("DBSIZE")), ":"),
 		"goroutines":   figure(t, info, "goroutines:"),
-		"open files":   float64(len(must(os.ReadDir(proc + "fd")))),
+		"open files":   float64(len(testkit.Must(os.ReadDir(proc + "fd")))),
 	}
-	for _, entry := range must(os.ReadDir(dir)) {
+	for _, entry := range testkit.Must(os.ReadDir(dir)) {
 		if file, err := entry.Info(); err == nil { // or else a snapshot has just replaced it
 			s["disk MiB"] += float64(file.Size()) / mebibyte
 		}
@@ -135,17 +135,10 @@ func figure(t *testing.T, text, label string) (n float64) {
 }
 
 func lastSnapshot(dir string) (number int64) {
-	for _, entry := range must(os.ReadDir(dir)) {
+	for _, entry := range testkit.Must(os.ReadDir(dir)) {
 		if digits, ok := strings.CutSuffix(entry.Name(), ".snapshot"); ok {
-			number = must(strconv.ParseInt(digits, 16, 64))
+			number = testkit.Must(strconv.ParseInt(digits, 16, 64))
 		}
 	}
 	return number
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

@@ -35,7 +35,7 @@ type user struct {
 // startTraffic runs until ctx ends. The function that it returns waits for that,
 // and tells how many rounds of each kind there were.
 func startTraffic(ctx context.Context, t *testing.T, server *testkit.Server) func() map[string]int {
-	store := must(penstock.Dial(ctx, server.RESP, penstock.WithTimeout(testkit.Patience)))
+	store := testkit.Must(penstock.Dial(ctx, server.RESP, penstock.WithTimeout(testkit.Patience)))
 	t.Cleanup(func() { store.Close() })
 	var (
 		wg     sync.WaitGroup

@@ -10,6 +10,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // A resend says what may be done when a command's reply is lost.
@@ -59,11 +60,7 @@ func (c *command) millis(field string, d time.Duration) *command {
 	if d < 0 && c.err == nil {
 		c.err = &core.InvalidError{Field: field, Reason: "must not be negative"}
 	}
-	ms := d.Milliseconds()
-	if d%time.Millisecond > 0 {
-		ms++
-	}
-	return c.int(ms)
+	return c.int(timing.Millis(d))
 }
 
 // The options below are left out when they are zero.

@@ -13,6 +13,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 var _ core.Events = (*Client)(nil)
@@ -73,10 +74,7 @@ func (s *subscription) run() {
 		if errors.Is(err, errClosed) || !errors.Is(err, core.ErrUnavailable) {
 			s.end(err)
 		}
-		select {
-		case <-time.After(resubscribeGap):
-		case <-s.life.Done():
-		}
+		timing.Sleep(s.life, resubscribeGap)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // links keeps a link to one of the servers, and is the circuit breaker.
@@ -77,12 +78,10 @@ func (ls *links) get(ctx context.Context) (*link, error) {
 
 // pause waits between two attempts of a call that failed with cause.
 func pause(ctx context.Context, cause error) error {
-	select {
-	case <-time.After(probeGap):
-		return nil
-	case <-ctx.Done():
+	if !timing.Sleep(ctx, probeGap) {
 		return interrupted(ctx, cause)
 	}
+	return nil
 }
 
 // suspect holds calls back until a probe has tried l.

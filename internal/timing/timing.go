@@ -1,0 +1,28 @@
+// Package timing has the two things that the engine and the client both do with
+// a duration: round it for storage or the wire, and wait for it.
+package timing
+
+import (
+	"context"
+	"time"
+)
+
+// Millis returns d in whole milliseconds, rounded up.
+func Millis(d time.Duration) int64 {
+	ms := d.Milliseconds()
+	if d%time.Millisecond > 0 {
+		ms++
+	}
+	return ms
+}
+
+// Sleep waits for d, and reports false if ctx has ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
