@@ -31,6 +31,7 @@ type batch struct {
 	yield  bool // it must let go of its holds, which another node may be waiting for
 
 	requests []request // of this step
+	items    []item    // of the requests
 	pending  int
 }
 
@@ -38,6 +39,9 @@ type batch struct {
 func (s *scheduler) advance(b *batch) {
 	s.dropOverdue(b)
 	b.requests = b.requests[:0]
+	if b.steps > 0 && b.stale {
+		s.absorb(b)
+	}
 	if b.queues && len(b.jobs) > 0 && b.inOneSlot() {
 		b.ask(b.cells, flagHold, func(*cell) bool { return true })
 		s.send(b)
@@ -49,6 +53,8 @@ func (s *scheduler) advance(b *batch) {
 	switch slots := b.slotsWritten(); {
 	case b.yield:
 		b.ask(b.cells, 0, func(c *cell) bool { return c.held })
+	case s.doubts(b):
+		b.requests = append(b.requests, request{batch: b, cells: b.cells, bare: true})
 	case b.mustRead(slots):
 		b.ask(b.cells, 0, func(c *cell) bool { return !c.fresh })
 		b.askTags(0, func(c *cell) bool { return !c.fresh })
@@ -69,9 +75,8 @@ func (s *scheduler) advance(b *batch) {
 
 // dropOverdue fails the jobs whose time is up. Nothing of theirs was written.
 func (s *scheduler) dropOverdue(b *batch) {
-	now := s.store.clock.elapsed()
 	b.jobs = slices.DeleteFunc(b.jobs, func(j *job) bool {
-		if now < j.call.deadline || !b.stale && !b.writes() {
+		if s.time.elapsed < j.call.deadline || !b.stale && !b.writes() {
 			return false
 		}
 		j.err, b.stale = errTimeout, true
@@ -191,7 +196,7 @@ func (s *scheduler) conclude(b *batch) {
 	var written, lost, blocked bool
 	for i := range b.requests {
 		r := &b.requests[i]
-		r.learn()
+		s.learn(r)
 		if err = cmp.Or(err, r.err); r.final {
 			finalErr = cmp.Or(finalErr, r.err)
 		}

@@ -63,12 +63,12 @@ func (s *state) append(buf []byte, id uint64, marks byte) []byte {
 	return append(buf, s.value.Data...)
 }
 
-// life returns for how long after its write the state matters, if that ends.
-func (s *state) life() (ms int64, ends bool) {
+// end returns until when the state matters, or zero if for ever.
+func (s *state) end() int64 {
 	if s.value.Kind != backend.None && s.value.Expires == 0 {
-		return 0, false
+		return 0
 	}
-	return max(s.value.Expires, s.claimUntil, s.time) - s.time, true
+	return max(s.value.Expires, s.claimUntil, s.time, 1)
 }
 
 func idOf(content string) string {
@@ -89,7 +89,8 @@ type cell struct {
 	owner   *batch // that is being committed
 	next    *batch // that is gathering operations meanwhile
 	waiters []*waiter
-	size    int // as counted towards [copyBudget]
+	size    int  // as counted towards [copyBudget]
+	dropped bool // the scheduler has forgotten it
 
 	use
 }
@@ -97,9 +98,11 @@ type cell struct {
 // use is the part of a cell that lasts for one batch.
 type use struct {
 	jobs    int  // that declare it
+	asked   bool // the store has answered for it
 	fresh   bool // content was read after every job of the batch began
 	held    bool // other nodes may not write it
 	watched bool // the store has the mark
+	foreign bool // it was found as another node had written it
 	stirred bool // another node says that it has written it
 
 	draft
@@ -109,6 +112,7 @@ type use struct {
 type draft struct {
 	state
 	err     error // of decoding
+	oldEnd  int64 // of the content
 	writes  int
 	durable bool // a write wants a replica
 	awaited bool // an operation parked on it
@@ -117,6 +121,17 @@ type draft struct {
 func (c *cell) beginRun() {
 	c.draft = draft{}
 	c.state, c.err = decode(c.content)
+	c.oldEnd = c.end()
+}
+
+// expected returns what the script compares the cell with. Lua compares whole
+// strings for nothing, so a short one without marks goes whole.
+func (c *cell) expected() string {
+	const short = 128
+	if len(c.content) > headerSize && len(c.content) <= short && c.content[idSize] == 0 {
+		return c.content
+	}
+	return idOf(c.content)
 }
 
 func (c *cell) dirty() bool { return c.writes > 0 }

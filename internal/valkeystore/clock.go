@@ -19,15 +19,22 @@ type clock struct {
 
 func (c *clock) elapsed() int64 { return time.Since(c.start).Microseconds() }
 
-// micros is the time that tokens are made of.
-func (c *clock) micros() int64 { return c.offset.Load() + c.elapsed() }
+// A reading is the clock at one instant.
+type reading struct {
+	elapsed int64
+	micros  int64 // what tokens are made of
+	millis  int64 // what operations see
+}
 
-// millis is the time that operations see.
-func (c *clock) millis() int64 {
+func (c *clock) millis() int64 { return c.read().millis }
+
+func (c *clock) read() reading {
+	elapsed := c.elapsed()
+	micros := c.offset.Load() + elapsed
 	if c.fake != nil {
-		return c.fake().UnixMilli()
+		return reading{elapsed, micros, c.fake().UnixMilli()}
 	}
-	return c.micros() / 1000
+	return reading{elapsed, micros, micros / 1000}
 }
 
 // observe takes the time from a reply that has just arrived.

@@ -6,15 +6,16 @@
 -- ARGV[2]  the node, as the holder of cells
 -- ARGV[3]  the time in milliseconds after which nothing may be written
 -- ARGV[4]  a byte of flags for each cell
--- ARGV[5…] for each cell the write ID expected; with WRITE, also the new
---          content and its life in milliseconds, or "" for no end
+-- ARGV[5…] for each cell the write ID expected, or all of the content if that
+--          has no marks; with WRITE, also the new content and, unless KEEP says
+--          that it stays as it is, its life in milliseconds or "" for no end
 --
 -- The reply is the time in microseconds, then pairs. Each is the position of a
 -- cell, and either its content, if that is not as expected, or a refusal.
 --
 -- cell.go describes the header of a cell, and request.go has the same numbers.
 
-local LAST, WRITE, WATCH, HOLD, PIN = 1, 2, 4, 8, 16
+local LAST, WRITE, WATCH, HOLD, PIN, KEEP = 1, 2, 4, 8, 16, 32
 local BLOCKED, LATE, FULL = 1, 2, 3
 local WATCHED, HELD = 1, 2
 local TURN_MS, PIN_MS = 50, 1000
@@ -39,6 +40,11 @@ end
 local function report(i, what)
   reply[#reply + 1] = i
   reply[#reply + 1] = what
+end
+
+-- How many arguments a cell has.
+local function width(flags)
+  return flags >= KEEP and 2 or band(flags, WRITE) ~= 0 and 3 or 1
 end
 
 local function marks(cell)
@@ -76,7 +82,9 @@ end
 -- never left half written.
 local function write(key, old, content, life)
   local err
-  if life == '' then
+  if not life then
+    err = pcall('SET', key, content, 'KEEPTTL').err
+  elseif life == '' then
     err = pcall('SET', key, content).err
   else
     err = pcall('SET', key, content, 'PX', life).err
@@ -87,6 +95,10 @@ local function write(key, old, content, life)
     error({err = err})
   elseif not old or #content > #old then
     return false
+  end
+  if not life then
+    life = call('PTTL', key)
+    life = life < 0 and '' or string.format('%.0f', life + 1)
   end
   call('DEL', key) -- a write that needs no more memory must get through
   return write(key, nil, content, life)
@@ -99,12 +111,12 @@ local function group(first, first_arg)
   repeat
     last = last + 1
     local flags, cell = byte(plan, last), cells[last]
-    if (cell and sub(cell, 1, 8) or NO_ID) ~= args[arg] then
+    if (cell and sub(cell, 1, 8) or NO_ID) ~= sub(args[arg], 1, 8) then
       agreed = false
       report(last, cell or '')
     end
     blocked, wanted = blocked or held_by_other(cell), bit.bor(wanted, flags)
-    arg = arg + (band(flags, WRITE) ~= 0 and 3 or 1)
+    arg = arg + width(flags)
   until band(flags, LAST) ~= 0
 
   local writing = band(wanted, WRITE) ~= 0
@@ -121,29 +133,66 @@ local function group(first, first_arg)
     local flags, cell = byte(plan, i), cells[i]
     if band(flags, WRITE) == 0 or not agreed then
       mark(keys[i], cell, flags, not blocked and not (writing and agreed))
-    elseif not write(keys[i], cell, args[at + 1], args[at + 2]) then
+    elseif not write(keys[i], cell, args[at + 1], flags < KEEP and args[at + 2]) then
       report(i, FULL)
       break
     elseif band(marks(cell), WATCHED) ~= 0 then
       call('PUBLISH', args[1], keys[i])
     end
-    at = at + (band(flags, WRITE) ~= 0 and 3 or 1)
+    at = at + width(flags)
   end
   return last + 1, arg
 end
 
-local i, arg, count = 1, 5, #keys
-while i <= count do
-  local cell = cells[i]
-  if byte(plan, i) ~= WRITE + LAST or late or cell and byte(cell, 9) ~= 0 then
-    i, arg = group(i, arg)
-  else -- the same for the commonest group, one unmarked cell to write, at half the cost
-    if (cell and sub(cell, 1, 8) or NO_ID) ~= args[arg] then
-      report(i, cell or '')
-    elseif not write(keys[i], cell, args[arg + 1], args[arg + 2]) then
-      report(i, FULL)
+-- The commonest group only writes, and its cells are just as expected. This does
+-- the same for it at a fraction of the cost, and leaves the writes that keep
+-- their life for one command at the end.
+local ONLY_WRITES = {[WRITE] = 3, [WRITE + LAST] = 3, [WRITE + KEEP] = 2, [WRITE + KEEP + LAST] = 2}
+local MAX_KEPT = 4000 -- unpack has a limit
+local kept, n = {}, 0
+
+local first, arg, count = 1, 5, #keys
+while first <= count do
+  local last, after, before = first - 1, arg, n
+  local plain, lives = not late, false
+  while plain do
+    last = last + 1
+    local flags = byte(plan, last)
+    local size = ONLY_WRITES[flags]
+    plain = size and (cells[last] or NO_ID) == args[after] and n < MAX_KEPT
+    if not plain then
+      break
+    elseif size == 2 then
+      kept[n + 1], kept[n + 2], n = keys[last], args[after + 1], n + 2
+    else
+      lives = true
     end
-    i, arg = i + 1, arg + 3
+    after = after + size
+    if flags % 2 == LAST then
+      break
+    end
+  end
+
+  if not plain then
+    n, first, arg = before, group(first, arg)
+  else
+    for i = first, lives and last or 0 do
+      local size = ONLY_WRITES[byte(plan, i)]
+      if size == 3 and not write(keys[i], cells[i], args[arg + 1], args[arg + 2]) then
+        n = before
+        report(i, FULL)
+        break
+      end
+      arg = arg + size
+    end
+    first, arg = last + 1, after
+  end
+end
+
+kept[n + 1] = 'KEEPTTL'
+if n > 0 and pcall('MSETEX', n / 2, unpack(kept, 1, n + 1)) ~= 1 then -- the store is older, or full
+  for i = 1, n, 2 do
+    write(kept[i], kept[i + 1], kept[i + 1], false)
   end
 end
 return reply

@@ -1,28 +1,13 @@
 package valkeystore
 
 import (
-	"cmp"
 	"context"
-	_ "embed"
-	"errors"
 	"slices"
-	"strconv"
-
-	"github.com/valkey-io/valkey-go"
 )
 
-//go:embed commit.lua
-var commitSource string
-
-var commitScript = newScript(commitSource)
-
+// A call takes no more requests once it has this many cells or bytes, since
+// Valkey does nothing else while it runs.
 const (
-	// maxFlights bounds the round trips under way on one lane. What comes
-	// meanwhile goes together in the next.
-	maxFlights = 4
-
-	// A script call takes no more requests once it has this many cells or bytes,
-	// since Valkey does nothing else while it runs.
 	maxCallCells = 256
 	maxCallBytes = 1 << 20
 )
@@ -34,14 +19,18 @@ type route struct {
 	durable bool
 }
 
+// A lane is the traffic of a route. A flight leaves once it is as large as all
+// those under way, so a quiet node hardly waits and a busy one sends few and
+// large flights, which cost both ends much less for each request.
 type lane struct {
-	queued  []*request
-	flights int
+	queued []*request
+	flying int // requests
 }
 
 // A flight is one round trip with many requests.
 type flight struct {
 	route
+	size     int
 	requests []*request
 }
 
@@ -58,9 +47,9 @@ func (s *scheduler) queue(r *request) {
 
 func (s *scheduler) dispatch() {
 	for to, l := range s.lanes {
-		if len(l.queued) > 0 && l.flights < maxFlights {
-			f := &flight{to, l.queued}
-			l.queued, l.flights = make([]*request, 0, len(l.queued)), l.flights+1
+		if len(l.queued) > 0 && len(l.queued) >= l.flying {
+			f := &flight{to, len(l.queued), l.queued}
+			l.queued, l.flying = make([]*request, 0, f.size), l.flying+f.size
 			s.store.running.Go(func() { s.store.fly(f) })
 		}
 	}
@@ -68,7 +57,7 @@ func (s *scheduler) dispatch() {
 
 func (f *flight) handle(s *scheduler) {
 	l := s.lanes[f.route]
-	if l.flights--; l.flights == 0 && len(l.queued) == 0 && f.server.retired.Load() {
+	if l.flying -= f.size; l.flying == 0 && len(l.queued) == 0 && f.server.retired.Load() {
 		delete(s.lanes, f.route)
 	}
 	answers(f.requests).handle(s)
@@ -94,7 +83,7 @@ func (s *Store) fly(f *flight) {
 	groups := groupByCall(f.requests)
 	scripts := make([]scriptCall, len(groups))
 	for i, group := range groups {
-		scripts[i] = s.commitCall(group)
+		scripts[i] = s.callFor(group)
 	}
 	s.exchange(ctx, f.server, scripts, f.durable, false)
 
@@ -116,13 +105,13 @@ func (s *Store) fly(f *flight) {
 	s.scheduler.post(f)
 }
 
-// groupByCall cuts requests into those that one script call can take.
+// groupByCall cuts requests into those that one call can take.
 func groupByCall(requests []*request) (groups [][]*request) {
-	slices.SortStableFunc(requests, func(a, b *request) int { return cmp.Compare(a.slot, b.slot) })
+	slices.SortFunc(requests, func(a, b *request) int { return a.order() - b.order() })
 	start, cells, size := 0, 0, 0
 	for i, r := range requests {
 		lead := requests[start]
-		if i > start && (r.slot != lead.slot || r.alone || lead.alone || cells >= maxCallCells || size >= maxCallBytes) {
+		if i > start && (r.order() != lead.order() || r.alone || lead.alone || cells >= maxCallCells || size >= maxCallBytes) {
 			groups, start, cells, size = append(groups, requests[start:i]), i, 0, 0
 		}
 		for _, it := range r.items {
@@ -132,67 +121,10 @@ func groupByCall(requests []*request) (groups [][]*request) {
 	return append(groups, requests[start:])
 }
 
-func (s *Store) commitCall(requests []*request) scriptCall {
-	cells, latest := 0, requests[0].latest
-	for _, r := range requests {
-		cells, latest = cells+len(r.items), min(latest, r.latest)
+// order is the same for requests that can share a call.
+func (r *request) order() int {
+	if r.bare {
+		return -1 - int(r.slot)
 	}
-	c := scriptCall{script: commitScript, keys: make([]string, 0, cells), args: make([]string, 4, 4+3*cells)}
-	plan := make([]byte, 0, cells)
-	for _, r := range requests {
-		for i := range r.items {
-			it := &r.items[i]
-			c.keys, c.args, plan = append(c.keys, it.name), append(c.args, it.id), append(plan, it.flags)
-			if it.flags&flagWrite != 0 {
-				c.args = append(c.args, it.content, it.life)
-			}
-		}
-	}
-	copy(c.args, []string{s.bus.wakeChannel, s.scheduler.holder, strconv.FormatInt(latest, 10), string(plan)})
-	return c
-}
-
-var errAnswer = errors.New("the commit script gave a malformed answer")
-
-// readAnswer hands the reply of a call out to its requests.
-func (s *Store) readAnswer(c *scriptCall, requests []*request) {
-	err := c.err
-	if err == nil {
-		err = s.readReply(c.reply, requests)
-	}
-	for _, r := range requests {
-		if r.err = unavailable(err); c.unconfirmed && r.agreed() {
-			r.err = errUnconfirmed
-		}
-	}
-}
-
-func (s *Store) readReply(message valkey.ValkeyMessage, requests []*request) error {
-	reply, err := message.ToArray()
-	if err != nil || len(reply)%2 != 1 {
-		return errAnswer
-	}
-	micros, err := reply[0].AsInt64()
-	if err != nil {
-		return errAnswer
-	}
-	s.clock.observe(micros)
-	first := int64(1) // the position of the first cell of requests[0]
-	for pair := range slices.Chunk(reply[1:], 2) {
-		at, _ := pair[0].AsInt64()
-		for len(requests) > 0 && at >= first+int64(len(requests[0].items)) {
-			first, requests = first+int64(len(requests[0].items)), requests[1:]
-		}
-		switch {
-		case len(requests) == 0 || at < first:
-			return errAnswer
-		case pair[1].IsInt64():
-			requests[0].refusal, _ = pair[1].AsInt64()
-		default:
-			it := &requests[0].items[at-first]
-			it.changed = true
-			it.found, _ = pair[1].ToString()
-		}
-	}
-	return nil
+	return int(r.slot)
 }

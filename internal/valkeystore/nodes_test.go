@@ -250,3 +250,38 @@ func TestNewNodeLoadsTheCatalog(t *testing.T) {
 	d := must(join(t, url, engine.WithPolicies(plan("api", 100))).Check(t.Context(), core.Subject{Policy: "api", Tenant: "t"}, core.Charge{}))(t)
 	equal(t, "what remains", d.Remaining, 6)
 }
+
+// Checks that go round the nodes make each of them read before it commits.
+// Without MSETEX the script has to do as it does on an older Valkey.
+func TestCountersThatRoam(t *testing.T) {
+	onBoth(t, func(t *testing.T, v *testkit.Valkey) {
+		const tenants, limit = 150, 12
+		calls := func(command string) float64 {
+			return sumOf(`cmdstat_`+command+`:calls=(\d+)`, v.Do("INFO", "commandstats"))
+		}
+		for _, rule := range []string{"+msetex", "-msetex"} {
+			v.Do("ACL", "SETUSER", "default", rule)
+			url := private(v)
+			nodes := []member{join(t, url), join(t, url), join(t, url)}
+			v.Do("CONFIG", "RESETSTAT")
+			var turn atomic.Int64
+			equal(t, "the number allowed", together(t, nodes, func(member, int) (allowed int64, _ error) {
+				for i := int(turn.Add(1)); i <= tenants*(limit+3); i = int(turn.Add(1)) {
+					d, err := nodes[i/tenants%3].Check(t.Context(), core.Subject{Policy: "p", Tenant: strconv.Itoa(i % tenants), Limits: []core.Limit{
+						{Name: "window", Limit: limit, Period: time.Hour},
+						{Name: "bucket", Algorithm: core.TokenBucket, Limit: 2 * limit, Period: time.Hour},
+					}}, core.Charge{})
+					if err != nil {
+						return 0, err
+					} else if d.Outcome == core.Allowed {
+						allowed++
+					}
+				}
+				return allowed, nil
+			}), tenants*limit)
+			equal(t, "reads outside the script", calls("mget") > calls("evalsha")+calls("eval"), true)
+			keyspace := v.Do("INFO", "keyspace")
+			equal(t, "the number of keys that expire", sumOf(`expires=(\d+)`, keyspace), sumOf(`:keys=(\d+)`, keyspace))
+		}
+	})
+}

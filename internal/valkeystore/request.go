@@ -1,6 +1,7 @@
 package valkeystore
 
 import (
+	"encoding/binary"
 	"slices"
 	"strconv"
 	"time"
@@ -13,6 +14,7 @@ const (
 	flagWatch             // announce its next write
 	flagHold              // unless it is written, keep other nodes off it for a moment
 	flagPin               // the same, for long enough to commit to several slots
+	flagKeep              // the write changes neither its size nor when it ends
 )
 
 // Why the script did not write a group, other than a cell that had changed.
@@ -40,6 +42,7 @@ type request struct {
 	flags byte
 	alone bool // it writes a tag, which other requests may name too
 	final bool // it carries the outcome of the batch
+	bare  bool // it only reads, without the script
 
 	items   []item
 	slot    uint16
@@ -52,7 +55,8 @@ type request struct {
 
 // An item is one cell of a request.
 type item struct {
-	name, id      string
+	name          string
+	expected      string // starts with the write ID
 	flags         byte
 	content, life string // to write
 
@@ -62,27 +66,30 @@ type item struct {
 
 // send encodes the requests of b's step, and queues them for their primaries.
 func (s *scheduler) send(b *batch) {
-	b.pending = len(b.requests)
+	b.pending, b.items = len(b.requests), b.items[:0]
 	for i := range b.requests {
 		r := &b.requests[i]
 		r.slot, r.latest = r.cells[0].slot, b.ran/1000+maxCommitAge.Milliseconds()
-		r.items = make([]item, len(r.cells))
+		b.items = append(b.items, make([]item, len(r.cells))...)
+		r.items = b.items[len(b.items)-len(r.cells):]
 		for i, c := range r.cells {
 			it := &r.items[i]
-			it.name, it.id, it.flags = c.name, idOf(c.content), r.flags&^flagWrite
+			it.name, it.expected, it.flags = c.name, c.expected(), r.flags&^flagWrite
 			if c.awaited {
 				it.flags |= flagWatch
 			}
 			if r.flags&flagWrite != 0 && c.dirty() {
 				it.flags, r.durable = it.flags|flagWrite, r.durable || c.durable
-				it.content, it.life = s.encode(c)
+				if it.content, it.life = s.encode(c); len(it.content) == len(c.content) && c.end() == c.oldEnd {
+					it.flags |= flagKeep
+				}
 			}
 		}
 		r.items[len(r.items)-1].flags |= flagLast
 		s.queue(r)
 	}
 	if b.steps > 0 {
-		b.now = max(b.now, s.store.clock.millis())
+		b.now = max(b.now, s.time.millis)
 	}
 }
 
@@ -97,15 +104,20 @@ func (s *scheduler) encode(c *cell) (content, life string) {
 	}
 	buf := c.append(s.tx.scratch[:0], s.lastID, marks)
 	size := len(buf)
-	if ms, ends := c.life(); ends {
+	if end := c.end(); end != 0 {
 		extra := linger
 		if s.store.clock.fake != nil {
 			extra = time.Hour // it may stand still while Valkey's runs
 		}
-		buf = strconv.AppendInt(buf, min(ms, 1<<53)+extra.Milliseconds(), 10)
+		buf = strconv.AppendInt(buf, min(end-c.time, 1<<53)+extra.Milliseconds(), 10)
 	}
 	both := string(buf)
 	return both[:size], both[size:]
+}
+
+// foreign reports whether another node wrote content.
+func (s *scheduler) foreign(content string) bool {
+	return len(content) > headerSize && binary.BigEndian.Uint64([]byte(content[:idSize]))-s.firstID > s.lastID-s.firstID
 }
 
 // agreed reports whether the store was as expected, and so took any writes.
@@ -114,7 +126,7 @@ func (r *request) agreed() bool {
 }
 
 // learn brings the cells up to date with the answer.
-func (r *request) learn() {
+func (s *scheduler) learn(r *request) {
 	if r.refusal == refusedFull {
 		r.err = errFull
 	}
@@ -127,14 +139,14 @@ func (r *request) learn() {
 		it := &r.items[i]
 		switch {
 		case it.changed:
-			c.content, r.batch.stale = it.found, true
+			c.content, c.foreign, r.batch.stale = it.found, s.foreign(it.found), true
 		case written && it.flags&flagWrite != 0:
 			c.content = it.content
 		}
-		if !c.fresh { // only a key that stays busy is worth the extra trip of a hold
+		if !c.asked { // only a key that stays busy is worth the extra trip of a hold
 			c.contested = it.changed && c.jobs > 1 && (c.dirty() || c.contested)
 		}
-		c.fresh = true
+		c.asked, c.fresh = true, true
 		c.watched = c.watched && !it.changed || it.flags&flagWatch != 0
 		c.held = r.flags&(flagHold|flagPin) != 0 && !written && r.refusal != refusedBlocked
 	}

@@ -3,6 +3,7 @@ package valkeystore
 import (
 	"crypto/rand"
 	"encoding/binary"
+	"slices"
 	"sync"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -15,6 +16,9 @@ const (
 	cellOverhead = 256
 )
 
+// maxSpares bounds the batches, and the cells, that are kept for another use.
+const maxSpares = 4096
+
 // The scheduler runs every operation of a node, on one goroutine that never
 // waits for the store. Other goroutines post events to it, and touch no field
 // below the inbox.
@@ -26,15 +30,19 @@ type scheduler struct {
 	inbox  []event
 	posted chan struct{}
 
-	cells     map[string]*cell
-	copied    int      // bytes, against copyBudget
-	ready     []*batch // gathering, and perhaps free to start
-	spare     []*batch
-	lanes     map[route]*lane
-	tx        tx
-	name      []byte // a buffer
-	lastID    uint64
-	lastToken core.Token
+	cells      map[string]*cell
+	copied     int      // bytes, against copyBudget
+	ready      []*batch // gathering, and perhaps free to start
+	spare      []*batch
+	spareCells []*cell
+	time       reading // taken for each event
+	roaming    roaming
+	lanes      map[route]*lane
+	tx         tx
+	name       []byte // a buffer
+	firstID    uint64
+	lastID     uint64
+	lastToken  core.Token
 }
 
 // An event is something for the scheduler's goroutine to do.
@@ -51,6 +59,7 @@ func (s *scheduler) init(store *Store) {
 	// Write IDs count up from a random start, so that no two nodes, and no two
 	// lives of a key, use the same.
 	s.lastID, s.holder = binary.BigEndian.Uint64(seed[:]), string(seed[8:])
+	s.firstID = s.lastID
 	s.posted, s.cells, s.lanes = make(chan struct{}, 1), map[string]*cell{}, map[route]*lane{}
 }
 
@@ -76,6 +85,7 @@ func (s *scheduler) loop() {
 		events, s.inbox = s.inbox, events[:0]
 		s.mu.Unlock()
 		for _, e := range events {
+			s.time = s.store.clock.read()
 			e.handle(s)
 		}
 		clear(events)
@@ -106,7 +116,8 @@ func (c *call) handle(s *scheduler) {
 func (s *scheduler) cell(name []byte) *cell {
 	c := s.cells[string(name)]
 	if c == nil {
-		c = &cell{name: string(name)}
+		c = take(&s.spareCells)
+		*c = cell{name: string(name)}
 		c.slot = s.store.topology.slotOf(c.name)
 		s.cells[c.name] = c
 	}
@@ -121,7 +132,7 @@ func (s *scheduler) enlist(j *job) {
 		b = merge(b, c.next)
 	}
 	if b == nil {
-		b = s.newBatch()
+		b = take(&s.spare)
 	}
 	for _, c := range j.cells {
 		if c.next == nil {
@@ -151,13 +162,15 @@ func merge(a, b *batch) *batch {
 	return a
 }
 
-func (s *scheduler) newBatch() *batch {
-	if last := len(s.spare) - 1; last >= 0 {
-		b := s.spare[last]
-		s.spare = s.spare[:last]
-		return b
+// take returns a spare, or a new one if there is none.
+func take[T any](spares *[]*T) *T {
+	last := len(*spares) - 1
+	if last < 0 {
+		return new(T)
 	}
-	return new(batch)
+	spare := (*spares)[last]
+	*spares = (*spares)[:last]
+	return spare
 }
 
 func (s *scheduler) offer(b *batch) {
@@ -167,7 +180,6 @@ func (s *scheduler) offer(b *batch) {
 }
 
 func (s *scheduler) startReady() {
-	now := s.store.clock.millis()
 	for i := 0; i < len(s.ready); i++ { // a batch that ends at once may add more
 		b := s.ready[i]
 		if b.offered = false; b.blockers > 0 || len(b.jobs) == 0 {
@@ -176,16 +188,42 @@ func (s *scheduler) startReady() {
 		for _, c := range b.cells {
 			c.owner, c.next, b.queues = b, nil, b.queues || c.contested
 		}
-		for _, j := range b.jobs {
-			for _, c := range j.cells {
-				c.jobs++
-			}
-		}
-		b.now, b.stale = now, true
+		s.begin(b, b.jobs)
 		s.advance(b)
 	}
 	clear(s.ready)
 	s.ready = s.ready[:0]
+}
+
+// begin readies b for a run that includes jobs.
+func (s *scheduler) begin(b *batch, jobs []*job) {
+	for _, j := range jobs {
+		for _, c := range j.cells {
+			c.jobs, c.fresh = c.jobs+1, false
+		}
+	}
+	for _, tag := range b.tags {
+		tag.fresh = false
+	}
+	b.now, b.stale = max(b.now, s.time.millis), true
+}
+
+// absorb gives b, which must run again anyway, the jobs that have since gathered
+// for its cells and no others. A turn on a hot key then serves all who wait.
+func (s *scheduler) absorb(b *batch) {
+	if len(b.cells) == 0 || len(b.jobs) == 0 || !b.inOneSlot() {
+		return
+	}
+	next := b.cells[0].next
+	if next == nil || slices.ContainsFunc(next.cells, func(c *cell) bool { return c.owner != b }) {
+		return
+	}
+	for _, c := range next.cells {
+		c.next = nil
+	}
+	b.jobs = append(b.jobs, next.jobs...)
+	s.begin(b, next.jobs)
+	next.cells, next.jobs = nil, nil
 }
 
 // finish ends a batch. With a nil error, its latest run is the outcome.
@@ -208,6 +246,7 @@ func (s *scheduler) finish(b *batch, err error) {
 		j.finish()
 	}
 	for _, c := range b.cells {
+		s.track(c)
 		c.owner, c.use = nil, use{}
 		if c.next != nil {
 			c.next.blockers--
@@ -220,11 +259,13 @@ func (s *scheduler) finish(b *batch, err error) {
 		c.content = tag.content
 		s.tidy(c)
 	}
-	const keptBatches, keptSize = 4096, 16
-	if len(s.spare) < keptBatches && cap(b.jobs)+cap(b.cells) <= keptSize {
+	const keptSize = 16
+	if len(s.spare) < maxSpares && cap(b.jobs)+cap(b.cells) <= keptSize {
 		clear(b.jobs)
 		clear(b.cells)
-		*b = batch{jobs: b.jobs[:0], cells: b.cells[:0], requests: b.requests[:0]}
+		clear(b.items[:cap(b.items)])
+		clear(b.requests[:cap(b.requests)])
+		*b = batch{jobs: b.jobs[:0], cells: b.cells[:0], requests: b.requests[:0], items: b.items[:0]}
 		s.spare = append(s.spare, b)
 	}
 }
@@ -242,7 +283,7 @@ func (c *cell) idle() bool { return c.owner == nil && c.next == nil && len(c.wai
 // tidy keeps a cell that is no longer in use if it is worth a copy, and makes
 // room by dropping others at random.
 func (s *scheduler) tidy(c *cell) {
-	if !c.idle() || s.cells[c.name] != c {
+	if !c.idle() || c.dropped {
 		return
 	}
 	if c.content == "" || len(c.content) > maxCopySize {
@@ -267,4 +308,7 @@ func (s *scheduler) tidy(c *cell) {
 func (s *scheduler) forget(c *cell) {
 	s.copied -= c.size
 	delete(s.cells, c.name)
+	if *c = (cell{dropped: true}); len(s.spareCells) < maxSpares {
+		s.spareCells = append(s.spareCells, c)
+	}
 }

@@ -26,6 +26,7 @@ func newScript(source string) *script {
 }
 
 // A scriptCall is one run of a script, over at least one key, all in one slot.
+// Without a script it reads the keys.
 type scriptCall struct {
 	script     *script
 	keys, args []string
@@ -37,6 +38,9 @@ type scriptCall struct {
 }
 
 func (c *scriptCall) command(b valkey.Builder) valkey.Completed {
+	if c.script == nil {
+		return b.Arbitrary("MGET").Args(c.keys...).Build()
+	}
 	verb, script := "EVALSHA", c.script.digest
 	if c.spelledOut {
 		verb, script = "EVAL", c.script.source

@@ -41,7 +41,7 @@ func (s *scheduler) run(b *batch) {
 		t.scratch, t.values = make([]byte, 0, bufferSize), make([]byte, 0, bufferSize)
 	}
 	t.batch, t.values = b, t.values[:0]
-	b.ran, b.stale = s.store.clock.micros(), false
+	b.ran, b.stale = s.time.micros, false
 	for _, c := range b.cells {
 		c.beginRun()
 	}
@@ -237,7 +237,7 @@ func (t *tx) Invalidate(tag []byte) {
 	c, j := t.tag(tag), t.job
 	stamp := j.stamp
 	if stamp == 0 {
-		if stamp = t.Token(); t.batch.steps > 0 {
+		if stamp = t.Token(); c.fresh {
 			j.stamp = stamp
 		}
 	}
