@@ -42,7 +42,10 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 }
 
 func TestEveryFieldIsInTheManual(t *testing.T) {
-	manual := string(must(os.ReadFile("../../docs/configuration.md"))(t))
+	var manual string
+	for _, page := range []string{"configuration", "limits", "idempotency", "cache", "server"} {
+		manual += string(must(os.ReadFile("../../docs/" + page + ".md"))(t))
+	}
 	var walk func(any)
 	walk = func(node any) {
 		switch node := node.(type) {
@@ -54,7 +57,7 @@ func TestEveryFieldIsInTheManual(t *testing.T) {
 			properties, _ := node["properties"].(schema)
 			for name := range properties {
 				if !strings.Contains(manual, "`"+name+"`") {
-					t.Errorf("docs/configuration.md lacks `%s`", name)
+					t.Errorf("the manual lacks `%s`", name)
 				}
 			}
 			for _, child := range node {
