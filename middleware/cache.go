@@ -24,7 +24,7 @@ import (
 // It is a shared cache as RFC 9111 has it: a request with credentials or
 // cookies uses only answers marked public, and an answer that is private or
 // sets a cookie is never shared. A successful request with an unsafe method
-// purges its URL.
+// invalidates its URL.
 func Cache(store core.Cache, ttl time.Duration) func(http.Handler) http.Handler {
 	return CacheWith(store, CacheOptions{TTL: ttl})
 }

@@ -20,7 +20,7 @@ func CacheTag(ctx context.Context, tags ...string) {
 
 // InvalidateTags removes every response and value with one of the tags, stale
 // copies included, for all processes and tenants. Nothing whose load began
-// before the purge is stored after it.
+// before the call is stored after it.
 func InvalidateTags(ctx context.Context, store core.Cache, tags ...string) error {
 	if len(tags) == 0 {
 		return nil
@@ -35,7 +35,7 @@ func InvalidateURLs(ctx context.Context, store core.Cache, urls ...string) error
 	for i, url := range urls {
 		page, err := format.ParsePage(url)
 		if err != nil {
-			return invalid("url", "cannot be purged: "+err.Error())
+			return invalid("url", "cannot be invalidated: "+err.Error())
 		}
 		tags[i] = page.Tag()
 	}

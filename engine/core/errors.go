@@ -26,7 +26,8 @@ var (
 	// ErrUnknownPolicy means no policy has the name that was asked for.
 	ErrUnknownPolicy = errors.New("penstock: unknown policy")
 
-	// ErrDenied means the access key is missing, wrong or lacks the role.
+	// ErrDenied means the access key is missing, wrong or lacks the role, or
+	// that the server's certificate was refused.
 	ErrDenied = errors.New("penstock: access denied")
 
 	// ErrNotOwner means the token no longer holds the key, or never did.

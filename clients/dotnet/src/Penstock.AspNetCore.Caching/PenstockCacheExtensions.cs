@@ -64,7 +64,7 @@ public static class PenstockCacheExtensions
     /// <summary>Caches the answers to GET and HEAD. When one is missing, a single request among all processes runs the handler.</summary>
     /// <remarks>
     /// It is a shared cache as RFC 9111 has it: a request with credentials or cookies uses only answers marked public, and an
-    /// answer that is private or sets a cookie is never shared. A successful request with an unsafe method purges its URL.
+    /// answer that is private or sets a cookie is never shared. A successful request with an unsafe method invalidates its URL.
     /// </remarks>
     /// <param name="builder">An endpoint or a group.</param>
     /// <param name="ttl">How long a response is fresh if it has no s-maxage, max-age or Expires.</param>
