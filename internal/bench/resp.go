@@ -32,6 +32,8 @@ const (
 
 	ourLimit      = "LIMIT limit:__rand_int__ 1000000000 3600000"
 	theirLimit    = "limit.lua 1 limit:__rand_int__ 1000000000 3600000"
+	ourPolicy     = "POLICY.CHECK three TENANT __rand_int__ CALLER ann"
+	theirPolicy   = "policy.lua 0 __rand_int__ ann"
 	ourBegin      = "IDEM order:__rand_1st__ BEGIN " + fingerprint + " " + owner + " 86400000"
 	theirBegin    = "begin.lua 1 order:__rand_1st__ " + fingerprint + " " + owner + " 86400000"
 	ourComplete   = " ; IDEM order:__rand_1st__ COMPLETE " + fingerprint + " " + owner + " __data__"
@@ -63,8 +65,9 @@ func respRows() []row {
 		lua("LIMIT, pipeline 16, one hot key", 3, workload{keys: 1, pipeline: 16}, ourLimit, theirLimit),
 		lua("LIMIT, unpipelined", 1.1, workload{keys: spread, pipeline: 1}, ourLimit, theirLimit),
 		lua("LIMIT, unpipelined, one hot key", 1.1, workload{keys: 1, pipeline: 1}, ourLimit, theirLimit),
-		lua("Policy of three limits, pipeline 16", 4, workload{keys: spread, pipeline: 16},
-			"POLICY.CHECK three TENANT __rand_int__ CALLER ann", "policy.lua 0 __rand_int__ ann"),
+		lua("Policy of three limits, pipeline 16", 4, workload{keys: spread, pipeline: 16}, ourPolicy, theirPolicy),
+		lua("Policy of three limits, pipeline 16, `BRIEF` reply", 4, workload{keys: spread, pipeline: 16},
+			ourPolicy+" BRIEF", theirPolicy),
 		durable("IDEM claim, pipeline 16", workload{keys: distinct, pipeline: 16}, ourBegin, theirBegin),
 		durable("IDEM claim and complete, pipeline 16", workload{keys: distinct, pipeline: 8}, ourBegin+ourComplete, theirBegin+theirComplete),
 	}

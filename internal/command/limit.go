@@ -20,8 +20,8 @@ func limitCommands() []Command {
 		},
 		{
 			Name: "POLICY.CHECK", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Check), Run: policyCheck,
-			Syntax:  subject + charge + " [DRYRUN]",
-			Summary: "Charges every limit of a policy, or none if one refuses.",
+			Syntax:  subject + charge + " [DRYRUN] [BRIEF]",
+			Summary: "Charges every limit of a policy, or none if one refuses. `BRIEF` leaves out the status of each limit.",
 		},
 		{
 			Name: "POLICY.ADJUST", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Adjust), Run: policyOK,

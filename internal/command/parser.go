@@ -2,6 +2,7 @@ package command
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -70,14 +71,15 @@ func (p *Parser) Option(word string) bool {
 	if !p.Word(word) {
 		return false
 	}
-	for _, seen := range p.call.options {
-		if seen == word {
-			p.Fail(errorf("ERR syntax error, %s is given twice", word))
-		}
+	if p.call.given(word) {
+		p.Fail(errorf("ERR syntax error, %s is given twice", word))
 	}
 	p.call.options = append(p.call.options, word)
 	return true
 }
+
+// given reports whether the call's parser has taken the option word.
+func (c *Call) given(word string) bool { return slices.Contains(c.options, word) }
 
 // Bytes takes one argument.
 func (p *Parser) Bytes() []byte {

@@ -30,13 +30,21 @@ func policyCheck(c *Call) error {
 		return err
 	}
 	d := &op.Decision
-	c.Array(7)
+	brief := c.given("BRIEF")
+	if brief {
+		c.Array(6)
+	} else {
+		c.Array(7)
+	}
 	c.Text(string(d.Outcome))
 	c.Int(d.Remaining)
 	c.Int(d.RetryAfter.Milliseconds())
 	c.Int(d.Reset.Milliseconds())
 	c.Int(int64(d.Permit))
 	c.Int(d.PermitTTL.Milliseconds())
+	if brief {
+		return nil
+	}
 	c.Array(len(d.Limits))
 	for i := range d.Limits {
 		limitStatus(c, &d.Limits[i], 0)

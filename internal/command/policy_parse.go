@@ -31,6 +31,7 @@ func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
 			s.Limits = appendInlineLimit(&p, s.Limits)
 		case len(s.Limits) > 0 && parseLimitOption(&p, &s.Limits[len(s.Limits)-1]):
 		case charges && parseChargeOption(&p, action, &r.Charge):
+		case action == policy.Check && p.Option("BRIEF"):
 		case needsPermit && p.Option("PERMIT"):
 			r.Permit = p.Token()
 		case action == policy.Reset && len(r.Only) < core.MaxLimits && p.Word("ONLY"):

@@ -31,6 +31,9 @@ func (tx *Tx) run(op backend.Op) (receipt backend.Receipt, err error) {
 	if k.closed.Load() {
 		return receipt, errClosed
 	}
+	if len(tx.declared) > 1 {
+		tx.prefetch()
+	}
 	tx.now = k.clock.now()
 	return receipt, op.Run(tx)
 }

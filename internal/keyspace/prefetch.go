@@ -27,6 +27,16 @@ func (n *Namespace) Prefetch(db int, keys [][]byte) {
 	}
 }
 
+// prefetch does the same for the keys of one operation, once it has its locks.
+func (tx *Tx) prefetch() {
+	for step := range findSteps {
+		for i := range tx.declared {
+			r := &tx.declared[i]
+			tx.space.shards[r.shard].tables[tx.db].prefetch(r.hash, step)
+		}
+	}
+}
+
 // The steps of finding a key.
 const (
 	slotStep = iota
