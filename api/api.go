@@ -64,10 +64,18 @@ type door struct {
 
 func (d *door) SetRoutes(table *routes.Table) { d.gateway.SetRoutes(table) }
 
+const gatewayPrefix = "/v1/gateway/"
+
+func (*door) IsCheck(r *http.Request) bool {
+	path := r.URL.Path
+	return strings.HasPrefix(path, gatewayPrefix) || r.Method == http.MethodPost &&
+		(path == "/v1/limits/check" || strings.HasPrefix(path, "/v1/policies/") && strings.HasSuffix(path, "/check"))
+}
+
 func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A gateway forwards the end user's path, Host, Origin and Authorization,
 	// so none of them may be judged here.
-	if strings.HasPrefix(r.URL.Path, "/v1/gateway/") {
+	if strings.HasPrefix(r.URL.Path, gatewayPrefix) {
 		defer d.Node.Stats.Served(stats.Gateway, d.Node.Stats.Uptime())
 		d.gateway.ServeHTTP(w, r)
 		return

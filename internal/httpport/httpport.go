@@ -35,6 +35,10 @@ type Options struct {
 type Handler interface {
 	http.Handler
 
+	// IsCheck reports whether a request is a limit check, which never parks and
+	// has a short answer.
+	IsCheck(*http.Request) bool
+
 	// SetRoutes replaces the routes of the gateway checks, which let everything
 	// pass until it is called. Checks under way finish with the old ones.
 	SetRoutes(*routes.Table)

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/penstock-gateway/penstock/internal/quickhttp"
 	"github.com/penstock-gateway/penstock/internal/resp"
 	"github.com/penstock-gateway/penstock/internal/socket"
 	"github.com/penstock-gateway/penstock/internal/stall"
@@ -50,7 +51,7 @@ func (s *server) respDoor() *door {
 }
 
 func (s *server) httpDoor() *door {
-	srv := &http.Server{
+	srv := quickhttp.NewServer(&http.Server{
 		Handler: stall.Streams(s.http, stall.Timeout),
 		// There is no WriteTimeout, as it would cut parked waits short.
 		ReadHeaderTimeout: 10 * time.Second,
@@ -58,14 +59,10 @@ func (s *server) httpDoor() *door {
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    256 << 10,
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
-	}
+	}, s.http.IsCheck)
 	return &door{
 		name: "http", addr: s.HTTP, protocols: []string{"h2", "http/1.1"}, most: 10_000, connected: s.connected(stats.HTTP),
-		serve: srv.Serve,
-		shutdown: func(ctx context.Context) error {
-			defer srv.Close()
-			return srv.Shutdown(ctx)
-		},
+		serve: srv.Serve, shutdown: srv.Shutdown,
 	}
 }
 
