@@ -40,7 +40,7 @@ func (d respDoor) do(c call) (reply, error) {
 
 func command(c call) []any {
 	life := c.life.Milliseconds()
-	account := func(i int) string { return fmt.Sprint(c.key, ":", i) }
+	account := func(i int) string { return fmt.Sprint("{", c.key, "}:", i) } // a cluster is atomic within a hash slot
 	switch c.verb {
 	case begin:
 		return []any{"IDEM.BEGIN", c.key, c.text, "LOCK", life, "ONUNKNOWN", c.onUnknown(), "CLAIM", c.idText()}

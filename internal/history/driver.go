@@ -35,6 +35,10 @@ type driver struct {
 	direct   respDoor // its door
 	relays   []*testkit.Relay
 	answered atomic.Int64
+
+	failover      func()
+	failovers     []span
+	failoverEdges atomic.Int64 // their starts and ends, so odd during one
 }
 
 type client struct {
@@ -43,7 +47,7 @@ type client struct {
 }
 
 func newDriver(t *testing.T, cluster Cluster, opts Options) *driver {
-	d := &driver{t: t, cluster: cluster, ballast: strings.Repeat("b", opts.Ballast), began: time.Now()}
+	d := &driver{t: t, cluster: cluster, failover: opts.Failover, ballast: strings.Repeat("b", opts.Ballast), began: time.Now()}
 	nodes := cluster.Nodes()
 	if err := d.restDoor(nodes[0].HTTP, testkit.Patience).putPolicies(); err != nil {
 		t.Fatal(err)
@@ -123,6 +127,10 @@ func (d *driver) disturb(keys *ledger, rng *rand.Rand, count int) (crashes []op)
 		start := d.now()
 		d.cluster.Crash(rng.IntN(len(d.cluster.Nodes())))
 		crashes = append(crashes, op{call: call{verb: crash}, start: start, end: d.now(), client: len(d.clients)})
+		if d.failover != nil {
+			d.awaitCalls()
+			d.failOver()
+		}
 	}
 	d.awaitCalls()
 	return crashes
@@ -197,7 +205,7 @@ func (d *driver) work(ctx context.Context, id int, keys *ledger, rng *rand.Rand)
 // was answered.
 func (d *driver) record(id int, s *subject, c call) bool {
 	door := d.clients[id].door
-	links := door.links()
+	links, edges := door.links(), d.failoverEdges.Load()
 	o := op{call: c, client: id, start: d.now()}
 	r, err := door.do(c)
 	o.end = d.now()
@@ -213,6 +221,9 @@ func (d *driver) record(id int, s *subject, c call) bool {
 	var resends int
 	if c.resent() {
 		resends = door.links() - links
+		if _, repeats := door.(clientDoor); repeats && (edges%2 == 1 || edges != d.failoverEdges.Load()) {
+			resends++ // after a node's error, on the same connection
+		}
 	}
 	if o.reply = r; err != nil || resends > 0 && c.givesUp() {
 		o = doubt

@@ -40,6 +40,10 @@ type Options struct {
 	// Stateless says that the nodes hold nothing, so a crash may lose nothing.
 	Stateless bool
 
+	// Failover, if set, is called under load after each crash. It replaces a
+	// primary of the store by a replica that has every write from before the call.
+	Failover func()
+
 	// Ballast is how many bytes to write before each crash, to bring on snapshots.
 	Ballast int
 }
@@ -50,6 +54,7 @@ type Report struct {
 	Answered   map[string]int // calls by door
 	Outcomes   map[string]int // the same calls by verb and reply, such as "begin: pending"
 	InDoubt    int
+	AtRisk     int // answered calls that a failover was allowed to undo
 	Violations []Violation
 }
 
@@ -78,6 +83,7 @@ func Run(t *testing.T, cluster Cluster, opts Options) Report {
 			crashes = nil
 		}
 		for _, s := range keys.all {
+			markAtRisk(s.ops, d.failovers)
 			report.count(s, d.clients)
 			report.check(t, s, crashes)
 		}
@@ -92,6 +98,9 @@ func (r *Report) count(s *subject, clients []client) {
 	r.Keys++
 	r.InDoubt += s.doubts
 	for _, o := range s.ops {
+		if o.atRisk {
+			r.AtRisk++
+		}
 		if !o.inDoubt {
 			r.Answered[clients[o.client].name]++
 			r.Outcomes[fmt.Sprint(o.verb, ": ", o.reply.state)]++

@@ -5,6 +5,7 @@ package history_test
 import (
 	"flag"
 	"testing"
+	"time"
 
 	"github.com/penstock-gateway/penstock/internal/history"
 	"github.com/penstock-gateway/penstock/internal/testkit"
@@ -35,17 +36,64 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 	wantLinearizable(t, servers{testkit.Serve(t)}, history.Options{Seed: *seed, Crashes: *crashes, Ballast: *ballast})
 }
 
-func TestHistoriesOnValkey(t *testing.T) {
-	t.Parallel()
-	valkey := testkit.StartValkey(t)
-	var nodes servers
+func threeNodes(t *testing.T, url string, args ...string) (nodes servers) {
 	for range 3 {
-		nodes = append(nodes, testkit.Serve(t, "--backend", valkey.URL))
+		nodes = append(nodes, testkit.Serve(t, append([]string{"--backend", url}, args...)...))
 	}
-	wantLinearizable(t, nodes, history.Options{Seed: *seed, Crashes: *crashes, Stateless: true})
+	return nodes
 }
 
-func wantLinearizable(t *testing.T, cluster history.Cluster, opts history.Options) {
+func TestHistoriesOnValkey(t *testing.T) {
+	t.Parallel()
+	wantLinearizable(t, threeNodes(t, testkit.StartValkey(t).URL), history.Options{Seed: *seed, Crashes: *crashes, Stateless: true})
+}
+
+func TestHistoriesOnAClusterThatFailsOver(t *testing.T) {
+	t.Parallel()
+	url, opts := failingCluster(t)
+	if report := wantLinearizable(t, threeNodes(t, url), opts); report.AtRisk == 0 {
+		t.Error("no call was answered during a failover")
+	}
+}
+
+func TestNodesThatDoNotWaitForTheReplicaAreCaught(t *testing.T) {
+	t.Parallel()
+	for range 5 {
+		url, opts := failingCluster(t)
+		if len(history.Run(t, threeNodes(t, url, "--durability", "relaxed"), opts).Violations) > 0 {
+			return
+		}
+	}
+	t.Error("15 failovers showed no lost write")
+}
+
+// failingCluster starts three primaries. Each in turn will stop replicating, go
+// on for a while, and die with writes that its replica never gets.
+func failingCluster(t *testing.T) (string, history.Options) {
+	primaries := testkit.StartValkeyCluster(t, 3)
+	url := primaries[0].URL + "?prefix=history"
+	var failovers []func()
+	for _, primary := range primaries {
+		replication := primary.RelayReplication()
+		replica := primary.AddClusterReplica()
+		url += "&addr=" + replica.Addr
+		failovers = append(failovers, func() {
+			primary.AwaitReplicated(replica)
+			replication.Stall()
+			time.Sleep(150 * time.Millisecond)
+			primary.Kill()
+			replication.Cut()
+			replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
+		})
+	}
+	next := func() {
+		failovers[0]()
+		failovers = failovers[1:]
+	}
+	return url, history.Options{Seed: *seed, Crashes: len(failovers), Stateless: true, Failover: next}
+}
+
+func wantLinearizable(t *testing.T, cluster history.Cluster, opts history.Options) history.Report {
 	report := history.Run(t, cluster, opts)
 	for _, v := range report.Violations {
 		path, err := v.Draw()
@@ -65,6 +113,7 @@ func wantLinearizable(t *testing.T, cluster history.Cluster, opts history.Option
 			t.Errorf("no call ended in %q", outcome)
 		}
 	}
+	return report
 }
 
 // The planted fault is a server that replies before it writes. That is what

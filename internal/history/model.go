@@ -45,7 +45,7 @@ func step[S state[S]](s S, o op) (next []S) {
 	if o.verb == crash {
 		return s.Crashed(o)
 	}
-	if o.inDoubt {
+	if o.inDoubt || o.atRisk {
 		next = append(next, s)
 	}
 	for _, before := range s.Aged(o) {

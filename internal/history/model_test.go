@@ -20,6 +20,12 @@ func showed(c call, state core.EntryState, text string) op {
 	return op{call: c, reply: reply{state: string(state), text: text}}
 }
 
+func atRisk(o op) op {
+	ops := []op{o}
+	markAtRisk(ops, []span{{}})
+	return ops[0]
+}
+
 func lost(c call) op { return op{call: c, inDoubt: true} }
 
 // inTurn makes the operations follow one another, a second apart.
@@ -75,6 +81,9 @@ func TestModelsTellRightFromWrong(t *testing.T) {
 
 		"a lost lease":     {modelOf[lease](), []op{said(take(forever), done, 7), crashed}, said(take(forever), refused, 0), said(take(forever), done, 8)},
 		"a repeated token": {modelOf[lease](), []op{said(take(moment), done, 7), crashed}, said(take(moment), done, 8), said(take(moment), done, 7)},
+
+		"a claim that fails over": {modelOf[record](), []op{atRisk(claimed)}, said(claim(2, forever), "pending", 0), said(claim(2, forever), "acquired", 8, 1)},
+		"a fill that fails over":  {modelOf[entry](), []op{filling, atRisk(said(store, done, 0))}, said(look, "busy", 0), said(look, "fill", 8)},
 
 		"half a transfer":     {modelOf[bank](), []op{funded, lost(move), crashed}, have(5, 4), have(5, 0)},
 		"a transfer reverted": {modelOf[bank](), []op{funded, lost(move), have(9), have(5, 4)}, have(5, 4), have(9)},

@@ -77,6 +77,7 @@ func verdict(ok bool) reply {
 type op struct {
 	call
 	reply      reply
+	atRisk     bool // its answer may rest on writes that a failover then lost
 	inDoubt    bool // there was no answer, so it may take effect until the history ends
 	start, end time.Duration
 	client     int

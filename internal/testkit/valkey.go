@@ -77,6 +77,36 @@ func (v *Valkey) AddClusterReplica(args ...string) *Valkey {
 	return v.await(replica)
 }
 
+// RelayReplication makes later replicas of a cluster's primary reach it through
+// the relay that it returns. Clients go on as before.
+func (v *Valkey) RelayReplication() *Relay {
+	v.t.Helper()
+	relay := NewRelay(v.t, v.Addr)
+	_, own, _ := net.SplitHostPort(v.Addr)
+	_, relayed, _ := net.SplitHostPort(relay.Addr)
+	if answer := v.Do("CONFIG", "SET", "cluster-announce-client-port", own, "cluster-announce-port", relayed); answer != "OK" {
+		v.t.Fatalf("this needs Valkey 9: %s", answer)
+	}
+	return relay
+}
+
+// AwaitReplicated waits until replica has every write that v has now.
+func (v *Valkey) AwaitReplicated(replica *Valkey) {
+	v.t.Helper()
+	goal := v.offset()
+	Eventually(v.t, "the replica to catch up", func() bool { return replica.offset() >= goal })
+}
+
+func (v *Valkey) offset() int {
+	_, rest, _ := strings.Cut(v.Do("INFO", "replication"), "master_repl_offset:")
+	digits, _, _ := strings.Cut(rest, "\r")
+	offset, err := strconv.Atoi(digits)
+	if err != nil {
+		v.t.Fatal(err)
+	}
+	return offset
+}
+
 func (v *Valkey) await(replica *Valkey) *Valkey {
 	v.t.Helper()
 	_, port, _ := net.SplitHostPort(replica.Addr)
