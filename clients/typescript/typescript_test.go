@@ -16,7 +16,7 @@ func TestClientAgainstAServer(t *testing.T) {
 		}
 	}
 	// Go caches a passing test until a file that it opened changes.
-	for _, file := range []string{"package-lock.json", "src/index.ts", "src/schema.ts", "test/client.test.ts"} {
+	for _, file := range []string{"package-lock.json", "src/index.ts", "src/failover.ts", "src/schema.ts", "test/client.test.ts"} {
 		if _, err := os.Stat(file); err != nil {
 			t.Fatal(err)
 		}
@@ -30,5 +30,10 @@ func TestClientAgainstAServer(t *testing.T) {
 	config := testkit.WriteFile(t, "penstock.yaml", "access_keys: [{name: test, role: admin, secret_file: "+
 		testkit.WriteFile(t, "secret", os.Getenv("PENSTOCK_KEY"))+"}]")
 	t.Setenv("PENSTOCK_URL", testkit.Serve(t, "--memory", "--config", config).URL)
+
+	valkey := testkit.StartValkey(t)
+	t.Setenv("PENSTOCK_LOST_URL", testkit.Serve(t, "--backend", valkey.URL, "--config", config).URL)
+	t.Setenv("PENSTOCK_STOPPED_URL", "http://"+testkit.FreeAddr(t))
+	valkey.Kill()
 	run("node", "--test", "dist/test/client.test.js")
 }

@@ -13,6 +13,10 @@ type Shared interface {
 	// Now is the time that all nodes go by.
 	Now() time.Time
 
+	// Lost returns an error while this node cannot reach the store, which other
+	// nodes may.
+	Lost() error
+
 	// Broadcast hands payload to the listeners of topic on the other nodes.
 	Broadcast(ctx context.Context, topic string, payload []byte) error
 
@@ -49,6 +53,18 @@ type Task struct {
 type Tentative interface {
 	// OnDiscard has undo called before the operation runs again for that reason.
 	OnDiscard(undo func())
+
+	// Confirm makes the outcome as durable as a Synced write of key would.
+	Confirm(key []byte)
+}
+
+// Confirm is for an operation that repeats an earlier Synced write of key, and so
+// has nothing to write. That one may have failed for want of a replica, and its
+// repeat must not succeed without. On a disk, reading the key already waits.
+func Confirm(tx Tx, key []byte) {
+	if t, ok := tx.(Tentative); ok {
+		t.Confirm(key)
+	}
 }
 
 // Scripted is a namespace that runs Lua over keys of Valkey's own types, which

@@ -22,7 +22,7 @@ func connectionCommands() []Command {
 		{Name: "HELLO", Arity: -1, Flags: handshake | NoMulti, Run: helloCmd,
 			Syntax: "[2 | 3 [AUTH name secret] [SETNAME name]]", Summary: "Chooses the protocol and describes the server."},
 		{Name: "PING", Arity: -1, Flags: NoTx | PubSub, Run: pingCmd,
-			Syntax: "[message]", Summary: "Answers `PONG`, or the message."},
+			Syntax: "[message]", Summary: "Answers `PONG`, or the message. A node that cannot reach its Valkey answers `UNAVAILABLE`."},
 		{Name: "ECHO", Arity: 2, Flags: NoTx, Run: echoCmd,
 			Syntax: "message", Summary: "Answers the message."},
 		{Name: "SELECT", Arity: 2, Flags: NoTx, Run: selectCmd,
@@ -189,6 +189,11 @@ func pingCmd(c *Call) error {
 		return c.WrongArity()
 	} else if len(c.Args) == 2 {
 		message = c.Args[1]
+	}
+	if shared, ok := c.Node.Backend.(backend.Shared); ok && !c.session.Subscribed() {
+		if err := shared.Lost(); err != nil {
+			return err // so that clients and load balancers leave for another node
+		}
 	}
 	switch {
 	case c.session.Subscribed() && !c.resp3 && !c.nested:

@@ -240,6 +240,7 @@ func revise(tx backend.Tx, key []byte, refusal error, rule func(replay.Record) (
 	case !ok:
 		return refusal
 	case old.Phase == replay.Done: // a repeat of what is stored
+		backend.Confirm(tx, key)
 		return nil
 	}
 	return storeRecord(tx, key, &r)

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -39,6 +40,9 @@ func (op *Op) check(tx backend.Tx) error {
 	}
 	if fits {
 		op.chargeAll(tx, before)
+		if before.charged && slices.ContainsFunc(op.meters, func(m meter) bool { return m.Durable }) {
+			backend.Confirm(tx, op.idKey)
+		}
 		if err := op.commit(tx, op.idKey != nil && !before.charged); err != nil {
 			return err
 		}

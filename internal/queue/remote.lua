@@ -115,6 +115,7 @@ function actions.enqueue(listed, payload, delay, keep)
   if dedup then
     local ends, first = string.match(call('GET', dedup) or '0 ', '(%d+) (.*)')
     if tonumber(ends) > now then
+      call('PEXPIRE', dedup, string.format('%.0f', ends - now)) -- a write, so that a repeat waits for the replica too
       return answer(first, 1)
     end
   end

@@ -2,9 +2,12 @@ package valkeystore
 
 import (
 	"cmp"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
 )
 
 // A batch is operations that share cells. They run in order on one draft, which
@@ -192,19 +195,20 @@ func (b *batch) askTags(flags byte, choose func(*cell) bool) (asked bool) {
 
 // conclude takes the answers to a step.
 func (s *scheduler) conclude(b *batch) {
-	var err, finalErr error
+	var err error
+	var finals int
 	var written, lost, blocked bool
 	for i := range b.requests {
 		r := &b.requests[i]
 		s.learn(r)
 		if err = cmp.Or(err, r.err); r.final {
-			finalErr = cmp.Or(finalErr, r.err)
+			finals++
 		}
 		blocked = blocked || r.refusal == refusedBlocked
 		written, lost = written || r.final && r.agreed(), lost || r.final && !r.agreed()
 	}
-	if written && lost {
-		err = cmp.Or(finalErr, errPartial)
+	if written && lost || finals > 1 && errors.Is(err, core.ErrNotSent) {
+		err = errPartial // the error of one slot may say that nothing was written
 	} else if written {
 		err = nil // a hold that it failed to release lapses
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // A bus is the node's one subscription. On one channel the script names watched
@@ -91,8 +93,9 @@ func (b *bus) keepSubscribed(sub subscription) {
 		case <-s.ctx.Done():
 		}
 		sub.close()
+		signal(s.nudged)
 		for subscribed := false; !subscribed; {
-			if !sleep(s.ctx, 50*time.Millisecond) {
+			if !timing.Sleep(s.ctx, 50*time.Millisecond) {
 				return
 			}
 			ctx, cancel := context.WithTimeout(s.ctx, s.timeout)

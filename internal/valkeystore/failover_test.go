@@ -155,13 +155,10 @@ func TestNodesRestartOneByOne(t *testing.T) {
 	t.Parallel()
 	url := private(testkit.StartValkey(t))
 	var nodes []*testkit.Server
-	var addrs []string
-	for i := range 3 {
+	for range 3 {
 		nodes = append(nodes, testkit.Serve(t, "--backend", url))
-		addrs = append(addrs, nodes[i].RESP)
 	}
-	client := must(penstock.Dial(t.Context(), strings.Join(addrs, ","), penstock.WithTimeout(testkit.Patience)))(t)
-	t.Cleanup(func() { check(t, client.Close()) })
+	client := dial(t, nodes...)
 	tr := startTraffic(t, client, "")
 	for _, n := range nodes {
 		n.Stop()
@@ -172,13 +169,47 @@ func TestNodesRestartOneByOne(t *testing.T) {
 	equal(t, "the number of failed requests", tr.failed.Load(), 0)
 }
 
+func TestClientLeavesANodeThatHasLostValkey(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), testkit.StartValkey(t)
+	relay := testkit.NewRelay(t, v.Addr)
+	first, second := testkit.Serve(t, "--backend", "valkey://"+relay.Addr+"?timeout=30s"), testkit.Serve(t, "--backend", v.URL+"?timeout=30s")
+	charging, claiming := dial(t, first, second), dial(t, first, second)
+	subject := core.Subject{Policy: "p", Tenant: "t", Limits: plan("p", 100).Limits}
+	must(charging.Check(ctx, subject, core.Charge{}))(t)
+
+	relay.Cut()
+	_, err := charging.Check(ctx, subject, core.Charge{})
+	is(t, err, core.ErrUnavailable)
+	equal(t, "the node refusing a ping", strings.HasPrefix(converse(t, first, "PING")[0], "-UNAVAILABLE"), true)
+	equal(t, "what remains", must(charging.Check(ctx, subject, core.Charge{}))(t).Remaining, 98)
+	equal(t, "a claim, which is safe to repeat", must(claiming.Begin(ctx, "order", request))(t).State, core.Acquired)
+	equal(t, "what remains for a new client", must(dial(t, first, second).Check(ctx, subject, core.Charge{}))(t).Remaining, 97)
+
+	relay.Restore()
+	testkit.Eventually(t, "the node to recover", func() bool { return converse(t, first, "PING")[0] == "+PONG" })
+}
+
+func dial(t *testing.T, nodes ...*testkit.Server) *penstock.Client {
+	var addrs []string
+	for _, n := range nodes {
+		addrs = append(addrs, n.RESP)
+	}
+	client := must(penstock.Dial(t.Context(), strings.Join(addrs, ","), penstock.WithTimeout(testkit.Patience)))(t)
+	t.Cleanup(func() { check(t, client.Close()) })
+	return client
+}
+
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	ca, addr := testkit.NewCA(t), testkit.FreeAddr(t)
 	cert, key := ca.Issue("valkey")
 	_, port, _ := net.SplitHostPort(addr)
-	v := testkit.StartValkey(t, "--tls-port", port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no")
+	v := testkit.StartValkey(t, "--tls-port", port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", ca.File)
 	refusedWith(t, "valkeys://"+addr, "certificate")
-	must(join(t, "valkeys://"+addr+"?timeout=30s&tls_ca="+ca.File).CheckKey(t.Context(), "k", hourly, 1))(t)
+	url := "valkeys://" + addr + "?timeout=30s&tls_ca=" + ca.File
+	refusedWith(t, url, "open valkeys://") // Valkey wants a certificate too
+	cert, key = ca.Issue("node")
+	must(join(t, url+"&tls_cert="+cert+"&tls_key="+key).CheckKey(t.Context(), "k", hourly, 1))(t)
 	equal(t, "the number of keys", v.Do("DBSIZE"), "1")
 }

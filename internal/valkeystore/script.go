@@ -14,6 +14,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // A script is Lua for Valkey to run.
@@ -69,7 +70,7 @@ func (s *Store) exchange(ctx context.Context, srv *server, calls []scriptCall, d
 		for i := range calls {
 			calls[i].err = fmt.Errorf("%w: %w", core.ErrNotSent, err)
 		}
-		signal(s.nudged)
+		s.suspect(srv, err)
 		return
 	}
 
@@ -102,12 +103,20 @@ func (s *Store) exchange(ctx context.Context, srv *server, calls []scriptCall, d
 		}
 		c.unconfirmed = confirmed < replicas
 		if c.err != nil || c.unconfirmed {
-			signal(s.nudged)
+			s.suspect(srv, c.err)
 		}
 		if dial, ok := errors.AsType[*net.OpError](c.err); ok && dial.Op == "dial" {
 			c.err = fmt.Errorf("%w: %w", core.ErrNotSent, c.err)
 		}
 	}
+}
+
+// suspect asks for a survey after a call to srv went wrong.
+func (s *Store) suspect(srv *server, err error) {
+	if _, answered := valkey.IsValkeyErr(err); err != nil && !answered {
+		srv.silent.Store(true)
+	}
+	signal(s.nudged)
 }
 
 // turnedAway reports whether err says that a script changed nothing, and may
@@ -129,7 +138,7 @@ func (s *Store) insist(ctx context.Context, c *scriptCall, durable bool) {
 	const freeTries = 3 // enough for a redirection to a primary without the script
 	slot, calls := s.topology.slotOf(c.keys[0]), []scriptCall{*c}
 	for try := 0; turnedAway(c.err); try++ {
-		if try >= freeTries && !sleep(ctx, min(time.Duration(try)*2*time.Millisecond, 50*time.Millisecond)) {
+		if try >= freeTries && !timing.Sleep(ctx, min(time.Duration(try)*2*time.Millisecond, 50*time.Millisecond)) {
 			return
 		}
 		srv, asking := s.topology.primaryOf(slot), false

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,8 +27,9 @@ import (
 var (
 	errClosed      = fmt.Errorf("%w: it is closed", core.ErrUnavailable)
 	errTimeout     = fmt.Errorf("%w: Valkey is too slow, or other nodes keep changing the key", core.ErrUnavailable)
-	errPartial     = fmt.Errorf("%w: only some hash slots took the write", core.ErrUnavailable)
+	errPartial     = fmt.Errorf("%w: some hash slots did not take the write, or did not say so", core.ErrUnavailable)
 	errUnconfirmed = fmt.Errorf("%w: no replica confirmed the write", core.ErrUnavailable)
+	errLost        = fmt.Errorf("%w: this node cannot reach Valkey", core.ErrUnavailable)
 	errFull        = fmt.Errorf("%w: Valkey has no memory for this write", core.ErrFull)
 )
 
@@ -123,6 +125,14 @@ func (s *Store) Health() error {
 	return nil
 }
 
+// Lost implements [backend.Shared].
+func (s *Store) Lost() error {
+	if slices.ContainsFunc(s.topology.primaries(), func(srv *server) bool { return !srv.silent.Load() }) {
+		return nil
+	}
+	return errLost
+}
+
 // Parked returns how many operations are waiting for a key to change.
 func (s *Store) Parked() int64 { return s.parked.Load() }
 
@@ -135,18 +145,6 @@ func (s *Store) Close() error {
 	s.running.Wait()
 	s.topology.close()
 	return nil
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // signal fills a channel with room for one, unless it is full already.

@@ -86,6 +86,34 @@ func TestClaimNeedsItsReplica(t *testing.T) {
 	equal(t, "a relaxed claim", must(relaxed.Begin(ctx, "relaxed", request))(t).State, core.Acquired)
 }
 
+// Clients repeat these calls after a failure, and the second run finds its work done.
+func TestRepeatNeedsItsReplicaToo(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), testkit.StartValkey(t)
+	alone, strict := join(t, v.URL+"?timeout=30s"), join(t, v.URL+"?timeout=1s&replicas=1")
+	token := must(alone.Begin(ctx, "order", request))(t).Token
+	check(t, alone.Put(ctx, "page", core.Item{TTL: time.Hour}))
+	subject := core.Subject{Policy: "p", Tenant: "t", Limits: []core.Limit{{Name: "l", Limit: 9, Period: time.Hour, Durable: true}}}
+	for name, call := range map[string]func(member) error{
+		"completion":   func(m member) error { return m.Complete(ctx, "order", token, nil) },
+		"invalidation": func(m member) error { return m.Invalidate(ctx, []string{"page"}, nil) },
+		"charge": func(m member) error {
+			_, err := m.Check(ctx, subject, core.Charge{ID: "c"})
+			return err
+		},
+		"job": func(m member) error {
+			_, err := m.Enqueue(ctx, "q", core.NewJob{Key: "k"})
+			return err
+		},
+	} {
+		check(t, call(alone))
+		if err := call(strict); !errors.Is(err, core.ErrUnavailable) {
+			t.Errorf("the repeated %s: got %v", name, err)
+		}
+		check(t, call(alone))
+	}
+}
+
 func TestReplicasCanBeRequired(t *testing.T) {
 	t.Parallel()
 	_, err := join(t, testkit.StartValkey(t).URL+"?timeout=2s&replicas=1").Begin(t.Context(), "k", request)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // A survey runs each surveyInterval, and after an error, but no sooner than surveyGap.
@@ -24,7 +25,7 @@ var errEvicts = errors.New("may evict idempotency records and leases")
 func (s *Store) keepSurveying() {
 	ticker := time.NewTicker(surveyInterval)
 	defer ticker.Stop()
-	for sleep(s.ctx, surveyGap) {
+	for timing.Sleep(s.ctx, surveyGap) {
 		select {
 		case <-ticker.C:
 		case <-s.nudged:
@@ -55,7 +56,10 @@ func (s *Store) survey(ctx context.Context) error {
 	offsets, errs := make([]int64, len(primaries)), make([]error, len(primaries))
 	var wg sync.WaitGroup
 	for i, srv := range primaries {
-		wg.Go(func() { offsets[i], errs[i] = s.inspect(ctx, srv) })
+		wg.Go(func() {
+			offsets[i], errs[i] = s.inspect(ctx, srv)
+			srv.silent.Store(errs[i] != nil && !errors.Is(errs[i], errEvicts))
+		})
 	}
 	wg.Wait()
 

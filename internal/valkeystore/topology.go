@@ -26,6 +26,7 @@ type server struct {
 	mu      sync.Mutex
 	client  valkey.Client // nil until it has been reached
 	retired atomic.Bool
+	silent  atomic.Bool // it has failed to answer since the last survey that it passed
 
 	// From the latest survey.
 	replicas    atomic.Int32 // ifAny before the first

@@ -105,6 +105,7 @@ func (t *tx) write(c *cell, d backend.Durability) {
 	c.durable = c.durable || d == backend.Synced
 }
 
+func (t *tx) Confirm(key []byte)           { t.write(t.cell(key), backend.Synced) }
 func (t *tx) Now() int64                   { return t.now }
 func (t *tx) Wall() int64                  { return t.now }
 func (t *tx) Scratch() []byte              { return t.scratch }
@@ -175,7 +176,8 @@ func (t *tx) Put(key []byte, v backend.Value, d backend.Durability) {
 func (t *tx) Delete(key []byte, d backend.Durability) bool {
 	c := t.cell(key)
 	found := t.live(c).Kind != backend.None
-	if c.value.Kind != backend.None || c.claim != 0 {
+	// An empty cell is left by an earlier Delete, which no replica may have yet.
+	if c.value.Kind != backend.None || c.claim != 0 || c.time != 0 && d == backend.Synced {
 		c.value, c.claim, c.claimUntil = backend.Value{}, 0, 0
 		t.write(c, d)
 	}

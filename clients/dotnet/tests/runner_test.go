@@ -31,12 +31,16 @@ func TestCSharp(t *testing.T) {
 	keys := fmt.Sprintf("access_keys: [{name: shop, role: app, secret_file: %q}]", testkit.WriteFile(t, "secret", secret))
 	secure := testkit.Serve(t, "--memory", "--tls-cert", cert, "--tls-key", key, "--config", testkit.WriteFile(t, "penstock.yaml", keys))
 
+	valkey := testkit.StartValkey(t) // which a test shuts down
+	node := testkit.Serve(t, "--backend", valkey.URL+"?timeout=30s")
+
 	checkout, err := filepath.Abs(root)
 	if err != nil {
 		t.Fatal(err)
 	}
 	cmd := dotnet(testProgram, "test", *only)
 	cmd.Env = append(cmd.Env, "PENSTOCK_TEST_ROOT="+checkout, "PENSTOCK_TEST_SERVER="+open.RESP, "PENSTOCK_TEST_REST="+open.URL,
+		"PENSTOCK_TEST_NODE="+node.RESP, "PENSTOCK_TEST_VALKEY="+valkey.Addr,
 		"PENSTOCK_TEST_SECURE_SERVER="+secure.RESP, "PENSTOCK_TEST_CA="+ca.File, "PENSTOCK_TEST_KEY="+secret)
 	runner := testkit.Start(t, cmd)
 	if code := runner.Wait(); code != 0 {

@@ -52,7 +52,7 @@ func WithTimeout(d time.Duration) Option { return func(s *settings) { s.timeout 
 
 // Dial returns a client of the server at addr, a host and port. Several
 // addresses, separated by commas, must be nodes of one store: the client uses
-// the first that answers and moves on when it fails.
+// the first that answers, and moves on when it fails or loses its Valkey.
 //
 // A server that is down is no error, since the client connects when it can.
 // One that refuses the access key or has a bad certificate is.

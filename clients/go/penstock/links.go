@@ -122,24 +122,36 @@ func (ls *links) run(p *probe, l *link, next int, closed bool) {
 	close(p.done)
 }
 
+// vet closes l unless its server answers a ping, which a node that has lost its
+// Valkey refuses.
+func (ls *links) vet(l *link) error {
+	timeout := ls.timeout
+	if len(ls.addrs) > 1 {
+		timeout /= 3 // leaves the callers time for another address
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	err := l.ping(ctx)
+	if err != nil {
+		l.close()
+	}
+	return err
+}
+
 // find returns old if it still answers, or else a link to the first address that does.
 func (ls *links) find(old *link, next int) (l *link, at int, err error) {
 	if old != nil {
-		timeout := ls.timeout
-		if len(ls.addrs) > 1 {
-			timeout /= 3 // leaves the callers time for another address
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), timeout)
-		defer cancel()
-		if old.ping(ctx) == nil {
+		if ls.vet(old) == nil {
 			return old, next, nil
 		}
-		old.close()
 		next++
 	}
 	for i := range ls.addrs {
 		at = (next + i) % len(ls.addrs)
 		if l, err = openLink(ls.addrs[at], ls.settings); err == nil {
+			err = ls.vet(l)
+		}
+		if err == nil {
 			return l, at, nil
 		}
 		if err = connectError(err); errors.Is(err, core.ErrDenied) {

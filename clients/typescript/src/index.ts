@@ -1,5 +1,6 @@
 import createClient, { type Client } from "openapi-fetch";
 
+import { failingOver } from "./failover.js";
 import type { components, paths } from "./schema.js";
 
 /** The routes of openapi.yaml. */
@@ -10,7 +11,10 @@ export type Schemas = components["schemas"];
 
 /** The settings of a {@link Penstock}. */
 export interface Options {
-  /** The server's HTTP port. The default is http://127.0.0.1:8379. */
+  /**
+   * The server's HTTP port. The default is http://127.0.0.1:8379. Several, separated by commas, must be nodes of one
+   * store: the client uses the first, and moves on when it fails or loses its Valkey.
+   */
   url?: string;
   /** The secret of an access key. */
   accessKey?: string;
@@ -48,7 +52,7 @@ export async function unwrap<T>(call: Promise<Reply<T>>): Promise<T> {
 // Timers overflow beyond this, and then fire at once.
 const longestTimerMs = 2 ** 31 - 1;
 
-/** A client of one server. Each method is one request, and none is retried. */
+/** A client of one store. Each method is one request, and none that may have arrived is sent again. */
 export class Penstock {
   /** Every route, typed by its path. These calls have no timeout of their own. */
   readonly api: Client<paths>;
@@ -57,7 +61,8 @@ export class Penstock {
   constructor({ url = "http://127.0.0.1:8379", accessKey, timeoutMs = 5000, fetch }: Options = {}) {
     this.#timeoutMs = timeoutMs;
     const headers = accessKey ? { Authorization: `Bearer ${accessKey}` } : {};
-    this.api = createClient<paths>({ baseUrl: url, fetch, headers });
+    const urls = url.split(",").map((one) => one.trim().replace(/\/$/, ""));
+    this.api = createClient<paths>({ baseUrl: urls[0], fetch: urls.length > 1 ? failingOver(urls, fetch) : fetch, headers });
   }
 
   #send<Body>(body: Body, waitMs = 0) {

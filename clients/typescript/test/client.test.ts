@@ -109,3 +109,21 @@ test("a silent server times out, but not within a wait that was asked for", asyn
   await assert.rejects(hasty.cache.get({ key: "slow" }), { name: "TimeoutError" });
   assert.equal((await hasty.cache.get({ key: "slow", wait_ms: 2 ** 40 })).state, "fill");
 });
+
+test("a node that fails is left, and only what it never got is sent again", async () => {
+  const { PENSTOCK_STOPPED_URL: stopped, PENSTOCK_LOST_URL: lost } = process.env;
+  const check = { key: "failover", limit: 9, period_ms: hour };
+  const client = new Penstock({ url: `${stopped}, ${lost}/, ${url}`, accessKey, timeoutMs: 60_000 });
+  await assert.rejects(client.limits.check(check), problem(503, "store-unavailable"));
+  assert.equal((await client.limits.check(check)).remaining, 8);
+
+  const asked: string[] = [];
+  const losesFirstReply = async (request: Request) => {
+    const response = await fetch(request);
+    if (asked.push(request.url) === 1) throw new TypeError("fetch failed");
+    return response;
+  };
+  const unlucky = new Penstock({ url: `${url},${url}`, accessKey, timeoutMs: 60_000, fetch: losesFirstReply });
+  await assert.rejects(unlucky.limits.check(check), TypeError);
+  assert.equal((await unlucky.limits.check(check)).remaining, 6);
+});

@@ -145,13 +145,15 @@ public sealed partial class PenstockClient : IDisposable
         command.Repeatable ? RepeatAsync(command, cancellationToken) : _shared.SendAsync(command, cancellationToken);
 
     // A connection often turns out to be dead only when it is used, after a restart or an idle spell behind a NAT.
+    // So does a node that has lost its Valkey, and then the second copy goes to another.
     private async Task<RespValue> RepeatAsync(Command command, CancellationToken cancellationToken)
     {
         try
         {
             return await _shared.SendAsync(command, cancellationToken).ConfigureAwait(false);
         }
-        catch (PenstockException e) when (e is { NotSent: false, InnerException: IOException })
+        catch (PenstockException e) when (e is { NotSent: false, InnerException: IOException }
+            || (e is { IsOutage: true, InnerException: null } && _dialer.HasAlternatives))
         {
             try
             {

@@ -10,7 +10,7 @@ public sealed class PenstockClientOptions
 {
     /// <summary>
     /// The server's RESP address, as <c>host:port</c>. An IPv6 host goes in brackets. Several, separated by commas,
-    /// must be nodes of one store: the client uses the first that answers and moves on when it fails.
+    /// must be nodes of one store: the client uses the first that answers, and moves on when it fails or loses its Valkey.
     /// </summary>
     public string Address { get; set; } = "localhost:6379";
 

@@ -58,6 +58,27 @@ internal static class TransportTests
         await client.PingAsync();
     }
 
+    public static async Task ANodeThatLosesItsValkeyIsLeft()
+    {
+        var addresses = $"{Setting("NODE")}, {Setting("SERVER")}";
+        using var charging = Connect(addresses);
+        using var claiming = Connect(addresses);
+        using var next = Connect();
+        var key = Unique();
+        await charging.ExecuteAsync("INCR", [key]);
+        await claiming.PingAsync();
+
+        using var valkey = Connect(Setting("VALKEY"));
+        await Fails(PenstockError.Unavailable, () => valkey.ExecuteAsync("SHUTDOWN", ["NOSAVE"]));
+        await Fails(PenstockError.Unavailable, () => charging.ExecuteAsync("INCR", [key]));
+        True((await next.ExecuteAsync("GET", [key])).IsNull);
+        Equal(1, (await charging.ExecuteAsync("INCR", [key])).AsInt64());
+        Equal(ClaimState.Acquired, (await claiming.BeginAsync(Unique())).State);
+
+        using var late = Connect(addresses);
+        Equal(2, (await late.ExecuteAsync("INCR", [key])).AsInt64());
+    }
+
     public static async Task CancellationNeverMismatchesReplies()
     {
         using var relay = new Relay();

@@ -14,6 +14,7 @@ internal sealed class Connection : IDisposable
 
     private readonly Socket _socket;
     private readonly Stream _stream;
+    private readonly TimeSpan _timeout;
     private readonly TimeProvider _time;
     private readonly ITimer _watchdog;
     private readonly RespParser _parser = new();
@@ -26,10 +27,11 @@ internal sealed class Connection : IDisposable
     private readonly Queue<Call> _calls = new();
     private readonly TaskCompletionSource _closed = new(TaskCreationOptions.RunContinuationsAsynchronously);
     private volatile Exception? _failure;
+    private volatile Task _checkup = Task.CompletedTask;
 
     public Connection(Socket socket, Stream stream, TimeSpan timeout, TimeProvider time)
     {
-        (_socket, _stream, _time) = (socket, stream, time);
+        (_socket, _stream, _timeout, _time) = (socket, stream, timeout, time);
 
         // These outlive the request that happened to connect, and must not keep its context alive.
         using var detached = ExecutionContext.SuppressFlow();
@@ -44,6 +46,15 @@ internal sealed class Connection : IDisposable
 
     /// <summary>Ends when the connection does.</summary>
     public Task Closed => _closed.Task;
+
+    /// <summary>Which of the client's addresses it leads to.</summary>
+    public int Endpoint { get; init; }
+
+    /// <summary>Whether there are other nodes to go to, should this one lose its Valkey.</summary>
+    public bool HasAlternatives { get; init; }
+
+    /// <summary>Runs after the server has answered that it is unavailable, and closes the connection if a ping fails too.</summary>
+    public Task Checkup => _checkup;
 
     /// <summary>Sees each reply first, and takes those that answer no call. It runs on the reader and must not block.</summary>
     public Func<RespValue, bool>? Pushes { get; set; }
@@ -129,6 +140,11 @@ internal sealed class Connection : IDisposable
             {
                 continue;
             }
+            if (HasAlternatives && reply.Kind == RespKind.Error && _checkup.IsCompleted
+                && PenstockException.FromReply(reply.AsString()).IsOutage)
+            {
+                _checkup = CheckUpAsync();
+            }
             Call? call;
             lock (_gate)
             {
@@ -137,6 +153,19 @@ internal sealed class Connection : IDisposable
             (call ?? throw new InvalidDataException($"The server sent a reply that no call asked for: {reply}")).Answer(reply);
         }
         return input.Position;
+    }
+
+    private async Task CheckUpAsync()
+    {
+        try
+        {
+            using var ping = new Command("PING");
+            await SendAsync(ping, _timeout, CancellationToken.None).ConfigureAwait(false);
+        }
+        catch (PenstockException e)
+        {
+            Close(new IOException(e.Message, e));
+        }
     }
 
     private void DropIfOverdue()

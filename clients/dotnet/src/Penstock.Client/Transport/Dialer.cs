@@ -10,7 +10,7 @@ namespace Penstock;
 internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider time, ILogger logger)
 {
     private readonly DnsEndPoint[] _endpoints = options.ParseAddresses()!;
-    private volatile int _current; // the endpoint that answered last
+    private volatile int _current;
 
     // Guards the breaker's state, which is the three fields below.
     private readonly Lock _gate = new();
@@ -19,6 +19,11 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
     private long _lastAttempt;
 
     public TimeSpan CommandTimeout => options.CommandTimeout;
+
+    /// <summary>The endpoint that answered last.</summary>
+    public int Current => _current;
+
+    public bool HasAlternatives => _endpoints.Length > 1;
 
     public async Task<Connection> DialAsync()
     {
@@ -64,7 +69,7 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
             using var deadline = new CancellationTokenSource(options.ConnectTimeout, time);
             try
             {
-                var connection = await OpenAsync(_endpoints[at], deadline.Token).ConfigureAwait(false);
+                var connection = await OpenAsync(at, deadline.Token).ConfigureAwait(false);
                 _current = at;
                 return connection;
             }
@@ -76,8 +81,9 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
         }
     }
 
-    private async Task<Connection> OpenAsync(DnsEndPoint endpoint, CancellationToken deadline)
+    private async Task<Connection> OpenAsync(int at, CancellationToken deadline)
     {
+        var endpoint = _endpoints[at];
         var socket = new Socket(SocketType.Stream, ProtocolType.Tcp) { NoDelay = true };
         Connection? connection = null;
         try
@@ -86,11 +92,18 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
             socket.SetSocketOption(SocketOptionLevel.Socket, SocketOptionName.KeepAlive, true);
             socket.SetSocketOption(SocketOptionLevel.Tcp, SocketOptionName.TcpKeepAliveTime, 30);
             var stream = await SecureAsync(new NetworkStream(socket), endpoint.Host, deadline).ConfigureAwait(false);
-            connection = new Connection(socket, stream, options.CommandTimeout, time);
+            connection = new Connection(socket, stream, options.CommandTimeout, time) { Endpoint = at, HasAlternatives = HasAlternatives };
+
+            if (!string.IsNullOrEmpty(options.AccessKey))
+            {
+                using var auth = new Command("AUTH").Add(options.AccessKey);
+                await GreetAsync(connection, auth, deadline).ConfigureAwait(false);
+            }
 
             // A server that accepts but never answers must not be sent charges, which it might apply much later.
-            using var greeting = string.IsNullOrEmpty(options.AccessKey) ? new Command("PING") : new Command("AUTH").Add(options.AccessKey);
-            await GreetAsync(connection, greeting, deadline).ConfigureAwait(false);
+            // A node that has lost its Valkey answers with an error.
+            using var ping = new Command("PING");
+            await GreetAsync(connection, ping, deadline).ConfigureAwait(false);
             return connection;
         }
         catch

@@ -84,10 +84,11 @@ internal sealed class ParkedLines(Dialer dialer, PenstockClientOptions options) 
             ObjectDisposedException.ThrowIf(_disposed, typeof(PenstockClient));
             while (_idle.TryPop(out var connection))
             {
-                if (connection.Failure is null)
+                if (connection.Failure is null && connection.Endpoint == dialer.Current && connection.Checkup.IsCompleted)
                 {
                     return connection;
                 }
+                connection.Dispose();
             }
             return null;
         }

@@ -9,7 +9,7 @@ internal sealed class SharedLine(Dialer dialer, TimeSpan timeout) : IDisposable
     private bool _disposed;
 
     public Task<RespValue> SendAsync(Command command, CancellationToken cancellationToken) =>
-        IsOpen(_dial, out var connection)
+        IsOpen(_dial, out var connection) && connection.Checkup.IsCompleted
             ? connection.SendAsync(command, timeout, cancellationToken)
             : ConnectAndSendAsync(command, cancellationToken);
 
@@ -29,6 +29,10 @@ internal sealed class SharedLine(Dialer dialer, TimeSpan timeout) : IDisposable
 
     private async Task<RespValue> ConnectAndSendAsync(Command command, CancellationToken cancellationToken)
     {
+        if (IsOpen(_dial, out var suspect))
+        {
+            await suspect.Checkup.WaitAsync(cancellationToken).ConfigureAwait(false);
+        }
         var connection = await Connect().WaitAsync(cancellationToken).ConfigureAwait(false);
         return await connection.SendAsync(command, timeout, cancellationToken).ConfigureAwait(false);
     }
