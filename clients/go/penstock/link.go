@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -100,6 +101,13 @@ func (l *link) dial(ctx context.Context, addr string, dialer *net.Dialer, _ *tls
 type conn struct {
 	net.Conn
 	link *link
+}
+
+// Write lets other goroutines run before the driver looks for more to send. It
+// would otherwise get ahead of them, and pay for a write with each command.
+func (c *conn) Write(p []byte) (int, error) {
+	defer runtime.Gosched()
+	return c.Conn.Write(p)
 }
 
 func (c *conn) Close() error {
