@@ -44,10 +44,10 @@ type Journal struct {
 	kick   chan struct{}         // asks the writer for a round
 	stop   chan struct{}
 	done   chan struct{}
+	spare  sync.Pool // of batches that were written
 
 	mu           sync.Mutex
 	queue        []*batch      // not yet written, oldest first
-	spare        *batch        // written, to be used again
 	appended     Position      // the end of the last operation
 	round        chan struct{} // closed when the writer's current round ends; nil between rounds
 	roundEnd     Position      // what the current round covers
@@ -115,8 +115,8 @@ func (j *Journal) openBatch() *batch {
 	if n := len(j.queue); n > 0 && j.queue[n-1].cut == nil && len(j.queue[n-1].frame) < frameTarget {
 		return j.queue[n-1]
 	}
-	b := j.spare
-	if j.spare = nil; b == nil {
+	b, _ := j.spare.Get().(*batch)
+	if b == nil {
 		b = &batch{frame: make([]byte, frameHeaderSize, 4096)}
 	}
 	*b = batch{frame: b.frame[:frameHeaderSize], end: j.appended}

@@ -55,10 +55,13 @@ func (j *Journal) writeRound() bool {
 	j.round = nil
 	if len(unwritten) > 0 {
 		j.queue = append(unwritten, j.queue...)
-	} else if len(batches) > 0 && cap(batches[0].frame) <= 2*frameTarget {
-		j.spare = batches[0]
 	}
 	j.mu.Unlock()
+	for _, b := range batches[:len(batches)-len(unwritten)] {
+		if cap(b.frame) <= 2*frameTarget {
+			j.spare.Put(b)
+		}
+	}
 	close(round)
 	return len(batches) > 0
 }

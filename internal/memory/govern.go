@@ -18,6 +18,10 @@ const (
 	// leastHeadroom is the garbage that may always gather between two collections.
 	leastHeadroom = 16 << 20
 
+	// leastGCPercent bounds the garbage beside a large store. The usual 100 would
+	// double what each key takes.
+	leastGCPercent = 40
+
 	// loadingGCPercent makes collections rare while a store loads, when nearly
 	// all that is allocated stays.
 	loadingGCPercent = 400
@@ -85,7 +89,7 @@ func pace() {
 
 func gcPercent(live int64) int {
 	const leastHeap = 4 << 20 // the runtime's, which it also scales by the percentage
-	return int(max(100, 100*leastHeadroom/max(live, leastHeap)))
+	return int(max(leastGCPercent, 100*leastHeadroom/max(live, leastHeap)))
 }
 
 func (g *Governor) every(step func()) {
