@@ -16,7 +16,11 @@ var _ core.Cache = (*Engine)(nil)
 func (e *Engine) Get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
 	return query(ctx, e, key, func(tx backend.Tx, key []byte, patience *backend.Patience) (core.Entry, error) {
 		entry, err := ops.Lookup(tx, key, lookup, patience)
-		entry.Value = bytes.Clone(entry.Value)
+		if len(lookup.Known) > 0 && bytes.Equal(entry.Value, lookup.Known) {
+			entry.Value = lookup.Known
+		} else {
+			entry.Value = bytes.Clone(entry.Value)
+		}
 		return entry, err
 	})
 }

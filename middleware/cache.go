@@ -41,6 +41,7 @@ func CacheWith(store core.Cache, opts CacheOptions) func(http.Handler) http.Hand
 		timing:      opts.timing().withDefaults(),
 		credentials: format.NewCredentials(opts.CredentialHeaders),
 		reporter:    newReporter(opts.Observer, opts.Logger),
+		recent:      httpcache.NewRecent(),
 	}
 	shared.group = shared.timing.group(store, shared.reporter)
 	return func(next http.Handler) http.Handler {
@@ -82,6 +83,7 @@ type pageCache struct {
 	credentials format.Credentials
 	reporter    *reporter
 	group       *flight.Group
+	recent      *httpcache.Recent
 	next        http.Handler
 }
 
@@ -178,8 +180,12 @@ func (v *cacheVisit) lookUp(use httpcache.Use) {
 // is none, and an outdated copy if the state is a miss.
 func (v *cacheVisit) peek() (*httpcache.Entry, core.EntryState) {
 	for v.hops < format.MaxCacheHops {
-		found := v.group.Peek(v.r.Context(), v.key)
-		if entry := httpcache.Parse(found.Value); !v.redirected(entry) {
+		var found core.Entry
+		entry := v.recent.Parse(v.key, func(known []byte) []byte {
+			found = v.group.Peek(v.r.Context(), v.key, known)
+			return found.Value
+		})
+		if !v.redirected(entry) {
 			return entry, found.State
 		}
 	}

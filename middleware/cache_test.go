@@ -26,6 +26,15 @@ func TestCacheServesUntilExpiry(t *testing.T) {
 	})
 }
 
+func TestCacheHitsShareNoHeaders(t *testing.T) {
+	cacheTest(t, cacheVersions(0, "X-Own", "1"), func(_ *testing.T, rig *cacheRig) {
+		c := rig.instance(cacheMinute)
+		for range 4 {
+			c.get().want("v1", "X-Own", "1").Header()["X-Own"][0] = "changed by middleware further out"
+		}
+	})
+}
+
 func TestCacheKeepsPagesApart(t *testing.T) {
 	cacheTest(t, cacheVersions(0), func(t *testing.T, rig *cacheRig) {
 		c := rig.instance(middleware.CacheOptions{TTL: time.Minute, Identify: middleware.By(middleware.FromHeader("X-Tenant"), nil)})

@@ -26,11 +26,14 @@ func ownHeaders(outer, all http.Header) http.Header {
 
 // mergeHeaders puts stored headers among those that outer middleware set for
 // this request. A stored header replaces its namesake, as it did when the
-// handler set it, unless it is a list that several layers add to.
+// handler set it, unless it is a list that several layers add to. The values are
+// copied, since other requests may be using them.
 func mergeHeaders(dst, stored http.Header) {
+	copies := make([]string, 0, len(stored))
 	for name, values := range stored {
 		if len(dst[name]) == 0 || !isSharedList(name) {
-			dst[name] = slices.Clip(values)
+			copies = append(copies, values...)
+			dst[name] = slices.Clip(copies[len(copies)-len(values):])
 			continue
 		}
 		for _, value := range values {
@@ -81,7 +84,7 @@ func trailersOf(sent, final http.Header) http.Header {
 // so that the server picks a framing that can carry them.
 func setTrailers(h, trailers http.Header) {
 	for name, values := range trailers {
-		h[http.TrailerPrefix+name] = values
+		h[http.TrailerPrefix+name] = slices.Clone(values)
 	}
 }
 

@@ -91,7 +91,7 @@ func (c *Values[T]) GetOrCreate(ctx context.Context, key string, create func(con
 		var none T
 		return none, invalid("key", fmt.Sprintf("must have 1 to %d bytes", core.MaxKeySize))
 	}
-	found := c.group.Peek(ctx, key)
+	found := c.group.Peek(ctx, key, nil)
 	if found.State != core.Miss {
 		// A value that does not decode, as after a change of T, is replaced.
 		if value, err := c.decode(found.Value); err == nil {
@@ -104,7 +104,7 @@ func (c *Values[T]) GetOrCreate(ctx context.Context, key string, create func(con
 	value, outcome, err := c.await(ctx, key, &turn, create)
 	if err != nil && ctx.Err() == nil && turn.Fallback {
 		// Read it again, since it may have run out or been purged meanwhile.
-		if kept := c.group.Peek(ctx, key); kept.Kept || kept.State != core.Miss {
+		if kept := c.group.Peek(ctx, key, nil); kept.Kept || kept.State != core.Miss {
 			if copied, decodeErr := c.decode(kept.Value); decodeErr == nil {
 				value, outcome, err = copied, cacheStaleIfError, nil
 			}

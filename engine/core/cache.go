@@ -44,6 +44,10 @@ type Lookup struct {
 	Wait    time.Duration // how long to wait for another's fill instead of answering Busy
 	Peek    bool          // never claim or wait: answer Hit, Stale without a token, or Miss
 	Refresh bool          // treat a fresh or stale value as a kept copy, and so rebuild it
+
+	// Known is a value from an earlier answer, which nobody changes. If the entry
+	// has the same bytes, the store may answer with Known instead of a new copy.
+	Known []byte
 }
 
 // EntryState is the answer to [Cache.Get].

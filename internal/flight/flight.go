@@ -73,8 +73,9 @@ func NewGroup(store core.Cache, opts Options) *Group {
 }
 
 // Peek reads key without claiming or waiting. A store that fails is a miss.
-func (g *Group) Peek(ctx context.Context, key string) core.Entry {
-	entry, err := g.get(ctx, key, core.Lookup{Peek: true})
+// Known is as in [core.Lookup], and may be nil.
+func (g *Group) Peek(ctx context.Context, key string, known []byte) core.Entry {
+	entry, err := g.get(ctx, key, core.Lookup{Peek: true, Known: known})
 	if err != nil {
 		return core.Entry{State: core.Miss}
 	}
@@ -186,7 +187,7 @@ func (g *Group) lead(ctx context.Context, key string, f *flight, turn *Turn) ([]
 func (g *Group) share(ctx context.Context, key string, f *flight, result outcome) {
 	f.outcome = result
 	if followers, closedAt := g.shut(key, f); followers > 0 && closedAt > f.asOf {
-		entry := g.Peek(ctx, key)
+		entry := g.Peek(ctx, key, nil)
 		if entry.State != core.Miss {
 			f.value, f.asOf = entry.Value, closedAt
 		}

@@ -1,0 +1,47 @@
+package httpcache
+
+import (
+	"bytes"
+	"hash/maphash"
+	"sync/atomic"
+	"weak"
+)
+
+// Recent spares a hot page from being copied and parsed for each request. It is
+// no cache: the store is asked every time, and an entry is used again only if
+// the store's bytes are the same. The garbage collector empties it.
+//
+// It is safe for concurrent use, and its entries must not be changed.
+type Recent struct {
+	seed  maphash.Seed
+	slots [1024]atomic.Pointer[weak.Pointer[parsed]]
+}
+
+type parsed struct {
+	value []byte
+	entry *Entry
+}
+
+// NewRecent returns an empty Recent.
+func NewRecent() *Recent { return &Recent{seed: maphash.MakeSeed()} }
+
+// Parse is [Parse] for the value that read returns, which is handed what key
+// may have held before.
+func (r *Recent) Parse(key string, read func(known []byte) []byte) *Entry {
+	slot := &r.slots[maphash.String(r.seed, key)%uint64(len(r.slots))]
+	var last parsed
+	if held := slot.Load(); held != nil {
+		if p := held.Value(); p != nil {
+			last = *p
+		}
+	}
+	value := read(last.value)
+	if bytes.Equal(value, last.value) {
+		return last.entry
+	}
+	entry := Parse(value)
+	if entry != nil {
+		slot.Store(new(weak.Make(&parsed{value, entry})))
+	}
+	return entry
+}
