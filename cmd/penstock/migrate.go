@@ -14,7 +14,7 @@ func newMigrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate",
 		Short: "Copy a data directory into Valkey",
-		Long: `Migrate copies the keys and the catalog of a stopped server into Valkey, with
+		Long: `Migrate copies the keys, jobs and catalog of a stopped server into Valkey, with
 their deadlines, and so that fencing tokens go on growing. Run it before the
 first node starts. It overwrites nothing, so it can be run again.`,
 		Example: `  penstock migrate --data penstock-data --backend valkey://localhost:6380`,
@@ -23,7 +23,7 @@ first node starts. It overwrites nothing, so it can be run again.`,
 	opts := migrate.Options{Dir: "penstock-data"}
 	cmd.Flags().Var((*pathFlag)(&opts.Dir), "data", "`directory` to copy")
 	url := cmd.Flags().String("backend", "", "`URL` of the Valkey to copy to")
-	cmd.Flags().BoolVar(&opts.SkipCollections, "skip-collections", false, "leave Redis collections and jobs behind")
+	cmd.Flags().BoolVar(&opts.SkipCollections, "skip-collections", false, "leave Redis collections behind")
 	logger := addLogFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -40,8 +40,8 @@ first node starts. It overwrites nothing, so it can be run again.`,
 		if r.Skew.Abs() > time.Second {
 			opts.Logger.Warn("the directory's clock differs from Valkey's, and every deadline moves by as much", "later_by", r.Skew)
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Copied %d keys; %d were there already. Left behind: %d collections, %d jobs.\n",
-			r.Copied, r.Present, r.Collections, r.Jobs)
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Copied %d keys and %d jobs; %d and %d were there already. Left behind: %d collections.\n",
+			r.Copied, r.Jobs.Copied, r.Present, r.Jobs.Present, r.Collections)
 		return err
 	}
 	return cmd

@@ -34,7 +34,7 @@ type Options struct {
 	Dir    string
 	Logger *slog.Logger
 
-	// SkipCollections lets the copy go ahead without collections and jobs.
+	// SkipCollections lets the copy go ahead without collections.
 	SkipCollections bool
 }
 
@@ -43,7 +43,7 @@ type Report struct {
 	Copied      int
 	Present     int // the target had them already, and keeps its own
 	Collections int // left behind
-	Jobs        int // left behind, dead letters too
+	Jobs        queue.Moved
 
 	// Skew is how far the directory's clock is ahead of the target's. Deadlines
 	// are copied as they are, so each comes that much later.
@@ -65,17 +65,24 @@ func Run(ctx context.Context, target backend.Shared, opts Options) (report Repor
 	defer source.Close()
 
 	m := migration{source: source, target: target}
-	if err := m.countLeftovers(ctx); err != nil {
+	if err := m.countCollections(ctx); err != nil {
 		return m.Report, err
 	}
-	if m.Collections+m.Jobs > 0 && !opts.SkipCollections {
-		return m.Report, fmt.Errorf("%d collections and %d jobs or dead letters cannot be copied: "+
-			"remove them, or pass --skip-collections to leave them behind", m.Collections, m.Jobs)
+	if m.Collections > 0 && !opts.SkipCollections {
+		return m.Report, fmt.Errorf("%d Redis collections cannot be copied: "+
+			"remove them, or pass --skip-collections to leave them behind", m.Collections)
 	}
 	if err := m.awaitTokens(ctx); err != nil {
 		return m.Report, err
 	}
-	err = m.eachDatabase(func(name string, db int) error { return m.copy(ctx, name, db) })
+	err = m.eachDatabase(func(name string, db int) error {
+		if db == 0 {
+			if err := queue.Move(ctx, source.Namespace(name), target.Namespace(name), &m.Jobs); err != nil {
+				return fmt.Errorf("namespace %q: %w", name, err)
+			}
+		}
+		return m.copy(ctx, name, db)
+	})
 	return m.Report, err
 }
 
@@ -100,16 +107,10 @@ func (m *migration) eachDatabase(visit func(namespace string, db int) error) err
 	return nil
 }
 
-func (m *migration) countLeftovers(ctx context.Context) error {
+func (m *migration) countCollections(ctx context.Context) error {
 	return m.eachDatabase(func(name string, db int) error {
-		space := m.source.Namespace(name)
-		if db == 0 {
-			if err := m.countJobs(ctx, queue.Caller{Space: space}); err != nil {
-				return err
-			}
-		}
-		return space.Each(ctx, db, func(key []byte, v backend.Value) bool {
-			if v.Kind.IsCollection() && (db != 0 || !queue.Owns(key)) {
+		return m.source.Namespace(name).Each(ctx, db, func(key []byte, v backend.Value) bool {
+			if v.Kind.IsCollection() && !isQueue(db, key) {
 				m.Collections++
 			}
 			return true
@@ -117,17 +118,7 @@ func (m *migration) countLeftovers(ctx context.Context) error {
 	})
 }
 
-func (m *migration) countJobs(ctx context.Context, c queue.Caller) error {
-	names, err := queue.Streams{}.Names(ctx, c)
-	for _, name := range names {
-		d, err := queue.Streams{}.Depth(ctx, c, name)
-		if err != nil {
-			return err
-		}
-		m.Jobs += d.Ready + d.Delayed + d.Running + d.Dead
-	}
-	return err
-}
+func isQueue(db int, key []byte) bool { return db == 0 && queue.Owns(key) }
 
 // awaitTokens returns once the target's tokens, which are its time in
 // microseconds, are past every one that the directory gave out.
@@ -174,7 +165,7 @@ func (m *migration) copy(ctx context.Context, name string, db int) error {
 		return failure == nil
 	}
 	err := m.source.Namespace(name).Each(ctx, db, func(key []byte, v backend.Value) bool {
-		if v.Kind.IsCollection() {
+		if v.Kind.IsCollection() || isQueue(db, key) {
 			return true
 		}
 		e := &entry{key: bytes.Clone(key), value: v}

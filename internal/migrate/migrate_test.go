@@ -2,6 +2,8 @@ package migrate_test
 
 import (
 	"errors"
+	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/engine/valkey"
+	"github.com/penstock-gateway/penstock/internal/resp/resptest"
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
@@ -39,14 +42,19 @@ func TestMigrate(t *testing.T) {
 	before, err1 := old.Namespace("shop").CheckKey(ctx, "limit", limit, 7)
 	claim, err2 := old.Begin(ctx, "order", request)
 	fence, err3 := old.Acquire(ctx, "lock", core.Lease{TTL: time.Hour})
-	_, err4 := old.Enqueue(ctx, "mail", core.NewJob{})
-	check(t, err1, err2, err3, err4, old.Put(ctx, "live", page("a")), old.Put(ctx, "outdated", page("b")),
+	check(t, err1, err2, err3, old.Put(ctx, "live", page("a")), old.Put(ctx, "outdated", page("b")),
 		old.Invalidate(ctx, nil, []string{"b"}))
 	migrate(t, 1, "", "--data", dir, "--backend", url) // it is in use
 	check(t, old.Close())
 
-	migrate(t, 1, "1 jobs", "--data", dir, "--backend", url)
-	migrate(t, 0, "Copied 4 keys; 0 were", "--data", dir, "--backend", url, "--skip-collections")
+	server := testkit.Serve(t, "--data", dir)
+	client := &resptest.Client{Addr: server.RESP, Timeout: testkit.Patience}
+	_, err = client.Do("SADD", "set", "member")
+	check(t, err)
+	client.Close()
+	server.Stop()
+	migrate(t, 1, "1 Redis collections", "--data", dir, "--backend", url)
+	migrate(t, 0, "Copied 4 keys and 0 jobs; 0 and 0 were", "--data", dir, "--backend", url, "--skip-collections")
 
 	moved, err := valkey.Open(url)
 	check(t, err)
@@ -64,5 +72,56 @@ func TestMigrate(t *testing.T) {
 			t.Errorf("%s is %s, %v; want %s", key, entry.State, err, want)
 		}
 	}
-	migrate(t, 0, "Copied 0 keys; 4 were", "--data", dir, "--backend", url, "--skip-collections")
+	migrate(t, 0, "Copied 0 keys and 0 jobs; 4 and 0 were", "--data", dir, "--backend", url, "--skip-collections")
+}
+
+func TestMigrateQueues(t *testing.T) {
+	t.Parallel()
+	const waiting = 600 // more than one script call takes
+	ctx, dir, url := t.Context(), t.TempDir(), testkit.StartValkeyCluster(t, 3)[0].URL+"?timeout=30s"
+	same := func(what string, got, want any) {
+		t.Helper()
+		if got, want := fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want); got != want {
+			t.Fatalf("%s: got %s, want %s", what, got, want)
+		}
+	}
+	fetch := func(e *engine.Engine, queue string, count int) []core.Delivery {
+		return testkit.Must(e.FetchJobs(ctx, queue, core.Fetch{Worker: "w", Count: count, Lease: time.Hour}))
+	}
+
+	root := testkit.Must(engine.Open(dir, engine.WithDurability(engine.Relaxed)))
+	old := root.Namespace("shop")
+	first := testkit.Must(old.Enqueue(ctx, "mail", core.NewJob{Payload: []byte("running"), Key: "once"}))
+	for _, payload := range []string{"dead", "retried"} {
+		testkit.Must(old.Enqueue(ctx, "mail", core.NewJob{Payload: []byte(payload)}))
+	}
+	held := fetch(old, "mail", 3)
+	check(t, old.BuryJob(ctx, "mail", held[1].Receipt, "no such address"), old.RetryJob(ctx, "mail", held[2].Receipt, 0, "busy"))
+	testkit.Must(old.Enqueue(ctx, "mail", core.NewJob{Delay: time.Hour}))
+	for i := range waiting {
+		testkit.Must(old.Enqueue(ctx, "mail", core.NewJob{Payload: []byte(strconv.Itoa(i))}))
+	}
+	late := testkit.Must(old.Enqueue(ctx, "used", core.NewJob{}))
+	letters := testkit.Must(old.DeadLetters(ctx, "mail", "", 10))
+	check(t, root.Close())
+
+	root = testkit.Must(valkey.Open(url))
+	defer root.Close()
+	moved := root.Namespace("shop")
+	testkit.Must(moved.Enqueue(ctx, "used", core.NewJob{})) // so this stream is past the ID that is to come
+	migrate(t, 0, "Copied 0 keys and 605 jobs", "--data", dir, "--backend", url)
+
+	same("the depth", testkit.Must(moved.QueueDepth(ctx, "mail")), core.Depth{Ready: waiting + 1, Delayed: 1, Running: 1, Dead: 1})
+	same("the dead letters", testkit.Must(moved.DeadLetters(ctx, "mail", "", 10)), letters)
+	same("a duplicate", testkit.Must(moved.Enqueue(ctx, "mail", core.NewJob{Key: "once"})), core.Enqueued{ID: first.ID, Duplicate: true})
+	same("an old receipt", testkit.Must(moved.AckJobs(ctx, "mail", held[0].Receipt)), []bool{true})
+	same("the job in a queue that was in use", fetch(moved, "used", 2)[0].ID, late.ID)
+	retried := fetch(moved, "mail", 1)[0]
+	same("the retried job", []any{retried.ID, retried.Attempt, string(retried.Payload)}, []any{held[2].ID, 2, "retried"})
+	for i := range waiting {
+		same("the next job", string(fetch(moved, "mail", 1)[0].Payload), i)
+	}
+
+	migrate(t, 0, "0 jobs; 0 and 605 were", "--data", dir, "--backend", url)
+	same("the depth after a second run", testkit.Must(moved.QueueDepth(ctx, "mail")), core.Depth{Delayed: 1, Running: waiting + 1, Dead: 1})
 }

@@ -28,10 +28,16 @@ var _ Store = Remote{}
 
 func (c Caller) scripted() backend.Scripted { return c.Space.(backend.Scripted) }
 
+// list adds a queue to the names.
+func (c Caller) list(ctx context.Context, queue string) error {
+	_, err := c.scripted().Eval(ctx, namesScript, []string{namesKey}, []string{queue}, backend.Synced)
+	return err
+}
+
 // A remoteCall is one action of remote.lua.
 type remoteCall struct {
 	queue      string
-	dedup      string
+	extra      string // ends the name of a further key
 	durability backend.Durability
 }
 
@@ -41,8 +47,8 @@ func (r remoteCall) run(ctx context.Context, c Caller, args ...string) ([]string
 	}
 	key := string(Key(r.queue))
 	keys := []string{key, key + ":dead", key + ":due", key + ":leases", key + ":holders"}
-	if r.dedup != "" {
-		keys = append(keys, key+":key:"+r.dedup)
+	if r.extra != "" {
+		keys = append(keys, key+r.extra)
 	}
 	return c.scripted().Eval(ctx, remoteScript, keys, args, r.durability)
 }
@@ -78,13 +84,17 @@ func (Remote) Enqueue(ctx context.Context, c Caller, queue string, job core.NewJ
 	if err != nil {
 		return core.Enqueued{}, err
 	}
+	call := remoteCall{queue: queue}
+	if job.Key != "" {
+		call.extra = dedupInfix + job.Key
+	}
 	add := func(listed bool) ([]string, error) {
-		return remoteCall{queue: queue, dedup: job.Key}.run(ctx, c, "enqueue",
+		return call.run(ctx, c, "enqueue",
 			flag(listed), string(job.Payload), millis(delay), millis(delay+cmp.Or(job.Keep, core.DefaultJobKeep)))
 	}
 	reply, err := add(false)
 	if err == nil && len(reply) == 0 { // the names are in another hash slot
-		if _, err = c.scripted().Eval(ctx, namesScript, []string{namesKey}, []string{queue}, backend.Synced); err == nil {
+		if err = c.list(ctx, queue); err == nil {
 			reply, err = add(true)
 		}
 	}

@@ -221,9 +221,40 @@ function actions.clear(requeue)
   answer(found)
 end
 
+-- Takes jobs from a data directory, seven arguments each, and answers how many
+-- were new. An entry keeps its ID unless the stream is past that already.
+function actions.adopt()
+  local WEEK = 7 * 24 * 3600
+  local moved, added = KEYS[6], 0
+  for i = 4, #ARGV, 7 do
+    local place, id, job, attempts, time, detail, payload = unpack(ARGV, i, i + 6)
+    local key = place == 'dead' and dead or stream
+    if call('SADD', moved, (key == dead and 'dead ' or '') .. id) == 1 then
+      local fields = {'payload', payload, 'id', job, 'attempts', attempts}
+      if key == dead then
+        fields[7], fields[8], fields[9], fields[10] = 'error', detail, 'died', time
+      end
+      id = redis.pcall('XADD', key, id, unpack(fields))
+      if type(id) ~= 'string' then
+        id = call('XADD', key, '*', unpack(fields))
+      end
+      if place == 'due' then
+        call('ZADD', due, time, member(id))
+      elseif place == 'leased' then
+        call('ZADD', leases, time, member(id))
+        call('HSET', holders, member(id), detail)
+      end
+      added = added + 1
+    end
+  end
+  call('EXPIRE', moved, WEEK)
+  call('PUBLISH', ARGV[1], stream)
+  answer(added)
+end
+
 -- A full store refuses only the first write of a script, and never a removal.
 -- So it takes no new job, but still lets its queues be worked off.
-if ARGV[3] ~= 'enqueue' then
+if ARGV[3] ~= 'enqueue' and ARGV[3] ~= 'adopt' then
   call('ZREM', due, '')
 end
 actions[ARGV[3]](unpack(ARGV, 4))

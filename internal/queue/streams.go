@@ -25,8 +25,9 @@ type Streams struct{}
 var _ Store = Streams{}
 
 const (
-	groupName = "workers"
-	namesKey  = "penstock:queues" // a set
+	groupName  = "workers"
+	dedupInfix = ":key:"
+	namesKey   = "penstock:queues" // a set
 )
 
 // A state is one queue inside a transaction.
@@ -134,7 +135,7 @@ func (Streams) Enqueue(ctx context.Context, c Caller, queue string, job core.New
 	if job.Key == "" {
 		return withinCreated(ctx, c, queue, func(q *state) (core.Enqueued, error) { return q.enqueue(job, nil) })
 	}
-	dedup := append(Key(queue), ":key:"+job.Key...)
+	dedup := append(Key(queue), dedupInfix+job.Key...)
 	return withinCreated(ctx, c, queue, func(q *state) (core.Enqueued, error) { return q.enqueue(job, dedup) }, dedup)
 }
 
