@@ -50,6 +50,17 @@ func TestOwnStoreOutlivesACrash(t *testing.T) {
 	})
 }
 
+func TestProxiesShareValkey(t *testing.T) {
+	t.Parallel()
+	next, config := numbered(), "policies: {api: {limits: [{name: n, limit: 2, period: 1h}]}}\n"+
+		"routes: [{path: /*, limit: {policy: api, timeout: 30s}, idempotency: {}}]"
+	args := []string{"--backend", testkit.StartValkey(t).URL + "?timeout=30s", "--config", testkit.WriteFile(t, "f.yaml", config)}
+	first, second := startProxy(t, next, args...), startProxy(t, next, args...)
+	first.send("POST /", key).is(200).says("1")
+	second.send("POST /", key).is(200, "Idempotent-Replayed: true").says("1")
+	first.send("POST /", key).is(429)
+}
+
 func TestStopLetsRequestsFinish(t *testing.T) {
 	t.Parallel()
 	l := newLatch(t)

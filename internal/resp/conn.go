@@ -55,10 +55,14 @@ func (c *conn) serve() {
 	defer c.socket.Close()
 	defer func() { c.panicked(recover()) }() // the last replies may meet the same fault
 	err := c.loop()
+	refuses := c.server.stateless && errors.Is(err, errDraining) && c.session.Authenticated() && !c.session.Subscribed()
 	c.session.Close()
 	if errors.Is(err, errForeign) || errors.Is(err, errBacklog) || errors.Is(err, pubsub.ErrOverflow) {
 		c.server.logger.Warn("dropped a RESP connection", "client", c.socket.RemoteAddr(), "error", err)
 		return
+	}
+	if refuses && c.flush() == nil {
+		c.refuseRest()
 	}
 	if c.flush() == nil && c.out.finish() == nil && !errors.Is(err, io.EOF) {
 		c.linger()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/access"
+	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/command"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/socket"
@@ -51,6 +52,7 @@ type Server struct {
 	host        *command.Host
 	logger      *slog.Logger
 	maxConns    int
+	stateless   bool // its clients may have other nodes
 	stall, idle time.Duration
 
 	ctx      context.Context // ends when Shutdown stops waiting
@@ -73,6 +75,7 @@ func NewServer(cfg Config) *Server {
 		listeners: make(map[net.Listener]struct{}),
 		conns:     make(map[*conn]struct{}),
 	}
+	_, s.stateless = cfg.Node.Backend.(backend.Shared)
 	s.host = command.NewHost(command.Config{
 		Node: cfg.Node, Keys: cfg.Keys, Logger: s.logger, Version: cfg.Version,
 		MaxConnections: s.maxConns, IdleTimeout: s.idle,

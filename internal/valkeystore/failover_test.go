@@ -78,7 +78,7 @@ func hostPort(v *testkit.Valkey) (host, port string) {
 	return host, port
 }
 
-func TestClusterReshardsAndLosesAPrimary(t *testing.T) {
+func TestClusterOutlivesRestartsAReshardAndAPrimary(t *testing.T) {
 	t.Parallel()
 	options := []string{"--cluster-node-timeout", "2000"}
 	primaries := testkit.StartValkeyCluster(t, 3, options...)
@@ -89,7 +89,10 @@ func TestClusterReshardsAndLosesAPrimary(t *testing.T) {
 	for _, v := range primaries { // only a replica that they know gets their votes
 		testkit.Eventually(t, "the news to spread", func() bool { return strings.Count(v.Do("CLUSTER", "NODES"), "slave ") == 3 })
 	}
-	m := join(t, private(primaries[0]))
+	url := private(primaries[0])
+	nodes := []*testkit.Server{testkit.Serve(t, "--backend", url), testkit.Serve(t, "--backend", url), testkit.Serve(t, "--backend", url)}
+	m := dial(t, nodes...)
+	restartOneByOne(t, nodes, m)
 
 	moving := startTraffic(t, m, "{b}") // in the first primary
 	moveSlot(primaries[0].Do("CLUSTER", "KEYSLOT", "b"), primaries[0], primaries[1], func() {
@@ -106,10 +109,40 @@ func TestClusterReshardsAndLosesAPrimary(t *testing.T) {
 	primaries[0].Kill()
 	testkit.Eventually(t, "the promotion", func() bool { return strings.HasPrefix(replicas[0].Do("ROLE"), "master") })
 	testkit.Eventually(t, "the node to follow", func() bool {
-		_, err := m.CheckKey(t.Context(), "{f}", hourly, 1) // in the first primary too
+		_, err := m.Begin(t.Context(), "{f}", request) // in the first primary too
 		return err == nil
 	})
 	spread.verify(m)
+}
+
+// restartOneByOne adds charges to the traffic, since a client may not just repeat those.
+func restartOneByOne(t *testing.T, nodes []*testkit.Server, client *penstock.Client) {
+	subject := core.Subject{Policy: "p", Tenant: "t", Limits: plan("p", 1e9).Limits}
+	ctx, stop := context.WithCancel(t.Context())
+	var charges atomic.Int64
+	var charging sync.WaitGroup
+	defer charging.Wait()
+	defer stop()
+	for range 8 {
+		charging.Go(func() {
+			for ; ctx.Err() == nil; charges.Add(1) {
+				if _, err := client.Check(t.Context(), subject, core.Charge{}); err != nil {
+					t.Errorf("a charge: %v", err)
+				}
+			}
+		})
+	}
+	tr := startTraffic(t, client, "restart-")
+	for _, n := range nodes {
+		n.Stop()
+		tr.awaitMore()
+		n.Restart()
+	}
+	stop()
+	charging.Wait()
+	tr.verify(client)
+	equal(t, "the number of failed claims", tr.failed.Load(), 0)
+	equal(t, "what was charged", must(client.Usage(t.Context(), subject))(t).Limits[0].Used, charges.Load())
 }
 
 // moveSlot moves a slot as resharding tools do, and calls between at each stage.
@@ -149,24 +182,6 @@ func TestSentinelFailsOver(t *testing.T) {
 	primary.Kill()
 	testkit.Eventually(t, "the promotion", func() bool { return strings.HasPrefix(replica.Do("ROLE"), "master") })
 	tr.verify(m)
-}
-
-func TestNodesRestartOneByOne(t *testing.T) {
-	t.Parallel()
-	url := private(testkit.StartValkey(t))
-	var nodes []*testkit.Server
-	for range 3 {
-		nodes = append(nodes, testkit.Serve(t, "--backend", url))
-	}
-	client := dial(t, nodes...)
-	tr := startTraffic(t, client, "")
-	for _, n := range nodes {
-		n.Stop()
-		tr.awaitMore()
-		n.Restart()
-	}
-	tr.verify(client)
-	equal(t, "the number of failed requests", tr.failed.Load(), 0)
 }
 
 func TestClientLeavesANodeThatHasLostValkey(t *testing.T) {

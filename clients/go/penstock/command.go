@@ -143,7 +143,7 @@ func (c *Client) persist(ctx context.Context, cmd *command) (reply, error) {
 			return reply{message: message}, nil
 		}
 
-		sent := !errors.Is(err, errNotSent)
+		sent := !errors.Is(err, errNotSent) && !notRun(err)
 		cmd.inDoubt = cmd.inDoubt || sent
 		switch refusal, answered := valkey.IsValkeyErr(err); {
 		case answered:
@@ -172,7 +172,14 @@ func (l *link) send(ctx context.Context, cmd *command) (valkey.ValkeyMessage, er
 		ctx = context.WithValue(ctx, mayDial{}, true)
 		return l.parked.Do(ctx, l.parked.B().Arbitrary(cmd.args...).Blocking()).ToMessage()
 	}
-	return l.shared.Do(ctx, l.shared.B().Arbitrary(cmd.args...).Build()).ToMessage()
+	message, err := l.shared.Do(ctx, l.shared.B().Arbitrary(cmd.args...).Build()).ToMessage()
+	if notRun(err) {
+		l.stopping.Store(true)
+	}
+	if _, answered := valkey.IsValkeyErr(err); err != nil && !answered && !valkey.IsValkeyNil(err) && ctx.Err() == nil && l.stopping.Load() {
+		err = fmt.Errorf("%w: %w", errNotSent, err) // it came after a command that was not run
+	}
+	return message, err
 }
 
 // await asks on the shared connection, and only if the answer is to wait does

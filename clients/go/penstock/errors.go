@@ -50,6 +50,12 @@ func connectError(err error) error {
 // answeredHTTP is what the driver makes of the H of "HTTP/1.1".
 const answeredHTTP = "unknown message type: 72"
 
+// notRun reports whether err is the reply of a node that is stopping.
+func notRun(err error) bool {
+	refusal, ok := valkey.IsValkeyErr(err)
+	return ok && strings.HasPrefix(refusal.Error(), "UNAVAILABLE NOTRUN ")
+}
+
 // serverError turns an error reply into the error that the engine would give.
 func serverError(refusal *valkey.ValkeyError) error {
 	text := refusal.Error() // from which the driver has cut a leading "ERR "

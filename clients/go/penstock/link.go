@@ -26,6 +26,8 @@ type link struct {
 	tls    *tls.Config
 	dialed atomic.Bool // the shared connection
 
+	stopping atomic.Bool // the server runs no more commands of the shared connection
+
 	mu     sync.Mutex
 	conns  map[*conn]struct{} // nil once closed
 	closed sync.Once
@@ -135,5 +137,6 @@ func (l *link) close() {
 }
 
 func (l *link) ping(ctx context.Context) error {
-	return l.shared.Do(ctx, l.shared.B().Ping().Build()).Error()
+	_, err := l.send(ctx, newCommand(repeatable, "PING"))
+	return err
 }

@@ -152,8 +152,7 @@ public sealed partial class PenstockClient : IDisposable
         {
             return await _shared.SendAsync(command, cancellationToken).ConfigureAwait(false);
         }
-        catch (PenstockException e) when (e is { NotSent: false, InnerException: IOException }
-            || (e is { IsOutage: true, InnerException: null } && _dialer.HasAlternatives))
+        catch (PenstockException e) when (e is { IsOutage: true, NotSent: false, InnerException: IOException or null })
         {
             try
             {

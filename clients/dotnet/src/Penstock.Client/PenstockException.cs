@@ -35,7 +35,7 @@ public sealed class PenstockException(PenstockError error, string message, Excep
     /// <summary>Why the call failed.</summary>
     public PenstockError Error { get; } = error;
 
-    /// <summary>Whether the command certainly never left this process.</summary>
+    /// <summary>Whether the command certainly had no effect, as it never left this process or the node would not run it.</summary>
     internal bool NotSent { get; private init; }
 
     internal bool IsOutage => Error == PenstockError.Unavailable;

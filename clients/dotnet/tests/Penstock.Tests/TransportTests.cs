@@ -1,6 +1,8 @@
 using System.Buffers;
 using System.Diagnostics;
 using System.Diagnostics.Metrics;
+using System.Net;
+using System.Net.Sockets;
 using System.Security.Cryptography.X509Certificates;
 using System.Text;
 using Microsoft.Extensions.Diagnostics.HealthChecks;
@@ -77,6 +79,29 @@ internal static class TransportTests
 
         using var late = Connect(addresses);
         Equal(2, (await late.ExecuteAsync("INCR", [key])).AsInt64());
+    }
+
+    public static async Task WhatAStoppingNodeDidNotRunGoesToTheNext()
+    {
+        using var stopping = new TcpListener(IPAddress.Loopback, 0);
+        stopping.Start();
+        using var client = Connect($"{stopping.LocalEndpoint}, {Server}");
+        var greeted = client.PingAsync();
+        using var socket = await stopping.AcceptSocketAsync();
+        stopping.Stop();
+        var input = new byte[1024];
+        foreach (var _ in new[] { "the greeting", "the ping" })
+        {
+            await socket.ReceiveAsync(input);
+            await socket.SendAsync("+PONG\r\n"u8.ToArray());
+        }
+        await greeted;
+
+        var key = Unique();
+        var counts = Enumerable.Range(0, 3).Select(_ => client.ExecuteAsync("INCR", [key])).ToArray();
+        await socket.ReceiveAsync(input);
+        await socket.SendAsync("-UNAVAILABLE NOTRUN the node is stopping\r\n"u8.ToArray());
+        Equal("1 2 3", string.Join(' ', (await Task.WhenAll(counts)).Select(count => count.AsInt64()).Order()));
     }
 
     public static async Task CancellationNeverMismatchesReplies()

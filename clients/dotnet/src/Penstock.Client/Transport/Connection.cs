@@ -50,9 +50,6 @@ internal sealed class Connection : IDisposable
     /// <summary>Which of the client's addresses it leads to.</summary>
     public int Endpoint { get; init; }
 
-    /// <summary>Whether there are other nodes to go to, should this one lose its Valkey.</summary>
-    public bool HasAlternatives { get; init; }
-
     /// <summary>Runs after the server has answered that it is unavailable, and closes the connection if a ping fails too.</summary>
     public Task Checkup => _checkup;
 
@@ -140,10 +137,9 @@ internal sealed class Connection : IDisposable
             {
                 continue;
             }
-            if (HasAlternatives && reply.Kind == RespKind.Error && _checkup.IsCompleted
-                && PenstockException.FromReply(reply.AsString()).IsOutage)
+            if (reply.Kind == RespKind.Error)
             {
-                _checkup = CheckUpAsync();
+                Heed(reply.AsString());
             }
             Call? call;
             lock (_gate)
@@ -153,6 +149,18 @@ internal sealed class Connection : IDisposable
             (call ?? throw new InvalidDataException($"The server sent a reply that no call asked for: {reply}")).Answer(reply);
         }
         return input.Position;
+    }
+
+    private void Heed(string error)
+    {
+        if (error.StartsWith("UNAVAILABLE NOTRUN ", StringComparison.Ordinal))
+        {
+            throw new NotRunException();
+        }
+        if (error.StartsWith("UNAVAILABLE ", StringComparison.Ordinal) && _checkup.IsCompleted)
+        {
+            _checkup = CheckUpAsync();
+        }
     }
 
     private async Task CheckUpAsync()
@@ -240,7 +248,10 @@ internal sealed class Connection : IDisposable
         public void Fail(Exception cause)
         {
             _registration.Unregister();
-            TrySetException(PenstockException.Outage(cause));
+            TrySetException(PenstockException.Outage(cause, notSent: cause is NotRunException));
         }
     }
 }
+
+/// <summary>A node that is stopping has said that it runs none of the connection's unanswered commands.</summary>
+internal sealed class NotRunException() : IOException("The node is stopping.");

@@ -23,8 +23,6 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
     /// <summary>The endpoint that answered last.</summary>
     public int Current => _current;
 
-    public bool HasAlternatives => _endpoints.Length > 1;
-
     public async Task<Connection> DialAsync()
     {
         PassBreaker();
@@ -92,7 +90,7 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
             socket.SetSocketOption(SocketOptionLevel.Socket, SocketOptionName.KeepAlive, true);
             socket.SetSocketOption(SocketOptionLevel.Tcp, SocketOptionName.TcpKeepAliveTime, 30);
             var stream = await SecureAsync(new NetworkStream(socket), endpoint.Host, deadline).ConfigureAwait(false);
-            connection = new Connection(socket, stream, options.CommandTimeout, time) { Endpoint = at, HasAlternatives = HasAlternatives };
+            connection = new Connection(socket, stream, options.CommandTimeout, time) { Endpoint = at };
 
             if (!string.IsNullOrEmpty(options.AccessKey))
             {

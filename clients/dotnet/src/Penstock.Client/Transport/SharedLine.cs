@@ -8,7 +8,19 @@ internal sealed class SharedLine(Dialer dialer, TimeSpan timeout) : IDisposable
     private volatile Task<Connection>? _dial;
     private bool _disposed;
 
-    public Task<RespValue> SendAsync(Command command, CancellationToken cancellationToken) =>
+    public async Task<RespValue> SendAsync(Command command, CancellationToken cancellationToken)
+    {
+        try
+        {
+            return await SendOnceAsync(command, cancellationToken).ConfigureAwait(false);
+        }
+        catch (PenstockException e) when (e.InnerException is NotRunException)
+        {
+            return await SendOnceAsync(command, cancellationToken).ConfigureAwait(false);
+        }
+    }
+
+    private Task<RespValue> SendOnceAsync(Command command, CancellationToken cancellationToken) =>
         IsOpen(_dial, out var connection) && connection.Checkup.IsCompleted
             ? connection.SendAsync(command, timeout, cancellationToken)
             : ConnectAndSendAsync(command, cancellationToken);

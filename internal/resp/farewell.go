@@ -1,0 +1,36 @@
+package resp
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/command"
+)
+
+// notRun promises that neither this command nor any later one of the connection
+// has had an effect. The clients match its first two words.
+const notRun = "-UNAVAILABLE NOTRUN the node is stopping\r\n"
+
+// refuseRest answers what a client still sends to a node that is stopping, until
+// it falls quiet. Were the connection just closed, the client could not know that
+// a charge in flight is safe to take to another node.
+func (c *conn) refuseRest() {
+	for end := time.Now().Add(lingerLimit); time.Now().Before(end); {
+		batch, err := c.in.next(true)
+		if err != nil {
+			return
+		}
+		if len(batch) > 0 {
+			err = c.out.send(bytes.Repeat([]byte(notRun), len(batch)), command.MaxReplySize, true)
+		} else {
+			c.in.compact()
+			c.deadline = time.Now().Add(lingerQuiet)
+			if err = c.socket.SetReadDeadline(c.deadline); err == nil {
+				err = c.read()
+			}
+		}
+		if err != nil {
+			return
+		}
+	}
+}
