@@ -47,7 +47,7 @@ func (k *Keyspace) overdue() bool { return k.journal != nil && k.journal.NeedsSn
 
 // export hands write a state that stands without any log after it.
 func (k *Keyspace) export(maxHeld int, write func(ops []byte) error) error {
-	if err := k.cut(maxHeld, func() {}).walk(write); err != nil {
+	if err := k.cut(maxHeld, func() {}).walk(nil, write); err != nil {
 		return err
 	}
 	// Stamps may be newer than the cut, and without a journal there is no ceiling.

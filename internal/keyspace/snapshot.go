@@ -35,7 +35,9 @@ type lockedTable struct {
 
 // Snapshot replaces the journal so far with the state that it leads to. It
 // happens by itself as the journal grows.
-func (k *Keyspace) Snapshot(ctx context.Context) error {
+func (k *Keyspace) Snapshot(ctx context.Context) error { return k.snapshot(ctx, nil) }
+
+func (k *Keyspace) snapshot(ctx context.Context, pace *pacer) error {
 	if k.journal == nil {
 		return nil
 	}
@@ -45,7 +47,7 @@ func (k *Keyspace) Snapshot(ctx context.Context) error {
 	defer k.endSnapshot()
 	var file *journal.Snapshot
 	s := k.cut(math.MaxInt, func() { file = k.journal.Cut() })
-	if err := s.walk(func(ops []byte) error { return file.Write(ctx, ops) }); err != nil {
+	if err := s.walk(pace, func(ops []byte) error { return file.Write(ctx, ops) }); err != nil {
 		file.Abort()
 		return err
 	}
@@ -130,7 +132,7 @@ const snapshotFrame = 256 << 10
 
 // walk hands write the snapshot in pieces. After an error it still visits every
 // entry, to leave none in the old epoch.
-func (s *snapshot) walk(write func(ops []byte) error) (err error) {
+func (s *snapshot) walk(pace *pacer, write func(ops []byte) error) (err error) {
 	var ready []byte
 	emit := func(atLeast int) {
 		s.mu.Lock()
@@ -148,7 +150,9 @@ func (s *snapshot) walk(write func(ops []byte) error) (err error) {
 	}
 	for _, lt := range s.tables {
 		for below := math.MaxInt; below > 0; emit(snapshotFrame) {
-			below = s.step(lt, below)
+			if below = s.step(lt, below); err == nil && pace.due() {
+				pace.pause()
+			}
 		}
 	}
 	for _, n := range s.spaces {

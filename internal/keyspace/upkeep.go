@@ -2,7 +2,6 @@ package keyspace
 
 import (
 	"maps"
-	"runtime"
 	"time"
 )
 
@@ -14,9 +13,6 @@ const (
 	// looked through once a second at most and a busy counter that expires
 	// between requests keeps its memory.
 	sweepDelay = 1000
-
-	// sweepStep is how many pages are swept under one hold of a lock.
-	sweepStep = 4
 
 	// idleMarks is how many ticks may pass without the time being journalled.
 	// After a crash the clock cannot start earlier than that time.
@@ -83,7 +79,7 @@ func (k *Keyspace) snapshotIfDue() {
 		return
 	}
 	start := time.Now()
-	if err := k.Snapshot(k.closing); err == nil {
+	if err := k.snapshot(k.closing, newPacer()); err == nil {
 		k.logger.Debug("wrote a snapshot", "bytes", k.journal.Size(), "took", time.Since(start))
 	} else if k.closing.Err() == nil {
 		k.logger.Error("could not write a snapshot; the journal still holds everything", "error", err)
@@ -92,17 +88,17 @@ func (k *Keyspace) snapshotIfDue() {
 
 // sweep frees what has expired, in steps short enough that no request notices.
 func (k *Keyspace) sweep() {
-	now := k.clock.now()
+	now, pace := k.clock.now(), newPacer()
 	for _, n := range k.spaces() {
 		for s := range n.each(allShards) {
-			k.sweepShard(s, now)
+			k.sweepShard(s, now, pace)
 		}
 		for n.sweepStamps(now) {
 		}
 	}
 }
 
-func (k *Keyspace) sweepShard(s *shard, now int64) {
+func (k *Keyspace) sweepShard(s *shard, now int64, pace *pacer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.most.note(len(s.claims))
@@ -119,14 +115,14 @@ func (k *Keyspace) sweepShard(s *shard, now int64) {
 		if t == nil {
 			continue
 		}
-		for page, swept := len(t.pages)-1, 0; page >= 0 && s.tables[db] == t; page = min(page, len(t.pages)) - 1 {
+		for page := len(t.pages) - 1; page >= 0 && s.tables[db] == t; page = min(page, len(t.pages)) - 1 {
 			if t.soonest[page] > now-sweepDelay {
 				continue
 			}
 			k.expired.Add(t.sweepPage(page, now, keepDirty))
-			if swept++; swept%sweepStep == 0 {
+			if pace.due() && k.closing.Err() == nil {
 				s.mu.Unlock()
-				runtime.Gosched() // or it would take the lock back before a request has woken
+				pace.pause()
 				s.mu.Lock()
 			}
 		}
