@@ -70,5 +70,5 @@ type settings struct {
 }
 
 func allRows() []row {
-	return slices.Concat(respRows(), httpRows(), embeddedRows(), waiterRows(), memoryRows(), jobRows(), nodeRows())
+	return slices.Concat(respRows(), httpRows(), embeddedRows(), waiterRows(), memoryRows(), upkeepRows(), scalingRows(), jobRows(), nodeRows())
 }

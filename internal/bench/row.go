@@ -38,7 +38,7 @@ type unit struct {
 var (
 	perSecond    = unit{format: func(v float64) string { return fmt.Sprintf("%.1fk/s", v/1000) }}
 	nanoseconds  = unit{format: func(v float64) string { return fmt.Sprintf("%.0f ns", v) }, lowerIsBest: true}
-	milliseconds = unit{format: func(v float64) string { return fmt.Sprintf("%.0f ms", v) }, lowerIsBest: true}
+	milliseconds = unit{format: func(v float64) string { return fmt.Sprintf("%.3g ms", v) }, lowerIsBest: true}
 	bytesEach    = unit{format: func(v float64) string { return fmt.Sprintf("%.0f B", v) }, lowerIsBest: true}
 )
 

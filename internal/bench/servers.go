@@ -29,16 +29,17 @@ routes:
 type penstock struct {
 	*process
 	http string
+	dir  string // its data directory
 }
 
 // startPenstock starts a server that stores in a new directory, unless args say where.
 func (l *lab) startPenstock(args ...string) penstock {
-	resp, http := l.freeAddr(), l.freeAddr()
+	resp, http, dir := l.freeAddr(), l.freeAddr(), l.newDir()
 	if !strings.Contains(strings.Join(args, " "), "--backend") {
-		args = append(args, "--data", l.newDir(), "--max-memory", "8GiB")
+		args = append(args, "--data", dir, "--max-memory", "8GiB")
 	}
 	args = append([]string{"serve", "--resp", resp, "--http", http, "--config", l.file(config)}, args...)
-	return penstock{l.start(resp, l.penstock, args...), http}
+	return penstock{l.start(resp, l.penstock, args...), http, dir}
 }
 
 func (l *lab) startProxy(upstream string, store ...string) *process {
