@@ -27,11 +27,13 @@ type lane struct {
 	flying int // requests
 }
 
-// A flight is one round trip with many requests.
+// A flight is one round trip with many requests. Only its calls leave the
+// scheduler's goroutine.
 type flight struct {
 	route
-	size     int
-	requests []*request
+	size   int
+	groups [][]*request
+	calls  []scriptCall // one for each group
 }
 
 func (s *scheduler) queue(r *request) {
@@ -47,62 +49,57 @@ func (s *scheduler) queue(r *request) {
 
 func (s *scheduler) dispatch() {
 	for to, l := range s.lanes {
-		if len(l.queued) > 0 && len(l.queued) >= l.flying {
-			f := &flight{to, len(l.queued), l.queued}
-			l.queued, l.flying = make([]*request, 0, f.size), l.flying+f.size
-			s.store.running.Go(func() { s.store.fly(f) })
+		if len(l.queued) == 0 || len(l.queued) < l.flying {
+			continue
 		}
+		f := &flight{route: to, size: len(l.queued), groups: groupByCall(l.queued)}
+		f.calls = make([]scriptCall, len(f.groups))
+		for i, group := range f.groups {
+			f.calls[i] = s.store.callFor(group)
+		}
+		l.queued, l.flying = make([]*request, 0, f.size), l.flying+f.size
+		s.await(f, func(ctx context.Context) { s.store.exchange(ctx, to.server, f.calls, to.durable, false) })
 	}
 }
 
+// await does work on another goroutine, and then posts an event.
+func (s *scheduler) await(done event, work func(context.Context)) {
+	s.store.running.Go(func() {
+		ctx, cancel := context.WithTimeout(s.store.ctx, s.store.timeout)
+		defer cancel()
+		work(ctx)
+		s.post(done)
+	})
+}
+
+// handle takes the answers. Calls that the primary turned away follow on their
+// own, so that a slot on the move holds up no other.
 func (f *flight) handle(s *scheduler) {
 	l := s.lanes[f.route]
 	if l.flying -= f.size; l.flying == 0 && len(l.queued) == 0 && f.server.retired.Load() {
 		delete(s.lanes, f.route)
 	}
-	answers(f.requests).handle(s)
+	for i, group := range f.groups {
+		c := &f.calls[i]
+		if !turnedAway(c.err) {
+			s.answer(c, group)
+			continue
+		}
+		durable := slices.ContainsFunc(group, func(r *request) bool { return r.durable })
+		s.await(eventFunc(func(s *scheduler) { s.answer(c, group) }), func(ctx context.Context) { s.store.insist(ctx, c, durable) })
+	}
 }
 
-// answers are requests that have come back.
-type answers []*request
-
-func (a answers) handle(s *scheduler) {
-	for _, r := range a {
+// answer takes the outcome of the call that carried requests.
+func (s *scheduler) answer(c *scriptCall, requests []*request) {
+	s.store.readAnswer(c, requests)
+	s.time = s.store.clock.read() // which the answer may have moved on
+	for _, r := range requests {
 		b := r.batch
 		if b.pending--; b.pending == 0 {
 			s.conclude(b)
 		}
 	}
-}
-
-// fly sends a flight and posts its answers. Calls that the primary turned away
-// follow on their own, so that a slot on the move holds up no other.
-func (s *Store) fly(f *flight) {
-	ctx, cancel := context.WithTimeout(s.ctx, s.timeout)
-	defer cancel()
-	groups := groupByCall(f.requests)
-	scripts := make([]scriptCall, len(groups))
-	for i, group := range groups {
-		scripts[i] = s.callFor(group)
-	}
-	s.exchange(ctx, f.server, scripts, f.durable, false)
-
-	f.requests = make([]*request, 0, len(f.requests))
-	for i, group := range groups {
-		if c := &scripts[i]; turnedAway(c.err) {
-			s.running.Go(func() {
-				ctx, cancel := context.WithTimeout(s.ctx, s.timeout)
-				defer cancel()
-				s.insist(ctx, c, slices.ContainsFunc(group, func(r *request) bool { return r.durable }))
-				s.readAnswer(c, group)
-				s.scheduler.post(answers(group))
-			})
-		} else {
-			s.readAnswer(c, group)
-			f.requests = append(f.requests, group...)
-		}
-	}
-	s.scheduler.post(f)
 }
 
 // groupByCall cuts requests into those that one call can take.

@@ -35,7 +35,6 @@ const (
 )
 
 // A request is a group of cells in one slot, which the script treats as a whole.
-// Between send and its answer it belongs to a flight, which reads only its items.
 type request struct {
 	batch *batch
 	cells []*cell

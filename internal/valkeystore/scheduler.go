@@ -16,9 +16,6 @@ const (
 	cellOverhead = 256
 )
 
-// maxSpares bounds the batches, and the cells, that are kept for another use.
-const maxSpares = 4096
-
 // The scheduler runs every operation of a node, on one goroutine that never
 // waits for the store. Other goroutines post events to it, and touch no field
 // below the inbox.
@@ -30,19 +27,18 @@ type scheduler struct {
 	inbox  []event
 	posted chan struct{}
 
-	cells      map[string]*cell
-	copied     int      // bytes, against copyBudget
-	ready      []*batch // gathering, and perhaps free to start
-	spare      []*batch
-	spareCells []*cell
-	time       reading // taken for each event
-	roaming    roaming
-	lanes      map[route]*lane
-	tx         tx
-	name       []byte // a buffer
-	firstID    uint64
-	lastID     uint64
-	lastToken  core.Token
+	cells     map[string]*cell
+	copied    int      // bytes, against copyBudget
+	ready     []*batch // gathering, and perhaps free to start
+	spare     []*batch
+	time      reading // taken for each event
+	roaming   roaming
+	lanes     map[route]*lane
+	tx        tx
+	name      []byte // a buffer
+	firstID   uint64
+	lastID    uint64
+	lastToken core.Token
 }
 
 // An event is something for the scheduler's goroutine to do.
@@ -116,8 +112,7 @@ func (c *call) handle(s *scheduler) {
 func (s *scheduler) cell(name []byte) *cell {
 	c := s.cells[string(name)]
 	if c == nil {
-		c = take(&s.spareCells)
-		*c = cell{name: string(name)}
+		c = &cell{name: string(name)}
 		c.slot = s.store.topology.slotOf(c.name)
 		s.cells[c.name] = c
 	}
@@ -132,7 +127,7 @@ func (s *scheduler) enlist(j *job) {
 		b = merge(b, c.next)
 	}
 	if b == nil {
-		b = take(&s.spare)
+		b = s.newBatch()
 	}
 	for _, c := range j.cells {
 		if c.next == nil {
@@ -162,15 +157,13 @@ func merge(a, b *batch) *batch {
 	return a
 }
 
-// take returns a spare, or a new one if there is none.
-func take[T any](spares *[]*T) *T {
-	last := len(*spares) - 1
-	if last < 0 {
-		return new(T)
+func (s *scheduler) newBatch() *batch {
+	if last := len(s.spare) - 1; last >= 0 {
+		b := s.spare[last]
+		s.spare = s.spare[:last]
+		return b
 	}
-	spare := (*spares)[last]
-	*spares = (*spares)[:last]
-	return spare
+	return new(batch)
 }
 
 func (s *scheduler) offer(b *batch) {
@@ -259,8 +252,8 @@ func (s *scheduler) finish(b *batch, err error) {
 		c.content = tag.content
 		s.tidy(c)
 	}
-	const keptSize = 16
-	if len(s.spare) < maxSpares && cap(b.jobs)+cap(b.cells) <= keptSize {
+	const keptBatches, keptSize = 4096, 16
+	if len(s.spare) < keptBatches && cap(b.jobs)+cap(b.cells) <= keptSize {
 		clear(b.jobs)
 		clear(b.cells)
 		clear(b.items[:cap(b.items)])
@@ -306,9 +299,6 @@ func (s *scheduler) tidy(c *cell) {
 }
 
 func (s *scheduler) forget(c *cell) {
-	s.copied -= c.size
+	s.copied, c.dropped = s.copied-c.size, true
 	delete(s.cells, c.name)
-	if *c = (cell{dropped: true}); len(s.spareCells) < maxSpares {
-		s.spareCells = append(s.spareCells, c)
-	}
 }
