@@ -7,56 +7,65 @@ import (
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
-// luaLimiter is the fixed window that applications run on Valkey itself.
-const luaLimiter = `local n = redis.call('INCR', KEYS[1])
-if n == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
-if n > tonumber(ARGV[1]) then return false end
-return ARGV[1] - n`
-
-// BenchmarkLimit compares LIMIT through nodes with a Lua limiter on their Valkey,
-// under 50 clients that pipeline 16 commands each. Besides the time it reports
-// the processor time that a check costs Valkey and the nodes.
+// BenchmarkSizing gives the figures of docs/valkey.md: the processor time that a
+// check costs Valkey and the nodes, under 50 clients that pipeline 16 commands each.
 //
-//	go test ./internal/valkeystore -run '^$' -bench Limit -benchtime 1000000x
-func BenchmarkLimit(b *testing.B) {
-	for _, keys := range [][2]string{{"spread", "key:__rand_int__"}, {"hot", "key"}} {
-		limit := []string{keys[1], "1000000000", "60000"}
-		b.Run(keys[0]+"/lua", func(b *testing.B) {
-			v := testkit.StartValkey(b)
-			load(b, v, nil, []string{v.Addr}, append([]string{"EVALSHA", v.Do("SCRIPT", "LOAD", luaLimiter), "1"}, limit...))
-		})
-		for _, count := range []int{1, 3} {
-			b.Run(keys[0]+"/nodes="+strconv.Itoa(count), func(b *testing.B) {
-				v := testkit.StartValkey(b)
-				var nodes []*testkit.Server
-				var addrs []string
-				for i := range count {
-					nodes = append(nodes, testkit.Serve(b, "--backend", v.URL))
-					addrs = append(addrs, nodes[i].RESP)
+//	go test ./internal/valkeystore -run '^$' -bench Sizing -benchtime 400000x
+func BenchmarkSizing(b *testing.B) {
+	const limit, policy = " 1000000000 3600000", `
+policies:
+  three:
+    limits:
+      - {name: rate, algorithm: token_bucket, limit: 1000, period: 1h, burst: 1000000}
+      - {name: user, algorithm: sliding_window, limit: 1000000000, period: 1m, per: caller}
+      - {name: daily, algorithm: fixed_window, limit: 1000000000, period: 24h}`
+	for _, store := range []string{"primary", "cluster"} {
+		for _, w := range []struct {
+			name, command string
+			nodes, keys   int
+		}{
+			{"hot", "LIMIT __rand_int__" + limit, 3, 1},
+			{"sticky", "LIMIT __rand_int__" + limit, 1, 100_000},
+			{"roaming", "LIMIT __rand_int__" + limit, 3, 100_000},
+			{"policy", "POLICY.CHECK three TENANT __rand_int__ CALLER ann", 3, 30_000},
+		} {
+			b.Run(store+"/"+w.name, func(b *testing.B) {
+				primaries := []*testkit.Valkey{testkit.StartValkey(b)}
+				if store == "cluster" {
+					primaries = testkit.StartValkeyCluster(b, 3)
 				}
-				load(b, v, nodes, addrs, append([]string{"LIMIT"}, limit...))
+				var nodes []*testkit.Server
+				for range w.nodes {
+					nodes = append(nodes, testkit.Serve(b, "--backend", primaries[0].URL, "--config", testkit.WriteFile(b, "f.yaml", policy)))
+				}
+				load(b, nodes, min(b.N, 2*w.keys), w.keys, w.command) // so that most keys exist
+				valkeyBefore, nodesBefore := valkeySeconds(primaries), nodeSeconds(b, nodes)
+				b.ResetTimer()
+				load(b, nodes, b.N, w.keys, w.command)
+				b.StopTimer()
+				b.ReportMetric((valkeySeconds(primaries)-valkeyBefore)*1e6/float64(b.N), "valkey-µs/op")
+				b.ReportMetric((nodeSeconds(b, nodes)-nodesBefore)*1e6/float64(b.N), "node-µs/op")
 			})
 		}
 	}
 }
 
-func load(b *testing.B, v *testkit.Valkey, nodes []*testkit.Server, addrs, command []string) {
+func load(b *testing.B, nodes []*testkit.Server, checks, keys int, command string) {
 	program := testkit.Need(b, "valkey-benchmark")
-	valkeyBefore, nodesBefore := valkeySeconds(v), nodeSeconds(b, nodes)
-	b.ResetTimer()
 	var wg sync.WaitGroup
-	for i, addr := range addrs {
-		host, port, _ := net.SplitHostPort(addr)
-		share := func(n int) string { return strconv.Itoa(max((n+i)/len(addrs), 1)) }
+	for i, node := range nodes {
+		host, port, _ := net.SplitHostPort(node.RESP)
+		share := func(n int) string { return strconv.Itoa(max((n+i)/len(nodes), 1)) }
 		cmd := exec.Command(program, append([]string{
-			"-h", host, "-p", port, "-q", "-c", share(50), "-P", "16", "-n", share(b.N), "-r", "100000",
-		}, command...)...)
+			"-h", host, "-p", port, "-q", "-c", share(50), "-P", "16", "-n", share(checks), "-r", strconv.Itoa(keys),
+		}, strings.Fields(command)...)...)
 		wg.Go(func() {
 			if out, err := cmd.CombinedOutput(); err != nil { // which includes any error reply
 				b.Errorf("%v: %s", err, out)
@@ -64,14 +73,13 @@ func load(b *testing.B, v *testkit.Valkey, nodes []*testkit.Server, addrs, comma
 		})
 	}
 	wg.Wait()
-	b.StopTimer()
-	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "checks/s")
-	b.ReportMetric((valkeySeconds(v)-valkeyBefore)*1e6/float64(b.N), "valkey-µs/op")
-	b.ReportMetric((nodeSeconds(b, nodes)-nodesBefore)*1e6/float64(b.N), "node-µs/op")
 }
 
-func valkeySeconds(v *testkit.Valkey) float64 {
-	return sumOf(`used_cpu_(?:sys|user):(\S+)`, v.Do("INFO", "cpu"))
+func valkeySeconds(primaries []*testkit.Valkey) (sum float64) {
+	for _, v := range primaries {
+		sum += sumOf(`used_cpu_(?:sys|user):(\S+)`, v.Do("INFO", "cpu"))
+	}
+	return sum
 }
 
 func nodeSeconds(b *testing.B, nodes []*testkit.Server) (sum float64) {
