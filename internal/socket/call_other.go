@@ -8,3 +8,5 @@ const supported = false
 
 func read(uintptr, []byte) (int, error)  { return 0, errors.ErrUnsupported }
 func write(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
+
+func announce() {}

@@ -15,6 +15,8 @@ const supported = true
 func read(fd uintptr, p []byte) (int, error)  { return call(syscall.Read, fd, p) }
 func write(fd uintptr, p []byte) (int, error) { return call(syscall.Write, fd, p) }
 
+func announce() {}
+
 func call(f func(fd int, p []byte) (int, error), fd uintptr, p []byte) (int, error) {
 	for {
 		if n, err := f(int(fd), p); !errors.Is(err, syscall.EINTR) {

@@ -29,6 +29,7 @@ func Wrap(conn net.Conn) net.Conn {
 	}
 	c := &Conn{TCPConn: tcp, raw: raw}
 	c.in.attempt = func(fd uintptr) (done bool) {
+		rouseMonitor()
 		c.in.n, c.in.err = read(fd, c.in.data)
 		return c.in.err == nil || !errors.Is(c.in.err, syscall.EAGAIN)
 	}
