@@ -164,12 +164,23 @@ func (p *process) resident() (bytes float64, err error) {
 	return float64(pages * os.Getpagesize()), err
 }
 
-// timed adds to a turn of load the CPU time that servers spent per operation.
+// endedTime returns what the programs that have ended have used.
+func endedTime() time.Duration {
+	var used syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &used) // it fails only on wrong arguments
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
+}
+
+// timed adds to a turn of load the CPU time that each operation cost the servers
+// and the load generator.
 func (l *lab) timed(servers []*process, load func() (sample, error)) func() (sample, error) {
 	return func() (sample, error) {
-		before := cpuTime(servers)
+		before, endedBefore := cpuTime(servers), endedTime()
 		s, err := load()
-		s.cpu = time.Duration(float64(cpuTime(servers)-before) / (s.value * float64(l.seconds)))
+		each := func(total time.Duration) time.Duration {
+			return time.Duration(float64(total) / (s.value * float64(l.seconds)))
+		}
+		s.cpu, s.load = each(cpuTime(servers)-before), each(endedTime()-endedBefore)
 		return s, err
 	}
 }

@@ -32,7 +32,7 @@ func run(ctx context.Context) error {
 	var s settings
 	pattern := flag.String("rows", "", "measure only the rows that match this regular expression")
 	docs := flag.String("write", "", "put the rows into performance.md in this `directory`, and redraw its chart")
-	flag.IntVar(&s.rounds, "rounds", 5, "turns for each side")
+	flag.IntVar(&s.rounds, "rounds", 9, "turns for each side")
 	flag.IntVar(&s.seconds, "seconds", 1, "length of a turn")
 	flag.StringVar(&s.penstock, "penstock", "penstock", "the program to measure")
 	flag.StringVar(&s.redis, "redis", "redis-server", "Redis itself, which Valkey's link of that name may hide")

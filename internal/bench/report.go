@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-const tableHeader = `| Work | Beside | Ratio (range) | Target | Penstock / peer | p99, ms | CPU per operation, µs |
-|---|---|---|---|---|---|---|
+const tableHeader = `| Work | Beside | Ratio (range) | Target | Penstock / peer | p99, ms | Server CPU per operation, µs | Load generator, µs |
+|---|---|---|---|---|---|---|---|
 `
 
 func (res result) line() string {
@@ -29,11 +29,12 @@ func (res result) line() string {
 		}
 		return fmt.Sprintf("%.3g / %.3g", both[0], both[1])
 	}
-	return fmt.Sprintf("| %s | %s | **%.2f** (%.2f–%.2f) | %s | %s / %s | %s | %s |",
+	return fmt.Sprintf("| %s | %s | **%.2f** (%.2f–%.2f) | %s | %s / %s | %s | %s | %s |",
 		res.name, res.beside, median(ratios), ratios[0], ratios[len(ratios)-1], target,
 		res.unit.format(values[0]), res.unit.format(values[1]),
 		pair(func(s sample) time.Duration { return s.p99 }, time.Millisecond),
-		pair(func(s sample) time.Duration { return s.cpu }, time.Microsecond))
+		pair(func(s sample) time.Duration { return s.cpu }, time.Microsecond),
+		pair(func(s sample) time.Duration { return s.load }, time.Microsecond))
 }
 
 // updateDocs puts new lines into the table of performance.md, keeps those of the

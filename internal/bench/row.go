@@ -27,6 +27,7 @@ type sample struct {
 	value float64
 	p99   time.Duration
 	cpu   time.Duration // of the servers, per operation
+	load  time.Duration // the same of the load generator
 }
 
 // A unit says what a sample's value is.
