@@ -42,7 +42,7 @@ type batch struct {
 func (s *scheduler) advance(b *batch) {
 	s.dropOverdue(b)
 	b.requests = b.requests[:0]
-	if b.steps > 0 && b.stale {
+	if b.stale {
 		s.absorb(b)
 	}
 	if b.queues && len(b.jobs) > 0 && b.inOneSlot() {

@@ -203,8 +203,10 @@ func (s *scheduler) begin(b *batch, jobs []*job) {
 
 // absorb gives b, which must run again anyway, the jobs that have since gathered
 // for its cells and no others. A turn on a hot key then serves all who wait.
+// They need the cells to be checked once more, which without a hold could find a
+// change, and more jobs, every time.
 func (s *scheduler) absorb(b *batch) {
-	if len(b.cells) == 0 || len(b.jobs) == 0 || !b.inOneSlot() {
+	if len(b.cells) == 0 || len(b.jobs) == 0 || !b.cells[0].held || !b.inOneSlot() {
 		return
 	}
 	next := b.cells[0].next
