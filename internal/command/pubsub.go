@@ -12,8 +12,7 @@ import (
 const errChannelSize Error = "ERR channel or pattern is longer than 64 KiB"
 
 func pubsubCommands() []Command {
-	// Messages stay within one process, so another back end would lose some.
-	const flags = NoTx | Embedded
+	const flags = NoTx
 	const subscribing = flags | PubSub | NoScript | NoMulti
 	return []Command{
 		{Name: "PUBLISH", Arity: 3, Flags: flags, Role: access.App, Run: publishCmd(pubsub.Channel),
