@@ -6,6 +6,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -70,6 +71,13 @@ type appendLimiter interface {
 	AppendCheck(ctx context.Context, limits []core.Status, subject core.Subject, charge core.Charge) (core.Decision, error)
 }
 
+// isEngine tells the engine from a type that embeds it. That has AppendCheck too,
+// which would pass by its own Check.
+func isEngine(store core.Limiter) bool {
+	t := reflect.TypeOf(store)
+	return t.Kind() == reflect.Pointer && t.Elem().PkgPath() == "github.com/penstock-gateway/penstock/engine"
+}
+
 // Check charges a request. It fails on every error of the store but an outage,
 // and on that too in mode Deny.
 //
@@ -79,7 +87,7 @@ func (g *Gate) Check(ctx context.Context, store core.Limiter, subject *core.Subj
 	v := verdicts.Get().(*Verdict)
 	timed := bounded.New(ctx, g.opts.Timeout)
 	var err error
-	if appender, ok := store.(appendLimiter); ok {
+	if appender, ok := store.(appendLimiter); ok && isEngine(store) {
 		v.Decision, err = appender.AppendCheck(timed, v.Limits[:0], *subject, charge)
 	} else {
 		v.Decision, err = store.Check(timed, *subject, charge)

@@ -134,3 +134,24 @@ func TestLocalCountersAreBounded(t *testing.T) {
 		}
 	})
 }
+
+type blocking struct{ *engine.Engine }
+
+func (*blocking) Check(context.Context, core.Subject, core.Charge) (core.Decision, error) {
+	return core.Decision{Outcome: core.Blocked}, nil
+}
+
+func TestAStoreThatEmbedsTheEngineIsAskedItself(t *testing.T) {
+	store, err := engine.Open("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	subject := core.Subject{Policy: "api", Tenant: "acme", Limits: []core.Limit{{Name: "rate", Limit: 1, Period: time.Minute}}}
+	if v, err := New(Options{}).Check(t.Context(), &blocking{store}, &subject, core.Charge{}); err != nil || v.Outcome != core.Blocked {
+		t.Errorf("got %+v, %v", v, err)
+	}
+	if !isEngine(store) {
+		t.Error("the engine itself is not recognised, so its checks allocate")
+	}
+}
