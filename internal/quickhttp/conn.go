@@ -2,6 +2,7 @@ package quickhttp
 
 import (
 	"net"
+	"net/http"
 	"runtime/debug"
 	"time"
 )
@@ -13,6 +14,7 @@ type conn struct {
 	server *Server
 	socket net.Conn
 	remote string
+	posted bool // the last request was a POST
 
 	second int64  // of the last answer, in Unix time
 	date   []byte // that second, for the Date header
@@ -41,6 +43,10 @@ func (c *conn) serve() (unread []byte) {
 			}
 			data = buf[:n]
 		}
+		if c.posted && (data[0] == '\r' || data[0] == '\n') {
+			data = data[1:] // some clients end a body with a line break, and net/http forgives it
+			continue
+		}
 		size, err := c.answer(data)
 		switch {
 		case err != nil:
@@ -59,7 +65,7 @@ func (c *conn) answer(data []byte) (size int, err error) {
 	x := exchanges.Get().(*exchange)
 	r, size := x.parse(data)
 	if r != nil && c.server.quick(r) {
-		r.RemoteAddr = c.remote
+		r.RemoteAddr, c.posted = c.remote, r.Method == http.MethodPost
 		c.server.ordinary.Handler.ServeHTTP(&x.response, r)
 		c.tick()
 		_, err = c.socket.Write(x.response.encode(c.date, c.server.stopping.Load()))

@@ -108,6 +108,8 @@ func TestAnswersAreThoseOfTheOrdinaryServer(t *testing.T) {
 		"no content":                  {withQuery("status=204") + get, "qq"},
 		"a line break in a header":    {withQuery("text=a%0D%0ASet-Cookie:b"), "q"},
 		"bare line feeds":             {strings.ReplaceAll(post, "\r", ""), "q"},
+		"a line break after a body":   {post + "\r\n" + post + "\r\n" + "GET /other HTTP/1.1\r\nHost: a\r\n\r\n", "qq"},
+		"one after no body":           {get + "\r\n" + get, "q"},
 		"a panic":                     {get + withQuery("panic"), "q"},
 		"HEAD":                        {"HEAD /quick?status=200 HTTP/1.1\r\nHost: a\r\n\r\n", ""},
 		"HTTP/1.0":                    {"GET /quick HTTP/1.0\r\nHost: a\r\nConnection: keep-alive\r\n\r\n", ""},
@@ -147,6 +149,19 @@ func TestPartOfARequestIsNeverTakenForAll(t *testing.T) {
 	_, _ = io.WriteString(conn, post[len(post)-2:])
 	if got, _ := answers(conn); !strings.Contains(got, `"body" <nil>`) {
 		t.Errorf("a request in two parts got %q", got)
+	}
+}
+
+func TestLateLineBreakAfterABodyIsNoRequest(t *testing.T) {
+	conn := start(t, NewServer(ordinary(echo), isQuick))(head + "Content-Length: 0\r\n\r\n")
+	r, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _ = io.Copy(io.Discard, r.Body)
+	_, _ = io.WriteString(conn, "\r\n")
+	if got, _ := answers(conn); got != "" {
+		t.Errorf("it was answered with %q", got)
 	}
 }
 
