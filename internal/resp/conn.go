@@ -43,6 +43,7 @@ type conn struct {
 	session *command.Session
 	in      reader
 	out     *writer
+	skipped int // commands that the loop had taken from in, and not run when it ended
 
 	authBy   time.Time // when the client must have authenticated; zero once it has
 	deadline time.Time // the read deadline that the loop last set
@@ -181,8 +182,9 @@ func (c *conn) runBuffered() error {
 			return err
 		}
 		c.session.Expect(batch)
-		for _, args := range batch {
+		for i, args := range batch {
 			if err := c.run(args); err != nil {
+				c.skipped = len(batch) - i - 1
 				return err
 			}
 		}

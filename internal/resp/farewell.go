@@ -15,13 +15,16 @@ const notRun = "-UNAVAILABLE NOTRUN the node is stopping\r\n"
 // it falls quiet. Were the connection just closed, the client could not know that
 // a charge in flight is safe to take to another node.
 func (c *conn) refuseRest() {
+	if c.refuse(c.skipped) != nil {
+		return
+	}
 	for end := time.Now().Add(lingerLimit); time.Now().Before(end); {
 		batch, err := c.in.next(true)
 		if err != nil {
 			return
 		}
 		if len(batch) > 0 {
-			err = c.out.send(bytes.Repeat([]byte(notRun), len(batch)), command.MaxReplySize, true)
+			err = c.refuse(len(batch))
 		} else {
 			c.in.compact()
 			c.deadline = time.Now().Add(lingerQuiet)
@@ -33,4 +36,8 @@ func (c *conn) refuseRest() {
 			return
 		}
 	}
+}
+
+func (c *conn) refuse(commands int) error {
+	return c.out.send(bytes.Repeat([]byte(notRun), commands), command.MaxReplySize, true)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/resp"
 	"github.com/penstock-gateway/penstock/internal/resp/resptest"
 	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/valkeystore"
 )
 
 var megabyte = strings.Repeat("x", 1<<20)
@@ -212,6 +213,22 @@ func TestShutdownFinishesWritesAndEndsWaits(t *testing.T) {
 	disk.onSync(func() error { return nil })
 	gate <- struct{}{}
 	writer.expect("+OK", "EOF")
+}
+
+func TestStoppingNodeRefusesEachCommandBehindAParkedOne(t *testing.T) {
+	const behind = 20 // more than the reader takes at once
+	var cfg node.Config
+	valkeystore.At(testkit.StartValkey(t).URL)(&cfg)
+	s := serve(t, resp.Config{Node: openNode(t, cfg)})
+	c := s.dial().send("LEASE l 600000").expect(":")
+	c.send(append([]string{"LEASE l 1000 WAIT 600000"}, slices.Repeat([]string{"LIMIT k 100 60000"}, behind)...)...)
+	s.await(1, 1)
+
+	if err := s.Shutdown(t.Context()); err != nil {
+		t.Error(err)
+	}
+	c.expect("-UNAVAILABLE the server is shutting down")
+	c.expect(slices.Repeat([]string{"-UNAVAILABLE NOTRUN"}, behind)...).expect("EOF")
 }
 
 func TestShutdownGivesUpOnAClientThatDoesNotRead(t *testing.T) {
