@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"syscall"
@@ -17,7 +18,7 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
+	err := run(ctx, os.Args[1:])
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -25,27 +26,40 @@ func main() {
 	}
 }
 
-func run(ctx context.Context) error {
-	if len(os.Args) > 1 && os.Args[1] == serviceCommand {
-		return serve(ctx, os.Args[2], os.Args[3], os.Args[4])
+func run(ctx context.Context, args []string) error {
+	if len(args) == 4 && args[0] == serviceCommand {
+		return serve(ctx, args[1], args[2], args[3])
 	}
 	var s settings
-	pattern := flag.String("rows", "", "measure only the rows that match this regular expression")
-	docs := flag.String("write", "", "put the rows into performance.md in this `directory`, and redraw its chart")
-	flag.IntVar(&s.rounds, "rounds", 9, "turns for each side")
-	flag.IntVar(&s.seconds, "seconds", 1, "length of a turn")
-	flag.StringVar(&s.penstock, "penstock", "penstock", "the program to measure")
-	flag.StringVar(&s.redis, "redis", "redis-server", "Redis itself, which Valkey's link of that name may hide")
-	flag.Parse()
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	pattern := flags.String("rows", "", "measure only the rows that match this regular expression")
+	docs := flags.String("write", "", "put the rows into performance.md in this `directory`, and redraw its chart")
+	flags.IntVar(&s.rounds, "rounds", 9, "turns for each side")
+	flags.IntVar(&s.seconds, "seconds", 1, "length of a turn")
+	flags.StringVar(&s.penstock, "penstock", "penstock", "the program to measure")
+	flags.StringVar(&s.redis, "redis", "redis-server", "Redis itself, which Valkey's link of that name may hide")
+	_ = flags.Parse(args) // it exits on an error
+	if flags.NArg() > 0 {
+		return fmt.Errorf("%q is no flag; choose rows with -rows, and quote a pattern with spaces", flags.Arg(0))
+	}
 	wanted, err := regexp.Compile(*pattern)
 	if err != nil {
-		return err
+		return fmt.Errorf("-rows: %w", err)
 	}
 	rows := slices.DeleteFunc(allRows(), func(r row) bool { return !wanted.MatchString(r.name) })
 	if len(rows) == 0 || s.rounds < 1 || s.seconds < 1 {
 		return errors.New("nothing to measure: check -rows, -rounds and -seconds")
 	}
+	if *docs != "" {
+		if _, _, err := readPage(filepath.Join(*docs, pageName)); err != nil {
+			return fmt.Errorf("-write: %w", err)
+		}
+	}
+	return measureAll(ctx, s, rows, *docs)
+}
 
+// measureAll goes on past a row that fails.
+func measureAll(ctx context.Context, s settings, rows []row, docs string) error {
 	fmt.Print(tableHeader)
 	var lines []string
 	var failures []error
@@ -58,8 +72,8 @@ func run(ctx context.Context) error {
 		lines = append(lines, result.line())
 		fmt.Println(result.line())
 	}
-	if *docs != "" {
-		failures = append(failures, updateDocs(*docs, lines))
+	if docs != "" {
+		failures = append(failures, updateDocs(docs, lines))
 	}
 	return errors.Join(failures...)
 }

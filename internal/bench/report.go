@@ -15,12 +15,6 @@ const tableHeader = `| Work | Beside | Ratio (range) | Target | Penstock / peer 
 
 func (res result) line() string {
 	ratios := res.ratios()
-	target := fmt.Sprintf("%.3g", res.target)
-	if res.target == 0 {
-		target = "none"
-	} else if median(ratios) < res.target {
-		target += " **missed**"
-	}
 	values := res.medians(func(s sample) float64 { return s.value })
 	pair := func(figure func(sample) time.Duration, in time.Duration) string {
 		both := res.medians(func(s sample) float64 { return float64(figure(s)) / float64(in) })
@@ -30,24 +24,48 @@ func (res result) line() string {
 		return fmt.Sprintf("%.3g / %.3g", both[0], both[1])
 	}
 	return fmt.Sprintf("| %s | %s | **%.2f** (%.2f–%.2f) | %s | %s / %s | %s | %s | %s |",
-		res.name, res.beside, median(ratios), ratios[0], ratios[len(ratios)-1], target,
+		res.name, res.beside, median(ratios), ratios[0], ratios[len(ratios)-1], res.verdict(),
 		res.unit.format(values[0]), res.unit.format(values[1]),
 		pair(func(s sample) time.Duration { return s.p99 }, time.Millisecond),
 		pair(func(s sample) time.Duration { return s.cpu }, time.Microsecond),
 		pair(func(s sample) time.Duration { return s.load }, time.Microsecond))
 }
 
+// verdict returns the target, and says so if it was missed.
+func (res result) verdict() string {
+	if res.target == 0 {
+		return "none"
+	}
+	text, met := fmt.Sprintf("%.3g", res.target), median(res.ratios()) >= res.target
+	if res.p99 {
+		p99 := res.medians(func(s sample) float64 { return float64(s.p99) })
+		text, met = text+", p99 no worse", met && p99[0] <= p99[1]
+	}
+	if !met {
+		text += " **missed**"
+	}
+	return text
+}
+
+// readPage returns what performance.md has before the table's header, and after it.
+func readPage(path string) (before, rest string, err error) {
+	page, err := os.ReadFile(path)
+	before, rest, found := strings.Cut(string(page), tableHeader)
+	if err == nil && !found {
+		err = fmt.Errorf("%s has no table that starts with:\n%s", path, tableHeader)
+	}
+	return before, rest, err
+}
+
+const pageName = "performance.md"
+
 // updateDocs puts new lines into the table of performance.md, keeps those of the
 // rows that were not measured, and draws the chart from the result.
 func updateDocs(dir string, lines []string) error {
-	path := filepath.Join(dir, "performance.md")
-	page, err := os.ReadFile(path)
+	path := filepath.Join(dir, pageName)
+	before, rest, err := readPage(path)
 	if err != nil {
 		return err
-	}
-	before, rest, found := strings.Cut(string(page), tableHeader)
-	if !found {
-		return fmt.Errorf("%s has no table that starts with:\n%s", path, tableHeader)
 	}
 	old, after, _ := strings.Cut("\n"+rest, "\n\n")
 

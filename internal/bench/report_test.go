@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func measured(r row, pairs ...[2]float64) string {
@@ -24,6 +25,28 @@ func TestRatiosArePairedByRound(t *testing.T) {
 	}
 	if got := measured(row{unit: nanoseconds, target: 1}, pairs...); !strings.Contains(got, "**0.33** (0.25–0.50) | 1 **missed** |") {
 		t.Errorf("a time gave %s", got)
+	}
+}
+
+func TestWorseP99MissesATargetThatAsksForIt(t *testing.T) {
+	for ours, want := range map[time.Duration]string{2: "1.1, p99 no worse", 3: "1.1, p99 no worse **missed**"} {
+		res := result{row{target: 1.1, p99: true}, [2][]sample{{{value: 2, p99: ours}}, {{value: 1, p99: 2}}}}
+		if got := res.verdict(); got != want {
+			t.Errorf("a p99 of %v beside 2ns gave %q", ours, got)
+		}
+	}
+}
+
+func TestWrongArgumentsAreRefusedBeforeMeasuring(t *testing.T) {
+	for want, args := range map[string][]string{
+		`"LIMIT" is no flag`:   {"LIMIT", "-rounds", "1"},
+		`"service" is no flag`: {serviceCommand},
+		"-rows: ":              {"-rows", "("},
+		"-write: ":             {"-write", t.TempDir()},
+	} {
+		if err := run(t.Context(), args); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q gave %v", args, err)
+		}
 	}
 }
 

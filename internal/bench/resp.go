@@ -53,7 +53,7 @@ func redisItself(l *lab) *process  { return l.startRedis(everySecond) }
 
 func respRows() []row {
 	lua := func(name string, target float64, w workload, ours, theirs string) row {
-		return row{name: name, beside: "Valkey, Lua, `everysec`", unit: perSecond, target: target,
+		return row{name: name, beside: "Valkey, Lua, `everysec`", unit: perSecond, target: target, p99: w.pipeline == 1,
 			ours: w.sending(ours).on(standard), theirs: w.sending(theirs).on(valkey)}
 	}
 	durable := func(name string, w workload, ours, theirs string) row {

@@ -14,6 +14,7 @@ type row struct {
 	beside string
 	unit   unit
 	target float64 // for the ratio, in which more is always better; zero if none
+	p99    bool    // the target also asks for a p99 no worse than the peer's
 	cold   bool    // each turn starts afresh, so none is needed to warm up
 
 	ours, theirs side
