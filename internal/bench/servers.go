@@ -80,8 +80,7 @@ worker_rlimit_nofile 16384;
 events { worker_connections 12000; }
 http {
   access_log off;
-  sendfile on;
-  tcp_nopush on;
+  sendfile off; # faster for a page this small
   keepalive_requests 100000000;
   open_file_cache max=100;
   client_body_temp_path body;
