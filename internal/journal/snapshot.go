@@ -46,7 +46,7 @@ func (j *Journal) Cut() *Snapshot {
 
 // syncEvery spreads the writing of a snapshot out, so that no fsync of the log
 // has to queue behind much of it.
-const syncEvery = 8 << 20
+const syncEvery = 1 << 20
 
 // Write adds whole operations to the snapshot.
 func (s *Snapshot) Write(ctx context.Context, ops []byte) error {
