@@ -3,6 +3,7 @@ package valkeystore
 import (
 	_ "embed"
 	"errors"
+	"math"
 	"slices"
 	"strconv"
 
@@ -16,9 +17,11 @@ var commitScript = newScript(commitSource)
 
 // callFor returns the call that carries a group of requests.
 func (s *Store) callFor(requests []*request) scriptCall {
-	cells, latest := 0, requests[0].latest
+	cells, latest := 0, int64(math.MaxInt64)
 	for _, r := range requests {
-		cells, latest = cells+len(r.items), min(latest, r.latest)
+		if cells += len(r.items); r.flags&flagWrite != 0 { // the others may not have run yet
+			latest = min(latest, r.latest)
+		}
 	}
 	c := scriptCall{keys: make([]string, 0, cells)}
 	for _, r := range requests {

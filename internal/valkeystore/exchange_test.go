@@ -1,0 +1,40 @@
+//go:build unix
+
+package valkeystore
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/testkit"
+)
+
+func open(t *testing.T, url string) *Store {
+	t.Helper()
+	s, err := Open(url, Options{Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+// A batch that asks for its turn on a hot key has not run yet, so it has no age.
+func TestAHoldDoesNotMakeItsNeighboursLate(t *testing.T) {
+	t.Parallel()
+	s := open(t, testkit.StartValkey(t).URL+"?timeout=30s")
+	hold := &request{flags: flagHold, items: []item{{name: "hot", expected: noID, flags: flagHold | flagLast}}}
+	write := &request{flags: flagWrite, latest: s.clock.millis() + time.Hour.Milliseconds(), items: []item{
+		{name: "other", expected: noID, flags: flagWrite | flagLast, content: strings.Repeat("\x04", 2*headerSize)},
+	}}
+	requests := []*request{hold, write}
+	calls := []scriptCall{s.callFor(requests)}
+	calls[0].spelledOut = true
+	s.exchange(t.Context(), s.topology.primaryOf(0), calls, false, false)
+	s.readAnswer(&calls[0], requests)
+	if !write.agreed() {
+		t.Fatalf("the write has the refusal %d and the error %v", write.refusal, write.err)
+	}
+}
