@@ -3,6 +3,7 @@
 package valkeystore
 
 import (
+	"context"
 	"log/slog"
 	"strings"
 	"testing"
@@ -36,5 +37,28 @@ func TestAHoldDoesNotMakeItsNeighboursLate(t *testing.T) {
 	s.readAnswer(&calls[0], requests)
 	if !write.agreed() {
 		t.Fatalf("the write has the refusal %d and the error %v", write.refusal, write.err)
+	}
+}
+
+// During a failover, surveys keep forgetting how many replicas a primary has.
+func TestAForgottenReplicaIsStillAwaited(t *testing.T) {
+	t.Parallel()
+	v := testkit.StartValkey(t)
+	replica := v.AddReplica()
+	s := open(t, v.URL+"?timeout=30s")
+	replica.Pause()
+	srv := s.topology.primaryOf(0)
+	srv.replicas.Store(ifAny)
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	go func() {
+		for ctx.Err() == nil {
+			srv.replicas.Store(ifAny)
+		}
+	}()
+	calls := []scriptCall{{script: newScript(`return redis.call('INCR', KEYS[1])`), keys: []string{"k"}, spelledOut: true}}
+	s.exchange(ctx, srv, calls, true, false)
+	if calls[0].err == nil && !calls[0].unconfirmed {
+		t.Fatal("a write was acknowledged without its replica")
 	}
 }

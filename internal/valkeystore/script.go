@@ -58,13 +58,27 @@ func (s *Store) replicasFor(srv *server) int {
 	return min(int(srv.replicas.Load()), 1)
 }
 
+// replicasToAwait is replicasFor that finds out what is not known. A survey may
+// forget it again at any moment.
+func (s *Store) replicasToAwait(ctx context.Context, srv *server) (int64, error) {
+	for {
+		if n := s.replicasFor(srv); n != ifAny {
+			return int64(n), nil
+		}
+		if _, err := s.inspect(ctx, srv); err != nil {
+			return 0, err
+		}
+	}
+}
+
 // exchange sends calls to srv in one round trip and fills in their outcomes.
 // WAIT counts only what its own connection wrote, which is why redirections are
 // followed here and not by the driver.
 func (s *Store) exchange(ctx context.Context, srv *server, calls []scriptCall, durable, asking bool) {
 	client, err := srv.connect()
-	if err == nil && durable && s.replicasFor(srv) == ifAny {
-		_, err = s.inspect(ctx, srv)
+	var replicas int64
+	if err == nil && durable {
+		replicas, err = s.replicasToAwait(ctx, srv)
 	}
 	if err != nil {
 		for i := range calls {
@@ -81,10 +95,6 @@ func (s *Store) exchange(ctx context.Context, srv *server, calls []scriptCall, d
 	first := len(commands)
 	for i := range calls {
 		commands = append(commands, calls[i].command(client.B()))
-	}
-	var replicas int64
-	if durable {
-		replicas = int64(s.replicasFor(srv))
 	}
 	if replicas > 0 {
 		commands = append(commands, client.B().Wait().Numreplicas(replicas).Timeout(s.timeout.Milliseconds()/2).Build())
