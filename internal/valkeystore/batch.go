@@ -30,6 +30,7 @@ type batch struct {
 	stale  bool  // that run was on a state that proved wrong
 	steps  int
 	losses int  // commits that another node got ahead of
+	sent   bool // the store may have taken one of its writes, if only a tag's
 	queues bool // it expects to lose, so it waits for a hold before it runs
 	yield  bool // it must let go of its holds, which another node may be waiting for
 
@@ -196,18 +197,18 @@ func (b *batch) askTags(flags byte, choose func(*cell) bool) (asked bool) {
 // conclude takes the answers to a step.
 func (s *scheduler) conclude(b *batch) {
 	var err error
-	var finals int
-	var written, lost, blocked bool
+	var written, lost, blocked, landed bool
 	for i := range b.requests {
 		r := &b.requests[i]
 		s.learn(r)
-		if err = cmp.Or(err, r.err); r.final {
-			finals++
+		err = cmp.Or(err, r.err)
+		if r.mayHaveWritten() {
+			b.sent, landed = true, landed || r.final
 		}
 		blocked = blocked || r.refusal == refusedBlocked
 		written, lost = written || r.final && r.agreed(), lost || r.final && !r.agreed()
 	}
-	if written && lost || finals > 1 && errors.Is(err, core.ErrNotSent) {
+	if written && lost || b.sent && errors.Is(err, core.ErrNotSent) || landed && errors.Is(err, errFull) {
 		err = errPartial // the error of one slot may say that nothing was written
 	} else if written {
 		err = nil // a hold that it failed to release lapses

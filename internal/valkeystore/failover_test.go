@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
@@ -161,6 +163,44 @@ func moveSlot(slot string, from, to *testkit.Valkey, between func()) {
 	between()
 	to.Do("CLUSTER", "SETSLOT", slot, "NODE", toID)
 	from.Do("CLUSTER", "SETSLOT", slot, "NODE", toID)
+}
+
+// A primary dies after the last run of an operation, whose write then reaches only the other.
+func TestAPartialWriteIsNotReportedAsNotSent(t *testing.T) {
+	t.Parallel()
+	primaries := testkit.StartValkeyCluster(t, 3, "--cluster-node-timeout", "600000")
+	space := join(t, primaries[0].URL+"?timeout=30s").store.Namespace("n")
+	put := func(tx backend.Tx, key []byte) {
+		tx.Put(key, backend.Value{Kind: backend.String, Data: key}, backend.Synced)
+	}
+	for i, c := range []struct {
+		kind, doomed string
+		lastRun      int
+		write        func(backend.Tx, []byte)
+	}{{"0", "{c}", 3, put}, {"tag", "{a}", 2, backend.Tx.Invalidate}} {
+		names, runs := [][]byte{[]byte(c.doomed), []byte("{b}")}, 0
+		declared := names
+		if c.kind == "tag" {
+			declared = nil
+		}
+		_, err := space.Update(t.Context(), 0, declared, backend.OpFunc(func(tx backend.Tx) error {
+			if runs++; runs == c.lastRun {
+				primaries[i+1].Kill()
+				for err := error(nil); !errors.Is(err, core.ErrNotSent) && t.Context().Err() == nil; {
+					_, err = space.(backend.Scripted).Eval(t.Context(), "return {}", []string{c.doomed}, nil, backend.Synced)
+				}
+			}
+			c.write(tx, names[0])
+			c.write(tx, names[1])
+			return nil
+		}))
+		is(t, err, core.ErrUnavailable)
+		// On a slow machine the write comes too late for the survivor too. A hold leaves only a header.
+		const header = 21
+		written := must(strconv.Atoi(primaries[0].Do("STRLEN", "penstock:n:"+c.kind+":{b}")))(t) > header
+		t.Logf("%s: written %v, %v", c.kind, written, err)
+		equal(t, "the error saying that nothing was sent", errors.Is(err, core.ErrNotSent), !written)
+	}
 }
 
 func TestSentinelFailsOver(t *testing.T) {

@@ -2,9 +2,12 @@ package valkeystore
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
 )
 
 // The flags of a cell in a request, as commit.lua has them.
@@ -122,6 +125,12 @@ func (s *scheduler) foreign(content string) bool {
 // agreed reports whether the store was as expected, and so took any writes.
 func (r *request) agreed() bool {
 	return r.err == nil && r.refusal == 0 && !slices.ContainsFunc(r.items, func(it item) bool { return it.changed })
+}
+
+// mayHaveWritten reports whether the store took the writes, or has not said.
+func (r *request) mayHaveWritten() bool {
+	inDoubt := r.err != nil && !errors.Is(r.err, core.ErrNotSent) && !errors.Is(r.err, errFull)
+	return r.flags&flagWrite != 0 && (inDoubt || r.agreed())
 }
 
 // learn brings the cells up to date with the answer.
