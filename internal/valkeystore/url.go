@@ -76,6 +76,9 @@ func (cfg *settings) parse(address string) error {
 	if err != nil || u.Hostname() == "" || u.Fragment != "" {
 		return errors.New("must be a URL such as valkey://host:6379, with any password percent-encoded")
 	}
+	if strings.Contains(u.Host, ",") {
+		return errors.New("must name one host, and any others with the parameter addr")
+	}
 	switch u.Scheme {
 	case "valkey", "redis":
 	case "valkeys", "rediss":
@@ -111,7 +114,9 @@ func (cfg *settings) set(name, value string, all url.Values) (err error) {
 	}
 	switch name {
 	case "addr":
-		_, _, err = net.SplitHostPort(value)
+		if _, _, err := net.SplitHostPort(value); err != nil || strings.ContainsAny(value, "@/,") {
+			return errors.New("must be HOST:PORT, once for each address and without credentials")
+		}
 		cfg.client.InitAddress = append(cfg.client.InitAddress, value)
 	case "master_set":
 		cfg.client.Sentinel.MasterSet = value
@@ -136,7 +141,7 @@ func (cfg *settings) set(name, value string, all url.Values) (err error) {
 	default:
 		return errors.New("is not known")
 	}
-	return err
+	return nil
 }
 
 func setTLS(cfg *tls.Config, name, value string, all url.Values) error {
