@@ -217,7 +217,9 @@ func TestSentinelFailsOver(t *testing.T) {
 	testkit.Eventually(t, "Sentinel to find the replica", func() bool { return strings.Contains(process.Output(), "+slave") })
 	refusedWith(t, "valkey://"+sentinel, "master_set")
 
-	m := join(t, "valkey://"+sentinel+"?master_set=main&timeout=30s")
+	addUser(primary)
+	addUser(replica)
+	m := join(t, "valkey://shop:p%40ss@"+sentinel+"?master_set=main&timeout=30s")
 	tr := startTraffic(t, m, "")
 	primary.Kill()
 	testkit.Eventually(t, "the promotion", func() bool { return strings.HasPrefix(replica.Do("ROLE"), "master") })

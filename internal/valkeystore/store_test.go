@@ -57,11 +57,10 @@ func TestUnfitStoresAreRefused(t *testing.T) {
 	testkit.Eventually(t, "the node to notice", func() bool { return errors.Is(m.Health(), core.ErrUnavailable) })
 }
 
-// The rule is the one that docs/valkey.md gives.
 func TestCredentials(t *testing.T) {
 	t.Parallel()
 	v := testkit.StartValkey(t)
-	v.Do(strings.Fields("ACL SETUSER shop on >p@ss ~penstock:* &penstock:* +@all -@admin -@dangerous +info")...)
+	addUser(v)
 	v.Do("CONFIG", "SET", "requirepass", "other")
 	refusedWith(t, "valkey://shop:hunter2@"+v.Addr, "WRONGPASS")
 	refusedWith(t, v.URL, "NOAUTH")
