@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/admin"
 	"github.com/penstock-gateway/penstock/internal/remote"
 )
@@ -21,8 +22,8 @@ const (
 
 // exitCodeOf sorts the failures of a command that was understood.
 func exitCodeOf(err error) int {
-	switch {
-	case errors.Is(err, admin.ErrAmbiguous):
+	switch invalid, _ := errors.AsType[*core.InvalidError](err); {
+	case errors.Is(err, admin.ErrAmbiguous), invalid != nil && invalid.Field == "backend":
 		return exitUsage
 	case errors.Is(err, admin.ErrNotFound):
 		return exitNotFound

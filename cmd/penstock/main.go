@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	_ "time/tzdata" // calendar quotas must work where the system has no zone files
 
@@ -74,12 +75,17 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return exitOK
 	}
-	fmt.Fprintln(root.ErrOrStderr(), "penstock:", err)
+	fmt.Fprintln(root.ErrOrStderr(), "penstock:", unsigned(err))
 	if understood {
 		return exitCodeOf(err)
 	}
 	fmt.Fprintf(root.ErrOrStderr(), "Run %q for usage.\n", cmd.CommandPath()+" --help")
 	return exitUsage
+}
+
+// unsigned drops the program's name, with which the engine's errors start too.
+func unsigned(err error) string {
+	return strings.ReplaceAll(strings.TrimPrefix(err.Error(), "penstock: "), ": penstock: ", ": ")
 }
 
 func walk(cmd *cobra.Command, visit func(*cobra.Command)) {

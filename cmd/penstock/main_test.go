@@ -39,6 +39,8 @@ func TestExitCodes(t *testing.T) {
 		{"serve now", exitUsage, "now"},
 		{"serve --memory --data d", exitUsage, "[data memory]"},
 		{"serve --data=", exitUsage, "empty"},
+		{"serve --backend valkey", exitUsage, "penstock: backend must be a URL"},
+		{"migrate", exitUsage, "penstock: backend must be a URL"},
 		{"serve --durability always", exitUsage, "standard, relaxed"},
 		{"serve --max-memory lots", exitUsage, "--max-memory"},
 		{"serve --max-memory 0", exitUsage, "--max-memory"},
@@ -48,7 +50,8 @@ func TestExitCodes(t *testing.T) {
 		{"serve --memory --tls-cert= --tls-key=", exitUsage, "--tls-cert"},
 		{"serve --memory --config=", exitUsage, "--config"},
 	} {
-		if code, output := runStopped(t, strings.Fields(test.args)...); code != test.code || !strings.Contains(output, test.says) {
+		if code, output := runStopped(t, strings.Fields(test.args)...); code != test.code || !strings.Contains(output, test.says) ||
+			strings.Count(output, "penstock: ") > 1 {
 			t.Errorf("%s: exit code %d and %q, want %d and %q", test.args, code, output, test.code, test.says)
 		}
 	}
