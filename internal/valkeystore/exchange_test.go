@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
@@ -60,5 +61,36 @@ func TestAForgottenReplicaIsStillAwaited(t *testing.T) {
 	s.exchange(ctx, srv, calls, true, false)
 	if calls[0].err == nil && !calls[0].unconfirmed {
 		t.Fatal("a write was acknowledged without its replica")
+	}
+}
+
+func TestACallerThatLeavesAsItParksLeavesNoWaiter(t *testing.T) {
+	t.Parallel()
+	s := open(t, testkit.StartValkey(t).URL+"?timeout=30s")
+	space, keys := s.Namespace("n"), [][]byte{[]byte("key")}
+	ctx, leave := context.WithCancel(t.Context())
+	receipt, _ := space.Update(ctx, 0, keys, backend.OpFunc(func(tx backend.Tx) error {
+		leave()
+		tx.Park(keys[0], tx.Now()+1000)
+		return nil
+	}))
+	if receipt.Parked != nil { // the outcome came first after all
+		_ = receipt.Parked.Wait(ctx)
+	}
+	// This queues behind the first, which has therefore ended when it has.
+	if _, err := space.Update(t.Context(), 0, keys, backend.OpFunc(func(backend.Tx) error { return nil })); err != nil {
+		t.Fatal(err)
+	}
+
+	waiters := make(chan int)
+	s.scheduler.post(eventFunc(func(s *scheduler) {
+		count := 0
+		for _, c := range s.cells {
+			count += len(c.waiters)
+		}
+		waiters <- count
+	}))
+	if count := <-waiters; count != 0 {
+		t.Errorf("%d waiters are left", count)
 	}
 }

@@ -52,6 +52,7 @@ type call struct {
 
 	deadline int64 // on [clock.elapsed]
 	pending  int   // jobs; the scheduler's own
+	departed bool  // the scheduler's own: it has heard that the caller left
 	only     [1]backend.Task
 }
 
@@ -125,6 +126,7 @@ func (n *namespace) submit(ctx context.Context, c *call, db int, tasks []backend
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.left = true
+		s.scheduler.post(departure{c})
 		return err
 	}
 	for i := range c.jobs {

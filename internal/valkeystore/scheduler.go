@@ -232,7 +232,7 @@ func (s *scheduler) finish(b *batch, err error) {
 		if err != nil {
 			j.err = err
 		} else if len(j.parks) > 0 {
-			j.waiter = s.store.waiterFor(j.parks, b.now)
+			j.park(b.now)
 		} else if s.store.stats != nil {
 			for _, e := range j.notes {
 				s.store.stats.Add(e)
