@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/penstock-gateway/penstock/internal/journal"
@@ -123,6 +124,7 @@ func (s *snapshot) save(t *table, pos int) {
 	}
 	s.out.put(t.space, t.db, e.key(), e.value())
 	if object := t.object(pos); object != nil {
+		s.out.buf = slices.Grow(s.out.buf, int(object.Size())) // growing by steps would hold the shard several times as long
 		object.Save(func(effect []byte) { s.out.patch(t.space, t.db, e.key(), effect) })
 	}
 	s.largest = max(s.largest, len(s.out.buf)-before)
