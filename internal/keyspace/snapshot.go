@@ -78,9 +78,7 @@ func (k *Keyspace) cut(maxHeld int, at func()) *snapshot {
 	defer k.registry.Unlock()
 	s := &snapshot{spaces: k.spaces(), maxHeld: maxHeld}
 	for _, n := range s.spaces {
-		for sh := range n.each(allShards) {
-			sh.mu.Lock()
-		}
+		n.lock(allShards)
 	}
 	at()
 	s.now = k.clock.now()
