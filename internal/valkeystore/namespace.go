@@ -52,7 +52,6 @@ type call struct {
 
 	deadline int64 // on [clock.elapsed]
 	pending  int   // jobs; the scheduler's own
-	departed bool  // the scheduler's own: it has heard that the caller left
 	only     [1]backend.Task
 }
 

@@ -93,16 +93,17 @@ func (w *waiter) handle(s *scheduler) {
 
 // park gives the job its waiter, unless nobody is left to wait on it and close it.
 func (j *job) park(now int64) {
-	if !j.call.departed {
+	j.call.mu.Lock()
+	defer j.call.mu.Unlock()
+	if !j.call.left {
 		j.waiter = j.call.space.store.waiterFor(j.parks, now)
 	}
 }
 
-// A departure is a caller that left before it had its outcome.
+// A departure is a caller that left, perhaps just after its job got a waiter.
 type departure struct{ *call }
 
 func (d departure) handle(s *scheduler) {
-	d.departed = true
 	for i := range d.jobs {
 		if w := d.jobs[i].waiter; w != nil {
 			w.handle(s)
