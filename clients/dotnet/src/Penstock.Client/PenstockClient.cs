@@ -7,9 +7,9 @@ namespace Penstock;
 
 /// <summary>A client of one Penstock server. It is safe for concurrent use, and one is enough for a process.</summary>
 /// <remarks>
-/// The client connects on first use and again after a failure. A call that fails throws <see cref="PenstockException"/>.
-/// Cancelling a call ends the wait for its reply, not the command; a claim, lease or permit that it wins is given back.
-/// Durations count in whole milliseconds, rounded up.
+/// The client connects on first use and again after a failure, and calls wait out a short restart. A call that fails
+/// throws <see cref="PenstockException"/>. Cancelling a call ends the wait for its reply, not the command; a claim, lease
+/// or permit that it wins is given back. Durations count in whole milliseconds, rounded up.
 /// </remarks>
 public sealed partial class PenstockClient : IDisposable
 {
@@ -40,6 +40,7 @@ public sealed partial class PenstockClient : IDisposable
     private readonly Dialer _dialer;
     private readonly SharedLine _shared;
     private readonly ParkedLines _parked;
+    private readonly Resender _resender;
     private readonly CommandTelemetry _telemetry;
 
     /// <summary>Creates a client with the default options.</summary>
@@ -68,12 +69,16 @@ public sealed partial class PenstockClient : IDisposable
         _dialer = new Dialer(options, Time, Logger);
         _shared = new SharedLine(_dialer, options.CommandTimeout);
         _parked = new ParkedLines(_dialer, options);
+        _resender = new Resender(_dialer, options.ReconnectWait, Time);
         _telemetry = new CommandTelemetry(meterFactory, Time);
+        Backlog = new Backlog(Time, Logger);
     }
 
     internal TimeProvider Time { get; }
 
     internal ILogger Logger { get; }
+
+    internal Backlog Backlog { get; }
 
     /// <summary>Checks that the server answers and accepts the access key.</summary>
     /// <param name="cancellationToken">Ends the wait for the reply.</param>
@@ -111,7 +116,7 @@ public sealed partial class PenstockClient : IDisposable
 
         // The arguments fix how long the server waits, so time spent in the queue cannot come off the deadline.
         using var place = await _parked.EnterAsync(wait, cancellationToken).ConfigureAwait(false);
-        return place is null ? default : await ParkAsync(Raw(command, arguments), wait, cancellationToken).ConfigureAwait(false);
+        return place is null ? default : await ParkAsync(() => Raw(command, arguments), () => wait, cancellationToken).ConfigureAwait(false);
     }
 
     /// <summary>Closes every connection. Calls in flight fail as unavailable, and subscriptions end.</summary>
@@ -142,28 +147,7 @@ public sealed partial class PenstockClient : IDisposable
         _telemetry.ObserveAsync(command.Name, () => TransmitAsync(command, cancellationToken));
 
     private Task<RespValue> TransmitAsync(Command command, CancellationToken cancellationToken) =>
-        command.Repeatable ? RepeatAsync(command, cancellationToken) : _shared.SendAsync(command, cancellationToken);
-
-    // A connection often turns out to be dead only when it is used, after a restart or an idle spell behind a NAT.
-    // So does a node that has lost its Valkey, and then the second copy goes to another.
-    private async Task<RespValue> RepeatAsync(Command command, CancellationToken cancellationToken)
-    {
-        try
-        {
-            return await _shared.SendAsync(command, cancellationToken).ConfigureAwait(false);
-        }
-        catch (PenstockException e) when (e is { IsOutage: true, NotSent: false, InnerException: IOException or null })
-        {
-            try
-            {
-                return await _shared.SendAsync(command, cancellationToken).ConfigureAwait(false);
-            }
-            catch (PenstockException again) when (again.NotSent)
-            {
-                throw PenstockException.Outage(again.InnerException!); // the first copy was sent
-            }
-        }
-    }
+        _resender.SendAsync(command.Repeatable, (Line: _shared, Command: command), static (call, ct) => call.Line.SendAsync(call.Command, ct), cancellationToken);
 
     /// <summary>Asks on the shared connection, and takes a connection of its own only if the answer is worth waiting on.</summary>
     internal async Task<RespValue> WaitAsync(
@@ -178,18 +162,26 @@ public sealed partial class PenstockClient : IDisposable
         }
 
         using var place = await _parked.EnterAsync(wait, cancellationToken).ConfigureAwait(false);
-        var left = wait - Time.GetElapsedTime(started);
-        return place is null || left <= TimeSpan.Zero
-            ? await CallAsync(build(), cancellationToken).ConfigureAwait(false)
-            : await ParkAsync(build().Option("WAIT"u8, left), left, cancellationToken).ConfigureAwait(false);
+        if (place is null || Time.GetElapsedTime(started) >= wait)
+        {
+            return await CallAsync(build(), cancellationToken).ConfigureAwait(false);
+        }
+        TimeSpan Left() => TimeSpan.FromTicks(Math.Max((wait - Time.GetElapsedTime(started)).Ticks, 1));
+        return await ParkAsync(() => build().Option("WAIT"u8, Left()), Left, cancellationToken).ConfigureAwait(false);
     }
 
-    private async Task<RespValue> ParkAsync(Command command, TimeSpan wait, CancellationToken cancellationToken)
+    // Each try builds its command anew, so that it asks for no more than what is left of the wait.
+    private async Task<RespValue> ParkAsync(Func<Command> build, Func<TimeSpan> wait, CancellationToken cancellationToken)
     {
-        using (command)
+        static async Task<RespValue> TryOnceAsync((ParkedLines Lines, Func<Command> Build, Func<TimeSpan> Wait) call, CancellationToken cancel)
         {
-            return await _telemetry.ObserveAsync(command.Name, () => _parked.SendAsync(command, wait, cancellationToken)).ConfigureAwait(false);
+            using var command = call.Build();
+            return await call.Lines.SendAsync(command, call.Wait(), cancel).ConfigureAwait(false);
         }
+
+        using var sample = build();
+        return await _telemetry.ObserveAsync(
+            sample.Name, () => _resender.SendAsync(sample.Repeatable, (_parked, build, wait), TryOnceAsync, cancellationToken)).ConfigureAwait(false);
     }
 
     /// <summary>Runs a clean-up whose failure is no one's concern: what it would have freed lapses by itself.</summary>

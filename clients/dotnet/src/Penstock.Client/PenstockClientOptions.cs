@@ -32,7 +32,13 @@ public sealed class PenstockClientOptions
     /// </summary>
     public TimeSpan CommandTimeout { get; set; } = TimeSpan.FromSeconds(5);
 
-    /// <summary>How many attempts to connect must fail in a row to open the circuit breaker. The default is 2.</summary>
+    /// <summary>
+    /// How long calls wait for a server that has gone away, so that a shorter restart goes unnoticed. The circuit breaker
+    /// stays closed for as long. The default is 3 seconds.
+    /// </summary>
+    public TimeSpan ReconnectWait { get; set; } = TimeSpan.FromSeconds(3);
+
+    /// <summary>How many attempts to connect must also fail in a row to open the circuit breaker. The default is 2.</summary>
     public int BreakerThreshold { get; set; } = 2;
 
     /// <summary>How long calls fail at once, with the breaker open, before one tries again. The default is 250 ms.</summary>
@@ -68,6 +74,7 @@ public sealed class PenstockClientOptions
         .That(ParseAddresses() is not null, $"Address must be host:port, not \"{Address}\".")
         .Timeout(ConnectTimeout)
         .Timeout(CommandTimeout)
+        .Between(ReconnectWait, TimeSpan.Zero, TimeSpan.FromDays(1))
         .Timeout(BreakDuration)
         .That(BreakerThreshold > 0, "BreakerThreshold must be at least 1.")
         .That(MaxParkedCalls > 0, "MaxParkedCalls must be at least 1.")

@@ -69,6 +69,10 @@ internal static class HeaderRules
         {
             storable.Remove(name);
         }
+        if (headers.ContentLength == 0)
+        {
+            storable.ContentLength = 0; // it tells an answer that is meant to be empty from one that awaits a status code page
+        }
         return storable;
     }
 

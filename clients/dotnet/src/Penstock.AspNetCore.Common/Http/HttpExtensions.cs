@@ -29,16 +29,13 @@ internal static class HttpExtensions
         {
             HeaderRules.Merge(response.HttpContext.Features.GetRequiredFeature<IHttpResponseTrailersFeature>().Trailers, stored.Trailers);
         }
-        if (!HeaderRules.AllowsBody(stored.Status))
+
+        // An empty body gets no length from us, since that would keep a status code page from filling it as it did the first.
+        if (stored.Body.IsEmpty || !HeaderRules.AllowsBody(stored.Status))
         {
             return Task.CompletedTask;
         }
-
-        // The stored answer to a HEAD has a length and no body. Kestrel drops the body of an answer to HEAD.
-        if (!stored.Body.IsEmpty || !HttpMethods.IsHead(response.HttpContext.Request.Method))
-        {
-            response.ContentLength = stored.Body.Length;
-        }
-        return stored.Body.IsEmpty ? Task.CompletedTask : response.Body.WriteAsync(stored.Body).AsTask();
+        response.ContentLength = stored.Body.Length;
+        return response.Body.WriteAsync(stored.Body).AsTask();
     }
 }

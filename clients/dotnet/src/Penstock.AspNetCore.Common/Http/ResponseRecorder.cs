@@ -1,5 +1,6 @@
 using System.Buffers;
 using System.IO.Pipelines;
+using Microsoft.AspNetCore.Diagnostics;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
 
@@ -102,6 +103,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         {
             await handler(Context);
             HasReturned = true;
+            KeepEmptyErrorEmpty();
             await FlushAsync(CancellationToken.None);
         }
         finally
@@ -247,6 +249,23 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
 
     /// <summary>Called once, when the body outgrows the limit. From then on what is not streamed is dropped.</summary>
     protected virtual ValueTask OnTooLargeAsync() => default;
+
+    // No status code page follows a handler that started its answer or turned such pages off, and none may follow its copies.
+    private void KeepEmptyErrorEmpty()
+    {
+        if (_written > 0 || !HasBody || StatusCode < StatusCodes.Status400BadRequest || Headers.ContentLength is not null)
+        {
+            return;
+        }
+        if (HasStarted)
+        {
+            OwnHeaders.ContentLength = 0;
+        }
+        if (!IsStreaming && (HasStarted || Context.Features.Get<IStatusCodePagesFeature>()?.Enabled == false))
+        {
+            Headers.ContentLength = 0;
+        }
+    }
 
     private Task ForwardAsync()
     {

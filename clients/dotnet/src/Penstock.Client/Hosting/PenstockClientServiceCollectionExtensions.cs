@@ -1,6 +1,7 @@
 using System.Diagnostics.Metrics;
 using Microsoft.Extensions.DependencyInjection.Extensions;
 using Microsoft.Extensions.Diagnostics.HealthChecks;
+using Microsoft.Extensions.Hosting;
 using Microsoft.Extensions.Logging;
 using Microsoft.Extensions.Options;
 using Penstock;
@@ -23,6 +24,7 @@ public static class PenstockClientServiceCollectionExtensions
     {
         services.AddChecked(static options => options.Validate(), configure);
         services.TryAddSingleton(provider => Create(provider, Options.Options.DefaultName));
+        services.AddHostedService(provider => new BacklogDrain(provider.GetRequiredService<PenstockClient>()));
         return services;
     }
 
@@ -36,6 +38,7 @@ public static class PenstockClientServiceCollectionExtensions
         ArgumentException.ThrowIfNullOrEmpty(name);
         services.AddChecked(static options => options.Validate(), configure, name);
         services.TryAddKeyedSingleton(name, (provider, _) => Create(provider, name));
+        services.AddSingleton<IHostedService>(provider => new BacklogDrain(provider.GetRequiredKeyedService<PenstockClient>(name)));
         return services;
     }
 

@@ -65,10 +65,11 @@ internal sealed class HeldClaim
 
     private async Task<Ending> InsistAsync(Func<CancellationToken, Task<bool>> end)
     {
-        var delayed = false;
+        var (owned, delayed) = (false, false);
         try
         {
-            return await _client.PersistAsync(() => CallAsync(end), SaveWait).ConfigureAwait(false) ? Ending.Recorded : Ending.Lost;
+            await _client.Backlog.PersistAsync(async () => owned = await CallAsync(end).ConfigureAwait(false), SaveWait).ConfigureAwait(false);
+            return owned ? Ending.Recorded : Ending.Lost;
         }
         catch (PenstockException e)
         {
@@ -83,7 +84,7 @@ internal sealed class HeldClaim
 
     private async Task KeepTryingAsync(Func<CancellationToken, Task<bool>> end)
     {
-        await _client.TryAsync(() => _client.PersistAsync(() => CallAsync(end), _retention)).ConfigureAwait(false);
+        await _client.Backlog.TrackAsync(() => _client.Backlog.PersistAsync(() => CallAsync(end), _retention)).ConfigureAwait(false);
         await _stopRenewing().ConfigureAwait(false);
     }
 

@@ -63,7 +63,7 @@ internal sealed class Connection : IDisposable
         {
             if (_failure is not null)
             {
-                call.Fail(_failure);
+                call.Fail(new NotRunException(_failure.Message));
             }
             else if (!call.Task.IsCanceled)
             {
@@ -155,7 +155,7 @@ internal sealed class Connection : IDisposable
     {
         if (error.StartsWith("UNAVAILABLE NOTRUN ", StringComparison.Ordinal))
         {
-            throw new NotRunException();
+            throw new NotRunException("The node is stopping.");
         }
         if (error.StartsWith("UNAVAILABLE ", StringComparison.Ordinal) && _checkup.IsCompleted)
         {
@@ -253,5 +253,5 @@ internal sealed class Connection : IDisposable
     }
 }
 
-/// <summary>A node that is stopping has said that it runs none of the connection's unanswered commands.</summary>
-internal sealed class NotRunException() : IOException("The node is stopping.");
+/// <summary>A command did not run: its connection had closed already, or a node that is stopping said so.</summary>
+internal sealed class NotRunException(string message) : IOException(message);

@@ -12,10 +12,13 @@ internal static class Deadlines
         {
             return await call(deadline.Token).ConfigureAwait(false);
         }
-        catch (OperationCanceledException)
+        catch (OperationCanceledException e)
         {
             cancellationToken.ThrowIfCancellationRequested();
-            throw PenstockException.Outage(new TimeoutException($"The server did not answer within {timeout}."));
+            throw PenstockException.Outage(new TimeoutException($"The server did not answer within {timeout}."), notSent: e is UnsentException);
         }
     }
 }
+
+/// <summary>A call was cancelled while it waited for a connection, so its command certainly had no effect.</summary>
+internal sealed class UnsentException(CancellationToken cancellationToken) : OperationCanceledException(cancellationToken);

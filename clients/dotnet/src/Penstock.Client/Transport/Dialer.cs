@@ -9,19 +9,35 @@ namespace Penstock;
 /// <summary>Opens connections that are known to work, behind a circuit breaker.</summary>
 internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider time, ILogger logger)
 {
+    /// <summary>The time between two attempts while calls wait for the server to come back.</summary>
+    public static readonly TimeSpan RetryGap = TimeSpan.FromMilliseconds(20);
+
     private readonly DnsEndPoint[] _endpoints = options.ParseAddresses()!;
     private volatile int _current;
 
-    // Guards the breaker's state, which is the three fields below.
+    // Guards the breaker's state, which is the four fields below.
     private readonly Lock _gate = new();
     private int _failures;
     private Exception? _lastFailure;
     private long _lastAttempt;
+    private long _failingSince;
 
     public TimeSpan CommandTimeout => options.CommandTimeout;
 
     /// <summary>The endpoint that answered last.</summary>
     public int Current => _current;
+
+    /// <summary>Whether the breaker is open.</summary>
+    public bool IsBroken
+    {
+        get
+        {
+            lock (_gate)
+            {
+                return _failures >= options.BreakerThreshold && time.GetElapsedTime(_failingSince) >= options.ReconnectWait;
+            }
+        }
+    }
 
     public async Task<Connection> DialAsync()
     {
@@ -51,12 +67,9 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
     /// <summary>Throws while the breaker is open, which spares callers the wait for an attempt that will likely fail.</summary>
     public void ThrowIfBroken()
     {
-        lock (_gate)
+        if (IsBroken)
         {
-            if (_failures >= options.BreakerThreshold)
-            {
-                throw PenstockException.Outage(_lastFailure!, notSent: true);
-            }
+            throw PenstockException.Outage(_lastFailure!, notSent: true);
         }
     }
 
@@ -155,7 +168,12 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
     {
         lock (_gate)
         {
-            if (_failures >= options.BreakerThreshold && time.GetElapsedTime(_lastAttempt) < options.BreakDuration)
+            var idle = time.GetElapsedTime(_lastAttempt);
+            if (_failures == 0 || idle > options.BreakDuration + options.ConnectTimeout + (2 * options.ReconnectWait))
+            {
+                _failingSince = time.GetTimestamp(); // older failures say nothing about now
+            }
+            else if (IsBroken ? idle < options.BreakDuration : idle < RetryGap && options.ReconnectWait > TimeSpan.Zero)
             {
                 throw PenstockException.Outage(_lastFailure!, notSent: true);
             }

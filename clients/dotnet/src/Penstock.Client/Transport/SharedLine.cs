@@ -8,19 +8,7 @@ internal sealed class SharedLine(Dialer dialer, TimeSpan timeout) : IDisposable
     private volatile Task<Connection>? _dial;
     private bool _disposed;
 
-    public async Task<RespValue> SendAsync(Command command, CancellationToken cancellationToken)
-    {
-        try
-        {
-            return await SendOnceAsync(command, cancellationToken).ConfigureAwait(false);
-        }
-        catch (PenstockException e) when (e.InnerException is NotRunException)
-        {
-            return await SendOnceAsync(command, cancellationToken).ConfigureAwait(false);
-        }
-    }
-
-    private Task<RespValue> SendOnceAsync(Command command, CancellationToken cancellationToken) =>
+    public Task<RespValue> SendAsync(Command command, CancellationToken cancellationToken) =>
         IsOpen(_dial, out var connection) && connection.Checkup.IsCompleted
             ? connection.SendAsync(command, timeout, cancellationToken)
             : ConnectAndSendAsync(command, cancellationToken);
@@ -41,11 +29,19 @@ internal sealed class SharedLine(Dialer dialer, TimeSpan timeout) : IDisposable
 
     private async Task<RespValue> ConnectAndSendAsync(Command command, CancellationToken cancellationToken)
     {
-        if (IsOpen(_dial, out var suspect))
+        Connection connection;
+        try
         {
-            await suspect.Checkup.WaitAsync(cancellationToken).ConfigureAwait(false);
+            if (IsOpen(_dial, out var suspect))
+            {
+                await suspect.Checkup.WaitAsync(cancellationToken).ConfigureAwait(false);
+            }
+            connection = await Connect().WaitAsync(cancellationToken).ConfigureAwait(false);
         }
-        var connection = await Connect().WaitAsync(cancellationToken).ConfigureAwait(false);
+        catch (OperationCanceledException)
+        {
+            throw new UnsentException(cancellationToken);
+        }
         return await connection.SendAsync(command, timeout, cancellationToken).ConfigureAwait(false);
     }
 

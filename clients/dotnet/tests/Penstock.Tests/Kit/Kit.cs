@@ -29,8 +29,9 @@ internal static class Kit
         return new PenstockClient(options, timeProvider: time);
     }
 
+    /// <summary>Lets a slow server take its time, while one that a test has cut off is an outage at once.</summary>
     public static void Patient(PenstockClientOptions options, string? address) =>
-        (options.Address, options.ConnectTimeout, options.CommandTimeout) = (address ?? Server, Patience, Patience);
+        (options.Address, options.ConnectTimeout, options.CommandTimeout, options.ReconnectWait) = (address ?? Server, Patience, Patience, TimeSpan.Zero);
 
     /// <summary>Keeps a manual clock that leaps from timing out the calls that are under way.</summary>
     public static void Timeless(PenstockClientOptions options) => (options.ConnectTimeout, options.CommandTimeout) = (24 * Hour, 24 * Hour);

@@ -1,0 +1,103 @@
+using Microsoft.Extensions.Logging;
+
+namespace Penstock;
+
+/// <summary>Writes that must reach the server although their first try failed. A stopping host waits for them.</summary>
+/// <remarks>Each call that is handed in must be harmless to repeat.</remarks>
+internal sealed partial class Backlog(TimeProvider time, ILogger logger)
+{
+    private const int Capacity = 10_000;
+
+    private readonly Lock _gate = new();
+    private readonly HashSet<Task> _pending = [];
+    private int _admitted;
+
+    /// <summary>Repeats a call, with growing pauses, until it has a final answer or <paramref name="limit"/> has passed.</summary>
+    public async Task PersistAsync(Func<Task> call, TimeSpan limit)
+    {
+        var started = time.GetTimestamp();
+        for (var pause = 20; ; pause = Math.Min(2 * pause, 1000))
+        {
+            try
+            {
+                await call().ConfigureAwait(false);
+                return;
+            }
+            catch (PenstockException e) when (e.MayPass && time.GetElapsedTime(started) < limit)
+            {
+                await Task.Delay(TimeSpan.FromMilliseconds(Random.Shared.Next(pause / 2, pause)), time).ConfigureAwait(false);
+            }
+        }
+    }
+
+    /// <summary>Persists in the background, unless too many calls are waiting already.</summary>
+    /// <returns>A task that never fails, and says whether the call landed.</returns>
+    public Task<bool> RetryAsync(Func<Task> call, TimeSpan limit) => TrackAsync(async () =>
+    {
+        try
+        {
+            await (Interlocked.Increment(ref _admitted) <= Capacity ? PersistAsync(call, limit) : call()).ConfigureAwait(false);
+        }
+        finally
+        {
+            Interlocked.Decrement(ref _admitted);
+        }
+    });
+
+    /// <summary>Runs work that a stopping host waits for, and that something else bounds in number.</summary>
+    /// <returns>Whether the work succeeded. A failure of the server is logged.</returns>
+    public async Task<bool> TrackAsync(Func<Task> work)
+    {
+        var done = new TaskCompletionSource(TaskCreationOptions.RunContinuationsAsynchronously);
+        lock (_gate)
+        {
+            _pending.Add(done.Task);
+        }
+        try
+        {
+            await work().ConfigureAwait(false);
+            return true;
+        }
+        catch (Exception e) when (e is PenstockException or ObjectDisposedException)
+        {
+            LogGivenUp(logger, e.Message);
+            return false;
+        }
+        finally
+        {
+            lock (_gate)
+            {
+                _pending.Remove(done.Task);
+            }
+            done.SetResult();
+        }
+    }
+
+    /// <summary>Waits until nothing is left, or else logs how much is.</summary>
+    public async Task DrainAsync(CancellationToken cancellationToken)
+    {
+        while (Pending() is { Length: > 0 } pending)
+        {
+            if (cancellationToken.IsCancellationRequested)
+            {
+                LogStranded(logger, pending.Length);
+                return;
+            }
+            await Task.WhenAll(pending).WaitAsync(cancellationToken).ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
+        }
+    }
+
+    private Task[] Pending()
+    {
+        lock (_gate)
+        {
+            return [.. _pending];
+        }
+    }
+
+    [LoggerMessage(5, LogLevel.Warning, "A write to Penstock was given up: {Reason}", EventName = "GivenUp")]
+    private static partial void LogGivenUp(ILogger logger, string reason);
+
+    [LoggerMessage(6, LogLevel.Error, "The host stopped before {Count} writes reached Penstock. Answers among them become unknown outcomes.", EventName = "Stranded")]
+    private static partial void LogStranded(ILogger logger, int count);
+}
