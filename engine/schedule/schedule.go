@@ -72,6 +72,8 @@ func (s Schedule) now() time.Time {
 	return time.Now()
 }
 
+func (s Schedule) ttl() time.Duration { return cmp.Or(s.TTL, hold.DefaultTTL) }
+
 func (s Schedule) current() Window {
 	now, every := s.now().UnixMilli(), s.Every.Milliseconds()
 	start := time.UnixMilli(now - (now-s.Offset.Milliseconds())%every)
@@ -92,7 +94,7 @@ func (s Schedule) RunWindow(ctx context.Context, store core.Windows, task Task) 
 
 // try may be repeated with the same claim ID as long as the task has not run.
 func (s Schedule) try(ctx context.Context, store core.Windows, w Window, id string, task Task) (ran bool, err error) {
-	lease := hold.Lease{Store: store, Key: "penstock:schedule:{" + s.Name + "}", TTL: cmp.Or(s.TTL, hold.DefaultTTL)}
+	lease := hold.Lease{Store: store, Key: "penstock:schedule:{" + s.Name + "}", TTL: s.ttl()}
 	asked := time.Now()
 	claim := core.WindowClaim{Start: w.Start, ID: id, TTL: lease.TTL, Wait: max(w.End.Sub(s.now()), 0)}
 	if lease.Token, err = store.ClaimWindow(ctx, lease.Key, claim); err != nil || lease.Token == 0 {
@@ -132,22 +134,27 @@ func (s Schedule) Run(ctx context.Context, store core.Windows, task Task) error 
 	return nil
 }
 
-// contend returns once the window has been taken or is over.
+// contend returns once the window has been taken or is over. A claim whose
+// answer was lost may hold the window and its lock, so that one is asked about
+// past the window's end, until the lock would have lapsed.
 func (s Schedule) contend(ctx context.Context, store core.Windows, w Window, task Task) error {
 	logger := cmp.Or(s.Logger, slog.Default()).With("schedule", s.Name, "window", w.Start)
 	for id := rand.Text(); ; {
 		ran, err := s.try(ctx, store, w, id, task)
+		until := w.End
 		switch {
 		case err == nil, ctx.Err() != nil:
 			return nil
 		case ran:
 			logger.ErrorContext(ctx, "penstock: scheduled task failed", "error", err)
 			return nil
-		case !hold.Passing(err) && !errors.Is(err, core.ErrHeld) && !errors.Is(err, hold.ErrLost):
+		case hold.Passing(err):
+			until = until.Add(s.ttl())
+		case !errors.Is(err, core.ErrHeld) && !errors.Is(err, hold.ErrLost):
 			return err
 		}
 		logger.WarnContext(ctx, "penstock: could not claim the window", "error", err)
-		if left := w.End.Sub(s.now()); left <= 0 || !timing.Sleep(ctx, min(left, hold.RetryGap(s.Every))) {
+		if left := until.Sub(s.now()); left <= 0 || !timing.Sleep(ctx, min(left, hold.RetryGap(s.Every))) {
 			return nil
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -69,6 +70,32 @@ func TestEveryWindowRunsOnceWithClocksAMinuteApart(t *testing.T) {
 			if runs[at] != 1 {
 				t.Errorf("the window at %v ran %d times", at, runs[at])
 			}
+		}
+	})
+}
+
+// slow answers a second late.
+type slow struct{ core.Windows }
+
+func (s slow) ClaimWindow(ctx context.Context, key string, claim core.WindowClaim) (core.Token, error) {
+	defer time.Sleep(time.Second)
+	return s.Windows.ClaimWindow(ctx, key, claim)
+}
+
+func TestAnAnswerLostAsTheWindowEndsSkipsNoWindow(t *testing.T) {
+	inBubble(t, func(t *testing.T, store *engine.Engine) {
+		start := time.Now()
+		time.Sleep(9 * time.Second)
+		ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
+		defer stop()
+		var ran []time.Duration
+		s := schedule.Schedule{Name: "s", Every: 10 * time.Second, Logger: slog.New(slog.DiscardHandler)}
+		err := s.Run(ctx, slow{&deaf{Windows: store}}, func(_ context.Context, w schedule.Window) error {
+			ran = append(ran, w.Start.Sub(start))
+			return nil
+		})
+		if want := []time.Duration{0, 10 * time.Second, 20 * time.Second}; err != nil || !slices.Equal(ran, want) {
+			t.Errorf("ran %v, %v; want %v", ran, err, want)
 		}
 	})
 }

@@ -27,7 +27,7 @@ public sealed partial class PenstockClient
 
     /// <summary>Tries for the current window, and then for each that follows. Call it in every instance.</summary>
     /// <remarks>
-    /// A task that fails is logged and not repeated. An outage is retried while the window lasts. The call throws only if
+    /// A task that fails is logged and not repeated. An outage is retried. The call throws only if
     /// the server refuses the schedule or the access key.
     /// </remarks>
     /// <param name="name">Names the schedule.</param>
@@ -55,10 +55,15 @@ public sealed partial class PenstockClient
     }
 
     /// <summary>Returns once the window has been taken or is over.</summary>
+    /// <remarks>
+    /// A claim whose answer was lost may hold the window and its lock, so that one is asked about past the window's end,
+    /// until the lock would have lapsed.
+    /// </remarks>
     private async Task ContendAsync(Schedule schedule, ScheduleWindow window, CancellationToken stoppingToken)
     {
         // The same ID gets the window again after a lost reply, so it must never be sent once the task has run.
         var id = Guid.NewGuid().ToString("N");
+        DateTimeOffset until;
         do
         {
             PenstockLock? held = null;
@@ -82,9 +87,10 @@ public sealed partial class PenstockClient
             catch (Exception e) when (e is PenstockException { IsTransient: true } or TimeoutException or LockLostException)
             {
                 LogWindowNotClaimed(Logger, schedule.Name, window.Start, e);
+                until = e is PenstockException ? window.End + schedule.Options.Ttl : window.End;
             }
         }
-        while (Time.GetUtcNow() < window.End
+        while (Time.GetUtcNow() < until
             && await this.SleepAsync(LeaseTerms.RetryGap(schedule.Options.Every), stoppingToken).ConfigureAwait(false));
     }
 
