@@ -84,6 +84,7 @@ func runScript(c *Call, s *script.Script, keys int) error {
 	ctx, cancel := context.WithTimeoutCause(c.session.ctx, scriptTimeLimit, errScriptTime)
 	defer cancel()
 	defer c.Embedded().Select(c.db) // a script's SELECT ends with it
+	c.Embedded().KeepWhole()
 
 	inner := c.inner(new(Reply))
 	readOnly := s.ReadOnly || c.cmd.Flags&Write == 0

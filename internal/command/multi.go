@@ -121,9 +121,13 @@ func (t *transaction) run(c *Call) error {
 		return nil
 	}
 	c.Array(len(t.queue))
+	c.Embedded().KeepWhole()
 	inner := c.inner(c.Reply)
 	for _, q := range t.queue {
 		inner.runInner(q.cmd, q.args)
+		if err := c.Embedded().Refusal(); err != nil {
+			return err
+		}
 	}
 	if inner.db != c.db {
 		c.session.setDB(inner.db)

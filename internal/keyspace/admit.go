@@ -25,9 +25,19 @@ var (
 
 // Admit implements [backend.Tx].
 func (tx *Tx) Admit(key []byte, kind backend.Kind, d backend.Durability) error {
-	n := tx.space
-	if err := tx.admitToDisk(d); err != nil || kind == backend.None {
+	if err := tx.admitToDisk(d); err != nil {
 		return err
+	}
+	if tx.whole.wanted {
+		return tx.admitWhole(key, kind)
+	}
+	return tx.admitToMemory(key, kind)
+}
+
+func (tx *Tx) admitToMemory(key []byte, kind backend.Kind) error {
+	n := tx.space
+	if kind == backend.None {
+		return nil
 	}
 	refusal := tx.fits(key, kind, &n.usage, atNamespaceCap)
 	if refusal == nil {

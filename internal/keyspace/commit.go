@@ -93,7 +93,7 @@ func (tx *Tx) commit() {
 func (tx *Tx) reset() {
 	clear(tx.declared)
 	tx.declared, tx.durable, tx.stamped = tx.declared[:0], tx.durable[:0], nil
-	tx.locked, tx.wait, tx.waiter = 0, 0, nil
+	tx.locked, tx.wait, tx.waiter, tx.whole = 0, 0, nil, whole{}
 	tx.mustSync, tx.flushed, tx.grew, tx.askedDisk = false, false, false, false
 	tx.effects.reset()
 	if cap(tx.effects.buf) > keptBuffer {

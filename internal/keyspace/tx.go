@@ -28,6 +28,7 @@ type Tx struct {
 	stamped  []*stamp // while there are any, it holds the lock of the stamps
 	grew     bool
 	waiter   *waiter
+	whole    whole
 
 	askedDisk bool
 	diskErr   error // why it takes no writes, if it was asked
