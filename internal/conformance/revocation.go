@@ -29,6 +29,8 @@ func tokenStaysRevoked(s *suite) {
 	s.refuses(core.TokenClaims{ID: "b", Subject: "a"}, false)
 	s.Advance(time.Hour - time.Millisecond)
 	s.refuses(token, true)
+	s.Advance(24 * time.Hour)
+	s.refuses(core.TokenClaims{ID: "a"}, true) // for a clock that was wrong
 	s.Advance(time.Millisecond)
 	s.refuses(core.TokenClaims{ID: "a"}, false) // the entry is gone
 	s.refuses(token, true)                      // yet no verifier's leeway lets the token back in

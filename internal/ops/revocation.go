@@ -28,18 +28,20 @@ func SubjectKey(subject string) []byte {
 	return []byte(subjectPrefix + subject[:min(len(subject), maxClaim)])
 }
 
-// RevokeToken lists a token until it expires. The caller declares its [TokenKey].
+// revocationMargin is how long a token stays listed after it seems to have
+// expired. Its expiry is a date by the issuer's clock, verifiers allow leeway,
+// and the store's clock may be wrong now or be set back later.
+const revocationMargin = 24 * time.Hour
+
+// RevokeToken lists a token until it has surely expired. The caller declares its [TokenKey].
 func RevokeToken(tx backend.Tx, id string, expires time.Time) error {
 	if err := checkSize("id", len(id), 1, maxClaim); err != nil {
 		return err
 	}
 	var until int64
 	if !expires.IsZero() {
-		left := expires.Sub(time.UnixMilli(tx.Wall()))
-		if left <= 0 {
-			return nil
-		}
-		until = tx.Now() + timing.Millis(min(left, core.MaxDuration))
+		left := expires.Sub(time.UnixMilli(min(tx.Wall(), tx.Now()))) // Now has followed no jump
+		until = tx.Now() + timing.Millis(min(max(left, 0), core.MaxDuration)+revocationMargin)
 	}
 	return revoke(tx, TokenKey(id), []byte("1"), until)
 }
