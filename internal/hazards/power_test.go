@@ -33,25 +33,29 @@ type experiment struct {
 	relaxed bool // how the node runs
 	lenient bool // whether acknowledged steps may be lost
 	filling bool // the disk keeps filling up in the middle of a write
+	stalled bool // the disk takes no write until a step has been acknowledged
 
 	disk *simdisk.Disk
 	rng  *rand.Rand
 
+	acknowledged *sync.Cond
+
 	mu        sync.Mutex // guards rng too
 	now       progress
 	cramped   bool // filling, and between start and stop
+	holding   bool // stalled, from the start until that step
 	writes    int
 	blackouts []blackout
 }
 
 func (e *experiment) run(t *testing.T) {
-	e.disk, e.rng = simdisk.New(), newRand()
+	e.disk, e.rng, e.acknowledged = simdisk.New(), newRand(), sync.NewCond(&e.mu)
 	e.now = progress{safe: make([]int, len(writers())), begun: make([]int, len(writers()))}
 	e.disk.SetHook(e.beforeChange) // from the very first start
 	cfg := config(e.disk, new(clocks))
 	cfg.Relaxed = e.relaxed
 	s := start(t, cfg)
-	e.update(func() { e.cramped = e.filling })
+	e.update(func() { e.cramped, e.holding = e.filling, e.stalled })
 
 	// The writers keep in step, so that each snapshot races all of them.
 	var clients []client
@@ -100,7 +104,8 @@ func (e *experiment) step(c client, i int, w writer, n int) {
 		}
 	}
 	if result == acknowledged && !w.lazy(n) && !e.lenient {
-		e.update(func() { e.now.safe[i] = n })
+		e.update(func() { e.now.safe[i], e.holding = n, false })
+		e.acknowledged.Broadcast()
 	}
 }
 
@@ -108,6 +113,9 @@ func (e *experiment) beforeChange(op, name string) error {
 	time.Sleep(time.Millisecond) // lets a reply that was sent too soon arrive
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	for e.holding {
+		e.acknowledged.Wait()
+	}
 	at := progress{slices.Clone(e.now.safe), slices.Clone(e.now.begun), e.now.token}
 	e.blackouts = append(e.blackouts, blackout{at, op + " " + path.Ext(name), e.disk.AfterPowerLoss(e.rng)})
 	e.disk.SetFree(-1)
@@ -170,7 +178,7 @@ func TestPowerLossAtEveryStepOfANode(t *testing.T) {
 // The planted fault is a node that replies before it syncs.
 func TestPowerLossCatchesAnEarlyReply(t *testing.T) {
 	t.Parallel()
-	states, e := statesInMemory(t), &experiment{relaxed: true}
+	states, e := statesInMemory(t), &experiment{relaxed: true, stalled: true}
 	e.run(t)
 	if !slices.ContainsFunc(e.blackouts, func(b blackout) bool { return len(b.losses(t, states)) > 0 }) {
 		t.Error("no acknowledged write was found missing")

@@ -21,6 +21,7 @@ import (
 const (
 	clientsPerDoor = 3
 	callsPerFault  = 80
+	witnesses      = 8
 )
 
 // A driver runs the clients and brings on the faults.
@@ -30,13 +31,14 @@ type driver struct {
 	ballast string
 	began   time.Time
 
-	clients  []client
-	auditor  int      // the client that goes round the relays and waits long
-	direct   respDoor // its door
-	relays   []*testkit.Relay
-	answered atomic.Int64
+	clients   []client
+	auditor   int      // the client that goes round the relays and waits long
+	direct    respDoor // its door
+	witnesses []int    // clients that wait as long, and call only right before a fault
+	relays    []*testkit.Relay
+	answered  atomic.Int64
 
-	failover      func()
+	failover      func(lastWrites func())
 	failovers     []span
 	failoverEdges atomic.Int64 // their starts and ends, so odd during one
 }
@@ -62,6 +64,10 @@ func newDriver(t *testing.T, cluster Cluster, opts Options) *driver {
 	}
 	d.auditor, d.direct = len(d.clients), d.respDoor(nodes[0].RESP, testkit.Patience)
 	d.clients = append(d.clients, client{d.direct, "RESP"})
+	for range witnesses {
+		d.witnesses = append(d.witnesses, len(d.clients))
+		d.clients = append(d.clients, client{d.respDoor(nodes[0].RESP, testkit.Patience), "RESP"})
+	}
 	return d
 }
 
@@ -124,16 +130,34 @@ func (d *driver) disturb(keys *ledger, rng *rand.Rand, count int) (crashes []op)
 		d.upset(rng)
 		d.addBallast()
 		d.awaitCalls()
-		start := d.now()
-		d.cluster.Crash(rng.IntN(len(d.cluster.Nodes())))
+		var start time.Duration
+		d.cluster.Crash(rng.IntN(len(d.cluster.Nodes())), func() {
+			d.witness(keys)
+			start = d.now()
+		})
 		crashes = append(crashes, op{call: call{verb: crash}, start: start, end: d.now(), client: len(d.clients)})
 		if d.failover != nil {
 			d.awaitCalls()
-			d.failOver()
+			d.failOver(keys)
 		}
 	}
 	d.awaitCalls()
 	return crashes
+}
+
+// witness claims new keys that no other client touches, enough to reach each
+// primary of a cluster. Right before a fault, that makes sure that it meets
+// acknowledged writes, and that the last look at the keys shows their loss.
+func (d *driver) witness(keys *ledger) {
+	var wg sync.WaitGroup
+	for _, id := range d.witnesses {
+		s := keys.untouched()
+		wg.Go(func() {
+			d.awaitOpen(d.t.Context(), d.clients[id].door)
+			d.record(id, s, call{verb: begin, key: s.key, text: "witness", id: 7, life: forever})
+		})
+	}
+	wg.Wait()
 }
 
 // upset brings on a fault short of a crash, and heals it.

@@ -12,10 +12,10 @@ import (
 // A span is the time that a failover took.
 type span struct{ start, end time.Duration }
 
-func (d *driver) failOver() {
+func (d *driver) failOver(keys *ledger) {
 	d.failoverEdges.Add(1)
 	start := d.now()
-	d.failover()
+	d.failover(func() { d.witness(keys) })
 	d.failovers = append(d.failovers, span{start, d.now()})
 	for _, node := range d.cluster.Nodes() {
 		door := d.respDoor(node.RESP, testkit.Patience)

@@ -24,7 +24,10 @@ import (
 // keeps its addresses through a crash.
 type Cluster interface {
 	Nodes() []Node
-	Crash(node int) // kills it, and returns once it serves again
+
+	// Crash calls lastWrites, kills the node, and returns once it serves again.
+	Crash(node int, lastWrites func())
+
 	Pause(node int)
 	Resume(node int)
 }
@@ -41,8 +44,9 @@ type Options struct {
 	Stateless bool
 
 	// Failover, if set, is called under load after each crash. It replaces a
-	// primary of the store by a replica that has every write from before the call.
-	Failover func()
+	// primary of the store by a replica that has every write from before the call,
+	// and calls lastWrites once the replica has stopped following.
+	Failover func(lastWrites func())
 
 	// Ballast is how many bytes to write before each crash, to bring on snapshots.
 	Ballast int

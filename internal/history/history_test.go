@@ -3,9 +3,10 @@
 package history_test
 
 import (
+	"errors"
 	"flag"
+	"os"
 	"testing"
-	"time"
 
 	"github.com/penstock-gateway/penstock/internal/history"
 	"github.com/penstock-gateway/penstock/internal/testkit"
@@ -20,7 +21,11 @@ var (
 // servers are the processes of one store.
 type servers []*testkit.Server
 
-func (s servers) Crash(node int)  { s[node].Restart() }
+func (s servers) Crash(node int, lastWrites func()) {
+	lastWrites()
+	s[node].Restart()
+}
+
 func (s servers) Pause(node int)  { s[node].Pause() }
 func (s servers) Resume(node int) { s[node].Resume() }
 
@@ -58,13 +63,10 @@ func TestHistoriesOnAClusterThatFailsOver(t *testing.T) {
 
 func TestNodesThatDoNotWaitForTheReplicaAreCaught(t *testing.T) {
 	t.Parallel()
-	for range 5 {
-		url, opts := failingCluster(t)
-		if len(history.Run(t, threeNodes(t, url, "--durability", "relaxed"), opts).Violations) > 0 {
-			return
-		}
+	url, opts := failingCluster(t)
+	if len(history.Run(t, threeNodes(t, url, "--durability", "relaxed"), opts).Violations) == 0 {
+		t.Error("the failovers showed no lost write")
 	}
-	t.Error("15 failovers showed no lost write")
 }
 
 // failingCluster starts three primaries. Each in turn will stop replicating, go
@@ -72,22 +74,22 @@ func TestNodesThatDoNotWaitForTheReplicaAreCaught(t *testing.T) {
 func failingCluster(t *testing.T) (string, history.Options) {
 	primaries := testkit.StartValkeyCluster(t, 3)
 	url := primaries[0].URL + "?prefix=history"
-	var failovers []func()
+	var failovers []func(lastWrites func())
 	for _, primary := range primaries {
 		replication := primary.RelayReplication()
 		replica := primary.AddClusterReplica()
 		url += "&addr=" + replica.Addr
-		failovers = append(failovers, func() {
+		failovers = append(failovers, func(lastWrites func()) {
 			primary.AwaitReplicated(replica)
 			replication.Stall()
-			time.Sleep(150 * time.Millisecond)
+			lastWrites()
 			primary.Kill()
 			replication.Cut()
 			replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
 		})
 	}
-	next := func() {
-		failovers[0]()
+	next := func(lastWrites func()) {
+		failovers[0](lastWrites)
 		failovers = failovers[1:]
 	}
 	return url, history.Options{Seed: *seed, Crashes: len(failovers), Stateless: true, Failover: next}
@@ -116,19 +118,28 @@ func wantLinearizable(t *testing.T, cluster history.Cluster, opts history.Option
 	return report
 }
 
-// The planted fault is a server that replies before it writes. That is what
-// relaxed durability does, and the models hold it to the standard promise.
+// A forgetful server has not yet written what it acknowledged last when it crashes.
+type forgetful struct {
+	servers
+	t *testing.T
+}
+
+func (f forgetful) Crash(node int, lastWrites func()) {
+	server, earlier := f.servers[node], f.t.TempDir()
+	server.Pause()
+	err := os.CopyFS(earlier, os.DirFS(server.Dir))
+	server.Resume()
+	lastWrites()
+	server.Kill()
+	if err := errors.Join(err, os.RemoveAll(server.Dir), os.CopyFS(server.Dir, os.DirFS(earlier))); err != nil {
+		f.t.Fatal(err)
+	}
+	server.Restart()
+}
+
 func TestAServerThatRepliesBeforeItWritesIsCaught(t *testing.T) {
 	t.Parallel()
-	server := testkit.Serve(t)
-	history.Run(t, servers{server}, history.Options{}) // stores the policies, which must not be lost
-	server.Stop()
-	server = testkit.Serve(t, "--data", server.Dir, "--durability", "relaxed")
-	for attempt := range uint64(20) {
-		if report := history.Run(t, servers{server}, history.Options{Seed: attempt, Crashes: 2}); len(report.Violations) > 0 {
-			t.Logf("caught in the %s workload", report.Violations[0].Workload())
-			return
-		}
+	if len(history.Run(t, forgetful{servers{testkit.Serve(t)}, t}, history.Options{Crashes: 1}).Violations) == 0 {
+		t.Error("the crash showed no lost write")
 	}
-	t.Error("40 crashes showed no lost write")
 }

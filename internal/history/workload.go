@@ -156,9 +156,10 @@ type ledger struct {
 	prefix    string
 	workloads []workload
 
-	mu      sync.Mutex
-	current map[*workload]*subject
-	all     []*subject
+	mu        sync.Mutex
+	current   map[*workload]*subject
+	all       []*subject
+	witnessed int
 }
 
 func newLedger(prefix string) *ledger {
@@ -174,5 +175,16 @@ func (l *ledger) pick(rng *rand.Rand) *subject {
 	}
 	s := &subject{workload: w, key: fmt.Sprint(l.prefix, "-", len(l.all)), variant: rng.IntN(2) == 0}
 	l.current[w], l.all = s, append(l.all, s)
+	return s
+}
+
+// untouched returns a record that is handed out only this once. Its name, and so
+// its hash slot, does not depend on how the clients interleave.
+func (l *ledger) untouched() *subject {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.witnessed++
+	s := &subject{workload: &l.workloads[0], key: fmt.Sprint(l.prefix, "-witness-", l.witnessed)}
+	l.all = append(l.all, s)
 	return s
 }
