@@ -22,7 +22,7 @@ func (w workload) onNodes(l *lab) func() (sample, error) {
 	clients := []int{17, 17, 16}
 	servers := []*process{valkey(l)}
 	for range clients {
-		servers = append(servers, l.startPenstock("--backend", "valkey://"+servers[0].addr).process)
+		servers = append(servers, l.startPenstock("--backend", "valkey://"+servers[0].addr+"?persistence=managed").process)
 	}
 	command := l.expand(servers[0], w.command)
 	return l.timed(servers, func() (total sample, err error) {

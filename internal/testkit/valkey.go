@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// A Valkey is a running valkey-server, which keeps nothing on disk.
+// A Valkey is a running valkey-server with an append-only file.
 type Valkey struct {
 	*Process
 
@@ -27,7 +27,8 @@ func StartValkey(t testing.TB, args ...string) *Valkey {
 	v.URL = "valkey://" + v.Addr
 	host, port, _ := net.SplitHostPort(v.Addr)
 	v.args = append([]string{
-		"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", "", "--repl-diskless-sync-delay", "0",
+		"--bind", host, "--port", port, "--dir", t.TempDir(), "--repl-diskless-sync-delay", "0",
+		"--save", "", "--appendonly", "yes", "--appendfsync", "no",
 	}, args...)
 	v.start(t)
 	return v

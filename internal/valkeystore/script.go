@@ -97,7 +97,7 @@ func (s *Store) exchange(ctx context.Context, srv *server, calls []scriptCall, d
 		commands = append(commands, calls[i].command(client.B()))
 	}
 	if replicas > 0 {
-		commands = append(commands, client.B().Wait().Numreplicas(replicas).Timeout(s.timeout.Milliseconds()/2).Build())
+		commands = append(commands, s.waitCommand(client, replicas))
 	}
 	results := client.DoMulti(ctx, commands...)
 
@@ -119,6 +119,10 @@ func (s *Store) exchange(ctx context.Context, srv *server, calls []scriptCall, d
 			c.err = fmt.Errorf("%w: %w", core.ErrNotSent, c.err)
 		}
 	}
+}
+
+func (s *Store) waitCommand(client valkey.Client, replicas int64) valkey.Completed {
+	return client.B().Wait().Numreplicas(replicas).Timeout(s.timeout.Milliseconds() / 2).Build()
 }
 
 // suspect asks for a survey after a call to srv went wrong.

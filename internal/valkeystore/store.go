@@ -73,7 +73,7 @@ type Store struct {
 var _ backend.Shared = (*Store)(nil)
 
 // Open connects to the deployment that address names. It refuses one that may
-// evict keys.
+// evict keys, or lose them in a crash.
 func Open(address string, opts Options) (*Store, error) {
 	cfg, err := parseURL(address)
 	if err != nil {
@@ -100,7 +100,7 @@ func (s *Store) start() error {
 	if err := s.topology.discover(ctx); err != nil {
 		return unavailable(err)
 	}
-	if err := s.survey(ctx); err != nil {
+	if err := s.survey(ctx, false); err != nil {
 		return err
 	}
 	lost, err := s.bus.subscribe(ctx)
@@ -108,6 +108,7 @@ func (s *Store) start() error {
 		return unavailable(err)
 	}
 	s.running.Go(s.scheduler.loop)
+	signal(s.nudged) // a replica that is slow must not stop the start, but should show at once
 	s.running.Go(s.keepSurveying)
 	s.running.Go(func() { s.bus.keepSubscribed(lost) })
 	return nil

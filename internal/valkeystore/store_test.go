@@ -28,6 +28,7 @@ func TestBadURLs(t *testing.T) {
 		host + "/zero":                        "database number",
 		host + "?replica=1":                   `"replica": is not known`,
 		host + "?replicas=-1":                 "a number from 0",
+		host + "?persistence=none":            "must be managed",
 		host + "?timeout=3":                   "a duration",
 		host + "?prefix={a}":                  "letters, digits",
 		host + "?prefix=a&prefix=b":           "twice",
@@ -168,8 +169,8 @@ func TestPanicIsTheCallers(t *testing.T) {
 
 func TestRestartOfValkey(t *testing.T) {
 	t.Parallel()
-	ctx, v := t.Context(), testkit.StartValkey(t)
-	m := join(t, private(v))
+	ctx, v := t.Context(), testkit.StartValkey(t, "--appendonly", "no")
+	m := join(t, private(v)+"&persistence=managed")
 	subscriber := m.node.Events.Namespace("default").NewSubscriber(func() {})
 	subscriber.Subscribe(pubsub.Channel, "news")
 	must(m.CheckKey(ctx, "k", hourly, 50))(t)

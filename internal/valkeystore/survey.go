@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
@@ -19,8 +18,6 @@ const (
 	surveyInterval = time.Second
 	surveyGap      = 50 * time.Millisecond
 )
-
-var errEvicts = errors.New("may evict idempotency records and leases")
 
 func (s *Store) keepSurveying() {
 	ticker := time.NewTicker(surveyInterval)
@@ -38,7 +35,7 @@ func (s *Store) keepSurveying() {
 			cancel()
 		}
 		ctx, cancel := context.WithTimeout(s.ctx, s.timeout)
-		err := s.survey(ctx)
+		err := s.survey(ctx, true)
 		cancel()
 		switch was := s.health.Swap(&err); {
 		case s.ctx.Err() != nil:
@@ -50,22 +47,25 @@ func (s *Store) keepSurveying() {
 	}
 }
 
-// survey inspects every primary. It fails if one may evict, or none answers.
-func (s *Store) survey(ctx context.Context) error {
+// survey inspects every primary. It fails if one is unfit, or none answers.
+func (s *Store) survey(ctx context.Context, withReplicas bool) error {
 	primaries := s.topology.primaries()
 	offsets, errs := make([]int64, len(primaries)), make([]error, len(primaries))
 	var wg sync.WaitGroup
 	for i, srv := range primaries {
 		wg.Go(func() {
 			offsets[i], errs[i] = s.inspect(ctx, srv)
-			srv.silent.Store(errs[i] != nil && !errors.Is(errs[i], errEvicts))
+			srv.silent.Store(errs[i] != nil && !errors.Is(errs[i], errUnfit))
+			if errs[i] == nil && withReplicas {
+				errs[i] = s.checkReplicas(ctx, srv)
+			}
 		})
 	}
 	wg.Wait()
 
 	highest := int64(math.MinInt64)
 	for i, err := range errs {
-		if errors.Is(err, errEvicts) {
+		if errors.Is(err, errUnfit) {
 			return err
 		}
 		if err == nil {
@@ -106,12 +106,9 @@ func (s *Store) inspect(ctx context.Context, srv *server) (offset int64, err err
 	micros := now[0]*1e6 + now[1]
 	s.clock.observe(micros)
 
-	// A service that hides its limit may still have one.
-	if policy := info["maxmemory_policy"]; policy != "noeviction" && info["maxmemory"] != "0" {
-		return 0, fmt.Errorf("%w: Valkey at %s %w: its maxmemory-policy is %q and must be noeviction",
-			core.ErrUnavailable, srv.addr, errEvicts, policy)
-	}
-	return micros - sent, nil
+	err = s.checkSettings(srv, info)
+	srv.forgetful.Store(&err)
+	return micros - sent, err
 }
 
 // info holds the fields of a reply to INFO.

@@ -145,13 +145,17 @@ func (t *tx) live(c *cell) backend.Value {
 
 // Admit goes by the latest survey. Valkey must not evict, so cache entries stop
 // short of its limit and leave room for what cannot be rebuilt.
-func (t *tx) Admit(key []byte, kind backend.Kind, _ backend.Durability) error {
+func (t *tx) Admit(key []byte, kind backend.Kind, d backend.Durability) error {
 	const cacheShare = 75
 	if kind == backend.None {
 		return nil
 	}
 	c := t.cell(key)
-	used := t.scheduler.store.topology.primaryOf(c.slot).percentUsed.Load()
+	srv := t.scheduler.store.topology.primaryOf(c.slot)
+	if why := srv.forgetful.Load(); why != nil && *why != nil && d == backend.Synced && c.value.Kind == backend.None {
+		return *why
+	}
+	used := srv.percentUsed.Load()
 	if c.value.Kind == backend.None && (used >= 100 || used >= cacheShare && kind == backend.Cached) {
 		return errFull
 	}

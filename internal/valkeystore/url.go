@@ -27,6 +27,7 @@ type settings struct {
 	prefix   string        // of every key and channel
 	timeout  time.Duration // of an operation, and of a round trip
 	replicas int           // that must confirm a durable write, or ifAny
+	managed  bool          // its provider keeps it from losing writes without an append-only file
 }
 
 // ifAny asks for one replica where the primary has one.
@@ -135,6 +136,10 @@ func (cfg *settings) set(name, value string, all url.Values) (err error) {
 	case "replicas":
 		if cfg.replicas, err = strconv.Atoi(value); err != nil || cfg.replicas < 0 {
 			return errors.New("must be a number from 0")
+		}
+	case "persistence":
+		if cfg.managed = value == "managed"; !cfg.managed {
+			return errors.New("must be managed, or be left out")
 		}
 	case "tls_ca", "tls_cert", "tls_key", "tls_server_name":
 		return setTLS(cfg.client.TLSConfig, name, value, all)
