@@ -68,7 +68,7 @@ func (s *session) Invalidate(ctx context.Context, r oapi.InvalidateRequestObject
 func pageTag(field, rawURL string) (string, error) {
 	page, err := format.ParsePage(rawURL)
 	if err != nil {
-		return "", invalidField(field, "must be an absolute URL, such as https://shop.example/catalog")
+		return "", invalidField(field, err.Error())
 	}
 	return page.Tag(), nil
 }

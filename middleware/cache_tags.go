@@ -29,13 +29,13 @@ func InvalidateTags(ctx context.Context, store core.Cache, tags ...string) error
 }
 
 // InvalidateURLs does what [InvalidateTags] does, for every variant of the absolute
-// URLs. Spell the path and query as clients do; the scheme does not count.
+// URLs. The scheme and the escaping do not count. There are no wildcards.
 func InvalidateURLs(ctx context.Context, store core.Cache, urls ...string) error {
 	tags := make([]string, len(urls))
 	for i, url := range urls {
 		page, err := format.ParsePage(url)
 		if err != nil {
-			return invalid("url", "cannot be invalidated: "+err.Error())
+			return invalid("url", err.Error())
 		}
 		tags[i] = page.Tag()
 	}

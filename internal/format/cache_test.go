@@ -38,6 +38,24 @@ type cacheVectors struct {
 		Suffix   string
 	}
 	NotEntries []string `json:"not_entries"`
+	Sites      []struct {
+		Scheme, Host, Site string
+		Request            http.Header
+	}
+	Scopes []struct {
+		Tenant, Caller, Per, Site, Key string
+		Credentials                    bool
+		Audience                       Audience
+	}
+	Aliases []struct {
+		Host, Target string
+		Request      http.Header
+		Tags         []string
+	}
+	Purges []struct {
+		URLs []string
+		Tag  string // empty if they are refused
+	}
 }
 
 func readCacheVectors(t *testing.T) (v cacheVectors) {
@@ -46,7 +64,8 @@ func readCacheVectors(t *testing.T) (v cacheVectors) {
 	if err = errors.Join(err, json.Unmarshal(data, &v)); err != nil {
 		t.Fatal(err)
 	}
-	if min(len(v.Keys), len(v.Variants), len(v.Entries), len(v.Redirects), len(v.NotEntries)) == 0 {
+	if min(len(v.Keys), len(v.Variants), len(v.Entries), len(v.Redirects), len(v.NotEntries),
+		len(v.Sites), len(v.Scopes), len(v.Aliases), len(v.Purges)) == 0 {
 		t.Fatal("a section of the vectors is empty")
 	}
 	return v
@@ -62,8 +81,45 @@ func TestCacheKeyVectors(t *testing.T) {
 			t.Errorf("as a URL: got %v, %v; want %v", parsed, err, page)
 		}
 	}
-	if _, err := ParsePage("/catalog"); err == nil {
-		t.Error("a URL without a host was accepted")
+}
+
+func TestCacheScopeVectors(t *testing.T) {
+	for _, v := range readCacheVectors(t).Scopes {
+		reader := Reader{v.Tenant, v.Caller, v.Credentials, v.Per == "tenant", v.Per == "caller"}
+		if key, audience := reader.Locate(NewPage("h", "/"), v.Site); key != v.Key || audience != v.Audience {
+			t.Errorf("%+v: got %q and %q", v, key, audience)
+		}
+	}
+}
+
+func TestCacheSiteVectors(t *testing.T) {
+	vectors := readCacheVectors(t)
+	for _, v := range vectors.Sites {
+		if got := Site(v.Scheme, v.Host, v.Request); got != v.Site {
+			t.Errorf("%+v: got %q", v, got)
+		}
+	}
+	for _, v := range vectors.Aliases {
+		var tags []string
+		for _, page := range NewPage(v.Host, v.Target).Aliases(v.Request) {
+			tags = append(tags, page.Tag())
+		}
+		if !slices.Equal(tags, v.Tags) {
+			t.Errorf("%+v: got %q", v, tags)
+		}
+	}
+}
+
+func TestCachePurgeVectors(t *testing.T) {
+	for _, v := range readCacheVectors(t).Purges {
+		for _, url := range v.URLs {
+			if page, err := ParsePage(url); (err != nil) != (v.Tag == "") || err == nil && page.Tag() != v.Tag {
+				t.Errorf("%q: got %q, %v; want %q", url, page.Tag(), err, v.Tag)
+			}
+		}
+		if again, err := RespellTag(v.Tag); again != v.Tag || err != nil {
+			t.Errorf("%q is respelt as %q, %v", v.Tag, again, err)
+		}
 	}
 }
 

@@ -52,7 +52,7 @@ func (e *CacheEntry) Redirect(key string, audience Audience, request http.Header
 }
 
 const (
-	cacheVersion = "cache/1"
+	cacheVersion = "cache/2"
 	kindResponse = "response"
 	kindPass     = "pass"
 	cacheFields  = 9

@@ -3,14 +3,12 @@ package format
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 )
 
-// A Page is what the cache knows a URL by. The scheme is no part of it.
+// A Page is a URL without its scheme.
 type Page struct {
 	Host   string // in lower case, without the ports 80 and 443
 	Target string // the path and query, spelt as the client sent them
@@ -30,23 +28,11 @@ func NewPage(host, target string) Page {
 	return Page{Host: host, Target: target}
 }
 
-// ParsePage returns the page of an absolute URL.
-func ParsePage(rawURL string) (Page, error) {
-	u, err := url.Parse(rawURL)
-	if err != nil {
-		return Page{}, err
-	}
-	if u.Host == "" {
-		return Page{}, fmt.Errorf("%q is not an absolute URL such as https://shop.example/catalog", rawURL)
-	}
-	return NewPage(u.Host, u.RequestURI()), nil
-}
-
 // Fits reports whether the page's URL is short enough to be cached.
 func (p Page) Fits() bool { return len(p.Host)+len(p.Target) <= 16<<10 }
 
-// Key returns the key under which a lookup of the page starts. The caller is
-// empty unless the route caches per caller.
+// Key returns how the keys of the page's entries start. The caller is empty
+// unless the route caches per caller.
 func (p Page) Key(tenant, caller string) string {
 	key := append(make([]byte, 0, 256), "penstock:cache"...)
 	for _, part := range [...]string{tenant, caller, p.Host, p.Target} {
@@ -55,9 +41,35 @@ func (p Page) Key(tenant, caller string) string {
 	return string(key)
 }
 
-// Tag returns the tag of every stored response for the page, whatever its
-// tenant, caller or variant. Invalidating it is a purge by URL.
-func (p Page) Tag() string { return "penstock:url:" + p.Host + p.Target }
+// A Reader is who asks for a page, and how far the route lets it share.
+type Reader struct {
+	Tenant, Caller       string
+	Credentials          bool // the request has some
+	PerTenant, PerCaller bool
+}
+
+// Locate returns the key at which the reader's lookup of page starts, and its
+// audience. The key is empty if it must pass the cache by. The site is from [Site].
+func (r Reader) Locate(page Page, site string) (key string, audience Audience) {
+	var owner, group string
+	audience = Anonymous
+	switch perTenant := r.PerTenant && r.Tenant != ""; {
+	case r.Caller != "" && r.PerCaller:
+		owner = r.Caller
+	case r.Caller != "" && perTenant:
+		group = ":callers"
+	case r.Caller != "":
+		return "", ""
+	case r.Credentials && perTenant:
+		group = ":unidentified" // anyone can send a cookie, which must not earn the callers' page
+	case r.Credentials:
+		audience = Credentialed
+	}
+	if site != "" {
+		group = ":site-" + site + group
+	}
+	return page.Key(r.Tenant, owner) + group, audience
+}
 
 // HeadKey returns where the answers to HEAD are kept for a page's key. They
 // have no body, so a GET must never find them.
@@ -93,6 +105,10 @@ func Variant(names []string, request http.Header) string {
 		}
 		text = append(text, '\n')
 	}
+	return shortDigest(text)
+}
+
+func shortDigest(text []byte) string {
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:16])
 }

@@ -26,7 +26,7 @@ func FuzzResponse(f *testing.F) {
 
 func FuzzCacheEntry(f *testing.F) {
 	f.Add((&CacheEntry{Audience: Anyone, Vary: []string{"accept"}, Variant: "1f", Born: time.UnixMilli(5), Tags: []string{"a b"}, Response: []byte("PSR1")}).Encode())
-	f.Add([]byte("cache/1 pass anonymous   0 9223372036854775807 0 \n"))
+	f.Add([]byte("cache/2 pass anonymous   0 9223372036854775807 0 \n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		first, err := ParseCacheEntry(data)
 		if err != nil {

@@ -11,16 +11,22 @@ import (
 // by its name in lower case.
 type control map[string]string
 
-func parseControl(h http.Header) control {
+func parseControl(lines []string) control {
 	c := control{}
-	for member := range members(h["Cache-Control"]) {
-		name, argument, _ := strings.Cut(member, "=")
-		name = strings.ToLower(strings.TrimSpace(name))
-		if !c.has(name) { // the first one counts (RFC 9111, section 4.2.1)
-			c[name] = strings.Trim(argument, "\" \t")
+	for member := range members(lines) {
+		if name, argument := directive(member); !c.has(name) { // the first one counts (RFC 9111, section 4.2.1)
+			c[name] = argument
 		}
 	}
 	return c
+}
+
+// directive splits a member. In the headers for CDNs, a name may have
+// parameters after a semicolon.
+func directive(member string) (name, argument string) {
+	name, argument, _ = strings.Cut(member, "=")
+	name, _, _ = strings.Cut(name, ";")
+	return strings.ToLower(strings.TrimSpace(name)), strings.Trim(argument, "\" \t")
 }
 
 // has reports whether any of the directives is present.
@@ -54,6 +60,18 @@ func parseSeconds(s string) time.Duration {
 		n = min(n*10+int64(digit-'0'), maxSeconds)
 	}
 	return time.Duration(n) * time.Second
+}
+
+// parseDate reads a header that has one date in exactly one of the forms of
+// RFC 9110, section 5.6.7. [http.ParseTime] also takes other zones and spacing.
+func parseDate(lines []string) (time.Time, bool) {
+	text := strings.Join(lines, ", ")
+	for _, layout := range [...]string{http.TimeFormat, "Monday, 02-Jan-06 15:04:05 GMT", time.ANSIC} {
+		if date, err := time.Parse(layout, text); err == nil && date.Format(layout) == text {
+			return date, true
+		}
+	}
+	return time.Time{}, false
 }
 
 // members yields the members of a list header. A comma within quotes is text.

@@ -38,7 +38,7 @@ func Classify(r *http.Request, obey bool) Use {
 		return Bypass // only the origin can judge these (RFC 9111, section 4.3.2)
 	}
 	if obey {
-		switch c := parseControl(h); {
+		switch c := parseControl(h["Cache-Control"]); {
 		case c.has("no-store"):
 			return Bypass
 		case c.has("no-cache"), c.duration("max-age", 1) == 0, len(c) == 0 && first(h, "Pragma") == "no-cache":

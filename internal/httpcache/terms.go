@@ -31,7 +31,7 @@ func Failed(status int) bool {
 // Judge returns the terms of a response and whether it may be stored. The
 // route's terms stand in where the response gives none.
 func Judge(status int, h http.Header, audience format.Audience, route Terms, now time.Time) (Terms, bool) {
-	c := parseControl(h)
+	c := parseControl(h["Cache-Control"])
 	if c.has("s-maxage") {
 		// It forbids stale copies, unless the response itself allows them
 		// (RFC 9111, section 4.2.4).
@@ -43,12 +43,14 @@ func Judge(status int, h http.Header, audience format.Audience, route Terms, now
 		t.StaleIfError = c.duration("stale-if-error", route.StaleIfError)
 	}
 	var explicit bool
-	if t.Lifetime, explicit = lifetime(c, h, now); !explicit {
+	if t.Lifetime, explicit = lifetime(c, h, now); explicit {
+		t.Age = max(t.Age, apparentAge(h, now))
+	} else {
 		t.Lifetime = route.Lifetime
 	}
 
 	switch {
-	case !shareable(status, h, c), audience == format.Credentialed && !t.Public:
+	case !shareable(status, h, c), !t.restrict(h), audience == format.Credentialed && !t.Public:
 		return t, false
 	case !explicit && !cacheableByDefault(status):
 		return t, false
@@ -57,11 +59,42 @@ func Judge(status int, h http.Header, audience format.Audience, route Terms, now
 	return t, t.Age < t.Lifetime || c.has("stale-while-revalidate") && t.Age < t.Lifetime+t.StaleWhileRevalidate
 }
 
+// restrict applies what h tells CDNs and gateways (RFC 9213), where that is
+// stricter than t, and reports whether they may store the response.
+func (t *Terms) restrict(h http.Header) bool {
+	if lines := h["X-Accel-Expires"]; len(lines) > 0 {
+		t.Lifetime = min(t.Lifetime, parseSeconds(lines[0]))
+	}
+	return t.obey(parseControl(h["Cdn-Cache-Control"])) && t.obey(parseControl(h["Surrogate-Control"]))
+}
+
+// obey is restrict for one header.
+func (t *Terms) obey(c control) bool {
+	t.Lifetime = min(t.Lifetime, c.duration("s-maxage", c.duration("max-age", t.Lifetime)))
+	if c.has("must-revalidate", "proxy-revalidate") {
+		t.StaleWhileRevalidate, t.StaleIfError = 0, 0
+	}
+	return !c.has("private", "no-store", "no-cache")
+}
+
+// Within returns the terms that keep to both t and other.
+func (t Terms) Within(other Terms) Terms {
+	return Terms{
+		Lifetime:             min(t.Lifetime, other.Lifetime),
+		StaleWhileRevalidate: min(t.StaleWhileRevalidate, other.StaleWhileRevalidate),
+		StaleIfError:         min(t.StaleIfError, other.StaleIfError),
+		Age:                  max(t.Age, other.Age),
+		Public:               t.Public && other.Public,
+	}
+}
+
 func shareable(status int, h http.Header, c control) bool {
 	switch {
 	case status < 200, status == http.StatusPartialContent, status == http.StatusNotModified, Failed(status):
 		return false
 	case c.has("private", "no-store", "no-cache"), len(h["Set-Cookie"]) > 0:
+		return false
+	case len(c) == 0 && parseControl(h["Pragma"]).has("no-cache"):
 		return false
 	}
 	return !isEventStream(first(h, "Content-Type")) && !slices.Contains(format.VaryNames(h["Vary"]), "*")
@@ -84,14 +117,24 @@ func lifetime(c control, h http.Header, now time.Time) (d time.Duration, explici
 	if len(h["Expires"]) == 0 {
 		return 0, false
 	}
-	expires, err := http.ParseTime(first(h, "Expires"))
-	if err != nil {
+	expires, ok := parseDate(h["Expires"])
+	if !ok {
 		return 0, true
 	}
 	if date, err := http.ParseTime(first(h, "Date")); err == nil {
 		now = date
 	}
 	return min(max(expires.Sub(now), 0), maxSeconds*time.Second), true
+}
+
+// apparentAge follows RFC 9111, section 4.2.3. A Date has whole seconds, so one
+// that was written a moment ago can seem a second old; that does not count.
+func apparentAge(h http.Header, now time.Time) time.Duration {
+	date, err := http.ParseTime(first(h, "Date"))
+	if age := now.Sub(date).Truncate(time.Second); err == nil && age > time.Second {
+		return min(age, maxSeconds*time.Second)
+	}
+	return 0
 }
 
 func age(h http.Header) time.Duration {

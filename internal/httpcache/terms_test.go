@@ -2,10 +2,14 @@ package httpcache
 
 import (
 	"bufio"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/textproto"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,56 +26,59 @@ func header(t *testing.T, lines string) http.Header {
 	return http.Header(h)
 }
 
+// vectors are the parts of the shared table that are about RFC 9111.
+type vectors struct {
+	Given struct {
+		Now                  int64         `json:"now_ms"`
+		TTL                  time.Duration `json:"ttl_ms"`
+		StaleWhileRevalidate time.Duration `json:"stale_while_revalidate_ms"`
+		StaleIfError         time.Duration `json:"stale_if_error_ms"`
+	} `json:"terms_given"`
+	Terms []struct {
+		Status   int
+		Headers  []string
+		Audience format.Audience
+		Times    []int64 `json:"ttl_stale_keep_ms"` // empty if it is not stored
+	}
+	Private []struct{ Headers, Sent []string }
+}
+
+func readVectors(t *testing.T) (v vectors) {
+	t.Helper()
+	data, err := os.ReadFile("../format/testdata/cache.json")
+	if err = errors.Join(err, json.Unmarshal(data, &v)); err != nil || len(v.Terms) == 0 || len(v.Private) == 0 {
+		t.Fatal("no vectors:", err)
+	}
+	return v
+}
+
 func TestWhatIsStoredAndForHowLong(t *testing.T) {
-	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	route := Terms{Lifetime: 30 * time.Second, StaleWhileRevalidate: 5 * time.Second, StaleIfError: 20 * time.Second}
-	for _, tc := range []struct {
-		status  int
-		headers string
-		want    string // fresh, stale and kept for; empty if it is not stored
-	}{
-		{200, "", "30s 5s 15s"},
-		{404, "", "30s 5s 15s"},
-		{302, "", ""},
-		{403, "", ""},
-		{302, "Cache-Control: max-age=9", "9s 5s 15s"},
-		{206, "Cache-Control: max-age=9", ""},
-		{500, "Cache-Control: max-age=9", ""},
-		{429, "Cache-Control: max-age=9", ""},
-		{200, `Cache-Control: MAX-AGE="9", max-age=7`, "9s 5s 15s"},
-		{200, "Cache-Control: max-age=9, s-maxage=7", "7s 0s 0s"},
-		{200, "Cache-Control: s-maxage=7\nCache-Control: stale-while-revalidate=2, stale-if-error=3", "7s 2s 1s"},
-		{200, "Cache-Control: must-revalidate, stale-if-error=3", "30s 0s 0s"},
-		{200, "Cache-Control: max-age=99999999999999999999999", "596523h14m8s 5s 15s"},
-		{200, "Cache-Control: max-age=0", ""},
-		{200, "Cache-Control: max-age=-1", ""},
-		{200, "Cache-Control: max-age=soon", ""},
-		{200, "Cache-Control: max-age=0, stale-while-revalidate=9", "1ms 9s 11s"},
-		{200, "Cache-Control: max-age=9\nAge: 4", "5s 5s 15s"},
-		{200, "Cache-Control: max-age=9\nAge: 9", ""},
-		{200, "Cache-Control: max-age=9, stale-while-revalidate=9\nAge: 12", "1ms 6s 14s"},
-		{200, "Cache-Control: no-cache", ""},
-		{200, "Cache-Control: public, No-Store", ""},
-		{200, `Cache-Control: private="X-A, X-B"`, ""},
-		{200, `Cache-Control: note="a, private"`, "30s 5s 15s"},
-		{200, `Cache-Control: note="a, private`, ""},
-		{200, "Expires: Thu, 01 Jan 2026 00:01:00 GMT", "1m0s 5s 15s"},
-		{200, "Expires: Thu, 01 Jan 2026 00:01:00 GMT\nDate: Thu, 01 Jan 2026 00:00:50 GMT", "10s 5s 15s"},
-		{200, "Expires: 0", ""},
-		{200, "Expires: 0\nCache-Control: max-age=9", "9s 5s 15s"},
-		{200, `Etag: "a"`, "30s 5s 55s"},
-		{200, "Set-Cookie: a=b", ""},
-		{200, "Vary: Accept, *", ""},
-		{200, "Content-Type: Text/Event-Stream; charset=utf-8", ""},
-	} {
-		h, got := header(t, tc.headers), ""
-		if terms, ok := Judge(tc.status, h, format.Anonymous, route, now); ok {
-			entry := NewEntry(httptest.NewRequest(http.MethodGet, "/", nil), format.Response{Status: tc.status, Header: h}, terms, nil, now)
+	v := readVectors(t)
+	now := time.UnixMilli(v.Given.Now)
+	route := Terms{
+		Lifetime:             v.Given.TTL * time.Millisecond,
+		StaleWhileRevalidate: v.Given.StaleWhileRevalidate * time.Millisecond,
+		StaleIfError:         v.Given.StaleIfError * time.Millisecond,
+	}
+	for _, tc := range v.Terms {
+		var got []int64
+		h := header(t, strings.Join(tc.Headers, "\n"))
+		if terms, ok := Judge(tc.Status, h, tc.Audience, route, now); ok {
+			entry := NewEntry(httptest.NewRequest(http.MethodGet, "/", nil), format.Response{Status: tc.Status, Header: h}, terms, nil, now)
 			item := entry.Item(format.Page{}, terms)
-			got = fmt.Sprint(item.TTL, item.Stale, item.Keep)
+			got = []int64{item.TTL.Milliseconds(), item.Stale.Milliseconds(), item.Keep.Milliseconds()}
 		}
-		if got != tc.want {
-			t.Errorf("%d with %q: got %q, want %q", tc.status, tc.headers, got, tc.want)
+		if !slices.Equal(got, tc.Times) {
+			t.Errorf("%+v: got %v", tc, got)
+		}
+	}
+}
+
+func TestMakePrivate(t *testing.T) {
+	for _, tc := range readVectors(t).Private {
+		h := header(t, strings.Join(tc.Headers, "\n"))
+		if MakePrivate(h); fmt.Sprint(h) != fmt.Sprint(header(t, strings.Join(tc.Sent, "\n"))) {
+			t.Errorf("%+v: got %v", tc, h)
 		}
 	}
 }

@@ -112,7 +112,7 @@ test("did that payment run?", async (t) => {
 
 test("purging and requeueing", async (t) => {
   const page = "penstock:cache:::shop.example:%2Fmenu";
-  await cached(page, "cache/1 response anyone   0 1000 0 \n", ["penstock:url:shop.example/menu"]);
+  await cached(page, "cache/2 response anyone   0 1000 0 \n", ["penstock:url:shop.example/menu"]);
   await cached("price:1", "10", ["prices"]);
   await cached("stock:1", "3", []);
   const tab = await open(t, { key: keys.app, at: "#cache" });
