@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"sync/atomic"
@@ -62,6 +63,18 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.WriteHeader(http.StatusOK)
+}
+
+// route finds the route of the original request. It refuses one that is to run
+// only once, since a check would let every retry through.
+func (g *gateway) route(table *routes.Table, original originalRequest, header http.Header) (routes.Match, *problem.Problem) {
+	m, refusal := table.Route(routes.Request{Method: original.method, Host: original.host, Target: original.target, Header: header})
+	if m.Route == nil || !routes.Replays(m.Route.Idempotency, original.method) {
+		return m, refusal
+	}
+	g.logFailure("", fmt.Errorf("the route on line %d has idempotency, which only the proxy applies; "+
+		"send its requests through penstock proxy, and take the setting out of the server's file", m.Route.Line))
+	return m, problem.New(problem.Misconfigured, "The request was not run. Its route has idempotency, which a gateway check cannot apply.")
 }
 
 // admit decides whether the gateway itself may ask.

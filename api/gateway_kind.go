@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -40,15 +39,21 @@ type originalRequest struct{ method, host, target string }
 // original never reads the check's query, to which Caddy appends the end user's.
 func (kind gatewayKind) original(r *http.Request) (originalRequest, *problem.Problem) {
 	if kind == envoyExtAuthz {
-		return originalRequest{r.Method, r.Host, cmp.Or(match.RawPath(r.RequestURI)[len(envoyPrefix):], "/")}, nil
+		_, target, _ := strings.Cut(r.RequestURI, envoyPrefix)
+		if !strings.HasPrefix(target, "/") {
+			target = "/" + target
+		}
+		return originalRequest{r.Method, r.Host, target}, nil
 	}
 	method, host, target := r.Header["X-Forwarded-Method"], r.Header["X-Forwarded-Host"], r.Header["X-Forwarded-Uri"]
-	// A guess here would match no route, and so let every request pass.
-	if len(method) != 1 || len(target) != 1 || len(host) > 1 {
+	// A guess here would match no route, and so let every request pass. A gateway
+	// that adds its value to the client's sends two lines, or a list in one.
+	if len(method) != 1 || len(target) != 1 || len(host) > 1 ||
+		method[0] == "" || strings.Contains(method[0], ",") || strings.Contains(target[0], ", ") {
 		return originalRequest{}, problem.New(problem.Malformed,
 			"The gateway must send X-Forwarded-Method, X-Forwarded-Host and X-Forwarded-Uri, once each.")
 	}
-	return originalRequest{method[0], cmp.Or(firstValue(r.Header, "X-Forwarded-Host"), r.Host), target[0]}, nil
+	return originalRequest{method[0], firstValue(r.Header, "X-Forwarded-Host"), target[0]}, nil
 }
 
 // refuse answers that the end user's request may not pass.

@@ -116,14 +116,14 @@ func TestGatewayAnswers(t *testing.T) {
 			t.Errorf("%s: RateLimit %s, policy %s", kind, state, policy)
 		}
 		g.expect(200, kind, "POST //orders?x", "X-Tenant: a")
-		for _, target := range []string{"/orders", "/x/../orders", "/../../../orders", "/%6frders"} {
+		for _, target := range []string{"/orders", "/x/../orders", "/Orders", "/orders;v=1", "/%6frders"} {
 			if w := g.expect(c.refused, kind, "POST "+target, "X-Tenant: a"); w.Header().Get("Retry-After") == "" {
 				t.Errorf("%s: no Retry-After", kind)
 			}
 		}
 		g.expect(200, kind, "POST /orders", "X-Tenant: b")
 		g.expect(200, kind, "GET /orders", "X-Tenant: a")
-		g.expect(200, kind, "POST /open")
+		g.expect(200, kind, "GET /open")
 		g.expect(c.malformed, kind, "POST /orders", "X-Tenant: c", "X-Tenant: a")
 		g.expect(500, kind, "GET /unknown")
 		if w := g.expect(403, kind, "POST /orders", "X-Tenant: bad"); w.Header().Get("Retry-After") != "" {

@@ -168,6 +168,9 @@ func (c client) expect(status int, method, target, body string, headers ...strin
 }
 
 func bearer(claims string) string {
+	if !strings.Contains(claims, `"exp"`) {
+		claims = `{"exp":1e10,` + claims[1:]
+	}
 	signer := testkit.Must(jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: []byte(jwtSecret)}, nil))
 	return "Authorization: Bearer " + testkit.Must(testkit.Must(signer.Sign([]byte(claims))).CompactSerialize())
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/jwtauth"
+	"github.com/penstock-gateway/penstock/internal/routes/match"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
@@ -22,7 +23,7 @@ type Config struct {
 	MemoryCaps map[string]int64 // in bytes, by namespace
 
 	Routes            []Route
-	IgnorePathCase    bool
+	PathCase          match.Case
 	TrustedProxies    []netip.Prefix
 	CredentialHeaders []string
 	JWT               *jwtauth.Options // nil if the file has none
@@ -125,7 +126,7 @@ func (c *Config) shape() shape {
 		optional("policies", entries(&c.Policies, policyShape), "Named sets of limits."),
 		optional("tenants", entries(&c.Tenants, tenantShape), "The customers that differ from the default, by name."),
 		optional("routes", list(&c.Routes, routeShape), "What the proxy and the gateway checks apply to a request. The first match wins."),
-		optional("ignore_path_case", boolean(&c.IgnorePathCase), "Match paths in any case, for a service that does."),
+		optional("ignore_path_case", pathCaseShape(&c.PathCase), "Whether the service takes /Orders for /orders. By default a request must suit both."),
 		optional("trusted_proxies", several(&c.TrustedProxies, network), "The addresses and networks whose X-Forwarded-For is believed."),
 		optional("credential_headers", several(&c.CredentialHeaders, headerName), "Headers that carry credentials, besides Authorization and X-Api-Key."),
 		optional("jwt", present(&c.JWT, jwtShape), "How to verify the tokens that routes take claims from."),
@@ -135,4 +136,13 @@ func (c *Config) shape() shape {
 		optional("namespaces", named(&c.MemoryCaps, namespaceShape), "Bounds on the server's namespaces, by name."),
 		optional("access_keys", list(&c.AccessKeys, accessKeyShape), "The keys that clients of the server show."),
 	).then(c.checkReferences)
+}
+
+func pathCaseShape(c *match.Case) shape {
+	var ignored bool
+	return boolean(&ignored).then(func(place) {
+		if *c = match.CaseMatters; ignored {
+			*c = match.CaseIgnored
+		}
+	})
 }

@@ -276,6 +276,21 @@ func TestAChargeThatNeverFitsIsAWarning(t *testing.T) {
 	}
 }
 
+func TestAHiddenRouteLosesNoRuleSilently(t *testing.T) {
+	for text, want := range map[string]string{
+		"routes: [{path: /*}, {path: /pay, idempotency: true}]":                   "move this one above it",
+		"routes: [{path: /*}, {path: /a, limit: api}]":                            "move this one above it",
+		"routes: [{path: /*, cache: true}, {path: /me}]":                          "move this one above it",
+		"routes: [{path: /login}, {path: /Login}]":                                "merge the two, or set ignore_path_case: false",
+		"{routes: [{path: /login}, {path: /Login}], ignore_path_case: false}":     "",
+		"routes: [{path: /login, methods: GET}, {path: /Login, methods: [POST]}]": "",
+	} {
+		if _, err := parse("f.yaml", text); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
 func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
 		"routes: [{path: /a/*}, {path: '/a/{id}', methods: GET}]":   "routes[1]: is never used",

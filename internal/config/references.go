@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/routes/match"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
@@ -187,11 +188,33 @@ func (c *Config) checkRoute(p place, i int) {
 		p.fail("uses a token, so the file needs a jwt section that says how to verify it")
 	}
 	for j := 0; j < i && i < maxCompared; j++ {
-		if c.Routes[j].covers(route) {
-			p.warn("is never used: the route on line %d comes first and matches all that it does", c.Routes[j].Line)
+		if c.reportHidden(p, route, &c.Routes[j]) {
 			break
 		}
 	}
+}
+
+// reportHidden reports a route whose requests all go to an earlier one. That is
+// an error where they would lose a protection by it.
+func (c *Config) reportHidden(p place, route, earlier *Route) bool {
+	const hidden = "is never used: the route on line %d comes first and matches all that it does"
+	if !earlier.Path.CoversInAnyCase(route.Path) {
+		return false
+	}
+	respelt := *route
+	respelt.Path = earlier.Path
+	switch sameCase := earlier.Path.Covers(route.Path); {
+	case !earlier.covers(&respelt), !sameCase && c.PathCase == match.CaseMatters:
+		return false
+	case !sameCase:
+		p.fail(hidden+" but for case; merge the two, or set ignore_path_case: false if the service tells %s from %s",
+			earlier.Line, route.Path, earlier.Path)
+	case route.Token != "" || route.Limit != nil || route.Idempotency != nil || earlier.Cache != nil && route.Cache == nil:
+		p.fail(hidden+"; move this one above it, or remove it", earlier.Line)
+	default:
+		p.warn(hidden, earlier.Line)
+	}
+	return true
 }
 
 func (c *Config) checkAccessKeys(p place) {

@@ -39,6 +39,7 @@ func accessKeyShape(key *AccessKey) shape {
 func jwtShape(o *jwtauth.Options) shape {
 	o.Leeway = jwtauth.DefaultLeeway
 	var secret string
+	requireExp := true
 	useSecret := func(p place) {
 		if secret != "" {
 			keys, err := jwtauth.Secret(secret)
@@ -59,12 +60,14 @@ func jwtShape(o *jwtauth.Options) shape {
 		optional("secret_env", secretEnv(&secret).then(useSecret), "The environment variable that holds an HMAC secret."),
 		optional("secret_file", secretFile(&secret).then(useSecret), "The file that holds an HMAC secret."),
 		optional("issuer", text(&o.Issuer), "The iss that tokens must have."),
-		optional("audience", several(&o.Audience, text), "Tokens must name one of these in aud."),
+		optional("audience", several(&o.Audience, text), "Tokens must name one of these in aud. Without it, a token that has aud is refused."),
+		optional("require_exp", boolean(&requireExp), "Refuse a token that never expires. The default is true."),
 		optional("leeway", duration(&o.Leeway), "The allowance for clocks that differ. The default is 30s."),
 		optional("header", headerName(&o.Header), "The header that carries the token. The default is Authorization."),
 	).then(exactlyOne("jwks_url", "jwks_file", "key_file", "secret_env", "secret_file")).then(func(p place) {
+		o.ExpOptional = !requireExp
 		if o.URL != nil && len(o.Audience) == 0 {
-			p.warn("has no audience, so a token that the issuer made for any other service is accepted")
+			p.warn("has no audience, so every token that has aud is refused")
 		}
 		if o.URL != nil && o.URL.Scheme == "http" && !isLoopback(o.URL.Hostname()) {
 			p.at("jwks_url").warn("is not https, so anyone on the way can supply the keys")

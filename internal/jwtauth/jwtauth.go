@@ -36,9 +36,11 @@ type Options struct {
 	URL  *url.URL // of a JSON Web Key Set
 
 	Issuer   string        // the iss that tokens must have; empty accepts any
-	Audience []string      // tokens must name one of these in aud; empty accepts any
+	Audience []string      // tokens must name one of these in aud; if empty, they must have no aud
 	Leeway   time.Duration // allowed on exp, nbf and iat
 	Header   string        // where the token is; empty means Authorization
+
+	ExpOptional bool // accept a token that never expires
 
 	Logger *slog.Logger     // told when URL cannot be fetched; nil discards
 	Clock  func() time.Time // nil means time.Now
@@ -62,7 +64,7 @@ func New(o Options) (*Verifier, error) {
 	}
 	v := &Verifier{options: o, algorithms: []jose.SignatureAlgorithm{
 		jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512,
-		jose.ES256, jose.ES384, jose.ES512, jose.EdDSA, jose.HS256, jose.HS384, jose.HS512,
+		jose.ES256, jose.ES384, jose.ES512, jose.EdDSA, algEd25519, jose.HS256, jose.HS384, jose.HS512,
 	}}
 	if o.URL != nil {
 		v.remote = &remote{url: o.URL, logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), now: o.Clock}
@@ -96,7 +98,9 @@ func (v *Verifier) Verify(ctx context.Context, raw string) (*Token, error) {
 		return nil, invalid("it is longer than 16 KiB")
 	}
 	signed, err := jose.ParseSignedCompact(raw, v.algorithms)
-	if err != nil {
+	if unexpected, ok := errors.AsType[*jose.ErrUnexpectedSignatureAlgorithm](err); ok {
+		return nil, invalid(fmt.Sprintf("its algorithm %.32q is not supported", unexpected.Got))
+	} else if err != nil {
 		return nil, invalid("it is not a signed JWT")
 	}
 	keys, err := v.keysFor(ctx, signed.Signatures[0].Header)
@@ -104,7 +108,7 @@ func (v *Verifier) Verify(ctx context.Context, raw string) (*Token, error) {
 		return nil, err
 	}
 	for _, key := range keys {
-		if payload, err := signed.Verify(key.Key); err == nil {
+		if payload, err := signed.Verify(verifierOf(key)); err == nil {
 			return v.accept(payload)
 		}
 	}
@@ -126,6 +130,10 @@ func (v *Verifier) accept(payload []byte) (*Token, error) {
 	}
 	expected := jwt.Expected{Issuer: v.options.Issuer, AnyAudience: v.options.Audience, Time: v.options.Clock()}
 	switch err := claims.ValidateWithLeeway(expected, v.options.Leeway); {
+	case err == nil && claims.Expiry == nil && !v.options.ExpOptional:
+		return nil, invalid("it has no exp, so it would never expire")
+	case err == nil && len(claims.Audience) > 0 && len(v.options.Audience) == 0: // RFC 7519, 4.1.3
+		return nil, invalid("it names an audience, and this service has none configured")
 	case err == nil:
 		return token, nil
 	case errors.Is(err, jwt.ErrExpired):

@@ -54,7 +54,7 @@ func TestSignatures(t *testing.T) {
 	rsaKey, ecKey := testkit.Must(rsa.GenerateKey(rand.Reader, 2048)), newKey("").Key.(*ecdsa.PrivateKey)
 	edKey := ed25519.NewKeyFromSeed([]byte(secret))
 	file := string(inPEM(rsaKey.Public())) + string(inPEM(ecKey.Public())) + string(inPEM(edKey.Public()))
-	v := testkit.Must(New(Options{Keys: testkit.Must(ParsePEM([]byte(strings.ReplaceAll(file, "\n", "\r\n"))))}))
+	v := testkit.Must(New(Options{ExpOptional: true, Keys: testkit.Must(ParsePEM([]byte(strings.ReplaceAll(file, "\n", "\r\n"))))}))
 
 	for algorithm, key := range map[jose.SignatureAlgorithm]any{jose.RS256: rsaKey, jose.PS512: rsaKey, jose.ES256: ecKey, jose.EdDSA: edKey} {
 		if token, err := v.Verify(t.Context(), sign(algorithm, key, `{"sub":"ann"}`)); err != nil || token.Subject != "ann" {
@@ -84,16 +84,19 @@ func TestClaimsAreChecked(t *testing.T) {
 		Clock: func() time.Time { return time.Unix(1000, 0) },
 	}))
 	for claims, want := range map[string]string{
-		`{"iss":"id","aud":"api","exp":991}`:            "",
-		`{"iss":"id","aud":["x","shop"],"nbf":1009.5}`:  "",
-		`{"iss":"id","aud":"api","exp":989}`:            "expired",
-		`{"iss":"id","aud":"api","exp":989,"EXP":2000}`: "expired",
-		`{"iss":"id","aud":"api","exp":989,"exp":2000}`: "malformed",
-		`{"iss":"id","aud":"api","exp":"soon"}`:         "malformed",
-		`{"iss":"id","aud":"api","nbf":1011}`:           "time has not come",
-		`{"iss":"other","aud":"api"}`:                   "another issuer",
-		`{"iss":"id"}`:                                  "another audience",
-		`[]`:                                            "malformed",
+		`{"iss":"id","aud":"api","exp":991}`:                      "",
+		`{"iss":"id","aud":["x","shop"],"nbf":1009.5,"exp":2000}`: "",
+		`{"iss":"id","aud":"api"}`:                                "no exp",
+		`{"iss":"id","aud":"api","exp":null}`:                     "no exp",
+		`{"iss":"id","aud":"api","exp":0}`:                        "expired",
+		`{"iss":"id","aud":"api","exp":989}`:                      "expired",
+		`{"iss":"id","aud":"api","exp":989,"EXP":2000}`:           "expired",
+		`{"iss":"id","aud":"api","exp":989,"exp":2000}`:           "malformed",
+		`{"iss":"id","aud":"api","exp":"soon"}`:                   "malformed",
+		`{"iss":"id","aud":"api","nbf":1011}`:                     "time has not come",
+		`{"iss":"other","aud":"api"}`:                             "another issuer",
+		`{"iss":"id"}`:                                            "another audience",
+		`[]`:                                                      "malformed",
 	} {
 		_, err := v.Verify(t.Context(), signHMAC(claims))
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
@@ -102,8 +105,41 @@ func TestClaimsAreChecked(t *testing.T) {
 	}
 }
 
+func TestATokenForAnAudienceNeedsThatAudience(t *testing.T) {
+	v := testkit.Must(New(Options{Keys: testkit.Must(Secret(secret))}))
+	for claims, want := range map[string]error{
+		`{"exp":1e10}`: nil, `{"exp":1e10,"aud":"billing"}`: ErrInvalid, `{"exp":1e10,"aud":["a","b"]}`: ErrInvalid,
+	} {
+		if _, err := v.Verify(t.Context(), signHMAC(claims)); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", claims, err, want)
+		}
+	}
+}
+
+func TestEd25519ByEitherName(t *testing.T) {
+	key, encode := ed25519.NewKeyFromSeed([]byte(secret)), base64.RawURLEncoding.EncodeToString
+	signAs := func(algorithm string, key ed25519.PrivateKey) string {
+		text := encode([]byte(`{"alg":"`+algorithm+`"}`)) + "." + encode([]byte(`{"exp":1e10}`))
+		return text + "." + encode(ed25519.Sign(key, []byte(text)))
+	}
+	for _, published := range []string{"", "EdDSA", "Ed25519"} {
+		v := testkit.Must(New(Options{Keys: testkit.Must(ParseJWKS(keySet(jose.JSONWebKey{Key: key, Algorithm: published})))}))
+		for raw, want := range map[string]string{
+			signAs("EdDSA", key):   "",
+			signAs("Ed25519", key): "",
+			signAs("Ed448", key):   `algorithm "Ed448"`,
+			signAs("ES256", key):   "no trusted key",
+			signAs("Ed25519", ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))): "no trusted key",
+		} {
+			if _, err := v.Verify(t.Context(), raw); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+				t.Errorf("key for %q, token %s: got %v, want %q", published, raw, err, want)
+			}
+		}
+	}
+}
+
 func TestClaim(t *testing.T) {
-	token := testkit.Must(testkit.Must(New(Options{Keys: testkit.Must(Secret(secret))})).Verify(t.Context(), signHMAC(
+	token := testkit.Must(testkit.Must(New(Options{ExpOptional: true, Keys: testkit.Must(Secret(secret))})).Verify(t.Context(), signHMAC(
 		`{"sub":9007199254740993,"jti":"j","iat":5,"org":{"id":"acme"},"https://a.example/org":{"id":"deep"},"a.b":"flat","list":["x"]}`)))
 	for name, want := range map[string]string{
 		"sub": "9007199254740993", "org.id": "acme", "https://a.example/org.id": "deep", "a.b": "flat",
@@ -119,7 +155,7 @@ func TestClaim(t *testing.T) {
 }
 
 func TestAuthenticate(t *testing.T) {
-	v, raw := testkit.Must(New(Options{Keys: testkit.Must(Secret(secret))})), signHMAC(`{}`)
+	v, raw := testkit.Must(New(Options{ExpOptional: true, Keys: testkit.Must(Secret(secret))})), signHMAC(`{}`)
 	for _, c := range []struct {
 		lines []string
 		want  error
@@ -173,7 +209,7 @@ func newIssuer(t *testing.T) *issuer {
 	}))
 	t.Cleanup(server.Close)
 	clock := func() time.Time { return time.Unix(0, is.elapsed.Load()) }
-	is.Verifier = testkit.Must(New(Options{URL: testkit.Must(url.Parse(server.URL)), Clock: clock}))
+	is.Verifier = testkit.Must(New(Options{URL: testkit.Must(url.Parse(server.URL)), Clock: clock, ExpOptional: true}))
 	return is
 }
 

@@ -100,7 +100,7 @@ func (keys Keys) named(header jose.Header) Keys {
 	var found Keys
 	for _, key := range keys {
 		sameID := key.KeyID == "" || header.KeyID == "" || key.KeyID == header.KeyID
-		if sameID && (key.Algorithm == "" || key.Algorithm == header.Algorithm) {
+		if sameID && (key.Algorithm == "" || plainName(key.Algorithm) == plainName(header.Algorithm)) {
 			found = append(found, key)
 		}
 	}

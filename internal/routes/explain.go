@@ -12,15 +12,16 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/routes/match"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
 // Explain says, for a person, which route a request takes and what applies to
 // it. It knows only the config: nothing is charged, and no server is asked.
 func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
-	m, err := Find(t.Config, r.Method, r.Host, r.RequestURI)
-	if err != nil {
-		return "", err
+	m, refusal := t.Route(RequestOf(r))
+	if refusal != nil {
+		return "", fmt.Errorf("the request is refused with %d. %s", refusal.Status, refusal.Detail)
 	}
 	var text strings.Builder
 	e := explanation{Writer: tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0), cfg: t.Config, now: now}
@@ -43,7 +44,7 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		e.idempotency(m.Route.Idempotency, r.Method)
 		e.cache(m.Route.Cache, r.Method)
 	}
-	err = e.Flush()
+	err := e.Flush()
 	return text.String(), err
 }
 
@@ -63,7 +64,7 @@ func describeRoute(r *config.Route) string {
 
 func (e explanation) nearMisses(path string) {
 	for i := range e.cfg.Routes {
-		if route := &e.cfg.Routes[i]; route.Path.Matches(path, true) {
+		if route := &e.cfg.Routes[i]; route.Path.Fit(path, match.CaseIgnored) != match.Never {
 			e.row("", "%s differs only in method, host or case", describeRoute(route))
 		}
 	}
@@ -154,8 +155,7 @@ func describePatch(p core.Patch) string {
 func (e explanation) idempotency(o *middleware.IdempotencyOptions, method string) {
 	switch {
 	case o == nil:
-	case o.Methods != nil && !slices.Contains(o.Methods, method),
-		o.Methods == nil && !slices.Contains([]string{"POST", "PUT", "PATCH", "DELETE"}, method):
+	case !Replays(o, method):
 		e.row("Idempotency", "not for %s", method)
 	default:
 		e.row("Idempotency", "key %s%s%s, on_unknown %s (proxy only)", cmp.Or(when(o.Required, "required"), "optional"),

@@ -12,7 +12,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/jwtauth"
 	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/routes/match"
 )
 
 // An Identity says whose request it is. Each part may be empty.
@@ -24,7 +23,7 @@ type Identity struct {
 // Identify finds the tenant and caller of a request on its route. If the request
 // may not go on, it returns the answer for [Refuse].
 func (t *Table) Identify(ctx context.Context, m Match, header http.Header) (id Identity, refusal *problem.Problem) {
-	if id.Token, refusal = t.token(ctx, m.Route.Token, header); refusal != nil {
+	if id.Token, refusal = t.token(ctx, m.token, header); refusal != nil {
 		return Identity{}, refusal
 	}
 	if id.Tenant, refusal = m.read("tenant", &m.Route.Tenant, header, id.Token); refusal != nil {
@@ -68,13 +67,15 @@ func (m Match) read(role string, s *config.Source, header http.Header, token *jw
 	value := s.Value
 	switch {
 	case s.Path != "":
-		value = match.Segment(m.Path, m.Route.Path.Index(s.Path))
+		value = m.placeholder(s.Path)
 	case s.Claim != "" && token != nil:
 		value = token.Claim(s.Claim)
 	case s.Header != "":
 		// With two, the one that is charged might not be the one that is served.
 		if lines := header[s.Header]; len(lines) > 1 {
 			return "", unusable(role, s, "is repeated")
+		} else if hasTwin(header, s.Header) {
+			return "", unusable(role, s, "is also sent with an underscore for a dash, or the reverse")
 		} else if len(lines) == 1 {
 			value = lines[0]
 		}
@@ -89,6 +90,16 @@ func (m Match) read(role string, s *config.Source, header http.Header, token *jw
 		return "", unusable(role, s, fmt.Sprintf("is longer than %d bytes", core.MaxIdentitySize))
 	}
 	return value, nil
+}
+
+// hasTwin reports whether there is another header that the service may take for this one.
+func hasTwin(header http.Header, name string) bool {
+	for other := range header {
+		if other != name && sameHeader(other, name) {
+			return true
+		}
+	}
+	return false
 }
 
 func unusable(role string, s *config.Source, why string) *problem.Problem {

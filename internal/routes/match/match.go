@@ -4,9 +4,7 @@ package match
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -82,116 +80,81 @@ func (p Path) Index(name string) int {
 	return slices.Index(p.segments, segment{text: name, wild: true})
 }
 
-// Matches reports whether a path from [Readings] fits the pattern.
-func (p Path) Matches(clean string, ignoreCase bool) bool {
-	rest := clean[1:]
+// Case is what is known of whether the service minds the case of paths.
+type Case uint8
+
+// What may be known.
+const (
+	CaseUnknown Case = iota
+	CaseIgnored
+	CaseMatters
+)
+
+// A Fit says which servers take a path for a pattern.
+type Fit uint8
+
+// The fits, from the worst.
+const (
+	Never Fit = iota
+	Sometimes
+	Always
+)
+
+// Fit compares the path of a [Reading] with the pattern. A final slash is ignored.
+func (p Path) Fit(path string, c Case) Fit {
+	fit, rest := Always, path[1:]
 	for _, s := range p.segments {
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
-		if part == "" || !s.matches(part, ignoreCase) {
-			return false
+		if fit = min(fit, s.fit(part, rest == "", c)); fit == Never {
+			return Never
 		}
 	}
-	return p.open || rest == ""
+	if !p.open && rest != "" {
+		return Never
+	}
+	return fit
 }
 
-func (s segment) matches(part string, ignoreCase bool) bool {
-	return s.wild || part == s.text || ignoreCase && strings.EqualFold(part, s.text)
+func (s segment) fit(part string, last bool, c Case) Fit {
+	switch n := len(s.text); {
+	case part == "":
+	case s.wild, part == s.text:
+		return Always
+	case last && len(part) > n && part[n] == '.': // Rails serves /orders.json from /orders
+		return min(Sometimes, s.fit(part[:n], false, c))
+	case c == CaseMatters || !strings.EqualFold(part, s.text):
+	case c == CaseIgnored:
+		return Always
+	default:
+		return Sometimes
+	}
+	return Never
 }
 
 // Covers reports whether p matches every path that other does.
-func (p Path) Covers(other Path) bool {
+func (p Path) Covers(other Path) bool { return p.covers(other, CaseMatters) }
+
+// CoversInAnyCase is [Path.Covers] for a service that ignores case.
+func (p Path) CoversInAnyCase(other Path) bool { return p.covers(other, CaseIgnored) }
+
+func (p Path) covers(other Path, c Case) bool {
 	if len(other.segments) < len(p.segments) || !p.open && (other.open || len(other.segments) > len(p.segments)) {
 		return false
 	}
 	for i, s := range p.segments {
-		if !s.wild && s != other.segments[i] {
+		if o := other.segments[i]; !s.wild && (o.wild || s.fit(o.text, false, c) == Never) {
 			return false
 		}
 	}
 	return true
 }
 
-// Segment returns the segment of a clean path at an index from [Path.Index].
-func Segment(clean string, index int) string {
-	part, rest := "", clean[1:]
+// Segment returns the segment of a reading's path at an index from [Path.Index].
+func Segment(path string, index int) string {
+	part, rest := "", path[1:]
 	for range index + 1 {
 		part, rest, _ = strings.Cut(rest, "/")
 	}
 	return part
-}
-
-// ErrTarget means that a request target cannot be read.
-var ErrTarget = errors.New("the request's path is malformed")
-
-// RawPath returns the path of a request target as it was sent.
-func RawPath(target string) string {
-	target, _, _ = strings.Cut(target, "?")
-	if strings.HasPrefix(target, "/") {
-		return target
-	}
-	if _, rest, absolute := strings.Cut(target, "://"); absolute {
-		if i := strings.IndexByte(rest, '/'); i >= 0 {
-			return rest[i:]
-		}
-		return "/"
-	}
-	return target
-}
-
-var encodedSlash = strings.NewReplacer("%2F", "%252F", "%2f", "%252F")
-
-// Readings returns the path of a request target, decoded and cleaned. Servers
-// disagree on whether %2F separates segments, so where there is one, other is
-// the path as read by those for which it does not. Otherwise it is empty.
-func Readings(target string) (clean, other string, err error) {
-	raw, _, _ := strings.Cut(RawPath(target), "#")
-	if raw == "*" {
-		return "/", "", nil
-	}
-	decoded, err := url.PathUnescape(raw)
-	if err != nil || !strings.HasPrefix(raw, "/") {
-		return "", "", ErrTarget
-	}
-	if strings.Contains(raw, "%2F") || strings.Contains(raw, "%2f") {
-		other, _ = url.PathUnescape(encodedSlash.Replace(raw)) // raw has just been decoded
-		other = path.Clean(other)
-	}
-	return path.Clean(decoded), other, nil
-}
-
-// A Host is a name such as api.example.com, or *.example.com for all below one.
-// The empty Host matches any.
-type Host string
-
-var hostName = regexp.MustCompile(`^(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
-
-// ParseHost reads a pattern. An error continues a sentence that starts with it.
-func ParseHost(text string) (Host, error) {
-	if _, _, err := net.SplitHostPort(text); err == nil {
-		return "", errors.New("has a scheme or a port; routes match the host name alone")
-	}
-	name := HostName(text)
-	if !hostName.MatchString(name) && net.ParseIP(name) == nil {
-		return "", errors.New("is not an ASCII host name such as api.example.com or *.example.com")
-	}
-	return Host(name), nil
-}
-
-// HostName returns a Host header without its port, capitals and final dot.
-func HostName(header string) string {
-	if inner, ok := strings.CutPrefix(header, "["); ok {
-		header, _, _ = strings.Cut(inner, "]")
-	} else if strings.Count(header, ":") == 1 {
-		header, _, _ = strings.Cut(header, ":")
-	}
-	return strings.ToLower(strings.TrimSuffix(header, "."))
-}
-
-// Matches reports whether a name from [HostName] fits the pattern.
-func (h Host) Matches(name string) bool {
-	if suffix, wild := strings.CutPrefix(string(h), "*"); wild {
-		return strings.HasSuffix(name, suffix)
-	}
-	return h == "" || string(h) == name
 }

@@ -1,0 +1,94 @@
+package routes
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/middleware"
+)
+
+// strictest returns the earliest match whose route can stand in for all the
+// others. With byRate, the limit of a route may stand in for a faster one further
+// down the list, as that of /login does for that of /*.
+func strictest(found []Match, byRate bool) (best Match, ok bool) {
+	var token config.TokenRule
+	for _, m := range found {
+		if token != config.TokenRequired {
+			token = cmp.Or(m.token, token)
+		}
+		if ok && m.Index >= best.Index {
+			continue
+		}
+		laxerThan := func(other Match) bool {
+			return m.Route != other.Route && !standsIn(m.Route, other.Route, byRate && m.Index < other.Index)
+		}
+		if !slices.ContainsFunc(found, laxerThan) {
+			best, ok = m, true
+		}
+	}
+	best.token = token
+	return best, ok
+}
+
+// standsIn reports whether a request that the service takes for route b loses
+// none of b's rules under route a.
+func standsIn(a, b *config.Route, byRate bool) bool {
+	same := a.Tenant == b.Tenant && a.Caller == b.Caller
+	switch {
+	case b.Revocation && !a.Revocation,
+		b.Tenant.Required && a.Tenant != b.Tenant,
+		b.Caller.Required && a.Caller != b.Caller,
+		b.Idempotency != nil && (!same || !replaysAsMuch(a.Idempotency, b.Idempotency)),
+		a.Cache != nil && (!same || !sharesAlike(a.Cache, b.Cache)):
+		return false
+	case b.Limit == nil:
+		return true
+	case a.Limit == nil, a.Limit.Charge.DryRun && !b.Limit.Charge.DryRun:
+		return false
+	case same && a.Limit.Policy == b.Limit.Policy:
+		return max(a.Limit.Charge.Cost, 1) >= b.Limit.Charge.Cost && (b.Limit.Charge.Units == nil && b.Limit.UsageHeaders == nil || byRate)
+	}
+	return byRate && rate(a.Limit) <= rate(b.Limit)
+}
+
+func replaysAsMuch(a, b *middleware.IdempotencyOptions) bool {
+	return a != nil && (a.Required || !b.Required) && slices.Equal(a.Methods, b.Methods)
+}
+
+func sharesAlike(a, b *middleware.CacheOptions) bool {
+	return b != nil && a.PerCaller == b.PerCaller
+}
+
+// rate returns the requests a second that a limit admits in the long run. Where
+// the file does not say, that is NaN, which is neither less nor more than any.
+func rate(l *config.Limit) float64 {
+	const day = 24 * time.Hour
+	lengths := map[core.Calendar]time.Duration{core.Day: day, core.Week: 7 * day, core.Month: 30 * day}
+	var rates []float64
+	for _, limit := range l.Known {
+		if limit.Unit == "" && limit.Algorithm != core.Concurrency && !limit.DryRun {
+			rates = append(rates, float64(limit.Limit)/cmp.Or(limit.Period, lengths[limit.Calendar]).Seconds())
+		}
+	}
+	if rates == nil {
+		return math.NaN()
+	}
+	return slices.Min(rates) / float64(max(l.Charge.Cost, 1))
+}
+
+// Replays reports whether a route's idempotency, which may be nil, covers a method.
+func Replays(o *middleware.IdempotencyOptions, method string) bool {
+	if o == nil {
+		return false
+	}
+	methods := o.Methods
+	if methods == nil {
+		methods = []string{"POST", "PUT", "PATCH", "DELETE"}
+	}
+	return slices.Contains(methods, strings.ToUpper(method))
+}
