@@ -1,24 +1,60 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/node"
+	"github.com/penstock-gateway/penstock/internal/usage"
 )
 
-func (s *session) ListTenants(_ context.Context, r oapi.ListTenantsRequestObject) (oapi.ListTenantsResponseObject, error) {
+func (s *session) viewer() node.Viewer { return node.Viewer{Node: s.Node, Grant: s.grant} }
+
+func (s *session) ListTenants(ctx context.Context, r oapi.ListTenantsRequestObject) (oapi.ListTenantsResponseObject, error) {
 	page, err := pageOf(r.Params.After, r.Params.PageSize)
 	if err != nil {
 		return nil, err
 	}
-	entries, next, err := s.Node.Catalog.Tenants(r.Params.Plan, page)
+	entries, next, err := s.tenants(ctx, r.Params.Plan, page)
 	return oapi.ListTenants200JSONResponse{Tenants: mapped(entries, showTenant), Next: next}, err
 }
 
-func (s *session) GetTenant(_ context.Context, r oapi.GetTenantRequestObject) (oapi.GetTenantResponseObject, error) {
+// tenants returns a page of the whole catalog, or else of the tenants that were
+// checked in the session's namespace within the last day.
+func (s *session) tenants(ctx context.Context, plan string, page catalog.Page) (entries []catalog.Entry[core.Tenant], next string, err error) {
+	if s.viewer().SeesAll() {
+		return s.Node.Catalog.Tenants(plan, page)
+	}
+	pairs, err := s.Node.Usage.Active(ctx, s.grant.Namespace, usage.Retention)
+	if err != nil {
+		return nil, "", err
+	}
+	names := mapped(pairs, func(p usage.Pair) string { return p.Tenant })
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		entry, err := s.Node.Catalog.Tenant(name)
+		if err != nil || name <= page.After || plan != "" && entry.Value.Plan != plan {
+			continue
+		}
+		if len(entries) == cmp.Or(page.Size, catalog.DefaultPageSize) {
+			return entries, entries[len(entries)-1].Value.Name, nil
+		}
+		entries = append(entries, entry)
+	}
+	return entries, "", nil
+}
+
+func (s *session) GetTenant(ctx context.Context, r oapi.GetTenantRequestObject) (oapi.GetTenantResponseObject, error) {
 	entry, err := s.Node.Catalog.Tenant(r.Tenant)
+	if err == nil {
+		if seen, err := s.viewer().Sees(ctx, r.Tenant); !seen {
+			return nil, cmp.Or(err, catalog.ErrNotFound)
+		}
+	}
 	shown := showTenant(entry)
 	return oapi.GetTenant200JSONResponse{Body: shown, Headers: oapi.GetTenant200ResponseHeaders{ETag: shown.Etag}}, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -19,7 +20,7 @@ func (s *session) ListUsage(ctx context.Context, r oapi.ListUsageRequestObject) 
 	if r.Params.Policy != "" && s.Node.Catalog.View().Policy(r.Params.Policy) == nil {
 		return nil, core.ErrUnknownPolicy
 	}
-	pairs, err := s.Node.Usage.Active(ctx, s.grant.Namespace)
+	pairs, err := s.Node.Usage.Active(ctx, s.grant.Namespace, time.Hour)
 	if err != nil {
 		return nil, err
 	}

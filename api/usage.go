@@ -5,8 +5,6 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/policy"
 	"github.com/penstock-gateway/penstock/internal/usage"
 )
 
@@ -21,11 +19,8 @@ func (s *session) GetUsage(ctx context.Context, r oapi.GetUsageRequestObject) (o
 
 // usage runs the op itself, which knows more about each limit than the engine hands on.
 func (s *session) usage(ctx context.Context, subject core.Subject) (oapi.Usage, error) {
-	op := &policy.Op{Request: policy.Request{Action: policy.Read, Namespace: s.grant.Namespace, Subject: subject}}
-	if err := s.Node.Policies.Prepare(op); err != nil {
-		return oapi.Usage{}, err
-	}
-	if err := backend.Run(ctx, s.Node.Backend.Namespace(op.Namespace), 0, op.Keys(), op); err != nil {
+	op, err := s.viewer().Usage(ctx, subject)
+	if err != nil {
 		return oapi.Usage{}, err
 	}
 	shown := oapi.Usage{Plan: op.Usage.Plan, Blocked: op.Usage.Blocked, Exempt: op.Usage.Exempt}

@@ -39,7 +39,7 @@ func limitCommands() []Command {
 			Summary: "Frees a concurrency permit.",
 		},
 		{
-			Name: "POLICY.USAGE", Arity: -2, Prepare: preparePolicy(policy.Read), Run: policyUsage,
+			Name: "POLICY.USAGE", Arity: -2, Prepare: prepareUsage, Run: policyUsage,
 			Syntax:  subject,
 			Summary: "Reads what is used of each limit, and the totals of closed periods, without spending.",
 		},

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/penstock-gateway/penstock/internal/backend"
 )
@@ -14,10 +15,10 @@ import (
 // A Pair is a tenant that has been checked against a policy.
 type Pair struct{ Policy, Tenant string }
 
-// Active returns the pairs of a namespace with a history in this hour of the
-// clock or the one before, in no order.
-func (r *Recorder) Active(ctx context.Context, namespace string) ([]Pair, error) {
-	since := r.clock().UnixMilli()/hour - 1
+// Active returns the pairs of a namespace with a history in the hours of the
+// clock that the past span touches, in no order.
+func (r *Recorder) Active(ctx context.Context, namespace string, span time.Duration) ([]Pair, error) {
+	since := r.clock().Add(-span).UnixMilli() / hour
 	pairs := map[Pair]bool{}
 	note := func(at row) {
 		if at.namespace == namespace && at.tenant != "" && at.hour >= since {

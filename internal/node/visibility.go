@@ -1,0 +1,83 @@
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/access"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/policy"
+)
+
+// A Viewer is an access key that looks at tenants. The catalog is server-wide,
+// so only an admin sees those that have nothing to do with its namespace.
+type Viewer struct {
+	Node  *Node
+	Grant access.Grant
+
+	// Tx is the transaction that the viewer is in, if any. It holds the whole namespace.
+	Tx backend.Tx
+}
+
+// SeesAll reports whether no tenant is hidden: from an admin, or on a server
+// with one namespace.
+func (v Viewer) SeesAll() bool {
+	return v.Grant.Role == access.Admin || len(v.Node.Catalog.View().Namespaces()) == 1
+}
+
+// Sees reports whether the tenant has a history or counters in the viewer's namespace.
+func (v Viewer) Sees(ctx context.Context, tenant string) (bool, error) {
+	if tenant == "" || v.SeesAll() {
+		return true, nil
+	}
+	for _, name := range v.Node.Catalog.View().PolicyNames() {
+		minutes, err := v.Node.Usage.History(ctx, v.Grant.Namespace, name, tenant, time.Time{}, time.Time{})
+		if err != nil || len(minutes) > 0 {
+			return err == nil, err
+		}
+		op, err := v.read(ctx, core.Subject{Policy: name, Tenant: tenant})
+		if err != nil {
+			return false, err
+		}
+		for i, l := range op.Usage.Limits {
+			if op.Per(i) != core.PerAll && (l.Used > 0 || len(l.Closed) > 0) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+// Mask puts a name that nobody has in place of a tenant whose plan and figures
+// the viewer may not read. An app key could learn them from a check anyway.
+func (v Viewer) Mask(ctx context.Context, subject *core.Subject) error {
+	if v.Grant.Role != access.Read {
+		return nil
+	}
+	seen, err := v.Sees(ctx, subject.Tenant)
+	if !seen {
+		subject.Tenant = rand.Text()
+	}
+	return err
+}
+
+// Usage reads the limits of a subject, as far as the viewer may see them.
+func (v Viewer) Usage(ctx context.Context, subject core.Subject) (*policy.Op, error) {
+	if err := v.Mask(ctx, &subject); err != nil {
+		return nil, err
+	}
+	return v.read(ctx, subject)
+}
+
+func (v Viewer) read(ctx context.Context, subject core.Subject) (*policy.Op, error) {
+	op := &policy.Op{Request: policy.Request{Action: policy.Read, Namespace: v.Grant.Namespace, Subject: subject}}
+	if err := v.Node.Policies.Prepare(op); err != nil {
+		return nil, err
+	}
+	if v.Tx != nil {
+		return op, op.Run(v.Tx)
+	}
+	return op, backend.Run(ctx, v.Node.Backend.Namespace(op.Namespace), 0, op.Keys(), op)
+}
