@@ -31,7 +31,7 @@ generate: $(NODE_TOOLS) ## Rewrite the generated code and reference pages. Needs
 	go generate ./...
 	$(npm) run --silent generate
 
-record: ## Add new exports, routes, flags, commands and config fields to the records of what is promised.
+record: ## Rewrite the records of exports, routes, flags, commands and config fields; see docs/contributing.md.
 	UPDATE_RECORDS=1 go test -count 1 -run 'KeepsToItsRecord|KeepToTheirRecord' ./internal/contract ./internal/command ./internal/config ./cmd/penstock
 	cd internal/contract/openapi && UPDATE_RECORDS=1 go test -count 1 -run KeepsToItsRecord
 

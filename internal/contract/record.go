@@ -8,8 +8,10 @@ import (
 	"testing"
 )
 
-// Check fails if the record at path has a promise that current lacks, or lacks
-// one that current has. "make record" cures only the second.
+const afterABreak = "If the manual showed one, keep it, or put the upgrade step in CHANGELOG.md. Then run make record."
+
+// Check fails if the record at path differs from current, until "make record"
+// has rewritten it. A change to what users rely on then shows in the diff.
 func Check(t *testing.T, path string, current []string) {
 	t.Helper()
 	if err := check(path, current, os.Getenv("UPDATE_RECORDS") != ""); err != nil {
@@ -22,15 +24,15 @@ func check(path string, current []string, update bool) error {
 	if err != nil {
 		return err
 	}
-	recorded := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
-	if broken := without(recorded, current); len(broken) > 0 {
-		return fmt.Errorf("breaking change: %s promises\n\t%s", path, strings.Join(broken, "\n\t"))
-	}
 	if update {
 		return os.WriteFile(path, []byte(strings.Join(without(current, nil), "\n")+"\n"), 0o644)
 	}
+	recorded := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
+	if gone := without(recorded, current); len(gone) > 0 {
+		return fmt.Errorf("%s has these, which are gone or changed. %s\n\t%s", path, afterABreak, strings.Join(gone, "\n\t"))
+	}
 	if added := without(current, recorded); len(added) > 0 {
-		return fmt.Errorf("run make record, if these are to be promised for good:\n\t%s", strings.Join(added, "\n\t"))
+		return fmt.Errorf("run make record, if users are to rely on these:\n\t%s", strings.Join(added, "\n\t"))
 	}
 	return nil
 }

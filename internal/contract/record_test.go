@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestARecordGrowsAndNeverShrinks(t *testing.T) {
+func TestARecordChangesOnlyOnRequest(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "record.txt")
 	step := func(current string, update bool, wantErr, wantFile string) {
 		t.Helper()
@@ -28,6 +28,6 @@ func TestARecordGrowsAndNeverShrinks(t *testing.T) {
 	step("c b a", false, "make record", "a\r\nb\r\n")
 	step("c b a c", true, "", "a\nb\nc\n")
 	step("c b a", false, "", "a\nb\nc\n")
-	step("a c d", false, "breaking change", "a\nb\nc\n")
-	step("a c d", true, "breaking change", "a\nb\nc\n")
+	step("a c d", false, "CHANGELOG.md", "a\nb\nc\n")
+	step("a c d", true, "", "a\nc\nd\n")
 }

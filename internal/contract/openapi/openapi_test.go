@@ -75,13 +75,12 @@ func read(t *testing.T, path string) string {
 
 func TestRESTKeepsToItsRecord(t *testing.T) {
 	before, after := read(t, record), read(t, current)
-	if faults := breaks(t, before, after); len(faults) > 0 {
-		t.Fatalf("breaking change:\n\t%s", strings.Join(faults, "\n\t"))
-	}
 	if os.Getenv("UPDATE_RECORDS") != "" {
 		if err := os.WriteFile(record, []byte(after), 0o644); err != nil {
 			t.Fatal(err)
 		}
+	} else if faults := breaks(t, before, after); len(faults) > 0 {
+		t.Errorf("these could break a client. Undo them, or put the upgrade step in CHANGELOG.md and run make record:\n\t%s", strings.Join(faults, "\n\t"))
 	} else if before != after {
 		t.Error("openapi.yaml has changed and breaks nothing: run make record")
 	}
