@@ -2,62 +2,120 @@ package format
 
 import (
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 )
 
-// Credentials knows what in a request says who sent it: certain headers and
-// the client certificate, or the cookies where there is none of these.
+// Credentials knows what in a request says who sent it: certain headers, the
+// client certificate and cookies.
 type Credentials struct {
-	headers []string // canonical, in the order of their lower-case forms
+	listed []string // canonical header names, which count whatever they look like
 }
 
-// NewCredentials counts the extra headers beside Authorization and X-Api-Key.
+// NewCredentials counts the extra headers beside those that their names give away.
 func NewCredentials(extra []string) Credentials {
-	headers := []string{"authorization", "x-api-key"}
-	for _, name := range extra {
-		headers = append(headers, strings.ToLower(name))
+	listed := make([]string, len(extra))
+	for i, name := range extra {
+		listed[i] = http.CanonicalHeaderKey(name)
 	}
-	slices.Sort(headers)
-	headers = slices.Compact(headers)
-	for i, name := range headers {
-		headers[i] = http.CanonicalHeaderKey(name)
-	}
-	return Credentials{headers}
+	return Credentials{listed}
 }
 
-// Present reports whether r carries any credential.
+// Present reports whether r carries any credential. Every cookie is one.
 func (c Credentials) Present(r *http.Request) bool {
-	found := false
-	c.each(r, func(_, _ string) { found = true })
-	return found
+	for name, lines := range r.Header {
+		if (name == "Cookie" || c.roleOf(name) != roleNone) && joined(lines) != "" {
+			return true
+		}
+	}
+	return certificate(r) != ""
 }
 
-// Digest identifies the credentials of r without revealing them. Having none
-// has a digest too, so an anonymous request never passes for a signed one.
+// Digest identifies the sender of r without revealing its credentials. It
+// leaves out what changes between one sender's requests: signatures, and cookies
+// that name nobody. Having none has a digest too, so an anonymous request never
+// passes for a signed one.
 func (c Credentials) Digest(r *http.Request) string {
-	fields := appendField(make([]byte, 0, 256), "penstock-credentials-1")
-	c.each(r, func(name, value string) {
-		fields = appendField(appendField(fields, strings.ToLower(name)), value)
-	})
+	var found []credential
+	for name, lines := range r.Header {
+		switch c.roleOf(name) {
+		case roleSecret, roleUser:
+			found = append(found, credential{strings.ToLower(name), joined(lines)})
+		case roleSignature:
+			found = append(found, credential{strings.ToLower(name), keyID.FindString(joined(lines))})
+		case roleNone:
+		}
+	}
+	slices.SortFunc(found, byName)
+	found = append(found, credential{":certificate", certificate(r)})
+	return digestOf("penstock-credentials-2", append(found, identifyingCookies(r)...))
+}
+
+// DigestV1 is the digest in records that the first release stored. No new
+// record gets it, since it does not tell apart the users of one API key.
+func (c Credentials) DigestV1(r *http.Request) string {
+	var found []credential
+	for name, lines := range r.Header {
+		if name == "Authorization" || name == "X-Api-Key" || slices.Contains(c.listed, name) {
+			found = append(found, credential{strings.ToLower(name), joined(lines)})
+		}
+	}
+	slices.SortFunc(found, byName)
+	found = append(found, credential{":certificate", certificate(r)})
+	if !slices.ContainsFunc(found, func(c credential) bool { return c.value != "" }) {
+		found = append(found, credential{"cookie", strings.Join(r.Header["Cookie"], "; ")})
+	}
+	return digestOf("penstock-credentials-1", found)
+}
+
+func (c Credentials) roleOf(name string) headerRole {
+	if slices.Contains(c.listed, name) {
+		return roleSecret
+	}
+	return roleByName(name)
+}
+
+// keyID finds the part of an HTTP message signature that names the signer.
+var keyID = regexp.MustCompile(`key[iI]d="[^"]*"`)
+
+type credential struct{ name, value string }
+
+func byName(a, b credential) int { return strings.Compare(a.name, b.name) }
+
+func digestOf(version string, credentials []credential) string {
+	fields := appendField(make([]byte, 0, 256), version)
+	for _, c := range credentials {
+		if c.value != "" {
+			fields = appendField(appendField(fields, c.name), c.value)
+		}
+	}
 	return digest(fields)
 }
 
-func (c Credentials) each(r *http.Request, visit func(name, value string)) {
-	found := false
-	offer := func(name, value string) {
-		if value != "" {
-			found = true
-			visit(name, value)
+func joined(lines []string) string { return strings.Join(lines, ", ") }
+
+func certificate(r *http.Request) string {
+	if r.TLS == nil || len(r.TLS.PeerCertificates) == 0 {
+		return ""
+	}
+	return string(r.TLS.PeerCertificates[0].Raw)
+}
+
+// identifyingCookies splits by hand, because net/http drops cookies with
+// characters that other servers accept.
+func identifyingCookies(r *http.Request) []credential {
+	var pairs []string
+	for pair := range strings.SplitSeq(strings.Join(r.Header["Cookie"], ";"), ";") {
+		pair = strings.Trim(pair, " \t")
+		if name, _, _ := strings.Cut(pair, "="); !namesNobody(name) {
+			pairs = append(pairs, pair)
 		}
 	}
-	for _, name := range c.headers {
-		offer(name, strings.Join(r.Header[name], ", "))
+	slices.Sort(pairs)
+	cookies := make([]credential, len(pairs))
+	for i, pair := range pairs {
+		cookies[i] = credential{":cookie", pair}
 	}
-	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
-		offer(":certificate", string(r.TLS.PeerCertificates[0].Raw))
-	}
-	if !found {
-		offer("Cookie", strings.Join(r.Header["Cookie"], "; "))
-	}
+	return cookies
 }

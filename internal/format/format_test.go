@@ -67,9 +67,10 @@ func TestFingerprintVectors(t *testing.T) {
 }
 
 func TestCredentialVectors(t *testing.T) {
-	none := NewCredentials(nil).Digest(&http.Request{})
 	for _, v := range section[struct {
 		Name, Digest string
+		DigestV1     string `json:"digest_v1"`
+		Present      bool
 		Headers      http.Header
 		Extra        []string `json:"credential_headers"`
 		Certificate  []byte   `json:"certificate_base64"`
@@ -79,8 +80,56 @@ func TestCredentialVectors(t *testing.T) {
 			r.TLS.PeerCertificates = []*x509.Certificate{{Raw: v.Certificate}}
 		}
 		c := NewCredentials(v.Extra)
-		if got := c.Digest(r); got != v.Digest || c.Present(r) != (got != none) {
+		if got := c.Digest(r); got != v.Digest || c.Present(r) != v.Present {
 			t.Errorf("%s: got %s (present: %t), want %s", v.Name, got, c.Present(r), v.Digest)
+		}
+		if got := c.DigestV1(r); got != v.DigestV1 {
+			t.Errorf("%s: got %s in version 1, want %s", v.Name, got, v.DigestV1)
+		}
+	}
+}
+
+func TestCredentialNameVectors(t *testing.T) {
+	roles := map[string]headerRole{"none": roleNone, "secret": roleSecret, "user": roleUser, "signature": roleSignature}
+	for _, v := range section[struct {
+		Role  string
+		Names []string
+	}](t, "credential_names") {
+		for _, name := range v.Names {
+			present := NewCredentials(nil).Present(&http.Request{Header: http.Header{name: {"x"}}})
+			if roleByName(name) != roles[v.Role] || present != (v.Role != "none") || IsSecret(name) != (v.Role == "secret") {
+				t.Errorf("%s does not have the role %s", name, v.Role)
+			}
+		}
+	}
+}
+
+func TestCookieNameVectors(t *testing.T) {
+	for _, v := range section[struct {
+		Counts bool
+		Names  []string
+	}](t, "cookie_names") {
+		for _, name := range v.Names {
+			if namesNobody(name) == v.Counts {
+				t.Errorf("%s counts: %t", name, !v.Counts)
+			}
+		}
+	}
+}
+
+func TestReplayHeaderVectors(t *testing.T) {
+	for _, v := range section[struct {
+		Name, Echoed           string
+		Request, Answer, Retry http.Header
+		Kept                   []string
+	}](t, "replay_headers") {
+		MarkEchoes(v.Answer, v.Request)
+		if got := v.Answer.Get(echoedHeader); got != v.Echoed {
+			t.Errorf("%s: marked %q, want %q", v.Name, got, v.Echoed)
+		}
+		FitToRetry(v.Answer, v.Retry)
+		if got := slices.Sorted(maps.Keys(v.Answer)); !slices.Equal(got, v.Kept) {
+			t.Errorf("%s: kept %v, want %v", v.Name, got, v.Kept)
 		}
 	}
 }

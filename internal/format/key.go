@@ -2,6 +2,7 @@ package format
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 )
@@ -27,7 +28,8 @@ func IdempotencyKey(tenant, caller, key string) string {
 }
 
 // ParseKey returns the key in the lines of an Idempotency-Key header, which
-// may be a quoted string or bare.
+// may be a quoted string, whose parameters are ignored, or bare. A bare key is
+// taken whole, or "order;1" and "order;2" would be one.
 func ParseKey(lines []string) (string, error) {
 	if len(lines) == 0 {
 		return "", ErrKeyMissing
@@ -63,6 +65,9 @@ func CheckKey(key string) error {
 	return nil
 }
 
+// parameters matches those of a structured-field item (RFC 9651), whatever their values.
+var parameters = regexp.MustCompile(`^(; *[a-z*][a-z0-9_.*-]*(=(%?"([^"\\]|\\.)*"|[^ \t",;]+))?)+`)
+
 // unquote reads what follows the opening quote of a structured-field string.
 func unquote(s string) (string, error) {
 	var key strings.Builder
@@ -73,7 +78,7 @@ func unquote(s string) (string, error) {
 				return "", ErrKeyMalformed
 			}
 		case '"':
-			switch rest := s[i+1:]; {
+			switch rest := strings.TrimLeft(parameters.ReplaceAllString(s[i+1:], ""), " \t"); {
 			case rest == "":
 				return key.String(), nil
 			case rest[0] == ',':
