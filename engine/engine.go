@@ -7,6 +7,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -14,15 +15,20 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/node"
+	"github.com/penstock-gateway/penstock/internal/retry"
 )
 
 // An Engine is one namespace of an open store.
 type Engine struct {
+	retries
 	node      *node.Node
 	owner     bool // of the node
 	namespace string
 	space     backend.Namespace
 }
+
+// retries are the calls that middleware repeats in the background.
+type retries = retry.Owner
 
 // Open opens the store in dir, creating the directory if need be, and locks it
 // against other processes. With an empty dir the store lives in memory only.
@@ -38,7 +44,7 @@ func Open(dir string, options ...Option) (*Engine, error) {
 			return nil, fmt.Errorf("open engine: %w", err)
 		}
 	}
-	e := (&Engine{node: n}).Namespace(backend.DefaultNamespace)
+	e := (&Engine{retries: retry.NewOwner(), node: n}).Namespace(backend.DefaultNamespace)
 	e.owner = cfg.Shared == nil
 	return e, nil
 }
@@ -53,7 +59,7 @@ func (e *Engine) Namespace(name string) *Engine {
 	if name == "" {
 		name = backend.DefaultNamespace
 	}
-	return &Engine{node: e.node, namespace: name, space: e.node.Backend.Namespace(name)}
+	return &Engine{retries: e.retries, node: e.node, namespace: name, space: e.node.Backend.Namespace(name)}
 }
 
 // Health returns why durable writes would fail now, or nil.
@@ -62,11 +68,14 @@ func (e *Engine) Health() error { return e.node.Backend.Health() }
 // Close makes everything durable and unlocks the directory. Waiting and later
 // calls fail with [core.ErrUnavailable]. Closing a view that [Engine.Namespace]
 // returned does nothing.
+//
+// It first waits up to 20 seconds for writes that middleware is still retrying.
+// Its error counts those that never landed.
 func (e *Engine) Close() error {
 	if !e.owner {
 		return nil
 	}
-	return e.node.Close()
+	return errors.Join(retry.Of(e).Close(), e.node.Close())
 }
 
 // A call is an operation on one key. Calls are pooled for their key's buffer.

@@ -16,13 +16,18 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/retry"
 )
 
 // A Client is safe for concurrent use. A program needs only one.
 type Client struct {
 	settings
+	retries
 	links *links
 }
+
+// retries are the calls that middleware repeats in the background.
+type retries = retry.Owner
 
 type settings struct {
 	key     string
@@ -72,7 +77,7 @@ func Dial(ctx context.Context, addr string, options ...Option) (*Client, error) 
 		}
 	}
 
-	c := &Client{settings: s, links: newLinks(addrs, s)}
+	c := &Client{settings: s, retries: retry.NewOwner(), links: newLinks(addrs, s)}
 	first, _ := c.links.probe()
 	select {
 	case <-first.done:
@@ -93,7 +98,10 @@ func (c *Client) Ping(ctx context.Context) error {
 
 // Close closes the connections. Waiting and later calls fail with
 // [core.ErrUnavailable].
+//
+// It first waits up to 20 seconds for writes that middleware is still retrying.
+// Its error counts those that never landed.
 func (c *Client) Close() error {
-	c.links.close()
-	return nil
+	defer c.links.close()
+	return retry.Of(c).Close()
 }
