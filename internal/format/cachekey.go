@@ -28,8 +28,12 @@ func NewPage(host, target string) Page {
 	return Page{Host: host, Target: target}
 }
 
-// Fits reports whether the page's URL is short enough to be cached.
-func (p Page) Fits() bool { return len(p.Host)+len(p.Target) <= 16<<10 }
+// Fits reports whether the page can be cached: its URL is not too long, and has
+// a host by which it can be purged.
+func (p Page) Fits() bool {
+	odd := func(r rune) bool { return r <= ' ' || r > '~' || r == '*' || r == '/' || r == '?' || r == '#' }
+	return len(p.Host)+len(p.Target) <= 16<<10 && p.Host != "" && !strings.ContainsFunc(p.Host, odd)
+}
 
 // Key returns how the keys of the page's entries start. The caller is empty
 // unless the route caches per caller.
@@ -74,6 +78,15 @@ func (r Reader) Locate(page Page, site string) (key string, audience Audience) {
 // HeadKey returns where the answers to HEAD are kept for a page's key. They
 // have no body, so a GET must never find them.
 func HeadKey(key string) string { return key + ":head" }
+
+// ValueKey returns where a tenant's value for key is kept.
+func ValueKey(tenant, key string) string {
+	return string(AppendPart([]byte("penstock:value:"), tenant)) + ":" + key
+}
+
+// ValueTag returns the tag of every tenant's value for key. Invalidating the key
+// invalidates it too.
+func ValueTag(key string) string { return "penstock:value:" + shortDigest([]byte(key)) }
 
 // VaryNames returns the names in the values of a Vary header: in lower case,
 // sorted, and each once.

@@ -3,11 +3,13 @@ package ops
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/codec"
+	"github.com/penstock-gateway/penstock/internal/format"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
 	"github.com/penstock-gateway/penstock/internal/stats"
 	"github.com/penstock-gateway/penstock/internal/timing"
@@ -178,10 +180,12 @@ func AbandonFill(tx backend.Tx, key []byte, token core.Token) error {
 	return nil
 }
 
-// Invalidate deletes the keys, which must be declared, and stamps the tags. It
-// changes nothing if a key holds something other than a string.
+// Invalidate deletes the keys, which must be declared, with each tenant's value
+// for them, and stamps the tags. It changes nothing if a key holds something
+// other than a string.
 func Invalidate(tx backend.Tx, keys, tags [][]byte) error {
-	if err := checkTags(tags); err != nil {
+	stamps, err := stampsFor(keys, tags)
+	if err != nil {
 		return err
 	}
 	for _, key := range keys {
@@ -195,8 +199,26 @@ func Invalidate(tx backend.Tx, keys, tags [][]byte) error {
 	for _, key := range keys {
 		tx.Delete(key, backend.Synced)
 	}
-	for _, tag := range tags {
+	for _, tag := range stamps {
 		tx.Invalidate(tag)
 	}
 	return nil
+}
+
+// stampsFor returns the tags, and those that they and the keys stand for.
+func stampsFor(keys, tags [][]byte) ([][]byte, error) {
+	stamps := slices.Clip(tags)
+	for _, tag := range tags {
+		respelt, err := format.RespellTag(string(tag))
+		if err != nil {
+			return nil, &core.InvalidError{Field: "tag", Reason: "names a URL, which " + err.Error()}
+		}
+		if respelt != string(tag) {
+			stamps = append(stamps, []byte(respelt))
+		}
+	}
+	for _, key := range keys {
+		stamps = append(stamps, []byte(format.ValueTag(string(key))))
+	}
+	return stamps, checkTags(stamps)
 }
