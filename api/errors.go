@@ -35,7 +35,7 @@ func problemOf(err error) *problem.Problem {
 	case errors.Is(err, core.ErrNotOwner):
 		return problem.New(problem.NotOwner, "The claim lapsed, was used, was taken over or never existed.")
 	case errors.Is(err, core.ErrNothingToSettle):
-		return problem.New(problem.NothingToSettle, "The key is free, still running or completed.")
+		return problem.New(problem.NothingToSettle, "The record is in another state, or has had another attempt. Look at it again.")
 	case errors.Is(err, core.ErrWrongType):
 		return problem.New(problem.WrongType, "Use another key. This one is unchanged.")
 	case errors.Is(err, core.ErrUnknownPolicy):

@@ -10,7 +10,11 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/access"
+	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/ops"
+	"github.com/penstock-gateway/penstock/internal/problem"
 )
 
 func (s *session) BeginOperation(ctx context.Context, r oapi.BeginOperationRequestObject) (oapi.BeginOperationResponseObject, error) {
@@ -21,7 +25,7 @@ func (s *session) BeginOperation(ctx context.Context, r oapi.BeginOperationReque
 	}
 	claim, err := await(ctx, s, b.WaitMs, func(ctx context.Context) (core.Claim, error) {
 		return s.store.Begin(ctx, key, core.Request{
-			Fingerprint: b.Fingerprint, OnUnknown: core.OnUnknown(b.OnUnknown), ClaimID: b.ClaimID,
+			Fingerprint: b.Fingerprint, OnUnknown: core.OnUnknown(b.OnUnknown), ClaimID: b.ClaimID, Method: b.Method, Path: b.Path,
 			Lock: duration(orZero(b.LockMs)), Retention: duration(orZero(b.RetentionMs)), Wait: duration(b.WaitMs),
 		})
 	})
@@ -58,22 +62,40 @@ func (s *session) SettleOperation(ctx context.Context, r oapi.SettleOperationReq
 	if err != nil {
 		return nil, err
 	}
-	if err := s.settle(ctx, key, b.Response); err != nil {
+	if err := s.settle(ctx, key, b); err != nil {
 		return nil, err
 	}
-	s.audit("settle", key, "namespace", s.grant.Namespace, "freed", b.Response == nil)
+	s.audit("settle", key, "namespace", s.grant.Namespace, "attempt_id", b.AttemptID, "freed", b.Response == nil, "completed", b.Completed)
 	return oapi.SettleOperation204Response{}, nil
 }
 
-func (s *session) settle(ctx context.Context, key string, response *oapi.Response) error {
-	if response == nil {
-		return s.store.Free(ctx, key)
+func (s *session) settle(ctx context.Context, key string, b *oapi.Settlement) error {
+	attempt, err := parseToken(b.AttemptID)
+	switch {
+	case err != nil:
+		return invalidField("attempt_id", "must be the attempt_id of a record")
+	case b.Completed && b.Response != nil:
+		return invalidField("response", "cannot replace that of a completed record")
+	case b.Completed:
+		return s.forget(ctx, key, attempt)
+	case b.Response == nil:
+		return s.store.Free(ctx, key, attempt)
 	}
-	result, err := encodeResponse(response)
+	result, err := encodeResponse(b.Response)
 	if err != nil {
 		return err
 	}
-	return s.store.Settle(ctx, key, result)
+	return s.store.Settle(ctx, key, attempt, result)
+}
+
+func (s *session) forget(ctx context.Context, key string, attempt core.Token) error {
+	if s.grant.Role != access.Admin {
+		return problem.New(problem.Forbidden, "Freeing a completed record needs the admin role.")
+	}
+	keys := [][]byte{[]byte(key)}
+	return backend.Run(ctx, s.Node.Backend.Namespace(s.grant.Namespace), 0, keys, backend.OpFunc(func(tx backend.Tx) error {
+		return ops.Forget(tx, keys[0], attempt)
+	}))
 }
 
 func onRecord(ctx context.Context, b *oapi.OperationRef, call func(context.Context, string, core.Token) error) error {

@@ -57,21 +57,43 @@ func TestBadResponsesLeaveTheClaimAlone(t *testing.T) {
 func TestUnknownOutcomes(t *testing.T) {
 	c := newClient(t)
 	token := c.begin(`, "lock_ms": 1000`).member("token")
-	c.post("/v1/idempotency/settle", `{"key": "k"}`).fails(409, "nothing-to-settle")
+	c.post("/v1/idempotency/settle", `{"key": "k", "attempt_id": %q}`, token).fails(409, "nothing-to-settle")
 	c.advance(900 * time.Millisecond)
 	c.own("renew", token, "").is(204)
 	c.advance(900 * time.Millisecond)
 	c.begin("").is(200, `{"state": "pending"}`)
 	c.advance(time.Second)
 	c.begin("").is(200, `{"state": "unknown"}`)
-	c.post("/v1/idempotency/settle", `{"key": "k"}`).is(204)
+	c.post("/v1/idempotency/settle", `{"key": "k", "attempt_id": %q}`, token).is(204)
 	c.own("renew", token, "").fails(409, "not-owner")
 
 	c.own("abort", c.begin("").member("token"), "").is(204)
 	c.own("abandon", c.begin(`, "on_unknown": "retry"`).is(200, `{"attempt": 1}`).member("token"), "").is(204)
 	c.own("abandon", c.begin("").is(200, `{"attempt": 2}`).member("token"), "").is(204)
-	c.post("/v1/idempotency/settle", `{"key": "k", "response": {"status": 204}}`).is(204)
+	c.post("/v1/idempotency/settle", `{"key": "k"}`).faults("attempt_id")
+	c.post("/v1/idempotency/settle", `{"key": "k", "attempt_id": "latest"}`).faults("attempt_id")
+	c.post("/v1/idempotency/settle", `{"key": "k", "attempt_id": %q}`, token).fails(409, "nothing-to-settle")
+	latest := c.get("/v1/idempotency/record?key=k").member("attempt_id")
+	c.post("/v1/idempotency/settle", `{"key": "k", "attempt_id": %q, "response": {"status": 204}}`, latest).is(204)
 	c.begin("").is(200, `{"state": "completed", "response": {"status": 204, "body": ""}}`)
+}
+
+func TestOnlyAnAdminFreesACompletedRecord(t *testing.T) {
+	admin, app, _ := staff(t)
+	token := app.begin(`, "method": "POST", "path": "/pay?card=4242"`).member("token")
+	const free = `{"key": "k", "attempt_id": %q, "completed": true}`
+	admin.post("/v1/idempotency/settle?namespace=shop", free, token).fails(409, "nothing-to-settle")
+	app.own("complete", token, `, "response": {"status": 500}`).is(204)
+	app.get("/v1/idempotency/record?key=k").is(200, `{"method": "POST", "path": "/pay", "attempt_id": "`+token+`"}`)
+
+	app.post("/v1/idempotency/settle", free, token).fails(403, "forbidden")
+	admin.post("/v1/idempotency/settle?namespace=shop", `{"key": "k", "attempt_id": %q}`, token).fails(409, "nothing-to-settle")
+	admin.post("/v1/idempotency/settle?namespace=shop", `{"key": "k", "attempt_id": %q, "completed": true, "response": {"status": 200}}`, token).faults("response")
+	admin.post("/v1/idempotency/settle?namespace=shop", free, token).is(204)
+
+	app.own("complete", app.begin("").member("token"), `, "response": {"status": 201}`).is(204)
+	admin.post("/v1/idempotency/settle?namespace=shop", free, token).fails(409, "nothing-to-settle")
+	app.begin("").is(200, `{"response": {"status": 201}}`)
 }
 
 func TestResultsThatAreNotPlainResponses(t *testing.T) {

@@ -65,7 +65,8 @@ func showRecord(r *inspect.Record) oapi.Record {
 	}
 	return oapi.Record{
 		Key: r.Key, Tenant: r.Tenant, Caller: r.Caller, ClientKey: r.ClientKey,
-		State: oapi.RecordState(r.State), Attempt: r.Attempt, OnUnknown: string(onUnknown),
+		State: oapi.RecordState(r.State), Attempt: r.Attempt, AttemptID: r.AttemptID.String(),
+		Method: r.Method, Path: r.Path, OnUnknown: string(onUnknown),
 		Began: r.Began, LockedUntil: r.LockedUntil, Expires: r.Expires, Status: r.Status, Size: r.Size,
 	}
 }

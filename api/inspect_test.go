@@ -59,7 +59,8 @@ func TestUnknownOutcomesComeInPages(t *testing.T) {
 
 	const list = "/v1/idempotency/records?state=unknown&page_size=2&after="
 	next := c.get(list).is(200, `{"records": [{"client_key": "0"}, {"client_key": "1"}]}`).member("next")
-	c.post("/v1/idempotency/settle", `{"key": "penstock:idem:acme::1"}`).is(204)
+	attempt := c.get("/v1/idempotency/record?key=penstock:idem:acme::1").member("attempt_id")
+	c.post("/v1/idempotency/settle", `{"key": "penstock:idem:acme::1", "attempt_id": %q}`, attempt).is(204)
 	next = c.get(list+next).is(200, `{"records": [{"client_key": "2"}, {"client_key": "3"}]}`).member("next")
 	c.get(list+next).is(200, `{"records": [{"client_key": "4"}], "next": null}`)
 }

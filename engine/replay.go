@@ -40,12 +40,22 @@ func (e *Engine) Abandon(ctx context.Context, key string, token core.Token) erro
 	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Abandon(tx, key, token) })
 }
 
-// Settle gives an unknown outcome the result that retries will get. It fails
-// with [core.ErrNothingToSettle] if the outcome is not unknown.
-func (e *Engine) Settle(ctx context.Context, key string, result []byte) error {
-	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Settle(tx, key, result) })
+// Inspect describes the record of key, and changes nothing.
+func (e *Engine) Inspect(ctx context.Context, key string) (core.Record, error) {
+	return query(ctx, e, key, func(tx backend.Tx, key []byte, _ *backend.Patience) (core.Record, error) {
+		return ops.Inspect(tx, key)
+	})
+}
+
+// Settle gives an unknown outcome the result that retries will get. Attempt is
+// the [core.Record.AttemptID] of what was looked into. It fails with
+// [core.ErrNothingToSettle] if the outcome is not unknown, or is another attempt's.
+func (e *Engine) Settle(ctx context.Context, key string, attempt core.Token, result []byte) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Settle(tx, key, attempt, result) })
 }
 
 // Free settles an unknown outcome as not having happened, so that the next
-// request runs. It fails like [Engine.Settle].
-func (e *Engine) Free(ctx context.Context, key string) error { return e.update(ctx, key, ops.Free) }
+// request runs. It takes an attempt, and fails, like [Engine.Settle].
+func (e *Engine) Free(ctx context.Context, key string, attempt core.Token) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Free(tx, key, attempt) })
+}

@@ -91,7 +91,11 @@ func TestUnknownOutcomeIsSettled(t *testing.T) {
 			store := newStore(t)
 			h := (&orders{first: func(http.ResponseWriter, *http.Request) { panic("boom") }}).behind(store, idemOptions{})
 			wantStatus(t, post(h, "k", "", "X-Tenant", "acme"), 500)
-			if err := store.Settle(t.Context(), "penstock:idem:acme::k", c.result); err != nil {
+			record, err := store.Inspect(t.Context(), "penstock:idem:acme::k")
+			if err != nil {
+				t.Fatal(err)
+			}
+			if err := store.Settle(t.Context(), "penstock:idem:acme::k", record.AttemptID, c.result); err != nil {
 				t.Fatal(err)
 			}
 			c.check(t, post(h, "k", "", "X-Tenant", "acme"))

@@ -98,17 +98,18 @@ func TestSettlingPicksOneRecord(t *testing.T) {
 	term.lose(body{"key": "pay", "tenant": "globex"})
 	term.ok("records list --state unknown", "acme ann pay unknown", "globex - pay unknown")
 	term.ok("records list --max 1 --json", `"truncated": true`, "Stopped at 1")
-	term.exits(exitUsage, "records free pay", "ambiguous")
+	term.exits(exitUsage, "records free pay --attempt-id 1", "ambiguous")
 
 	term.stdin = "\xff\x00"
-	term.ok("records settle pay --tenant acme --status 201 -H 'X-Order: 7' --body-file -", "penstock:idem:acme:ann:pay")
+	acme := "pay --tenant acme " + term.attemptOf("pay --tenant acme")
+	term.ok("records settle "+acme+" --status 201 -H 'X-Order: 7' --body-file -", "penstock:idem:acme:ann:pay")
 	replay := term.post("/v1/idempotency/begin", body{"key": "pay", "tenant": "acme", "caller": "ann", "fingerprint": "f"})
 	if got := fmt.Sprint(replay["response"]); got != "map[body:/wA= encoding:base64 headers:map[X-Order:[7]] status:201]" {
 		t.Errorf("a retry gets %s", got)
 	}
 	term.ok("records get penstock:idem:acme:ann:pay", "state completed", "stored.response.headers.X-Order 7")
-	term.exits(exitConflict, "records free pay --tenant acme")
-	term.ok("records free pay --tenant globex")
+	term.exits(exitConflict, "records free "+acme)
+	term.ok("records free pay --tenant globex " + term.attemptOf("pay --tenant globex"))
 	term.exits(exitNotFound, "records get pay --tenant globex")
 }
 
@@ -188,7 +189,7 @@ func TestWrongInputChangesNothing(t *testing.T) {
 		{exitUsage, "plans set pro api rat --limit 5", "rat"},
 		{exitUsage, "usage reset api", "--address"},
 		{exitUsage, "usage reset api acme --only ''", "empty"},
-		{exitUsage, "records free pay --tenant ''", "empty"},
+		{exitUsage, "records free pay --attempt-id 1 --tenant ''", "empty"},
 		{exitUsage, "cache purge", "--tag"},
 		{exitUsage, "cache purge \xff", "UTF-8"},
 		{exitUsage, "jobs discard mail", "--all"},

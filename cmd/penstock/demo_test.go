@@ -55,6 +55,7 @@ func TestTheDemoShowsEveryJobAndItsDirectionsWork(t *testing.T) {
 		return !regexp.MustCompile(`(checks.refused|claims.replayed|cache.hits) +0\n`).MatchString(seen) && strings.Contains(seen, "mailbox full")
 	})
 	term.ok("stats", "checks.refused ", "claims.replayed ", "cache.hits ")
+	lost := term.attemptOf("pay-42 --tenant acme")
 	says := map[string]string{
 		"refusals": "globex gil", "tenants": "plan pro", "records get": "state unknown", "records settle": "Settled",
 		"cache": "/catalog", "jobs dead": "pay-41", "jobs requeue": "Requeued 1.",
@@ -62,7 +63,7 @@ func TestTheDemoShowsEveryJobAndItsDirectionsWork(t *testing.T) {
 	for _, line := range commandsIn(directions) {
 		for start, text := range says {
 			if strings.HasPrefix(line, start) {
-				term.ok(line, text)
+				term.ok(strings.Replace(line, "--attempt-id ID", lost, 1), text)
 				delete(says, start)
 			}
 		}

@@ -33,7 +33,8 @@ var (
 	// ErrNotOwner means the token no longer holds the key, or never did.
 	ErrNotOwner = errors.New("penstock: token does not hold the key")
 
-	// ErrNothingToSettle means the key's outcome is not unknown.
+	// ErrNothingToSettle means the key's outcome is not unknown, or is that of
+	// another attempt than the one named.
 	ErrNothingToSettle = errors.New("penstock: no unknown outcome to settle")
 
 	// ErrHeld means every place of a lease is taken.

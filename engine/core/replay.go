@@ -50,8 +50,9 @@ type Request struct {
 	// Retention if that is shorter.
 	Lock time.Duration
 
-	// Retention is how long the record lives, from its first claim. Zero means
-	// [DefaultRetention].
+	// Retention is how long the result is kept: from the first claim, or from
+	// its arrival if that took longer than Lock. Zero means [DefaultRetention].
+	// Under [Hold], a record without a result is kept for [MaxRetention].
 	Retention time.Duration
 
 	// Wait is how long to wait for the outcome instead of answering [Pending].
@@ -68,6 +69,13 @@ type Request struct {
 	// Credential, up to 128 bytes, is a digest of who asks. Where both the
 	// record and the request have one, a mismatch is [OtherCredentials].
 	Credential string
+
+	// Method and Path tell an operator what was asked for. The first claim's are
+	// kept, up to 32 and 256 bytes, and without any query.
+	Method, Path string
+
+	// Peek makes Begin claim nothing. Where it would have, it answers [Unclaimed].
+	Peek bool
 }
 
 // OnUnknown says what follows an unknown outcome.
@@ -90,6 +98,7 @@ const (
 	Conflict         ClaimState = "conflict"          // the key belongs to another request
 	Unknown          ClaimState = "unknown"           // its owner went silent; it may have run
 	OtherCredentials ClaimState = "other_credentials" // the key belongs to someone else
+	Unclaimed        ClaimState = "unclaimed"         // a request would run; only for those who merely look
 )
 
 // A Claim is the state of a key as [Replays.Begin] found or made it.
@@ -98,4 +107,15 @@ type Claim struct {
 	Token   Token  // set when Acquired
 	Attempt int    // set when Acquired: 1, or more after a takeover
 	Result  []byte // set when Completed
+}
+
+// A Record describes an idempotency key to whoever may have to settle it.
+type Record struct {
+	State ClaimState // [Unclaimed], [Pending], [Unknown] or [Completed]
+
+	// AttemptID names the latest attempt, and is the token that its owner got.
+	// Settling takes it, so that a decision about one attempt never hits a later one.
+	AttemptID Token
+
+	Method, Path string
 }

@@ -21,7 +21,7 @@ func (f RecordFilter) target() string {
 
 // Records prints the records that match.
 func (s *Session) Records(ctx context.Context, f RecordFilter) error {
-	return s.list(ctx, f.target(), table{"records", "tenant caller client_key state status attempt began key",
+	return s.list(ctx, f.target(), table{"records", "tenant caller client_key state status method path attempt attempt_id began key",
 		"No record matches. A request leaves none if it never arrived, had no effect, or is past its retention."})
 }
 
@@ -62,8 +62,8 @@ type Response struct {
 	Body   Content
 }
 
-// Settle gives an unknown outcome its response.
-func (s *Session) Settle(ctx context.Context, f RecordFilter, r Response) error {
+// Settle gives the unknown outcome of an attempt its response.
+func (s *Session) Settle(ctx context.Context, f RecordFilter, attempt string, r Response) error {
 	response := object{"status": r.Status}
 	if len(r.Header) > 0 {
 		response["headers"] = r.Header
@@ -71,12 +71,13 @@ func (s *Session) Settle(ctx context.Context, f RecordFilter, r Response) error 
 	if err := s.encode(r.Body, response, "body"); err != nil {
 		return err
 	}
-	return s.settle(ctx, f, object{"response": response}, "Settled %s. Retries get this response.")
+	return s.settle(ctx, f, object{"attempt_id": attempt, "response": response}, "Settled %s. Retries get this response.")
 }
 
-// Free forgets an unknown outcome, so that the next retry runs.
-func (s *Session) Free(ctx context.Context, f RecordFilter) error {
-	return s.settle(ctx, f, object{}, "Freed %s. The next retry runs.")
+// Free forgets the outcome of an attempt, so that the next retry runs. It must be
+// unknown or, if the caller says so, completed.
+func (s *Session) Free(ctx context.Context, f RecordFilter, attempt string, completed bool) error {
+	return s.settle(ctx, f, object{"attempt_id": attempt, "completed": completed}, "Freed %s. The next retry runs.")
 }
 
 func (s *Session) settle(ctx context.Context, f RecordFilter, body object, done string) error {

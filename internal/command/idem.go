@@ -2,6 +2,7 @@ package command
 
 import (
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/ops"
 )
@@ -12,7 +13,7 @@ func idempotencyCommands() []Command {
 			Syntax:  "key BEGIN fingerprint owner ttl_ms | key COMPLETE fingerprint owner result | key ABORT fingerprint owner",
 			Summary: "Claims, completes or frees a record under an owner of the caller's choosing."},
 		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: idemBeginCmd,
-			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest]",
+			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest] [METHOD method] [PATH path] [PEEK]",
 			Summary: "Claims a key and answers a token, or reports what became of an earlier claim."},
 		{Name: "IDEM.RENEW", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.Renew),
 			Syntax: "key token", Summary: "Restarts the owner's lock."},
@@ -22,8 +23,12 @@ func idempotencyCommands() []Command {
 			Syntax: "key token", Summary: "Says that the attempt had no effect, and puts the key back as it was."},
 		{Name: "IDEM.ABANDON", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.Abandon),
 			Syntax: "key token", Summary: "Says that the outcome of the attempt is unknown."},
+		{Name: "IDEM.INSPECT", Arity: 2, Flags: Overlaps, Keys: oneKey, Run: idemInspectCmd,
+			Syntax: "key", Summary: "Answers a record's state, the ID of its latest attempt, its method and its path."},
 		{Name: "IDEM.SETTLE", Arity: -2, Flags: Write | Overlaps, Keys: oneKey, Run: idemSettleCmd,
-			Syntax: "key [result]", Summary: "Gives an unknown outcome a result, or frees its key."},
+			Syntax: "key ATTEMPT id [result]", Summary: "Gives the unknown outcome of that attempt a result, or frees its key."},
+		{Name: "IDEM.FORGET", Arity: 4, Flags: Write | Overlaps, Role: access.Admin, Keys: oneKey, Run: idemForgetCmd,
+			Syntax: "key ATTEMPT id", Summary: "Frees a key that the attempt has completed, so that a retry runs again."},
 		{Name: "ONCE", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: onceCmd,
 			Syntax: "key ttl_ms", Summary: "Answers 1 to the first caller and 0 to the rest, until the key expires."},
 	}
@@ -75,6 +80,12 @@ func idemBeginCmd(c *Call) error {
 			req.ClaimID = view(p.Bytes())
 		case p.Option("CREDENTIAL"):
 			req.Credential = view(p.Bytes())
+		case p.Option("METHOD"):
+			req.Method = view(p.Bytes())
+		case p.Option("PATH"):
+			req.Path = view(p.Bytes())
+		case p.Option("PEEK"):
+			req.Peek = true
 		case p.Option("ONUNKNOWN"):
 			if p.Word("RETRY") {
 				req.OnUnknown = core.Retry
@@ -120,14 +131,48 @@ func idemCompleteCmd(c *Call) error {
 	return c.Owned(ops.Complete(c.Tx, c.Args[1], token, result))
 }
 
-func idemSettleCmd(c *Call) error {
-	switch len(c.Args) {
-	case 2:
-		return c.Owned(ops.Free(c.Tx, c.Args[1]))
-	case 3:
-		return c.Owned(ops.Settle(c.Tx, c.Args[1], c.Args[2]))
+func idemInspectCmd(c *Call) error {
+	record, err := ops.Inspect(c.Tx, c.Args[1])
+	c.Array(4)
+	c.Text(string(record.State))
+	c.Int(int64(record.AttemptID))
+	c.Text(record.Method)
+	c.Text(record.Path)
+	return err
+}
+
+// attempt takes the words that name an attempt.
+func (p *Parser) attempt() core.Token {
+	if !p.Word("ATTEMPT") {
+		p.Fail(Error("ERR name the attempt with ATTEMPT and the ID that IDEM.INSPECT answers"))
 	}
-	return c.WrongArity()
+	return p.Token()
+}
+
+func idemSettleCmd(c *Call) error {
+	p := c.Parse(2)
+	attempt := p.attempt()
+	var result []byte
+	ran := p.More()
+	if ran {
+		result = p.Bytes()
+	}
+	if err := p.End(); err != nil {
+		return err
+	}
+	if ran {
+		return c.Owned(ops.Settle(c.Tx, c.Args[1], attempt, result))
+	}
+	return c.Owned(ops.Free(c.Tx, c.Args[1], attempt))
+}
+
+func idemForgetCmd(c *Call) error {
+	p := c.Parse(2)
+	attempt := p.attempt()
+	if err := p.End(); err != nil {
+		return err
+	}
+	return c.Owned(ops.Forget(c.Tx, c.Args[1], attempt))
 }
 
 func onceCmd(c *Call) error {

@@ -24,8 +24,9 @@ type Store interface {
 	core.Queues
 	core.Events
 	core.Revocations
-	Settle(ctx context.Context, key string, result []byte) error
-	Free(ctx context.Context, key string) error
+	Inspect(ctx context.Context, key string) (core.Record, error)
+	Settle(ctx context.Context, key string, attempt core.Token, result []byte) error
+	Free(ctx context.Context, key string, attempt core.Token) error
 	Put(ctx context.Context, key string, item core.Item) error
 	Usage(ctx context.Context, subject core.Subject) (core.Usage, error)
 	Reset(ctx context.Context, subject core.Subject, limits ...string) error

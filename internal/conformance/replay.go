@@ -13,6 +13,10 @@ func replayTests() map[string]func(*suite) {
 		"Replay/OneOfManyRuns":        oneOfManyRuns,
 		"Replay/UnknownIsHeld":        unknownIsHeld,
 		"Replay/UnknownIsSettled":     unknownIsSettled,
+		"Replay/HeldPastRetention":    heldPastRetention,
+		"Replay/LateAnswerIsKept":     lateAnswerIsKept,
+		"Replay/RecordIsDescribed":    recordIsDescribed,
+		"Replay/PeekClaimsNothing":    peekClaimsNothing,
 		"Replay/TakeoverFencesOwner":  takeoverFencesOwner,
 		"Replay/RepeatedClaim":        repeatedClaim,
 		"Replay/Credentials":          credentials,
@@ -75,18 +79,71 @@ func unknownIsHeld(s *suite) {
 }
 
 func unknownIsSettled(s *suite) {
-	s.is(s.Free(s.ctx, "order"), core.ErrNothingToSettle)
+	s.is(s.Free(s.ctx, "order", 1), core.ErrNothingToSettle)
 	first := s.begin(core.Request{}, core.Acquired)
-	s.is(s.Settle(s.ctx, "order", nil), core.ErrNothingToSettle)
+	s.is(s.Settle(s.ctx, "order", first.Token, nil), core.ErrNothingToSettle)
 	s.Advance(core.DefaultLock)
-	s.is(s.Free(s.ctx, "order"), nil)
+	s.is(s.Free(s.ctx, "order", first.Token), nil)
 
 	second := s.begin(core.Request{}, core.Acquired)
 	s.is(s.Complete(s.ctx, "order", first.Token, nil), core.ErrNotOwner)
 	s.Advance(core.DefaultLock)
-	s.is(s.Settle(s.ctx, "order", []byte("paid")), nil)
+	s.is(s.Free(s.ctx, "order", first.Token), core.ErrNothingToSettle)
+	s.is(s.Settle(s.ctx, "order", first.Token, []byte("stale")), core.ErrNothingToSettle)
+	s.is(s.Settle(s.ctx, "order", s.inspect().AttemptID, []byte("paid")), nil)
+	s.is(s.Free(s.ctx, "order", second.Token), core.ErrNothingToSettle)
 	s.is(s.Complete(s.ctx, "order", second.Token, []byte("paid")), core.ErrNotOwner)
 	equal(s, "the result", string(s.begin(core.Request{}, core.Completed).Result), "paid")
+}
+
+func (s *suite) inspect() core.Record {
+	s.t.Helper()
+	record, err := s.Inspect(s.ctx, "order")
+	s.is(err, nil)
+	return record
+}
+
+func heldPastRetention(s *suite) {
+	s.begin(core.Request{}, core.Acquired)
+	s.Advance(core.MaxRetention - time.Millisecond)
+	s.begin(core.Request{}, core.Unknown)
+	s.Advance(time.Millisecond)
+
+	s.begin(core.Request{OnUnknown: core.Retry}, core.Acquired)
+	s.Advance(core.DefaultRetention)
+	equal(s, "what is not held", s.inspect().State, core.Unclaimed)
+}
+
+func lateAnswerIsKept(s *suite) {
+	for _, answer := range []func(context.Context, string, core.Token, []byte) error{s.Settle, s.Complete} {
+		claim := s.begin(core.Request{Retention: time.Hour}, core.Acquired)
+		s.Advance(core.MaxRetention - time.Minute)
+		s.is(answer(s.ctx, "order", claim.Token, []byte("paid")), nil)
+		s.Advance(time.Hour - time.Millisecond)
+		s.begin(core.Request{}, core.Completed)
+		s.Advance(time.Millisecond)
+		equal(s, "the state after the retention", s.inspect().State, core.Unclaimed)
+	}
+}
+
+func recordIsDescribed(s *suite) {
+	claim := s.begin(core.Request{Method: "POST", Path: "/payments?card=4242"}, core.Acquired)
+	want := core.Record{State: core.Pending, AttemptID: claim.Token, Method: "POST", Path: "/payments"}
+	equal(s, "the record", s.inspect() == want, true)
+	s.is(s.Complete(s.ctx, "order", claim.Token, []byte("paid")), nil)
+	want.State = core.Completed
+	equal(s, "the completed record", s.inspect() == want, true)
+}
+
+func peekClaimsNothing(s *suite) {
+	peek := core.Request{Peek: true}
+	s.begin(peek, core.Unclaimed)
+	first := s.begin(core.Request{OnUnknown: core.Retry}, core.Acquired)
+	s.begin(peek, core.Pending)
+	s.Advance(core.DefaultLock)
+	s.begin(peek, core.Unclaimed)
+	s.is(s.Complete(s.ctx, "order", first.Token, []byte("paid")), nil)
+	equal(s, "the result", string(s.begin(peek, core.Completed).Result), "paid")
 }
 
 func takeoverFencesOwner(s *suite) {

@@ -122,7 +122,8 @@ Why is globex getting 429s? http://%[1]s/#tenants?tenant=globex
 
 Did acme's payment pay-42 run? http://%[1]s/#idempotency?tenant=acme&key=pay-42
   penstock records get pay-42 --tenant acme
-  penstock records settle pay-42 --tenant acme --status 201 --body paid
+Settle it, with the attempt_id that this shows as ID:
+  penstock records settle pay-42 --tenant acme --attempt-id ID --status 201 --body paid
 
 What is cached, and which receipt was never sent?
   penstock cache list

@@ -60,9 +60,9 @@ func (d clientDoor) call(ctx context.Context, c call) (reply, error) {
 	case abandon:
 		return ok, d.client.Abandon(ctx, c.key, c.token)
 	case settle:
-		return ok, d.client.Settle(ctx, c.key, stored(c.text))
+		return ok, d.client.Settle(ctx, c.key, c.token, stored(c.text))
 	case free:
-		return ok, d.client.Free(ctx, c.key)
+		return ok, d.client.Free(ctx, c.key, c.token)
 	case charge:
 		return d.charge(ctx, c)
 	case get:

@@ -49,9 +49,9 @@ func command(c call) []any {
 	case complete:
 		return []any{"IDEM.COMPLETE", c.key, c.token, string(stored(c.text))}
 	case settle:
-		return []any{"IDEM.SETTLE", c.key, string(stored(c.text))}
+		return []any{"IDEM.SETTLE", c.key, "ATTEMPT", c.token, string(stored(c.text))}
 	case free:
-		return []any{"IDEM.SETTLE", c.key}
+		return []any{"IDEM.SETTLE", c.key, "ATTEMPT", c.token}
 	case charge:
 		args := []any{"POLICY.CHECK", c.text, "TENANT", c.key, "COST", c.amount}
 		if c.id != 0 {

@@ -76,9 +76,9 @@ func request(c call) (route string, body object) {
 	case complete:
 		return "idempotency/complete", object{"key": c.key, "token": token, "response": response}
 	case settle:
-		return "idempotency/settle", object{"key": c.key, "response": response}
+		return "idempotency/settle", object{"key": c.key, "attempt_id": token, "response": response}
 	case free:
-		return "idempotency/settle", object{"key": c.key}
+		return "idempotency/settle", object{"key": c.key, "attempt_id": token}
 	case charge:
 		if body = (object{"tenant": c.key, "cost": c.amount}); c.id != 0 {
 			body["charge_id"] = c.idText()

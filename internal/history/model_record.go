@@ -14,6 +14,7 @@ type record struct {
 	result      string // empty until it is completed
 
 	owner     core.Token
+	attemptID core.Token // the latest owner, even after it has aborted
 	claimID   int
 	lock      time.Duration
 	until     deadline
@@ -46,7 +47,7 @@ func (r record) Apply(o op) (record, reply) {
 	case begin:
 		return r.begin(o)
 	case settle, free:
-		if !r.unknown() {
+		if !r.unknown() || o.token != r.attemptID {
 			return r, verdict(false)
 		}
 		if o.verb == free {
@@ -87,6 +88,7 @@ func (r record) begin(o op) (record, reply) {
 func (r record) acquired(o op) (record, reply) {
 	if r.owner == unseen {
 		r.owner = r.fence.issue(o)
+		r.attemptID = r.owner
 	}
 	r.until, r.abandoned = deadlineAfter(o, r.lock), false
 	return r, reply{state: string(core.Acquired), token: r.owner, numbers: [accounts]int64{r.attempt}}

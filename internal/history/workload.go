@@ -123,7 +123,7 @@ func (s *subject) draw(rng *rand.Rand, v verb) call {
 	defer s.mu.Unlock()
 	c := call{verb: v, key: s.key}
 	switch v {
-	case renew, complete, abort, abandon, fill, abandonFill, renewLease, release:
+	case renew, complete, abort, abandon, settle, free, fill, abandonFill, renewLease, release:
 		if len(s.tokens) == 0 {
 			c.verb = s.reveal
 		} else {

@@ -19,6 +19,8 @@ type Record struct {
 
 	State                       core.ClaimState
 	Attempt                     int64
+	AttemptID                   core.Token
+	Method, Path                string
 	Retry                       bool
 	Began, LockedUntil, Expires time.Time
 
@@ -97,6 +99,7 @@ func loadRecord(tx backend.Tx, key []byte) (*Record, error) {
 	record := &Record{
 		Key: string(key), Scope: scopeOf(string(key)),
 		State: stored.State(tx.Now()), Attempt: stored.Attempt, Retry: stored.Retry,
+		AttemptID: stored.AttemptID, Method: string(stored.Method), Path: string(stored.Path),
 		Began: date(tx, stored.Began), Expires: date(tx, stored.Expires),
 		Size: len(stored.Result), Result: stored.Result,
 	}

@@ -32,9 +32,13 @@ func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patien
 		Lock:        timing.Millis(lock),
 		Retention:   timing.Millis(retention),
 		Retry:       req.OnUnknown == core.Retry,
+		Method:      req.Method,
+		Path:        req.Path,
 	}, tx.Now())
 
 	switch {
+	case state == core.Acquired && req.Peek:
+		return core.Claim{State: core.Unclaimed}, nil
 	case state == core.Acquired:
 		return grant(tx, key, r)
 	case state == core.Pending && patience.Park(tx, key, req.Wait, old.PendingUntil()):
@@ -69,7 +73,7 @@ func grant(tx backend.Tx, key []byte, r replay.Record) (core.Claim, error) {
 	if token == 0 {
 		token = tx.Token()
 	}
-	r.Owner = ownerOf(digits[:0], token)
+	r.Owner, r.AttemptID = ownerOf(digits[:0], token), token
 	if err := storeRecord(tx, key, &r); err != nil {
 		return core.Claim{}, err
 	}
@@ -120,7 +124,7 @@ func Complete(tx backend.Tx, key []byte, token core.Token, result []byte) error 
 	}
 	var digits [20]byte
 	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
-		return replay.Complete(r, ownerOf(digits[:0], token), result)
+		return replay.Complete(r, ownerOf(digits[:0], token), result, tx.Now())
 	})
 }
 
@@ -140,20 +144,39 @@ func Abandon(tx backend.Tx, key []byte, token core.Token) error {
 	})
 }
 
-// Settle gives an unknown outcome a result.
-func Settle(tx backend.Tx, key, result []byte) error {
+// Inspect describes the record of key.
+func Inspect(tx backend.Tx, key []byte) (core.Record, error) {
+	r, err := LoadRecord(tx, key)
+	switch {
+	case err != nil:
+		return core.Record{}, err
+	case r.Phase == replay.Free:
+		return core.Record{State: core.Unclaimed}, nil
+	}
+	return core.Record{State: r.State(tx.Now()), AttemptID: r.AttemptID, Method: string(r.Method), Path: string(r.Path)}, nil
+}
+
+// Settle gives the unknown outcome of an attempt a result.
+func Settle(tx backend.Tx, key []byte, attempt core.Token, result []byte) error {
 	if err := checkResult(result); err != nil {
 		return err
 	}
 	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
-		return replay.Settle(r, result, tx.Now())
+		return replay.Settle(r, attempt, result, tx.Now())
 	})
 }
 
-// Free settles an unknown outcome as not having happened.
-func Free(tx backend.Tx, key []byte) error {
+// Free settles the unknown outcome of an attempt as not having happened.
+func Free(tx backend.Tx, key []byte, attempt core.Token) error {
 	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
-		return replay.Release(r, tx.Now())
+		return replay.Release(r, attempt, core.Unknown, tx.Now())
+	})
+}
+
+// Forget frees a key that an attempt has completed, so that a retry runs again.
+func Forget(tx backend.Tx, key []byte, attempt core.Token) error {
+	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
+		return replay.Release(r, attempt, core.Completed, tx.Now())
 	})
 }
 
@@ -171,7 +194,7 @@ func BeginAs(tx backend.Tx, key, fingerprint, owner []byte, ttl time.Duration) (
 	if state != core.Acquired {
 		return deny(tx, state, old.Result), nil
 	}
-	r.Owner = owner
+	r.Owner, r.AttemptID = owner, tx.Token()
 	if err := storeRecord(tx, key, &r); err != nil {
 		return core.Claim{}, err
 	}
@@ -185,7 +208,7 @@ func CompleteAs(tx backend.Tx, key, fingerprint, owner, result []byte) error {
 		return err
 	}
 	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
-		r, ok := replay.Complete(r, owner, result)
+		r, ok := replay.Complete(r, owner, result, tx.Now())
 		return r, ok && bytes.Equal(r.Fingerprint, fingerprint)
 	})
 }
@@ -215,7 +238,9 @@ func LoadRecord(tx backend.Tx, key []byte) (replay.Record, error) {
 	if err != nil || v.Kind == backend.None {
 		return replay.Record{}, err
 	}
-	return replay.Decode(v.Data, v.Expires)
+	r, err := replay.Decode(v.Data, v.Expires)
+	r, _ = replay.Upgrade(r)
+	return r, err
 }
 
 func storeRecord(tx backend.Tx, key []byte, r *replay.Record) error {
@@ -239,7 +264,7 @@ func revise(tx backend.Tx, key []byte, refusal error, rule func(replay.Record) (
 	switch {
 	case !ok:
 		return refusal
-	case old.Phase == replay.Done: // a repeat of what is stored
+	case old.Phase == replay.Done && r.Phase == replay.Done: // a repeat of what is stored
 		backend.Confirm(tx, key)
 		return nil
 	}
@@ -247,7 +272,7 @@ func revise(tx backend.Tx, key []byte, refusal error, rule func(replay.Record) (
 }
 
 // Resume returns what a value becomes when a store that stopped starts again:
-// a record that was pending gets a fresh lock.
+// a record that was pending gets a fresh lock, and one without details is upgraded.
 func Resume(v backend.Value, stopped, now int64) (backend.Value, bool) {
 	if v.Kind != backend.Record {
 		return v, false
@@ -256,7 +281,8 @@ func Resume(v backend.Value, stopped, now int64) (backend.Value, bool) {
 	if err != nil {
 		return v, false
 	}
-	if r, ok := replay.Resume(r, stopped, now); ok {
+	r, upgraded := replay.Upgrade(r)
+	if r, resumed := replay.Resume(r, stopped, now); resumed || upgraded {
 		return backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(nil)}, true
 	}
 	return v, false

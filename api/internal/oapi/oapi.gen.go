@@ -365,10 +365,16 @@ type Begin struct {
 	// LockMs How long the owner may stay silent before the outcome is unknown. The default is 30 seconds.
 	LockMs OptionalMillis `json:"lock_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
 
+	// Method Shown in the record. The first 32 bytes are kept.
+	Method string `json:"method,omitempty,omitzero"`
+
 	// OnUnknown Kept in the record by the first claim. `hold` answers `unknown` until the owner returns or someone settles it. `retry` lets the next caller take over.
 	OnUnknown BeginOnUnknown `json:"on_unknown,omitempty,omitzero" validate:"omitempty,oneof=hold retry"`
 
-	// RetentionMs How long the record lives, from `lock_ms` up to 90 days. The default is 24 hours.
+	// Path Shown in the record. The first 256 bytes are kept, and no query.
+	Path string `json:"path,omitempty,omitzero"`
+
+	// RetentionMs How long the response is kept, from `lock_ms` up to 90 days. The default is 24 hours. An outcome that is held stays for 90 days.
 	RetentionMs OptionalMillis `json:"retention_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
 
 	// Tenant With a `tenant` or `caller`, even an empty one, `key` is a client's `Idempotency-Key` and is scoped as the middleware scopes it.
@@ -1092,9 +1098,12 @@ type QueuePage struct {
 	Queues []Queue `json:"queues"`
 }
 
-// Record Examples: {"attempt":1,"began":"2030-01-01T09:30:12Z","client_key":"7d1e0c52","key":"penstock:idem:acme::7d1e0c52","on_unknown":"hold","size":0,"state":"unknown","tenant":"acme"}
+// Record Examples: {"attempt":1,"attempt_id":"1798196400000001","began":"2030-01-01T09:30:12Z","client_key":"7d1e0c52","key":"penstock:idem:acme::7d1e0c52","method":"POST","on_unknown":"hold","path":"/payments","size":0,"state":"unknown","tenant":"acme"}
 type Record struct {
 	Attempt int64 `json:"attempt"`
+
+	// AttemptID Names the latest attempt, for `settle`. It is the token that the attempt's owner got.
+	AttemptID string `json:"attempt_id"`
 
 	// Began When the first attempt claimed the key.
 	Began  time.Time `json:"began"`
@@ -1109,9 +1118,13 @@ type Record struct {
 
 	// LockedUntil When a pending outcome becomes unknown unless renewed.
 	LockedUntil time.Time `json:"locked_until,omitempty,omitzero"`
+	Method      string    `json:"method,omitempty,omitzero"`
 
 	// OnUnknown `hold` or `retry`.
 	OnUnknown string `json:"on_unknown"`
+
+	// Path Without the query.
+	Path string `json:"path,omitempty,omitzero"`
 
 	// Size Of what is stored, in bytes.
 	Size  int         `json:"size"`
@@ -1185,8 +1198,14 @@ type Scope = *string
 
 // Settlement defines model for Settlement.
 type Settlement struct {
+	// AttemptID That of the record whose outcome was looked into.
+	AttemptID string `json:"attempt_id" validate:"required"`
+
 	// Caller With a `tenant` or `caller`, even an empty one, `key` is a client's `Idempotency-Key` and is scoped as the middleware scopes it.
 	Caller Scope `json:"caller,omitempty,omitzero"`
+
+	// Completed Frees a completed record, so that its request runs again. Needs the admin role, and no `response`.
+	Completed bool `json:"completed,omitempty,omitzero"`
 
 	// Key The key that the RESP commands take, of at most 64 KiB.
 	Key Key `json:"key" validate:"required"`

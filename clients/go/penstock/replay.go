@@ -22,7 +22,12 @@ func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.
 		millisOption("LOCK", "lock", req.Lock).
 		millisOption("RETENTION", "retention", req.Retention).
 		textOption("ONUNKNOWN", string(req.OnUnknown)).
-		textOption("CREDENTIAL", req.Credential)
+		textOption("CREDENTIAL", req.Credential).
+		textOption("METHOD", req.Method).
+		textOption("PATH", req.Path)
+	if req.Peek {
+		cmd.add("PEEK")
+	}
 	r, err := c.await(ctx, cmd, req.Wait, func(r reply) bool { return r.is(string(core.Pending)) })
 	if err != nil {
 		return core.Claim{}, err
@@ -59,15 +64,27 @@ func (c *Client) Abandon(ctx context.Context, key string, token core.Token) erro
 	return c.giveUp(ctx, keyCommand(repeatable, "IDEM.ABANDON", key).token(token))
 }
 
-// Settle gives an unknown outcome the result that retries will get. It fails
-// with [core.ErrNothingToSettle] if the outcome is not unknown.
-func (c *Client) Settle(ctx context.Context, key string, result []byte) error {
-	cmd := keyCommand(onlyOnce, "IDEM.SETTLE", key).sized("result", string(result), core.MaxResultSize)
+// Inspect describes the record of key, and changes nothing.
+func (c *Client) Inspect(ctx context.Context, key string) (core.Record, error) {
+	r, err := c.do(ctx, keyCommand(repeatable, "IDEM.INSPECT", key))
+	if err != nil {
+		return core.Record{}, err
+	}
+	f := r.fields()
+	record := core.Record{State: core.ClaimState(f.text()), AttemptID: core.Token(f.int()), Method: f.text(), Path: f.text()}
+	return record, f.end()
+}
+
+// Settle gives an unknown outcome the result that retries will get. Attempt is
+// the [core.Record.AttemptID] of what was looked into. It fails with
+// [core.ErrNothingToSettle] if the outcome is not unknown, or is another attempt's.
+func (c *Client) Settle(ctx context.Context, key string, attempt core.Token, result []byte) error {
+	cmd := keyCommand(onlyOnce, "IDEM.SETTLE", key).add("ATTEMPT").token(attempt).sized("result", string(result), core.MaxResultSize)
 	return c.confirm(ctx, cmd, core.ErrNothingToSettle)
 }
 
 // Free settles an unknown outcome as not having happened, so that the next
-// request runs. It fails like [Client.Settle].
-func (c *Client) Free(ctx context.Context, key string) error {
-	return c.confirm(ctx, keyCommand(onlyOnce, "IDEM.SETTLE", key), core.ErrNothingToSettle)
+// request runs. It takes an attempt, and fails, like [Client.Settle].
+func (c *Client) Free(ctx context.Context, key string, attempt core.Token) error {
+	return c.confirm(ctx, keyCommand(onlyOnce, "IDEM.SETTLE", key).add("ATTEMPT").token(attempt), core.ErrNothingToSettle)
 }

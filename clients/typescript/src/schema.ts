@@ -315,7 +315,7 @@ export interface paths {
         put?: never;
         /**
          * Settle an unknown outcome
-         * @description Gives an unknown outcome this response or, without one, frees the key for another run. The silent owner loses the key either way.
+         * @description Gives an unknown outcome this response or, without one, frees the key for another run. The silent owner loses the key either way. `attempt_id` comes from the record that was looked at, and the call is refused if the key has had another attempt since. With `completed`, an admin frees a key that already has its response.
          */
         post: operations["settleOperation"];
         delete?: never;
@@ -1427,7 +1427,7 @@ export interface components {
             fingerprint: string;
             /** @description How long the owner may stay silent before the outcome is unknown. The default is 30 seconds. */
             lock_ms?: components["schemas"]["OptionalMillis"];
-            /** @description How long the record lives, from `lock_ms` up to 90 days. The default is 24 hours. */
+            /** @description How long the response is kept, from `lock_ms` up to 90 days. The default is 24 hours. An outcome that is held stays for 90 days. */
             retention_ms?: components["schemas"]["OptionalMillis"];
             /** @description How long to wait for the outcome instead of answering `pending`. */
             wait_ms?: components["schemas"]["MillisOrZero"];
@@ -1439,6 +1439,10 @@ export interface components {
             on_unknown?: "hold" | "retry";
             /** @description Makes the call safe to repeat after a lost reply, as the same ID gets the same token. At most 128 bytes. */
             claim_id?: string;
+            /** @description Shown in the record. The first 32 bytes are kept. */
+            method?: string;
+            /** @description Shown in the record. The first 256 bytes are kept, and no query. */
+            path?: string;
         };
         /**
          * @example {
@@ -1498,6 +1502,10 @@ export interface components {
             response: components["schemas"]["Response"];
         };
         Settlement: {
+            /** @description That of the record whose outcome was looked into. */
+            attempt_id: string;
+            /** @description Frees a completed record, so that its request runs again. Needs the admin role, and no `response`. */
+            completed?: boolean;
             key: components["schemas"]["Key"];
             tenant?: components["schemas"]["Scope"];
             caller?: components["schemas"]["Scope"];
@@ -1861,6 +1869,9 @@ export interface components {
          *       "tenant": "acme",
          *       "state": "unknown",
          *       "attempt": 1,
+         *       "attempt_id": "1798196400000001",
+         *       "method": "POST",
+         *       "path": "/payments",
          *       "on_unknown": "hold",
          *       "began": "2030-01-01T09:30:12Z",
          *       "size": 0
@@ -1876,6 +1887,11 @@ export interface components {
             state: components["schemas"]["RecordState"];
             /** Format: int64 */
             attempt: number;
+            /** @description Names the latest attempt, for `settle`. It is the token that the attempt's owner got. */
+            attempt_id: string;
+            method?: string;
+            /** @description Without the query. */
+            path?: string;
             /** @description `hold` or `retry`. */
             on_unknown: string;
             /**
@@ -2112,7 +2128,7 @@ export interface components {
                 "application/problem+json": components["schemas"]["Problem"];
             };
         };
-        /** @description The outcome of the key is not unknown. */
+        /** @description The record is not in the state that the call needs, or has had another attempt. */
         NothingToSettle: {
             headers: {
                 [name: string]: unknown;
@@ -2816,6 +2832,7 @@ export interface operations {
                  * @example {
                  *       "tenant": "acme",
                  *       "key": "7d1e0c52",
+                 *       "attempt_id": "1798196400000001",
                  *       "response": {
                  *         "status": 201,
                  *         "body": "charged"

@@ -63,9 +63,10 @@ test("racing retries run once and get one answer", async () => {
 test("an aborted key is free, and an abandoned one is held until it is settled", async () => {
   const begin = () => penstock.idempotency.begin({ key: "pay-2", fingerprint: "f" });
   await penstock.idempotency.abort({ key: "pay-2", token: (await begin()).token! });
-  await penstock.idempotency.abandon({ key: "pay-2", token: (await begin()).token! });
+  const token = (await begin()).token!;
+  await penstock.idempotency.abandon({ key: "pay-2", token });
   assert.equal((await begin()).state, "unknown");
-  await penstock.idempotency.settle({ key: "pay-2", response: { status: 402 } });
+  await penstock.idempotency.settle({ key: "pay-2", attempt_id: token, response: { status: 402 } });
   assert.equal((await begin()).response?.status, 402);
 });
 

@@ -1,6 +1,12 @@
 package replay
 
-import "github.com/penstock-gateway/penstock/internal/codec"
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/codec"
+)
 
 // Phase is how far a record has come. The numbers are part of the on-disk format.
 type Phase uint8
@@ -28,11 +34,18 @@ type Record struct {
 	ClaimID     []byte
 	Credential  []byte
 	Result      []byte
+
+	// The details. A record may have been stored without them.
+	AttemptID    core.Token // of the latest attempt; no two attempts at a key share one
+	Retention    int64      // zero if it is not known
+	Method, Path []byte
 }
 
 const retryBit = 0x80
 
-// Append appends the stored form of r.
+// Append appends the stored form of r. The details take the place of the field
+// that the phase has no use for, so a node that knows nothing of them can share
+// the store.
 func (r *Record) Append(buf []byte) []byte {
 	head := byte(r.Phase)
 	if r.Retry {
@@ -45,11 +58,21 @@ func (r *Record) Append(buf []byte) []byte {
 	if r.Lock != 0 {
 		buf = codec.AppendInt(buf, r.LockedUntil-r.Began)
 	}
+	var room [maxMethod + maxPath + 32]byte
+	claimID, rest := r.ClaimID, r.appendDetails(room[:0])
+	if r.Phase == Done {
+		claimID, rest = rest, r.Result
+	}
 	buf = codec.AppendBytes(buf, r.Fingerprint)
 	buf = codec.AppendBytes(buf, r.Owner)
-	buf = codec.AppendBytes(buf, r.ClaimID)
+	buf = codec.AppendBytes(buf, claimID)
 	buf = codec.AppendBytes(buf, r.Credential)
-	return append(buf, r.Result...)
+	return append(buf, rest...)
+}
+
+func (r *Record) appendDetails(buf []byte) []byte {
+	buf = codec.AppendInt(codec.AppendInt(buf, int64(r.AttemptID)), r.Retention)
+	return codec.AppendBytes(codec.AppendBytes(buf, r.Method), r.Path)
 }
 
 // Decode reads what [Record.Append] wrote. The record aliases data.
@@ -62,9 +85,30 @@ func Decode(data []byte, expires int64) (Record, error) {
 		r.LockedUntil = r.Began + in.Int()
 	}
 	r.Fingerprint, r.Owner, r.ClaimID, r.Credential = in.Bytes(), in.Bytes(), in.Bytes(), in.Bytes()
-	r.Result = in.Rest()
+	details := in.Rest()
+	if r.Phase == Done {
+		details, r.Result, r.ClaimID = r.ClaimID, details, nil
+	}
 	if r.Phase == Free || r.Phase > Done {
 		return Record{}, codec.ErrMalformed
 	}
-	return r, in.Err()
+	err := r.readDetails(details)
+	return r, cmp.Or(in.Err(), err)
+}
+
+func (r *Record) readDetails(data []byte) error {
+	if len(data) == 0 {
+		token, _ := strconv.ParseInt(string(r.Owner), 10, 64) // zero if the owner is no token
+		r.AttemptID = core.Token(cmp.Or(max(token, 0), r.Began))
+		return nil
+	}
+	in := codec.NewReader(data)
+	r.AttemptID, r.Retention, r.Method, r.Path = core.Token(in.Int()), in.Int(), in.Bytes(), in.Bytes()
+	return in.Err()
+}
+
+// IsOpen reports whether stored data, of which the first byte is enough, is a
+// record that is held and has no result yet.
+func IsOpen(data []byte) bool {
+	return len(data) > 0 && (Phase(data[0]) == Running || Phase(data[0]) == Abandoned)
 }

@@ -12,8 +12,19 @@ package replay
 
 import (
 	"bytes"
+	"cmp"
+	"strings"
+	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+const maxRetention = int64(core.MaxRetention / time.Millisecond)
+
+// How many bytes of a method and a path are kept.
+const (
+	maxMethod = 32
+	maxPath   = 256
 )
 
 // A Request is a claim on a key.
@@ -24,6 +35,8 @@ type Request struct {
 	Lock        int64 // zero: last as long as the record, and never take over
 	Retention   int64
 	Retry       bool
+
+	Method, Path string
 }
 
 // State returns Pending, Unknown or Completed for a record that is not free.
@@ -51,14 +64,16 @@ func (r *Record) PendingUntil() int64 {
 }
 
 // Begin answers a claim. The state is Acquired exactly when next must be stored.
-// A new attempt has no owner yet, and the caller gives it one.
+// A new attempt has no owner and no ID yet, and the caller gives it both.
 func Begin(r Record, req Request, now int64) (next Record, state core.ClaimState) {
 	if r.Phase == Free {
+		path, _, _ := strings.Cut(req.Path, "?") // a query may hold secrets
 		first := Record{
-			Retry: req.Retry, Began: now, Expires: now + req.Retention,
+			Retry: req.Retry, Began: now, Expires: now + req.Retention, Retention: req.Retention,
 			Fingerprint: req.Fingerprint, Credential: req.Credential,
+			Method: []byte(req.Method[:min(len(req.Method), maxMethod)]), Path: []byte(path[:min(len(path), maxPath)]),
 		}
-		return attempt(first, req, now), core.Acquired
+		return hold(attempt(first, req, now)), core.Acquired
 	}
 	// A stranger must not even learn whether the request is the same.
 	if len(r.Credential) > 0 && len(req.Credential) > 0 && !bytes.Equal(r.Credential, req.Credential) {
@@ -96,6 +111,39 @@ func relock(r Record, now int64) Record {
 	return r
 }
 
+// held reports whether retries are refused if the outcome is, or becomes, unknown.
+func (r *Record) held() bool {
+	return (r.Phase == Running || r.Phase == Abandoned) && !r.Retry && r.Lock != 0
+}
+
+// hold keeps a held record for the greatest retention. That is done from its
+// claim on, because a lock lapses without any write.
+func hold(r Record) Record {
+	if r.held() && r.Expires != 0 {
+		r.Expires = max(r.Expires, r.Began+maxRetention)
+	}
+	return r
+}
+
+// Upgrade holds a record that was stored without details, and so was due to
+// expire at the end of its retention. It reports whether r is one.
+func Upgrade(r Record) (Record, bool) {
+	if !r.held() || r.Retention != 0 || r.Expires == 0 {
+		return r, false
+	}
+	r.Retention = min(max(r.Expires-r.Began, r.Lock), maxRetention)
+	return hold(r), true
+}
+
+// UnknownFrom returns from when the record needs settling, unless it changes
+// first. It reports false for one that never will.
+func (r *Record) UnknownFrom() (int64, bool) {
+	if r.Phase == Abandoned {
+		return 0, r.held()
+	}
+	return r.LockedUntil, r.held()
+}
+
 func (r *Record) ownedBy(owner []byte) bool {
 	return len(r.Owner) > 0 && bytes.Equal(r.Owner, owner)
 }
@@ -111,17 +159,27 @@ func Renew(r Record, owner []byte, now int64) (Record, bool) {
 }
 
 // Complete stores the owner's result. The same result again also succeeds.
-func Complete(r Record, owner, result []byte) (Record, bool) {
+func Complete(r Record, owner, result []byte, now int64) (Record, bool) {
 	if r.Phase == Done {
 		return r, r.ownedBy(owner) && bytes.Equal(r.Result, result)
 	}
 	if !r.ownedBy(owner) {
 		return r, false
 	}
-	return finish(r, result), true
+	return finish(r, result, now), true
 }
 
-func finish(r Record, result []byte) Record {
+// finish stores a result. The retention counts from the first claim if that was
+// answered within its first lock, and otherwise from now, so that a client
+// which has been kept waiting has as long to fetch the answer as any other.
+func finish(r Record, result []byte, now int64) Record {
+	if r.Lock != 0 && r.Expires != 0 {
+		retention, from := cmp.Or(r.Retention, r.Expires-r.Began), r.Began
+		if r.Phase == Abandoned || r.Attempt > 1 || now >= r.Began+r.Lock {
+			from = now
+		}
+		r.Expires = from + retention
+	}
 	r.Phase, r.Result, r.ClaimID, r.Lock, r.LockedUntil = Done, result, nil, 0, 0
 	return r
 }
@@ -149,18 +207,23 @@ func Abandon(r Record, owner []byte) (Record, bool) {
 	return r, true
 }
 
-// Settle gives an unknown outcome a result, and fences its owner out.
-func Settle(r Record, result []byte, now int64) (Record, bool) {
-	if r.Phase == Free || r.State(now) != core.Unknown {
+// is reports whether the record is in a state, and id names its latest attempt.
+func (r *Record) is(state core.ClaimState, id core.Token, now int64) bool {
+	return r.Phase != Free && r.AttemptID == id && r.State(now) == state
+}
+
+// Settle gives the unknown outcome of attempt id a result, and fences its owner out.
+func Settle(r Record, id core.Token, result []byte, now int64) (Record, bool) {
+	if !r.is(core.Unknown, id, now) {
 		return r, false
 	}
 	r.Owner = nil
-	return finish(r, result), true
+	return finish(r, result, now), true
 }
 
-// Release frees a key whose outcome is unknown.
-func Release(r Record, now int64) (Record, bool) {
-	if r.Phase == Free || r.State(now) != core.Unknown {
+// Release frees a key whose latest attempt is id and is in the given state.
+func Release(r Record, id core.Token, state core.ClaimState, now int64) (Record, bool) {
+	if !r.is(state, id, now) {
 		return r, false
 	}
 	return Record{}, true

@@ -56,14 +56,14 @@ func TestRandomCallersKeepThePromises(t *testing.T) {
 						fail("run %d began", runs)
 					}
 					owner, safeUntil = fmt.Sprint("owner", step), now+50
-					r.Owner, ownersEver = []byte(owner), append(ownersEver, owner)
+					r.Owner, r.AttemptID, ownersEver = []byte(owner), core.Token(step+1), append(ownersEver, owner)
 				}
 			case 0, 1:
 				if r, ok = replay.Renew(r, []byte(caller), now); heard(ok) {
 					safeUntil = now + 50
 				}
 			case 2:
-				if r, ok = replay.Complete(r, []byte(caller), fmt.Append(nil, step)); heard(ok) {
+				if r, ok = replay.Complete(r, []byte(caller), fmt.Append(nil, step), now); heard(ok) {
 					result = fmt.Sprint(step)
 				}
 			case 3, 4:
@@ -77,10 +77,10 @@ func TestRandomCallersKeepThePromises(t *testing.T) {
 			case 6:
 				unknown := runs > 0 && result == "" && now >= safeUntil
 				if step%4 == 0 {
-					if r, ok = replay.Settle(r, []byte("settled"), now); ok {
+					if r, ok = replay.Settle(r, r.AttemptID, []byte("settled"), now); ok {
 						result, owner = "settled", ""
 					}
-				} else if r, ok = replay.Release(r, now); ok {
+				} else if r, ok = replay.Release(r, r.AttemptID, core.Unknown, now); ok {
 					runs, owner = 0, ""
 				}
 				if ok != unknown {

@@ -41,11 +41,13 @@ internal static class ClientTests
         Equal(ClaimState.Pending, await StateOf(request));
         Equal(ClaimState.Conflict, await StateOf(request with { Fingerprint = "g" }));
         Equal(ClaimState.OtherCredentials, await StateOf(request with { Credential = "bob" }));
-        True(await client.RenewAsync(key, claim.Token) && !await client.RenewAsync(key, claim.Token + 1) && !await client.FreeAsync(key));
+        True(await client.RenewAsync(key, claim.Token) && !await client.RenewAsync(key, claim.Token + 1) && !await client.FreeAsync(key, claim.Token));
 
         True(await client.AbandonAsync(key, claim.Token));
         Equal(ClaimState.Unknown, await StateOf(request));
-        True(await client.SettleAsync(key, new byte[] { 7 }) && !await client.CompleteAsync(key, claim.Token, new byte[] { 8 }));
+        Equal(new IdempotencyRecord(ClaimState.Unknown, claim.Token, "", ""), await client.InspectAsync(key));
+        True(!await client.FreeAsync(key, claim.Token - 1) && !await client.SettleAsync(key, claim.Token - 1, new byte[] { 6 }));
+        True(await client.SettleAsync(key, claim.Token, new byte[] { 7 }) && !await client.CompleteAsync(key, claim.Token, new byte[] { 8 }));
         True((await client.BeginAsync(key, request)).Result.ToArray() is [7]);
     }
 

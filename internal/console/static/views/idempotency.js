@@ -81,12 +81,16 @@ function recordTable(view, { records, next }) {
       ["Key", (r) => link(view.href("idempotency", { key: r.key }), r.client_key ?? r.key)],
       ["Tenant", (r) => name(r.tenant)],
       ["Caller", (r) => name(r.caller)],
+      ["Request", request],
       ["State", stateBadge],
       ["Began", (r) => view.when(r.began)],
     ]),
     pager(view.params.after && view.hrefWith({ after: "" }), next && view.hrefWith({ after: next })),
   ];
 }
+
+/** @param {ReplayRecord} record */
+const request = ({ method, path }) => name([method, path].filter(Boolean).join(" "));
 
 /** @param {ReplayRecord} record */
 const stateBadge = ({ state }) => badge(state === "completed" ? "good" : state === "pending" ? "info" : "warn", state);
@@ -99,7 +103,8 @@ function verdict(view, record) {
   }
   if (state === "completed") {
     return notice(status >= 400 ? "warn" : "good", status ? `It ran, and answered ${status}` : "It ran, and stored a result",
-      "Every retry gets that answer, and it will not run again.");
+      "Every retry gets that answer, and it will not run again.",
+      view.may("admin") && button("Let it run again", () => free(view, record)));
   }
   const retries = record.on_unknown === "retry" ? "The next retry will run it again." : "Retries are held until someone settles it.";
   return notice("warn", "It may or may not have run",
@@ -113,8 +118,10 @@ function recordCard(view, record) {
     facts({
       Tenant: name(record.tenant),
       Caller: name(record.caller),
+      Request: request(record),
       Began: [view.when(record.began), h("small", {}, `${record.began.slice(0, 19).replace("T", " ")}Z`)],
       Attempts: count(record.attempt),
+      "Attempt ID": record.attempt_id,
       "Lock lapses": record.locked_until && view.when(record.locked_until),
       Expires: record.expires && view.when(record.expires),
       Size: record.state === "completed" && bytes(record.size),
@@ -136,7 +143,7 @@ function settle(view, record) {
     async make({ status, type, body }) {
       if (body && /[/+]json\b/i.test(type)) checkJSON(body);
       const headers = body && type ? { "Content-Type": [type] } : undefined;
-      await view.post("v1/idempotency/settle", { body: { key: record.key, response: { status: Number(status), headers, body } } });
+      await view.post("v1/idempotency/settle", { body: { key: record.key, attempt_id: record.attempt_id, response: { status: Number(status), headers, body } } });
       return "Settled. Retries now get this answer.";
     },
   });
@@ -153,13 +160,14 @@ function checkJSON(text) {
 
 /** @param {View} view @param {ReplayRecord} record */
 function free(view, record) {
+  const completed = record.state === "completed";
   ask(view, {
     title: "Free the key",
-    text: "The next retry will run the request. If the first attempt did take effect, it will then have happened twice.",
+    text: `${completed ? "The stored answer will be deleted. " : ""}The next retry will run the request. If the first attempt did take effect, it will then have happened twice.`,
     verb: "Free the key",
     grave: true,
     async make() {
-      await view.post("v1/idempotency/settle", { body: { key: record.key } });
+      await view.post("v1/idempotency/settle", { body: { key: record.key, attempt_id: record.attempt_id, completed } });
       return "Freed. The next retry will run.";
     },
   });

@@ -21,7 +21,7 @@ public readonly record struct IdempotencyRequest
     /// <summary>How long the owner may stay silent before the outcome is unknown. Zero means 30 seconds, or a shorter retention.</summary>
     public TimeSpan Lock { get; init; }
 
-    /// <summary>How long the record lives, from its first claim. Zero means 24 hours, and the most is 90 days.</summary>
+    /// <summary>How long the result is kept. Zero means 24 hours, and the most is 90 days, for which an unknown outcome is held.</summary>
     public TimeSpan Retention { get; init; }
 
     /// <summary>How long to wait for the outcome instead of answering <see cref="ClaimState.Pending"/>.</summary>
@@ -32,6 +32,15 @@ public readonly record struct IdempotencyRequest
 
     /// <summary>A digest of who asks, in up to 128 bytes. Where the record has another, the answer is <see cref="ClaimState.OtherCredentials"/>.</summary>
     public string? Credential { get; init; }
+
+    /// <summary>The method of the request, for an operator to see. The first 32 bytes are kept.</summary>
+    public string? Method { get; init; }
+
+    /// <summary>The path of the request, for an operator to see. The first 256 bytes are kept, and no query.</summary>
+    public string? Path { get; init; }
+
+    /// <summary>Claims nothing, and answers <see cref="ClaimState.Unclaimed"/> where the key would have been acquired.</summary>
+    public bool Peek { get; init; }
 
     internal TimeSpan RetentionOrDefault => Retention == TimeSpan.Zero ? TimeSpan.FromHours(24) : Retention;
 
@@ -59,6 +68,9 @@ public enum ClaimState
 
     /// <summary>The key belongs to someone else.</summary>
     OtherCredentials,
+
+    /// <summary>A request would run. Only those who merely look get this answer.</summary>
+    Unclaimed,
 }
 
 /// <summary>The state of a key as <see cref="PenstockClient.BeginAsync"/> found or made it.</summary>
@@ -67,3 +79,10 @@ public enum ClaimState
 /// <param name="Attempt">When acquired: 1, or more after a takeover.</param>
 /// <param name="Result">When completed, what the owner stored.</param>
 public readonly record struct IdempotencyClaim(ClaimState State, long Token, int Attempt, ReadOnlyMemory<byte> Result);
+
+/// <summary>Describes a key to whoever may have to settle it.</summary>
+/// <param name="State">Unclaimed, pending, unknown or completed.</param>
+/// <param name="AttemptId">Names the latest attempt, and is the token that its owner got.</param>
+/// <param name="Method">The method of the request, or empty.</param>
+/// <param name="Path">The path of the request, or empty.</param>
+public readonly record struct IdempotencyRecord(ClaimState State, long AttemptId, string Method, string Path);

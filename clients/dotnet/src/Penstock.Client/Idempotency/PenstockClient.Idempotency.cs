@@ -6,7 +6,7 @@ public sealed partial class PenstockClient
     private const int MaxWithdrawals = 1024;
 
     private static readonly TimeSpan WithdrawalTime = TimeSpan.FromMinutes(10);
-    private static readonly Words<ClaimState> ClaimStates = new("acquired", "pending", "completed", "conflict", "unknown", "other_credentials");
+    private static readonly Words<ClaimState> ClaimStates = new("acquired", "pending", "completed", "conflict", "unknown", "other_credentials", "unclaimed");
 
     private int _withdrawals;
 
@@ -23,13 +23,16 @@ public sealed partial class PenstockClient
             .Option("RETENTION"u8, request.Retention)
             .Option("ONUNKNOWN"u8, request.OnUnknown == OnUnknown.Retry ? "RETRY" : null)
             .Option("CLAIM"u8, claimId)
-            .Option("CREDENTIAL"u8, request.Credential);
+            .Option("CREDENTIAL"u8, request.Credential)
+            .Option("METHOD"u8, request.Method)
+            .Option("PATH"u8, request.Path)
+            .Flag("PEEK"u8, request.Peek);
 
         try
         {
             return ReadClaim(await WaitAsync(Build, static reply => reply[0].Is("pending"u8), request.Wait, cancellationToken).ConfigureAwait(false));
         }
-        catch (Exception e) when (e is OperationCanceledException or PenstockException { IsOutage: true, NotSent: false })
+        catch (Exception e) when (!request.Peek && e is OperationCanceledException or PenstockException { IsOutage: true, NotSent: false })
         {
             Forget(() => WithdrawAsync(key, Build));
             throw;
@@ -56,15 +59,22 @@ public sealed partial class PenstockClient
     public Task<bool> AbandonAsync(string key, long token, CancellationToken cancellationToken = default) =>
         ConfirmAsync(new Command("IDEM.ABANDON") { Repeatable = true }.Add(key).Add(token), cancellationToken);
 
-    /// <summary>Gives an unknown outcome its result, and fences its owner out.</summary>
-    /// <returns>False if the outcome is not unknown.</returns>
-    public Task<bool> SettleAsync(string key, ReadOnlyMemory<byte> result, CancellationToken cancellationToken = default) =>
-        ConfirmAsync(new Command("IDEM.SETTLE").Add(key).Add(result.Span), cancellationToken);
+    /// <summary>Describes the record of a key, and changes nothing.</summary>
+    public async Task<IdempotencyRecord> InspectAsync(string key, CancellationToken cancellationToken = default)
+    {
+        var reply = await CallAsync(new Command("IDEM.INSPECT") { Repeatable = true }.Add(key), cancellationToken).ConfigureAwait(false);
+        return new(ClaimStates.Read(reply[0]), reply[1].AsInt64(), reply[2].AsString(), reply[3].AsString());
+    }
 
-    /// <summary>Frees a key whose outcome is unknown, so that the next request runs.</summary>
-    /// <returns>False if the outcome is not unknown.</returns>
-    public Task<bool> FreeAsync(string key, CancellationToken cancellationToken = default) =>
-        ConfirmAsync(new Command("IDEM.SETTLE").Add(key), cancellationToken);
+    /// <summary>Gives the unknown outcome of an attempt, which <see cref="InspectAsync"/> names, its result, and fences its owner out.</summary>
+    /// <returns>False if the outcome is not unknown, or is another attempt's.</returns>
+    public Task<bool> SettleAsync(string key, long attemptId, ReadOnlyMemory<byte> result, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("IDEM.SETTLE").Add(key).Add("ATTEMPT").Add(attemptId).Add(result.Span), cancellationToken);
+
+    /// <summary>Says that an attempt, which <see cref="InspectAsync"/> names, did not run, so that the next request does.</summary>
+    /// <returns>False if the outcome is not unknown, or is another attempt's.</returns>
+    public Task<bool> FreeAsync(string key, long attemptId, CancellationToken cancellationToken = default) =>
+        ConfirmAsync(new Command("IDEM.SETTLE").Add(key).Add("ATTEMPT").Add(attemptId), cancellationToken);
 
     /// <summary>Repeats a call, with growing pauses, until it has a final answer or patience runs out.</summary>
     internal async Task<bool> PersistAsync(Func<Task<bool>> call, TimeSpan patience)
