@@ -101,7 +101,17 @@ func (r *reading) root(data []byte) (place, bool) {
 		return place{}, false
 	}
 	r.blank = isNull(node)
-	return place{reading: r, node: node, line: node.Line}, true
+	root := place{reading: r, node: node, line: node.Line}
+	if isConfigMap(root) {
+		root.fail("this is a Kubernetes ConfigMap; mount it and name the mounted file or directory, or save what is under data as a file")
+		return place{}, false
+	}
+	return root, true
+}
+
+func isConfigMap(root place) bool {
+	root.reading = new(reading) // faults are reported when the file is read
+	return root.at("kind").node.Value == "ConfigMap"
 }
 
 func (r *reading) parse(data []byte) (*Config, error) {

@@ -1,9 +1,10 @@
 package config
 
 import (
-	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/envoy/domains"
@@ -11,8 +12,9 @@ import (
 
 // Envoy is how the gRPC rate limit service answers.
 type Envoy struct {
-	Domains     domains.Set // from the config files of envoyproxy/ratelimit
-	OmitHeaders bool
+	Domains        domains.Set // from the config files of envoyproxy/ratelimit
+	OmitHeaders    bool
+	CalendarMonths bool
 }
 
 func envoyShape(e *Envoy) shape {
@@ -22,14 +24,13 @@ func envoyShape(e *Envoy) shape {
 	}
 	return object(
 		optional("ratelimit_files", several(&paths, path), "Config files of envoyproxy/ratelimit, or directories of them."),
+		optional("calendar_months", boolean(&e.CalendarMonths), "The unit month is that of the calendar in UTC, not 30 days."),
 		optional("omit_headers", boolean(&e.OmitHeaders), "Give Envoy no headers or body for its client."),
 	)
 }
 
 func (e *Envoy) readPath(p place, path string) {
-	files, err := p.filesAt(path)
-	p.report(err)
-	for _, file := range files {
+	for _, file := range p.filesAt(path, nil) {
 		data, err := p.readFile(file)
 		if err != nil {
 			p.report(err)
@@ -43,22 +44,32 @@ func (e *Envoy) readPath(p place, path string) {
 	}
 }
 
-// filesAt returns a file, or the YAML files of a directory. It skips hidden
-// names, under which Kubernetes keeps a second copy of each.
-func (r *reading) filesAt(path string) (files []string, err error) {
-	r.sources.add(path)
-	if info := r.sources[path]; info == nil || !info.IsDir() {
-		return []string{path}, nil
+// filesAt returns a file, or the YAML files in and below a directory, whose
+// parents have been entered. It skips hidden names, under which Kubernetes keeps
+// a second copy of each, and follows links, by which Kubernetes shows the first.
+func (p place) filesAt(path string, parents []fs.FileInfo) (files []string) {
+	p.sources.add(path)
+	info := p.sources[path]
+	switch ext := strings.ToLower(filepath.Ext(path)); {
+	case info != nil && info.IsDir():
+	case parents == nil, ext == ".yaml", ext == ".yml":
+		return []string{path}
+	default:
+		p.warn("%s is not read, as its name does not end in .yaml or .yml; ratelimit would read it", path)
+		return nil
+	}
+	if slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
+		return nil
 	}
 	entries, err := os.ReadDir(path)
+	p.report(err)
 	for _, entry := range entries {
-		name := entry.Name()
-		if ext := strings.ToLower(filepath.Ext(name)); name[0] != '.' && (ext == ".yaml" || ext == ".yml") {
-			files = append(files, filepath.Join(path, name))
+		if name := entry.Name(); name[0] != '.' {
+			files = append(files, p.filesAt(filepath.Join(path, name), append(slices.Clip(parents), info))...)
 		}
 	}
-	if err == nil && len(files) == 0 {
-		err = errors.New(path + " holds no .yaml or .yml file")
+	if err == nil && parents == nil && len(files) == 0 {
+		p.fail("%s holds no .yaml or .yml file", path)
 	}
-	return files, err
+	return files
 }

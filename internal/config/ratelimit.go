@@ -103,7 +103,7 @@ func rateLimitShape(l *domains.Limit) shape {
 		})},
 	).then(func(p place) {
 		period := domains.Length(unit)
-		l.Counter = domains.Window("", n, period)
+		l.Counter, l.Monthly = domains.Window("", n, period), unit == "month"
 		switch {
 		case l.Unlimited && period != 0:
 			p.at("unit").fail("cannot stand beside unlimited; keep one")

@@ -53,7 +53,6 @@ func TestWatchFollowsRatelimitFiles(t *testing.T) {
 		}
 		write(t, filepath.Join(rules, "one.yaml"), "{domain: one, descriptors: [{key: a}]}")
 		write(t, filepath.Join(rules, ".hidden.yaml"), "[")
-		write(t, filepath.Join(rules, "notes.txt"), "[")
 		// The clock of a file system is coarse, and does not follow the test's.
 		ok(t, os.Chtimes(rules, time.Time{}, time.Now()))
 		w := watch(t, path)
@@ -76,5 +75,34 @@ func TestWatchFollowsRatelimitFiles(t *testing.T) {
 		expect(2, "two.yml:2: descriptors[0]: has the same key")
 		write(t, two, "domain: one\ndescriptors: [{key: other}]")
 		expect(1, "config reloaded")
+		write(t, filepath.Join(rules, "team", "three.yaml"), "domain: three")
+		ok(t, os.Chtimes(rules, time.Time{}, time.Now()))
+		expect(2, "config reloaded")
 	})
+}
+
+func TestRatelimitFilesBelowAMountedDirectory(t *testing.T) {
+	dir := t.TempDir()
+	rules := filepath.Join(dir, "rules")
+	write(t, filepath.Join(rules, "..data", "team", "deep", "one.yaml"), "domain: one")
+	write(t, filepath.Join(rules, "two.yaml"), "domain: two")
+	write(t, filepath.Join(rules, "three"), "domain: three")
+	ok(t, os.Symlink(filepath.Join("..data", "team"), filepath.Join(rules, "team")))
+	ok(t, os.Symlink(".", filepath.Join(rules, "loop")))
+	cfg := must(parse(filepath.Join(dir, "f.yaml"), "envoy: {ratelimit_files: rules}"))(t)
+	if got := sortedKeys(cfg.Envoy.Domains); strings.Join(got, " ") != "one two" || !strings.Contains(cfg.Warnings.Error(), "three is not read") {
+		t.Errorf("got the domains %v and the warnings %v", got, cfg.Warnings)
+	}
+}
+
+func TestAConfigMapIsNamedAsTheCause(t *testing.T) {
+	const manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  config.yaml: |\n    domain: a\n"
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "map.yaml"), manifest)
+	for _, text := range []string{manifest, "envoy: {ratelimit_files: map.yaml}"} {
+		_, err := parse(filepath.Join(dir, "f.yaml"), text)
+		if err == nil || !strings.Contains(err.Error(), "Kubernetes ConfigMap; mount it") || strings.Contains(err.Error(), "\n") {
+			t.Errorf("got %v", err)
+		}
+	}
 }

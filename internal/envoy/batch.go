@@ -31,6 +31,7 @@ type step struct {
 	limit  *domains.Limit // nil for a policy
 	charge core.Charge
 	op     policy.Op
+	plain  plainNames
 
 	decision core.Decision
 	checked  bool // op holds the decision of a check
@@ -62,7 +63,19 @@ func (b *batch) run(ctx context.Context, n *node.Node, namespace string) error {
 		keys = append(keys, s.op.Keys()...)
 	}
 	b.catalog = n.Catalog.View()
-	if err := backend.Run(ctx, n.Backend.Namespace(namespace), 0, keys, b); err != nil {
+	ns := n.Backend.Namespace(namespace)
+	err := backend.Run(ctx, ns, 0, keys, b)
+	if errors.Is(err, errUncounted) {
+		for i := range b.steps {
+			if s := &b.steps[i]; s.counts() && s.plain != (plainNames{}) {
+				if err := s.adoptPlain(ctx, n.Policies, ns); err != nil {
+					return err
+				}
+			}
+		}
+		err = backend.Run(ctx, ns, 0, keys, b)
+	}
+	if err != nil {
 		return err
 	}
 	for i := range b.steps {
@@ -79,6 +92,9 @@ func (b *batch) run(ctx context.Context, n *node.Node, namespace string) error {
 func (b *batch) Run(tx backend.Tx) error {
 	d := &draft{Tx: tx}
 	for i := range b.steps {
+		if b.steps[i].mayBeStoredPlain(tx) {
+			return errUncounted
+		}
 		if err := b.steps[i].ask(d, b.catalog); err != nil {
 			return err
 		}
@@ -119,7 +135,7 @@ func (s *step) ask(d *draft, view *catalog.View) error {
 	case unmatched, unlimited, adjust:
 		return nil
 	case closed:
-		s.decision = closedDecision(s.limit.Counter, view.DryRun(d.Wall()))
+		s.decision = closedDecision(s.op.Subject.Limits[0], view.DryRun(d.Wall()))
 		return nil
 	}
 	mark := d.mark()

@@ -161,15 +161,15 @@ func TestBadRequests(t *testing.T) {
 	override := ask("policy=api tenant=a")
 	override.Descriptors[0].Limit = new(common.RateLimitDescriptor_RateLimitOverride)
 	for cause, request := range map[string]*rls.RateLimitRequest{
-		"domain is required":     envoytest.Request("", "policy=api"),
-		"descriptors must":       ask(),
-		"1 to 128":               ask(slices.Repeat([]string{"policy=api tenant=a"}, 129)...),
-		`"tennant" is none of`:   ask("policy=api tennant=a"),
-		"tenant is repeated":     ask("policy=api tenant=a tenant=b"),
-		"cost must be a whole":   ask("policy=api tenant=a cost=-1"),
-		"charge must be":         ask("policy=api tenant=a charge=later"),
-		"tenant must be at most": ask("policy=api tenant=" + strings.Repeat("a", 513)),
-		"cannot override":        override,
+		"domain is required":   envoytest.Request("", "policy=api"),
+		"descriptors must":     ask(),
+		"1 to 128":             ask(slices.Repeat([]string{"policy=api tenant=a"}, 129)...),
+		`"tennant" is none of`: ask("policy=api tennant=a"),
+		"tenant is repeated":   ask("policy=api tenant=a tenant=b"),
+		"cost must be a whole": ask("policy=api tenant=a cost=-1"),
+		"charge must be":       ask("policy=api tenant=a charge=later"),
+		"once each":            ask("policy=api tenant=a hashed_tenant=b"),
+		"cannot override":      override,
 	} {
 		r.expectError(request, codes.InvalidArgument, cause)
 	}

@@ -1,6 +1,7 @@
 package envoy_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
+	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
 const rules = `
@@ -87,6 +89,27 @@ func TestReportedHitsCountEvenPastTheLimit(t *testing.T) {
 	r.expect(hits(-6, ask("path=/b")), "OK: ok 2/10")
 	r.expect(hits(1000, ask("path=/c")), "OVER_LIMIT: over 0/10")
 	r.expect(hits(0, ask("path=/c")), "OVER_LIMIT: over 0/10")
+}
+
+func TestHitsOfTheWholeRequestCountPastTheLimitToo(t *testing.T) {
+	r := newRig(t, rules)
+	report := ask("path=/b")
+	report.HitsAddend = 6
+	r.expect(report, "OK: ok 4/10")
+	r.expect(report, "OVER_LIMIT: over 0/10")
+	r.expect(ask("path=/b"), "OVER_LIMIT: over 0/10")
+}
+
+func TestCalendarMonths(t *testing.T) {
+	file := testkit.WriteFile(t, "d.yaml", "{domain: d, descriptors: [{key: user, rate_limit: {unit: MONTH, requests_per_unit: 1}}]}")
+	for calendar, left := range map[bool]time.Duration{false: 30 * 24 * time.Hour, true: (16*24 + 6) * time.Hour} {
+		r := newRig(t, fmt.Sprintf("envoy: {ratelimit_files: %q, calendar_months: %t}", file, calendar))
+		r.expect(ask("user=ann"), "OK: ok 0/1")
+		r.advance(left - time.Second)
+		r.expect(ask("user=ann"), "OVER_LIMIT: over 0/1")
+		r.advance(time.Second)
+		r.expect(ask("user=ann"), "OK: ok 0/1")
+	}
 }
 
 func TestOverrideFromEnvoy(t *testing.T) {

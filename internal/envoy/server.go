@@ -92,7 +92,7 @@ func (s *Server) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequ
 		return nil, err
 	}
 	cfg := s.config.Load()
-	b, err := translate(cfg.Domains, request)
+	b, err := translate(cfg, request)
 	if err == nil {
 		err = b.run(ctx, s.node, cmp.Or(grant.Namespace, backend.DefaultNamespace))
 	}

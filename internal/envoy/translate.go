@@ -11,11 +11,12 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/envoy/domains"
 )
 
 // translate turns each descriptor of a request into a step.
-func translate(set domains.Set, request *rls.RateLimitRequest) (*batch, error) {
+func translate(cfg *config.Envoy, request *rls.RateLimitRequest) (*batch, error) {
 	domain, descriptors := request.GetDomain(), request.GetDescriptors()
 	switch {
 	case domain == "":
@@ -24,11 +25,11 @@ func translate(set domains.Set, request *rls.RateLimitRequest) (*batch, error) {
 		return nil, invalid("descriptors", "must number 1 to %d", maxDescriptors)
 	}
 	b := &batch{steps: make([]step, len(descriptors))}
-	rules, hits := set[domain], max(1, uint64(request.GetHitsAddend()))
+	rules, hits := cfg.Domains[domain], max(1, uint64(request.GetHitsAddend()))
 	for i, d := range descriptors {
 		var err error
 		if rules != nil {
-			err = b.steps[i].fromRules(domain, rules, d, hits)
+			err = b.steps[i].fromRules(domain, rules, d, hits, cfg.CalendarMonths)
 		} else {
 			err = b.steps[i].fromPolicy(d, hits)
 		}
@@ -54,10 +55,14 @@ func (s *step) fromPolicy(d *common.RateLimitDescriptor, hits uint64) error {
 	switch {
 	case d.GetLimit() != nil:
 		return invalid("limit", "cannot override a policy; give the tenant a plan or an override")
+	case named.tenant != "" && named.hashedTenant != "", named.caller != "" && named.hashedCaller != "":
+		return invalid("entries", "must name the tenant and the caller once each, hashed or not")
 	case named.charge != "" && named.charge != "after":
 		return invalid("charge", `must be "after", or left out`)
 	}
-	s.op.Subject = core.Subject{Policy: named.policy, Tenant: named.tenant, Caller: named.caller, Address: named.address}
+	s.op.Subject = core.Subject{Policy: named.policy, Address: named.address}
+	s.op.Subject.Tenant, s.plain.Tenant = conceal(named.tenant, named.hashedTenant)
+	s.op.Subject.Caller, s.plain.Caller = conceal(named.caller, named.hashedCaller)
 	n := amount(d, hits)
 	switch {
 	case d.GetIsNegativeHits(), named.charge != "":
@@ -76,7 +81,7 @@ func (s *step) fromPolicy(d *common.RateLimitDescriptor, hits uint64) error {
 }
 
 // entries are what a descriptor for a policy may say.
-type entries struct{ policy, tenant, caller, address, cost, unit, charge string }
+type entries struct{ policy, tenant, hashedTenant, caller, hashedCaller, address, cost, unit, charge string }
 
 // readEntries refuses unknown keys, since a misspelt tenant would be counted as nobody.
 func readEntries(list []*common.RateLimitDescriptor_Entry) (entries, error) {
@@ -87,7 +92,7 @@ func readEntries(list []*common.RateLimitDescriptor_Entry) (entries, error) {
 	for _, entry := range list {
 		switch field := e.field(entry.GetKey()); {
 		case field == nil:
-			return e, invalid(strconv.Quote(clip(entry.GetKey())), "is none of policy, tenant, caller, remote_address, cost, unit and charge")
+			return e, invalid(strconv.Quote(clip(entry.GetKey())), "is none of policy, tenant, caller, hashed_tenant, hashed_caller, remote_address, cost, unit and charge")
 		case *field != "":
 			return e, invalid(entry.GetKey(), "is repeated")
 		default:
@@ -105,6 +110,10 @@ func (e *entries) field(key string) *string {
 		return &e.tenant
 	case "caller":
 		return &e.caller
+	case "hashed_tenant":
+		return &e.hashedTenant
+	case "hashed_caller":
+		return &e.hashedCaller
 	case "remote_address":
 		return &e.address
 	case "cost":
@@ -118,20 +127,27 @@ func (e *entries) field(key string) *string {
 }
 
 // fromRules reads a descriptor in a domain of a ratelimit file.
-func (s *step) fromRules(domain string, rules *domains.Level, d *common.RateLimitDescriptor, hits uint64) (err error) {
-	var who string
+func (s *step) fromRules(domain string, rules *domains.Level, d *common.RateLimitDescriptor, hits uint64, calendarMonths bool) (err error) {
+	var who domains.Identity
 	if override := d.GetLimit(); override == nil {
 		s.limit, who = domains.Match(rules, d.GetEntries())
 	} else {
 		if s.limit, err = overridden(override); err != nil {
 			return err
 		}
-		who = domains.Identity(d.GetEntries())
+		who = domains.IdentityOf(d.GetEntries())
 	}
 	if s.limit == nil {
 		return nil
 	}
-	s.op.Subject = core.Subject{Policy: "envoy:" + domain, Limits: []core.Limit{s.limit.Counter}, Caller: who}
+	counter := s.limit.Counter
+	if calendarMonths && s.limit.Monthly {
+		counter.Period, counter.Calendar = 0, core.Month
+	}
+	s.op.Subject = core.Subject{Policy: "envoy:" + domain, Limits: []core.Limit{counter}, Caller: who.Caller()}
+	if counter.Period != time.Second { // such a window does not outlast an upgrade
+		s.plain.Caller = who.PlainCaller()
+	}
 	s.charge.Cost = amount(d, hits)
 	switch {
 	case s.limit.Unlimited:
@@ -142,7 +158,7 @@ func (s *step) fromRules(domain string, rules *domains.Level, d *common.RateLimi
 		s.kind = adjust
 	case s.charge.Cost == 0:
 		s.kind = probe
-	case d.GetHitsAddend() != nil:
+	case d.GetHitsAddend() != nil, hits > 1:
 		// Envoy may be reporting what a finished request used, and a report
 		// looks like any check. Dropping those that do not fit would keep the
 		// limit from ever running out.
@@ -160,7 +176,8 @@ func overridden(o *common.RateLimitDescriptor_RateLimitOverride) (*domains.Limit
 		return nil, invalid("limit", "needs a known unit, and a period of at most 100 years")
 	}
 	name := fmt.Sprintf("override-%ds", unit*times/time.Second) // each period counts apart
-	return &domains.Limit{Counter: domains.Window(name, int64(o.GetRequestsPerUnit()), unit*times)}, nil
+	monthly := unit == domains.Length("month") && times == 1
+	return &domains.Limit{Counter: domains.Window(name, int64(o.GetRequestsPerUnit()), unit*times), Monthly: monthly}, nil
 }
 
 // amount returns a descriptor's own hits, or else those given, with their sign.

@@ -4,9 +4,6 @@
 package domains
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"net/url"
 	"strings"
 	"time"
 
@@ -41,6 +38,7 @@ type Limit struct {
 	// Counter is how to count. Its Limit may be zero, which refuses everything.
 	Counter core.Limit
 
+	Monthly   bool // its unit is one month
 	Unlimited bool
 	Pooled    bool // refuses a request only if its other pooled limits do too
 	Name      string
@@ -98,46 +96,19 @@ func matches(pattern, value string) bool {
 
 // Match returns the limit of a descriptor, or nil, and whose counter it spends.
 // Each entry takes its best rule, and never goes back to try another.
-func Match[E Entry](level *Level, entries []E) (limit *Limit, who string) {
-	var id []byte
+func Match[E Entry](level *Level, entries []E) (limit *Limit, who Identity) {
 	for _, e := range entries {
 		rule := level.find(e.GetKey(), e.GetValue())
 		if rule == nil {
-			return nil, ""
+			return nil, nil
 		}
 		value := e.GetValue()
 		if rule.Shared {
 			value = rule.Value
 		}
-		id, limit, level = appendEntry(id, rule.Key, value), rule.Limit, &rule.Next
+		who, limit, level = append(who, [2]string{rule.Key, value}), rule.Limit, &rule.Next
 	}
-	return limit, bounded(id)
-}
-
-// Identity is whose counter a descriptor spends when no rule is asked.
-func Identity[E Entry](entries []E) string {
-	var id []byte
-	for _, e := range entries {
-		id = appendEntry(id, e.GetKey(), e.GetValue())
-	}
-	return bounded(id)
-}
-
-func appendEntry(id []byte, key, value string) []byte {
-	if len(id) > 0 {
-		id = append(id, '&')
-	}
-	return append(append(append(id, url.QueryEscape(key)...), '='), url.QueryEscape(value)...)
-}
-
-// bounded digests what is too long for a caller. Refusing it instead would let
-// a long header past an Envoy that fails open.
-func bounded(id []byte) string {
-	if len(id) <= core.MaxIdentitySize {
-		return string(id)
-	}
-	digest := sha256.Sum256(id)
-	return hex.EncodeToString(digest[:])
+	return limit, who
 }
 
 // Length returns how long one of Envoy's units of time is, or zero for a name

@@ -31,7 +31,8 @@ func (e entry) GetKey() string   { return e[0] }
 func (e entry) GetValue() string { return e[1] }
 
 func TestAValueCannotPoseAsFurtherEntries(t *testing.T) {
-	if id := Identity([]entry{{"a", "1&b=2"}}); id == Identity([]entry{{"a", "1"}, {"b", "2"}}) {
-		t.Errorf("both are %q", id)
+	one, two := IdentityOf([]entry{{"a", "1&b=2"}}), IdentityOf([]entry{{"a", "1"}, {"b", "2"}})
+	if one.Caller() == two.Caller() || one.PlainCaller() == two.PlainCaller() {
+		t.Errorf("they are %q and %q", one.PlainCaller(), two.PlainCaller())
 	}
 }
