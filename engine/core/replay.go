@@ -74,8 +74,13 @@ type Request struct {
 	// kept, up to 32 and 256 bytes, and without any query.
 	Method, Path string
 
-	// Peek makes Begin claim nothing. Where it would have, it answers [Unclaimed].
+	// Peek makes Begin only look: it neither claims, takes over nor waits, and
+	// answers [Unclaimed] for a free key.
 	Peek bool
+
+	// Keep, with Peek, makes a record that exists last at least this long from
+	// now, up to [MaxRetention]. It is for a client that was told to come back later.
+	Keep time.Duration
 }
 
 // OnUnknown says what follows an unknown outcome.
@@ -98,7 +103,7 @@ const (
 	Conflict         ClaimState = "conflict"          // the key belongs to another request
 	Unknown          ClaimState = "unknown"           // its owner went silent; it may have run
 	OtherCredentials ClaimState = "other_credentials" // the key belongs to someone else
-	Unclaimed        ClaimState = "unclaimed"         // a request would run; only for those who merely look
+	Unclaimed        ClaimState = "unclaimed"         // there is no record; only for those who merely look
 )
 
 // A Claim is the state of a key as [Replays.Begin] found or made it.

@@ -17,6 +17,7 @@ func replayTests() map[string]func(*suite) {
 		"Replay/LateAnswerIsKept":     lateAnswerIsKept,
 		"Replay/RecordIsDescribed":    recordIsDescribed,
 		"Replay/PeekClaimsNothing":    peekClaimsNothing,
+		"Replay/PeekKeeps":            peekKeeps,
 		"Replay/TakeoverFencesOwner":  takeoverFencesOwner,
 		"Replay/RepeatedClaim":        repeatedClaim,
 		"Replay/Credentials":          credentials,
@@ -136,14 +137,32 @@ func recordIsDescribed(s *suite) {
 }
 
 func peekClaimsNothing(s *suite) {
-	peek := core.Request{Peek: true}
+	peek := core.Request{Peek: true, Wait: forever}
 	s.begin(peek, core.Unclaimed)
 	first := s.begin(core.Request{OnUnknown: core.Retry}, core.Acquired)
 	s.begin(peek, core.Pending)
 	s.Advance(core.DefaultLock)
-	s.begin(peek, core.Unclaimed)
+	s.begin(peek, core.Unknown)
 	s.is(s.Complete(s.ctx, "order", first.Token, []byte("paid")), nil)
 	equal(s, "the result", string(s.begin(peek, core.Completed).Result), "paid")
+}
+
+func peekKeeps(s *suite) {
+	const month = 30 * 24 * time.Hour
+	keep := core.Request{Peek: true, Keep: month}
+	s.begin(keep, core.Unclaimed)
+	claim := s.begin(core.Request{}, core.Acquired)
+	s.begin(keep, core.Pending)
+	s.is(s.Complete(s.ctx, "order", claim.Token, []byte("paid")), nil)
+	for range 2 {
+		s.Advance(month - time.Millisecond)
+		equal(s, "the result", string(s.begin(keep, core.Completed).Result), "paid")
+	}
+	s.Advance(month + time.Minute)
+	s.begin(keep, core.Unclaimed)
+
+	_, err := s.Begin(s.ctx, "order", core.Request{Fingerprint: "fp", Keep: month})
+	s.is(err, core.ErrInvalid)
 }
 
 func takeoverFencesOwner(s *suite) {

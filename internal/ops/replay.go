@@ -25,7 +25,7 @@ func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patien
 	if err != nil {
 		return core.Claim{}, err
 	}
-	r, state := replay.Begin(old, replay.Request{
+	asked := replay.Request{
 		Fingerprint: []byte(req.Fingerprint),
 		ClaimID:     []byte(req.ClaimID),
 		Credential:  []byte(req.Credential),
@@ -34,17 +34,32 @@ func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patien
 		Retry:       req.OnUnknown == core.Retry,
 		Method:      req.Method,
 		Path:        req.Path,
-	}, tx.Now())
-
+	}
+	if req.Peek {
+		return peek(tx, key, old, asked, req.Keep)
+	}
+	r, state := replay.Begin(old, asked, tx.Now())
 	switch {
-	case state == core.Acquired && req.Peek:
-		return core.Claim{State: core.Unclaimed}, nil
 	case state == core.Acquired:
 		return grant(tx, key, r)
 	case state == core.Pending && patience.Park(tx, key, req.Wait, old.PendingUntil()):
 		return core.Claim{State: state}, nil
 	}
 	return deny(tx, state, old.Result), nil
+}
+
+// peek answers a request that claims nothing, and keeps its record for a time.
+func peek(tx backend.Tx, key []byte, r replay.Record, req replay.Request, keep time.Duration) (core.Claim, error) {
+	claim := core.Claim{State: replay.Peek(r, req, tx.Now())}
+	if claim.State == core.Completed {
+		claim.Result = r.Result
+	}
+	kept, changed := replay.Keep(r, tx.Now()+timing.Millis(keep))
+	if keep == 0 || !changed {
+		return claim, nil
+	}
+	claim.Result = bytes.Clone(claim.Result) // the write may reuse its bytes
+	return claim, storeRecord(tx, key, &kept)
 }
 
 // deny answers a claim on a key that is taken.
@@ -85,6 +100,10 @@ func checkRequest(req core.Request, lock, retention time.Duration) error {
 	switch {
 	case req.OnUnknown != "" && req.OnUnknown != core.Hold && req.OnUnknown != core.Retry:
 		return invalid("on_unknown", "must be hold or retry")
+	case req.Keep != 0 && !req.Peek:
+		return invalid("keep", "needs peek")
+	case req.Keep > core.MaxRetention:
+		return invalid("keep", "must be at most 90 days")
 	case retention > 0 && lock > retention:
 		return invalid("lock", "must not exceed the retention")
 	}
@@ -95,6 +114,7 @@ func checkRequest(req core.Request, lock, retention time.Duration) error {
 		checkRetention("retention", retention),
 		checkLife("lock", lock),
 		checkSpan("wait", req.Wait),
+		checkSpan("keep", req.Keep),
 	)
 }
 

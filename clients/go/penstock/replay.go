@@ -24,9 +24,11 @@ func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.
 		textOption("ONUNKNOWN", string(req.OnUnknown)).
 		textOption("CREDENTIAL", req.Credential).
 		textOption("METHOD", req.Method).
-		textOption("PATH", req.Path)
+		textOption("PATH", req.Path).
+		millisOption("KEEP", "keep", req.Keep)
 	if req.Peek {
 		cmd.add("PEEK")
+		req.Wait = 0
 	}
 	r, err := c.await(ctx, cmd, req.Wait, func(r reply) bool { return r.is(string(core.Pending)) })
 	if err != nil {

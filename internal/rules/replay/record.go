@@ -38,6 +38,7 @@ type Record struct {
 	// The details. A record may have been stored without them.
 	AttemptID    core.Token // of the latest attempt; no two attempts at a key share one
 	Retention    int64      // zero if it is not known
+	KeptUntil    int64      // no result makes it expire before this
 	Method, Path []byte
 }
 
@@ -58,7 +59,7 @@ func (r *Record) Append(buf []byte) []byte {
 	if r.Lock != 0 {
 		buf = codec.AppendInt(buf, r.LockedUntil-r.Began)
 	}
-	var room [maxMethod + maxPath + 32]byte
+	var room [maxMethod + maxPath + 40]byte
 	claimID, rest := r.ClaimID, r.appendDetails(room[:0])
 	if r.Phase == Done {
 		claimID, rest = rest, r.Result
@@ -72,7 +73,11 @@ func (r *Record) Append(buf []byte) []byte {
 
 func (r *Record) appendDetails(buf []byte) []byte {
 	buf = codec.AppendInt(codec.AppendInt(buf, int64(r.AttemptID)), r.Retention)
-	return codec.AppendBytes(codec.AppendBytes(buf, r.Method), r.Path)
+	buf = codec.AppendBytes(codec.AppendBytes(buf, r.Method), r.Path)
+	if r.KeptUntil != 0 {
+		buf = codec.AppendInt(buf, r.KeptUntil)
+	}
+	return buf
 }
 
 // Decode reads what [Record.Append] wrote. The record aliases data.
@@ -104,6 +109,9 @@ func (r *Record) readDetails(data []byte) error {
 	}
 	in := codec.NewReader(data)
 	r.AttemptID, r.Retention, r.Method, r.Path = core.Token(in.Int()), in.Int(), in.Bytes(), in.Bytes()
+	if in.More() {
+		r.KeptUntil = in.Int()
+	}
 	return in.Err()
 }
 

@@ -63,6 +63,36 @@ func (r *Record) PendingUntil() int64 {
 	}
 }
 
+// Peek returns what a request finds under its key.
+func Peek(r Record, req Request, now int64) core.ClaimState {
+	switch {
+	case r.Phase == Free:
+		return core.Unclaimed
+	// A stranger must not even learn whether the request is the same.
+	case len(r.Credential) > 0 && len(req.Credential) > 0 && !bytes.Equal(r.Credential, req.Credential):
+		return core.OtherCredentials
+	case !bytes.Equal(r.Fingerprint, req.Fingerprint):
+		return core.Conflict
+	}
+	return r.State(now)
+}
+
+// Keep makes a record last until a time, whatever result it gets, and reports
+// whether that changed it. It adds a little, so that asking again changes nothing.
+func Keep(r Record, until int64) (Record, bool) {
+	const slack = 2000
+	certain := r.Expires
+	if r.Phase != Done {
+		certain = max(r.Began+r.Retention, r.KeptUntil)
+	}
+	if r.Phase == Free || r.Expires == 0 || until <= certain {
+		return r, false
+	}
+	r.KeptUntil = until + slack
+	r.Expires = max(r.Expires, r.KeptUntil)
+	return r, true
+}
+
 // Begin answers a claim. The state is Acquired exactly when next must be stored.
 // A new attempt has no owner and no ID yet, and the caller gives it both.
 func Begin(r Record, req Request, now int64) (next Record, state core.ClaimState) {
@@ -75,14 +105,8 @@ func Begin(r Record, req Request, now int64) (next Record, state core.ClaimState
 		}
 		return hold(attempt(first, req, now)), core.Acquired
 	}
-	// A stranger must not even learn whether the request is the same.
-	if len(r.Credential) > 0 && len(req.Credential) > 0 && !bytes.Equal(r.Credential, req.Credential) {
-		return r, core.OtherCredentials
-	}
-	if !bytes.Equal(r.Fingerprint, req.Fingerprint) {
-		return r, core.Conflict
-	}
-	switch state = r.State(now); {
+	switch state = Peek(r, req, now); {
+	case state == core.OtherCredentials || state == core.Conflict:
 	case r.Phase == Running && len(req.ClaimID) > 0 && bytes.Equal(r.ClaimID, req.ClaimID):
 		// The owner never heard that it won. This is its Renew.
 		return relock(r, now), core.Acquired
@@ -178,7 +202,7 @@ func finish(r Record, result []byte, now int64) Record {
 		if r.Phase == Abandoned || r.Attempt > 1 || now >= r.Began+r.Lock {
 			from = now
 		}
-		r.Expires = from + retention
+		r.Expires = max(from+retention, r.KeptUntil)
 	}
 	r.Phase, r.Result, r.ClaimID, r.Lock, r.LockedUntil = Done, result, nil, 0, 0
 	return r

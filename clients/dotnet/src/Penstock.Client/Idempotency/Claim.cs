@@ -39,8 +39,11 @@ public readonly record struct IdempotencyRequest
     /// <summary>The path of the request, for an operator to see. The first 256 bytes are kept, and no query.</summary>
     public string? Path { get; init; }
 
-    /// <summary>Claims nothing, and answers <see cref="ClaimState.Unclaimed"/> where the key would have been acquired.</summary>
+    /// <summary>Only looks: it neither claims, takes over nor waits, and answers <see cref="ClaimState.Unclaimed"/> for a free key.</summary>
     public bool Peek { get; init; }
+
+    /// <summary>With <see cref="Peek"/>, makes a record that exists last at least this long from now, up to 90 days.</summary>
+    public TimeSpan Keep { get; init; }
 
     internal TimeSpan RetentionOrDefault => Retention == TimeSpan.Zero ? TimeSpan.FromHours(24) : Retention;
 
@@ -69,7 +72,7 @@ public enum ClaimState
     /// <summary>The key belongs to someone else.</summary>
     OtherCredentials,
 
-    /// <summary>A request would run. Only those who merely look get this answer.</summary>
+    /// <summary>There is no record. Only those who merely look get this answer.</summary>
     Unclaimed,
 }
 

@@ -26,11 +26,12 @@ public sealed partial class PenstockClient
             .Option("CREDENTIAL"u8, request.Credential)
             .Option("METHOD"u8, request.Method)
             .Option("PATH"u8, request.Path)
-            .Flag("PEEK"u8, request.Peek);
+            .Flag("PEEK"u8, request.Peek)
+            .Option("KEEP"u8, request.Keep);
 
         try
         {
-            return ReadClaim(await WaitAsync(Build, static reply => reply[0].Is("pending"u8), request.Wait, cancellationToken).ConfigureAwait(false));
+            return ReadClaim(await WaitAsync(Build, static reply => reply[0].Is("pending"u8), request.Peek ? default : request.Wait, cancellationToken).ConfigureAwait(false));
         }
         catch (Exception e) when (!request.Peek && e is OperationCanceledException or PenstockException { IsOutage: true, NotSent: false })
         {
