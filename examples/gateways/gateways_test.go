@@ -32,22 +32,23 @@ type gateway struct {
 	whenDown      int  // the status that clients get without Penstock
 }
 
+var (
+	nginx   = gateway{"nginx", "nginx.conf", nginxArguments, true, http.StatusInternalServerError}
+	caddy   = gateway{"caddy", "Caddyfile", caddyArguments, true, http.StatusBadGateway}
+	traefik = gateway{"traefik", "traefik.yaml", traefikArguments, false, http.StatusInternalServerError}
+)
+
 func TestGateways(t *testing.T) {
 	t.Setenv("GATEWAY_KEY", gatewayKey)
 	t.Setenv("JWT_SECRET", jwtSecret)
-	for _, g := range []gateway{
-		{"nginx", "nginx.conf", nginxArguments, true, http.StatusOK},
-		{"caddy", "Caddyfile", caddyArguments, true, http.StatusBadGateway},
-		{"traefik", "traefik.yaml", traefikArguments, false, http.StatusInternalServerError},
-	} {
+	for _, g := range []gateway{nginx, caddy, traefik} {
 		t.Run(g.program, g.test)
 	}
 }
 
 func (g gateway) test(t *testing.T) {
-	program := testkit.Need(t, g.program)
 	penstock := testkit.Serve(t, "--memory", "--config", testkit.Must(filepath.Abs("penstock.yaml")))
-	c := client{t, g.start(t, program, penstock.HTTP)}
+	c := client{t, g.start(t, penstock.HTTP, startService(t))}
 
 	// Nothing that a client says about itself gets it a new allowance.
 	for i, target := range []string{"/a", "/a?policy=mine", "/a/b.html"} {
@@ -76,10 +77,8 @@ func (g gateway) test(t *testing.T) {
 	c.expect(g.whenDown, "GET", "/a", "")
 }
 
-// Headers that overflow nginx's buffer are a 502, which the example takes for an
-// outage: every request would pass.
+// Headers that overflow nginx's buffer fail the check, and so every request.
 func TestNginxEnforcesTheLargestPolicy(t *testing.T) {
-	program := testkit.Need(t, "nginx")
 	t.Setenv("GATEWAY_KEY", gatewayKey)
 	config := "access_keys: [{name: gateway, secret_env: GATEWAY_KEY, role: gateway}]\n" +
 		"routes: [{path: /a, limit: api}]\npolicies:\n  api:\n    limits:\n"
@@ -87,14 +86,32 @@ func TestNginxEnforcesTheLargestPolicy(t *testing.T) {
 		config += fmt.Sprintf("      - {name: n%0*d, limit: 1, period: 30d}\n", core.MaxNameSize-1, i)
 	}
 	penstock := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", config))
-	nginx := gateway{program: "nginx", file: "nginx.conf", arguments: nginxArguments}
-	c := client{t, nginx.start(t, program, penstock.HTTP)}
+	c := client{t, nginx.start(t, penstock.HTTP, startService(t))}
 	c.expect(200, "GET", "/a", "")
 	c.expect(429, "GET", "/a", "")
 }
 
-// start runs the gateway with its config moved to free ports, and returns its URL.
-func (g gateway) start(t *testing.T, program, penstock string) string {
+func TestTraefikBehindABalancer(t *testing.T) {
+	t.Setenv("GATEWAY_KEY", gatewayKey)
+	penstock := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", `
+access_keys: [{name: gateway, secret_env: GATEWAY_KEY, role: gateway}]
+trusted_proxies: 127.0.0.1
+routes: [{path: /a, host: 127.0.0.1, methods: POST, limit: {limits: [{name: n, limit: 1, period: 1h}]}}]`))
+	trusting := traefik
+	trusting.arguments = func(t *testing.T, file, listen string) []string {
+		return append(traefikArguments(t, file, listen), "--entrypoints.web.forwardedheaders.trustedips=127.0.0.1/32")
+	}
+	c := client{t, trusting.start(t, penstock.HTTP, startService(t))}
+	for _, address := range []string{"X-Forwarded-For: 203.0.113.1", "X-Forwarded-For: 203.0.113.2"} {
+		c.expect(200, "POST", "/a", "", address)
+		for _, claim := range []string{"X-Forwarded-Uri: /health", "X-Forwarded-Method: GET", "X-Forwarded-Host: other.test"} {
+			c.expect(429, "POST", "/a", "", address, claim)
+		}
+	}
+}
+
+// startService returns the address of a service that answers every path.
+func startService(t *testing.T) string {
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		if r.Header.Get("Penstock-Key") == gatewayKey {
@@ -105,11 +122,16 @@ func (g gateway) start(t *testing.T, program, penstock string) string {
 		}
 	}))
 	t.Cleanup(service.Close)
+	return service.Listener.Addr().String()
+}
 
+// start runs the gateway with its config moved to free ports, and returns its URL.
+func (g gateway) start(t *testing.T, penstock, service string) string {
+	program := testkit.Need(t, g.program)
 	listen := testkit.FreeAddr(t)
 	_, port, _ := net.SplitHostPort(listen)
 	file := testkit.WriteFile(t, g.file, strings.NewReplacer(
-		"127.0.0.1:8379", penstock, "127.0.0.1:8080", service.Listener.Addr().String(), ":8000", ":"+port,
+		"127.0.0.1:8379", penstock, "127.0.0.1:8080", service, ":8000", ":"+port,
 		`Penstock-Key "GATEWAY_KEY"`, `Penstock-Key "`+gatewayKey+`"`,
 	).Replace(string(testkit.Must(os.ReadFile(g.file)))))
 	cmd := exec.Command(program, g.arguments(t, file, listen)...)

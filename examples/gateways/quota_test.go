@@ -45,14 +45,13 @@ access_keys:
 type door func() (bool, error)
 
 func TestOneQuotaThroughEveryDoor(t *testing.T) {
-	nginx := testkit.Need(t, "nginx")
 	for name, secret := range map[string]string{"GATEWAY_KEY": gatewayKey, "JWT_SECRET": jwtSecret, "APP_KEY": appKey, "ADMIN_KEY": adminKey} {
 		t.Setenv(name, secret)
 	}
 	config := testkit.WriteFile(t, "penstock.yaml", fmt.Sprintf(quotaConfig, freeQuota, proQuota))
 	server := testkit.Serve(t, "--config", config, "--grpc", "127.0.0.1:0")
 	doors := map[string]door{
-		"nginx":      httpDoor(gateway{program: "nginx", file: "nginx.conf", arguments: nginxArguments}.start(t, nginx, server.HTTP)),
+		"nginx":      httpDoor(nginx.start(t, server.HTTP, startService(t))),
 		"gRPC":       grpcDoor(t, server),
 		"REST":       restDoor(server),
 		"middleware": middlewareDoor(t, server),

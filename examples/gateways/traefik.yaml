@@ -1,25 +1,33 @@
 # GATEWAY_KEY=... traefik --entrypoints.web.address=127.0.0.1:8000 --providers.file.filename=traefik.yaml
 #
+# Behind a load balancer, add --entrypoints.web.forwardedheaders.trustedips=ITS-NETWORK,
+# and list that network in Penstock's trusted_proxies.
+#
 # While Penstock cannot be reached, clients get a 500.
 
 http:
   routers:
     api:
       rule: PathPrefix(`/`)
-      middlewares: [add-key, penstock, drop-key]
+      middlewares: [prepare, penstock, drop-key]
       service: api
 
   middlewares:
     # forwardAuth has no header of its own, so the key is put on the request
     # and taken off again before the service can see it.
-    add-key:
+    prepare:
       headers:
         customRequestHeaders:
           Penstock-Key: '{{ env "GATEWAY_KEY" }}'
+          # A trusted balancer passes these on as the client wrote them. Once they
+          # are removed, forwardAuth fills them in from the request itself.
+          X-Forwarded-Method: ""
+          X-Forwarded-Host: ""
+          X-Forwarded-Uri: ""
     penstock:
       forwardAuth:
         address: http://127.0.0.1:8379/v1/gateway/forward-auth
-        trustForwardHeader: false
+        trustForwardHeader: true # or all the clients of a balancer would share one allowance
         maxResponseBodySize: 65536
         # These reach the service, not the client. The service may echo them.
         authResponseHeaders: [RateLimit, RateLimit-Policy]
