@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -76,26 +77,41 @@ func TestTwoSidecarsShareTheServer(t *testing.T) {
 	}
 	server := startPod(t, "kubernetes/server.yaml", "/etc/penstock-keys", keys, "/data/penstock-data", t.TempDir())
 	var orders atomic.Int64
-	shop := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "order ", orders.Add(1)) }))
+	shop := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "order %d over %s from %s", orders.Add(1), r.Header.Get("X-Forwarded-Proto"), r.Header.Get("X-Forwarded-For"))
+	}))
 	defer shop.Close()
 
 	t.Setenv("PENSTOCK_KEY", "shop-0123456789abcdef")
 	for range 2 {
-		proxy := startPod(t, "kubernetes/sidecar.yaml", "http://127.0.0.1:8080", shop.URL, "penstock:6379", server["resp"].(string))
+		proxy := startPod(t, "kubernetes/sidecar.yaml", "http://127.0.0.1:8080", shop.URL, "penstock:6379", server["resp"].(string),
+			"10.0.0.0/8", "127.0.0.1") // the test stands in for the ingress
 		req := testkit.Must(http.NewRequest(http.MethodPost, fmt.Sprint("http://", proxy["listen"], "/orders"), nil))
-		req.Header = http.Header{"Idempotency-Key": {"1"}, "X-Tenant-Id": {"acme"}, "X-User-Id": {"ann"}}
+		req.Header = http.Header{
+			"Idempotency-Key": {"1"}, "X-Tenant-Id": {"acme"}, "X-User-Id": {"ann"},
+			"X-Forwarded-For": {"203.0.113.1"}, "X-Forwarded-Proto": {"https"},
+		}
 		res := testkit.Must(http.DefaultClient.Do(req))
-		if body := testkit.Must(io.ReadAll(res.Body)); string(body) != "order 1" {
+		if body := testkit.Must(io.ReadAll(res.Body)); string(body) != "order 1 over https from 203.0.113.1, 127.0.0.1" {
 			t.Errorf("%s: %s", res.Status, body)
 		}
 		res.Body.Close()
 	}
 }
 
-func TestTheUnitStartsReloadsAndStops(t *testing.T) {
-	line := regexp.MustCompile(`(?m)^ExecStart=\S+ (.*)$`).FindSubmatch(testkit.Must(os.ReadFile("penstock.service")))[1]
+// unitSetting returns the words of a setting in the unit.
+func unitSetting(name string) (words []string) {
+	for line := range strings.Lines(string(testkit.Must(os.ReadFile("penstock.service")))) {
+		if value, ok := strings.CutPrefix(line, name+"="); ok {
+			words = append(words, strings.Fields(value)...)
+		}
+	}
+	return words
+}
+
+func startUnit(t *testing.T) *testkit.Process {
 	local := strings.NewReplacer("/var/lib/penstock", t.TempDir(), "/etc/penstock/penstock.yaml", testkit.WriteFile(t, "penstock.yaml", "policies: {}"))
-	args := strings.Fields(string(line))
+	args := unitSetting("ExecStart")[1:]
 	for i, arg := range args {
 		args[i] = local.Replace(arg)
 	}
@@ -103,6 +119,20 @@ func TestTheUnitStartsReloadsAndStops(t *testing.T) {
 	t.Setenv("PENSTOCK_HTTP", "127.0.0.1:0")
 	server := testkit.Penstock(t, args...)
 	server.WaitLog("ready")
+	return server
+}
+
+func TestTheUnitRestartsAfterACrash(t *testing.T) {
+	server := startUnit(t)
+	server.Signal(syscall.SIGQUIT) // which Go's runtime ends as it does a panic
+	code := server.Wait()
+	if code == 0 || !slices.Contains(unitSetting("Restart"), "on-failure") || slices.Contains(unitSetting("RestartPreventExitStatus"), fmt.Sprint(code)) {
+		t.Errorf("the unit does not restart after exit code %d", code)
+	}
+}
+
+func TestTheUnitStartsReloadsAndStops(t *testing.T) {
+	server := startUnit(t)
 	server.Signal(syscall.SIGHUP)
 	server.WaitLog("config reloaded")
 	server.Stop()

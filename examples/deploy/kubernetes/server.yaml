@@ -40,7 +40,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false # they would set PENSTOCK_* variables
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 100 # a stop waits up to 80 s for requests under way
       securityContext:
         runAsNonRoot: true
         fsGroup: 65532

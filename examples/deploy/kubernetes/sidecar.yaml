@@ -6,12 +6,15 @@ metadata:
   name: shop-routes
 data:
   penstock.yaml: |
+    # Where the ingress runs. It tells the client's address and scheme, which are
+    # believed from these networks only. Narrow them to the network of your pods.
+    trusted_proxies: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10, "fc00::/7"]
     routes:
       - path: /orders/*
         methods: [POST]
-        tenant: {header: X-Tenant-Id} # as verified and set by the ingress
+        tenant: {header: X-Tenant-Id, required: true} # as verified and set by the ingress
         caller: {header: X-User-Id}
-        limit: {policy: api}
+        limit: {policy: api, external: true}
         idempotency: {required: true}
       - path: /catalog/*
         cache: {ttl: 30s, stale_while_revalidate: 5m}
@@ -38,7 +41,7 @@ spec:
       labels: {app: shop}
     spec:
       enableServiceLinks: false # they would set PENSTOCK_* variables
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 105 # the proxy's pause, and its drain of up to 70 s
       containers:
         - name: penstock
           image: penstock:dev # the one that you built and pushed
@@ -49,7 +52,6 @@ spec:
             - --upstream=http://127.0.0.1:8080
             - --config=/etc/penstock/penstock.yaml
             - --server=penstock:6379
-            - --drain-timeout=30s
           env:
             - name: PENSTOCK_KEY
               valueFrom:
@@ -81,6 +83,6 @@ spec:
             tcpSocket: {port: 8080}
           lifecycle:
             preStop:
-              sleep: {seconds: 35} # it outlives the proxy's drain, or requests would end as unknown
+              sleep: {seconds: 75} # it outlives the proxy's drain, or requests would end as unknown
       volumes:
         - {name: routes, configMap: {name: shop-routes}}
