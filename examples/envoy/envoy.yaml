@@ -23,19 +23,35 @@ static_resources:
                       routes:
                         - match: {prefix: /}
                           route: {cluster: service}
-                      rate_limits:
-                        - actions:
-                            - generic_key: {descriptor_key: policy, descriptor_value: api}
-                            # The header is the client's own claim, unless an earlier filter sets it.
-                            # Without skip_if_absent, a request that lacks it is not limited at all.
-                            - request_headers: {descriptor_key: tenant, header_name: x-tenant-id, skip_if_absent: true}
-                            - remote_address: {}
+                      # Here, and not in the virtual host's own rate_limits, which ignore hits_addend.
+                      typed_per_filter_config:
+                        envoy.filters.http.ratelimit:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+                          rate_limits:
+                            # Counts the request, and refuses it if no tokens are left.
+                            - actions:
+                                - generic_key: {descriptor_key: policy, descriptor_value: api}
+                                # The header is the client's own claim, unless an earlier filter sets it.
+                                # Without skip_if_absent, a request that lacks it is not limited at all.
+                                - request_headers: {descriptor_key: tenant, header_name: x-tenant-id, skip_if_absent: true}
+                                - remote_address: {}
+                                - generic_key: {descriptor_key: unit, descriptor_value: tokens}
+                                - generic_key: {descriptor_key: cost, descriptor_value: "0"}
+                            # Charges the tokens that the service reports in a response header.
+                            - apply_on_stream_done: true
+                              hits_addend: {format: "%RESP(x-tokens)%"}
+                              actions:
+                                - generic_key: {descriptor_key: policy, descriptor_value: api}
+                                - request_headers: {descriptor_key: tenant, header_name: x-tenant-id, skip_if_absent: true}
+                                - remote_address: {}
+                                - generic_key: {descriptor_key: unit, descriptor_value: tokens}
+                                - generic_key: {descriptor_key: charge, descriptor_value: after}
                 http_filters:
                   - name: envoy.filters.http.ratelimit
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
                       domain: penstock # any name that no ratelimit file has
-                      timeout: 0.5s # the default is 20 ms
+                      timeout: 1s # the default is 20 ms
                       failure_mode_deny: true # false lets a request pass on any error
                       status_on_error: {code: ServiceUnavailable}
                       rate_limit_service:

@@ -13,7 +13,7 @@ import (
 	route "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	ratelimit "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
-	manager "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"go.yaml.in/yaml/v3"
@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
 	"github.com/penstock-gateway/penstock/internal/testkit"
@@ -32,7 +33,7 @@ const key = "the-key-of-the-envoy"
 // TestExample sends Penstock what envoy.yaml tells Envoy to send.
 func TestExample(t *testing.T) {
 	t.Setenv("ENVOY_KEY", key)
-	connections, filter := load(t)
+	limits, filter := load(t)
 	server := testkit.Serve(t, "--memory", "--config", testkit.Must(filepath.Abs("penstock.yaml")), "--grpc", "127.0.0.1:0")
 	conn := envoytest.Dial(t, server.GRPC, nil)
 	ctx := t.Context()
@@ -48,11 +49,21 @@ func TestExample(t *testing.T) {
 		return n
 	}
 
-	actions := connections.GetRouteConfig().GetVirtualHosts()[0].GetRateLimits()[0].GetActions()
+	actions := limits.GetRateLimits()[0].GetActions()
 	for tenant, want := range map[string]int{"": 3, "globex": 3, "acme": 10} {
 		if got := allowedOfTen(filter.GetDomain(), describe(t, actions, tenant)); got != want {
 			t.Errorf("tenant %q was allowed %d times, want %d", tenant, got, want)
 		}
+	}
+	report := limits.GetRateLimits()[1]
+	if !report.GetApplyOnStreamDone() || report.GetHitsAddend().GetFormat() == "" {
+		t.Fatalf("%v does not report what a response used", report)
+	}
+	used := envoytest.Request(filter.GetDomain(), describe(t, report.GetActions(), "acme"))
+	used.Descriptors[0].HitsAddend = wrapperspb.UInt64(10_000)
+	testkit.Must(envoytest.Call(ctx, conn, "", used))
+	if got := allowedOfTen(filter.GetDomain(), describe(t, actions, "acme")); got != 0 {
+		t.Errorf("%d requests were allowed with no tokens left", got)
 	}
 	if got := allowedOfTen("edge", "remote_address=203.0.113.7 path=/login"); got != 5 {
 		t.Errorf("%d logins were allowed, want 5", got)
@@ -60,7 +71,7 @@ func TestExample(t *testing.T) {
 }
 
 // load reads envoy.yaml, refusing unknown fields and whatever breaks a rule of the protos.
-func load(t *testing.T) (connections *manager.HttpConnectionManager, filter *ratelimit.RateLimit) {
+func load(t *testing.T) (limits *ratelimit.RateLimitPerRoute, filter *ratelimit.RateLimit) {
 	var tree any
 	text := strings.ReplaceAll(string(testkit.Must(os.ReadFile("envoy.yaml"))), "ENVOY_KEY", key)
 	config := new(bootstrap.Bootstrap)
@@ -74,8 +85,8 @@ func load(t *testing.T) (connections *manager.HttpConnectionManager, filter *rat
 			return nil
 		}
 		switch m := message.Interface().(type) {
-		case *manager.HttpConnectionManager:
-			connections = m
+		case *ratelimit.RateLimitPerRoute:
+			limits = m
 		case *ratelimit.RateLimit:
 			filter = m
 		}
@@ -84,10 +95,10 @@ func load(t *testing.T) (connections *manager.HttpConnectionManager, filter *rat
 		}
 		return nil
 	})
-	if err != nil || connections == nil || filter == nil {
+	if err != nil || limits == nil || filter == nil {
 		t.Fatalf("envoy.yaml is invalid, or lacks a filter: %v", err)
 	}
-	return connections, filter
+	return limits, filter
 }
 
 // describe builds the descriptor that the actions are documented to give.

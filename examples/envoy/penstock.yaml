@@ -6,6 +6,7 @@ policies:
   api:
     limits:
       - {name: hourly, algorithm: token_bucket, limit: 3, period: 1h}
+      - {name: tokens, unit: tokens, limit: 10000, period: 24h}
     plans:
       pro: {hourly: 1000}
 
