@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -30,6 +31,7 @@ type gatewayOptions struct {
 type gateway struct {
 	options  gatewayOptions
 	routes   atomic.Pointer[gatewayRoutes]
+	memories sync.Map     // a *gate.Memory for each namespace; it outlasts a reload
 	loggedAt atomic.Int64 // Unix seconds of the last logged failure
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/routes/match"
-	"github.com/penstock-gateway/penstock/middleware"
 )
 
 // maxCompared bounds the routes that are compared with all before them.
@@ -51,7 +50,7 @@ func (c *Config) checkReferences(p place) {
 // credentials, so that the cache does not share what was asked for with them.
 func (c *Config) addCredentialHeaders() {
 	add := func(name string) {
-		if name != "" && !isCredential(name) && !slices.Contains(c.CredentialHeaders, name) {
+		if name != "" && name != "Cookie" && !slices.Contains(c.CredentialHeaders, name) {
 			c.CredentialHeaders = append(c.CredentialHeaders, name)
 		}
 	}
@@ -140,12 +139,6 @@ func capacity(limit core.Limit, terms core.Patch) int64 {
 
 // noteLimit does what depends on a route's limits being known.
 func (c *Config) noteLimit(p place, l *Limit) {
-	// Where tenants differ, the figures that the store last reported for each are
-	// a better guess in an outage than the policy as written.
-	samePolicy := func(policy core.Policy) bool { return policy.Name == l.Policy && policy.Plans == nil && !policy.DryRun }
-	if l.OnOutage == middleware.Local && l.Fallback == nil && len(c.Tenants) == 0 && slices.ContainsFunc(c.Policies, samePolicy) {
-		l.Fallback = l.Known
-	}
 	for _, limit := range l.Known {
 		if limit.Algorithm == core.Concurrency {
 			c.GatewayCaveats = append(c.GatewayCaveats, p.problem(
