@@ -1,19 +1,19 @@
 package middleware
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/format"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/retry"
 )
 
 // Idempotency runs a POST, PUT, PATCH or DELETE that has an Idempotency-Key at
@@ -30,13 +30,8 @@ func Idempotency(store core.Replays) func(http.Handler) http.Handler {
 // IdempotencyWith is [Idempotency] with options. It panics on a wrong one.
 func IdempotencyWith(store core.Replays, opts IdempotencyOptions) func(http.Handler) http.Handler {
 	mustConstruct("IdempotencyWith", store, opts.Validate())
-	m := &idempotency{
-		IdempotencyOptions: opts.withDefaults(),
-		store:              store,
-		credentials:        format.NewCredentials(opts.CredentialHeaders),
-		reporter:           newReporter(opts.Observer, opts.Logger),
-		withdrawals:        make(chan struct{}, maxWithdrawals),
-	}
+	m := newIdempotency(store, opts)
+	mounted.add(m)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.serve(w, r, next) })
 	}
@@ -47,7 +42,17 @@ type idempotency struct {
 	store       core.Replays
 	credentials format.Credentials
 	reporter    *reporter
-	withdrawals chan struct{} // holds one element for each withdrawal under way
+	retries     *retry.Group
+}
+
+func newIdempotency(store core.Replays, opts IdempotencyOptions) *idempotency {
+	return &idempotency{
+		IdempotencyOptions: opts.withDefaults(),
+		store:              store,
+		credentials:        format.NewCredentials(opts.CredentialHeaders),
+		reporter:           newReporter(opts.Observer, opts.Logger),
+		retries:            retry.Of(store),
+	}
 }
 
 // An operation is one request on its way through the middleware.
@@ -59,6 +64,7 @@ type operation struct {
 	storeKey       string
 	body           []byte
 	bodyRead       bool
+	form           []byte // stands in for a body that outer middleware has parsed
 }
 
 func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -69,7 +75,11 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 	op := &operation{idempotency: m, ctx: context.WithoutCancel(r.Context())}
 	op.tenant, op.caller = m.Identify.of(r)
 
-	if p := op.read(w, r); p != nil {
+	p := op.findKey(w, r)
+	if p == nil && op.key != "" {
+		p = op.readBody(w, r)
+	}
+	if p != nil {
 		markUnused(op.ctx)
 		op.refuse(w, "rejected", p)
 		return
@@ -80,7 +90,7 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 		next.ServeHTTP(w, op.forHandler(r.Context(), r))
 		return
 	}
-	claim, err := op.begin(r)
+	claim, err := op.begin(w, r)
 	if err == nil && claim.State == core.Acquired {
 		op.run(w, r, next, claim)
 		return
@@ -92,16 +102,23 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 	case err != nil:
 		op.report("error", err)
 		problem.FromStore(err).Write(w)
-	case claim.State == core.Completed:
-		op.replay(w, r, claim.Result)
 	default:
-		outcome, p := claimProblem(claim.State)
-		op.refuse(w, outcome, p)
+		op.answer(w, r, claim)
 	}
 }
 
-// read finds the key and, if there is one, takes in the body.
-func (op *operation) read(w http.ResponseWriter, r *http.Request) *problem.Problem {
+// answer tells the client what became of an earlier claim.
+func (op *operation) answer(w http.ResponseWriter, r *http.Request, claim core.Claim) {
+	if claim.State == core.Completed {
+		op.replay(w, r, claim.Result)
+		return
+	}
+	outcome, p := claimProblem(claim.State)
+	op.refuse(w, outcome, p)
+}
+
+// findKey leaves the key empty for a request that has none and needs none.
+func (op *operation) findKey(w http.ResponseWriter, r *http.Request) *problem.Problem {
 	if op.Key.needsBody {
 		if p := op.readBody(w, r); p != nil {
 			return p
@@ -117,59 +134,25 @@ func (op *operation) read(w http.ResponseWriter, r *http.Request) *problem.Probl
 		return problem.New(problem.KeyInvalid, fmt.Sprintf("In %s, %v.", op.Key.place, err))
 	}
 	op.key, op.storeKey = key, format.IdempotencyKey(op.tenant, op.caller, key)
-	return op.readBody(w, r)
-}
-
-func (op *operation) readBody(w http.ResponseWriter, r *http.Request) *problem.Problem {
-	if op.bodyRead || r.Body == nil || r.Body == http.NoBody {
-		return nil
-	}
-	if r.ContentLength > op.MaxRequestSize {
-		return bodyTooLarge(op.MaxRequestSize)
-	}
-	// A declared length is only a promise, so it reserves little.
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
-	_, err := buf.ReadFrom(http.MaxBytesReader(w, r.Body, op.MaxRequestSize))
-
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return bodyTooLarge(tooLarge.Limit)
-	}
-	if err != nil {
-		return problem.New(problem.Malformed, "The body could not be read to its end.")
-	}
-	hadBody := r.ContentLength > 0 || len(r.PostForm) > 0 || r.MultipartForm != nil // a chunked one leaves no length
-	if buf.Len() == 0 && hadBody && !op.NoFingerprint {
-		// Every body would look the same, and a different request get a replay.
-		return problem.New(problem.Misconfigured, "The body was consumed before the idempotency middleware could read it.")
-	}
-	op.body, op.bodyRead = buf.Bytes(), true
 	return nil
-}
-
-func bodyTooLarge(limit int64) *problem.Problem {
-	return problem.New(problem.TooLarge, fmt.Sprintf("The body may have at most %d bytes.", limit))
 }
 
 // forHandler returns r with ctx and with its body still to be read.
 func (op *operation) forHandler(ctx context.Context, r *http.Request) *http.Request {
 	r = r.WithContext(ctx)
-	if op.bodyRead {
-		r.Body = io.NopCloser(bytes.NewReader(op.body))
-	}
+	op.putBodyBack(r)
 	return r
 }
 
-func (op *operation) begin(r *http.Request) (core.Claim, error) {
+func (op *operation) begin(w http.ResponseWriter, r *http.Request) (core.Claim, error) {
 	req := core.Request{
 		Fingerprint: format.NoFingerprint,
-		Lock:        op.Lock, Retention: op.Retention, Wait: op.Wait, OnUnknown: op.OnUnknown,
-		ClaimID: rand.Text(),
+		Lock:        op.Lock, Retention: op.retentionUnder(w.Header()["Ratelimit"]), Wait: op.Wait, OnUnknown: op.OnUnknown,
+		ClaimID: rand.Text(), Method: r.Method,
 	}
+	req.Path, _, _ = strings.Cut(format.Target(r), "?")
 	if !op.NoFingerprint {
-		req.Fingerprint = format.Fingerprint(r.Method, format.Target(r), r.Header.Get("Content-Type"), op.body)
-	}
-	if op.caller == "" {
-		req.Credential = op.credentials.Digest(r)
+		req.Fingerprint = op.fingerprint(r)
 	}
 	parent := op.ctx
 	if op.Wait > 0 {
@@ -178,9 +161,29 @@ func (op *operation) begin(r *http.Request) (core.Claim, error) {
 	ctx, cancel := context.WithTimeout(parent, op.Wait+op.Timeout)
 	defer cancel()
 
-	claim, err := op.store.Begin(ctx, op.storeKey, req)
+	claim, err := op.ask(ctx, r, &req)
 	if (problem.IsOutage(err) || errors.Is(err, context.Canceled)) && !errors.Is(err, core.ErrNotSent) {
 		op.withdraw(req)
+	}
+	return claim, err
+}
+
+// ask sends req with the credentials of r, and leaves it as it was last sent.
+func (op *operation) ask(ctx context.Context, r *http.Request, req *core.Request) (core.Claim, error) {
+	if op.caller != "" {
+		return op.store.Begin(ctx, op.storeKey, *req)
+	}
+	req.Credential = op.credentials.Digest(r)
+	claim, err := op.store.Begin(ctx, op.storeKey, *req)
+	if err != nil || claim.State != core.OtherCredentials {
+		return claim, err
+	}
+	req.Credential = op.credentials.DigestV1(r)
+	claim, err = op.store.Begin(ctx, op.storeKey, *req)
+	if err == nil && claim.State == core.Acquired && claim.Attempt == 1 {
+		// The key was freed in between, and a new record must not have this digest.
+		op.withdraw(*req)
+		return core.Claim{State: core.Pending}, nil
 	}
 	return claim, err
 }

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -21,6 +22,7 @@ type attempt struct {
 	*operation
 	token  core.Token
 	number int
+	asked  http.Header // the request's headers
 
 	notRun  atomic.Bool // set by NotRun
 	unknown atomic.Bool // set by OutcomeUnknown
@@ -77,7 +79,7 @@ func OutcomeUnknown(ctx context.Context) {
 
 // run calls the handler and ends the claim, however the handler ends.
 func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handler, claim core.Claim) {
-	a := &attempt{operation: op, token: claim.Token, number: claim.Attempt, renewal: make(chan struct{}, 1)}
+	a := &attempt{operation: op, token: claim.Token, number: claim.Attempt, asked: r.Header, renewal: make(chan struct{}, 1)}
 
 	// The handler outlives its client, but not a deadline that the service set.
 	ctx, cancel := context.WithCancelCause(context.WithValue(op.ctx, attemptKey{}, a))
@@ -98,16 +100,20 @@ func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handl
 	rec := newRecorder(w, op.MaxResponseSize)
 	returned := false
 	defer func() {
-		switch { // a panic goes on with its stack intact
-		case returned:
-		case a.notRun.Load() && !a.unknown.Load():
-			a.release()
-		default:
-			a.abandon()
+		if returned {
+			return
 		}
+		// A panic goes on with its stack intact.
+		if a.notRun.Load() && !a.unknown.Load() {
+			a.release()
+		} else {
+			a.abandon(nil)
+		}
+		rec.fail()
 	}()
-	next.ServeHTTP(rec, op.forHandler(ctx, r))
-	end := a.judge(ctx, rec) // which calls the user's Store, and so may panic too
+	next.ServeHTTP(rec, withReplayableCodings(op.forHandler(ctx, r)))
+	rec.handlerReturned()
+	end := a.judge(ctx, rec) // which calls the user's ShouldStore, and so may panic too
 	returned = true
 	a.conclude(ctx, rec, end)
 }
@@ -138,6 +144,7 @@ const (
 	endSave ending = iota
 	endRelease
 	endAbandon
+	endLater // the framework has yet to answer
 )
 
 func (a *attempt) judge(ctx context.Context, rec *recorder) ending {
@@ -148,13 +155,21 @@ func (a *attempt) judge(ctx context.Context, rec *recorder) ending {
 		return endRelease
 	case rec.status == 0 && ctx.Err() != nil, rec.cutShort(): // a handler that gives up silently has not answered 200
 		return endAbandon
+	case rec.status == 0 && answersLater(rec.client):
+		return endLater
 	}
-	rec.WriteHeader(http.StatusOK)
+	rec.commit(http.StatusOK)
+	return a.judgeAnswer(rec.status, rec.sent)
+}
+
+func (a *attempt) judgeAnswer(status int, header http.Header) ending {
 	switch {
-	case a.OnUnknown == core.Retry && rec.status >= 500 && StoreFinal(rec.status, rec.sent):
+	case a.OnUnknown == core.Retry && status >= 500 && StoreFinal(status, header):
 		return endAbandon
-	case !a.ShouldStore(rec.status, rec.sent):
+	case !a.ShouldStore(status, header):
 		return endRelease
+	case status == http.StatusRequestTimeout, status == http.StatusBadGateway, status == http.StatusGatewayTimeout:
+		return endAbandon // whoever sent it gave up on work that may have gone on
 	}
 	return endSave
 }
@@ -162,35 +177,46 @@ func (a *attempt) judge(ctx context.Context, rec *recorder) ending {
 // conclude ends the claim, and only then lets the client have the whole answer.
 func (a *attempt) conclude(ctx context.Context, rec *recorder, end ending) {
 	switch {
-	case end == endAbandon:
-		a.abandon()
-	case end == endRelease:
-		a.release()
-	case !a.save(rec.response()):
+	case end == endLater:
+		rec.finish()
+		rec.after = a.awaitAnswer(rec.client, rec.outer)
+	case !a.end(end, rec.response()):
 		withhold(rec)
-		return
-	}
-	if rec.status == 0 && errors.Is(context.Cause(ctx), core.ErrNotOwner) {
+	case rec.status == 0 && errors.Is(context.Cause(ctx), core.ErrNotOwner):
 		unknownOutcome().Write(rec.client)
-		return
+	default:
+		rec.finish()
 	}
-	rec.finish()
 }
 
-// abandon tries only once, since the lock's lapse has the same effect.
-func (a *attempt) abandon() {
+// end reports false if the answer is still waiting to be stored.
+func (a *attempt) end(end ending, answer format.Response) bool {
+	switch end {
+	case endSave:
+		return a.save(answer)
+	case endRelease:
+		a.release()
+	case endAbandon, endLater:
+		a.abandon(nil)
+	}
+	return true
+}
+
+// abandon tries only once, since the lock's lapse has the same effect. A cause
+// is a mistake in the service, and is logged.
+func (a *attempt) abandon(cause error) {
 	a.stopRenewing()
 	a.renewal <- struct{}{} // a renewal that landed later would make the key pending again
 	err := a.call(func(ctx context.Context) error { return a.store.Abandon(ctx, a.storeKey, a.token) })
-	a.ended("unknown", err)
+	a.ended("unknown", cmp.Or(err, cause))
 }
 
 func (a *attempt) release() {
 	a.insist("released", func(ctx context.Context) error { return a.store.Abort(ctx, a.storeKey, a.token) })
 }
 
-// save reports false if the answer is still waiting to be stored.
 func (a *attempt) save(answer format.Response) bool {
+	format.MarkEchoes(answer.Header, a.asked)
 	result := answer.Append(nil)
 	if int64(len(result)) > a.MaxResponseSize {
 		answer.TooLarge = true
@@ -201,19 +227,6 @@ func (a *attempt) save(answer format.Response) bool {
 		outcome = "too_large"
 	}
 	return a.insist(outcome, func(ctx context.Context) error { return a.store.Complete(ctx, a.storeKey, a.token, result) })
-}
-
-// insist repeats the call that ends the claim, with the lock kept. After
-// SaveWait it reports false and goes on in the background.
-func (a *attempt) insist(outcome string, end func(context.Context) error) bool {
-	err := a.persist(a.SaveWait, end)
-	if !worthRetrying(err) {
-		a.ended(outcome, err)
-		return true
-	}
-	a.report("delayed", err)
-	go func() { a.ended(outcome, a.persist(a.Retention, end)) }()
-	return false
 }
 
 func (a *attempt) ended(outcome string, err error) {
@@ -235,6 +248,7 @@ func withhold(rec *recorder) {
 	case rec.streaming:
 		panic(http.ErrAbortHandler) // how a handler tells net/http to cut the stream
 	default:
+		rec.showClient(rec.outer)
 		problem.New(problem.NotSaved, "Retry with the same key to get the answer.").After(time.Second).Write(rec.client)
 	}
 }

@@ -14,6 +14,7 @@ import (
 type KeySource struct {
 	place     string // for messages to the client
 	needsBody bool
+	custom    bool // find is the user's, and may rely on its own route
 	find      func(r *http.Request, body []byte) (string, error)
 	err       error // reported by Validate
 }
@@ -45,7 +46,7 @@ func KeyFromFunc(find func(r *http.Request, body []byte) string) KeySource {
 		return KeySource{err: invalid("key", "has a nil function")}
 	}
 	return KeySource{
-		place: "the request", needsBody: true,
+		place: "the request", needsBody: true, custom: true,
 		find: func(r *http.Request, body []byte) (string, error) {
 			key := find(r, body)
 			if key == "" {

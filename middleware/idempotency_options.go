@@ -20,7 +20,7 @@ type IdempotencyOptions struct {
 	Required bool
 
 	// Retention is how long a key is remembered, from its first use. Zero means
-	// 24 hours, and the most is 90 days.
+	// 24 hours, and the most is 90 days. A held key stays until it is settled.
 	Retention time.Duration
 
 	// Lock is how long this process may stay silent before the outcome counts
@@ -50,6 +50,7 @@ type IdempotencyOptions struct {
 
 	// ShouldStore reports whether an answer is stored. If not, the key goes back to
 	// what it was, so the handler must have had no effect. Nil means [StoreFinal].
+	// A 408, 502 or 504 that it accepts is an unknown outcome, and is not stored.
 	ShouldStore func(status int, header http.Header) bool
 
 	// MaxRequestSize bounds the body of a request with a key, which is held in memory.
@@ -60,7 +61,8 @@ type IdempotencyOptions struct {
 	// which is also the most.
 	MaxResponseSize int64
 
-	// CredentialHeaders count as credentials beside Authorization and X-Api-Key.
+	// CredentialHeaders count as credentials beside those whose names say so,
+	// such as Authorization, Api-Key and X-Auth-Token.
 	CredentialHeaders []string
 
 	// Timeout bounds each call to the store. Zero means 3 seconds.
@@ -76,11 +78,10 @@ type IdempotencyOptions struct {
 }
 
 // StoreFinal stores every answer but those that ask the client to try again:
-// 401, 403, 408, 425, 429, and 503 with Retry-After.
+// 401, 403, 425, 429, and 503 with Retry-After.
 func StoreFinal(status int, header http.Header) bool {
 	switch status {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout,
-		http.StatusTooEarly, http.StatusTooManyRequests:
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooEarly, http.StatusTooManyRequests:
 		return false
 	case http.StatusServiceUnavailable:
 		return header.Get("Retry-After") == ""

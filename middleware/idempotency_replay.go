@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -28,13 +29,35 @@ func (op *operation) replay(w http.ResponseWriter, r *http.Request, result []byt
 	}
 	op.report("replayed", nil)
 
-	format.StripUnstored(stored.Header) // it may have been settled by hand
+	format.FitToRetry(stored.Header, r.Header)
+	if w.Header().Get("Access-Control-Allow-Origin") != "" { // outer middleware has answered for this origin
+		stored.Header.Del("Access-Control-Allow-Origin")
+	}
 	body := replayBody(stored, r)
 	mergeHeaders(w.Header(), stored.Header)
 	setTrailers(w.Header(), stored.Trailer)
+	if _, typed := w.Header()["Content-Type"]; !typed {
+		w.Header()["Content-Type"] = nil // or net/http would guess one
+	}
 	w.Header().Set("Idempotent-Replayed", "true")
 	w.WriteHeader(stored.Status)
 	_, _ = io.Copy(w, body) // a client that has left can retry again
+}
+
+// withReplayableCodings keeps the handler of r from choosing a content coding
+// that replayBody could not undo. It changes r, but not the header map that r shares.
+func withReplayableCodings(r *http.Request) *http.Request {
+	switch strings.Join(r.Header["Accept-Encoding"], ",") {
+	case "", "gzip", "identity":
+		return r
+	}
+	coding := "identity"
+	if replayAcceptsGzip(r.Header) {
+		coding = "gzip"
+	}
+	r.Header = maps.Clone(r.Header)
+	r.Header.Set("Accept-Encoding", coding)
+	return r
 }
 
 // replayBody undoes the gzip of inner middleware for a retry that, unlike the

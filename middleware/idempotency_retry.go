@@ -2,22 +2,13 @@ package middleware
 
 import (
 	"context"
-	"errors"
-	"math/rand/v2"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/retry"
 )
 
-const (
-	firstPause   = 20 * time.Millisecond
-	longestPause = time.Second
-
-	// While a store accepts calls and never answers, every request leaves a
-	// withdrawal behind, so they are bounded.
-	maxWithdrawals = 1024
-	withdrawalTime = 10 * time.Minute
-)
+const withdrawalTime = 10 * time.Minute
 
 // call makes one call to the store, which the client's leaving does not cancel.
 func (op *operation) call(do func(context.Context) error) error {
@@ -26,23 +17,30 @@ func (op *operation) call(do func(context.Context) error) error {
 	return do(ctx)
 }
 
-// persist repeats a call until it has a final answer or patience runs out.
-func (op *operation) persist(patience time.Duration, do func(context.Context) error) error {
+// insist repeats the call that ends the claim, with the lock kept. After
+// SaveWait it reports false and goes on in the background.
+func (a *attempt) insist(outcome string, end func(context.Context) error) bool {
 	began := time.Now()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := op.call(do)
-		if !worthRetrying(err) || time.Since(began) >= patience {
-			return err
-		}
-		time.Sleep(pause/2 + rand.N(pause/2))
+	err := a.call(end)
+	if !retry.Worthwhile(err) {
+		a.ended(outcome, err)
+		return true
 	}
-}
-
-// worthRetrying includes a full store and a rejected access key, both of which
-// an operator can mend while the answer is still in memory.
-func worthRetrying(err error) bool {
-	return err != nil && !errors.Is(err, core.ErrNotOwner) &&
-		!errors.Is(err, core.ErrInvalid) && !errors.Is(err, core.ErrWrongType)
+	last := make(chan error, 1)
+	if !a.retries.Go(a.ctx, retry.Task{
+		Kind: retry.Save, For: a.Retention, Timeout: a.Timeout, Call: end,
+		Done: func(err error) { a.ended(outcome, err); last <- err },
+	}) {
+		a.ended(outcome, err)
+		return false
+	}
+	select {
+	case err := <-last:
+		return !retry.Worthwhile(err)
+	case <-time.After(a.SaveWait - time.Since(began)):
+		a.report("delayed", err)
+		return false
+	}
 }
 
 // withdraw takes back, in the background, a claim whose reply never came. The
@@ -50,21 +48,16 @@ func worthRetrying(err error) bool {
 // for a handler that never ran. Asking again with the same claim ID yields its
 // token; if the claim had not arrived, the new one is given back just the same.
 func (op *operation) withdraw(req core.Request) {
-	select {
-	case op.withdrawals <- struct{}{}:
-	default:
-		return
-	}
 	req.Wait = 0
-	op.body = nil // the goroutine would keep it alive
-	go func() {
-		defer func() { <-op.withdrawals }()
-		_ = op.persist(withdrawalTime, func(ctx context.Context) error { // the failed claim was reported already
-			claim, err := op.store.Begin(ctx, op.storeKey, req)
+	store, key := op.store, op.storeKey // op would keep the body alive
+	op.retries.Go(op.ctx, retry.Task{
+		Kind: retry.Withdrawal, For: withdrawalTime, Timeout: op.Timeout,
+		Call: func(ctx context.Context) error {
+			claim, err := store.Begin(ctx, key, req)
 			if err != nil || claim.State != core.Acquired {
 				return err
 			}
-			return op.store.Abort(ctx, op.storeKey, claim.Token)
-		})
-	}()
+			return store.Abort(ctx, key, claim.Token)
+		},
+	})
 }

@@ -125,9 +125,7 @@ func TestWhichRequestsAreClaimed(t *testing.T) {
 	wantProblem(t, send(h, cut), problem.Malformed)
 
 	consumed := request("POST", "/orders", "a=1", "Idempotency-Key", "k", "Content-Type", "application/x-www-form-urlencoded")
-	consumed.FormValue("a")
-	wantProblem(t, send(h, consumed), problem.Misconfigured)
-	consumed.ContentLength = -1 // as if it had come in chunks
+	_, _ = io.Copy(io.Discard, consumed.Body)
 	wantProblem(t, send(h, consumed), problem.Misconfigured)
 
 	wantRun(t, post(h, "k", "1234"), firstRun) // none of them used up the key
@@ -198,7 +196,7 @@ func TestWhichAnswersAreStored(t *testing.T) {
 		retry      string // the body of the retry's own run, or "" for a replay
 	}{
 		{status: 200}, {status: 204}, {status: 302}, {status: 400}, {status: 409}, {status: 422}, {status: 500}, {status: 503},
-		{status: 401, retry: "run 2, attempt 1"}, {status: 403, retry: "run 2, attempt 1"}, {status: 408, retry: "run 2, attempt 1"},
+		{status: 401, retry: "run 2, attempt 1"}, {status: 403, retry: "run 2, attempt 1"},
 		{status: 425, retry: "run 2, attempt 1"}, {status: 429, retry: "run 2, attempt 1"},
 		{status: 503, retryAfter: "1", retry: "run 2, attempt 1"},
 		{status: 400, opts: idemOptions{OnUnknown: core.Retry}},

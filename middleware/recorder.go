@@ -24,22 +24,37 @@ type recorder struct {
 	client http.ResponseWriter
 	limit  int64 // on the recorded body
 
+	gin ginWriter // nil unless the client's writer is gin's
+
+	// after gets what is written once the middleware has returned. Echo keeps
+	// the handler's writer, and sends errors through it.
+	after http.ResponseWriter
+
+	outer  http.Header // what the client's map held before the handler ran
 	header http.Header // the handler's map; the client's stays as it was until streaming
 	sent   http.Header // header as it was at WriteHeader
 	own    http.Header // the part of sent to store
 	status int         // zero until WriteHeader
 	length int64       // the declared Content-Length, or -1
 
-	body    []byte
-	written int64
-	last    []byte // the byte that is held back while streaming
+	body      []byte
+	written   int64
+	forwarded int    // how much of gin's count of bytes came from here
+	last      []byte // the byte that is held back while streaming
 
 	streaming bool
 	hijacked  bool
+	ginStatus bool // the handler has given gin a status
+	bypassed  bool // some of the body went to gin directly
 }
 
 func newRecorder(client http.ResponseWriter, limit int64) *recorder {
-	return &recorder{client: client, limit: limit, header: client.Header().Clone(), length: -1}
+	rec := &recorder{client: client, limit: limit, gin: ginWriterOf(client), length: -1}
+	rec.outer, rec.header = maps.Clone(client.Header()), client.Header().Clone()
+	if rec.gin != nil {
+		rec.header = client.Header() // which gin may send at any time
+	}
+	return rec
 }
 
 func (rec *recorder) Header() http.Header { return rec.header }
@@ -48,6 +63,23 @@ func (rec *recorder) Header() http.Header { return rec.header }
 func (rec *recorder) Unwrap() http.ResponseWriter { return rec.client }
 
 func (rec *recorder) WriteHeader(status int) {
+	switch {
+	case rec.after != nil:
+		rec.after.WriteHeader(status)
+	case rec.gin != nil:
+		rec.ginStatus = true
+		rec.gin.WriteHeader(status)
+	default:
+		rec.commit(status)
+	}
+}
+
+// commit fixes the status and the headers, unless they are fixed already. Under
+// gin the status is the one that gin has noted.
+func (rec *recorder) commit(status int) {
+	if rec.gin != nil {
+		status = rec.gin.Status()
+	}
 	switch {
 	case rec.status != 0:
 		return
@@ -58,7 +90,7 @@ func (rec *recorder) WriteHeader(status int) {
 		return
 	}
 	rec.status, rec.sent = status, rec.header.Clone()
-	rec.own = ownHeaders(rec.client.Header(), rec.sent)
+	rec.own = ownHeaders(rec.outer, rec.sent)
 	if n, err := strconv.ParseUint(rec.sent.Get("Content-Length"), 10, 63); err == nil {
 		rec.length = int64(n)
 	}
@@ -69,19 +101,24 @@ func (rec *recorder) WriteHeader(status int) {
 
 // inform sends a 1xx answer at once.
 func (rec *recorder) inform(status int) {
-	outer := maps.Clone(rec.client.Header())
 	rec.showClient(rec.header)
 	rec.client.WriteHeader(status)
-	rec.showClient(outer)
+	rec.showClient(rec.outer)
 }
 
 func (rec *recorder) showClient(h http.Header) {
+	if rec.gin != nil {
+		h = maps.Clone(h) // it may be the client's own map
+	}
 	clear(rec.client.Header())
 	maps.Copy(rec.client.Header(), h)
 }
 
 func (rec *recorder) Write(p []byte) (int, error) {
-	rec.WriteHeader(http.StatusOK)
+	if rec.after != nil {
+		return rec.after.Write(p)
+	}
+	rec.commit(http.StatusOK)
 	switch {
 	case rec.hijacked:
 		return 0, http.ErrHijacked
@@ -101,6 +138,8 @@ func (rec *recorder) Write(p []byte) (int, error) {
 	rec.written += int64(len(p))
 	if rec.streaming {
 		rec.forward(p)
+	} else if rec.gin != nil {
+		rec.stream() // or what goes to gin directly would overtake it
 	}
 	return len(p), nil
 }
@@ -110,10 +149,22 @@ func (rec *recorder) stream() {
 	if rec.streaming {
 		return
 	}
+	rec.guessType()
 	rec.streaming = true
 	rec.showClient(rec.sent)
 	rec.client.WriteHeader(rec.status)
 	rec.forward(rec.body)
+}
+
+// guessType gives an answer the Content-Type that net/http would, so that it is
+// stored. A replay never guesses.
+func (rec *recorder) guessType() {
+	_, typed := rec.sent["Content-Type"]
+	if !typed && !rec.streaming && len(rec.body) > 0 && rec.sent.Get("Content-Encoding") == "" {
+		guess := http.DetectContentType(rec.body)
+		rec.sent.Set("Content-Type", guess)
+		rec.own.Set("Content-Type", guess)
+	}
 }
 
 // forward sends p, the latest bytes written.
@@ -122,13 +173,26 @@ func (rec *recorder) forward(p []byte) {
 		p, rec.last = p[:len(p)-1], []byte{p[len(p)-1]}
 	}
 	if len(p) > 0 {
+		before := rec.ginSize()
 		_, _ = rec.client.Write(p)
+		rec.forwarded += rec.ginSize() - before
 	}
+}
+
+func (rec *recorder) ginSize() int {
+	if rec.gin == nil {
+		return 0
+	}
+	return max(rec.gin.Size(), 0)
 }
 
 // Flush meets [http.Flusher].
 func (rec *recorder) Flush() {
-	rec.WriteHeader(http.StatusOK)
+	if rec.after != nil {
+		_ = http.NewResponseController(rec.client).Flush()
+		return
+	}
+	rec.commit(http.StatusOK)
 	if rec.hijacked || !rec.streaming && (rec.length == 0 || !bodyAllowed(rec.status)) {
 		return // the header would be the whole answer
 	}
@@ -151,19 +215,28 @@ func (rec *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return conn, rw, err
 }
 
+// handlerReturned takes in what the handler has told gin directly.
+func (rec *recorder) handlerReturned() {
+	if rec.gin != nil && (rec.ginStatus || rec.gin.Written() || rec.gin.Status() != http.StatusOK) {
+		rec.commit(http.StatusOK)
+		rec.bypassed = rec.ginSize() > rec.forwarded
+		rec.streaming = rec.streaming || rec.gin.Written()
+	}
+}
+
 // cutShort reports whether the handler wrote less than it declared.
 func (rec *recorder) cutShort() bool {
-	return !rec.hijacked && bodyAllowed(rec.status) && rec.written < rec.length
+	return !rec.hijacked && !rec.bypassed && bodyAllowed(rec.status) && rec.written < rec.length
 }
 
 // response returns the answer of a handler that has returned.
 func (rec *recorder) response() format.Response {
-	rec.WriteHeader(http.StatusOK)
+	rec.guessType()
 	trailers := trailersOf(rec.sent, rec.header)
 	format.StripUnstored(trailers)
 	return format.Response{
 		Status: rec.status, Header: rec.own, Trailer: trailers, Body: rec.body,
-		TooLarge: rec.written > rec.limit || rec.hijacked || rec.status == http.StatusSwitchingProtocols,
+		TooLarge: rec.written > rec.limit || rec.hijacked || rec.bypassed || rec.status == http.StatusSwitchingProtocols,
 	}
 }
 
@@ -175,6 +248,7 @@ func (rec *recorder) finish() {
 		return
 	case rec.status == 0:
 		rec.showClient(rec.header)
+		rec.stepAside()
 		return
 	}
 	rec.stream()
@@ -190,3 +264,13 @@ func (rec *recorder) finish() {
 		rec.client.Header()[name] = values
 	}
 }
+
+// fail follows a handler's panic. What is held is never sent.
+func (rec *recorder) fail() {
+	if rec.status != 0 && !rec.streaming && answersLater(rec.client) {
+		rec.client.WriteHeader(http.StatusInternalServerError) // echo believes that it has answered
+	}
+	rec.stepAside()
+}
+
+func (rec *recorder) stepAside() { rec.after, rec.header = rec.client, rec.client.Header() }

@@ -1,0 +1,96 @@
+package middleware
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"net/url"
+
+	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/problem"
+)
+
+func (op *operation) readBody(w http.ResponseWriter, r *http.Request) *problem.Problem {
+	if op.bodyRead || r.Body == nil || r.Body == http.NoBody {
+		return nil
+	}
+	if r.ContentLength > op.MaxRequestSize {
+		return bodyTooLarge(op.MaxRequestSize)
+	}
+	// A declared length is only a promise, so it reserves little.
+	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
+	_, err := buf.ReadFrom(http.MaxBytesReader(w, r.Body, op.MaxRequestSize))
+
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return bodyTooLarge(tooLarge.Limit)
+	}
+	if err != nil {
+		return problem.New(problem.Malformed, "The body could not be read to its end.")
+	}
+	op.body, op.bodyRead = buf.Bytes(), true
+	if op.NoFingerprint {
+		return nil
+	}
+	// A multipart parser may leave the end of the body unread.
+	if r.MultipartForm != nil || buf.Len() == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
+		if op.form, err = parsedForm(r); err != nil {
+			// Every body would look the same, and a different request get a replay.
+			return problem.New(problem.Misconfigured, "The body was consumed before the idempotency middleware could read it.")
+		}
+	}
+	return nil
+}
+
+func bodyTooLarge(limit int64) *problem.Problem {
+	return problem.New(problem.TooLarge, fmt.Sprintf("The body may have at most %d bytes.", limit))
+}
+
+// parsedForm stands in for a body that outer middleware has parsed as a form,
+// as a check against request forgery does.
+func parsedForm(r *http.Request) ([]byte, error) {
+	files := make(url.Values)
+	if r.MultipartForm != nil {
+		for name, uploads := range r.MultipartForm.File {
+			for _, upload := range uploads {
+				sum, err := digestUpload(upload)
+				if err != nil {
+					return nil, err
+				}
+				files[name] = append(files[name], upload.Filename, sum)
+			}
+		}
+	}
+	if len(r.PostForm) == 0 && len(files) == 0 {
+		return nil, errors.New("the request has no parsed form")
+	}
+	return []byte(r.PostForm.Encode() + "\n" + files.Encode()), nil
+}
+
+func digestUpload(upload *multipart.FileHeader) (string, error) {
+	file, err := upload.Open()
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, file)
+	return string(sum.Sum(nil)), err
+}
+
+func (op *operation) fingerprint(r *http.Request) string {
+	if op.form != nil {
+		return format.Fingerprint(r.Method, format.Target(r), "text/plain", op.form)
+	}
+	return format.Fingerprint(r.Method, format.Target(r), r.Header.Get("Content-Type"), op.body)
+}
+
+// putBodyBack leaves r with its body still to be read.
+func (op *operation) putBodyBack(r *http.Request) {
+	if op.bodyRead {
+		r.Body = io.NopCloser(bytes.NewReader(op.body))
+	}
+}

@@ -1,0 +1,90 @@
+package middleware
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/format"
+)
+
+// lateWait is how long a framework may be silent before its answer counts as over.
+const lateWait = time.Second
+
+var errNoAnswer = errors.New("the handler wrote no answer, and the framework sent none through the middleware: " +
+	"have the handler write its status, as with echo's NoContent or gin's AbortWithStatus")
+
+// A lateAnswer ends a claim with what a framework writes after the middleware
+// has returned, as echo does for a handler's error. Nothing says when that is
+// complete. A JSON body shows it, and is saved before it is sent; any other
+// answer is saved once the framework is silent.
+type lateAnswer struct {
+	http.ResponseWriter // the client's
+	attempt             *attempt
+	outer               http.Header
+
+	mu      sync.Mutex // guards the rest
+	silence *time.Timer
+	sent    http.Header
+	answer  format.Response
+	ended   bool
+}
+
+func (a *attempt) awaitAnswer(client http.ResponseWriter, outer http.Header) *lateAnswer {
+	late := &lateAnswer{ResponseWriter: client, attempt: a, outer: outer}
+	late.mu.Lock()
+	defer late.mu.Unlock()
+	late.silence = time.AfterFunc(lateWait, func() {
+		late.mu.Lock()
+		defer late.mu.Unlock()
+		late.end()
+	})
+	return late
+}
+
+func (l *lateAnswer) WriteHeader(status int) {
+	if status >= http.StatusOK {
+		l.record(status, nil)
+	}
+	l.ResponseWriter.WriteHeader(status)
+}
+
+func (l *lateAnswer) Write(p []byte) (int, error) {
+	l.record(http.StatusOK, p)
+	return l.ResponseWriter.Write(p)
+}
+
+func (l *lateAnswer) record(status int, p []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended {
+		return
+	}
+	if l.answer.Status == 0 {
+		l.sent = l.Header().Clone()
+		l.answer.Status, l.answer.Header = status, ownHeaders(l.outer, l.sent)
+	}
+	l.answer.Body = append(l.answer.Body, p...)
+	l.answer.TooLarge = int64(len(l.answer.Body)) > l.attempt.MaxResponseSize
+	l.silence.Reset(lateWait)
+	if l.answer.TooLarge || !bodyAllowed(l.answer.Status) || isJSONObject(l.answer.Body) {
+		l.end()
+	}
+}
+
+func isJSONObject(body []byte) bool { return len(body) > 0 && body[0] == '{' && json.Valid(body) }
+
+func (l *lateAnswer) end() {
+	if l.ended {
+		return
+	}
+	l.ended = true
+	l.silence.Stop()
+	if l.answer.Status == 0 {
+		l.attempt.abandon(errNoAnswer)
+		return
+	}
+	l.attempt.end(l.attempt.judgeAnswer(l.answer.Status, l.sent), l.answer)
+}

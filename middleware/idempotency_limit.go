@@ -1,0 +1,153 @@
+package middleware
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"weak"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/gate"
+	"github.com/penstock-gateway/penstock/internal/retain"
+)
+
+// maxRefusedBody bounds a body that is searched for a key although a limit has
+// refused its request.
+const maxRefusedBody = 1 << 20
+
+// answerRetry answers a request that a limit has refused, if it repeats one that
+// has run. Otherwise it reports false, and sees to it that a record under the
+// request's key outlives the refusal's Retry-After.
+//
+// A limit cannot know whether idempotency is mounted further in, so it never
+// passes the request on. It reads the record itself.
+func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, verdict *gate.Verdict) bool {
+	store, ok := limiter.(core.Replays)
+	if !ok || verdict.Outcome == core.Blocked || attemptOf(r.Context()) != nil {
+		return false
+	}
+	for _, op := range refusedOperations(w, r, store, &verdict.Subject) {
+		claim, err := core.Claim{}, verdict.Outage
+		if err == nil {
+			claim, err = op.peek(w, r, verdict.RetryAfter)
+		}
+		switch {
+		case err != nil:
+			verdict.RetryAfter = min(verdict.RetryAfter, retain.UnsureWait)
+			return false
+		case claim.State == core.Completed, claim.State == core.Pending, claim.State == core.Unknown:
+			markUnused(op.ctx)
+			op.answer(w, r, claim)
+			return true
+		}
+	}
+	return false
+}
+
+// refusedOperations returns the different ways in which r may have reached a
+// record in store. They use only identities that are known at the limit, since
+// whatever would verify another has not run.
+func refusedOperations(w http.ResponseWriter, r *http.Request, store core.Replays, limited *core.Subject) []*operation {
+	var known identity
+	known.tenant, known.caller = Identity(r.Context())
+
+	var ops []*operation
+	for _, m := range mounted.on(store) {
+		if !slices.Contains(m.Methods, r.Method) || m.Key.custom ||
+			m.Key.needsBody && (r.ContentLength <= 0 || r.ContentLength > maxRefusedBody) {
+			continue
+		}
+		for _, id := range []identity{known, {limited.Tenant, limited.Caller}} {
+			op := &operation{idempotency: m, ctx: context.WithoutCancel(r.Context()), tenant: id.tenant, caller: id.caller}
+			p := op.findKey(w, r)
+			op.putBodyBack(r)
+			if p == nil && op.key != "" && !slices.ContainsFunc(ops, op.sameLookup) {
+				ops = append(ops, op)
+			}
+		}
+	}
+	return ops
+}
+
+func (op *operation) sameLookup(other *operation) bool {
+	return op.storeKey == other.storeKey && op.MaxRequestSize <= other.MaxRequestSize &&
+		slices.Equal(op.CredentialHeaders, other.CredentialHeaders)
+}
+
+// peek prolongs the record and returns what r would get from it. The body is
+// read only if there is a record. It is compared even under NoFingerprint, or a
+// webhook's answer would go to a request whose signature nobody has checked.
+func (op *operation) peek(w http.ResponseWriter, r *http.Request, wait time.Duration) (claim core.Claim, err error) {
+	ctx, cancel := context.WithTimeout(op.ctx, op.Timeout)
+	found, err := retain.Record(ctx, op.store, op.storeKey, wait)
+	cancel()
+	if !found || op.readBody(w, r) != nil {
+		return claim, err
+	}
+	op.putBodyBack(r)
+	req := core.Request{Fingerprint: op.fingerprint(r), Peek: true}
+	ctx, cancel = context.WithTimeout(op.ctx, op.Timeout)
+	defer cancel()
+	return op.ask(ctx, r, &req)
+}
+
+// retentionUnder returns how long to keep the record of a request that has
+// these RateLimit lines. One that has spent a limit stays until the limit
+// recovers, in case the limit cannot find it: it may use another store, or stand
+// outside the authentication.
+func (op *operation) retentionUnder(rateLimit []string) time.Duration {
+	retention := op.Retention
+	for item := range strings.SplitSeq(strings.Join(rateLimit, ","), ",") {
+		if !strings.Contains(item, ";r=0;") {
+			continue
+		}
+		_, rest, _ := strings.Cut(item, ";t=")
+		digits, _, _ := strings.Cut(rest, ";")
+		seconds, _ := strconv.ParseUint(digits, 10, 31)
+		if wait := time.Duration(seconds) * time.Second; wait > op.Retention/2 {
+			retention = max(retention, retain.Past(wait))
+		}
+	}
+	return retention
+}
+
+// mounted is the idempotency middleware of this process. A limit has no other
+// way to learn the options of what a router hides from it.
+var mounted mountList
+
+type mountList struct {
+	mu   sync.RWMutex
+	list []weak.Pointer[idempotency] // weak, so that a proxy's reload leaves nothing behind
+}
+
+func (l *mountList) add(m *idempotency) {
+	if !reflect.ValueOf(m.store).Comparable() {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.list = slices.DeleteFunc(l.list, func(p weak.Pointer[idempotency]) bool { return p.Value() == nil })
+	l.list = append(l.list, weak.Make(m))
+}
+
+// on returns the middleware that uses store. Without any it returns one with
+// the default options, since a service further in may share the store.
+func (l *mountList) on(store core.Replays) []*idempotency {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	var found []*idempotency
+	for _, p := range l.list {
+		if m := p.Value(); m != nil && m.store == store {
+			found = append(found, m)
+		}
+	}
+	if found == nil {
+		found = append(found, newIdempotency(store, IdempotencyOptions{}))
+	}
+	return found
+}
