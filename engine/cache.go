@@ -27,12 +27,12 @@ func (e *Engine) Get(ctx context.Context, key string, lookup core.Lookup) (core.
 
 // Fill implements [core.Cache].
 func (e *Engine) Fill(ctx context.Context, key string, token core.Token, item core.Item) error {
-	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Fill(tx, key, token, item) })
+	return e.updateWithSpare(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Fill(tx, key, token, item) })
 }
 
 // Put stores an item without a claim, and defeats a fill in flight.
 func (e *Engine) Put(ctx context.Context, key string, item core.Item) error {
-	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.PutItem(tx, key, item) })
+	return e.updateWithSpare(ctx, key, func(tx backend.Tx, key []byte) error { return ops.PutItem(tx, key, item) })
 }
 
 // RenewFill implements [core.Cache].

@@ -13,19 +13,32 @@ var _ core.Windows = (*Engine)(nil)
 
 // Acquire implements [core.Leases].
 func (e *Engine) Acquire(ctx context.Context, key string, lease core.Lease) (core.Token, error) {
-	return query(ctx, e, key, func(tx backend.Tx, key []byte, patience *backend.Patience) (core.Token, error) {
-		return ops.Acquire(tx, key, lease, patience)
+	var token core.Token
+	var patience backend.Patience
+	err := e.updateWithSpare(ctx, key, func(tx backend.Tx, key []byte) (err error) {
+		token, err = ops.Acquire(tx, key, lease, &patience)
+		return err
 	})
+	if err != nil {
+		return 0, err
+	}
+	return token, nil
 }
 
 // RenewLease implements [core.Leases].
 func (e *Engine) RenewLease(ctx context.Context, key string, token core.Token, ttl time.Duration) error {
-	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.RenewLease(tx, key, token, ttl) })
+	return e.updateWithSpare(ctx, key, func(tx backend.Tx, key []byte) error { return ops.RenewLease(tx, key, token, ttl) })
 }
 
 // ReleaseLease implements [core.Leases].
 func (e *Engine) ReleaseLease(ctx context.Context, key string, token core.Token) error {
-	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.ReleaseLease(tx, key, token) })
+	return e.updateWithSpare(ctx, key, func(tx backend.Tx, key []byte) error { return ops.ReleaseLease(tx, key, token) })
+}
+
+// updateWithSpare is update for an operation that also needs [ops.SpareKey].
+func (e *Engine) updateWithSpare(ctx context.Context, key string, run func(tx backend.Tx, key []byte) error) error {
+	name := []byte(key)
+	return e.run(ctx, func(tx backend.Tx) error { return run(tx, name) }, name, ops.SpareKey(name))
 }
 
 // ClaimWindow implements [core.Windows].
@@ -36,7 +49,7 @@ func (e *Engine) ClaimWindow(ctx context.Context, key string, claim core.WindowC
 	err := e.run(ctx, func(tx backend.Tx) (err error) {
 		token, err = ops.ClaimWindow(tx, leaseKey, claim, &patience)
 		return err
-	}, leaseKey, ops.WindowLogKey(leaseKey))
+	}, leaseKey, ops.SpareKey(leaseKey), ops.WindowLogKey(leaseKey))
 	if err != nil {
 		return 0, err
 	}

@@ -9,13 +9,13 @@ import (
 
 func leaseCommands() []Command {
 	return []Command{
-		{Name: "LEASE", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: leaseCmd,
+		{Name: "LEASE", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: leaseCmd,
 			Syntax: "key ttl_ms [WAIT ms]", Summary: "Takes a lock and answers its fencing token, or nil while it is held."},
-		{Name: "SEMAPHORE", Arity: -4, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: semaphoreCmd,
+		{Name: "SEMAPHORE", Arity: -4, Flags: Write | Blocking | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: semaphoreCmd,
 			Syntax: "key max ttl_ms [WAIT ms]", Summary: "Takes one of `max` places and answers its token, or nil while all are held."},
-		{Name: "RENEW", Arity: 4, Flags: Write | Overlaps, Keys: oneKey, Run: renewalCmd("ttl_ms", ops.RenewLease),
+		{Name: "RENEW", Arity: 4, Flags: Write | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: renewalCmd("ttl_ms", ops.RenewLease),
 			Syntax: "key token ttl_ms", Summary: "Makes a lock or place last for `ttl_ms` from now."},
-		{Name: "RELEASE", Arity: 3, Flags: Write, Keys: oneKey, Run: tokenCmd(ops.ReleaseLease),
+		{Name: "RELEASE", Arity: 3, Flags: Write, Keys: oneKey, Prepare: declareSpare, Run: tokenCmd(ops.ReleaseLease),
 			Syntax: "key token", Summary: "Frees a lock or place."},
 		{Name: "WINDOW", Arity: -5, Flags: Write | Blocking, Keys: oneKey, Prepare: declareWindowLog, Run: windowCmd,
 			Syntax:  "key start_ms claim_id ttl_ms [WAIT ms]",
@@ -50,9 +50,14 @@ func acquireLease(c *Call, p *Parser, holders int64) error {
 	return err
 }
 
+func declareSpare(c *Call) error {
+	c.Declare(ops.SpareKey(c.Args[1]))
+	return nil
+}
+
 func declareWindowLog(c *Call) error {
 	c.Declare(ops.WindowLogKey(c.Args[1]))
-	return nil
+	return declareSpare(c)
 }
 
 func windowCmd(c *Call) error {

@@ -13,6 +13,8 @@ func leaseTests() map[string]func(*suite) {
 		"Lease/SemaphoreHasItsPlaces":   semaphoreHasItsPlaces,
 		"Lease/HoldersLapseOneByOne":    holdersLapseOneByOne,
 		"Lease/ReleaseServesTheWaiters": releaseServesTheWaiters,
+		"Lease/BesideAnEarlierEntry":    leaseBesideAnEarlierEntry,
+		"Lease/BesideALaterEntry":       leaseBesideALaterEntry,
 	}
 }
 
@@ -37,6 +39,41 @@ func fenceGrows(s *suite) {
 	s.is(s.ReleaseLease(s.ctx, "lock", first), core.ErrNotOwner)
 	s.is(s.ReleaseLease(s.ctx, "lock", second), nil)
 	equal(s, "the tokens grow", first < second && second < s.acquire(lease, nil), true)
+}
+
+func leaseBesideAnEarlierEntry(s *suite) {
+	lease := core.Lease{TTL: time.Minute}
+	s.is(s.Put(s.ctx, "page", item("v")), nil)
+	first, err := s.Acquire(s.ctx, "page", lease)
+	s.is(err, nil)
+	s.get(core.Lookup{}, core.Hit, "v")
+	s.is(s.Invalidate(s.ctx, []string{"page"}, nil), nil)
+	s.is(only(s.Acquire(s.ctx, "page", lease)), core.ErrHeld)
+	s.is(s.RenewLease(s.ctx, "page", first, time.Minute), nil)
+	s.is(s.ReleaseLease(s.ctx, "page", first), nil)
+
+	filler := s.get(core.Lookup{}, core.Fill, "")
+	second, err := s.Acquire(s.ctx, "page", lease)
+	s.is(err, nil)
+	equal(s, "the tokens grow", first < second, true)
+	s.is(s.Fill(s.ctx, "page", filler.Token, item("w")), nil)
+	s.is(only(s.Acquire(s.ctx, "page", lease)), core.ErrHeld)
+}
+
+func leaseBesideALaterEntry(s *suite) {
+	lease := core.Lease{TTL: time.Minute}
+	token, err := s.Acquire(s.ctx, "page", lease)
+	s.is(err, nil)
+	defeated := s.get(core.Lookup{}, core.Fill, "")
+	s.is(s.Invalidate(s.ctx, []string{"page"}, nil), nil)
+	s.is(s.Fill(s.ctx, "page", defeated.Token, item("old")), core.ErrNotOwner)
+	s.is(only(s.Acquire(s.ctx, "page", lease)), core.ErrHeld)
+
+	s.is(s.Fill(s.ctx, "page", s.get(core.Lookup{}, core.Fill, "").Token, item("v")), nil)
+	s.is(only(s.Acquire(s.ctx, "page", lease)), core.ErrHeld)
+	s.is(s.ReleaseLease(s.ctx, "page", token), nil)
+	s.get(core.Lookup{}, core.Hit, "v")
+	s.is(only(s.Acquire(s.ctx, "page", lease)), nil)
 }
 
 func semaphoreHasItsPlaces(s *suite) {

@@ -42,6 +42,9 @@ func LoadItem(tx backend.Tx, key []byte) (fill.Item, fill.Age, error) {
 		return fill.Item{}, fill.Missing, err
 	}
 	v := tx.Get(key)
+	if isLease(v.Kind) {
+		return fill.Item{}, fill.Missing, nil
+	}
 	it, err := asItem(v)
 	if err != nil || v.Kind == backend.None {
 		return it, fill.Missing, err
@@ -125,6 +128,9 @@ func storeItem(tx backend.Tx, key []byte, born core.Token, item core.Item) error
 	if err := tx.Admit(key, backend.Cached, backend.Lazy); err != nil {
 		return err
 	}
+	if err := moveLease(tx, key); err != nil {
+		return err
+	}
 	tx.Put(key, backend.Value{Kind: backend.Cached, Expires: expires, Data: it.Append(tx.Scratch())}, backend.Lazy)
 	tx.Note(stats.CacheFill)
 	return nil
@@ -182,7 +188,7 @@ func AbandonFill(tx backend.Tx, key []byte, token core.Token) error {
 
 // Invalidate deletes the keys, which must be declared, with each tenant's value
 // for them, and stamps the tags. It changes nothing if a key holds something
-// other than a string.
+// other than a string or a lease.
 func Invalidate(tx backend.Tx, keys, tags [][]byte) error {
 	stamps, err := stampsFor(keys, tags)
 	if err != nil {
@@ -197,7 +203,11 @@ func Invalidate(tx backend.Tx, keys, tags [][]byte) error {
 		return err
 	}
 	for _, key := range keys {
-		tx.Delete(key, backend.Synced)
+		if isLease(tx.Get(key).Kind) {
+			tx.SetClaim(key, 0, 0)
+		} else {
+			tx.Delete(key, backend.Synced)
+		}
 	}
 	for _, tag := range stamps {
 		tx.Invalidate(tag)

@@ -12,7 +12,7 @@ import (
 
 // Acquire takes a place in a lease or a semaphore. With patience it parks while
 // all are taken.
-func Acquire(tx backend.Tx, key []byte, want core.Lease, patience *backend.Patience) (core.Token, error) {
+func Acquire(tx backend.Tx, name []byte, want core.Lease, patience *backend.Patience) (core.Token, error) {
 	if want.Holders < 0 || want.Holders > core.MaxCount {
 		return 0, invalid("holders", "must be between 1 and 2^53")
 	}
@@ -23,7 +23,7 @@ func Acquire(tx backend.Tx, key []byte, want core.Lease, patience *backend.Patie
 	if want.Holders > 0 {
 		kind = backend.Semaphore
 	}
-	holders, found, err := loadHolders(tx, key)
+	key, holders, found, err := loadHolders(tx, name)
 	if err != nil {
 		return 0, err
 	}
@@ -56,8 +56,8 @@ func ReleaseLease(tx backend.Tx, key []byte, token core.Token) error {
 	return reviseHolders(tx, key, func(hs lease.Holders) (lease.Holders, bool) { return hs.Release(token) })
 }
 
-func reviseHolders(tx backend.Tx, key []byte, rule func(lease.Holders) (lease.Holders, bool)) error {
-	holders, kind, err := loadHolders(tx, key)
+func reviseHolders(tx backend.Tx, name []byte, rule func(lease.Holders) (lease.Holders, bool)) error {
+	key, holders, kind, err := loadHolders(tx, name)
 	if err != nil {
 		return err
 	}
@@ -68,17 +68,18 @@ func reviseHolders(tx backend.Tx, key []byte, rule func(lease.Holders) (lease.Ho
 	return storeHolders(tx, key, kind, holders)
 }
 
-// loadHolders returns the live holders of key, and which kind of key it is.
-func loadHolders(tx backend.Tx, key []byte) (lease.Holders, backend.Kind, error) {
-	if err := checkKey(key); err != nil {
-		return nil, backend.None, err
+// loadHolders returns the key of a lease, its live holders and its kind.
+func loadHolders(tx backend.Tx, name []byte) ([]byte, lease.Holders, backend.Kind, error) {
+	if err := checkKey(name); err != nil {
+		return nil, nil, backend.None, err
 	}
+	key := leaseKey(tx, name)
 	v := tx.Get(key)
-	if v.Kind != backend.None && v.Kind != backend.Lease && v.Kind != backend.Semaphore {
-		return nil, v.Kind, core.ErrWrongType
+	if v.Kind != backend.None && !isLease(v.Kind) {
+		return nil, nil, v.Kind, core.ErrWrongType
 	}
 	holders, err := lease.Decode(v.Data)
-	return holders.Live(tx.Now()), v.Kind, err
+	return key, holders.Live(tx.Now()), v.Kind, err
 }
 
 func storeHolders(tx backend.Tx, key []byte, kind backend.Kind, holders lease.Holders) error {

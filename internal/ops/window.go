@@ -10,7 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/rules/window"
 )
 
-// WindowLogKey returns the second key of [ClaimWindow].
+// WindowLogKey returns the key that [ClaimWindow] needs beside those of a lease.
 func WindowLogKey(key []byte) []byte { return append(slices.Clip(key), ":last"...) }
 
 // ClaimWindow takes a window and the lease on key, both or neither. It returns
