@@ -10,8 +10,11 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
     // How long a handler may have run before the loss of its client cancels it after all, or an endless stream would never end.
     private static readonly TimeSpan OrphanLimit = TimeSpan.FromHours(1);
 
+    private static readonly Problem NotSaved = Problem.NotSaved.Saying("Retry with the same key to get the answer.").Soon();
+
     private readonly CancellationTokenSource _stop = new(Timeout.InfiniteTimeSpan, time);
     private readonly long _started = time.GetTimestamp();
+    private ITimer? _flushTimer;
     private volatile bool _lost;
     private bool _notRun;
     private bool _unknown;
@@ -39,7 +42,11 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
         _stop.Cancel();
     }
 
-    public void Dispose() => _stop.Dispose();
+    public void Dispose()
+    {
+        _flushTimer?.Dispose();
+        _stop.Dispose();
+    }
 
     public async Task RunAsync(RequestDelegate handler, HeldClaim claim)
     {
@@ -55,6 +62,11 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
             await RunAsync(handler, _stop.Token);
             send = await ConcludeAsync(claim);
         }
+        catch (Exception e) when (ErrorPageMayAnswer(e) && Context.Features.Get<ErrorPageHold>() is { } hold)
+        {
+            hold.Begin(page => ConcludeFailureAsync(claim, page));
+            throw;
+        }
         catch (Exception e)
         {
             _unknown |= !NotRun;
@@ -67,8 +79,7 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
             return;
         }
 
-        await (send ? FinishAsync() : WithholdAsync(
-            _unknown ? IdempotencyMiddleware.OutcomeUnknown : Problem.NotSaved.Saying("Retry with the same key to get the answer.").Soon()));
+        await (send ? FinishAsync() : WithholdAsync(_unknown ? IdempotencyMiddleware.OutcomeUnknown : NotSaved));
     }
 
     protected override ValueTask OnStartedAsync()
@@ -77,6 +88,9 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
         _gaveUp = HasReturned && _stop.IsCancellationRequested && StatusCode == StatusCodes.Status200OK;
         return default;
     }
+
+    // The framework flushes after every write, so only a handler that goes on running after a flush means to stream.
+    protected override void OnHeld() => _flushTimer ??= time.CreateTimer(_ => StreamNow(), null, options.FlushGrace, Timeout.InfiniteTimeSpan);
 
     /// <returns>Whether the client may have the handler's answer.</returns>
     private async Task<bool> ConcludeAsync(HeldClaim claim)
@@ -92,8 +106,34 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
             await EndWithoutAnswerAsync(claim);
             return !(_gaveUp && _unknown);
         }
+        return await SaveAsync(claim, ToResponse());
+    }
 
-        var answer = ToResponse();
+    private bool ErrorPageMayAnswer(Exception e) =>
+        e is not (OperationCanceledException or LockLostException) && !(_unknown || NotRun || IsStreaming || _stop.IsCancellationRequested);
+
+    // An exception that the application turns into a 4xx is its way to answer. Any other leaves the outcome unknown.
+    private async Task ConcludeFailureAsync(HeldClaim claim, byte[]? page)
+    {
+        var response = Context.Response;
+        _unknown = page is null || response.HasStarted || StatusCode is < 400 or >= StatusCodes.Status499ClientClosedRequest || !options.ShouldStore(response);
+        if (_unknown)
+        {
+            await EndWithoutAnswerAsync(claim);
+        }
+        else if (!await SaveAsync(claim, new StoredResponse(StatusCode, HeaderRules.Storable(HeaderRules.Own(OuterHeaders, Headers)), page)))
+        {
+            await WithholdAsync(NotSaved);
+            return;
+        }
+        if (page is { Length: > 0 })
+        {
+            await response.Body.WriteAsync(page);
+        }
+    }
+
+    private async Task<bool> SaveAsync(HeldClaim claim, StoredResponse answer)
+    {
         var result = answer.Encode();
         if (result.Length > options.MaxResponseSize)
         {

@@ -30,7 +30,11 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
 
     private async Task HandleAsync(HttpContext context, RequestDelegate next, IdempotencyOptions options)
     {
-        var (key, body, problem) = await ReadAsync(context, options);
+        if (context.Features.Get<ErrorPageHold>() is { } hold)
+        {
+            await hold.CancelAsync(); // outer middleware may be running the request again after an exception
+        }
+        var (key, problem) = await ReadAsync(context, options);
         if (problem is not null)
         {
             await RefuseAsync(context, "rejected", problem);
@@ -42,25 +46,25 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
         }
         else
         {
-            await ClaimAsync(context, next, options, key, body);
+            await ClaimAsync(context, next, options, key);
         }
     }
 
-    private static async Task<(string? Key, ReadOnlyMemory<byte> Body, Problem? Problem)> ReadAsync(HttpContext context, IdempotencyOptions options)
+    private static async Task<(string? Key, Problem? Problem)> ReadAsync(HttpContext context, IdempotencyOptions options)
     {
         var (key, fault) = ("", KeyFault.None);
         if (options.KeySelector is null && (fault = IdempotencyKey.Parse(context.Request.Headers[options.KeyHeader], out key)) != KeyFault.None)
         {
-            return (null, default, Explain(fault, $"the {options.KeyHeader} header", options.Required));
+            return (null, Explain(fault, $"the {options.KeyHeader} header", options.Required));
         }
 
-        var (body, problem) = await RequestBody.ReadAsync(context, options);
+        var problem = await RequestBody.BufferAsync(context, options);
         if (problem is null && options.KeySelector is not null)
         {
-            key = options.KeySelector(context, body);
+            key = options.KeySelector(context, RequestBody.Bytes(context.Request.Body));
             fault = string.IsNullOrEmpty(key) ? KeyFault.Missing : IdempotencyKey.Check(key);
         }
-        return fault == KeyFault.None ? (key, body, problem) : (null, default, Explain(fault, "the request", options.Required));
+        return fault == KeyFault.None ? (key, problem) : (null, Explain(fault, "the request", options.Required));
     }
 
     private static Problem? Explain(KeyFault fault, string place, bool required) => fault switch
@@ -69,15 +73,13 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
         _ => Problem.KeyInvalid.Saying($"In {place}, {IdempotencyKey.Describe(fault)}."),
     };
 
-    private async Task ClaimAsync(HttpContext context, RequestDelegate next, IdempotencyOptions options, string key, ReadOnlyMemory<byte> body)
+    private async Task ClaimAsync(HttpContext context, RequestDelegate next, IdempotencyOptions options, string key)
     {
         var identity = requester.Of(context);
         var storeKey = IdempotencyKey.Scoped(identity, key);
         var request = new IdempotencyRequest
         {
-            Fingerprint = options.NoFingerprint
-                ? null
-                : Fingerprint.Of(context.Request.Method, context.Request.Target(), context.Request.ContentType, body.Span),
+            Fingerprint = options.NoFingerprint ? null : FingerprintOf(context.Request),
             Credential = identity.Caller.Length == 0 ? requester.Credentials.Digest(context) : null,
             Lock = options.Lock ?? TimeSpan.Zero,
             Retention = options.Retention,
@@ -116,6 +118,13 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
             ClaimState.OtherCredentials => RefuseAsync(context, "other_credentials", OtherCredentials),
             _ => RefuseAsync(context, "held", OutcomeUnknown),
         });
+    }
+
+    private static string FingerprintOf(HttpRequest request)
+    {
+        var fingerprint = Fingerprint.Of(request.Method, request.Target(), request.ContentType, request.Body);
+        request.Body.Position = 0;
+        return fingerprint;
     }
 
     private Task ReplayAsync(HttpContext context, StoredResponse? stored)

@@ -47,8 +47,11 @@ public sealed class IdempotencyOptions
     /// </summary>
     public Func<HttpResponse, bool> ShouldStore { get; set; } = StoreFinal;
 
-    /// <summary>Bounds the body of a request with a key, which is held in memory. The default is 10 MiB.</summary>
-    public int MaxRequestSize { get; set; } = 10 << 20;
+    /// <summary>
+    /// Bounds the body of a request with a key, which is buffered, in a temporary file above 10 MiB. Zero, the default, leaves
+    /// that to the server's limit for the endpoint. The most is 1 GiB.
+    /// </summary>
+    public int MaxRequestSize { get; set; }
 
     /// <summary>Bounds a stored answer, headers included. The default, and the most, is 4 MiB.</summary>
     public int MaxResponseSize { get; set; } = StoredResponse.MaxSize;
@@ -58,6 +61,9 @@ public sealed class IdempotencyOptions
 
     /// <summary>How long a client waits while a failed save is retried. Then it gets a 503, and the retries go on. The default is 10 seconds.</summary>
     public TimeSpan SaveWait { get; set; } = HeldClaim.DefaultSaveWait;
+
+    /// <summary>How long a flushed answer is held for its handler to return, before it starts to stream.</summary>
+    internal TimeSpan FlushGrace { get; set; } = TimeSpan.FromMilliseconds(50);
 
     /// <summary>True for every answer but those that ask the client to try again: 401, 403, 408, 425, 429, and 503 with Retry-After.</summary>
     public static bool StoreFinal(HttpResponse response)
@@ -87,7 +93,7 @@ public sealed class IdempotencyOptions
         .That(Methods?.All(m => HeaderRules.IsToken(m) && !HttpMethods.IsHead(m)) != false, "Methods must be HTTP methods other than HEAD.")
         .That(HeaderRules.IsToken(KeyHeader), "KeyHeader must be a header name.")
         .That(ShouldStore is not null, "ShouldStore must not be null.")
-        .That(MaxRequestSize is > 0 and <= 1 << 30, "MaxRequestSize must be from 1 byte to 1 GiB.")
+        .That(MaxRequestSize is >= 0 and <= RequestBody.MaxSize, "MaxRequestSize must be from 0 to 1 GiB.")
         .That(MaxResponseSize is > 0 and <= StoredResponse.MaxSize, "MaxResponseSize must be from 1 byte to 4 MiB.")
         .Result;
 }

@@ -1,3 +1,4 @@
+using Microsoft.AspNetCore.Hosting;
 using Microsoft.AspNetCore.Http;
 using Microsoft.Extensions.DependencyInjection;
 using Microsoft.Extensions.DependencyInjection.Extensions;
@@ -14,6 +15,7 @@ public static class PenstockIdempotencyExtensions
         ArgumentNullException.ThrowIfNull(builder);
         builder.Services.AddChecked(static options => options.Validate(), configure);
         builder.Services.TryAddSingleton<IdempotencyMiddleware>();
+        builder.Services.TryAddEnumerable(ServiceDescriptor.Singleton<IStartupFilter, ErrorPageHold.Installer>());
         return builder;
     }
 

@@ -18,6 +18,7 @@ internal static class Replay
         if (unzip)
         {
             headers.Remove("Content-Encoding");
+            headers.ContentLength = null;
         }
         HeaderRules.Merge(response.Headers, headers);
         response.Headers["Idempotent-Replayed"] = "true";

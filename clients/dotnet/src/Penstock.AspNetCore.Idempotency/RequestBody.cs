@@ -1,70 +1,87 @@
 using System.Buffers;
+using Microsoft.AspNetCore.Connections;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
+using Microsoft.AspNetCore.WebUtilities;
 
 namespace Penstock;
 
-/// <summary>Takes in the whole body of a request, and leaves a copy for the handler to read.</summary>
+/// <summary>Takes in the whole body of a request, and leaves it to be read again.</summary>
 internal static class RequestBody
 {
-    // A declared length is only a promise, so it reserves little.
-    private const int MaxReserved = 64 << 10;
+    public const int MaxSize = 1 << 30;
 
-    public static async Task<(ReadOnlyMemory<byte> Body, Problem? Problem)> ReadAsync(HttpContext context, IdempotencyOptions options)
+    // A larger body goes to a temporary file.
+    private const int MaxInMemory = 10 << 20;
+
+    /// <returns>Null if <see cref="HttpRequest.Body"/> is now seekable and complete.</returns>
+    public static async Task<Problem?> BufferAsync(HttpContext context, IdempotencyOptions options)
     {
         var request = context.Request;
         if (context.Features.Get<IHttpRequestBodyDetectionFeature>()?.CanHaveBody == false)
         {
-            return default;
+            request.Body = Stream.Null;
+            return null;
         }
-        if (request.ContentLength > options.MaxRequestSize)
+        var server = context.Features.Get<IHttpMaxRequestBodySizeFeature>();
+        var limit = Math.Min(options.MaxRequestSize > 0 ? options.MaxRequestSize : MaxSize, server?.MaxRequestBodySize ?? MaxSize);
+        if (request.ContentLength > limit)
         {
-            return (default, TooLarge(options.MaxRequestSize));
+            return TooLarge(limit);
         }
 
         // Without a declared length, the only sign of an earlier read is that the server's size limit can no longer be changed.
-        var wasRead = request is { ContentLength: null, Body.CanSeek: false } && context.Features.Get<IHttpMaxRequestBodySizeFeature>()?.IsReadOnly == true;
-        var copy = new MemoryStream((int)Math.Min(request.ContentLength ?? 0, MaxReserved));
-        if (await CopyAsync(request, copy, options.MaxRequestSize) is { } problem)
+        var wasRead = request is { ContentLength: null, Body.CanSeek: false } && server?.IsReadOnly == true;
+        if (!request.Body.CanSeek)
         {
-            return (default, problem);
+            // The stream reserves its whole threshold if that is small, and otherwise grows as bytes arrive.
+            request.Body = new FileBufferingReadStream(request.Body, request.ContentLength is <= 64 << 10 and long small ? (int)small + 1 : MaxInMemory);
+            context.Response.RegisterForDisposeAsync(request.Body);
+        }
+        if (await DrainAsync(request, limit) is { } problem)
+        {
+            return problem;
         }
 
         // Bodies would look the same, and a different request get a replay.
-        var consumed = copy.Length == 0
+        var consumed = request.Body.Length == 0
             && (wasRead || request.ContentLength > 0 || context.Features.Get<IFormFeature>()?.Form is { Count: > 0 } or { Files.Count: > 0 });
-        if (consumed && !options.NoFingerprint)
-        {
-            return (default, Problem.Misconfigured.Saying("The body was consumed before the idempotency middleware could read it."));
-        }
-        request.Body = new MemoryStream(copy.GetBuffer(), 0, (int)copy.Length, writable: false);
-        return (copy.GetBuffer().AsMemory(0, (int)copy.Length), null);
+        return consumed && !options.NoFingerprint
+            ? Problem.Misconfigured.Saying("The body was consumed before the idempotency middleware could read it.")
+            : null;
     }
 
-    private static async Task<Problem?> CopyAsync(HttpRequest request, MemoryStream copy, int limit)
+    /// <summary>Copies a buffered body into memory, and rewinds it.</summary>
+    public static ReadOnlyMemory<byte> Bytes(Stream body)
     {
-        if (request.Body.CanSeek)
-        {
-            request.Body.Position = 0; // outer middleware has buffered it, and may have read it
-        }
-        var buffer = ArrayPool<byte>.Shared.Rent(16 << 10);
+        var bytes = new byte[body.Length];
+        body.Position = 0;
+        body.ReadExactly(bytes);
+        body.Position = 0;
+        return bytes;
+    }
+
+    private static async Task<Problem?> DrainAsync(HttpRequest request, long limit)
+    {
+        var (body, buffer) = (request.Body, ArrayPool<byte>.Shared.Rent(16 << 10));
         try
         {
-            while (await request.Body.ReadAsync(buffer, request.HttpContext.RequestAborted) is > 0 and var read)
+            // Outer middleware may have buffered it, and read some or all.
+            while (await body.ReadAsync(buffer, request.HttpContext.RequestAborted) > 0 && body.Length <= limit)
             {
-                if (copy.Length + read > limit)
-                {
-                    return TooLarge(limit);
-                }
-                copy.Write(buffer, 0, read);
             }
+            if (body.Length > limit)
+            {
+                return TooLarge(limit);
+            }
+            body.Position = 0;
             return null;
         }
         catch (BadHttpRequestException e) when (e.StatusCode == StatusCodes.Status413PayloadTooLarge)
         {
-            return TooLarge(request.HttpContext.Features.Get<IHttpMaxRequestBodySizeFeature>()?.MaxRequestBodySize ?? limit);
+            return TooLarge(limit);
         }
-        catch (IOException)
+        catch (IOException e) when (e is BadHttpRequestException or ConnectionResetException || request.HttpContext.RequestAborted.IsCancellationRequested)
         {
             return Problem.Malformed.Saying("The body could not be read to its end.");
         }

@@ -21,7 +21,7 @@ internal static class FormatTests
     public static void Fingerprints() => Each("vectors", "fingerprints", v =>
     {
         var body = v["body"] is null ? Convert.FromBase64String(Text(v, "body_base64")) : Encoding.UTF8.GetBytes(Text(v, "body"));
-        Equal(Text(v, "fingerprint"), Fingerprint.Of(Text(v, "method"), Text(v, "target"), Text(v, "content_type"), body));
+        Equal(Text(v, "fingerprint"), Fingerprint.Of(Text(v, "method"), Text(v, "target"), Text(v, "content_type"), new MemoryStream(body)));
     });
 
     public static void CredentialDigests() => Each("vectors", "credentials", v => Equal(

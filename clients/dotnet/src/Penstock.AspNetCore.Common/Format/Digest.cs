@@ -30,14 +30,33 @@ internal sealed class Digest : IDisposable
 
     public Digest Add(ReadOnlySpan<byte> field)
     {
-        Span<byte> length = stackalloc byte[sizeof(int)];
-        BinaryPrimitives.WriteInt32BigEndian(length, field.Length);
-        _hash.AppendData(length);
+        AddLength(field.Length);
         _hash.AppendData(field);
+        return this;
+    }
+
+    /// <summary>Adds the bytes between two positions of a seekable stream as one field.</summary>
+    public Digest Add(Stream source, long start, long end)
+    {
+        AddLength(checked((int)(end - start)));
+        var buffer = new byte[Math.Min(end - start, 64 << 10)];
+        for (source.Position = start; start < end; start += buffer.Length)
+        {
+            var chunk = buffer.AsSpan(0, (int)Math.Min(end - start, buffer.Length));
+            source.ReadExactly(chunk);
+            _hash.AppendData(chunk);
+        }
         return this;
     }
 
     public string ToHex() => Convert.ToHexStringLower(_hash.GetHashAndReset());
 
     public void Dispose() => _hash.Dispose();
+
+    private void AddLength(int length)
+    {
+        Span<byte> bytes = stackalloc byte[sizeof(int)];
+        BinaryPrimitives.WriteInt32BigEndian(bytes, length);
+        _hash.AppendData(bytes);
+    }
 }

@@ -19,14 +19,22 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
     private readonly IHttpResponseFeature _response;
     private readonly IHttpResponseBodyFeature _body;
     private readonly IHttpRequestLifetimeFeature? _lifetime;
-    private readonly IHeaderDictionary _outerHeaders;
     private readonly ArrayBufferWriter<byte> _buffer = new();
     private readonly long _limit;
+
+    // Set for the code that a write to the client runs, such as compression and outer middleware's OnStarting callbacks.
+    private readonly AsyncLocal<bool> _sending = new();
+
+    // Guards the two fields below, by which StreamNow sends what was flushed while the handler goes on.
+    private readonly Lock _gate = new();
+    private bool _holding;
+    private Task _lateSend = Task.CompletedTask;
 
     private Stack<(Func<object, Task> Callback, object State)>? _onStarting;
     private Stream? _stream;
     private long _written;
     private long _flushed;
+    private ReadOnlyMemory<byte> _flushedBytes;
     private long? _declaredLength;
     private int _forwarded;
     private byte? _lastByte;
@@ -39,7 +47,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         _response = context.Features.GetRequiredFeature<IHttpResponseFeature>();
         _body = context.Features.GetRequiredFeature<IHttpResponseBodyFeature>();
         _lifetime = context.Features.Get<IHttpRequestLifetimeFeature>();
-        _outerHeaders = _response.Headers.Copy();
+        OuterHeaders = _response.Headers.Copy();
     }
 
     /// <summary>The headers that the handler set, known once it has started its answer.</summary>
@@ -63,7 +71,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
 
     public CancellationToken RequestAborted { get; set; }
 
-    public Stream Stream => _stream ??= new RecorderStream(this);
+    public Stream Stream => _stream ??= new RecorderStream(this, FlushStreamAsync);
 
     public PipeWriter Writer => this;
 
@@ -73,7 +81,12 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
 
     Stream IHttpResponseFeature.Body { get => Stream; set => throw new NotSupportedException("Set HttpResponse.Body instead."); }
 
+    bool IHttpResponseFeature.HasStarted => _sending.Value ? _response.HasStarted : HasStarted;
+
     protected HttpContext Context { get; }
+
+    /// <summary>The headers that outer middleware had set before the handler ran.</summary>
+    protected IHeaderDictionary OuterHeaders { get; }
 
     protected bool HasReturned { get; private set; }
 
@@ -103,11 +116,13 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         {
             await handler(Context);
             HasReturned = true;
+            await StopHoldingAsync();
             KeepEmptyErrorEmpty();
             await FlushAsync(CancellationToken.None);
         }
         finally
         {
+            await StopHoldingAsync().ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
             Install(_response, _body, _lifetime);
             if (HidesOuterHeaders && !HasStarted && !_response.HasStarted)
             {
@@ -150,6 +165,11 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
 
     public void OnStarting(Func<object, Task> callback, object state)
     {
+        if (_sending.Value)
+        {
+            _response.OnStarting(callback, state);
+            return;
+        }
         if (HasStarted)
         {
             throw new InvalidOperationException("OnStarting cannot be set because the response has already started.");
@@ -203,7 +223,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
     public override async ValueTask<FlushResult> FlushAsync(CancellationToken cancellationToken = default)
     {
         cancellationToken.ThrowIfCancellationRequested();
-        _flushed = _written;
+        await StopHoldingAsync();
         if (!HasStarted)
         {
             while (_onStarting?.TryPop(out var starting) == true)
@@ -211,7 +231,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
                 await starting.Callback(starting.State);
             }
             _declaredLength = Headers.ContentLength;
-            OwnHeaders = HidesOuterHeaders ? Headers.Copy() : HeaderRules.Own(_outerHeaders, Headers);
+            OwnHeaders = HidesOuterHeaders ? Headers.Copy() : HeaderRules.Own(OuterHeaders, Headers);
             if (HidesOuterHeaders)
             {
                 RestoreOuterHeaders();
@@ -224,9 +244,10 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
             _keeping = false;
             await OnTooLargeAsync();
         }
+        (_flushed, _flushedBytes) = (_written, _buffer.WrittenMemory);
 
         // Where the headers are the whole answer, sending them would be sending the end.
-        if (IsStreaming || (ShouldStream && HasBody && _declaredLength != 0))
+        if (IsStreaming || (HasBody && _declaredLength != 0 && !TryHold()))
         {
             await ForwardAsync();
         }
@@ -250,6 +271,57 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
     /// <summary>Called once, when the body outgrows the limit. From then on what is not streamed is dropped.</summary>
     protected virtual ValueTask OnTooLargeAsync() => default;
 
+    /// <summary>Called at each flush that is held back while the handler has more to write.</summary>
+    protected virtual void OnHeld()
+    {
+    }
+
+    /// <summary>Sets <see cref="WantsToStream"/>, and sends what is held without waiting for another flush. A timer may call it.</summary>
+    protected void StreamNow()
+    {
+        lock (_gate)
+        {
+            WantsToStream |= !HasReturned;
+            if (_holding)
+            {
+                (_holding, _lateSend) = (false, Task.Run(ForwardAsync));
+            }
+        }
+    }
+
+    private bool TryHold()
+    {
+        lock (_gate)
+        {
+            if (ShouldStream)
+            {
+                return false;
+            }
+            if (!HasReturned && _written != _declaredLength)
+            {
+                _holding = true;
+                OnHeld();
+            }
+            return true;
+        }
+    }
+
+    private Task StopHoldingAsync()
+    {
+        lock (_gate)
+        {
+            _holding = false;
+            return _lateSend;
+        }
+    }
+
+    // The framework flushes the pipe after every write, so that says nothing. A flush of the stream is the handler's own.
+    private Task FlushStreamAsync(CancellationToken cancellationToken)
+    {
+        WantsToStream = true;
+        return StartAsync(cancellationToken);
+    }
+
     // No status code page follows a handler that started its answer or turned such pages off, and none may follow its copies.
     private void KeepEmptyErrorEmpty()
     {
@@ -269,9 +341,9 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
 
     private Task ForwardAsync()
     {
-        var fresh = _buffer.WrittenMemory[_forwarded..];
-        _forwarded = _buffer.WrittenCount;
-        if (!fresh.IsEmpty && _written == _declaredLength)
+        var fresh = _flushedBytes[_forwarded..];
+        _forwarded = _flushedBytes.Length;
+        if (!fresh.IsEmpty && _flushed == _declaredLength)
         {
             _lastByte = fresh.Span[^1];
             fresh = fresh[..^1];
@@ -286,10 +358,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         {
             return;
         }
-
-        // Outer middleware, such as compression, must see the real response while it writes to it.
-        var installed = Context.Features.Get<IHttpResponseFeature>();
-        Context.Features.Set(_response);
+        _sending.Value = true;
         try
         {
             if (!bytes.IsEmpty)
@@ -306,16 +375,12 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         {
             _clientGone = true;
         }
-        finally
-        {
-            Context.Features.Set(installed);
-        }
     }
 
     private void RestoreOuterHeaders()
     {
         Headers.Clear();
-        HeaderRules.Merge(Headers, _outerHeaders);
+        HeaderRules.Merge(Headers, OuterHeaders);
     }
 
     private void Install(IHttpResponseFeature response, IHttpResponseBodyFeature body, IHttpRequestLifetimeFeature? lifetime)
@@ -323,43 +388,5 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         Context.Features.Set(response);
         Context.Features.Set(body);
         Context.Features.Set(lifetime);
-    }
-
-    /// <summary>
-    /// The framework flushes the pipe after every write, so that says nothing. A flush of the stream is the handler's own.
-    /// </summary>
-    private sealed class RecorderStream(ResponseRecorder recorder) : Stream
-    {
-        public override bool CanRead => false;
-
-        public override bool CanSeek => false;
-
-        public override bool CanWrite => true;
-
-        public override long Length => throw new NotSupportedException();
-
-        public override long Position { get => throw new NotSupportedException(); set => throw new NotSupportedException(); }
-
-        public override async ValueTask WriteAsync(ReadOnlyMemory<byte> buffer, CancellationToken cancellationToken = default) =>
-            await recorder.WriteAsync(buffer, cancellationToken);
-
-        public override Task WriteAsync(byte[] buffer, int offset, int count, CancellationToken cancellationToken) =>
-            WriteAsync(buffer.AsMemory(offset, count), cancellationToken).AsTask();
-
-        public override Task FlushAsync(CancellationToken cancellationToken)
-        {
-            recorder.WantsToStream = true;
-            return recorder.StartAsync(cancellationToken);
-        }
-
-        public override void Write(byte[] buffer, int offset, int count) => WriteAsync(buffer, offset, count).GetAwaiter().GetResult();
-
-        public override void Flush() => FlushAsync().GetAwaiter().GetResult();
-
-        public override int Read(byte[] buffer, int offset, int count) => throw new NotSupportedException();
-
-        public override long Seek(long offset, SeekOrigin origin) => throw new NotSupportedException();
-
-        public override void SetLength(long value) => throw new NotSupportedException();
     }
 }

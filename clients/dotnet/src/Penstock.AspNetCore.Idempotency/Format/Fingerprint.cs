@@ -6,7 +6,10 @@ namespace Penstock;
 /// <summary>Identifies a request, leaving out what a client may change when it builds the same one a second time.</summary>
 internal static class Fingerprint
 {
-    public static string Of(string method, string target, string? contentType, ReadOnlySpan<byte> body)
+    private const int WindowSize = 64 << 10;
+
+    /// <summary>Reads a seekable body, of which only JSON is taken into memory.</summary>
+    public static string Of(string method, string target, string? contentType, Stream body)
     {
         var parts = target.Split('?', 2);
         using var digest = new Digest().Add("penstock-fingerprint-1"u8).Add(method).Add(parts[0]).Add(parts.Length > 1 ? parts[1] : "");
@@ -14,29 +17,42 @@ internal static class Fingerprint
         var media = (contentType ?? "").Split(';', 2)[0].Trim().ToLowerInvariant();
         if (media is "" or "application/json" || media.EndsWith("+json", StringComparison.Ordinal))
         {
-            return digest.Add(CanonicalJson.TryCreate(body, out var canonical) ? canonical : body).ToHex();
+            var json = RequestBody.Bytes(body).Span;
+            return digest.Add(CanonicalJson.TryCreate(json, out var canonical) ? canonical : json).ToHex();
         }
         if (media.StartsWith("multipart/", StringComparison.Ordinal) && Boundary(contentType) is { Length: > 0 } boundary)
         {
             AddPieces(digest, body, Encoding.UTF8.GetBytes("\n--" + boundary));
             return digest.ToHex();
         }
-        return digest.Add(body).ToHex();
+        return digest.Add(body, 0, body.Length).ToHex();
     }
 
     private static string? Boundary(string? contentType) =>
         MediaTypeHeaderValue.TryParse(contentType, out var parsed) ? HeaderUtilities.UnescapeAsQuotedString(parsed.Boundary).Value : null;
 
-    private static void AddPieces(Digest digest, ReadOnlySpan<byte> body, ReadOnlySpan<byte> delimiter)
+    private static void AddPieces(Digest digest, Stream body, ReadOnlySpan<byte> delimiter)
     {
-        if (body.StartsWith(delimiter[1..]))
+        var buffer = new byte[Math.Min(body.Length, WindowSize) + delimiter.Length];
+        var piece = 0L; // where the current piece starts
+
+        // Windows overlap, so that each delimiter lies whole in one of them.
+        for (var offset = 0L; offset < body.Length; offset += WindowSize)
         {
-            digest.Add(""u8);
-            body = body[(delimiter.Length - 1)..];
+            body.Position = offset;
+            var window = buffer.AsSpan(0, body.ReadAtLeast(buffer, buffer.Length, throwOnEndOfStream: false));
+            if (offset == 0 && window.StartsWith(delimiter[1..]))
+            {
+                digest.Add(""u8);
+                piece = delimiter.Length - 1;
+            }
+            for (var from = (int)Math.Max(piece - offset, 0); window[from..].IndexOf(delimiter) is >= 0 and var length; from = (int)(piece - offset))
+            {
+                var end = offset + from + length;
+                _ = piece >= offset ? digest.Add(window.Slice(from, length)) : digest.Add(body, piece, end);
+                piece = end + delimiter.Length;
+            }
         }
-        foreach (var piece in body.Split(delimiter))
-        {
-            digest.Add(body[piece]);
-        }
+        digest.Add(body, piece, body.Length);
     }
 }

@@ -44,7 +44,7 @@ internal sealed class Site(WebApplication app, string tenant) : IAsyncDisposable
         var penstock = builder.Services.AddPenstock(options => Patient(options, server))
             .Identify(context => (context.Request.Headers["X-Tenant"].FirstOrDefault(tenant), context.Request.Headers["X-Caller"]))
             .AddLimits(limits => limits.Defaults.Timeout = Patience)
-            .AddIdempotency(options => options.Timeout = Patience)
+            .AddIdempotency(options => (options.Timeout, options.FlushGrace) = (Patience, Patience))
             .AddResponseCache(options => (options.Timeout, options.Wait, options.Lock) = (Patience, Patience, Patience))
             .AddHybridCache(options => (options.Timeout, options.Lock) = (Patience, Patience));
         configure?.Invoke(penstock);

@@ -24,7 +24,7 @@ internal static class Probe
         builder.Logging.AddSimpleConsole().SetMinimumLevel(LogLevel.Warning);
         builder.Services.AddPenstock(server)
             .Identify(context => (context.Request.Headers["X-Tenant"], context.Request.Headers["X-Caller"]))
-            .AddIdempotency(options => options.Lock = Lock)
+            .AddIdempotency(options => (options.Lock, options.FlushGrace) = (Lock, Wait))
             .AddResponseCache(options => (options.Ttl, options.Wait, options.Lock) = (TimeSpan.FromMinutes(1), Wait, Lock));
         await using var app = builder.Build();
         app.Use(Outermost);
