@@ -28,6 +28,9 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
 
     protected override bool ShouldStream => WantsToStream || IsTooLarge || HeaderRules.IsEventStream(Headers.ContentType);
 
+    // Whoever gave up on the work, or on a service behind it, does not know whether it went on.
+    private bool TimedOut => StatusCode is StatusCodes.Status408RequestTimeout or StatusCodes.Status502BadGateway or StatusCodes.Status504GatewayTimeout;
+
     // Middleware further in, such as a lock, may have refused the request.
     private bool NotRun => _notRun || Context.Features.Get<HandlerSkipped>() is not null;
 
@@ -59,7 +62,7 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
         bool send;
         try
         {
-            await RunAsync(handler, _stop.Token);
+            await RunAsync(request => Replay.OfferOnlyGzipAsync(request, handler), _stop.Token);
             send = await ConcludeAsync(claim);
         }
         catch (Exception e) when (ErrorPageMayAnswer(e) && Context.Features.Get<ErrorPageHold>() is { } hold)
@@ -99,7 +102,7 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
 
         // The framework's JSON writer stops in silence when it is cancelled, so a body of no declared length may be cut short.
         _gaveUp |= _stop.IsCancellationRequested && response is { ContentLength: null, ContentType: not null };
-        _unknown |= !NotRun && (_gaveUp || IsBroken);
+        _unknown |= !NotRun && (_gaveUp || IsBroken || (TimedOut && options.ShouldStore(response)));
         _unknown |= !NotRun && options.OnUnknown == OnUnknown.Retry && StatusCode >= 500 && IdempotencyOptions.StoreFinal(response);
         if (_unknown || NotRun || !options.ShouldStore(response))
         {
@@ -116,7 +119,8 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
     private async Task ConcludeFailureAsync(HeldClaim claim, byte[]? page)
     {
         var response = Context.Response;
-        _unknown = page is null || response.HasStarted || StatusCode is < 400 or >= StatusCodes.Status499ClientClosedRequest || !options.ShouldStore(response);
+        _unknown = page is null || response.HasStarted
+            || StatusCode is < 400 or >= StatusCodes.Status499ClientClosedRequest || TimedOut || !options.ShouldStore(response);
         if (_unknown)
         {
             await EndWithoutAnswerAsync(claim);
@@ -134,6 +138,7 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
 
     private async Task<bool> SaveAsync(HeldClaim claim, StoredResponse answer)
     {
+        ReplayHeaders.MarkEchoes(answer.Headers, Context.Request.Headers);
         var result = answer.Encode();
         if (result.Length > options.MaxResponseSize)
         {

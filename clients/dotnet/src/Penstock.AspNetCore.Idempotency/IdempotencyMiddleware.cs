@@ -6,7 +6,7 @@ namespace Penstock;
 
 /// <summary>Claims a request's key, and then runs the handler, replays its answer or refuses.</summary>
 internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<IdempotencyOptions> defaults, Requester requester, Reporter reporter)
-    : EndpointMiddleware<IdempotencyOptions>
+    : EndpointMiddleware<IdempotencyOptions>, IRetryAnswers
 {
     public const string Kind = "idempotency";
 
@@ -22,6 +22,30 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
     private static readonly Problem OtherCredentials = Problem.OtherCredentials.Saying(
         "This key was first used with other credentials. If that was you, the request may have run: do not send it under a new key.");
 
+    // A refusal that could not keep its record brings the client back while that still lives.
+    private static readonly TimeSpan BlindWait = TimeSpan.FromMinutes(1);
+
+    public async Task<TimeSpan?> TryAnswerAsync(HttpContext context, TimeSpan retryAfter, bool storeIsDown)
+    {
+        if (context.GetEndpoint() is not { } endpoint || PlanFor(endpoint) is not { } options || !options.ActsOn(context.Request.Method)
+            || (await KeyedRequest.ReadKeyAsync(context, options)).Key is not { } key)
+        {
+            return retryAfter;
+        }
+        try
+        {
+            if (!storeIsDown)
+            {
+                return await AnswerRefusedAsync(context, options, new KeyedRequest(context, options, key, client, requester), retryAfter) ? null : retryAfter;
+            }
+        }
+        catch (PenstockException e)
+        {
+            reporter.Report(Kind, "error", e);
+        }
+        return retryAfter < BlindWait ? retryAfter : BlindWait;
+    }
+
     protected override IdempotencyOptions? Plan(EndpointMetadataCollection metadata) =>
         metadata.GetMetadata<DisableIdempotencyAttribute>() is null ? metadata.Configure(defaults.Value.Copy(), static o => o.Validate()) : null;
 
@@ -34,7 +58,8 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
         {
             await hold.CancelAsync(); // outer middleware may be running the request again after an exception
         }
-        var (key, problem) = await ReadAsync(context, options);
+        var (key, problem) = await KeyedRequest.ReadKeyAsync(context, options);
+        problem ??= key is null ? null : await RequestBody.BufferAsync(context, options);
         if (problem is not null)
         {
             await RefuseAsync(context, "rejected", problem);
@@ -46,86 +71,64 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
         }
         else
         {
-            await ClaimAsync(context, next, options, key);
+            await ClaimAsync(context, next, options, new KeyedRequest(context, options, key, client, requester));
         }
     }
 
-    private static async Task<(string? Key, Problem? Problem)> ReadAsync(HttpContext context, IdempotencyOptions options)
+    private async Task ClaimAsync(HttpContext context, RequestDelegate next, IdempotencyOptions options, KeyedRequest request)
     {
-        var (key, fault) = ("", KeyFault.None);
-        if (options.KeySelector is null && (fault = IdempotencyKey.Parse(context.Request.Headers[options.KeyHeader], out key)) != KeyFault.None)
-        {
-            return (null, Explain(fault, $"the {options.KeyHeader} header", options.Required));
-        }
-
-        var problem = await RequestBody.BufferAsync(context, options);
-        if (problem is null && options.KeySelector is not null)
-        {
-            key = options.KeySelector(context, RequestBody.Bytes(context.Request.Body));
-            fault = string.IsNullOrEmpty(key) ? KeyFault.Missing : IdempotencyKey.Check(key);
-        }
-        return fault == KeyFault.None ? (key, problem) : (null, Explain(fault, "the request", options.Required));
-    }
-
-    private static Problem? Explain(KeyFault fault, string place, bool required) => fault switch
-    {
-        KeyFault.Missing => required ? Problem.KeyMissing.Saying($"Send a key in {place}, and the same one with each retry.") : null,
-        _ => Problem.KeyInvalid.Saying($"In {place}, {IdempotencyKey.Describe(fault)}."),
-    };
-
-    private async Task ClaimAsync(HttpContext context, RequestDelegate next, IdempotencyOptions options, string key)
-    {
-        var identity = requester.Of(context);
-        var storeKey = IdempotencyKey.Scoped(identity, key);
-        var request = new IdempotencyRequest
-        {
-            Fingerprint = options.NoFingerprint ? null : FingerprintOf(context.Request),
-            Credential = identity.Caller.Length == 0 ? requester.Credentials.Digest(context) : null,
-            Lock = options.Lock ?? TimeSpan.Zero,
-            Retention = options.Retention,
-            Wait = options.Wait,
-            OnUnknown = options.OnUnknown,
-        };
-
+        var terms = request.Terms();
         IdempotencyClaim claim;
         try
         {
-            // Nobody waits for a client that has left, but a claim that is answered at once is seen through.
-            var leaving = options.Wait > TimeSpan.Zero ? context.RequestAborted : default;
-            claim = await client.WithinAsync(options.Wait + options.Timeout, ct => client.BeginAsync(storeKey, request, ct), leaving);
+            claim = await request.BeginAsync(terms);
         }
         catch (PenstockException e)
         {
             await RefuseAsync(context, "error", Problem.From(e), e);
             return;
         }
-
-        if (claim.State == ClaimState.Acquired)
+        if (claim.State != ClaimState.Acquired)
         {
-            using var attempt = new Attempt(context, options, reporter, client.Time) { Key = key, Number = claim.Attempt };
-            await attempt.RunAsync(next, new HeldClaim(client, storeKey, claim.Token, request, attempt.Lose)
-            {
-                Timeout = options.Timeout,
-                SaveWait = options.SaveWait,
-            });
+            await AnswerAsync(context, claim, OutcomeUnknown);
             return;
         }
-        await (claim.State switch
+
+        using var attempt = new Attempt(context, options, reporter, client.Time) { Key = request.Key, Number = claim.Attempt };
+        await attempt.RunAsync(next, new HeldClaim(client, request.StoreKey, claim.Token, terms, attempt.Lose)
         {
-            ClaimState.Completed => ReplayAsync(context, StoredResponse.Parse(claim.Result)),
-            ClaimState.Pending => RefuseAsync(context, "in_progress", InProgress),
-            ClaimState.Conflict => RefuseAsync(context, "conflict", KeyReused),
-            ClaimState.OtherCredentials => RefuseAsync(context, "other_credentials", OtherCredentials),
-            _ => RefuseAsync(context, "held", OutcomeUnknown),
+            Timeout = options.Timeout,
+            SaveWait = options.SaveWait,
         });
     }
 
-    private static string FingerprintOf(HttpRequest request)
+    // The first question needs no body, so a refused request with a new key is not read.
+    private async Task<bool> AnswerRefusedAsync(HttpContext context, IdempotencyOptions options, KeyedRequest request, TimeSpan retryAfter)
     {
-        var fingerprint = Fingerprint.Of(request.Method, request.Target(), request.ContentType, request.Body);
-        request.Body.Position = 0;
-        return fingerprint;
+        var margin = TimeSpan.FromHours(Math.Clamp(retryAfter.TotalHours, 1, 24));
+        var keep = TimeSpan.FromTicks(Math.Min((retryAfter + margin).Ticks, IdempotencyOptions.MaxRetention.Ticks));
+        if ((await request.AskAsync(new IdempotencyRequest { Peek = true, Keep = keep })).State == ClaimState.Unclaimed
+            || await RequestBody.BufferAsync(context, options) is not null)
+        {
+            return false;
+        }
+        var claim = await request.BeginAsync(request.Terms() with { Peek = true, Wait = TimeSpan.Zero });
+        if (claim.State is not (ClaimState.Completed or ClaimState.Pending or ClaimState.Unknown))
+        {
+            return false;
+        }
+        await AnswerAsync(context, claim, OutcomeUnknown with { RetryAfter = retryAfter });
+        return true;
     }
+
+    private Task AnswerAsync(HttpContext context, IdempotencyClaim claim, Problem unknown) => claim.State switch
+    {
+        ClaimState.Completed => ReplayAsync(context, StoredResponse.Parse(claim.Result)),
+        ClaimState.Pending => RefuseAsync(context, "in_progress", InProgress),
+        ClaimState.Conflict => RefuseAsync(context, "conflict", KeyReused),
+        ClaimState.OtherCredentials => RefuseAsync(context, "other_credentials", OtherCredentials),
+        _ => RefuseAsync(context, "held", unknown),
+    };
 
     private Task ReplayAsync(HttpContext context, StoredResponse? stored)
     {

@@ -6,12 +6,14 @@ namespace Penstock;
 /// <summary>How requests with an idempotency key are run and replayed. An endpoint starts from the application's options.</summary>
 public sealed class IdempotencyOptions
 {
+    internal static readonly TimeSpan MaxRetention = TimeSpan.FromDays(90);
+
     private static readonly TimeSpan Millisecond = TimeSpan.FromMilliseconds(1);
 
     /// <summary>Whether a request without a key gets a 400. Otherwise it runs as usual.</summary>
     public bool Required { get; set; }
 
-    /// <summary>How long a key is remembered, from its first use. The default is 24 hours, and the most is 90 days.</summary>
+    /// <summary>How long an answer is kept. The default is 24 hours. The most is 90 days, for which an unknown outcome is held.</summary>
     public TimeSpan Retention { get; set; } = TimeSpan.FromHours(24);
 
     /// <summary>
@@ -43,7 +45,7 @@ public sealed class IdempotencyOptions
 
     /// <summary>
     /// Whether an answer is stored. If not, the key goes back to what it was, so the handler must have had no effect. The
-    /// default is <see cref="StoreFinal"/>.
+    /// default is <see cref="StoreFinal"/>. A 408, 502 or 504 that would be stored makes the outcome unknown instead.
     /// </summary>
     public Func<HttpResponse, bool> ShouldStore { get; set; } = StoreFinal;
 
@@ -65,13 +67,13 @@ public sealed class IdempotencyOptions
     /// <summary>How long a flushed answer is held for its handler to return, before it starts to stream.</summary>
     internal TimeSpan FlushGrace { get; set; } = TimeSpan.FromMilliseconds(50);
 
-    /// <summary>True for every answer but those that ask the client to try again: 401, 403, 408, 425, 429, and 503 with Retry-After.</summary>
+    /// <summary>True for every answer but those that ask the client to try again: 401, 403, 425, 429, and 503 with Retry-After.</summary>
     public static bool StoreFinal(HttpResponse response)
     {
         ArgumentNullException.ThrowIfNull(response);
         return response.StatusCode switch
         {
-            401 or 403 or 408 or 425 or 429 => false,
+            401 or 403 or 425 or 429 => false,
             503 => response.Headers.Joined("Retry-After").Length == 0,
             _ => true,
         };
@@ -84,7 +86,7 @@ public sealed class IdempotencyOptions
     internal IdempotencyOptions Copy() => (IdempotencyOptions)MemberwiseClone();
 
     internal ValidateOptionsResult Validate() => new Checks()
-        .Between(Retention, Millisecond, TimeSpan.FromDays(90))
+        .Between(Retention, Millisecond, MaxRetention)
         .Between(Lock ?? Retention, Millisecond, Retention, nameof(Lock))
         .Between(Wait, TimeSpan.Zero, TimeSpan.FromDays(1))
         .Timeout(Timeout)

@@ -9,7 +9,12 @@ internal static class Replay
     public static async Task SendAsync(HttpContext context, StoredResponse stored)
     {
         var response = context.Response;
-        var headers = HeaderRules.Storable(stored.Headers); // the record may have been settled by hand
+        var headers = ReplayHeaders.FitToRetry(stored.Headers, context.Request.Headers);
+        if (response.Headers.AccessControlAllowOrigin.Count > 0)
+        {
+            // Outer middleware has decided about this retry's origin.
+            headers.Keys.Where(ReplayHeaders.IsCors).ToList().ForEach(name => headers.Remove(name));
+        }
 
         // Inner middleware compressed the answer for a first request that, unlike this one, accepted gzip.
         var unzip = string.Equals(headers.ContentEncoding, "gzip", StringComparison.OrdinalIgnoreCase)
@@ -31,6 +36,24 @@ internal static class Replay
         response.StatusCode = stored.Status;
         await using var plain = new GZipStream(new MemoryStream(stored.Body.ToArray()), CompressionMode.Decompress);
         await plain.CopyToAsync(response.Body, context.RequestAborted);
+    }
+
+    /// <summary>Runs a handler that is offered no coding but gzip, which alone a replay can undo.</summary>
+    public static async Task OfferOnlyGzipAsync(HttpContext context, RequestDelegate handler)
+    {
+        var (headers, accepted) = (context.Request.Headers, context.Request.Headers.AcceptEncoding);
+        if (accepted.Members().Any(coding => coding.Split(';')[0].Trim().ToLowerInvariant() is not ("gzip" or "identity")))
+        {
+            headers.AcceptEncoding = AcceptsGzip(context.Request) ? "gzip" : "identity";
+        }
+        try
+        {
+            await handler(context);
+        }
+        finally
+        {
+            headers.AcceptEncoding = accepted;
+        }
     }
 
     private static bool AcceptsGzip(HttpRequest request)

@@ -24,9 +24,42 @@ internal static class FormatTests
         Equal(Text(v, "fingerprint"), Fingerprint.Of(Text(v, "method"), Text(v, "target"), Text(v, "content_type"), new MemoryStream(body)));
     });
 
-    public static void CredentialDigests() => Each("vectors", "credentials", v => Equal(
-        Text(v, "digest"),
-        new Credentials(Texts(v["credential_headers"])).Digest(Headers(v["headers"]), Convert.FromBase64String(Text(v, "certificate_base64")))));
+    public static void AMultipartBodyIsCutWhereverItsBoundariesFall()
+    {
+        var random = new Random(1);
+        for (var first = (64 << 10) - 16; first < (64 << 10) + 4; first++)
+        {
+            string[] pieces = ["", new('a', first), "", new('b', random.Next(200_000)), "--"];
+            using var want = new Digest().Add("penstock-fingerprint-1").Add("POST").Add("/").Add("");
+            Array.ForEach(pieces, piece => want.Add(piece));
+            var body = new MemoryStream(Encoding.UTF8.GetBytes(string.Join("\n--cut", pieces)[1..]));
+            Equal(want.ToHex(), Fingerprint.Of("POST", "/", "multipart/form-data; boundary=cut", body));
+        }
+    }
+
+    public static void CredentialDigests() => Each("vectors", "credentials", v =>
+    {
+        var (credentials, headers) = (new Credentials(Texts(v["credential_headers"])), Headers(v["headers"]));
+        var certificate = Convert.FromBase64String(Text(v, "certificate_base64"));
+        Equal(Text(v, "digest"), credentials.Digest(headers, certificate, []));
+        Equal(Text(v, "digest_v1"), credentials.DigestV1(headers, certificate));
+        Equal((bool)v["present"]!, credentials.ArePresent(headers) || certificate.Length > 0);
+    });
+
+    public static void CredentialHeaderNames() => Each("vectors", "credential_names", v =>
+        Array.ForEach(Texts(v["names"]), name => Equal(Enum.Parse<HeaderRole>(Text(v, "role"), ignoreCase: true), CredentialNames.RoleOf(name), name)));
+
+    public static void CookieNames() => Each("vectors", "cookie_names", v =>
+        Array.ForEach(Texts(v["names"]), name => Equal((bool)v["counts"]!, !CredentialNames.NamesNobody(name), name)));
+
+    public static void HeadersOfReplays() => Each("vectors", "replay_headers", v =>
+    {
+        var stored = Headers(v["answer"]);
+        ReplayHeaders.MarkEchoes(stored, Headers(v["request"]));
+        Equal(Text(v, "echoed"), stored["Penstock-Echoed"].ToString());
+        var kept = ReplayHeaders.FitToRetry(stored, Headers(v["retry"])).Keys;
+        Equal(string.Join(' ', Texts(v["kept"])), string.Join(' ', kept.Order(StringComparer.Ordinal)));
+    });
 
     public static void Responses() => Each("vectors", "responses", v =>
     {
@@ -96,10 +129,10 @@ internal static class FormatTests
         }
     }
 
-    private static JsonArray Section(string file, string name) =>
+    internal static JsonArray Section(string file, string name) =>
         JsonNode.Parse(File.ReadAllText(Path.Combine(Setting("ROOT"), "internal", "format", "testdata", file + ".json")))![name]!.AsArray();
 
-    private static void Each(string file, string section, Action<JsonNode> check)
+    internal static void Each(string file, string section, Action<JsonNode> check)
     {
         var vectors = Section(file, section);
         True(vectors.Count > 0);
@@ -127,11 +160,11 @@ internal static class FormatTests
 
     private static string Hex(StoredResponse response) => Convert.ToHexStringLower(response.Encode().Span);
 
-    private static string Text(JsonNode vector, string name) => (string?)vector[name] ?? "";
+    internal static string Text(JsonNode vector, string name) => (string?)vector[name] ?? "";
 
-    private static string[] Texts(JsonNode? list) => [.. list?.AsArray().Select(item => (string)item!) ?? []];
+    internal static string[] Texts(JsonNode? list) => [.. list?.AsArray().Select(item => (string)item!) ?? []];
 
-    private static HeaderDictionary Headers(JsonNode? map)
+    internal static HeaderDictionary Headers(JsonNode? map)
     {
         var headers = new HeaderDictionary();
         foreach (var (name, lines) in map?.AsObject() ?? [])

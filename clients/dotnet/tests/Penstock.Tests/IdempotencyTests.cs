@@ -163,22 +163,6 @@ internal static class IdempotencyTests
         (await site.SendAsync("POST", "/", null, "Idempotency-Key: 1")).IsProblem(Problem.OutcomeUnknown);
     }
 
-    public static async Task ASignedInUserNeverGetsAnothersAnswer()
-    {
-        await using var site = await Site.StartAsync(
-            app => app.MapPost("/", Unique).RequireIdempotency(),
-            pipeline: app => app.Use((context, next) =>
-            {
-                context.User.AddIdentity(new System.Security.Principal.GenericIdentity(context.Request.Headers["X-Proxy-User"].ToString()));
-                return next(context);
-            }).UsePenstock());
-
-        var first = (await site.PostAsync("/", "1", "{}", "X-Proxy-User: ann")).Is(200);
-        (await site.PostAsync("/", "1", "{}", "X-Proxy-User: bob")).IsProblem(Problem.OtherCredentials);
-        (await site.PostAsync("/", "1")).IsProblem(Problem.OtherCredentials);
-        (await site.PostAsync("/", "1", "{}", "X-Proxy-User: ann")).Is(200, first.Body);
-    }
-
     public static async Task SizesAreBounded()
     {
         var runs = new Runs();

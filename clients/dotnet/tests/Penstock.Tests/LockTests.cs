@@ -72,6 +72,25 @@ internal static class LockTests
         True(fences.Count == 6 && fences.SequenceEqual(fences.Distinct().Order()));
     }
 
+    public static async Task ALockAndACachedValueOfOneNameAreIndependent()
+    {
+        var loads = new Runs();
+        ValueTask<int> Load(string id, PenstockCache cache) => cache.GetOrCreateAsync("order:" + id, _ => ValueTask.FromResult(loads.Next()));
+        await using var site = await Site.StartAsync(app =>
+        {
+            app.MapGet("/{id}", Load);
+            app.MapGet("/{id}/locked", async (string id, PenstockCache cache, PenstockClient client) =>
+                $"{await Load(id, cache)} {await client.TryLockAsync("order:" + id) is null}").RequireLock("order:{id}", options => options.Wait = Patience);
+        });
+
+        var (cachedFirst, lockedFirst) = (Unique(), Unique());
+        (await site.GetAsync($"/{cachedFirst}")).Is(200, "1");
+        (await site.GetAsync($"/{cachedFirst}/locked")).Is(200, "1 True");
+        (await site.GetAsync($"/{lockedFirst}/locked")).Is(200, "2 True");
+        (await site.GetAsync($"/{lockedFirst}/locked")).Is(200, "2 True");
+        (await site.GetAsync($"/{lockedFirst}")).Is(200, "2");
+    }
+
     public static async Task ARefusalRunsNothingAndFreesTheIdempotencyKey()
     {
         var (id, runs) = (Unique(), new Runs());

@@ -1,70 +1,125 @@
 using System.Security.Claims;
+using System.Text.RegularExpressions;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features.Authentication;
 
 namespace Penstock;
 
-/// <summary>What in a request says who sent it: certain headers and the client certificate, or else the cookies.</summary>
-internal sealed class Credentials(IEnumerable<string> extraHeaders)
+/// <summary>What in a request says who sent it: certain headers, the client certificate, cookies and the signed-in user.</summary>
+/// <param name="extraHeaders">Headers that count beside those that their names give away.</param>
+internal sealed partial class Credentials(IEnumerable<string> extraHeaders)
 {
-    private readonly string[] _headers =
+    private readonly string[] _listed =
         [.. extraHeaders.Select(name => name.ToLowerInvariant()).Union(["authorization", "x-api-key"]).Order(StringComparer.Ordinal)];
 
-    public bool ArePresent(HttpContext context) => AreSent(context) || SignedIn(context) is not null;
+    public bool ArePresent(HttpContext context) =>
+        context.Connection.ClientCertificate is not null || SignedIn(context).Any() || ArePresent(context.Request.Headers);
 
-    /// <summary>Identifies the credentials without revealing them. Having none has a digest too.</summary>
-    public string Digest(HttpContext context) => SignedIn(context) is { } user && !AreSent(context)
-        ? Digest(user)
-        : Digest(context.Request.Headers, context.Connection.ClientCertificate?.RawDataMemory ?? default);
+    /// <summary>Every cookie counts here.</summary>
+    public bool ArePresent(IHeaderDictionary headers) =>
+        headers.Joined("cookie").Length > 0 || headers.Any(header => RoleOf(header.Key) != HeaderRole.None && headers.Joined(header.Key).Length > 0);
 
-    public string Digest(IHeaderDictionary headers, ReadOnlyMemory<byte> certificate)
+    /// <summary>Gets the digest for a new record, and then those under which others may have stored this sender's.</summary>
+    public IEnumerable<string> Digests(HttpContext context)
     {
-        using var digest = new Digest().Add("penstock-credentials-1"u8);
-        var found = false;
-        foreach (var name in _headers)
+        var (headers, certificate) = (context.Request.Headers, context.Connection.ClientCertificate?.RawDataMemory ?? default);
+        ClaimsIdentity[] user = [.. SignedIn(context)];
+        if (user.Length > 0)
         {
-            if (headers.Joined(name) is { Length: > 0 } value)
+            yield return Digest(headers, certificate, user);
+        }
+        yield return Digest(headers, certificate, []); // as Go, which sees no user, has it
+        var v1 = DigestV1(headers, certificate);
+        yield return user.Length > 0 && v1 == DigestV1(new HeaderDictionary(), default) ? DigestV1(user[0]) : v1;
+    }
+
+    /// <summary>
+    /// Identifies a sender without revealing its credentials. It leaves out what changes between one sender's requests:
+    /// signatures, cookies that name nobody, and all cookies where there is a user. Having none has a digest too.
+    /// </summary>
+    public string Digest(IHeaderDictionary headers, ReadOnlyMemory<byte> certificate, ClaimsIdentity[] user)
+    {
+        using var digest = new Digest().Add("penstock-credentials-2"u8);
+        foreach (var name in headers.Keys.Select(name => name.ToLowerInvariant()).Order(StringComparer.Ordinal))
+        {
+            AddUnlessEmpty(digest, name, RoleOf(name) switch
             {
-                digest.Add(name).Add(value);
-                found = true;
-            }
+                HeaderRole.None => "",
+                HeaderRole.Signature => KeyId().Match(headers.Joined(name)).Value,
+                _ => headers.Joined(name),
+            });
         }
         if (!certificate.IsEmpty)
         {
             digest.Add(":certificate"u8).Add(certificate.Span);
         }
-        else if (!found && headers.Joined("cookie", "; ") is { Length: > 0 } cookies)
+        foreach (var cookie in user.Length > 0 ? [] : IdentifyingCookies(headers))
         {
-            digest.Add("cookie"u8).Add(cookies);
+            AddUnlessEmpty(digest, ":cookie", cookie);
+        }
+
+        // A name alone is no ID, since two users may have one.
+        foreach (var identity in user)
+        {
+            AddClaims(digest, identity, IdOf(identity));
         }
         return digest.ToHex();
     }
 
-    // Some schemes leave no credential in the request, as when a connection was authenticated once.
-    private static ClaimsIdentity? SignedIn(HttpContext context) =>
-        context.Features.Get<IHttpAuthenticationFeature>()?.User?.Identities.FirstOrDefault(identity => identity.IsAuthenticated);
-
-    private static string Digest(ClaimsIdentity user)
+    /// <summary>The digest in records that the first release stored. It does not tell apart the users of one API key.</summary>
+    public string DigestV1(IHeaderDictionary headers, ReadOnlyMemory<byte> certificate)
     {
-        using var digest = new Digest().Add("penstock-credentials-1"u8).Add(":user"u8);
-        var id = user.FindFirst(ClaimTypes.NameIdentifier) ?? user.FindFirst("sub") ?? user.FindFirst(user.NameClaimType);
+        using var digest = new Digest().Add("penstock-credentials-1"u8);
+        Array.ForEach(_listed, name => AddUnlessEmpty(digest, name, headers.Joined(name)));
+        if (!certificate.IsEmpty)
+        {
+            digest.Add(":certificate"u8).Add(certificate.Span);
+        }
+        else if (_listed.All(name => headers.Joined(name).Length == 0))
+        {
+            AddUnlessEmpty(digest, "cookie", headers.Joined("cookie", "; "));
+        }
+        return digest.ToHex();
+    }
+
+    private static string DigestV1(ClaimsIdentity user)
+    {
+        using var digest = new Digest().Add("penstock-credentials-1"u8);
+        AddClaims(digest, user, IdOf(user) ?? user.FindFirst(user.NameClaimType));
+        return digest.ToHex();
+    }
+
+    private static IEnumerable<ClaimsIdentity> SignedIn(HttpContext context) =>
+        context.Features.Get<IHttpAuthenticationFeature>()?.User?.Identities.Where(identity => identity.IsAuthenticated) ?? [];
+
+    private static Claim? IdOf(ClaimsIdentity user) => user.FindFirst(ClaimTypes.NameIdentifier) ?? user.FindFirst("sub");
+
+    private static void AddClaims(Digest digest, ClaimsIdentity user, Claim? id)
+    {
+        digest.Add(":user"u8);
         foreach (var claim in id is null ? user.Claims : [id])
         {
             digest.Add(claim.Issuer).Add(claim.Type).Add(claim.Value);
         }
-        return digest.ToHex();
     }
 
-    private bool AreSent(HttpContext context)
+    private static void AddUnlessEmpty(Digest digest, string name, string value)
     {
-        var headers = context.Request.Headers;
-        foreach (var name in _headers)
+        if (value.Length > 0)
         {
-            if (headers.Joined(name).Length > 0)
-            {
-                return true;
-            }
+            digest.Add(name).Add(value);
         }
-        return context.Connection.ClientCertificate is not null || headers.Joined("cookie", "; ").Length > 0;
     }
+
+    // Split by hand, because the framework drops cookies with characters that other servers accept.
+    private static IEnumerable<string> IdentifyingCookies(IHeaderDictionary headers) => headers.Joined("cookie", ";").Split(';')
+        .Select(pair => pair.Trim(' ', '\t'))
+        .Where(pair => !CredentialNames.NamesNobody(pair.Split('=', 2)[0]))
+        .Order(StringComparer.Ordinal);
+
+    // The part of an HTTP message signature that names the signer.
+    [GeneratedRegex("key[iI]d=\"[^\"]*\"")]
+    private static partial Regex KeyId();
+
+    private HeaderRole RoleOf(string name) => _listed.Contains(name, StringComparer.OrdinalIgnoreCase) ? HeaderRole.Secret : CredentialNames.RoleOf(name);
 }

@@ -1,5 +1,6 @@
 using System.Buffers;
 using System.Text;
+using System.Text.RegularExpressions;
 using Microsoft.Extensions.Primitives;
 
 namespace Penstock;
@@ -16,14 +17,14 @@ internal enum KeyFault
 }
 
 /// <summary>Reads a client's idempotency key, and derives the store's from it.</summary>
-internal static class IdempotencyKey
+internal static partial class IdempotencyKey
 {
     private const int MaxLength = 255;
 
     public static string Scoped(Identity identity, string key) =>
         $"penstock:idem:{KeyPart.Escape(identity.Tenant)}:{KeyPart.Escape(identity.Caller)}:{KeyPart.Escape(key)}";
 
-    /// <summary>Reads the lines of a header, whose key may be a quoted string or bare.</summary>
+    /// <summary>Reads the lines of a header, whose key may be a quoted string, whose parameters are ignored, or bare.</summary>
     public static KeyFault Parse(StringValues lines, out string key)
     {
         key = lines.Count == 1 ? (lines[0] ?? "").Trim(' ', '\t') : "";
@@ -65,6 +66,10 @@ internal static class IdempotencyKey
         _ => "the key has broken quoting, a control character or invalid UTF-8",
     };
 
+    // Those of a structured-field item (RFC 9651), whatever their values.
+    [GeneratedRegex("""^(?>; *[a-z*][a-z0-9_.*-]*(=(%?"([^"\\]|\\.)*"|[^ \t",;]+))?)+""", RegexOptions.ExplicitCapture)]
+    private static partial Regex Parameters();
+
     private static KeyFault Unquote(ref string key)
     {
         var text = new StringBuilder(key.Length);
@@ -72,9 +77,9 @@ internal static class IdempotencyKey
         {
             if (key[i] == '"')
             {
-                if (i + 1 < key.Length)
+                if (Parameters().Replace(key[(i + 1)..], "").TrimStart(' ', '\t') is [var next, ..])
                 {
-                    return key[i + 1] == ',' ? KeyFault.Repeated : KeyFault.Malformed;
+                    return next == ',' ? KeyFault.Repeated : KeyFault.Malformed;
                 }
                 key = text.ToString();
                 return KeyFault.None;
