@@ -47,7 +47,7 @@ internal abstract class EndpointMiddleware<TPlan> : IEndpointMiddleware
 
     protected abstract Task InvokeAsync(HttpContext context, RequestDelegate next, TPlan plan);
 
-    private TPlan? PlanFor(Endpoint endpoint)
+    protected TPlan? PlanFor(Endpoint endpoint)
     {
         if (_plans.TryGetValue(endpoint, out var plan))
         {

@@ -2,13 +2,8 @@ namespace Penstock;
 
 public sealed partial class PenstockClient
 {
-    // In an outage every claim leaves a withdrawal behind. The earliest ones matter, since later claims are not even sent.
-    private const int MaxWithdrawals = 1024;
-
     private static readonly TimeSpan WithdrawalTime = TimeSpan.FromMinutes(10);
     private static readonly Words<ClaimState> ClaimStates = new("acquired", "pending", "completed", "conflict", "unknown", "other_credentials", "unclaimed");
-
-    private int _withdrawals;
 
     /// <summary>Claims a key, or reports what became of an earlier claim.</summary>
     /// <remarks>If the call fails as unavailable or is cancelled, the client takes back any claim that it may have made.</remarks>
@@ -33,9 +28,9 @@ public sealed partial class PenstockClient
         {
             return ReadClaim(await WaitAsync(Build, static reply => reply[0].Is("pending"u8), request.Peek ? default : request.Wait, cancellationToken).ConfigureAwait(false));
         }
-        catch (Exception e) when (!request.Peek && e is OperationCanceledException or PenstockException { IsOutage: true, NotSent: false })
+        catch (Exception e) when (!request.Peek && e is (OperationCanceledException and not UnsentException) or PenstockException { IsOutage: true, NotSent: false })
         {
-            Forget(() => WithdrawAsync(key, Build));
+            _ = Backlog.RetryAsync(() => WithdrawAsync(key, Build()), WithdrawalTime);
             throw;
         }
     }
@@ -77,42 +72,10 @@ public sealed partial class PenstockClient
     public Task<bool> FreeAsync(string key, long attemptId, CancellationToken cancellationToken = default) =>
         ConfirmAsync(new Command("IDEM.SETTLE").Add(key).Add("ATTEMPT").Add(attemptId), cancellationToken);
 
-    /// <summary>Repeats a call, with growing pauses, until it has a final answer or patience runs out.</summary>
-    internal async Task<bool> PersistAsync(Func<Task<bool>> call, TimeSpan patience)
-    {
-        var started = Time.GetTimestamp();
-        for (var pause = 20; ; pause = Math.Min(2 * pause, 1000))
-        {
-            try
-            {
-                return await call().ConfigureAwait(false);
-            }
-            catch (PenstockException e) when (e.MayPass && Time.GetElapsedTime(started) < patience)
-            {
-                await Task.Delay(TimeSpan.FromMilliseconds(Random.Shared.Next(pause / 2, pause)), Time).ConfigureAwait(false);
-            }
-        }
-    }
-
     // The server may have granted a claim whose reply never came, and it would lapse into an unknown outcome for work that
     // never ran. Asking again with the same claim ID yields its token. If it had not arrived, the new one is given back.
-    private async Task WithdrawAsync(string key, Func<Command> begin)
-    {
-        async Task<bool> AttemptAsync() =>
-            await AbortUnclaimedAsync(key, await CallAsync(begin(), CancellationToken.None).ConfigureAwait(false)).ConfigureAwait(false);
-
-        try
-        {
-            if (Interlocked.Increment(ref _withdrawals) <= MaxWithdrawals)
-            {
-                await PersistAsync(AttemptAsync, WithdrawalTime).ConfigureAwait(false);
-            }
-        }
-        finally
-        {
-            Interlocked.Decrement(ref _withdrawals);
-        }
-    }
+    private async Task WithdrawAsync(string key, Command begin) =>
+        await AbortUnclaimedAsync(key, await CallAsync(begin, CancellationToken.None).ConfigureAwait(false)).ConfigureAwait(false);
 
     private Task<bool> AbortUnclaimedAsync(string key, RespValue reply) =>
         ReadClaim(reply) is { State: ClaimState.Acquired } claim ? AbortAsync(key, claim.Token) : Task.FromResult(false);
