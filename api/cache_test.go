@@ -64,7 +64,9 @@ func TestPurgeReachesTheMiddleware(t *testing.T) {
 		{`{}`, 204, 1},
 		{`{"urls": ["https://shop.example/catalog"]}`, 204, 1},
 		{`{"tags": ["catalog"], "urls": ["/catalog"]}`, 422, 1},
-		{`{"urls": ["https://Shop.example/catalog?page=1"]}`, 204, 2},
+		{`{"tags": ["catalog"], "urls": ["https://shop.example/*"]}`, 422, 1},
+		{`{"tags": ["catalog", "penstock:url:shop.example/*"]}`, 422, 1},
+		{`{"urls": ["https://Shop.example/c%61talog?page=%31"]}`, 204, 2},
 		{`{"tags": ["catalog"]}`, 204, 3},
 	} {
 		c.do(http.MethodPost, "/v1/cache/invalidate", step.purge).is(step.status)

@@ -2,13 +2,11 @@ package middleware
 
 import (
 	"cmp"
-	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/go-chi/chi/v5"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/flight"
@@ -21,10 +19,11 @@ import (
 // themselves. When one is missing, a single request among all the processes
 // that share the store runs the handler, and the others wait for its answer.
 //
-// It is a shared cache as RFC 9111 has it: a request with credentials or
-// cookies uses only answers marked public, and an answer that is private or
-// sets a cookie is never shared. A successful request with an unsafe method
-// invalidates its URL.
+// A request with a known caller passes the cache by, unless [CacheOptions] say
+// PerCaller or PerTenant. For the rest it is a shared cache as RFC 9111 has it: a
+// request with credentials or cookies uses only answers marked public, and an
+// answer that is private or sets a cookie is never shared. A successful request
+// with an unsafe method invalidates its URL.
 func Cache(store core.Cache, ttl time.Duration) func(http.Handler) http.Handler {
 	return CacheWith(store, CacheOptions{TTL: ttl})
 }
@@ -99,7 +98,10 @@ type cacheVisit struct {
 	home           string // the key at which the lookup starts
 	key            string // moves on with each redirect
 	hops           int
-	background     bool // a refresh, with no client
+
+	stale      bool        // a refresh of an entry that may still be served
+	background bool        // a refresh, with no client
+	outer      http.Header // what outer middleware has set, as last seen by a load
 }
 
 func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -112,13 +114,17 @@ func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		v.bypass()
 	case use == httpcache.Unsafe:
 		v.write()
+	case !v.locate():
+		v.bypass()
 	default:
-		v.locate()
 		if outer, _ := r.Context().Value(loadKey{}).(*cacheLoad); outer != nil && outer.home == v.home {
 			// Mounted twice, the inner one would wait for the outer one's claim.
 			outer.tags.add(c.opts.Tags)
 			c.next.ServeHTTP(w, r)
 			return
+		}
+		if c.group.Behind() && c.group.Owes(httpcache.URLTags(v.page, r.Header)) {
+			use = httpcache.Reload
 		}
 		if r.Method == http.MethodHead && v.headFromGet(use) {
 			return
@@ -127,17 +133,34 @@ func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// locate sets the key and the audience.
-func (v *cacheVisit) locate() {
-	owner := ""
-	if v.opts.PerCaller {
-		owner = v.caller
+// locate sets the key and the audience, and reports whether the request may use
+// the cache.
+func (v *cacheVisit) locate() bool {
+	reader := format.Reader{
+		Tenant: v.tenant, Caller: v.caller, Credentials: v.credentials.Present(v.r),
+		PerTenant: v.opts.PerTenant, PerCaller: v.opts.PerCaller,
 	}
-	v.home = v.page.Key(v.tenant, owner)
-	v.key, v.audience = v.home, format.Anonymous
-	if owner == "" && v.credentials.Present(v.r) {
-		v.audience = format.Credentialed
+	told := v.r.Header
+	if told["Origin"] != nil && v.w.Header()["Access-Control-Allow-Origin"] != nil {
+		told = maps.Clone(told)
+		delete(told, "Origin") // outer middleware does CORS, so all origins can share
 	}
+	v.home, v.audience = reader.Locate(v.page, format.Site(schemeOf(v.r), v.r.Host, told))
+	v.key = v.home
+	return v.home != ""
+}
+
+// schemeOf returns the scheme of the connection, and that of the URL if it
+// differs: outer middleware sets it behind a balancer, but so can a client.
+func schemeOf(r *http.Request) string {
+	scheme := "http"
+	if r.TLS != nil {
+		scheme = "https"
+	}
+	if r.URL.Scheme != "" && r.URL.Scheme != scheme {
+		scheme += " " + r.URL.Scheme
+	}
+	return scheme
 }
 
 // headFromGet answers HEAD from a stored GET, or else moves to the key for HEAD.
@@ -241,49 +264,6 @@ func (v *cacheVisit) giveUp(kept *httpcache.Entry) {
 	problem.New(problem.CacheBusy, "Another request is building it. Try again.").After(time.Second).Write(v.w)
 }
 
-// refresh sees to it that a stale entry is rebuilt, and reports whether doing
-// so has answered the request.
-func (v *cacheVisit) refresh() (served bool) {
-	run := v.group.Refresh(v.key)
-	switch {
-	case run == nil:
-	case v.opts.ForegroundRefresh:
-		run(v.r.Context(), func(claim *flight.Claim) { served = v.reload(claim) })
-	default:
-		later := *v
-		later.w, later.r, later.background = noClient{}, detachRequest(v.r), true
-		go run(later.r.Context(), func(claim *flight.Claim) { later.reload(claim) })
-	}
-	return served
-}
-
-// reload loads, unless another variant has taken the key since it was read.
-func (v *cacheVisit) reload(claim *flight.Claim) bool {
-	previous := httpcache.Parse(claim.Previous)
-	if v.redirected(previous) {
-		return false
-	}
-	v.load(claim, previous)
-	return true
-}
-
-// detachRequest returns a copy of r that stays valid after r is answered.
-func detachRequest(r *http.Request) *http.Request {
-	r = r.Clone(withoutMeter(detach(r.Context())))
-	r.Body = http.NoBody
-	return r
-}
-
-// detach returns a context with the values of ctx that outlives its request.
-func detach(ctx context.Context) context.Context {
-	ctx = context.WithoutCancel(ctx)
-	if route := chi.RouteContext(ctx); route != nil {
-		// chi hands the original to another request, URL parameters and all.
-		ctx = context.WithValue(ctx, chi.RouteCtxKey, route.Clone())
-	}
-	return ctx
-}
-
 func (v *cacheVisit) serveStored(entry *httpcache.Entry, state core.EntryState) {
 	outcome := cacheHit
 	if state == core.Stale {
@@ -300,27 +280,39 @@ func (v *cacheVisit) serve(entry *httpcache.Entry, outcome, status string) {
 	if outcome != cacheMiss {
 		markUnused(v.r.Context())
 	}
-	h := v.w.Header()
-	mergeHeaders(h, entry.Reply.Header)
-	setTrailers(h, entry.Reply.Trailer)
-	httpcache.AddStatus(h, status)
+	v.show(entry)
+	v.sign(status)
 	entry.Serve(v.w, v.r, time.Now())
+}
+
+// show puts the entry's headers among those of outer middleware.
+func (v *cacheVisit) show(entry *httpcache.Entry) {
+	mergeHeaders(v.w.Header(), entry.Reply.Header)
+	setTrailers(v.w.Header(), entry.Reply.Trailer)
+}
+
+// sign completes the header of an answer.
+func (v *cacheVisit) sign(status string) {
+	httpcache.AddStatus(v.w.Header(), status)
+	if (v.tenant != "" || v.caller != "") && (v.r.Method == http.MethodGet || v.r.Method == http.MethodHead) {
+		httpcache.MakePrivate(v.w.Header())
+	}
 }
 
 // bypass runs the handler and stores nothing.
 func (v *cacheVisit) bypass() {
 	v.report(cacheBypass)
-	v.relay(func(int) { httpcache.AddStatus(v.w.Header(), cacheStatusBypass) })
+	v.relay(func(int) { v.sign(cacheStatusBypass) })
 }
 
 // write runs the handler of an unsafe method. What that has changed is purged
 // before the client hears of it, so that its next read sees its own write.
 func (v *cacheVisit) write() {
 	v.relay(func(status int) {
-		if tags := httpcache.Invalidated(v.page, status, v.w.Header()); len(tags) > 0 {
-			v.group.Invalidate(v.r.Context(), tags[0], nil, tags)
+		if tags := httpcache.Invalidated(v.page, v.r.Header, status, v.w.Header()); len(tags) > 0 {
+			v.group.Invalidate(v.r.Context(), tags)
 		}
-		httpcache.AddStatus(v.w.Header(), cacheStatusMethod)
+		v.sign(cacheStatusMethod)
 	})
 }
 
@@ -335,11 +327,4 @@ func (v *cacheVisit) report(outcome string) {
 		outcome = refreshOutcome(outcome == cacheMiss || outcome == cacheRevalidated)
 	}
 	v.reporter.report(v.r.Context(), Event{Middleware: KindCache, Outcome: outcome, Tenant: v.tenant, Caller: v.caller, Key: v.key})
-}
-
-func refreshOutcome(ok bool) string {
-	if ok {
-		return cacheRefreshed
-	}
-	return cacheRefreshFailed
 }

@@ -6,7 +6,9 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -26,12 +28,25 @@ type cacheLoad struct {
 	ctx    context.Context // the handler's
 	cancel context.CancelFunc
 
+	gin     ginWriter // nil outside gin
 	writer  *cacheWriter
 	verdict cacheVerdict
-	terms   httpcache.Terms
+	route   httpcache.Terms // for an answer that gives none
+	signed  http.Header     // the client's header as it left the cache; nil until then
+
+	identified atomic.Bool // the handler found a tenant or caller that the key lacks
 }
 
 type loadKey struct{}
+
+// noteIdentity keeps the page that is being built under ctx out of the cache, if
+// it turns out to be for someone whom the cache was not told about.
+func noteIdentity(ctx context.Context, tenant, caller string) {
+	l, _ := ctx.Value(loadKey{}).(*cacheLoad)
+	if l != nil && (tenant != "" && tenant != l.tenant || caller != "" && caller != l.caller) {
+		l.identified.Store(true)
+	}
+}
 
 // A cacheVerdict says what becomes of the handler's answer.
 type cacheVerdict int
@@ -42,12 +57,22 @@ const (
 	verdictPass                        // it is for this client alone
 	verdictFail                        // an error, which the client gets
 	verdictCover                       // an error, for which the previous copy stands in
+	verdictUnseen                      // it is written outside the cache
 )
 
 // load runs the handler under claim, and answers the request.
 func (v *cacheVisit) load(claim *flight.Claim, previous *httpcache.Entry) {
 	l := &cacheLoad{cacheVisit: *v, claim: claim, previous: previous}
+	l.route = httpcache.Terms{
+		Lifetime:             jittered(l.opts.TTL, l.opts.Jitter),
+		StaleWhileRevalidate: l.opts.StaleWhileRevalidate,
+		StaleIfError:         l.opts.StaleIfError,
+	}
+	if l.gin = ginWriterOf(l.w); l.gin != nil {
+		l.outer = l.w.Header().Clone()
+	}
 	l.writer = newCacheWriter(l)
+	defer l.writer.release()
 
 	// Others wait for this answer, so the client's hanging up does not end it.
 	l.ctx, l.tags = withTagSet(context.WithoutCancel(v.r.Context()), v.opts.Tags)
@@ -61,6 +86,9 @@ func (v *cacheVisit) load(claim *flight.Claim, previous *httpcache.Entry) {
 	defer time.AfterFunc(v.timing.load, l.fail).Stop()
 
 	r := v.r.Clone(l.ctx)
+	if l.gin != nil {
+		previous = nil // a 304 could go past the cache, to a client that did not ask for it
+	}
 	l.conditional = httpcache.Revalidate(r.Header, previous)
 	l.conclude(l.run(r))
 }
@@ -81,8 +109,22 @@ func (l *cacheLoad) run(r *http.Request) (returned bool) {
 		}
 	}()
 	l.next.ServeHTTP(l.writer, r)
-	l.writer.WriteHeader(http.StatusOK)
+	if l.answered() {
+		l.writer.WriteHeader(http.StatusOK)
+	} else {
+		l.verdict = verdictUnseen
+	}
 	return true
+}
+
+// answered reports whether what the handler has left is its answer. One that wrote
+// nothing may have returned an error to a framework, which will write it later.
+func (l *cacheLoad) answered() bool {
+	rec := l.writer.rec
+	if l.gin != nil {
+		return rec.status != 0 && (l.verdict != verdictStore || l.ginSentOnlyOurs())
+	}
+	return rec.status != 0 || !intercepted(l.w)
 }
 
 func logPanic(ctx context.Context, logger *slog.Logger, key string, cause any) {
@@ -93,13 +135,12 @@ func logPanic(ctx context.Context, logger *slog.Logger, key string, cause any) {
 }
 
 func (l *cacheLoad) canCover() bool {
-	return l.verdict == verdictCover || !l.writer.rec.streaming && l.previous.CoversError(time.Now())
+	return l.verdict == verdictCover || !l.writer.rec.streaming && (l.stale && l.previous != nil && !l.previous.Pass || l.previous.CoversError(time.Now()))
 }
 
 // judge gives the verdict as soon as the header is known, so that nobody waits
 // for the body of an answer that they will not get.
 func (l *cacheLoad) judge(status int, h http.Header) {
-	var storable bool
 	switch {
 	case status == http.StatusNotModified && l.conditional:
 		l.verdict = verdictConfirm
@@ -109,21 +150,11 @@ func (l *cacheLoad) judge(status int, h http.Header) {
 		}
 		l.reattach() // the claim lasts until the handler ends, so that runs do not overlap
 	default:
-		if l.terms, storable = l.judgeTerms(status, h); !storable {
+		if _, storable := l.judgeTerms(status, h); !storable {
 			l.verdict = verdictPass
 			l.pass(h)
 		}
 	}
-}
-
-func (l *cacheLoad) judgeTerms(status int, h http.Header) (httpcache.Terms, bool) {
-	route := httpcache.Terms{
-		Lifetime:             jittered(l.opts.TTL, l.opts.Jitter),
-		StaleWhileRevalidate: l.opts.StaleWhileRevalidate,
-		StaleIfError:         l.opts.StaleIfError,
-	}
-	terms, storable := httpcache.Judge(status, h, l.audience, route, time.Now())
-	return terms, storable && !httpcache.RedirectsToItself(l.page, status, h)
 }
 
 // pass releases the waiters to run side by side. Like fail, it may be called
@@ -160,14 +191,14 @@ func (l *cacheLoad) conclude(returned bool) {
 	}
 	switch l.verdict {
 	case verdictStore:
-		reply := rec.response()
-		reply.Header = rec.sent
-		l.store(reply, cacheMiss, l.forwarded())
+		l.store(l.reply(), cacheMiss, l.forwarded())
 	case verdictConfirm:
 		l.confirm(rec.sent)
 	case verdictCover:
 		l.claim.Fail()
 		l.serve(l.previous, cacheStaleIfError, cacheStatusStale+l.failure()+"; detail=stale-if-error")
+	case verdictUnseen:
+		l.stepAside()
 	case verdictPass:
 		l.report(cacheMiss)
 		l.writer.finish()
@@ -176,6 +207,30 @@ func (l *cacheLoad) conclude(returned bool) {
 		l.report(cacheFailed)
 		l.writer.finish()
 	}
+}
+
+// reply returns the handler's answer, with the type that net/http would give it:
+// a stored answer is never sniffed.
+func (l *cacheLoad) reply() format.Response {
+	reply := l.writer.rec.response()
+	reply.Header = l.writer.rec.sent.Clone()
+	_, typed := reply.Header["Content-Type"]
+	_, typedOutside := l.outer["Content-Type"]
+	if !typed && !typedOutside && len(reply.Body) > 0 && reply.Header.Get("Content-Encoding") == "" {
+		reply.Header.Set("Content-Type", http.DetectContentType(reply.Body))
+	}
+	return reply
+}
+
+// stepAside leaves the answer to outer middleware. It may be an error, so an earlier
+// copy is kept; without one, the waiters run side by side.
+func (l *cacheLoad) stepAside() {
+	if l.previous == nil {
+		l.pass(nil)
+	}
+	l.report(cacheBypass)
+	l.writer.finish()
+	l.writer.relay.announce(0)
 }
 
 // forwarded says in Cache-Status why the handler ran.
@@ -195,33 +250,62 @@ func (l *cacheLoad) failure() string {
 
 // confirm stores the previous copy with the headers of the handler's 304.
 func (l *cacheLoad) confirm(notModified http.Header) {
-	reply := l.previous.Freshen(notModified)
-	var storable bool
-	if l.terms, storable = l.judgeTerms(reply.Status, reply.Header); !storable {
-		l.pass(reply.Header) // ends the claim, so the copy goes to this client alone
-	}
 	for _, cookie := range notModified["Set-Cookie"] {
 		l.w.Header().Add("Set-Cookie", cookie)
 	}
 	l.tags.add(l.previous.Tags)
-	l.store(reply, cacheRevalidated, cacheStatusStale+"; fwd-status=304")
+	l.store(l.previous.Freshen(notModified), cacheRevalidated, cacheStatusStale+"; fwd-status=304")
 }
 
+// store fills the claim with a complete answer, and gives that to the client.
 func (l *cacheLoad) store(reply format.Response, outcome, status string) {
-	l.tags.add(httpcache.Tags(reply.Header))
-	tags, err := l.tags.list()
-	if err != nil { // stored without its tags, it would survive their purge
-		l.reporter.report(l.ctx, Event{Middleware: KindCache, Outcome: cacheStoreError, Key: l.key, Err: err})
-		l.pass(reply.Header)
-	}
-	entry := httpcache.NewEntry(l.r, reply, l.terms, tags, time.Now())
-	if l.claim.Fill(entry.Item(l.page, l.terms)) {
-		status += "; stored"
-	}
 	if l.writer.rec.streaming {
+		l.fill(reply)
 		l.report(outcome)
 		l.writer.finish()
 		return
 	}
-	l.serve(entry, outcome, status)
+	client := &headerFirst{ResponseWriter: l.w}
+	var entry *httpcache.Entry
+	if intercepted(l.w) {
+		terms, _ := l.judgeTerms(reply.Status, reply.Header)
+		entry = httpcache.NewEntry(l.r, reply, terms, nil, time.Now())
+		client.flush, client.settle = len(l.outer["Vary"]) > 0, func() { l.fill(reply) }
+		defer time.AfterFunc(l.timing.wait/2, l.claim.Fail).Stop() // over HTTP/2, a client can block any flush
+	} else {
+		var stored bool
+		if entry, stored = l.fill(reply); stored {
+			status += "; stored"
+		}
+	}
+	if l.report(outcome); l.background {
+		return
+	}
+	if outcome != cacheMiss {
+		markUnused(l.r.Context())
+	}
+	l.show(entry)
+	mergeHeaders(l.w.Header(), httpcache.Personal(reply.Header))
+	l.signAndWatch(status)
+	entry.Serve(client, l.r, time.Now())
+	client.finish()
+}
+
+// fill ends the claim with the entry for reply, or with a marker if all that is
+// known by now forbids sharing it.
+func (l *cacheLoad) fill(reply format.Response) (entry *httpcache.Entry, stored bool) {
+	terms, storable := l.judgeTerms(reply.Status, reply.Header)
+	urlTags := httpcache.URLTags(l.page, l.r.Header)
+	l.tags.add(httpcache.Tags(reply.Header))
+	tags, err := l.tags.list()
+	if err = cmp.Or(err, checkTags(slices.Concat(tags, urlTags[1:]))); err != nil {
+		// Stored without its tags, it would survive their purge.
+		l.reporter.report(l.ctx, Event{Middleware: KindCache, Outcome: cacheStoreError, Key: l.key, Err: err})
+	}
+	entry = httpcache.NewEntry(l.r, reply, terms, tags, time.Now())
+	if !storable || err != nil {
+		l.pass(reply.Header)
+		return entry, false
+	}
+	return entry, l.claim.Fill(entry.Item(urlTags, terms))
 }

@@ -36,11 +36,15 @@ type CacheOptions struct {
 	// Identify overrides [Identify] for this route. Each tenant has its own entries.
 	Identify Identifier
 
-	// PerCaller gives each caller its own entries, and so lets requests with
-	// credentials use the cache. It has no effect where the caller is unknown.
+	// PerCaller gives each known caller its own entries. Without it or PerTenant,
+	// a request with a known caller passes the cache by.
 	PerCaller bool
 
-	// CredentialHeaders count as credentials beside Authorization and X-Api-Key.
+	// PerTenant lets the callers of a tenant share entries. It has no effect where
+	// the tenant is unknown.
+	PerTenant bool
+
+	// CredentialHeaders count as credentials beside the conventional ones.
 	CredentialHeaders []string
 
 	// AllowNoCache obeys no-cache, max-age=0 and no-store in a request. Any
@@ -48,8 +52,9 @@ type CacheOptions struct {
 	AllowNoCache bool
 
 	// ForegroundRefresh rebuilds a stale response within the request that finds
-	// it. Set it if the handler uses something that ends with the request, such
-	// as a transaction or the pooled context of a router other than chi.
+	// it. Set it if the request's context holds something that ends with the
+	// request, such as a transaction. It is implied inside middleware that wraps
+	// the response writer, as session libraries, echo and gin do.
 	ForegroundRefresh bool
 
 	// MaxResponseSize is the largest body to store. Zero means the most, 4 MiB.
@@ -83,6 +88,9 @@ type CacheOptions struct {
 func (o CacheOptions) Validate() error {
 	if o.MaxResponseSize < 0 || o.MaxResponseSize > core.MaxResultSize {
 		return invalid("max_response_size", fmt.Sprintf("must be from 0 to %d bytes", core.MaxResultSize))
+	}
+	if o.PerCaller && o.PerTenant {
+		return invalid("per_tenant", "cannot be set together with per_caller")
 	}
 	return cmp.Or(
 		checkLifetimes(o.TTL, o.StaleWhileRevalidate, o.StaleIfError, o.Jitter),

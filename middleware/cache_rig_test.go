@@ -169,6 +169,7 @@ func (a cacheAnswer) want(summary string, headers ...string) cacheAnswer {
 type cacheLink struct {
 	core.Cache
 	down, silent atomic.Bool
+	losesPurges  atomic.Bool
 	waits        atomic.Int64
 	afterFill    func()
 }
@@ -216,4 +217,11 @@ func (l *cacheLink) AbandonFill(ctx context.Context, key string, token core.Toke
 		return err
 	}
 	return l.Cache.AbandonFill(ctx, key, token)
+}
+
+func (l *cacheLink) Invalidate(ctx context.Context, keys, tags []string) error {
+	if l.losesPurges.Load() {
+		return core.ErrUnavailable
+	}
+	return l.Cache.Invalidate(ctx, keys, tags)
 }

@@ -226,13 +226,11 @@ func TestCacheStoresOnlyTheHandlersHeaders(t *testing.T) {
 		inner := rig.instance(cacheMinute)
 		c := cacheInstance{t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Access-Control-Allow-Origin", r.Header.Get("Origin"))
-			w.Header().Set("Set-Cookie", "visit="+r.Header.Get("Origin"))
 			w.Header().Add("Vary", "Origin")
 			inner.ServeHTTP(w, r)
 		})}
 		for _, origin := range []string{"a", "b"} {
-			c.get("Origin", origin).want("v1",
-				"Access-Control-Allow-Origin", origin, "Set-Cookie", "visit="+origin, "Vary", "Origin Accept")
+			c.get("Origin", origin).want("v1", "Access-Control-Allow-Origin", origin, "Vary", "Origin Accept")
 		}
 	})
 }
@@ -323,6 +321,7 @@ func TestCacheRefusesWrongOptions(t *testing.T) {
 		"tags":               {Tags: []string{""}},
 		"credential_headers": {CredentialHeaders: []string{"a b"}},
 		"max_response_size":  {MaxResponseSize: 5 << 20},
+		"per_tenant":         {PerTenant: true, PerCaller: true},
 		"wait":               {Wait: 2 * time.Hour},
 	} {
 		if invalid, ok := errors.AsType[*core.InvalidError](opts.Validate()); !ok || invalid.Field != field {

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/penstock-gateway/penstock/internal/httpcache"
 )
 
 // flushGrace is how long the first flush of a storable answer is put off. A
@@ -26,16 +24,29 @@ type cacheWriter struct {
 	relay   *cacheRelay
 	timers  []*time.Timer // set by the first flush
 	stopped bool
+
+	// released is set once the cache has returned. A framework that kept the writer,
+	// as echo does, then sends its error through it.
+	released bool
 }
 
 func newCacheWriter(l *cacheLoad) *cacheWriter {
-	relay := &cacheRelay{client: l.w, own: http.Header{}, beforeHeader: func(int) {
-		httpcache.AddStatus(l.w.Header(), l.forwarded())
-	}}
+	relay := &cacheRelay{client: l.w, own: http.Header{}, beforeHeader: func(int) { l.signAndWatch(l.forwarded()) }}
 	return &cacheWriter{load: l, relay: relay, rec: newRecorder(relay, l.opts.MaxResponseSize)}
 }
 
-func (w *cacheWriter) Header() http.Header { return w.rec.Header() }
+func (w *cacheWriter) Header() http.Header {
+	if w.released || w.awaitsBody() {
+		return w.load.w.Header()
+	}
+	return w.rec.Header()
+}
+
+func (w *cacheWriter) release() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.released = true
+}
 
 // Unwrap lets [http.ResponseController] reach deadlines and full duplex.
 func (w *cacheWriter) Unwrap() http.ResponseWriter { return w.relay }
@@ -43,7 +54,24 @@ func (w *cacheWriter) Unwrap() http.ResponseWriter { return w.relay }
 func (w *cacheWriter) WriteHeader(status int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.released || w.awaitsBody() {
+		w.load.w.WriteHeader(status)
+		return
+	}
 	w.writeHeaderLocked(status)
+}
+
+// beginBodyLocked fixes the header, and reports whether the body is to pass
+// through the cache at all.
+func (w *cacheWriter) beginBodyLocked() bool {
+	switch {
+	case w.released:
+		return false
+	case w.awaitsBody():
+		return w.takeFromGinLocked()
+	}
+	w.writeHeaderLocked(http.StatusOK)
+	return true
 }
 
 func (w *cacheWriter) writeHeaderLocked(status int) {
@@ -87,7 +115,9 @@ func (w *cacheWriter) passLocked() {
 func (w *cacheWriter) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.writeHeaderLocked(http.StatusOK)
+	if !w.beginBodyLocked() {
+		return w.load.w.Write(p)
+	}
 	if max(w.rec.length, w.rec.written+int64(len(p))) > w.rec.limit {
 		w.passLocked()
 	}
@@ -107,7 +137,9 @@ func (w *cacheWriter) Flush() { _ = w.FlushError() }
 func (w *cacheWriter) FlushError() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.writeHeaderLocked(http.StatusOK)
+	if !w.beginBodyLocked() {
+		return http.NewResponseController(w.load.w).Flush()
+	}
 	switch {
 	case w.unstoredLocked():
 		w.load.claim.Fail() // an error that streams may never end

@@ -39,6 +39,7 @@ func Identify(who Identifier) func(http.Handler) http.Handler {
 // WithIdentity does what [Identify] does, for authentication code that already
 // derives a context.
 func WithIdentity(ctx context.Context, tenant, caller string) context.Context {
+	noteIdentity(ctx, tenant, caller)
 	return context.WithValue(ctx, identityKey{}, identity{tenant, caller})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/flight"
+	"github.com/penstock-gateway/penstock/internal/format"
 )
 
 // ErrCacheBusy means that [Values.GetOrCreate] waited in vain for another
@@ -26,6 +27,10 @@ type ValueOptions struct {
 	StaleIfError         time.Duration
 	Jitter               float64
 	Tags                 []string
+
+	// AcrossTenants lets all tenants share a value. Without it, each tenant that
+	// [Identify] has put in the context has its own.
+	AcrossTenants bool
 
 	Wait        time.Duration
 	Lock        time.Duration
@@ -80,17 +85,33 @@ func NewValues[T any](store core.Cache, opts ValueOptions) *Values[T] {
 // all the processes that share the store runs create, and the others wait for
 // its result. Each caller gets a copy of its own.
 //
-// The key is the store's own, so put the tenant in it where that matters, and
-// remove it with the store's Invalidate. create may call [CacheTag].
+// Each tenant has its own value for a key. The store's Invalidate removes those
+// of all tenants. create may call [CacheTag].
 //
 // create runs in a goroutine of its own, and goes on for the others if ctx
 // ends. Its error or panic becomes the error of the caller that ran it; one
 // waiter then takes over.
 func (c *Values[T]) GetOrCreate(ctx context.Context, key string, create func(context.Context) (T, error)) (T, error) {
-	if key == "" || len(key) > core.MaxKeySize {
-		var none T
-		return none, invalid("key", fmt.Sprintf("must have 1 to %d bytes", core.MaxKeySize))
+	stored := key
+	if tenant, _ := Identity(ctx); tenant != "" && !c.opts.AcrossTenants {
+		stored, create = format.ValueKey(tenant, key), taggedFor(key, create)
 	}
+	if key == "" || len(stored) > core.MaxKeySize {
+		var none T
+		return none, invalid("key", fmt.Sprintf("must have 1 to %d bytes", core.MaxKeySize-len(stored)+len(key)))
+	}
+	return c.get(ctx, stored, create)
+}
+
+// taggedFor makes the invalidation of key reach what create returns.
+func taggedFor[T any](key string, create func(context.Context) (T, error)) func(context.Context) (T, error) {
+	return func(ctx context.Context) (T, error) {
+		CacheTag(ctx, format.ValueTag(key))
+		return create(ctx)
+	}
+}
+
+func (c *Values[T]) get(ctx context.Context, key string, create func(context.Context) (T, error)) (T, error) {
 	found := c.group.Peek(ctx, key, nil)
 	if found.State != core.Miss {
 		// A value that does not decode, as after a change of T, is replaced.

@@ -30,7 +30,7 @@ func newCacheCommand() *cobra.Command {
 			use: "purge [KEY...]", short: "Remove entries by key, tag or URL", args: cobra.ArbitraryArgs, namespaced: true,
 			example: "penstock cache purge --tag catalog\npenstock cache purge --page 'https://shop.example/catalog?page=1'",
 			flags: func(cmd *cobra.Command) {
-				cmd.Flags().StringArrayVar(&purge.URLs, "page", nil, "absolute `URL` of a page, for every tenant and variant; may be repeated")
+				cmd.Flags().StringArrayVar(&purge.URLs, "page", nil, "absolute `URL` of a page, for every tenant and variant, with no wildcard; may be repeated")
 				cmd.Flags().StringArrayVar(&purge.Tags, "tag", nil, "a `tag`; may be repeated")
 			},
 			check: func(args []string) error {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/penstock-gateway/penstock/internal/format"
 	"github.com/penstock-gateway/penstock/internal/routes/match"
 	"github.com/penstock-gateway/penstock/middleware"
 )
@@ -88,7 +89,7 @@ func sourceShape(s *Source) shape {
 		optional("hash", boolean(&s.Hash), "Use the SHA-256 of what is found, in hex, so that a secret is not stored."),
 		optional("required", boolean(&s.Required), "Refuse a request that has none."),
 	).then(exactlyOne("header", "claim", "path", "value")).then(func(p place) {
-		if !s.Hash && isCredential(s.Header) {
+		if !s.Hash && format.IsSecret(s.Header) {
 			p.warn("puts a credential into keys and usage reports; add hash: true")
 		}
 	})
@@ -116,11 +117,8 @@ func (r *Route) finish(p place) {
 	if r.Limit != nil && r.Limit.Policy == "" {
 		r.Limit.Policy = r.counterName()
 	}
-	if r.Cache != nil && !r.Takes(http.MethodGet) {
-		p.at("cache").warn("has no effect, as the route does not match GET")
-	}
-	if r.Cache != nil && r.Cache.PerCaller && r.Caller == (Source{}) {
-		p.at("cache").at("per_caller").fail("needs the route to have a caller")
+	if r.Cache != nil {
+		r.checkCache(p.at("cache"))
 	}
 	if r.Idempotency != nil && r.Idempotency.Methods == nil && !slices.ContainsFunc([]string{"POST", "PUT", "PATCH", "DELETE"}, r.Takes) {
 		p.at("idempotency").warn("has no effect, as the route matches none of POST, PUT, PATCH and DELETE")

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"net/http"
 	"strconv"
 	"strings"
 
@@ -14,7 +15,8 @@ func cacheShape(o *middleware.CacheOptions) shape {
 		optional("stale_while_revalidate", duration(&o.StaleWhileRevalidate), "How long it is then served while it is refreshed."),
 		optional("stale_if_error", duration(&o.StaleIfError), "How long it is then served if the upstream fails."),
 		optional("jitter", share(&o.Jitter), "The most that is taken off a lifetime at random, such as 10% or 0.1."),
-		optional("per_caller", boolean(&o.PerCaller), "Keep a copy for each caller, so that requests with credentials are cached."),
+		optional("per_caller", boolean(&o.PerCaller), "Keep a copy for each caller. Without this or per_tenant, a known caller passes the cache by."),
+		optional("per_tenant", boolean(&o.PerTenant), "Let the callers of a tenant share one copy."),
 		optional("allow_no_cache", boolean(&o.AllowNoCache), "Let a request's no-cache force a refresh."),
 		optional("tags", several(&o.Tags, text), "Tags for every response, beside those of its Cache-Tag header."),
 		optional("wait", positive(&o.Wait, duration), "How long a request waits for another's load. The default is 10s."),
@@ -25,6 +27,26 @@ func cacheShape(o *middleware.CacheOptions) shape {
 		optional("timeout", positive(&o.Timeout, duration), "The deadline of each call to the store. The default is 1s."),
 		optional("foreground_refresh", boolean(&o.ForegroundRefresh), "Let the request that finds a stale response wait for the new one."),
 	).then(func(p place) { p.report(o.Validate()) })
+}
+
+// checkCache reports a cache that does not fit the rest of its route.
+func (r *Route) checkCache(p place) {
+	hasCaller := r.Caller != Source{}
+	switch {
+	case !r.Takes(http.MethodGet):
+		p.warn("has no effect, as the route does not match GET")
+	case (hasCaller && r.Caller.Required || r.Token == TokenRequired) && !r.Cache.PerCaller && !r.Cache.PerTenant:
+		p.warn("has no effect, as every request is from a known caller; add per_caller or per_tenant")
+	}
+	if r.Cache.PerCaller && !hasCaller {
+		p.at("per_caller").fail("needs the route to have a caller")
+	}
+	if r.Cache.PerTenant && r.Tenant == (Source{}) {
+		p.at("per_tenant").fail("needs the route to have a tenant")
+	}
+	if r.Cache.PerTenant && r.Tenant.Path != "" {
+		p.at("per_tenant").warn("gives a tenant's pages to any caller who names it in the path; take the tenant from a claim or a verified header")
+	}
 }
 
 // share is a part of a whole, from 0 to 1.

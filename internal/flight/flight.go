@@ -1,5 +1,5 @@
-// Package flight lets the callers in one process share one dealing with a
-// cache store. Of those who miss the same key, one leads: it waits on the
+// Package flight merges the concurrent cache misses of one process on one key
+// (singleflight). Of those who miss the same key, one leads: it waits on the
 // store or rebuilds the value, while the others wait for it in memory.
 package flight
 
@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/bounded"
+	"github.com/penstock-gateway/penstock/internal/retry"
 )
 
 // ErrBusy means that the wait for another caller's load ran out.
@@ -31,6 +32,9 @@ type Options struct {
 type Group struct {
 	store core.Cache
 	opts  Options
+
+	retries *retry.Group
+	backlog backlog
 
 	mu         sync.Mutex // guards the fields below, and flight.followers
 	flights    map[string]*flight
@@ -67,6 +71,7 @@ func NewGroup(store core.Cache, opts Options) *Group {
 	return &Group{
 		store:      store,
 		opts:       opts,
+		retries:    retry.Of(store),
 		flights:    make(map[string]*flight),
 		refreshing: make(map[string]struct{}),
 	}
@@ -277,10 +282,4 @@ func (g *Group) giveBack(ctx context.Context, key string, token core.Token) {
 	if token != 0 {
 		_ = g.write(ctx, key, func(ctx context.Context) error { return g.store.AbandonFill(ctx, key, token) })
 	}
-}
-
-// Invalidate removes keys and tags from the store, even if the caller is gone.
-// A failure is reported under name.
-func (g *Group) Invalidate(ctx context.Context, name string, keys, tags []string) {
-	_ = g.write(ctx, name, func(ctx context.Context) error { return g.store.Invalidate(ctx, keys, tags) })
 }

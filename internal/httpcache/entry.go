@@ -58,11 +58,7 @@ func NewEntry(r *http.Request, reply format.Response, terms Terms, tags []string
 	if r.Method == http.MethodHead {
 		reply.Body = nil
 	}
-	varies := reply.Header["Vary"]
-	if first(reply.Header, "Content-Encoding") != "" { // whether or not the handler says so
-		varies = append(slices.Clip(varies), "Accept-Encoding")
-	}
-	vary := format.VaryNames(varies)
+	vary := format.VaryNames(slices.Concat(terms.Vary, reply.Header["Vary"], impliedVary(r.Header, reply.Header)))
 	e := &Entry{Reply: reply, CacheEntry: format.CacheEntry{
 		Audience: format.Anonymous, Vary: vary, Variant: format.Variant(vary, r.Header),
 		Born: now.Add(-terms.Age), Lifetime: terms.Lifetime, StaleIfError: terms.StaleIfError,
@@ -74,11 +70,46 @@ func NewEntry(r *http.Request, reply format.Response, terms Terms, tags []string
 	return e
 }
 
+// impliedVary returns the request headers that a response shows itself to depend
+// on, whether or not it says so.
+func impliedVary(request, response http.Header) (names []string) {
+	for name, values := range response {
+		switch {
+		case name == "Content-Encoding":
+			names = append(names, "Accept-Encoding")
+		case name == "Access-Control-Allow-Origin" && first(response, name) != "*":
+			names = append(names, "Origin")
+		case len(values) > 0 && slices.Equal(values, request[name]) && !describesMessage(name):
+			names = append(names, name) // an echo
+		}
+	}
+	return names
+}
+
+// describesMessage reports whether a request and its response can agree in a
+// header by chance.
+func describesMessage(name string) bool {
+	return strings.HasPrefix(name, "Content-") || strings.HasPrefix(name, "Accept") ||
+		name == "Cache-Control" || name == "Pragma" || name == "Date" || name == "Via"
+}
+
+// Personal returns the headers of h that are about one exchange, and so are sent
+// to the client whose request filled the entry and to no other.
+func Personal(h http.Header) http.Header {
+	personal := http.Header{}
+	for name, values := range h {
+		if format.PerRequest(name) {
+			personal[name] = values
+		}
+	}
+	return personal
+}
+
 func storedHeader(method string, reply format.Response, now time.Time) http.Header {
 	h := reply.Header.Clone()
 	format.StripUnstored(h)
 	maps.DeleteFunc(h, func(name string, _ []string) bool {
-		return name == "Age" || name == TagHeader || strings.HasPrefix(name, http.TrailerPrefix)
+		return name == "Age" || name == TagHeader || format.PerRequest(name) || strings.HasPrefix(name, http.TrailerPrefix)
 	})
 	if first(h, "Date") == "" {
 		h.Set("Date", now.UTC().Format(http.TimeFormat))
@@ -94,9 +125,9 @@ func storedHeader(method string, reply format.Response, now time.Time) http.Head
 }
 
 // Item returns what to fill the store with for the entry of a response.
-func (e *Entry) Item(page format.Page, terms Terms) core.Item {
+func (e *Entry) Item(urlTags []string, terms Terms) core.Item {
 	left := terms.Lifetime - terms.Age
-	item := core.Item{Value: e.Encode(), Tags: append(slices.Clip(e.Tags), page.Tag())}
+	item := core.Item{Value: e.Encode(), Tags: slices.Concat(e.Tags, urlTags)}
 	item.TTL = max(left, time.Millisecond)
 	item.Stale = max(terms.StaleWhileRevalidate+min(left, 0), 0)
 

@@ -3,6 +3,7 @@ package httpcache
 import (
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/penstock-gateway/penstock/internal/format"
 )
@@ -57,29 +58,41 @@ func upgrades(h http.Header) bool {
 	return protocol != "" && protocol != "h2c"
 }
 
-// Invalidated returns the tags of the pages that the answer to an unsafe
-// request makes outdated (RFC 9111, section 4.4).
-func Invalidated(page format.Page, status int, h http.Header) []string {
-	if status < 200 || status >= 400 {
-		return nil
-	}
-	tags := []string{page.Tag()}
-	for _, name := range []string{"Location", "Content-Location"} {
-		if other, ok := resolve(page, first(h, name)); ok && other.Host == page.Host && other != page && other.Fits() {
-			tags = append(tags, other.Tag())
-		}
+// URLTags returns the tags by which page is purged, for a request with the header.
+func URLTags(page format.Page, request http.Header) []string {
+	var tags []string
+	for _, alias := range page.Aliases(request) {
+		tags = append(tags, alias.Tag())
 	}
 	return tags
 }
 
-// RedirectsToItself reports whether a response sends its client to the same
-// page, as one from http to https does. Stored, it would be an endless loop.
-func RedirectsToItself(page format.Page, status int, h http.Header) bool {
-	if status/100 != 3 {
-		return false
+// Invalidated returns the tags of the pages that the answer to an unsafe
+// request makes outdated (RFC 9111, section 4.4).
+func Invalidated(page format.Page, request http.Header, status int, h http.Header) []string {
+	if status < 200 || status >= 400 {
+		return nil
 	}
-	other, ok := resolve(page, first(h, "Location"))
-	return ok && other == page
+	tags := URLTags(page, request)
+	for _, alias := range page.Aliases(request) {
+		for _, name := range []string{"Location", "Content-Location"} {
+			if other, ok := resolve(alias, first(h, name)); ok && other.Host == alias.Host && other.Fits() {
+				tags = append(tags, other.Tag())
+			}
+		}
+	}
+	slices.Sort(tags)
+	return slices.Compact(tags)
+}
+
+// RedirectsToItself reports whether a response sends its client to the same
+// page, as one from http to https does. If something in front hides the scheme,
+// it would be an endless loop once stored.
+func RedirectsToItself(page format.Page, request http.Header, status int, h http.Header) bool {
+	return status/100 == 3 && slices.ContainsFunc(page.Aliases(request), func(alias format.Page) bool {
+		other, ok := resolve(alias, first(h, "Location"))
+		return ok && other == alias
+	})
 }
 
 // resolve returns the page that a reference on page leads to.

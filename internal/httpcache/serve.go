@@ -23,6 +23,9 @@ func (e *Entry) TTL(now time.Time) int {
 func (e *Entry) Serve(w http.ResponseWriter, r *http.Request, now time.Time) {
 	h, reply := w.Header(), &e.Reply
 	h["Age"] = []string{strconv.Itoa(int(max(now.Sub(e.Born), 0) / time.Second))}
+	if _, typed := h["Content-Type"]; !typed {
+		h["Content-Type"] = nil // or net/http would guess one, and could make a page of an upload
+	}
 
 	switch {
 	case reply.Status/100 == 2 && notModified(r.Header, reply.Header):

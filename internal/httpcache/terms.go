@@ -20,6 +20,7 @@ type Terms struct {
 
 	Age    time.Duration // when it was received
 	Public bool          // it may be shared with requests that have credentials
+	Vary   []string      // what it varies by, beside what its own Vary names
 }
 
 // Failed reports whether a status says that the origin is in trouble, rather
@@ -80,6 +81,7 @@ func (t *Terms) obey(c control) bool {
 // Within returns the terms that keep to both t and other.
 func (t Terms) Within(other Terms) Terms {
 	return Terms{
+		Vary:                 slices.Concat(t.Vary, other.Vary),
 		Lifetime:             min(t.Lifetime, other.Lifetime),
 		StaleWhileRevalidate: min(t.StaleWhileRevalidate, other.StaleWhileRevalidate),
 		StaleIfError:         min(t.StaleIfError, other.StaleIfError),

@@ -65,7 +65,7 @@ func TestWhatIsStoredAndForHowLong(t *testing.T) {
 		h := header(t, strings.Join(tc.Headers, "\n"))
 		if terms, ok := Judge(tc.Status, h, tc.Audience, route, now); ok {
 			entry := NewEntry(httptest.NewRequest(http.MethodGet, "/", nil), format.Response{Status: tc.Status, Header: h}, terms, nil, now)
-			item := entry.Item(format.Page{}, terms)
+			item := entry.Item(nil, terms)
 			got = []int64{item.TTL.Milliseconds(), item.Stale.Milliseconds(), item.Keep.Milliseconds()}
 		}
 		if !slices.Equal(got, tc.Times) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/backend"
@@ -87,11 +88,15 @@ func loadEntry(tx backend.Tx, key []byte) (*Entry, error) {
 
 func (e *Entry) describePage() {
 	p := parts(e.Key, "penstock:cache:")
-	page, err := format.ParseCacheEntry(e.Value)
-	if len(p) < 4 || err != nil {
+	if len(p) < 4 {
 		return
 	}
-	e.Tenant, e.Caller, e.URL = p[0], p[1], "//"+p[2]+p[3]
+	// A bare * would be refused as a wildcard when the URL is used to purge.
+	e.Tenant, e.Caller, e.URL = p[0], p[1], "//"+p[2]+strings.ReplaceAll(p[3], "*", "%2A")
+	page, err := format.ParseCacheEntry(e.Value)
+	if err != nil {
+		return
+	}
 	e.Vary, e.Pass = page.Vary, page.Pass
 	if response, err := format.ParseResponse(page.Response); err == nil {
 		e.Status = response.Status

@@ -26,7 +26,6 @@ func TestOneLoadAcrossProxies(t *testing.T) {
 func TestWhoSharesAResponse(t *testing.T) {
 	g := newRig(t, cached(""), numbered())
 	g.send("GET /").says("1")
-	g.send("GET /", "X-User: ann").says("1")
 	g.send("GET /", "X-Tenant: acme").says("2")
 	g.send("GET /", "Authorization: Bearer a").says("3")
 	g.send("GET /", "Cache-Control: no-cache").says("1")
@@ -35,6 +34,15 @@ func TestWhoSharesAResponse(t *testing.T) {
 	g.send("GET /", "Authorization: Bearer a", "X-User: ann").says("4")
 	g.send("GET /", "Authorization: Bearer a", "X-User: ann").says("4")
 	g.send("GET /", "Authorization: Bearer b", "X-User: bob").says("5")
+
+	g.configure(cached(""))
+	g.send("GET /me", "X-User: ann").says("6")
+	g.send("GET /me", "X-User: bob").says("7")
+
+	g.configure(cached("per_tenant: true"))
+	g.send("GET /me", "X-Tenant: acme", "X-User: ann").says("8")
+	g.send("GET /me", "X-Tenant: acme", "X-User: bob").says("8")
+	g.send("GET /me", "X-Tenant: globex", "X-User: bob").says("9")
 }
 
 func TestHeadersWithSecretsAreCredentials(t *testing.T) {

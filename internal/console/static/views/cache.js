@@ -38,7 +38,7 @@ async function list(view, target) {
     return [
       await view.elsewhere(async (namespace) => (await find(namespace)).entries.length),
       card("Entries", purgeButton(view, target), target
-        ? empty("Nothing is cached for this", "It has expired, was purged, or may not be stored, as with private, no-store or Set-Cookie. A URL must match with its host and query.")
+        ? empty("Nothing is cached for this", "It has expired, was purged, or may not be stored, as with a known caller, private, no-store or Set-Cookie. A URL must match with its host and query.")
         : empty("The cache is empty", "Entries appear once a route with caching, or a call to fill, has stored one.")),
     ];
   }

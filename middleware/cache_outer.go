@@ -1,0 +1,127 @@
+package middleware
+
+import (
+	"maps"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/httpcache"
+)
+
+// intercepted reports whether w passes through code that may add to the header as
+// it leaves, as a session library does, or that belongs to a framework which
+// hands its context to another request once this one is answered. No interface
+// tells, so that is every writer but those known to do neither.
+func intercepted(w http.ResponseWriter) bool {
+	for w := range unwrapped(w) {
+		t := reflect.TypeOf(w)
+		if t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		if !isPassivePackage(t.PkgPath()) {
+			return true
+		}
+	}
+	return false
+}
+
+func isPassivePackage(path string) bool {
+	const module = "github.com/penstock-gateway/penstock/"
+	switch path {
+	case "net/http", "golang.org/x/net/http2", "github.com/go-chi/chi/v5/middleware", module + "middleware":
+		return true
+	}
+	return strings.HasPrefix(path, "net/http/") || strings.HasPrefix(path, module+"internal/")
+}
+
+// judgeTerms decides on the handler's own header, and again on the header as the
+// client gets it. So outer middleware can restrict storage, and never widen it.
+func (l *cacheLoad) judgeTerms(status int, own http.Header) (httpcache.Terms, bool) {
+	if !l.background && l.signed == nil {
+		l.outer = l.w.Header().Clone() // the handler can reach it too, through a session in its context
+		canonicalize(l.outer)
+	}
+	whole := make(http.Header, len(l.outer)+len(own))
+	maps.Copy(whole, l.outer.Clone())
+	mergeHeaders(whole, own)
+	for name, values := range l.lateHeaders() {
+		whole[name] = slices.Concat(values, whole[name])
+	}
+	whole["Set-Cookie"] = slices.Concat(whole["Set-Cookie"], l.outer["Set-Cookie"], l.signed["Set-Cookie"])
+
+	now := time.Now()
+	terms, storable := httpcache.Judge(status, own, l.audience, l.route, now)
+	asSent, storableAsSent := httpcache.Judge(status, whole, l.audience, l.route, now)
+	// The body is stored before outer compression, and the key has the origin.
+	asSent.Vary = slices.DeleteFunc(format.VaryNames(whole["Vary"]), func(name string) bool {
+		return name == "accept-encoding" || name == "origin"
+	})
+	return terms.Within(asSent), storable && storableAsSent && !l.identified.Load() &&
+		!httpcache.RedirectsToItself(l.page, l.r.Header, status, own)
+}
+
+// signAndWatch completes the client's header, and notes it for lateHeaders.
+func (l *cacheLoad) signAndWatch(status string) {
+	l.sign(status)
+	if l.identified.Load() {
+		httpcache.MakePrivate(l.w.Header())
+	}
+	l.signed = maps.Clone(l.w.Header())
+}
+
+// lateHeaders returns the lines that outer middleware has set or added since the
+// header left the cache. Setting the same text anew counts: a "private" of its own
+// is not the one that the cache wrote.
+func (l *cacheLoad) lateHeaders() http.Header {
+	if l.signed == nil {
+		return nil
+	}
+	late := http.Header{}
+	for name, values := range l.w.Header() {
+		switch before := l.signed[name]; {
+		case len(values) > len(before) && slices.Equal(values[:len(before)], before):
+			late[name] = values[len(before):]
+		case len(values) > 0 && (&values[0] != &before[0] || len(values) != len(before)):
+			late[name] = values
+		}
+	}
+	canonicalize(late)
+	return late
+}
+
+// A headerFirst is the client's writer for an answer that may be stored only once
+// outer middleware has seen its header. It calls settle as soon as that is so, and
+// before the bulk of the body, which a slow client could hold up.
+type headerFirst struct {
+	http.ResponseWriter
+	flush  bool // something outside may be holding the header back, as compression does
+	settle func()
+}
+
+// firstBytes is enough for a type to be sniffed, and fits in any socket's buffer.
+const firstBytes = 512
+
+func (w *headerFirst) Write(p []byte) (n int, err error) {
+	if w.settle != nil && len(p) > 1 {
+		n, err = w.ResponseWriter.Write(p[:min(len(p)-1, firstBytes)])
+		if w.flush {
+			_ = http.NewResponseController(w.ResponseWriter).Flush()
+		}
+	}
+	if w.finish(); err != nil {
+		return n, err
+	}
+	rest, err := w.ResponseWriter.Write(p[n:])
+	return n + rest, err
+}
+
+func (w *headerFirst) finish() {
+	if settle := w.settle; settle != nil {
+		w.settle = nil
+		settle()
+	}
+}
