@@ -167,7 +167,8 @@ paths:
       summary: Read usage
       description: >-
         Shows what a tenant has spent, and the totals of closed calendar periods. It spends nothing.
-        Give `tenant` or `address`.
+        Give `tenant` or `address`. To a `read` key, a tenant that it may not read looks like one
+        that the catalog does not know.
       parameters:
         - $ref: "#/components/parameters/PolicyName"
         - $ref: "#/components/parameters/TenantQuery"
@@ -845,8 +846,8 @@ paths:
       x-role: app
       summary: Revoke a token
       description: >-
-        Refuses the token until it expires, as the key `blacklist:<jti>`. A revocation is never
-        shortened.
+        Refuses the token until a day after it expires, as the key `blacklist:<jti>`. A revocation is
+        never shortened.
       parameters:
         - $ref: "#/components/parameters/Namespace"
       requestBody:
@@ -1022,7 +1023,9 @@ paths:
       x-role: read
       summary: List tenants
       description: >-
-        Lists tenants in the order of their names, a page at a time.
+        Lists tenants in the order of their names, a page at a time. Where the server has several
+        namespaces, a key that is no admin gets only the tenants that were checked in its own within
+        the last day.
       parameters:
         - $ref: "#/components/parameters/Plan"
         - $ref: "#/components/parameters/After"
@@ -1043,7 +1046,9 @@ paths:
       x-role: read
       summary: Read a tenant
       description: >-
-        Shows the tenant in force under this name, from the API or else the config file.
+        Shows the tenant in force under this name, from the API or else the config file. Where the
+        server has several namespaces, a key that is no admin gets 404 for a tenant with no history
+        or counters in its own.
       parameters:
         - $ref: "#/components/parameters/TenantName"
       responses:

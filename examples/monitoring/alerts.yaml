@@ -35,6 +35,14 @@ groups:
         annotations:
           summary: "A request has an unknown outcome. Run: penstock records list --state unknown"
 
+      # This one fires until the last is settled. Nodes on one Valkey count the same records.
+      - alert: PenstockOutcomesToSettle
+        expr: max by (job) (penstock_idempotency_unknown_outcomes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} requests are held until someone settles them. Run: penstock records list --state unknown"
+
       - alert: PenstockManyRefusals
         expr: >-
           sum by (policy) (rate(penstock_policy_checks_total{outcome="refused"}[5m]))

@@ -79,7 +79,7 @@ func TestEveryMetricNamedIsServed(t *testing.T) {
 		var grouped []string
 		if by := regexp.MustCompile(`by \((.*?)\)`).FindStringSubmatch(query); by != nil {
 			for label := range strings.SplitSeq(by[1], ", ") {
-				if label != "instance" { // which Prometheus adds
+				if label != "instance" && label != "job" { // which Prometheus adds
 					grouped = append(grouped, label+"=")
 				}
 			}

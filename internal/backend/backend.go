@@ -29,6 +29,10 @@ type Backend interface {
 	// Health returns why durable writes would fail now, or nil.
 	Health() error
 
+	// UnknownOutcomes counts the idempotency records of all namespaces that are
+	// held until someone settles them. It reads only records without a result.
+	UnknownOutcomes(ctx context.Context) (int64, error)
+
 	// Close makes everything durable and ends parked waits.
 	Close() error
 }

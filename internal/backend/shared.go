@@ -38,8 +38,9 @@ type Remote interface {
 	// It promises what Each does.
 	Scan(ctx context.Context, db int, cursor uint64, visit func(key []byte, v Value)) (uint64, error)
 
-	// Flush deletes the keys and fill claims of db, some at a time.
-	Flush(ctx context.Context, db int) error
+	// Flush deletes the keys and fill claims of db, some at a time. If keep is
+	// not nil, it spares the keys that keep picks, and those of [Scripted].
+	Flush(ctx context.Context, db int, keep func(key []byte, kind Kind) bool) error
 }
 
 // A Task is one operation of [Remote.UpdateEach].
@@ -68,7 +69,7 @@ func Confirm(tx Tx, key []byte) {
 }
 
 // Scripted is a namespace that runs Lua over keys of Valkey's own types, which
-// no operation can see. They go with a flush of database 0.
+// no operation can see. They go with a whole flush of database 0.
 type Scripted interface {
 	// Now is what [Tx.Now] would return.
 	Now() int64

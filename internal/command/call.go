@@ -63,6 +63,9 @@ func (c *Call) begin(cmd *Command, args [][]byte) error {
 func (c *Call) Run(tx backend.Tx) error {
 	c.Tx = tx
 	c.buf = c.buf[:c.mark]
+	if err := c.checkKeys(); err != nil {
+		return err
+	}
 	if err := c.cmd.Run(c); err != nil {
 		return err
 	}

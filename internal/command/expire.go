@@ -18,13 +18,13 @@ func expiryCommands() []Command {
 			Syntax: "key unix_ms" + when, Summary: "Sets when a key expires."},
 		{Name: "PERSIST", Arity: 2, Flags: Write, Keys: oneKey, Run: persistCmd,
 			Syntax: "key", Summary: "Removes a key's expiry."},
-		{Name: "TTL", Arity: 2, Keys: oneKey, Run: ttlCmd(inSeconds),
+		{Name: "TTL", Arity: 2, Flags: Opaque, Keys: oneKey, Run: ttlCmd(inSeconds),
 			Syntax: "key", Summary: "Answers the seconds left, -1 for no expiry or -2 for no key."},
-		{Name: "PTTL", Arity: 2, Keys: oneKey, Run: ttlCmd(inMillis),
+		{Name: "PTTL", Arity: 2, Flags: Opaque, Keys: oneKey, Run: ttlCmd(inMillis),
 			Syntax: "key", Summary: "Answers the milliseconds left."},
-		{Name: "EXPIRETIME", Arity: 2, Keys: oneKey, Run: ttlCmd(atSeconds),
+		{Name: "EXPIRETIME", Arity: 2, Flags: Opaque, Keys: oneKey, Run: ttlCmd(atSeconds),
 			Syntax: "key", Summary: "Answers when a key expires, in Unix seconds."},
-		{Name: "PEXPIRETIME", Arity: 2, Keys: oneKey, Run: ttlCmd(atMillis),
+		{Name: "PEXPIRETIME", Arity: 2, Flags: Opaque, Keys: oneKey, Run: ttlCmd(atMillis),
 			Syntax: "key", Summary: "Answers when a key expires, in Unix milliseconds."},
 	}
 }

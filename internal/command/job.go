@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/queue"
 )
 
@@ -226,6 +227,9 @@ func jobDeadCmd(c *Call) error {
 		c.Count(letter.Attempts)
 		c.Int(letter.Died.UnixMilli())
 		c.Text(letter.Reason)
+		if c.session.grant.Role == access.Read {
+			letter.Payload = nil
+		}
 		c.Bulk(letter.Payload)
 	}
 	return err

@@ -17,11 +17,11 @@ func keyCommands() []Command {
 			Syntax: "key...", Summary: "Deletes keys and cancels their fills."},
 		{Name: "UNLINK", Arity: -2, Flags: Write, Keys: everyArg, Run: delCmd,
 			Syntax: "key...", Summary: "The same as `DEL`."},
-		{Name: "EXISTS", Arity: -2, Keys: everyArg, Run: existsCmd,
+		{Name: "EXISTS", Arity: -2, Flags: Opaque, Keys: everyArg, Run: existsCmd,
 			Syntax: "key...", Summary: "Counts the keys that exist."},
-		{Name: "TOUCH", Arity: -2, Keys: everyArg, Run: existsCmd,
+		{Name: "TOUCH", Arity: -2, Flags: Opaque, Keys: everyArg, Run: existsCmd,
 			Syntax: "key...", Summary: "The same as `EXISTS`."},
-		{Name: "TYPE", Arity: 2, Keys: oneKey, Run: typeCmd,
+		{Name: "TYPE", Arity: 2, Flags: Opaque, Keys: oneKey, Run: typeCmd,
 			Syntax: "key", Summary: "Names what a key holds: one of Redis's types, `limit`, `idempotency`, `lease`, `semaphore` or `once`."},
 		{Name: "RENAME", Arity: 3, Flags: Write, Keys: twoKeys, Run: renameCmd(true),
 			Syntax: "key newkey", Summary: "Renames a key."},
@@ -34,15 +34,15 @@ func keyCommands() []Command {
 		{Name: "SCAN", Arity: -2, Flags: Embedded | NoTx, Run: scanCmd, Remote: scanCmd,
 			Syntax: "cursor [MATCH pattern] [COUNT n] [TYPE type]", Summary: "Lists keys a few at a time."},
 		{Name: "KEYS", Arity: 2, Flags: AllKeys, Run: keysCmd, Remote: remoteKeysCmd,
-			Syntax: "pattern", Summary: "Lists every key that matches, holding up the namespace meanwhile."},
+			Syntax: "pattern", Summary: "Lists the keys that match, holding up the namespace meanwhile."},
 		{Name: "RANDOMKEY", Arity: 1, Flags: AllKeys, Run: randomKeyCmd, Remote: remoteRandomKeyCmd,
 			Summary: "Answers some key."},
 		{Name: "DBSIZE", Arity: 1, Flags: AllKeys, Run: dbSizeCmd, Remote: remoteDBSizeCmd,
 			Summary: "Counts the keys of the database."},
 		{Name: "FLUSHDB", Arity: -1, Flags: Write | AllKeys, Role: access.Admin, Run: flushCmd(false), Remote: remoteFlushCmd(false),
-			Syntax: "[ASYNC | SYNC]", Summary: "Deletes every key of the database."},
+			Syntax: "[ASYNC | SYNC] [EVERYTHING]", Summary: "Deletes the keys of the database; [protected keys](redis.md#protected-keys) only with `EVERYTHING`."},
 		{Name: "FLUSHALL", Arity: -1, Flags: Write | AllKeys, Role: access.Admin, Run: flushCmd(true), Remote: remoteFlushCmd(true),
-			Syntax: "[ASYNC | SYNC]", Summary: "Deletes every key of the namespace."},
+			Syntax: "[ASYNC | SYNC] [EVERYTHING]", Summary: "The same for every database of the namespace."},
 	}
 }
 
@@ -150,8 +150,11 @@ func copyCmd(c *Call) error {
 	if db != c.db && c.session.embedded == nil {
 		return errNotEmbedded
 	}
-	kind := c.Tx.Get(source).Kind
-	if kind == backend.None || !replace && c.kindIn(db, destination) != backend.None {
+	kind, old := c.Tx.Get(source).Kind, c.kindIn(db, destination)
+	if old == backend.Record {
+		return errRecord
+	}
+	if kind == backend.None || !replace && old != backend.None {
 		c.Bool(false)
 		return nil
 	}
@@ -203,7 +206,8 @@ func scanCmd(c *Call) error {
 	}
 	mark, found := c.Mark(), 0
 	visit := func(key []byte, v backend.Value) {
-		if s.matches(key) && (kind == nil || strings.EqualFold(view(kind), v.Kind.String())) {
+		typed := kind != nil && strings.EqualFold(view(kind), v.Kind.String())
+		if (kind == nil || typed) && s.matches(key) && (typed && ownKind(v.Kind) || listed(s.pattern, key, v.Kind)) {
 			c.Bulk(key)
 			found++
 		}
@@ -227,8 +231,8 @@ func scanCmd(c *Call) error {
 func keysCmd(c *Call) error {
 	const step = 1 << 20
 	mark, found := c.Mark(), 0
-	visit := func(key []byte, _ backend.Value) {
-		if glob.Match(c.Args[1], key) {
+	visit := func(key []byte, v backend.Value) {
+		if glob.Match(c.Args[1], key) && listed(c.Args[1], key, v.Kind) {
 			c.Bulk(key)
 			found++
 		}
@@ -259,18 +263,30 @@ func (p *Parser) flushMode() error {
 	return p.End()
 }
 
+// flushesEverything parses FLUSHDB and FLUSHALL.
+func (c *Call) flushesEverything() (bool, error) {
+	p := c.Parse(1)
+	_ = p.Word("ASYNC") || p.Word("SYNC")
+	everything := p.Word("EVERYTHING")
+	return everything, p.End()
+}
+
 func flushCmd(all bool) func(*Call) error {
 	return func(c *Call) error {
-		p := c.Parse(1)
-		if err := p.flushMode(); err != nil {
+		everything, err := c.flushesEverything()
+		if err != nil {
 			return err
 		}
 		if err := c.admitDelete(nil); err != nil {
 			return err
 		}
 		for db := range backend.Databases {
-			if all || db == c.db {
+			switch {
+			case !all && db != c.db:
+			case everything:
 				c.Embedded().Flush(db)
+			default:
+				c.Embedded().FlushExcept(db, protected)
 			}
 		}
 		c.OK()

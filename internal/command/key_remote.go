@@ -11,12 +11,12 @@ import (
 // hold a whole namespace still.
 
 // eachRemoteKey visits each key of the database once.
-func (c *Call) eachRemoteKey(visit func(key []byte)) error {
+func (c *Call) eachRemoteKey(visit func(key []byte, kind backend.Kind)) error {
 	seen := map[string]bool{}
-	return c.session.distant.Each(c.session.ctx, c.db, func(key []byte, _ backend.Value) bool {
+	return c.session.distant.Each(c.session.ctx, c.db, func(key []byte, v backend.Value) bool {
 		if !seen[string(key)] {
 			seen[string(key)] = true
-			visit(key)
+			visit(key, v.Kind)
 		}
 		return true
 	})
@@ -24,8 +24,8 @@ func (c *Call) eachRemoteKey(visit func(key []byte)) error {
 
 func remoteKeysCmd(c *Call) error {
 	mark, found := c.Mark(), 0
-	err := c.eachRemoteKey(func(key []byte) {
-		if glob.Match(c.Args[1], key) {
+	err := c.eachRemoteKey(func(key []byte, kind backend.Kind) {
+		if glob.Match(c.Args[1], key) && listed(c.Args[1], key, kind) {
 			c.Bulk(key)
 			found++
 		}
@@ -50,22 +50,26 @@ func remoteRandomKeyCmd(c *Call) error {
 
 func remoteDBSizeCmd(c *Call) error {
 	keys := 0
-	err := c.eachRemoteKey(func([]byte) { keys++ })
+	err := c.eachRemoteKey(func([]byte, backend.Kind) { keys++ })
 	c.Count(keys)
 	return err
 }
 
 func remoteFlushCmd(all bool) func(*Call) error {
 	return func(c *Call) error {
-		p := c.Parse(1)
-		if err := p.flushMode(); err != nil {
+		everything, err := c.flushesEverything()
+		if err != nil {
 			return err
+		}
+		keep := protected
+		if everything {
+			keep = nil
 		}
 		for db := range backend.Databases {
 			if !all && db != c.db {
 				continue
 			}
-			if err := c.session.distant.Flush(c.session.ctx, db); err != nil {
+			if err := c.session.distant.Flush(c.session.ctx, db, keep); err != nil {
 				return err
 			}
 		}
@@ -75,8 +79,5 @@ func remoteFlushCmd(all bool) func(*Call) error {
 }
 
 func remoteCopyCmd(c *Call) error {
-	return backend.Run(c.session.ctx, c.session.space, c.db, c.keys, backend.OpFunc(func(tx backend.Tx) error {
-		c.Tx, c.buf = tx, c.buf[:c.mark]
-		return copyCmd(c)
-	}))
+	return backend.Run(c.session.ctx, c.session.space, c.db, c.keys, c)
 }

@@ -10,7 +10,7 @@ import (
 func revocationCommands() []Command {
 	return []Command{
 		{Name: "REVOKE.TOKEN", Arity: -2, Flags: Write, Prepare: declareDerived(ops.TokenKey), Run: revokeTokenCmd,
-			Syntax: "jti [EXPIRES unix_ms]", Summary: "Revokes a token until it expires."},
+			Syntax: "jti [EXPIRES unix_ms]", Summary: "Revokes a token until a day after it expires."},
 		{Name: "REVOKE.SUBJECT", Arity: -2, Flags: Write, Prepare: declareDerived(ops.SubjectKey), Run: revokeSubjectCmd,
 			Syntax: "sub [BEFORE unix_ms] [KEEP ms]", Summary: "Revokes a subject's tokens that were issued before now."},
 		{Name: "REVOKE.CHECK", Arity: -1, Flags: Overlaps, Prepare: prepareClaims, Run: revokeCheckCmd,

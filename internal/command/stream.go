@@ -26,7 +26,7 @@ func streamCommands() []Command {
 			Syntax: "key id...", Summary: "Removes entries."},
 		{Name: "XSETID", Arity: -3, Flags: writes, Keys: oneKey, Run: xsetid,
 			Syntax: "key id [ENTRIESADDED n] [MAXDELETEDID id]", Summary: "Sets the ID that new entries must exceed."},
-		{Name: "XLEN", Arity: 2, Flags: reads, Keys: oneKey, Run: on(length[*collection.Stream]),
+		{Name: "XLEN", Arity: 2, Flags: Opaque | reads, Keys: oneKey, Run: on(length[*collection.Stream]),
 			Syntax: "key", Summary: "Counts the entries."},
 		{Name: "XRANGE", Arity: -4, Flags: reads, Keys: oneKey, Run: xrange(false),
 			Syntax: "key start end [COUNT n]", Summary: "Gets a range of entries."},

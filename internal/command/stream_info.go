@@ -13,9 +13,9 @@ func xinfoCommands() []Command {
 	return []Command{
 		{Name: "XINFO STREAM", Arity: -3, Flags: reads, Keys: secondArg, Run: xinfoStream,
 			Syntax: "key [FULL [COUNT n]]", Summary: "Describes a stream."},
-		{Name: "XINFO GROUPS", Arity: 3, Flags: reads, Keys: secondArg, Run: xinfoGroups,
+		{Name: "XINFO GROUPS", Arity: 3, Flags: Opaque | reads, Keys: secondArg, Run: xinfoGroups,
 			Syntax: "key", Summary: "Describes the groups of a stream."},
-		{Name: "XINFO CONSUMERS", Arity: 4, Flags: reads, Keys: secondArg, Run: xinfoConsumers,
+		{Name: "XINFO CONSUMERS", Arity: 4, Flags: Opaque | reads, Keys: secondArg, Run: xinfoConsumers,
 			Syntax: "key group", Summary: "Describes the consumers of a group."},
 	}
 }

@@ -15,7 +15,7 @@ func xpendingCommands() []Command {
 	return []Command{
 		{Name: "XACK", Arity: -4, Flags: writes, Keys: oneKey, Run: xack,
 			Syntax: "key group id...", Summary: "Acknowledges pending entries."},
-		{Name: "XPENDING", Arity: -3, Flags: reads, Keys: oneKey, Run: xpending,
+		{Name: "XPENDING", Arity: -3, Flags: Opaque | reads, Keys: oneKey, Run: xpending,
 			Syntax: "key group [[IDLE ms] start end count [consumer]]", Summary: "Sums up or lists the entries that await acknowledgement."},
 		{Name: "XCLAIM", Arity: -6, Flags: writes, Keys: oneKey, Run: xclaim,
 			Syntax:  "key group consumer min_idle_ms id... [IDLE ms] [TIME unix_ms] [RETRYCOUNT n] [FORCE] [JUSTID] [LASTID id]",

@@ -36,7 +36,7 @@ func stringCommands() []Command {
 			Syntax: "key value [key value]...", Summary: "Sets several strings."},
 		{Name: "MSETNX", Arity: -3, Flags: Write, Keys: pairs, Run: msetCmd(true),
 			Syntax: "key value [key value]...", Summary: "Sets several strings if none of the keys exists."},
-		{Name: "STRLEN", Arity: 2, Keys: oneKey, Run: strlenCmd,
+		{Name: "STRLEN", Arity: 2, Flags: Opaque, Keys: oneKey, Run: strlenCmd,
 			Syntax: "key", Summary: "Answers the length of a string."},
 		{Name: "GETRANGE", Arity: 4, Keys: oneKey, Run: getRangeCmd,
 			Syntax: "key start end", Summary: "Gets part of a string."},

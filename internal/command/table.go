@@ -47,6 +47,7 @@ type Command struct {
 	Remote func(c *Call) error
 
 	family      string
+	anyKey      bool // its family works on whatever key it is given; see [Call.checkKeys]
 	subcommands map[string]*Command
 }
 
@@ -67,6 +68,7 @@ const (
 	Scripting                   // needs an access key that was granted scripts
 	PubSub                      // allowed while a RESP2 connection is subscribed
 	Overlaps                    // on a remote back end, may run beside its neighbours in a pipeline
+	Opaque                      // shows nothing of what a key holds but its kind, size or life
 )
 
 // A KeySpec says which arguments are keys.
@@ -133,17 +135,17 @@ func families() []family {
 		{"Revocation", revocationCommands()},
 
 		// Redis's data types.
-		{"Strings", stringCommands()},
-		{"Counters", counterCommands()},
-		{"Keys", keyCommands()},
-		{"Expiry", expiryCommands()},
+		{"Strings", onAnyKey(stringCommands())},
+		{"Counters", onAnyKey(counterCommands())},
+		{"Keys", onAnyKey(keyCommands())},
+		{"Expiry", onAnyKey(expiryCommands())},
 
 		// Collections.
-		{"Hashes", hashCommands()},
-		{"Lists", listCommands()},
-		{"Sets", setCommands()},
-		{"Sorted sets", sortedSetCommands()},
-		{"Streams", streamCommands()},
+		{"Hashes", onAnyKey(hashCommands())},
+		{"Lists", onAnyKey(listCommands())},
+		{"Sets", onAnyKey(setCommands())},
+		{"Sorted sets", onAnyKey(sortedSetCommands())},
+		{"Streams", onAnyKey(streamCommands())},
 
 		// The connection and the server.
 		{"Pub/Sub", pubsubCommands()},
@@ -152,6 +154,13 @@ func families() []family {
 		{"Connection", slices.Concat(connectionCommands(), clientCommands())},
 		{"Server", slices.Concat(serverCommands(), introspectionCommands())},
 	}
+}
+
+func onAnyKey(commands []Command) []Command {
+	for i := range commands {
+		commands[i].anyKey = true
+	}
+	return commands
 }
 
 // maxNameSize is more than the longest word of any command's name.

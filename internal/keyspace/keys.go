@@ -145,6 +145,53 @@ func (tx *Tx) Flush(db int) {
 	tx.space.flush(db)
 }
 
+// FlushExcept is Flush that spares the keys that keep picks.
+func (tx *Tx) FlushExcept(db int, keep func(key []byte, kind backend.Kind) bool) {
+	tx.needAll()
+	if !tx.space.holdsAny(db, keep) {
+		tx.Flush(db) // which is one effect, however many keys there are
+		return
+	}
+	out := tx.journal(backend.Synced)
+	tx.flushed = true
+	for s := range tx.space.each(allShards) {
+		tx.reveal(s.written) // what a lazy write has removed must not come back
+		s.dropClaims(db)
+		t := s.tables[db]
+		if t == nil {
+			continue
+		}
+		for pos := t.count - 1; pos >= 0; pos-- {
+			if e := t.at(pos); !keep(e.key(), e.kind) {
+				if out != nil {
+					out.delete(tx.space, db, e.key())
+				}
+				s.touch(idOf(db, tx.space.hash(e.key())))
+				t.remove(pos)
+			}
+		}
+	}
+}
+
+func (n *Namespace) holdsAny(db int, match func(key []byte, kind backend.Kind) bool) bool {
+	for s := range n.each(allShards) {
+		for t, pos := s.tables[db], 0; t != nil && pos < t.count; pos++ {
+			if e := t.at(pos); match(e.key(), e.kind) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *shard) dropClaims(db int) {
+	for id, c := range s.claims {
+		if c.db == db {
+			s.dropClaim(id)
+		}
+	}
+}
+
 func (n *Namespace) flush(db int) {
 	n.ledgers[db].Store(nil)
 	for s := range n.each(allShards) {
@@ -157,11 +204,7 @@ func (s *shard) flush(db int) {
 		t.account(t.usage, usage{})
 		s.tables[db] = nil // a snapshot that wants the table has its own reference
 	}
-	for id, c := range s.claims {
-		if c.db == db {
-			s.dropClaim(id)
-		}
-	}
+	s.dropClaims(db)
 	for id := range s.waiters {
 		s.wake(id)
 	}

@@ -22,6 +22,9 @@ type table struct {
 	objects map[string]collection.Object
 	most    peak // of objects
 
+	held     map[uint64]int64 // by the hash of its key, from when a held record is unknown
+	mostHeld peak
+
 	soonest  []int64 // for each page, a time before which none of it expires
 	expiring int     // entries with an expiry
 	cached   int     // entries that may be evicted
@@ -64,6 +67,9 @@ func (t *table) find(hash uint64, key []byte) int {
 // object, and v has no data.
 func (t *table) put(hash uint64, key []byte, v backend.Value, object collection.Object) int {
 	pos := t.find(hash, key)
+	if v.Kind == backend.Record || pos >= 0 && t.at(pos).kind == backend.Record {
+		t.noteHeld(hash, v)
+	}
 	var before usage
 	if pos < 0 {
 		pos = t.add(hash, newEntry(key, v.Data))
@@ -180,9 +186,13 @@ func (t *table) remove(pos int) {
 	t.account(t.prepare(pos), usage{})
 	t.dropObject(pos)
 	t.charge(pos, -1)
+	removed := t.space.hash(t.at(pos).key())
+	if t.at(pos).kind == backend.Record {
+		delete(t.held, removed)
+	}
 	t.setKind(pos, backend.None)
 	t.setExpiry(pos, 0)
-	t.index.remove(newSlot(t.space.hash(t.at(pos).key()), pos))
+	t.index.remove(newSlot(removed, pos))
 
 	t.count--
 	if last := t.count; pos != last {

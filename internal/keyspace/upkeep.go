@@ -133,6 +133,7 @@ func (k *Keyspace) sweepShard(s *shard, now int64, pace *pacer) {
 			t.dirty = nil
 		}
 		shrink(&t.objects, &t.most)
+		shrink(&t.held, &t.mostHeld)
 	}
 }
 

@@ -1,6 +1,9 @@
 package metrics
 
 import (
+	"context"
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
@@ -42,6 +45,13 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.gauge(describe("store_healthy", "1 while writes can be made durable."), healthy)
 	if f.Store != nil {
 		out.store(f.Store)
+	}
+
+	// A store that does not answer must not cost the scrape its other figures.
+	ctx, cancel := context.WithTimeout(c.node.Life, 2*time.Second)
+	defer cancel()
+	if n, err := c.node.Backend.UnknownOutcomes(ctx); err == nil {
+		out.gauge(describe("idempotency_unknown_outcomes", "Records that are held until someone settles them."), n)
 	}
 }
 

@@ -85,15 +85,17 @@ func (n *namespace) Each(ctx context.Context, db int, visit func(key []byte, v b
 }
 
 // Flush implements [backend.Remote].
-func (n *namespace) Flush(ctx context.Context, db int) (err error) {
-	if db == 0 {
+func (n *namespace) Flush(ctx context.Context, db int, keep func(key []byte, kind backend.Kind) bool) (err error) {
+	if db == 0 && keep == nil {
 		if err := n.flushNative(ctx); err != nil {
 			return err
 		}
 	}
 	for cursor := uint64(0); ; {
 		cursor, err = n.updatePage(ctx, db, cursor, func(tx backend.Tx, key []byte) backend.Value {
-			tx.Delete(key, backend.Synced)
+			if keep == nil || !keep(key, tx.Get(key).Kind) {
+				tx.Delete(key, backend.Synced)
+			}
 			return backend.Value{}
 		}, nil)
 		if cursor == 0 {

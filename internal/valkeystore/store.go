@@ -60,6 +60,7 @@ type Store struct {
 	topology  topology
 	scheduler scheduler
 	bus       bus
+	open      openRecords
 	scripts   sync.Map // of *script, by source
 
 	health  atomic.Pointer[error]
@@ -88,6 +89,7 @@ func Open(address string, opts Options) (*Store, error) {
 	s.topology.option = cfg.client
 	s.scheduler.init(s)
 	s.bus.init(s)
+	s.open.init()
 	if err := s.start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", Redact(address), err), s.Close())
 	}
@@ -110,6 +112,7 @@ func (s *Store) start() error {
 	s.running.Go(s.scheduler.loop)
 	signal(s.nudged) // a replica that is slow must not stop the start, but should show at once
 	s.running.Go(s.keepSurveying)
+	s.running.Go(s.keepWalking)
 	s.running.Go(func() { s.bus.keepSubscribed(lost) })
 	return nil
 }

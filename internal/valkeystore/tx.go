@@ -173,6 +173,9 @@ func (t *tx) Put(key []byte, v backend.Value, d backend.Durability) {
 		t.guard(v)
 	}
 	c := t.cell(key)
+	if v.Kind == backend.Record {
+		t.scheduler.store.open.note(c.name, v)
+	}
 	c.value, c.claim, c.claimUntil = v, 0, 0
 	t.write(c, d)
 }
@@ -180,6 +183,9 @@ func (t *tx) Put(key []byte, v backend.Value, d backend.Durability) {
 func (t *tx) Delete(key []byte, d backend.Durability) bool {
 	c := t.cell(key)
 	found := t.live(c).Kind != backend.None
+	if c.value.Kind == backend.Record {
+		t.scheduler.store.open.note(c.name, backend.Value{})
+	}
 	// An empty cell is left by an earlier Delete, which no replica may have yet.
 	if c.value.Kind != backend.None || c.claim != 0 || c.time != 0 && d == backend.Synced {
 		c.value, c.claim, c.claimUntil = backend.Value{}, 0, 0

@@ -16,6 +16,7 @@ tests:
       - {series: 'penstock_request_duration_seconds_bucket{le="1"}', values: 0+100x30}
       - {series: 'penstock_request_duration_seconds_bucket{le="+Inf"}', values: 0+100x30}
       - {series: penstock_proxy_store_errors_total, values: 0+1x30}
+      - {series: penstock_idempotency_unknown_outcomes, values: 1x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -24,6 +25,7 @@ tests:
           - {labels: '{alertname="PenstockCannotWrite"}', value: 1}
           - {labels: '{alertname="PenstockMemoryNearlyFull"}', value: 1}
           - {labels: '{alertname="PenstockUnknownOutcomes"}', value: 1}
+          - {labels: '{alertname="PenstockOutcomesToSettle"}', value: 1}
           - {labels: '{alertname="PenstockManyRefusals"}', value: 1}
           - {labels: '{alertname="PenstockSlow"}', value: 1}
           - {labels: '{alertname="PenstockProxyStoreErrors"}', value: 1}
@@ -33,6 +35,7 @@ tests:
     input_series:
       - {series: 'up{job="penstock"}', values: 1x30}
       - {series: penstock_store_healthy, values: 1x30}
+      - {series: penstock_idempotency_unknown_outcomes, values: 1x10 0x20}
       - {series: 'penstock_memory_bytes{instance="cache"}', values: 99x30}
       - {series: 'penstock_memory_max_bytes{instance="cache"}', values: 100x30}
       - {series: 'penstock_evictions_total{instance="cache"}', values: 0+5x30}
