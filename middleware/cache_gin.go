@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"context"
 	"maps"
 	"slices"
 )
@@ -41,3 +42,7 @@ func (l *cacheLoad) ginSentOnlyOurs() bool {
 	rec := l.writer.rec
 	return int64(max(l.gin.Size(), 0)+len(rec.last)) == rec.written
 }
+
+// isGinContext reports whether ctx is or derives from a *gin.Context. Gin hands
+// that to another request, so no refresh may use it in the background.
+func isGinContext(ctx context.Context) bool { return ctx.Value("_gin-gonic/gin/contextkey") != nil }

@@ -1,6 +1,7 @@
 package middleware_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"testing"
@@ -155,5 +156,28 @@ func TestCacheLeavesAnUnwrittenAnswerToTheFramework(t *testing.T) {
 			c.get().want("402", "X-Content-Type-Options", "nosniff")
 		}
 		rig.wantRuns(2)
+	})
+}
+
+// A pooledContext answers to the key by which a *gin.Context finds itself.
+type pooledContext struct{ context.Context }
+
+func (c pooledContext) Value(key any) any {
+	if key == "_gin-gonic/gin/contextkey" {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+func TestValuesRefreshWithinTheCallForAPooledContext(t *testing.T) {
+	cacheTest(t, nil, func(t *testing.T, rig *cacheRig) {
+		values := middleware.NewValues[int](rig.store, middleware.ValueOptions{TTL: time.Second, StaleWhileRevalidate: time.Minute})
+		for want := range 2 {
+			got, err := values.GetOrCreate(pooledContext{t.Context()}, "n", func(context.Context) (int, error) { return want, nil })
+			if got != want || err != nil {
+				t.Errorf("got %d, %v; want %d", got, err, want)
+			}
+			time.Sleep(time.Second)
+		}
 	})
 }

@@ -113,7 +113,7 @@ func taggedFor[T any](key string, create func(context.Context) (T, error)) func(
 
 func (c *Values[T]) get(ctx context.Context, key string, create func(context.Context) (T, error)) (T, error) {
 	found := c.group.Peek(ctx, key, nil)
-	if found.State != core.Miss {
+	if found.State == core.Hit || found.State == core.Stale && !isGinContext(ctx) {
 		// A value that does not decode, as after a change of T, is replaced.
 		if value, err := c.decode(found.Value); err == nil {
 			c.noteStored(ctx, key, found.State, create)
@@ -121,7 +121,7 @@ func (c *Values[T]) get(ctx context.Context, key string, create func(context.Con
 		}
 	}
 
-	turn := flight.Turn{Refresh: found.State != core.Miss, Fallback: found.Kept && c.opts.StaleIfError > 0}
+	turn := flight.Turn{Refresh: found.State != core.Miss, Fallback: (found.Kept || found.State == core.Stale) && c.opts.StaleIfError > 0}
 	value, outcome, err := c.await(ctx, key, &turn, create)
 	if err != nil && ctx.Err() == nil && turn.Fallback {
 		// Read it again, since it may have run out or been purged meanwhile.
