@@ -157,6 +157,31 @@ func TestGatewayNeverGuessesTheRequest(t *testing.T) {
 	}
 }
 
+func TestGatewayRefusesWhatMustRunOnce(t *testing.T) {
+	for _, kind := range []string{"forward-auth", "nginx", "envoy"} {
+		g := newGatewayRig(t, gatewayFile)
+		g.expect(500, kind, "POST /open", "Idempotency-Key: 1")
+		if !strings.Contains(g.log.String(), "has idempotency, which only the proxy applies") {
+			t.Errorf("logged %q", g.log.String())
+		}
+	}
+}
+
+func TestGatewayReadsARequestAsItsServiceMight(t *testing.T) {
+	g := newGatewayRig(t, gatewayFile)
+	g.expect(403, "envoy", "PUT /orders?_method=POST", "X-Tenant: bad")
+	g.expect(403, "forward-auth", "PUT /orders", "X-Tenant: bad", "X-HTTP-Method-Override: POST")
+	g.expect(400, "forward-auth", "GET,POST /orders")
+	g.expect(400, "forward-auth", "POST /health, /orders")
+	for _, hosts := range [][]string{nil, {"other.example, shop.example"}} {
+		w, r := httptest.NewRecorder(), gatewayCheck("forward-auth", "POST /orders", "X-Tenant: bad")
+		r.Header["X-Forwarded-Host"] = hosts
+		if g.ServeHTTP(w, r); w.Code != http.StatusForbidden {
+			t.Errorf("with the hosts %q: %d", hosts, w.Code)
+		}
+	}
+}
+
 func TestGatewayKeys(t *testing.T) {
 	for _, name := range []string{"EDGE", "SHOP", "READER"} {
 		t.Setenv(name, "secret-of-"+name)

@@ -197,6 +197,8 @@ func TestFaults(t *testing.T) {
 		{"[POST]", "[]", `20: routes[0].methods: is empty`},
 		{"{header: X-Tenant-Id}", "X-Tenant-Id", `21: routes[0].tenant: expected names with values, found "X-Tenant-Id"`},
 		{"{header: X-Tenant-Id}", "{header: A, value: b}", `21: routes[0].tenant.value: cannot stand beside header`},
+		{"X-Tenant-Id", "x-api-key", `21: routes[0].tenant: would store and show the secret in X-Api-Key; add hash: true`},
+		{"X-User-Id", "X-Auth-Token", `22: routes[0].caller: would store and show the secret`},
 		{"{header: X-Tenant-Id}", "{path: id}", `21: routes[0].tenant.path: the route's path has no {id}`},
 		{"{header: X-Tenant-Id}", "{claim: org}", `19: routes[0]: uses a token, so the file needs a jwt section`},
 		{"api, on_outage", "apy, on_outage", `23: routes[0].limit.policy: "apy" is not a policy in this file; did you mean "api"?`},
@@ -297,7 +299,6 @@ func TestWarnings(t *testing.T) {
 		"routes: [{path: /a, limit: api}]":                          `routes[0].limit: "api" is not a policy in this file`,
 		"routes: [{path: /a, methods: GET, idempotency: true}]":     "routes[0].idempotency: has no effect",
 		"routes: [{path: /a, methods: PUT, cache: true}]":           "routes[0].cache: has no effect",
-		"routes: [{path: /a, caller: {header: x-api-key}}]":         "routes[0].caller: puts a credential into keys",
 		"jwt: {jwks_url: 'https://id.example/keys'}":                "jwt: has no audience",
 		"jwt: {jwks_url: 'http://id.example/keys', audience: a}":    "jwt.jwks_url: is not https",
 		"access_keys: [{name: a, secret_env: PENSTOCK_TEST_UNSET}]": "access_keys[0].secret_env: the environment variable",
@@ -310,6 +311,7 @@ func TestWarnings(t *testing.T) {
 			t.Errorf("%s: kept a key that has no secret", text)
 		}
 	}
+	mustParse(t, "routes: [{path: /a, caller: {header: x-api-key, hash: false}}]")
 	narrowFirst := "routes: [{path: /a/*, methods: GET}, {path: /a/*, host: a.example}, {path: /a}, {path: /a/*}]"
 	if warnings := mustParse(t, narrowFirst).Warnings; warnings != nil {
 		t.Error(warnings)

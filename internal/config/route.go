@@ -89,15 +89,11 @@ func sourceShape(s *Source) shape {
 		optional("hash", boolean(&s.Hash), "Use the SHA-256 of what is found, in hex, so that a secret is not stored."),
 		optional("required", boolean(&s.Required), "Refuse a request that has none."),
 	).then(exactlyOne("header", "claim", "path", "value")).then(func(p place) {
-		if !s.Hash && format.IsSecret(s.Header) {
-			p.warn("puts a credential into keys and usage reports; add hash: true")
+		// Hashing unasked would rename the tenant, and hide its records from a retry.
+		if format.IsSecret(s.Header) && !p.has("hash") {
+			p.fail("would store and show the secret in %s; add hash: true, or hash: false to keep the records and quotas stored under it", s.Header)
 		}
 	})
-}
-
-// isCredential reports whether a header counts as a credential in every file.
-func isCredential(header string) bool {
-	return header == "Authorization" || header == "X-Api-Key" || header == "Cookie"
 }
 
 // finish fills in what follows from the route as a whole.

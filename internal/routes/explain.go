@@ -99,7 +99,7 @@ func (e explanation) limit(l *config.Limit, tenantName string) {
 	if i := slices.IndexFunc(e.cfg.Tenants, func(t core.Tenant) bool { return t.Name == tenantName }); i >= 0 {
 		tenant = e.cfg.Tenants[i]
 	}
-	e.row("Limits", "%s; cost %d; in an outage: %s%s", origin, max(l.Charge.Cost, 1), cmp.Or(l.OnOutage, middleware.Allow),
+	e.row("Limits", "%s; cost %d; in an outage: %s%s", origin, max(l.Charge.Cost, 1), cmp.Or(l.OnOutage, middleware.Local),
 		when(l.Charge.DryRun || policy.DryRun, "; dry run"))
 	if tenant.Blocked || tenant.Exempt {
 		e.row("", "the tenant is %s%s", when(tenant.Blocked, "blocked"), when(tenant.Exempt, "exempt"))
@@ -169,8 +169,9 @@ func (e explanation) cache(o *middleware.CacheOptions, method string) {
 	case method != http.MethodGet && method != http.MethodHead:
 		e.row("Cache", "not for %s", method)
 	default:
-		e.row("Cache", "as the response says%s%s%s%s (proxy only)", span("or else ttl", o.TTL),
-			span("stale_while_revalidate", o.StaleWhileRevalidate), span("stale_if_error", o.StaleIfError), when(o.PerCaller, ", per caller"))
+		e.row("Cache", "as the response says%s%s%s%s%s (proxy only)", span("or else ttl", o.TTL),
+			span("stale_while_revalidate", o.StaleWhileRevalidate), span("stale_if_error", o.StaleIfError),
+			when(o.PerTenant, ", per tenant"), when(o.PerCaller, ", per caller"))
 	}
 }
 

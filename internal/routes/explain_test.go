@@ -39,7 +39,7 @@ Request      POST "/orders/1"
 Route        POST /orders/* (line 14)
 Tenant       "acme", from the header X-Tenant
 Caller       none
-Limits       policy api; cost 1; in an outage: allow
+Limits       policy api; cost 1; in an outage: local
              rate: 20 requests per 1s, token_bucket, burst 40, for each tenant
                on plan pro: limit 200
                overridden until 2031-01-01T00:00:00Z: burst 500, period 2s

@@ -61,7 +61,7 @@ func replaysAsMuch(a, b *middleware.IdempotencyOptions) bool {
 }
 
 func sharesAlike(a, b *middleware.CacheOptions) bool {
-	return b != nil && a.PerCaller == b.PerCaller
+	return b != nil && a.PerCaller == b.PerCaller && a.PerTenant == b.PerTenant
 }
 
 // rate returns the requests a second that a limit admits in the long run. Where
