@@ -34,6 +34,9 @@ type Config struct {
 	// RESPIdleTimeout closes RESP connections that stay silent. Zero means never.
 	RESPIdleTimeout time.Duration
 
+	// ClaimTimeout is how long a stop is put off for clients that hold idempotency claims.
+	ClaimTimeout time.Duration
+
 	// DrainTimeout is how long requests in flight get to finish at a stop.
 	DrainTimeout time.Duration
 
@@ -53,8 +56,8 @@ type server struct {
 	stopping chan struct{}
 }
 
-// Run serves until ctx ends or a listener fails. Then it lets requests in flight
-// finish, ends parked waits and makes everything durable.
+// Run serves until ctx ends or a listener fails. Then it lets claims and requests
+// in flight finish, ends parked waits and makes everything durable.
 func Run(ctx context.Context, cfg Config) (err error) {
 	s := &server{Config: cfg, stopping: make(chan struct{})}
 	cfg.Node.Logger = cfg.Logger
@@ -69,13 +72,9 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		}
 	}()
 	governor.Watch(s.node.Memory)
-	store, err := engine.Open("", node.Use(s.node))
-	if err != nil {
+	if err := s.openAPI(); err != nil {
 		return err
 	}
-	s.http = api.NewHandler(httpport.Options{
-		Node: s.node, Engine: store, Profiles: profiles(), AnyHost: s.Insecure, Stopping: s.stopping, Logger: s.Logger,
-	})
 	s.envoy = envoy.NewServer(s.node)
 
 	stopWatching, err := s.watchConfig()
@@ -92,6 +91,17 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	return s.serve(ctx, doors)
+}
+
+func (s *server) openAPI() error {
+	store, err := engine.Open("", node.Use(s.node))
+	if err != nil {
+		return err
+	}
+	s.http = api.NewHandler(httpport.Options{
+		Node: s.node, Engine: store, Profiles: profiles(), AnyHost: s.Insecure, Stopping: s.stopping, Logger: s.Logger,
+	})
+	return nil
 }
 
 func (s *server) serve(ctx context.Context, doors []*door) error {
@@ -115,12 +125,13 @@ func (s *server) serve(ctx context.Context, doors []*door) error {
 	case <-ctx.Done():
 	case err = <-failed:
 	}
+	s.Logger.Info("stopping")
+	s.awaitClaims()
 	s.drain(doors)
 	return err
 }
 
 func (s *server) drain(doors []*door) {
-	s.Logger.Info("stopping")
 	close(s.stopping)
 	ctx, cancel := context.WithTimeout(context.Background(), s.DrainTimeout)
 	defer cancel()

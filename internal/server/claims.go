@@ -1,0 +1,89 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/ops"
+	"github.com/penstock-gateway/penstock/internal/rules/replay"
+)
+
+const (
+	// claimSilence is how long an owner may have been silent and still be waited
+	// for. One that is alive renews three times in each lock.
+	claimSilence = core.DefaultLock / 2
+
+	claimPoll = 20 * time.Millisecond
+
+	// Services that stop together with the server may make some last claims during
+	// the first round. Others never stop making them, so the second is the last.
+	claimRounds = 2
+)
+
+// A claim names an idempotency record whose request is running.
+type claim struct {
+	namespace backend.Namespace
+	db        int
+	key       []byte
+}
+
+// awaitClaims puts a stop off until the requests that hold claims have saved their
+// answers. At a reboot their services stop too, and cannot retry until the server
+// is back. It refuses nothing meanwhile, so a restart is no longer an outage for it.
+func (s *server) awaitClaims() {
+	if s.node.Keyspace == nil {
+		return // the claims on a shared back end can be ended through any node
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), s.ClaimTimeout)
+	defer cancel()
+	for range claimRounds {
+		claims := s.liveClaims(ctx)
+		if len(claims) == 0 {
+			return
+		}
+		s.Logger.Info("waiting for idempotent requests to finish", "requests", len(claims))
+		for len(claims) > 0 {
+			select {
+			case <-ctx.Done():
+				s.Logger.Warn("idempotent requests have not finished", "requests", len(claims))
+				return
+			case <-time.After(claimPoll):
+				claims = slices.DeleteFunc(claims, func(c claim) bool { return !c.live() })
+			}
+		}
+	}
+}
+
+func (s *server) liveClaims(ctx context.Context) (claims []claim) {
+	for _, name := range s.node.Keyspace.Names() {
+		namespace := s.node.Keyspace.Namespace(name)
+		for db := range backend.Databases {
+			// If the store or the time fails the scan, what it has found is waited for.
+			_ = namespace.Each(ctx, db, func(key []byte, v backend.Value) bool {
+				if v.Kind != backend.Record {
+					return true
+				}
+				if r, err := replay.Decode(v.Data, v.Expires); err == nil && r.Phase == replay.Running {
+					claims = append(claims, claim{namespace, db, bytes.Clone(key)})
+				}
+				return true
+			})
+		}
+	}
+	return slices.DeleteFunc(claims, func(c claim) bool { return !c.live() })
+}
+
+// live reports whether the claim is pending, and its owner was heard of lately.
+func (c claim) live() (live bool) {
+	_, err := c.namespace.Update(context.Background(), c.db, [][]byte{c.key}, backend.OpFunc(func(tx backend.Tx) error {
+		r, err := ops.LoadRecord(tx, c.key)
+		heard := max(r.Began, r.LockedUntil-r.Lock)
+		live = r.State(tx.Now()) == core.Pending && tx.Now()-heard < claimSilence.Milliseconds()
+		return err
+	}))
+	return live && err == nil
+}
