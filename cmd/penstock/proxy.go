@@ -19,6 +19,14 @@ import (
 	"github.com/penstock-gateway/penstock/internal/proxy"
 )
 
+const defaultUpstreamTimeout = time.Minute
+
+// drainTimeout is how long a stop waits by default: for the slowest answer that
+// the proxy would wait for, and then for that to be saved.
+func drainTimeout(upstreamTimeout time.Duration) time.Duration {
+	return max(upstreamTimeout, defaultUpstreamTimeout) + 10*time.Second
+}
+
 // proxyFlags are the flags of "penstock proxy".
 type proxyFlags struct {
 	options    proxy.Options
@@ -51,6 +59,15 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 		if f.server == "" && (f.key != "" || f.serverTLS || f.serverCA != "") {
 			return errors.New("--key, --server-tls and --server-ca need --server")
 		}
+		if f.server != "" && f.service.HTTP != "" {
+			return errors.New("--http is for a proxy with its own store; with --server, use the server's HTTP port")
+		}
+		if f.service.Insecure && f.service.HTTP == "" {
+			return errors.New("--insecure needs --http")
+		}
+		if !cmd.Flags().Changed("drain-timeout") {
+			f.service.DrainTimeout = drainTimeout(f.options.UpstreamTimeout)
+		}
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -71,7 +88,7 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 
 func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 	f, flags := new(proxyFlags), cmd.Flags()
-	f.options.UpstreamTimeout, f.service.DrainTimeout = time.Minute, 30*time.Second
+	f.options.UpstreamTimeout, f.service.DrainTimeout = defaultUpstreamTimeout, drainTimeout(defaultUpstreamTimeout)
 	flags.SortFlags = false
 	flags.Var((*address)(&f.service.Listen), "listen", "address for clients")
 	flags.Var(&f.upstream, "upstream", "the service, such as http://127.0.0.1:8080")
@@ -87,6 +104,11 @@ func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 	flags.Var((*pathFlag)(&f.serverCA), "server-ca", "PEM file with the authority of the server's certificate; implies --server-tls")
 	f.storage = addStorageFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("server", "data", "memory")
+	flags.Var((*address)(&f.service.HTTP), "http", "address for the REST API and console of the proxy's own store; off by default")
+	flags.BoolVar(&f.service.Insecure, "insecure", false, "serve --http to other machines even without access keys")
+	for _, name := range []string{"http", "insecure"} {
+		withoutVariable(flags.Lookup(name)) // what is set for a server, as in the image, must not open a proxy's store
+	}
 
 	flags.Var((*duration)(&f.options.UpstreamTimeout), "upstream-timeout", "time for the upstream to start an answer; 0 for no limit")
 	flags.Var((*pathFlag)(&f.upstreamCA), "upstream-ca", "PEM file with the authority of the upstream's certificate")
@@ -94,7 +116,7 @@ func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 	flags.Var((*pathFlag)(&f.service.TLSCert), "tls-cert", "PEM file with the certificate for clients")
 	flags.Var((*pathFlag)(&f.service.TLSKey), "tls-key", "PEM file with its private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
-	flags.Var((*duration)(&f.service.DrainTimeout), "drain-timeout", "time for requests to finish at a stop")
+	flags.Var((*duration)(&f.service.DrainTimeout), "drain-timeout", "time for requests to finish at a stop; the default grows with --upstream-timeout")
 	return f
 }
 

@@ -24,7 +24,8 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 		Args: cobra.NoArgs,
 	}
 	cfg := server.Config{
-		RESP: "127.0.0.1:6379", HTTP: "127.0.0.1:8379", DrainTimeout: 10 * time.Second, Version: currentVersion(),
+		RESP: "127.0.0.1:6379", HTTP: "127.0.0.1:8379", Version: currentVersion(),
+		ClaimTimeout: drainTimeout(defaultUpstreamTimeout), DrainTimeout: 10 * time.Second,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -37,6 +38,7 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 	flags.Var((*pathFlag)(&cfg.TLSKey), "tls-key", "PEM file with its private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	flags.BoolVar(&cfg.Insecure, "insecure", false, "serve other machines even without access keys")
+	flags.Var((*duration)(&cfg.ClaimTimeout), "claim-timeout", "time for clients to finish their idempotent requests before a stop")
 	flags.Var((*duration)(&cfg.DrainTimeout), "drain-timeout", "time for requests to finish at a stop")
 	flags.Var((*duration)(&cfg.RESPIdleTimeout), "resp-idle-timeout", "close RESP connections that stay silent this long; 0 means never")
 	logger := addLogFlags(cmd)

@@ -170,16 +170,19 @@ func TestCommandLines(t *testing.T) {
 		code int
 		text string
 	}{
-		"config check GOOD":                                 {0, "routes[1]: is never used"},
-		"config check GOOD --strict":                        {1, "has warnings"},
-		"config check BAD":                                  {1, `bad.yaml:2: routes[0].pth: unknown field; did you mean "path"?`},
-		"explain --config GOOD get shop.example//a":         {0, "/a (line 1)"},
-		"explain --config GOOD GET /a -H X-Tenant":          {2, "Name: value"},
-		"PROXY --memory --config BAD":                       {1, "bad.yaml:2: routes[0].pth"},
-		"PROXY --memory":                                    {2, `"config"`},
-		"PROXY --config GOOD --memory --key k":              {2, "need --server"},
-		"PROXY --config GOOD --memory --upstream ftp://a":   {2, "http or https"},
-		"PROXY --config GOOD --memory --server 127.0.0.1:0": {2, "none of the others"},
+		"config check GOOD":                                           {0, "routes[1]: is never used"},
+		"config check GOOD --strict":                                  {1, "has warnings"},
+		"config check BAD":                                            {1, `bad.yaml:2: routes[0].pth: unknown field; did you mean "path"?`},
+		"explain --config GOOD get shop.example//a":                   {0, "/a (line 1)"},
+		"explain --config GOOD GET /a -H X-Tenant":                    {2, "Name: value"},
+		"PROXY --memory --config BAD":                                 {1, "bad.yaml:2: routes[0].pth"},
+		"PROXY --memory":                                              {2, `"config"`},
+		"PROXY --config GOOD --memory --key k":                        {2, "need --server"},
+		"PROXY --config GOOD --memory --insecure":                     {2, "needs --http"},
+		"PROXY --config GOOD --memory --http :0":                      {1, "no access keys"},
+		"PROXY --config GOOD --server 127.0.0.1:0 --http 127.0.0.1:0": {2, "own store"},
+		"PROXY --config GOOD --memory --upstream ftp://a":             {2, "http or https"},
+		"PROXY --config GOOD --memory --server 127.0.0.1:0":           {2, "none of the others"},
 	} {
 		p := testkit.Penstock(t, strings.Fields(names.Replace(line))...)
 		if code := p.Wait(); code != want.code || !strings.Contains(p.Output(), want.text) {

@@ -1,13 +1,16 @@
 package proxy
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 )
 
 // ParseUpstream reads the address of an upstream. Without a scheme it is plain HTTP.
@@ -43,4 +46,39 @@ func ClientTLS(caFile string) (*tls.Config, error) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", caFile)
 	}
 	return config, nil
+}
+
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+func dialUpstream(dial dialFunc) dialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &upstreamConn{Conn: conn, closed: make(chan struct{})}, nil
+	}
+}
+
+// An upstreamConn reports a failed write only once it is closed. An upstream
+// that refuses a request may hang up without reading its body, and a Transport
+// that heard of that first would throw the answer away. The Transport is always
+// reading, so it meets the answer or the failure, and then closes.
+type upstreamConn struct {
+	net.Conn
+	closed chan struct{}
+	once   sync.Once
+}
+
+func (c *upstreamConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if err != nil {
+		<-c.closed
+	}
+	return n, err
+}
+
+func (c *upstreamConn) Close() error {
+	c.once.Do(func() { close(c.closed) })
+	return c.Conn.Close()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/clientaddr"
@@ -16,18 +17,25 @@ type wrapper = func(http.Handler) http.Handler
 
 // handlers is what one config comes to.
 type handlers struct {
-	table   *routes.Table
-	forward http.Handler
-	routes  []http.Handler // one for each route of the table
+	table    *routes.Table
+	guard    headerGuard
+	forward  http.Handler
+	unrouted http.Handler   // for a request that matches no route
+	routes   []http.Handler // one for each route of the table
 
 	// All routes share these. Each is nil if the config does not ask for it.
-	shed, reserve wrapper
+	shed, reserve, invalidate wrapper
 }
 
 func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
 	cfg := table.Config
-	h := &handlers{table: table}
-	h.forward = p.forwarder(rewriter{p.options.Upstream, p.options.RewriteHost, cfg.TrustedProxies}.rewrite)
+	h := &handlers{table: table, guard: newHeaderGuard(cfg)}
+	h.forward = p.forwarder(rewriter{p.options.Upstream, p.options.RewriteHost, h.guard}.rewrite)
+	h.unrouted = h.forward
+	if slices.ContainsFunc(cfg.Routes, func(route config.Route) bool { return route.Cache != nil }) {
+		h.invalidate = p.invalidator(table)
+		h.unrouted = h.invalidate(h.forward)
+	}
 	switch {
 	case cfg.Shed == nil:
 	case previous.shed != nil && *previous.table.Config.Shed == *cfg.Shed:
@@ -60,7 +68,9 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	if route.Cache != nil {
 		options := *route.Cache
 		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
-		next = middleware.CacheWith(store, options)(next)
+		next = withCache(store, options, h.guard, next)
+	} else if h.invalidate != nil {
+		next = h.invalidate(next)
 	}
 	if h.reserve != nil && route.Priority != config.Critical {
 		next = h.reserve(next)
@@ -92,6 +102,9 @@ func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
 	}
 	if p.monitor != nil {
 		p.monitor.count(e)
+	}
+	if e.Middleware == middleware.KindIdempotency {
+		p.followClaim(e.Outcome)
 	}
 	level := slog.LevelDebug
 	if e.Outcome == string(core.WouldRefuse) {

@@ -57,7 +57,9 @@ func newRig(t testing.TB, file string, upstream http.HandlerFunc, adjust ...func
 func (g rig) another(file string) *rig {
 	g.proxy = New(g.options)
 	g.configure(file)
-	front := httptest.NewServer(g.proxy)
+	front := httptest.NewUnstartedServer(g.proxy)
+	front.Listener = newLingerListener(front.Listener)
+	front.Start()
 	g.addr = front.Listener.Addr().String()
 	g.t.Cleanup(g.proxy.Close)
 	g.t.Cleanup(front.Close)

@@ -116,7 +116,7 @@ func TestAnswerIsStoredAfterTheClientHangsUp(t *testing.T) {
 
 func TestWhichAnswersAreStored(t *testing.T) {
 	for options, runs := range map[string]map[int]int64{
-		"":                       {200: 1, 422: 1, 502: 1, 429: 2},
+		"":                       {200: 1, 422: 1, 500: 1, 429: 2},
 		"store: success":         {200: 1, 422: 2},
 		"release_on: [422, 503]": {429: 1, 422: 2},
 	} {
@@ -128,6 +128,15 @@ func TestWhichAnswersAreStored(t *testing.T) {
 				t.Errorf("with {%s}, a %d ran %d times, want %d", options, status, got, want)
 			}
 		}
+	}
+}
+
+func TestGatewayErrorsOfTheUpstreamAreUnknownOutcomes(t *testing.T) {
+	for _, status := range []int{http.StatusBadGateway, http.StatusGatewayTimeout} {
+		g := newRig(t, idempotent(""), func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })
+		g.send("POST /", key).is(status)
+		g.send("POST /", key).isProblem(problem.OutcomeUnknown)
+		g.wantCalls(1)
 	}
 }
 

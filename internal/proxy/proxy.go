@@ -9,12 +9,16 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/problem"
 	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/internal/server"
+	"github.com/penstock-gateway/penstock/internal/stall"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
@@ -41,17 +45,25 @@ type Options struct {
 // A Proxy is the handler of "penstock proxy".
 type Proxy struct {
 	options   Options
+	handler   http.Handler
 	transport *http.Transport
 	buffers   bufferPool
 	current   atomic.Pointer[handlers]
-	monitor   *monitor     // nil without a metrics port
+	claims    atomic.Int64 // that have been forwarded, and not yet ended in the store
 	loggedAt  atomic.Int64 // Unix seconds of the last logged failure of the upstream
+
+	monitor *monitor    // nil without a metrics port
+	api     *server.API // nil without an HTTP port
+
+	outOfReach bool         // the store is the proxy's own, and has no API
+	hintedAt   atomic.Int64 // Unix minutes of the last hint at that
 }
 
 // New returns a Proxy with no routes, which passes every request on.
 func New(options Options) *Proxy {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	p := &Proxy{options: options, transport: newTransport(options.UpstreamTLS, options.UpstreamTimeout)}
+	p.handler = stall.Bodies(http.HandlerFunc(p.route), stall.Timeout)
 	p.current.Store(new(handlers))
 	p.SetRoutes(&routes.Table{Config: new(config.Config)})
 	return p
@@ -66,15 +78,29 @@ func (p *Proxy) SetRoutes(table *routes.Table) {
 func (p *Proxy) Close() { p.transport.CloseIdleConnections() }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header()["Content-Type"] = nil // or net/http would guess one, and turn an upload into a page
+	c, r := newClient(w, r)
+	defer c.finish()
+	p.handler.ServeHTTP(c, r)
+}
+
+func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	h := p.current.Load()
-	dropConnectionHeaders(r.Header)
-	m, err := routes.Find(h.table.Config, r.Method, r.Host, r.RequestURI)
-	if err != nil {
-		routes.Unreadable().Write(w)
+	if strings.EqualFold(r.Method, http.MethodConnect) {
+		problem.New(problem.Malformed, "This proxy opens no tunnels.").Write(w)
+		return
+	}
+	if refusal := h.guard.admit(r); refusal != nil {
+		refusal.Write(w)
+		return
+	}
+	m, refusal := h.table.Route(routes.RequestOf(r))
+	if refusal != nil {
+		refusal.Write(w)
 		return
 	}
 	if m.Route == nil {
-		h.forward.ServeHTTP(w, r)
+		h.unrouted.ServeHTTP(w, r)
 		return
 	}
 	id, refusal := h.table.Identify(r.Context(), m, r.Header)
@@ -83,7 +109,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx := middleware.WithIdentity(r.Context(), id.Tenant, id.Caller)
-	if m.Route.Revocation && id.Token != nil {
+	if id.Token != nil {
 		ctx = context.WithValue(ctx, claimsKey{}, id.Claims())
 	}
 	if m.Route.Priority != "" {

@@ -3,9 +3,7 @@ package proxy
 import (
 	"net/http"
 	"net/http/httputil"
-	"net/netip"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -13,13 +11,11 @@ import (
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
-const attemptHeader = "Idempotency-Attempt"
-
-// A rewriter makes the upstream's request from the client's.
+// A rewriter makes the upstream's request from one that its guard has admitted.
 type rewriter struct {
 	upstream *url.URL
 	ownHost  bool
-	trusted  []netip.Prefix
+	guard    headerGuard
 }
 
 func (rw rewriter) rewrite(r *httputil.ProxyRequest) {
@@ -27,14 +23,20 @@ func (rw rewriter) rewrite(r *httputil.ProxyRequest) {
 	if rw.ownHost {
 		r.Out.Host = ""
 	}
-	rw.setForwarded(r)
-
-	// Only the proxy may say which attempt this is. CGI and WSGI servers take an
-	// underscore in a name for a dash.
-	r.Out.Header.Del(attemptHeader)
-	r.Out.Header.Del("Idempotency_Attempt")
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values := r.In.Header[name]; values != nil { // ReverseProxy has dropped them
+			r.Out.Header[name] = values
+		}
+	}
 	if attempt := middleware.Attempt(r.In.Context()); attempt > 0 {
 		r.Out.Header.Set(attemptHeader, strconv.Itoa(attempt))
+	}
+	// Under its canonical name, a Transport sends only the first, and no empty one.
+	if agents := r.In.Header["User-Agent"]; len(agents) > 1 || len(agents) == 1 && agents[0] == "" {
+		r.Out.Header["User-Agent"], r.Out.Header["user-agent"] = nil, agents
+	}
+	if r.Out.Body != nil {
+		exchangeOf(r.In).sendBody(r.Out, rw.guard.allowsTrailer)
 	}
 }
 
@@ -57,38 +59,4 @@ func (rw rewriter) target(in *http.Request) *url.URL {
 		}
 	}
 	return u
-}
-
-// setForwarded extends what a trusted proxy said about the client, and replaces
-// what anyone else did.
-func (rw rewriter) setForwarded(r *httputil.ProxyRequest) {
-	keep := func(names ...string) {
-		for _, name := range names {
-			if values := r.In.Header[name]; values != nil {
-				r.Out.Header[name] = values
-			}
-		}
-	}
-	peer, _ := netip.ParseAddrPort(r.In.RemoteAddr) // no prefix contains the zero address
-	addr := peer.Addr().Unmap().WithZone("")
-	if !slices.ContainsFunc(rw.trusted, func(p netip.Prefix) bool { return p.Contains(addr) }) {
-		r.SetXForwarded()
-		return
-	}
-	keep("X-Forwarded-For")
-	r.SetXForwarded()
-	keep("X-Forwarded-Host", "X-Forwarded-Proto", "Forwarded")
-}
-
-// dropConnectionHeaders removes the headers that Connection names. ReverseProxy
-// would do so later, when the middleware had already gone by them: a client could
-// then have an answer that was made without a header cached as if made with it.
-func dropConnectionHeaders(h http.Header) {
-	for _, line := range h["Connection"] {
-		for name := range strings.SplitSeq(line, ",") {
-			if name = strings.TrimSpace(name); !strings.EqualFold(name, "Upgrade") && !strings.EqualFold(name, "TE") {
-				h.Del(name)
-			}
-		}
-	}
 }

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -17,11 +18,15 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/internal/server"
 	"github.com/penstock-gateway/penstock/internal/socket"
 	"github.com/penstock-gateway/penstock/internal/stall"
 )
 
-const maxConnections = 10_000
+const (
+	maxConnections  = 10_000
+	apiDrainTimeout = 5 * time.Second
+)
 
 // Service says how [Run] serves a proxy.
 type Service struct {
@@ -38,25 +43,48 @@ type Service struct {
 	// tenants. It is nil with a server, which has its own.
 	Embedded *node.Node
 
+	// HTTP is the address for the REST API and console of Embedded; empty means
+	// none. Insecure serves other machines there even without access keys.
+	HTTP     string
+	Insecure bool
+
 	// DrainTimeout is how long requests in flight get to finish at a stop.
 	DrainTimeout time.Duration
 }
 
 // Run serves until ctx ends or the listener fails, and then lets requests finish.
-func (p *Proxy) Run(ctx context.Context, s Service) error {
+// It fails if that leaves the outcome of any of them unknown.
+func (p *Proxy) Run(ctx context.Context, s Service) (err error) {
 	defer p.Close()
 	logger := p.options.Logger
 	var embedded *catalog.Catalog
 	if s.Embedded != nil {
-		embedded = s.Embedded.Catalog
+		embedded, p.outOfReach = s.Embedded.Catalog, s.HTTP == ""
+	}
+	loading := []config.Option{config.SecretsOptional}
+	if s.HTTP != "" {
+		loading = nil // leaving out an access key could leave the API open
+		p.api, err = server.NewAPI(s.Embedded, server.Config{
+			HTTP: s.HTTP, TLSCert: s.TLSCert, TLSKey: s.TLSKey, Insecure: s.Insecure, DrainTimeout: apiDrainTimeout, Logger: logger,
+		})
+		if err != nil {
+			return err
+		}
 	}
 	apply := func(cfg *config.Config) error { return p.apply(cfg, embedded) }
-	watcher, err := config.Watch(s.ConfigFile, logger, apply, config.SecretsOptional)
+	watcher, err := config.Watch(s.ConfigFile, logger, apply, loading...)
 	if err != nil {
 		return err
 	}
 	defer watcher.Close()
-	handler, failed := http.Handler(p), make(chan error, 2)
+	handler, failed := http.Handler(p), make(chan error, 3)
+	if p.api != nil {
+		var stop func()
+		if s.HTTP, stop, err = p.api.Serve(failed); err != nil {
+			return err
+		}
+		defer stop()
+	}
 	if s.Metrics != "" {
 		p.monitor = newMonitor(s.Embedded)
 		var stop func() error
@@ -70,8 +98,8 @@ func (p *Proxy) Run(ctx context.Context, s Service) error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{
-		Handler: stall.Streams(stall.Bodies(handler, stall.Timeout), stall.Timeout), ConnContext: withCork,
+	front := &http.Server{
+		Handler: stall.Streams(handler, stall.Timeout), ConnContext: withCork,
 		// Bodies have no deadline: uploads and event streams take as long as they keep moving.
 		ReadHeaderTimeout:            10 * time.Second,
 		IdleTimeout:                  5 * time.Minute,
@@ -79,9 +107,10 @@ func (p *Proxy) Run(ctx context.Context, s Service) error {
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
-	defer p.drain(server, s.DrainTimeout)
-	go func() { failed <- server.Serve(listener) }()
-	logger.Info("ready", "listen", listener.Addr().String(), "metrics", s.Metrics, "upstream", p.options.Upstream.String(), "tls", s.TLSCert != "")
+	defer func() { err = errors.Join(err, p.drain(front, s.DrainTimeout)) }()
+	go func() { failed <- front.Serve(listener) }()
+	logger.Info("ready", "listen", listener.Addr().String(), "metrics", s.Metrics, "http", s.HTTP,
+		"upstream", p.options.Upstream.String(), "tls", s.TLSCert != "")
 	for {
 		select {
 		case <-s.Reload:
@@ -101,21 +130,28 @@ func (p *Proxy) apply(cfg *config.Config, embedded *catalog.Catalog) error {
 		return err
 	}
 	if embedded != nil {
-		if err := setCatalog(embedded, cfg); err != nil {
+		if err := p.setCatalog(embedded, cfg); err != nil {
 			return err
 		}
+	}
+	if p.api != nil {
+		p.api.SetRoutes(table)
 	}
 	p.SetRoutes(table)
 	return nil
 }
 
-func setCatalog(embedded *catalog.Catalog, cfg *config.Config) error {
+func (p *Proxy) setCatalog(embedded *catalog.Catalog, cfg *config.Config) error {
 	for _, route := range cfg.Routes {
 		if l := route.Limit; l != nil && l.Known == nil {
 			return fmt.Errorf("the route on line %d names the policy %q, which is not in the file: add it, or use --server", route.Line, l.Policy)
 		}
 	}
-	return embedded.SetStatic(catalog.Static{Policies: cfg.Policies, Tenants: cfg.Tenants})
+	static := cfg.Catalog()
+	if p.api == nil {
+		static.Keys = nil // they are a server's, and some may have been left out
+	}
+	return embedded.SetStatic(static)
 }
 
 func listen(s Service, logger *slog.Logger) (net.Listener, error) {
@@ -132,23 +168,9 @@ func listen(s Service, logger *slog.Logger) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
-	listener = netutil.LimitListener(stall.Listener(socket.Listener(listener), stall.Timeout), maxConnections)
+	listener = netutil.LimitListener(stall.Listener(newLingerListener(socket.Listener(listener)), stall.Timeout), maxConnections)
 	if tlsConfig != nil {
 		return tls.NewListener(listener, tlsConfig), nil
 	}
 	return corkListener{listener}, nil
-}
-
-func (p *Proxy) drain(server *http.Server, timeout time.Duration) {
-	if p.monitor != nil {
-		p.monitor.stopping.Store(true)
-	}
-	logger := p.options.Logger
-	logger.Info("stopping")
-	defer server.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	if err := server.Shutdown(ctx); err != nil {
-		logger.Warn("connections closed before they finished", "error", err)
-	}
 }

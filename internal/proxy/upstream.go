@@ -5,14 +5,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/problem"
@@ -26,39 +24,27 @@ const (
 	// upstream closed a connection just as a request went out on it, nobody could
 	// say whether that request had run.
 	idleTimeout = time.Second
+
+	// flushInterval is how long the start of an answer with a length may wait for
+	// the rest. An answer without one is passed on as it comes.
+	flushInterval = 100 * time.Millisecond
 )
 
-var errNoResend = errors.New("the upstream closed the connection without an answer")
-
-// An exchange is the state of one request to the upstream.
-type exchange struct {
-	// connected is set once there is a connection to write the request to. From
-	// then on, the upstream may have run it.
-	connected atomic.Bool
-
-	header http.Header // of the response
-	outer  http.Header // what middleware had put in header beforehand
-}
-
-type exchangeKey struct{}
-
-func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
-
-// restore puts back the middleware's headers, which ReverseProxy clears when it
-// relays a 1xx response.
-func (x *exchange) restore() { maps.Copy(x.header, x.outer) }
+var (
+	errNoResend = errors.New("the upstream closed the connection without an answer")
+	errUpgrade  = errors.New("the upstream switched to a protocol that was not offered")
+)
 
 func newTransport(tlsConfig *tls.Config, timeout time.Duration) *http.Transport {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true) // HTTP/2 has resends of its own, out of reach of refuseResend
+	dialer := &net.Dialer{Timeout: connectTimeout}
 	return &http.Transport{
 		Proxy:                 refuseResend,
 		Protocols:             protocols,
-		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSClientConfig:       tlsConfig,
-		TLSHandshakeTimeout:   connectTimeout,
+		DialContext:           dialUpstream(dialer.DialContext),
+		DialTLSContext:        dialUpstream((&tls.Dialer{NetDialer: dialer, Config: tlsConfig}).DialContext),
 		ResponseHeaderTimeout: timeout,
-		ExpectContinueTimeout: time.Second,
 		IdleConnTimeout:       idleTimeout,
 		MaxIdleConnsPerHost:   1024,
 		DisableCompression:    true, // the client and the upstream agree on that
@@ -78,30 +64,39 @@ func refuseResend(r *http.Request) (*url.URL, error) {
 // forwarder returns the handler that sends requests to the upstream.
 func (p *Proxy) forwarder(rewrite func(*httputil.ProxyRequest)) http.Handler {
 	reverse := &httputil.ReverseProxy{
-		Rewrite:      rewrite,
-		Transport:    p.transport,
-		BufferPool:   &p.buffers,
-		ErrorLog:     slog.NewLogLogger(p.options.Logger.Handler(), slog.LevelWarn),
-		ErrorHandler: p.upstreamFailed,
+		Rewrite:       rewrite,
+		Transport:     p.transport,
+		BufferPool:    &p.buffers,
+		FlushInterval: flushInterval,
+		ErrorLog:      slog.NewLogLogger(p.options.Logger.Handler(), slog.LevelWarn),
+		ErrorHandler:  p.upstreamFailed,
 		ModifyResponse: func(response *http.Response) error {
-			exchangeOf(response.Request).restore()
+			if response.StatusCode == http.StatusSwitchingProtocols && !isWebSocket(response.Request.Header, response.Header) {
+				return errUpgrade
+			}
+			exchangeOf(response.Request).answered()
 			return nil
 		},
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{header: w.Header(), outer: maps.Clone(w.Header())}
-		ctx := httptrace.WithClientTrace(context.WithValue(r.Context(), exchangeKey{}, x), &httptrace.ClientTrace{
-			GotConn: func(httptrace.GotConnInfo) { x.connected.Store(true) },
-		})
+		if middleware.Attempt(r.Context()) > 0 {
+			p.claims.Add(1)
+		}
+		x, ctx := newExchange(w, r, p.options.UpstreamTimeout)
+		defer x.end()
 		reverse.ServeHTTP(w, r.WithContext(ctx))
 	})
+}
+
+func isWebSocket(request, response http.Header) bool {
+	return request.Get("Upgrade") != "" && strings.EqualFold(response.Get("Upgrade"), "websocket")
 }
 
 // upstreamFailed answers in the upstream's place, and tells idempotency whether
 // the request can have run.
 func (p *Proxy) upstreamFailed(w http.ResponseWriter, r *http.Request, err error) {
 	x := exchangeOf(r)
-	x.restore()
+	x.answered()
 	answer := problem.New(problem.UpstreamUnreachable, "The request was not run.")
 	if x.connected.Load() {
 		middleware.OutcomeUnknown(r.Context())
