@@ -98,6 +98,8 @@ func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handl
 	})
 
 	rec := newRecorder(w, op.MaxResponseSize)
+	rec.guess = true
+	rec.adaptToGin()
 	returned := false
 	defer func() {
 		if returned {
@@ -112,7 +114,7 @@ func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handl
 		rec.fail()
 	}()
 	next.ServeHTTP(rec, withReplayableCodings(op.forHandler(ctx, r)))
-	rec.handlerReturned()
+	rec.catchUpWithGin()
 	end := a.judge(ctx, rec) // which calls the user's ShouldStore, and so may panic too
 	returned = true
 	a.conclude(ctx, rec, end)

@@ -24,7 +24,8 @@ type recorder struct {
 	client http.ResponseWriter
 	limit  int64 // on the recorded body
 
-	gin ginWriter // nil unless the client's writer is gin's
+	guess bool      // store the Content-Type that net/http would guess
+	gin   *ginState // set by adaptToGin
 
 	// after gets what is written once the middleware has returned. Echo keeps
 	// the handler's writer, and sends errors through it.
@@ -37,24 +38,17 @@ type recorder struct {
 	status int         // zero until WriteHeader
 	length int64       // the declared Content-Length, or -1
 
-	body      []byte
-	written   int64
-	forwarded int    // how much of gin's count of bytes came from here
-	last      []byte // the byte that is held back while streaming
+	body    []byte
+	written int64
+	last    []byte // the byte that is held back while streaming
 
 	streaming bool
 	hijacked  bool
-	ginStatus bool // the handler has given gin a status
-	bypassed  bool // some of the body went to gin directly
 }
 
 func newRecorder(client http.ResponseWriter, limit int64) *recorder {
-	rec := &recorder{client: client, limit: limit, gin: ginWriterOf(client), length: -1}
-	rec.outer, rec.header = maps.Clone(client.Header()), client.Header().Clone()
-	if rec.gin != nil {
-		rec.header = client.Header() // which gin may send at any time
-	}
-	return rec
+	outer := client.Header()
+	return &recorder{client: client, limit: limit, outer: maps.Clone(outer), header: outer.Clone(), length: -1}
 }
 
 func (rec *recorder) Header() http.Header { return rec.header }
@@ -67,7 +61,7 @@ func (rec *recorder) WriteHeader(status int) {
 	case rec.after != nil:
 		rec.after.WriteHeader(status)
 	case rec.gin != nil:
-		rec.ginStatus = true
+		rec.gin.noted = true
 		rec.gin.WriteHeader(status)
 	default:
 		rec.commit(status)
@@ -160,7 +154,7 @@ func (rec *recorder) stream() {
 // stored. A replay never guesses.
 func (rec *recorder) guessType() {
 	_, typed := rec.sent["Content-Type"]
-	if !typed && !rec.streaming && len(rec.body) > 0 && rec.sent.Get("Content-Encoding") == "" {
+	if rec.guess && !typed && !rec.streaming && len(rec.body) > 0 && rec.sent.Get("Content-Encoding") == "" {
 		guess := http.DetectContentType(rec.body)
 		rec.sent.Set("Content-Type", guess)
 		rec.own.Set("Content-Type", guess)
@@ -173,17 +167,11 @@ func (rec *recorder) forward(p []byte) {
 		p, rec.last = p[:len(p)-1], []byte{p[len(p)-1]}
 	}
 	if len(p) > 0 {
-		before := rec.ginSize()
+		if rec.gin != nil {
+			defer rec.gin.countFrom(rec.gin.size())
+		}
 		_, _ = rec.client.Write(p)
-		rec.forwarded += rec.ginSize() - before
 	}
-}
-
-func (rec *recorder) ginSize() int {
-	if rec.gin == nil {
-		return 0
-	}
-	return max(rec.gin.Size(), 0)
 }
 
 // Flush meets [http.Flusher].
@@ -215,18 +203,9 @@ func (rec *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return conn, rw, err
 }
 
-// handlerReturned takes in what the handler has told gin directly.
-func (rec *recorder) handlerReturned() {
-	if rec.gin != nil && (rec.ginStatus || rec.gin.Written() || rec.gin.Status() != http.StatusOK) {
-		rec.commit(http.StatusOK)
-		rec.bypassed = rec.ginSize() > rec.forwarded
-		rec.streaming = rec.streaming || rec.gin.Written()
-	}
-}
-
 // cutShort reports whether the handler wrote less than it declared.
 func (rec *recorder) cutShort() bool {
-	return !rec.hijacked && !rec.bypassed && bodyAllowed(rec.status) && rec.written < rec.length
+	return !rec.hijacked && !rec.gin.bypassed() && bodyAllowed(rec.status) && rec.written < rec.length
 }
 
 // response returns the answer of a handler that has returned.
@@ -236,7 +215,7 @@ func (rec *recorder) response() format.Response {
 	format.StripUnstored(trailers)
 	return format.Response{
 		Status: rec.status, Header: rec.own, Trailer: trailers, Body: rec.body,
-		TooLarge: rec.written > rec.limit || rec.hijacked || rec.bypassed || rec.status == http.StatusSwitchingProtocols,
+		TooLarge: rec.written > rec.limit || rec.hijacked || rec.gin.bypassed() || rec.status == http.StatusSwitchingProtocols,
 	}
 }
 

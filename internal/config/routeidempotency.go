@@ -11,7 +11,7 @@ import (
 func idempotencyShape(o *middleware.IdempotencyOptions) shape {
 	return object(
 		optional("required", boolean(&o.Required), "Refuse a request without a key."),
-		optional("retention", positive(&o.Retention, duration), "How long a key is remembered. The default is 24h."),
+		optional("retention", positive(&o.Retention, duration), "How long an answer is kept. The default is 24h."),
 		optional("lock", positive(&o.Lock, duration), "How long the proxy may be silent before the outcome is unknown. The default is 30s."),
 		optional("wait", duration(&o.Wait), "How long a duplicate waits for the first answer. The default is not at all."),
 		optional("on_unknown", choice(&o.OnUnknown, core.Hold, core.Retry), "What follows an unknown outcome. The default is hold."),
@@ -19,7 +19,7 @@ func idempotencyShape(o *middleware.IdempotencyOptions) shape {
 		optional("key", keyShape(&o.Key), "Where the key is. The default is the Idempotency-Key header."),
 		optional("no_fingerprint", boolean(&o.NoFingerprint), "Replay for a known key whatever the request holds, as for webhooks."),
 		optional("store", storeShape(o), "Which answers are stored: final (the default) or success, for only 2xx."),
-		optional("release_on", releaseShape(o), "The statuses that free the key. Every other answer is stored."),
+		optional("release_on", releaseShape(o), "The statuses that free the key, in place of the usual ones."),
 		optional("max_request_size", positive(&o.MaxRequestSize, size), "The largest body of a request with a key. The default is 10MiB."),
 		optional("max_response_size", positive(&o.MaxResponseSize, size), "The largest stored answer. The default, and the most, is 4MiB."),
 		optional("timeout", positive(&o.Timeout, duration), "The deadline of each call to the store. The default is 3s."),

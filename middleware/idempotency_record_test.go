@@ -1,0 +1,16 @@
+package middleware_test
+
+import (
+	"testing"
+
+	"github.com/penstock-gateway/penstock/internal/format"
+)
+
+func TestRecordShowsMethodAndPath(t *testing.T) {
+	store := newStore(t)
+	send(new(orders).behind(store, idemOptions{}), request("PUT", "/orders/a%2Fb?secret=1", "", "Idempotency-Key", "k"))
+	record, err := store.Inspect(t.Context(), format.IdempotencyKey("", "", "k"))
+	if err != nil || record.Method != "PUT" || record.Path != "/orders/a%2Fb" {
+		t.Errorf("got %+v, %v", record, err)
+	}
+}
