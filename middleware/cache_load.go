@@ -259,8 +259,11 @@ func (l *cacheLoad) confirm(notModified http.Header) {
 
 // store fills the claim with a complete answer, and gives that to the client.
 func (l *cacheLoad) store(reply format.Response, outcome, status string) {
+	if intercepted(l.w) {
+		defer time.AfterFunc(l.timing.wait/2, l.claim.Fail).Stop() // over HTTP/2, a client can block any flush
+	}
 	if l.writer.rec.streaming {
-		l.fill(reply)
+		l.fillOnceSent(reply)
 		l.report(outcome)
 		l.writer.finish()
 		return
@@ -270,8 +273,7 @@ func (l *cacheLoad) store(reply format.Response, outcome, status string) {
 	if intercepted(l.w) {
 		terms, _ := l.judgeTerms(reply.Status, reply.Header)
 		entry = httpcache.NewEntry(l.r, reply, terms, nil, time.Now())
-		client.flush, client.settle = len(l.outer["Vary"]) > 0, func() { l.fill(reply) }
-		defer time.AfterFunc(l.timing.wait/2, l.claim.Fail).Stop() // over HTTP/2, a client can block any flush
+		client.settle = func() { l.fillOnceSent(reply) }
 	} else {
 		var stored bool
 		if entry, stored = l.fill(reply); stored {

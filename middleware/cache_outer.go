@@ -93,24 +93,30 @@ func (l *cacheLoad) lateHeaders() http.Header {
 	return late
 }
 
+// fillOnceSent is fill for an answer whose header has been written. An outer Vary
+// is the sign of a session library or of compression, which may be holding the
+// header back from the middleware outside it.
+func (l *cacheLoad) fillOnceSent(reply format.Response) {
+	if len(l.outer["Vary"]) > 0 && intercepted(l.w) {
+		_ = http.NewResponseController(l.w).Flush()
+	}
+	l.fill(reply)
+}
+
 // A headerFirst is the client's writer for an answer that may be stored only once
-// outer middleware has seen its header. It calls settle as soon as that is so, and
+// outer middleware has seen its header. It calls settle after the first bytes, and
 // before the bulk of the body, which a slow client could hold up.
 type headerFirst struct {
 	http.ResponseWriter
-	flush  bool // something outside may be holding the header back, as compression does
 	settle func()
 }
 
-// firstBytes is enough for a type to be sniffed, and fits in any socket's buffer.
+// firstBytes is enough to start any wrapper off, and fits in any socket's buffer.
 const firstBytes = 512
 
 func (w *headerFirst) Write(p []byte) (n int, err error) {
-	if w.settle != nil && len(p) > 1 {
-		n, err = w.ResponseWriter.Write(p[:min(len(p)-1, firstBytes)])
-		if w.flush {
-			_ = http.NewResponseController(w.ResponseWriter).Flush()
-		}
+	if w.settle != nil {
+		n, err = w.ResponseWriter.Write(p[:min((len(p)+1)/2, firstBytes)])
 	}
 	if w.finish(); err != nil {
 		return n, err

@@ -76,7 +76,13 @@ func TestCacheSharesNothingThatOuterMiddlewareForbids(t *testing.T) {
 		time.Sleep(time.Second)
 		fmt.Fprint(w, run)
 	}
+	oneByte := func(w http.ResponseWriter, _ *http.Request, run int64) { fmt.Fprint(w, run) }
 	for name, outer := range cacheOuters {
+		cacheTest(t, oneByte, func(_ *testing.T, rig *cacheRig) {
+			c := outer(rig.instance(cacheMinute), func(h http.Header) { h.Set("Set-Cookie", "cart=1") })
+			c.get().want("1")
+			c.get().want("2")
+		})
 		for _, header := range [][2]string{{"Set-Cookie", "cart=1"}, {"Cache-Control", "private"}, {"Vary", "*"}, {"CDN-Cache-Control", "no-store"}} {
 			t.Run(name+" "+header[0], func(t *testing.T) {
 				for _, origin := range []cacheOrigin{cacheVersions(time.Second), streaming} {

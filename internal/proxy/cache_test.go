@@ -61,7 +61,7 @@ func TestConnectionHeaderCannotPoisonAVariant(t *testing.T) {
 		w.Header().Set("Vary", "Accept-Language")
 		fmt.Fprint(w, "in ", r.Header.Get("Accept-Language"), " for ", r.Header.Get("X-Tenant"))
 	})
-	g.send("GET /", "Accept-Language: no", "X-Tenant: acme", "Connection: accept-language, X-Tenant").says("in  for ")
+	g.send("GET /", "Accept-Language: no", "X-Tenant: acme", "Connection: accept-language, X-Tenant").says("in  for acme")
 	g.send("GET /", "Accept-Language: no", "X-Tenant: acme").says("in no for acme")
 }
 
@@ -140,4 +140,26 @@ func TestStaleCopies(t *testing.T) {
 	g.send("GET /").is(200).says("2")
 	g.elapsed.Add(int64(2 * time.Hour))
 	g.send("GET /").isProblem(problem.UpstreamLost)
+}
+
+func TestAnEntryBelongsToTheSiteThatTheUpstreamIsTold(t *testing.T) {
+	site := func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Header.Get("X-Forwarded-Host") == "one.test")
+	}
+	g := newRig(t, cached(""), site)
+	g.send("GET /", "X-Forwarded-Host: one.test").says("false") // which must not be kept as one.test's page
+
+	g.configure("trusted_proxies: [127.0.0.0/8]\n" + cached(""))
+	for range 2 {
+		g.send("GET /", "X-Forwarded-Host: one.test").says("true")
+		g.send("GET /", "X-Forwarded-Host: two.test").says("false")
+	}
+	g.wantCalls(3)
+}
+
+func TestAWritePurgesAPageThatAnotherRouteCached(t *testing.T) {
+	g := newRig(t, "routes: [{path: /*, methods: GET, cache: {ttl: 1m}}]", numbered())
+	g.send("GET /a").says("1")
+	g.send("PUT /a").says("2")
+	g.send("GET /a").says("3")
 }
