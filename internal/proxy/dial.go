@@ -78,6 +78,9 @@ func (c *upstreamConn) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// CloseWrite passes on the half-close of an upgraded connection. TCP and TLS both have it.
+func (c *upstreamConn) CloseWrite() error { return c.Conn.(halfCloser).CloseWrite() }
+
 func (c *upstreamConn) Close() error {
 	c.once.Do(func() { close(c.closed) })
 	return c.Conn.Close()

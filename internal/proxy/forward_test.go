@@ -92,8 +92,8 @@ func TestUpgradesPass(t *testing.T) {
 		conn, buffered, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
 		fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
-		line, _ := buffered.ReadString('\n')
-		fmt.Fprint(conn, "echo ", line)
+		all, _ := io.ReadAll(buffered)
+		fmt.Fprintf(conn, "echo %s", all)
 	})
 	conn := g.open("GET /socket", "Connection: keep-alive, Upgrade", "Upgrade: websocket")
 	reader := bufio.NewReader(conn)
@@ -101,6 +101,7 @@ func TestUpgradesPass(t *testing.T) {
 		t.Fatal(response.Status)
 	}
 	fmt.Fprintln(conn, "hello")
+	_ = conn.(halfCloser).CloseWrite()
 	if line, err := reader.ReadString('\n'); line != "echo hello\n" {
 		t.Errorf("got %q, %v", line, err)
 	}
