@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
+	"reflect"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -19,10 +18,11 @@ import (
 // LockOptions configure [LockWith].
 type LockOptions struct {
 	// Key names the resource, as in "order:{id}". Each {name} is a wildcard of
-	// the route's pattern, taken as the client spelt it.
+	// the route's pattern. Requests whose wildcards differ only in case, or in how
+	// they write an integer or a UUID, take turns too.
 	Key string
 
-	// KeyFrom names the resource instead of Key, as for one with several spellings.
+	// KeyFrom names the resource instead of Key, as for one with several names.
 	KeyFrom Source
 
 	// Wait is how long a request waits for its turn. Zero means 10 seconds, and
@@ -59,34 +59,65 @@ func Lock(store core.Leases, key string) func(http.Handler) http.Handler {
 // LockWith is [Lock] with options. It panics on a wrong one.
 func LockWith(store core.Leases, opts LockOptions) func(http.Handler) http.Handler {
 	mustConstruct("Lock", store, opts.Validate())
-	keyOf := opts.KeyFrom
-	if keyOf == nil {
-		template, _ := parseTemplate(opts.Key)
-		keyOf = template.expand
+	l := &locker{
+		store:    store,
+		terms:    lock.Options{Wait: max(cmp.Or(opts.Wait, 10*time.Second), 0), TTL: opts.TTL, Holders: opts.Holders},
+		reporter: newReporter(opts.Observer, opts.Logger),
 	}
-	terms := lock.Options{Wait: max(cmp.Or(opts.Wait, 10*time.Second), 0), TTL: opts.TTL, Holders: opts.Holders}
-	rep := newReporter(opts.Observer, opts.Logger)
+	template, _ := parseTemplate(opts.Key)
 
 	return func(next http.Handler) http.Handler {
+		if opts.KeyFrom != nil {
+			return l.holding(opts.KeyFrom, next)
+		}
+		// The plain key excludes other spellings, and the key as spelt whoever
+		// locks the resource by that name.
+		asSpelt := l.holding(template.asSpelt, next)
+		both := l.holding(template.plain, asSpelt)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			event := Event{Middleware: KindLock, Outcome: "acquired", Key: keyOf(r)}
-			event.Tenant, event.Caller = Identity(r.Context())
-			held, refusal := takeLock(r.Context(), store, terms, &event)
-			rep.report(r.Context(), event)
-			if refusal != nil {
-				NotRun(r.Context())
-				refusal.Write(w)
-				return
+			if template.plain(r) == template.asSpelt(r) {
+				asSpelt.ServeHTTP(w, r)
+			} else {
+				both.ServeHTTP(w, r)
 			}
-			defer func() {
-				if event.Err = held.Release(); errors.Is(event.Err, lock.ErrLost) {
-					event.Outcome = "lost"
-					rep.report(r.Context(), event)
-				}
-			}()
-			next.ServeHTTP(w, r.WithContext(context.WithValue(held.Context(), fenceKey{}, held.Fence())))
 		})
 	}
+}
+
+type locker struct {
+	store    core.Leases
+	terms    lock.Options
+	reporter *reporter
+}
+
+// holding runs next under the lock on one key. A request never waits for itself.
+func (l *locker) holding(keyOf Source, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx := r.Context()
+		held := &heldLock{store: l.store, key: keyOf(r), outer: innermostLock(ctx)}
+		if held.Lock = held.outer.find(l.store, held.key); held.Lock != nil {
+			next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, heldLockKey{}, held)))
+			return
+		}
+
+		event := Event{Middleware: KindLock, Outcome: "acquired", Key: held.key}
+		event.Tenant, event.Caller = Identity(ctx)
+		var refusal *problem.Problem
+		held.Lock, refusal = takeLock(ctx, l.store, l.terms, &event)
+		l.reporter.report(ctx, event)
+		if refusal != nil {
+			NotRun(ctx)
+			refusal.Write(w)
+			return
+		}
+		defer func() {
+			if event.Err = held.Release(); errors.Is(event.Err, lock.ErrLost) {
+				event.Outcome = "lost"
+				l.reporter.report(ctx, event)
+			}
+		}()
+		next.ServeHTTP(w, r.WithContext(context.WithValue(held.Context(), heldLockKey{}, held)))
+	})
 }
 
 // takeLock acquires the event's key, and notes in it what became of that.
@@ -110,42 +141,35 @@ func takeLock(ctx context.Context, store core.Leases, terms lock.Options, event 
 	return nil, problem.FromStore(err)
 }
 
-type fenceKey struct{}
+type heldLockKey struct{}
+
+// A heldLock is the innermost lock of a request.
+type heldLock struct {
+	*lock.Lock
+	store core.Leases
+	key   string
+	outer *heldLock
+}
+
+func innermostLock(ctx context.Context) *heldLock {
+	h, _ := ctx.Value(heldLockKey{}).(*heldLock)
+	return h
+}
+
+// find returns the request's lock on key, or nil.
+func (h *heldLock) find(store core.Leases, key string) *lock.Lock {
+	for ; h != nil; h = h.outer {
+		if h.key == key && reflect.ValueOf(store).Comparable() && h.store == store && h.Context().Err() == nil {
+			return h.Lock
+		}
+	}
+	return nil
+}
 
 // Fence returns the fencing token of the innermost [Lock], or zero.
 func Fence(ctx context.Context) core.Token {
-	token, _ := ctx.Value(fenceKey{}).(core.Token)
-	return token
-}
-
-// A keyTemplate is text and the names of wildcards, in turn.
-type keyTemplate []string
-
-func parseTemplate(key string) (keyTemplate, error) {
-	var t keyTemplate
-	for rest := key; ; {
-		text, after, opened := strings.Cut(rest, "{")
-		name, after, closed := strings.Cut(after, "}")
-		if strings.Contains(text, "}") || opened && (!closed || name == "" || strings.Contains(name, "{")) {
-			return nil, invalid("key", fmt.Sprintf("must have braces only around names, as in order:{id}, and is %q", key))
-		}
-		if !opened {
-			return append(t, text), nil
-		}
-		t, rest = append(t, text, name), after
+	if h := innermostLock(ctx); h != nil {
+		return h.Fence()
 	}
-}
-
-// expand returns "" if the route lacks one of the wildcards.
-func (t keyTemplate) expand(r *http.Request) string {
-	var key strings.Builder
-	for i, part := range t {
-		if i%2 == 1 {
-			if part = r.PathValue(part); part == "" {
-				return ""
-			}
-		}
-		key.WriteString(part)
-	}
-	return key.String()
+	return 0
 }

@@ -1,8 +1,11 @@
 package middleware_test
 
 import (
+	"encoding/json"
 	"errors"
 	"net/http"
+	"net/url"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,6 +44,37 @@ func TestLockSerialisesEachResource(t *testing.T) {
 		store.Close()
 		wantProblem(t, send(mux, request("GET", "/orders/1", "")), problem.Unavailable)
 	})
+}
+
+func TestLockCoversEverySpelling(t *testing.T) {
+	var vectors struct {
+		Spellings []struct {
+			Plain  string
+			Values []string
+		}
+	}
+	data, err := os.ReadFile("../internal/format/testdata/locks.json")
+	if err = errors.Join(err, json.Unmarshal(data, &vectors)); err != nil || len(vectors.Spellings) == 0 {
+		t.Fatalf("no vectors: %v", err)
+	}
+	store := newStore(t)
+	for _, v := range vectors.Spellings {
+		handler := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			for _, id := range []string{v.Plain, r.PathValue("from"), r.PathValue("to")} {
+				if _, err := store.Acquire(r.Context(), "account:"+id, core.Lease{TTL: time.Second}); !errors.Is(err, core.ErrHeld) {
+					t.Errorf("%s ran without the lock on %q: %v", r.URL, id, err)
+				}
+			}
+		})
+		mux := http.NewServeMux()
+		mux.Handle("/{from}/{to}", middleware.Lock(store, "account:{from}")(middleware.Lock(store, "account:{to}")(handler)))
+		for _, value := range v.Values {
+			target := "/" + url.PathEscape(value) + "/" + url.PathEscape(v.Values[0])
+			if got := send(mux, request("POST", target, "")).Code; got != http.StatusOK {
+				t.Errorf("%s got %d", target, got)
+			}
+		}
+	}
 }
 
 func TestLockRefusesWrongKeys(t *testing.T) {

@@ -61,6 +61,9 @@ internal static class FormatTests
         Equal(string.Join(' ', Texts(v["kept"])), string.Join(' ', kept.Order(StringComparer.Ordinal)));
     });
 
+    public static void LockSpellings() => Each("locks", "spellings", v =>
+        Array.ForEach(Texts(v["values"]), value => Equal(Text(v, "plain"), Spelling.Plain(value))));
+
     public static void Responses() => Each("vectors", "responses", v =>
     {
         var response = new StoredResponse((int)v["status"]!, Headers(v["headers"]), Convert.FromBase64String(Text(v, "body_base64")))

@@ -91,6 +91,21 @@ internal static class LockTests
         (await site.GetAsync($"/{lockedFirst}")).Is(200, "2");
     }
 
+    public static async Task EverySpellingOfAResourceTakesTurns()
+    {
+        var name = Unique();
+        await using var site = await Site.StartAsync(app =>
+            app.MapGet("/{id:int}", (HttpContext context) => context.GetFence() > 0).RequireLock(name + ":{id}", options => options.Wait = TimeSpan.Zero));
+        using var client = Connect();
+
+        foreach (var id in new[] { "7", "07" })
+        {
+            await using var held = await client.LockAsync($"{name}:{id}");
+            (await site.GetAsync("/07")).IsProblem(Problem.ResourceBusy);
+        }
+        await Eventually(async () => await site.GetAsync("/07") is { Status: 200, Body: "true" });
+    }
+
     public static async Task ARefusalRunsNothingAndFreesTheIdempotencyKey()
     {
         var (id, runs) = (Unique(), new Runs());

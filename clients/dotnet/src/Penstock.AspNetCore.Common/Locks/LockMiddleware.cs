@@ -22,7 +22,11 @@ internal sealed record LockMetadata(string Template, Func<HttpContext, string?>?
 }
 
 /// <summary>The locks of a request, by key.</summary>
-internal sealed class HeldLocks : Dictionary<string, PenstockLock>;
+internal sealed class HeldLocks : Dictionary<string, PenstockLock>
+{
+    /// <summary>The keys as the request spelt them, which are those that its handler knows.</summary>
+    public HashSet<string> Named { get; } = [];
+}
 
 /// <summary>Takes an endpoint's locks, runs its handler, and releases them however that ends.</summary>
 internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions> defaults, Reporter reporter) : EndpointMiddleware<LockOptions[]>
@@ -41,16 +45,18 @@ internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions
 
     protected override async Task InvokeAsync(HttpContext context, RequestDelegate next, LockOptions[] plan)
     {
-        // Each key once and always in the same order, so that a request waits neither for itself nor in a circle.
-        var wanted = new SortedDictionary<string, LockOptions>(StringComparer.Ordinal);
+        // A plain key excludes other spellings, and the key as spelt whoever locks the resource by that name.
+        var wanted = new Dictionary<string, Wanted>(StringComparer.Ordinal);
         foreach (var options in plan)
         {
-            wanted[options.KeyOf(context) ?? ""] = options;
-        }
-        if (wanted.TryGetValue("", out var unnamed))
-        {
-            await RefuseAsync(context, "error", Unnamed, new InvalidOperationException($"The request has no key for the lock {unnamed.Template}."));
-            return;
+            if (options.KeyOf(context, plain: false) is not { Length: > 0 } spelt)
+            {
+                await RefuseAsync(context, "error", Unnamed, new InvalidOperationException($"The request has no key for the lock {options.Template}."));
+                return;
+            }
+            var plain = options.KeySelector is null && options.KeyOf(context, plain: true) is { Length: > 0 } key ? key : spelt;
+            wanted[spelt] = new Wanted(options, IsPlain: plain == spelt, IsNamed: true);
+            wanted.TryAdd(plain, new Wanted(options, IsPlain: true, IsNamed: false));
         }
 
         var held = new HeldLocks();
@@ -71,11 +77,12 @@ internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions
     }
 
     /// <returns>False if the request has been refused.</returns>
-    private async Task<bool> TakeAsync(HttpContext context, SortedDictionary<string, LockOptions> wanted, HeldLocks held)
+    private async Task<bool> TakeAsync(HttpContext context, Dictionary<string, Wanted> wanted, HeldLocks held)
     {
         try
         {
-            foreach (var (key, options) in wanted)
+            // Each key once and always in the same order, so that a request waits neither for itself nor in a circle.
+            foreach (var (key, (options, _, named)) in wanted.OrderBy(one => !one.Value.IsPlain).ThenBy(one => one.Key, StringComparer.Ordinal))
             {
                 var request = new LeaseRequest(options.Ttl) { Wait = options.Wait, Holders = options.Holders };
                 if (await client.TryLockAsync(key, request, context.RequestAborted) is not { } taken)
@@ -84,6 +91,10 @@ internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions
                     return false;
                 }
                 held.Add(key, taken);
+                if (named)
+                {
+                    held.Named.Add(key);
+                }
             }
             reporter.Report(Kind, "acquired");
             return true;
@@ -133,4 +144,6 @@ internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions
         reporter.Report(Kind, outcome, failure);
         context.Features.Set(HandlerSkipped.Instance);
     }
+
+    private sealed record Wanted(LockOptions Options, bool IsPlain, bool IsNamed);
 }

@@ -29,7 +29,7 @@ public sealed partial class LockOptions
     }
 
     /// <returns>Nothing if the request lacks one of the template's route values.</returns>
-    internal string? KeyOf(HttpContext context)
+    internal string? KeyOf(HttpContext context, bool plain)
     {
         if (KeySelector is not null)
         {
@@ -40,7 +40,7 @@ public sealed partial class LockOptions
         {
             var value = Convert.ToString(context.Request.RouteValues[match.Groups[1].Value], CultureInfo.InvariantCulture) ?? "";
             complete &= value.Length > 0;
-            return value;
+            return plain ? Spelling.Plain(value) : value;
         });
         return complete ? key : null;
     }

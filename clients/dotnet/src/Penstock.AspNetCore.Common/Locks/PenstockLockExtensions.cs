@@ -22,7 +22,7 @@ public static class PenstockLockExtensions
 
     /// <summary>Holds a lock until the handler returns. Its loss cancels <see cref="HttpContext.RequestAborted"/>.</summary>
     /// <param name="builder">An endpoint or a group.</param>
-    /// <param name="key">A template such as <c>order:{id}</c>. Route values are put in as the client spelt them.</param>
+    /// <param name="key">A template such as <c>order:{id}</c>. Other spellings of a route value, such as 07 for 7, take turns too.</param>
     /// <param name="configure">Changes the options for this lock.</param>
     public static TBuilder RequireLock<TBuilder>(this TBuilder builder, string key, Action<LockOptions>? configure = null)
         where TBuilder : IEndpointConventionBuilder
@@ -31,7 +31,7 @@ public static class PenstockLockExtensions
         return Pipeline.Require(builder, new LockMetadata(key, null, configure));
     }
 
-    /// <summary>Holds a lock whose key is computed, as for a resource with several spellings.</summary>
+    /// <summary>Holds a lock whose key is computed, as for a resource with several names.</summary>
     /// <param name="builder">An endpoint or a group.</param>
     /// <param name="keySelector">Names the resource. A request for which it names none gets a 500.</param>
     /// <param name="configure">Changes the options for this lock.</param>
@@ -49,7 +49,7 @@ public static class PenstockLockExtensions
     public static long GetFence(this HttpContext context, string? key = null)
     {
         ArgumentNullException.ThrowIfNull(context);
-        return context.Features.Get<HeldLocks>()?.Where(held => key is null || held.Key == key).ToList() is [var only]
+        return context.Features.Get<HeldLocks>() is { } locks && locks.Where(held => key is null ? locks.Named.Contains(held.Key) : held.Key == key).ToList() is [var only]
             ? only.Value.Fence
             : throw new InvalidOperationException("The request holds no such lock. Call RequireLock, and give the key if there are several.");
     }
@@ -57,7 +57,7 @@ public static class PenstockLockExtensions
 
 /// <summary>Lets one request at a time work on a resource, across every instance.</summary>
 /// <remarks>A property that is not set keeps the value of the application.</remarks>
-/// <param name="key">A template such as <c>order:{id}</c>. Route values are put in as the client spelt them.</param>
+/// <param name="key">A template such as <c>order:{id}</c>. Other spellings of a route value, such as 07 for 7, take turns too.</param>
 [AttributeUsage(AttributeTargets.Class | AttributeTargets.Method, AllowMultiple = true)]
 public sealed class RequireLockAttribute(string key) : Attribute, ILockMetadata
 {
