@@ -125,7 +125,7 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
         {
             await EndWithoutAnswerAsync(claim);
         }
-        else if (!await SaveAsync(claim, new StoredResponse(StatusCode, HeaderRules.Storable(HeaderRules.Own(OuterHeaders, Headers)), page)))
+        else if (!await SaveAsync(claim, ToErrorResponse(page!)))
         {
             await WithholdAsync(NotSaved);
             return;
@@ -134,6 +134,13 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
         {
             await response.Body.WriteAsync(page);
         }
+    }
+
+    private StoredResponse ToErrorResponse(byte[] page)
+    {
+        var headers = HeaderRules.Own(OuterHeaders, Headers);
+        headers.ContentLength = page.Length;
+        return new StoredResponse(StatusCode, HeaderRules.Storable(headers), page);
     }
 
     private async Task<bool> SaveAsync(HeldClaim claim, StoredResponse answer)

@@ -1,6 +1,4 @@
 using System.IO.Pipelines;
-using Microsoft.AspNetCore.Builder;
-using Microsoft.AspNetCore.Hosting;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
 
@@ -50,7 +48,7 @@ internal sealed class ErrorPageHold(HttpContext context) : IHttpResponseBodyFeat
 
     public void OnCompleted(Func<object, Task> callback, object state) => _response.OnCompleted(callback, state);
 
-    private async Task RunAsync(RequestDelegate next)
+    public async Task RunAsync(RequestDelegate next)
     {
         context.Features.Set(this);
         context.Features.Set<IHttpResponseFeature>(this);
@@ -78,11 +76,5 @@ internal sealed class ErrorPageHold(HttpContext context) : IHttpResponseBodyFeat
         var conclude = _conclude;
         (_page, _conclude) = (null, null);
         return conclude?.Invoke(page) ?? Task.CompletedTask;
-    }
-
-    internal sealed class Installer : IStartupFilter
-    {
-        public Action<IApplicationBuilder> Configure(Action<IApplicationBuilder> next) => app => next(app.Use(rest => context =>
-            HttpMethods.IsGet(context.Request.Method) || HttpMethods.IsHead(context.Request.Method) ? rest(context) : new ErrorPageHold(context).RunAsync(rest)));
     }
 }

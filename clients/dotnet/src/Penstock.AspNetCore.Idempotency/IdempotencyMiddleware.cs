@@ -5,8 +5,8 @@ using Microsoft.Extensions.Options;
 namespace Penstock;
 
 /// <summary>Claims a request's key, and then runs the handler, replays its answer or refuses.</summary>
-internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<IdempotencyOptions> defaults, Requester requester, Reporter reporter)
-    : EndpointMiddleware<IdempotencyOptions>, IRetryAnswers
+internal sealed partial class IdempotencyMiddleware(PenstockClient client, IOptions<IdempotencyOptions> defaults, Requester requester, Reporter reporter)
+    : EndpointMiddleware<IdempotencyOptions>
 {
     public const string Kind = "idempotency";
 
@@ -21,30 +21,6 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
 
     private static readonly Problem OtherCredentials = Problem.OtherCredentials.Saying(
         "This key was first used with other credentials. If that was you, the request may have run: do not send it under a new key.");
-
-    // A refusal that could not keep its record brings the client back while that still lives.
-    private static readonly TimeSpan BlindWait = TimeSpan.FromMinutes(1);
-
-    public async Task<TimeSpan?> TryAnswerAsync(HttpContext context, TimeSpan retryAfter, bool storeIsDown)
-    {
-        if (context.GetEndpoint() is not { } endpoint || PlanFor(endpoint) is not { } options || !options.ActsOn(context.Request.Method)
-            || (await KeyedRequest.ReadKeyAsync(context, options)).Key is not { } key)
-        {
-            return retryAfter;
-        }
-        try
-        {
-            if (!storeIsDown)
-            {
-                return await AnswerRefusedAsync(context, options, new KeyedRequest(context, options, key, client, requester), retryAfter) ? null : retryAfter;
-            }
-        }
-        catch (PenstockException e)
-        {
-            reporter.Report(Kind, "error", e);
-        }
-        return retryAfter < BlindWait ? retryAfter : BlindWait;
-    }
 
     protected override IdempotencyOptions? Plan(EndpointMetadataCollection metadata) =>
         metadata.GetMetadata<DisableIdempotencyAttribute>() is null ? metadata.Configure(defaults.Value.Copy(), static o => o.Validate()) : null;
@@ -77,7 +53,7 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
 
     private async Task ClaimAsync(HttpContext context, RequestDelegate next, IdempotencyOptions options, KeyedRequest request)
     {
-        var terms = request.Terms();
+        var terms = request.Terms() with { Retention = RetentionUnder(context.Response.Headers, options.Retention) };
         IdempotencyClaim claim;
         try
         {
@@ -90,7 +66,7 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
         }
         if (claim.State != ClaimState.Acquired)
         {
-            await AnswerAsync(context, claim, OutcomeUnknown);
+            await AnswerAsync(context, claim);
             return;
         }
 
@@ -102,32 +78,13 @@ internal sealed class IdempotencyMiddleware(PenstockClient client, IOptions<Idem
         });
     }
 
-    // The first question needs no body, so a refused request with a new key is not read.
-    private async Task<bool> AnswerRefusedAsync(HttpContext context, IdempotencyOptions options, KeyedRequest request, TimeSpan retryAfter)
-    {
-        var margin = TimeSpan.FromHours(Math.Clamp(retryAfter.TotalHours, 1, 24));
-        var keep = TimeSpan.FromTicks(Math.Min((retryAfter + margin).Ticks, IdempotencyOptions.MaxRetention.Ticks));
-        if ((await request.AskAsync(new IdempotencyRequest { Peek = true, Keep = keep })).State == ClaimState.Unclaimed
-            || await RequestBody.BufferAsync(context, options) is not null)
-        {
-            return false;
-        }
-        var claim = await request.BeginAsync(request.Terms() with { Peek = true, Wait = TimeSpan.Zero });
-        if (claim.State is not (ClaimState.Completed or ClaimState.Pending or ClaimState.Unknown))
-        {
-            return false;
-        }
-        await AnswerAsync(context, claim, OutcomeUnknown with { RetryAfter = retryAfter });
-        return true;
-    }
-
-    private Task AnswerAsync(HttpContext context, IdempotencyClaim claim, Problem unknown) => claim.State switch
+    private Task AnswerAsync(HttpContext context, IdempotencyClaim claim) => claim.State switch
     {
         ClaimState.Completed => ReplayAsync(context, StoredResponse.Parse(claim.Result)),
         ClaimState.Pending => RefuseAsync(context, "in_progress", InProgress),
         ClaimState.Conflict => RefuseAsync(context, "conflict", KeyReused),
         ClaimState.OtherCredentials => RefuseAsync(context, "other_credentials", OtherCredentials),
-        _ => RefuseAsync(context, "held", unknown),
+        _ => RefuseAsync(context, "held", OutcomeUnknown),
     };
 
     private Task ReplayAsync(HttpContext context, StoredResponse? stored)

@@ -16,7 +16,7 @@ public static class PenstockIdempotencyExtensions
         builder.Services.AddChecked(static options => options.Validate(), configure);
         builder.Services.TryAddSingleton<IdempotencyMiddleware>();
         builder.Services.TryAddSingleton<IRetryAnswers>(services => services.GetRequiredService<IdempotencyMiddleware>());
-        builder.Services.TryAddEnumerable(ServiceDescriptor.Singleton<IStartupFilter, ErrorPageHold.Installer>());
+        builder.Services.TryAddEnumerable(ServiceDescriptor.Singleton<IStartupFilter, OutermostMiddleware>());
         return builder;
     }
 

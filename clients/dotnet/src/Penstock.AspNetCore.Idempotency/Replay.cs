@@ -12,8 +12,7 @@ internal static class Replay
         var headers = ReplayHeaders.FitToRetry(stored.Headers, context.Request.Headers);
         if (response.Headers.AccessControlAllowOrigin.Count > 0)
         {
-            // Outer middleware has decided about this retry's origin.
-            headers.Keys.Where(ReplayHeaders.IsCors).ToList().ForEach(name => headers.Remove(name));
+            headers.Remove("Access-Control-Allow-Origin"); // outer middleware has answered for this origin
         }
 
         // Inner middleware compressed the answer for a first request that, unlike this one, accepted gzip.

@@ -12,7 +12,7 @@ internal static class RequestBody
     public const int MaxSize = 1 << 30;
 
     // A larger body goes to a temporary file.
-    private const int MaxInMemory = 10 << 20;
+    public const int MaxInMemory = 10 << 20;
 
     /// <returns>Null if <see cref="HttpRequest.Body"/> is now seekable and complete.</returns>
     public static async Task<Problem?> BufferAsync(HttpContext context, IdempotencyOptions options)
@@ -32,6 +32,7 @@ internal static class RequestBody
 
         // Without a declared length, the only sign of an earlier read is that the server's size limit can no longer be changed.
         var wasRead = request is { ContentLength: null, Body.CanSeek: false } && server?.IsReadOnly == true;
+        var formWasRead = !request.Body.CanSeek && context.Features.Get<IFormFeature>()?.Form is { Count: > 0 } or { Files.Count: > 0 };
         if (!request.Body.CanSeek)
         {
             // The stream reserves its whole threshold if that is small, and otherwise grows as bytes arrive.
@@ -44,8 +45,7 @@ internal static class RequestBody
         }
 
         // Bodies would look the same, and a different request get a replay.
-        var consumed = request.Body.Length == 0
-            && (wasRead || request.ContentLength > 0 || context.Features.Get<IFormFeature>()?.Form is { Count: > 0 } or { Files.Count: > 0 });
+        var consumed = formWasRead || (request.Body.Length == 0 && (wasRead || request.ContentLength > 0));
         return consumed && !options.NoFingerprint
             ? Problem.Misconfigured.Saying("The body was consumed before the idempotency middleware could read it.")
             : null;

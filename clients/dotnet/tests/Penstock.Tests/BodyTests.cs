@@ -46,6 +46,24 @@ internal static class BodyTests
         }
     }
 
+    public static async Task AFormThatOuterMiddlewareReadsIsStillCompared()
+    {
+        await using var site = await Site.StartAsync(
+            app => app.MapPost("/", (HttpRequest request) => request.Form["amount"].ToString()).RequireIdempotency(),
+            pipeline: app => app.UseHttpMethodOverride(new HttpMethodOverrideOptions { FormFieldName = "_method" }).UsePenstock());
+        using var http = new HttpClient { DefaultRequestHeaders = { { "Idempotency-Key", "1" } } };
+        async Task<Answer> Post(string amount)
+        {
+            using var form = new MultipartFormDataContent { { new StringContent(amount), "amount" } };
+            using var response = await http.PostAsync(site.Url, form);
+            return new Answer(response, await response.Content.ReadAsStringAsync());
+        }
+
+        (await Post("5")).Is(200, "5");
+        (await Post("5")).Is(200, "5").Has("Idempotent-Replayed", "true");
+        (await Post("6")).IsProblem(Problem.KeyReused);
+    }
+
     public static async Task AnUploadMayBeAsLargeAsItsEndpointAllows()
     {
         await using var site = await Site.StartAsync(app =>

@@ -131,7 +131,8 @@ internal static class IdempotencyTests
 
         var answer = site.PostAsync("/", "1");
         await running.Task;
-        await client.ExecuteAsync("DEL", [$"penstock:idem:{site.Tenant}::1"]);
+        var key = $"penstock:idem:{site.Tenant}::1";
+        True(await client.AbortAsync(key, (await client.InspectAsync(key)).AttemptId));
         (await answer).IsProblem(Problem.OutcomeUnknown);
     }
 

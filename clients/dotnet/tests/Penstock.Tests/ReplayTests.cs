@@ -163,8 +163,10 @@ internal static class ReplayTests
             limited.MapPost("/plain", runs.Next);
         });
         using var client = Connect();
+        async Task<long> Life() => (await client.ExecuteAsync("TTL", [$"penstock:idem:{site.Tenant}::1"])).AsInt64();
 
         (await site.PostAsync("/pay", "1")).Is(200, "1");
+        True(await Life() > TimeSpan.FromDays(30).TotalSeconds);
         (await site.PostAsync("/pay", "1")).Is(200, "1").Has("Idempotent-Replayed", "true").Has("Retry-After", null);
         (await site.PostAsync("/pay", "2")).IsProblem(Problem.LimitExceeded);
         (await site.PostAsync("/plain", "1")).IsProblem(Problem.LimitExceeded);
@@ -172,8 +174,7 @@ internal static class ReplayTests
         var refusal = (await site.PostAsync("/pay", "1", "{}", "Authorization: Bearer renewed")).IsProblem(Problem.LimitExceeded);
         Equal(1, runs.Count);
 
-        var life = await client.ExecuteAsync("TTL", [$"penstock:idem:{site.Tenant}::1"]);
-        True(life.AsInt64() > long.Parse(refusal["Retry-After"]!, provider: null));
+        True(await Life() > long.Parse(refusal["Retry-After"]!, provider: null));
         Equal(ClaimState.Unclaimed, (await client.InspectAsync($"penstock:idem:{site.Tenant}::2")).State);
     }
 

@@ -29,7 +29,7 @@ internal static partial class ReplayHeaders
         {
             "penstock-echoed" or "date" => false,
             "timing-allow-origin" => stored[name].Members().Any(member => member == "*" || member == origin),
-            _ when IsCors(name) => allowed is "" or "*" || allowed == origin,
+            _ when name.StartsWith("Access-Control-", StringComparison.OrdinalIgnoreCase) => allowed is "" or "*" || allowed == origin,
             var lower => !(IsPerRequest(name) || stored[Echoed].Members().Contains(lower)) || Echoes(stored, retry, name),
         };
         foreach (var name in fit.Keys.Where(name => !Keeps(name)).ToList())
@@ -38,8 +38,6 @@ internal static partial class ReplayHeaders
         }
         return fit;
     }
-
-    public static bool IsCors(string name) => name.StartsWith("Access-Control-", StringComparison.OrdinalIgnoreCase);
 
     private static bool Echoes(IHeaderDictionary stored, IHeaderDictionary request, string name) =>
         request[name].Count > 0 && request.Joined(name) == stored.Joined(name);

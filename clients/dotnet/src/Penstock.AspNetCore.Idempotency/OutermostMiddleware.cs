@@ -1,0 +1,28 @@
+using Microsoft.AspNetCore.Builder;
+using Microsoft.AspNetCore.Hosting;
+using Microsoft.AspNetCore.Http;
+using Microsoft.Extensions.Options;
+
+namespace Penstock;
+
+/// <summary>What idempotency must arrange before any of the application's middleware runs.</summary>
+internal sealed class OutermostMiddleware(IOptions<IdempotencyOptions> options) : IStartupFilter
+{
+    public Action<IApplicationBuilder> Configure(Action<IApplicationBuilder> next) => app => next(app.Use(InvokeAsync));
+
+    private Task InvokeAsync(HttpContext context, RequestDelegate next)
+    {
+        var request = context.Request;
+        if (HttpMethods.IsGet(request.Method) || HttpMethods.IsHead(request.Method))
+        {
+            return next(context);
+        }
+
+        // Antiforgery and method overrides read a form, which must still be there for its fingerprint.
+        if (request.Headers.ContainsKey(options.Value.KeyHeader) && request.HasFormContentType)
+        {
+            request.EnableBuffering(RequestBody.MaxInMemory);
+        }
+        return new ErrorPageHold(context).RunAsync(next);
+    }
+}
