@@ -141,7 +141,7 @@ internal static class ReplayTests
 
     public static async Task ATimeoutOrABadGatewayIsAnUnknownOutcomeThatShowsItsRequest()
     {
-        await using var site = await Site.StartAsync(app => app.MapPost("/pay", Results.StatusCode).RequireIdempotency());
+        await using var site = await Site.StartAsync(app => app.MapPost("/pay", (int statusCode) => Results.StatusCode(statusCode)).RequireIdempotency());
         using var client = Connect();
 
         foreach (var status in new[] { 408, 502, 504 })
