@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/penstock-gateway/penstock/internal/httpcache"
@@ -39,13 +40,20 @@ func cachesURL(table *routes.Table, r *http.Request) bool {
 // name, who can neither share pages nor have any of their own.
 func withCache(store Store, options middleware.CacheOptions, guard headerGuard, next http.Handler) http.Handler {
 	cache := middleware.CacheWith(store, options)(next)
+	// A known caller passes this one by, and the answer leaves as private.
+	bypass := middleware.CacheWith(store, middleware.CacheOptions{
+		Identify: func(r *http.Request) (string, string) {
+			tenant, caller := middleware.Identity(r.Context())
+			return tenant, cmp.Or(caller, "(unnamed)")
+		},
+		Observer: options.Observer, Logger: options.Logger,
+	})(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		tenant, caller := middleware.Identity(r.Context())
 		_, signedIn := claimsOf(r)
 		nameless := signedIn && caller == "" && (tenant == "" || !options.PerTenant)
 		if (nameless || guard.hasAlias(r.Header)) && !isWrite(r) {
-			httpcache.AddStatus(w.Header(), "Penstock; fwd=bypass")
-			next.ServeHTTP(w, r)
+			bypass.ServeHTTP(w, r)
 			return
 		}
 		cache.ServeHTTP(w, r)

@@ -82,6 +82,9 @@ func (c comparison) run() (stored bool) {
 	if final.Get("Etag") == "" && slices.Contains(c.added, "Cache-Status") { // the cache gives what it stores one
 		inAnswer = append(inAnswer, "Etag")
 	}
+	if strings.Contains(strings.Join(s.request.headers, ""), "X_Own") && slices.Contains(c.added, "Cache-Status") {
+		inAnswer = append(inAnswer, "Cache-Control") // it skips the cache, and leaves as private
+	}
 	if claimed { // the proxy takes in the whole body first, and asks only for codings that it can undo
 		inRequest = append(inRequest, "Idempotency-Attempt", "Expect", "Accept-Encoding")
 	}

@@ -110,7 +110,10 @@ func TestSignedInUserWithoutANameSharesNoPage(t *testing.T) {
 		w.Header().Set("Cache-Control", "public, max-age=60")
 	})
 	for _, user := range []string{"ann", "bob"} {
-		g.send("GET /", "Authorization: Bearer "+testkit.JWT(t, user, user)).is(200)
+		a := g.send("GET /", "Authorization: Bearer "+testkit.JWT(t, user, user)).is(200)
+		if control := a.header.Get("Cache-Control"); !strings.Contains(control, "private") || strings.Contains(control, "public") {
+			t.Errorf("the page leaves with Cache-Control: %s", control)
+		}
 	}
 	g.wantCalls(2)
 }
