@@ -1,6 +1,7 @@
 // A small API that uses all three of Penstock's jobs: orders are placed once, quotes are rationed, and the catalog is built
 // once. It has the routes of the Go shop, and instances of both can stand behind one load balancer.
 
+using System.Security.Claims;
 using Microsoft.AspNetCore.Authentication;
 using Penstock;
 using Shop;
@@ -17,7 +18,7 @@ builder.Services
         options.Address = builder.Configuration["server"] ?? "localhost:6379";
         options.AccessKey = builder.Configuration["PENSTOCK_KEY"];
     })
-    .Identify(context => (context.User.Tenant(), context.User.Identity?.Name))
+    .Identify(context => (context.User.Tenant(), context.User.FindFirstValue(ClaimTypes.NameIdentifier)))
     .AddLimits(limits => limits.Defaults.Timeout = TimeSpan.FromSeconds(2));
 
 var app = builder.Build();

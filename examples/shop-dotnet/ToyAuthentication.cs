@@ -19,7 +19,7 @@ internal sealed class ToyAuthentication(IOptionsMonitor<AuthenticationSchemeOpti
         {
             return Task.FromResult(AuthenticateResult.NoResult());
         }
-        var identity = new ClaimsIdentity([new Claim(Tenants.Claim, tenant), new Claim(ClaimTypes.Name, user)], Scheme.Name);
+        var identity = new ClaimsIdentity([new Claim(Tenants.Claim, tenant), new Claim(ClaimTypes.NameIdentifier, user)], Scheme.Name);
         return Task.FromResult(AuthenticateResult.Success(new AuthenticationTicket(new ClaimsPrincipal(identity), Scheme.Name)));
     }
 
