@@ -1,6 +1,7 @@
 using Microsoft.AspNetCore.Hosting;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Routing;
+using Microsoft.Extensions.Configuration;
 using Microsoft.Extensions.DependencyInjection.Extensions;
 using Penstock;
 
@@ -45,6 +46,8 @@ public static class PenstockCoreServiceCollectionExtensions
     {
         services.AddPenstockClient(configure).AddLogging().AddMetrics();
         services.AddChecked<PenstockOptions>(static options => options.Validate(), configure: null);
+        services.AddOptions<PenstockOptions>()
+            .Configure<IServiceProvider>(static (options, provider) => options.Read(provider.GetService<IConfiguration>()?.GetSection("Penstock")));
         services.TryAddSingleton(TimeProvider.System);
         services.TryAddSingleton<Requester>();
         services.TryAddSingleton<Reporter>();

@@ -9,6 +9,9 @@ using Microsoft.Extensions.DependencyInjection;
 
 namespace Penstock;
 
+/// <summary>A feature of a request that one middleware made itself. The others leave it alone until that one removes this.</summary>
+internal sealed record SkipTo(Type Middleware);
+
 /// <summary>The middleware that the application uses. It sees to it that no endpoint only looks protected.</summary>
 internal sealed class Pipeline
 {
@@ -29,17 +32,21 @@ internal sealed class Pipeline
             throw new InvalidOperationException($"{typeof(T).Name} is in the pipeline already, and would act twice on each request.");
         }
 
-        return app.Use(next => context =>
+        return app.Use(next =>
         {
-            if (context.IsErrorPage())
+            PipelineOrder.Check(next);
+            return context =>
             {
-                return next(context);
-            }
-            if (context.GetEndpoint() is null)
-            {
-                context.Items[typeof(T)] = null;
-            }
-            return pipeline._repeated ? InvokeOnceAsync(middleware, context, next) : middleware.InvokeAsync(context, next);
+                if (context.IsErrorPage() || (context.Features.Get<SkipTo>() is { } skip && skip.Middleware != typeof(T)))
+                {
+                    return next(context);
+                }
+                if (context.GetEndpoint() is null)
+                {
+                    context.Items[typeof(T)] = null;
+                }
+                return pipeline._repeated ? InvokeOnceAsync(middleware, context, next) : middleware.InvokeAsync(context, next);
+            };
         });
     }
 
@@ -86,7 +93,9 @@ internal sealed class Pipeline
         public Action<IApplicationBuilder> Configure(Action<IApplicationBuilder> next) => app =>
         {
             next(app);
-            foreach (var endpoint in app.ApplicationServices.GetService<EndpointDataSource>()?.Endpoints ?? [])
+            var endpoints = app.ApplicationServices.GetService<EndpointDataSource>()?.Endpoints ?? [];
+            IgnoredAttributes.Check(app.ApplicationServices, endpoints);
+            foreach (var endpoint in endpoints)
             {
                 foreach (var need in endpoint.Metadata.GetOrderedMetadata<INeedsMiddleware>())
                 {

@@ -20,7 +20,7 @@ public static class PenstockExtensions
 
     /// <summary>
     /// Adds the middleware of all three jobs, limits first so that replays and cache hits count. It belongs after routing,
-    /// authentication and authorization, which a <c>WebApplication</c> puts first unless you add them yourself.
+    /// CORS, authentication and authorization. If one of the last three comes later, the application does not start.
     /// </summary>
     /// <remarks>Revocation, if it was added, comes before them all, and locks come last.</remarks>
     public static IApplicationBuilder UsePenstock(this IApplicationBuilder app)

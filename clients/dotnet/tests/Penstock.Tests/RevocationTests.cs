@@ -38,7 +38,7 @@ internal static class RevocationTests
         foreach (var (status, pipeline) in new (int, Action<WebApplication>)[]
         {
             (200, app => app.UsePenstock()),
-            (500, app => app.UsePenstock().UseAuthentication()),
+            (500, app => app.UsePenstock().Properties["__AuthenticationMiddlewareSet"] = true), // a host that adds no authentication
         })
         {
             await using var site = await Site.StartAsync(
