@@ -6,7 +6,7 @@ namespace Penstock;
 /// <summary>What the caching of responses and of values have in common.</summary>
 public abstract class CacheOptions
 {
-    // One of the server's 256 is left for the tag of a page's URL.
+    // One of the server's 256 is left for the tag of a page's URL, or the one that all values have.
     private const int MaxTags = 255;
     private const int MaxTagSize = 64 << 10;
 
@@ -65,13 +65,16 @@ public abstract class CacheOptions
 /// <summary>How responses are cached. Their own Cache-Control and Expires come first, and with no TTL only those that have one are stored.</summary>
 public sealed class ResponseCacheOptions : CacheOptions
 {
-    /// <summary>Whether each caller has its own entries, which lets requests with credentials use the cache.</summary>
+    /// <summary>Whether each caller has its own entries, which lets the requests of known callers use the cache.</summary>
     public bool PerCaller { get; set; }
+
+    /// <summary>Whether the callers of a tenant share entries. Set it only where all who may see a page see the same.</summary>
+    public bool PerTenant { get; set; }
 
     /// <summary>Whether to obey no-cache, max-age=0 and no-store in a request. Any client can then make the handler run.</summary>
     public bool AllowNoCache { get; set; }
 
-    /// <summary>Whether a stale response is rebuilt within the request that finds it, for a handler that needs that request's scope.</summary>
+    /// <summary>Whether a stale response is rebuilt within the request that finds it, and not by a copy of that request in the background.</summary>
     public bool ForegroundRefresh { get; set; }
 
     /// <summary>The largest body to store. The default, and the most, is 4 MiB.</summary>
@@ -83,6 +86,7 @@ public sealed class ResponseCacheOptions : CacheOptions
     internal ResponseCacheOptions Copy() => (ResponseCacheOptions)MemberwiseClone();
 
     internal ValidateOptionsResult Validate() => Check()
+        .That(!(PerCaller && PerTenant), "Set PerCaller or PerTenant, not both.")
         .That(MaxResponseSize is > 0 and <= StoredResponse.MaxSize, "MaxResponseSize must be from 1 byte to 4 MiB.")
         .Timeout(PassTtl)
         .Result;

@@ -1,4 +1,5 @@
 using Microsoft.AspNetCore.DataProtection.KeyManagement;
+using Microsoft.AspNetCore.Hosting;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.OutputCaching;
 using Microsoft.Extensions.Caching.Distributed;
@@ -17,7 +18,11 @@ public static class PenstockCacheExtensions
     public static PenstockBuilder AddResponseCache(this PenstockBuilder builder, Action<ResponseCacheOptions>? configure = null)
     {
         AddValueCache(builder, configure: null).AddChecked(static options => options.Validate(), configure);
-        builder.Services.TryAddSingleton<CacheMiddleware>();
+        if (builder.Services.All(service => service.ServiceType != typeof(CacheMiddleware)))
+        {
+            // First, so that it is outside the middleware that other startup filters add.
+            builder.Services.AddSingleton<CacheMiddleware>().Insert(0, ServiceDescriptor.Singleton<IStartupFilter, PipelineEdge.Filter>());
+        }
         return builder;
     }
 
@@ -41,6 +46,7 @@ public static class PenstockCacheExtensions
     public static PenstockBuilder AddOutputCacheStore(this PenstockBuilder builder)
     {
         ArgumentNullException.ThrowIfNull(builder);
+        builder.Services.TryAddSingleton<Invalidations>();
         builder.Services.AddSingleton<IOutputCacheStore, OutputCacheStore>();
         return builder;
     }
@@ -58,13 +64,14 @@ public static class PenstockCacheExtensions
         return builder;
     }
 
-    /// <summary>Adds the middleware. It belongs after routing, authentication, authorization and limits.</summary>
+    /// <summary>Adds the middleware. It belongs after routing, CORS, authentication, authorization and limits.</summary>
     public static IApplicationBuilder UsePenstockCache(this IApplicationBuilder app) => Pipeline.Use<CacheMiddleware>(app, nameof(AddResponseCache));
 
     /// <summary>Caches the answers to GET and HEAD. When one is missing, a single request among all processes runs the handler.</summary>
     /// <remarks>
-    /// It is a shared cache as RFC 9111 has it: a request with credentials or cookies uses only answers marked public, and an
-    /// answer that is private or sets a cookie is never shared. A successful request with an unsafe method invalidates its URL.
+    /// A request with a known caller or a signed-in user, or for an endpoint that requires authorization, passes the cache by
+    /// unless PerCaller or PerTenant is set. Other requests with credentials or cookies use only answers marked public. An answer
+    /// that is private, sets a cookie or uses the session is never shared. A successful unsafe request invalidates its URL.
     /// </remarks>
     /// <param name="builder">An endpoint or a group.</param>
     /// <param name="ttl">How long a response is fresh if it has no s-maxage, max-age or Expires.</param>
@@ -103,6 +110,8 @@ public static class PenstockCacheExtensions
     {
         ArgumentNullException.ThrowIfNull(builder);
         builder.Services.AddChecked(static options => options.Validate(), configure);
+        builder.Services.TryAddSingleton<LocalValues>();
+        builder.Services.TryAddSingleton<Invalidations>();
         builder.Services.TryAddSingleton(provider => new PenstockCache(
             provider.GetRequiredService<PenstockClient>(),
             provider.GetRequiredService<IOptions<ValueCacheOptions>>().Value,

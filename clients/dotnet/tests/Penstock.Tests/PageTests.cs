@@ -155,6 +155,59 @@ internal static class PageTests
         await Throws<ArgumentException>(() => cache.RemoveByUrlAsync("/pages/a").AsTask());
     }
 
+    public static async Task AUrlIsPurgedHoweverItIsSpelt()
+    {
+        await using var site = await Site.StartAsync(app => app.MapGet("/{id}", Unique).CacheResponse(Hour));
+        var cache = site.Services.GetRequiredService<PenstockCache>();
+        foreach (var (asked, purged) in new[] { ("/auth0%7c123", "/auth0|123"), ("/caf%C3%A9%20%5E%7B%7D", "/café ^{}"), ("/a?q=b+c", "/a?q=b c") })
+        {
+            await site.GetAsync(asked);
+            await cache.RemoveByUrlAsync(site.Url + purged);
+            (await site.GetAsync(asked)).Has("Cache-Status", "Penstock; fwd=miss; stored");
+        }
+        Contains("tag", (await Throws<ArgumentException>(() => cache.RemoveByUrlAsync(site.Url + "/img/*").AsTask())).Message);
+    }
+
+    public static async Task AnInvalidationInAnOutageLandsAfterIt()
+    {
+        using var relay = new Relay();
+        var tag = Unique();
+        await using var site = await Site.StartAsync(
+            app => app.MapMethods("/{id}", ["GET", "PUT"], (string id, HttpContext context) =>
+            {
+                context.AddCacheTags(tag + id);
+                return Unique();
+            }).CacheResponse(Hour),
+            server: relay.Address);
+        await Times(2, i => site.GetAsync($"/{i}"));
+
+        relay.Cut();
+        (await site.SendAsync("PUT", "/0", null)).Is(200);
+        await Fails(PenstockError.Unavailable, () => site.Services.GetRequiredService<PenstockCache>().RemoveByTagAsync(tag + 1).AsTask());
+        relay.Restore();
+        await Eventually(async () => (await site.GetAsync("/0"))["Cache-Status"] == "Penstock; fwd=miss; stored");
+        await Eventually(async () => (await site.GetAsync("/1"))["Cache-Status"] == "Penstock; fwd=miss; stored");
+    }
+
+    public static async Task AnEchoedHeaderReachesOnlyThoseWhoSentIt()
+    {
+        await using var site = await Site.StartAsync(app => app.MapGet("/", (HttpContext context) =>
+            (context.Response.Headers["X-Device"] = context.Request.Headers["X-Device"]).ToString()).CacheResponse(Hour));
+
+        (await site.GetAsync("/", "X-Device: 1")).Is(200, "1");
+        (await site.GetAsync("/", "X-Device: 2")).Is(200, "2").Has("X-Device", "2");
+    }
+
+    public static async Task AStatusCodePageFillsEveryCopyOfAnEmptyAnswer()
+    {
+        await using var site = await Site.StartAsync(
+            app => app.MapGet("/", () => Results.NotFound()).CacheResponse(Hour),
+            pipeline: app => app.UseStatusCodePages("text/plain", "no page: {0}").UsePenstock());
+
+        (await site.GetAsync("/")).Is(404, "no page: 404").Has("Cache-Status", "Penstock; fwd=miss; stored");
+        Contains("; hit", (await site.GetAsync("/")).Is(404, "no page: 404")["Cache-Status"]);
+    }
+
     public static async Task ABodyTooLargeToStoreArrivesWhole()
     {
         await using var site = await Site.StartAsync(app => app.MapGet("/", (HttpResponse response, bool flush) =>

@@ -1,4 +1,6 @@
 using Microsoft.AspNetCore.Mvc;
+using Microsoft.AspNetCore.Mvc.RazorPages;
+using Microsoft.AspNetCore.SignalR;
 using Microsoft.Extensions.Options;
 
 namespace Penstock.Tests;
@@ -34,6 +36,7 @@ internal static class SetupTests
         await Refused("Ttl must be above", services: penstock => penstock.AddHybridCache(options => options.Ttl = TimeSpan.Zero));
         await Refused("/x: Lock must be", endpoint => endpoint.RequireIdempotency(options => options.Lock = TimeSpan.FromDays(2)));
         await Refused("Jitter", endpoint => endpoint.CacheResponse(Hour, options => options.Jitter = double.NaN));
+        await Refused("not both", endpoint => endpoint.CacheResponse(Hour, options => options.PerCaller = options.PerTenant = true));
         await Refused("allowance", endpoint => endpoint.RequireLimit("p", Daily("day", 0)));
         await Refused("different names", endpoint => endpoint.RequireLimit("p", Daily("day", 1), Daily("day", 2)));
         await Refused("only a token bucket", endpoint => endpoint.RequireLimit("p", Limit.Concurrency("c", 1) with { Burst = 2 }));
@@ -65,6 +68,75 @@ internal static class SetupTests
         (await beforeRouting.PostAsync("/", "1")).Is(500);
         Equal(0, runs.Count);
     }
+
+    public static async Task AccessChecksBehindPenstockStopTheStart()
+    {
+        static Task<Site> Start(Action<WebApplication> pipeline) => Site.StartAsync(
+            app => app.MapGet("/", () => "page").RequireAuthorization(), penstock => HeaderSignIn.AddTo(penstock).AddCors(), pipeline: pipeline);
+
+        Func<IApplicationBuilder, IApplicationBuilder>[] ours =
+        [
+            app => app.UsePenstock(), app => app.UsePenstockLimits(), app => app.UsePenstockCache(), app => app.UsePenstockIdempotency(),
+            app => app.UsePenstockLocks(), app => app.UseWhen(_ => true, branch => branch.UsePenstock()),
+            app => app.UsePenstock().Use((context, next) => next(context)).UseStatusCodePages().UseExceptionHandler("/error").UseRouting(),
+        ];
+        foreach (var use in ours)
+        {
+            Contains("UseAuthentication", (await Throws<InvalidOperationException>(() => Start(app => use(app).UseAuthentication()))).Message);
+            Contains("UseAuthorization", (await Throws<InvalidOperationException>(() => Start(app => use(app).UseAuthorization()))).Message);
+            Contains("UseCors", (await Throws<InvalidOperationException>(() => Start(app => use(app).UseCors("any")))).Message);
+        }
+
+        foreach (var right in new Action<WebApplication>[] { app => app.UsePenstock(), app => app.UseCors().UseAuthentication().UseAuthorization().UsePenstock() })
+        {
+            await using var site = await Start(right);
+            (await site.GetAsync("/", "X-Who: ann")).Is(200, "page");
+            (await site.GetAsync("/")).Is(401);
+        }
+    }
+
+    public static async Task AttributesThatNothingWouldReadStopTheStart()
+    {
+        static async Task Refused(string message, Action<WebApplication> map, Action<IServiceCollection> services) => Contains(
+            message, (await Throws<InvalidOperationException>(() => Site.StartAsync(map, penstock => services(penstock.Services)))).Message);
+
+        await Refused("RequireIdempotencyAttribute on CheckoutModel.OnPost", app => app.MapRazorPages(), services =>
+            services.AddRazorPages().AddApplicationPart(typeof(SetupTests).Assembly));
+        await Refused("RequireLimitAttribute on ChatHub.Send", app => app.MapHub<ChatHub>("/chat"), services => services.AddSignalR());
+        await Refused("UseMvc", app => app.UseMvc(), services =>
+            services.AddControllers(options => options.EnableEndpointRouting = false).AddApplicationPart(typeof(SetupTests).Assembly));
+    }
+
+    public static async Task ListsBindFromConfiguration()
+    {
+        static IConfiguration Settings(string key, string value) => new ConfigurationBuilder().AddInMemoryCollection([new(key, value)]).Build();
+        static async Task<PenstockOptions> Read(string key, string value)
+        {
+            await using var site = await Site.StartAsync(_ => { }, penstock => penstock.Services.AddSingleton(Settings(key, value)));
+            return site.Services.GetRequiredService<IOptions<PenstockOptions>>().Value;
+        }
+
+        Equal("10.0.0.0/8", Settings("TrustedProxies:0", "10.0.0.0/8").Get<PenstockOptions>()!.TrustedProxies.Single().ToString());
+        Equal("10.0.0.0/8", (await Read("Penstock:TrustedProxies:0", "10.0.0.0/8")).TrustedProxies.Single().ToString());
+        Equal("10.0.0.1/32 fd00::/8", string.Join(' ', (await Read("Penstock:TrustedProxies", "10.0.0.1, fd00::/8")).TrustedProxies));
+        Equal("X-Pass", (await Read("Penstock:CredentialHeaders", "X-Pass")).CredentialHeaders.Single());
+        foreach (var wrong in new[] { "ingress", "10", "10.0.0.0/33" })
+        {
+            Contains(wrong, (await Throws<OptionsValidationException>(() => Read("Penstock:TrustedProxies:0", wrong))).Message);
+        }
+    }
+}
+
+public sealed class CheckoutModel : PageModel
+{
+    [RequireIdempotency]
+    public IActionResult OnPost() => Content("paid");
+}
+
+public sealed class ChatHub : Hub
+{
+    [RequireLimit("api")]
+    public Task Send(string text) => Clients.All.SendAsync("said", text);
 }
 
 public sealed record Thing(string Name);

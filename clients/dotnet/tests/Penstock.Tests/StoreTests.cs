@@ -1,4 +1,6 @@
 using System.Buffers;
+using System.Security.Cryptography.X509Certificates;
+using System.Text.Json.Serialization;
 using Microsoft.AspNetCore.DataProtection;
 using Microsoft.AspNetCore.OutputCaching;
 using Microsoft.Extensions.Caching.Distributed;
@@ -79,10 +81,86 @@ internal static class StoreTests
             Hybrid(site).GetOrCreateAsync(key, _ => ValueTask.FromResult(created), new HybridCacheEntryOptions { Flags = flags });
 
         Equal(0, await Get(1, HybridCacheEntryFlags.DisableUnderlyingData));
-        Equal(2, await Get(2, HybridCacheEntryFlags.DisableDistributedCacheWrite));
+        Equal(2, await Get(2, HybridCacheEntryFlags.DisableDistributedCacheWrite | HybridCacheEntryFlags.DisableLocalCacheWrite));
         Equal((3, 3), (await Get(3), await Get(4)));
         Equal((5, 5), (await Get(5, HybridCacheEntryFlags.DisableDistributedCacheRead), await Get(6)));
         Equal(("text", "text"), (await Get("text"), await Get("other")));
+    }
+
+    public static async Task ValuesKeptFromTheServerAreLoadedOnceInTheProcess()
+    {
+        await using Site a = await Site.StartAsync(_ => { }), b = await Site.StartAsync(_ => { });
+        var (key, tag, runs, finish) = (Unique(), Unique(), new Runs(), Signal());
+        Task<int> Get(Site site) => Hybrid(site).GetOrCreateAsync(key, async _ =>
+        {
+            await finish.Task;
+            return runs.Next();
+        }, new HybridCacheEntryOptions { Flags = HybridCacheEntryFlags.DisableDistributedCache }, [tag]).AsTask();
+
+        var all = Times(20, _ => Get(a));
+        finish.SetResult();
+        True((await all).All(run => run == 1));
+        Equal((1, 2), (await Get(a), await Get(b)));
+        await Hybrid(a).RemoveByTagAsync(tag);
+        Equal(3, await Get(a));
+        await Hybrid(a).RemoveAsync(key);
+        Equal(4, await Get(a));
+    }
+
+    public static async Task TheWildcardTagRemovesEveryValue()
+    {
+        // On a server where no other test keeps values.
+        await using var site = await Site.StartAsync(_ => { }, penstock => penstock.Services.Configure<PenstockClientOptions>(TrustSecureServer));
+        var key = Unique();
+        await Hybrid(site).SetAsync(key, "old");
+        await Hybrid(site).RemoveByTagAsync("*");
+        Equal("new", await Hybrid(site).GetOrCreateAsync(key, _ => ValueTask.FromResult("new")));
+    }
+
+    public static async Task AMissAndAHitGiveTheSameValue()
+    {
+        await using var site = await Site.StartAsync(_ => { });
+        var key = Unique();
+        for (var i = 0; i < 2; i++)
+        {
+            var account = await Hybrid(site).GetOrCreateAsync(key, _ => ValueTask.FromResult(Account.With(42)));
+            Equal((42, 0), (account.Balance, account.Unsaved));
+        }
+    }
+
+    public static async Task BlockingCallsReturnOnADispatcher()
+    {
+        await using var site = await Site.StartAsync(_ => { }, penstock => penstock.AddDistributedCache());
+        var (cache, key) = (site.Services.GetRequiredService<IDistributedCache>(), Unique());
+        await Microsoft.AspNetCore.Components.Dispatcher.CreateDefault().InvokeAsync(() =>
+        {
+            cache.SetString(key, "v", new DistributedCacheEntryOptions { SlidingExpiration = Hour });
+            cache.Refresh(key);
+            Equal("v", cache.GetString(key));
+            cache.Remove(key);
+        });
+    }
+
+    public static async Task ASilentServerCostsTheOutputCacheOneTimeout()
+    {
+        using var relay = new Relay();
+        var time = new ManualTime();
+        await using var site = await Site.StartAsync(
+            app => app.MapGet("/", Unique).CacheOutput(policy => policy.Expire(Hour)),
+            penstock => penstock.AddOutputCacheStore().Services.AddOutputCache()
+                .AddSingleton<TimeProvider>(time).Configure<PenstockClientOptions>(Timeless),
+            relay.Address,
+            app => app.UseOutputCache());
+        var store = site.Services.GetRequiredService<IOutputCacheStore>();
+        await site.Services.GetRequiredService<PenstockClient>().PingAsync();
+
+        relay.HoldReplies();
+        var read = store.GetAsync(Unique(), default);
+        time.Advance(Patience);
+        Equal(null, await read);
+        var during = (await site.GetAsync("/")).Is(200); // the clock stands still, so this waits for nothing
+        relay.Restore();
+        await Eventually(async () => (await site.GetAsync("/")) is var after && after.Body != during.Body && after["Age"] is not null);
     }
 
     public static async Task AStaleValueIsRebuiltInItsOwnScope()
@@ -198,4 +276,25 @@ internal static class StoreTests
     }
 
     private static HybridCache Hybrid(Site site) => site.Services.GetRequiredService<HybridCache>();
+
+    private static void TrustSecureServer(PenstockClientOptions options)
+    {
+        (options.Address, options.AccessKey) = (Setting("SECURE_SERVER"), Setting("KEY"));
+        options.ConfigureTls = tls => tls.CertificateChainPolicy = new X509ChainPolicy
+        {
+            TrustMode = X509ChainTrustMode.CustomRootTrust,
+            CustomTrustStore = { X509CertificateLoader.LoadCertificateFromFile(Setting("CA")) },
+            RevocationMode = X509RevocationMode.NoCheck,
+        };
+    }
+
+    private sealed class Account
+    {
+        public int Balance { get; private set; }
+
+        [JsonIgnore]
+        public int Unsaved { get; set; }
+
+        public static Account With(int balance) => new() { Balance = balance, Unsaved = balance };
+    }
 }

@@ -13,6 +13,7 @@ internal sealed class FillClaim : IAsyncDisposable
     private readonly long _started;
     private readonly Renewal? _renewal;
     private int _ended;
+    private bool _kept;
 
     public FillClaim(FlightGroup group, string key, CacheEntry entry, Flight? flight)
     {
@@ -56,7 +57,10 @@ internal sealed class FillClaim : IAsyncDisposable
     public Task FailAsync() => AbandonAsync(new Landing(Failed: true));
 
     /// <summary>Gives the claim back untried. One waiter takes over.</summary>
-    public ValueTask DisposeAsync() => new(AbandonAsync(default));
+    public ValueTask DisposeAsync() => _kept ? default : new(AbandonAsync(default));
+
+    /// <summary>Lets the claim outlive its disposal. The caller must then end it with a fill or a failure.</summary>
+    public void Keep() => _kept = true;
 
     private async Task AbandonAsync(Landing landing)
     {

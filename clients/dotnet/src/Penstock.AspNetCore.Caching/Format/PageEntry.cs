@@ -59,7 +59,7 @@ internal sealed partial record PageEntry(string Audience, string[] Vary, string 
     {
         var line = string.Create(
             CultureInfo.InvariantCulture,
-            $"cache/1 {(IsMarker ? "pass" : "response")} {Audience} {Join(Vary)} {Variant} {Born.ToUnixTimeMilliseconds()} "
+            $"cache/2 {(IsMarker ? "pass" : "response")} {Audience} {Join(Vary)} {Variant} {Born.ToUnixTimeMilliseconds()} "
             + $"{(long)Lifetime.TotalMilliseconds} {(long)StaleIfError.TotalMilliseconds} {Join(Tags)}\n");
         return [.. Encoding.UTF8.GetBytes(line), .. (Response?.Encode() ?? default).Span];
     }
@@ -83,6 +83,6 @@ internal sealed partial record PageEntry(string Audience, string[] Vary, string 
     private static TimeSpan Duration(string milliseconds) => TimeSpan.FromMilliseconds(long.Parse(milliseconds, CultureInfo.InvariantCulture));
 
     // The numbers are bounded so that no date or duration overflows.
-    [GeneratedRegex(@"\Acache/1 (?:response|pass) (?:anyone|anonymous|credentialed) " + Parts + " [^ ]*(?: -?[0-9]{1,13}){3} " + Parts + @"\z")]
+    [GeneratedRegex(@"\Acache/2 (?:response|pass) (?:anyone|anonymous|credentialed) " + Parts + " [^ ]*(?: -?[0-9]{1,13}){3} " + Parts + @"\z")]
     private static partial Regex Line();
 }

@@ -11,6 +11,7 @@ public sealed class CacheResponseAttribute(double seconds) : Attribute, IEndpoin
     private double? _staleWhileRevalidate;
     private double? _staleIfError;
     private bool? _perCaller;
+    private bool? _perTenant;
 
     /// <summary>Sets <see cref="CacheOptions.Ttl"/>.</summary>
     public double Seconds { get; } = seconds;
@@ -24,6 +25,9 @@ public sealed class CacheResponseAttribute(double seconds) : Attribute, IEndpoin
     /// <inheritdoc cref="ResponseCacheOptions.PerCaller"/>
     public bool PerCaller { get => _perCaller ?? false; set => _perCaller = value; }
 
+    /// <inheritdoc cref="ResponseCacheOptions.PerTenant"/>
+    public bool PerTenant { get => _perTenant ?? false; set => _perTenant = value; }
+
     /// <summary>Adds to <see cref="CacheOptions.Tags"/>.</summary>
     public string[]? Tags { get; set; }
 
@@ -34,7 +38,8 @@ public sealed class CacheResponseAttribute(double seconds) : Attribute, IEndpoin
         options.Ttl = TimeSpan.FromSeconds(Seconds);
         options.StaleWhileRevalidate = _staleWhileRevalidate.Seconds() ?? options.StaleWhileRevalidate;
         options.StaleIfError = _staleIfError.Seconds() ?? options.StaleIfError;
-        options.PerCaller = _perCaller ?? options.PerCaller;
+        options.PerCaller = _perCaller ?? (options.PerCaller && !PerTenant);
+        options.PerTenant = _perTenant ?? (options.PerTenant && !PerCaller);
         options.Tags = [.. options.Tags, .. Tags ?? []];
     }
 }

@@ -1,4 +1,3 @@
-using Microsoft.AspNetCore.Http;
 using Microsoft.Extensions.Primitives;
 
 namespace Penstock;
@@ -11,16 +10,23 @@ internal sealed class CacheControl
 
     private readonly Dictionary<string, string> _directives = new(StringComparer.OrdinalIgnoreCase);
 
-    public CacheControl(IHeaderDictionary headers)
+    public CacheControl(StringValues lines)
     {
-        foreach (var member in Members(headers.CacheControl))
+        foreach (var member in Members(lines))
         {
-            var parts = member.Split('=', 2);
-            _directives.TryAdd(parts[0].Trim(), parts.Length > 1 ? parts[1].Trim('"', ' ', '\t') : ""); // the first one counts
+            _directives.TryAdd(NameOf(member), member.Split('=', 2) is [_, var argument] ? argument.Trim('"', ' ', '\t') : ""); // the first one counts
         }
     }
 
     public bool IsEmpty => _directives.Count == 0;
+
+    public bool ForbidsSharing => HasAny("private", "no-store", "no-cache");
+
+    /// <summary>The lifetime in a shared cache.</summary>
+    public TimeSpan? MaxAge => Duration("s-maxage") ?? Duration("max-age");
+
+    /// <summary>Gets a directive's name in lower case. In the headers for CDNs it may have parameters after a semicolon.</summary>
+    public static string NameOf(string member) => member.Split('=', ';')[0].Trim().ToLowerInvariant();
 
     /// <summary>Reads delta-seconds. What is not a number is zero.</summary>
     public static TimeSpan Seconds(string text) => TimeSpan.FromSeconds(

@@ -19,6 +19,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
     private readonly ResponseCacheOptions _options = visit.Cache.Options;
     private readonly TimeProvider _time = visit.Cache.Time;
     private readonly ResponseTags _tags = new(visit.Cache.Options.Tags);
+    private readonly HandlerInputs _inputs = new(visit.Context);
     private readonly CancellationToken _hangUp = visit.Context.RequestAborted;
 
     // Timers may still reach this after the load, so it is left to the collector.
@@ -26,6 +27,8 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
 
     private Verdict _verdict;
     private Terms? _terms;
+    private IHeaderDictionary? _sent;
+    private Func<Task>? _fillOnSending;
     private long _answerStarted;
     private ITimer? _endlessStream;
     private CancellationTokenRegistration _reattached;
@@ -73,6 +76,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
         using var onTimeout = (Context.Features.Get<IHttpRequestTimeoutFeature>()?.RequestTimeoutToken ?? default).Register(_stop.Cancel);
         using var overdue = After(_options.LoadTimeout, FailAsync);
         Context.Features.Set(_tags);
+        visit.Edge.OnSending(OnSendingAsync);
         try
         {
             await AskHandlerAsync();
@@ -80,6 +84,11 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
         catch (Exception e)
         {
             await claim.FailAsync();
+            if (visit.IsBackground)
+            {
+                visit.Report("failed", e);
+                return;
+            }
             if (!CanCover)
             {
                 visit.Report("failed");
@@ -104,6 +113,8 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
     {
         _answerStarted = _time.GetTimestamp();
         PageWriter.AddStatus(Headers, Forwarded);
+        _inputs.AddVary(Headers);
+        _inputs.AddVary(OwnHeaders);
         if (StatusCode == StatusCodes.Status304NotModified && Validators.Condition(previous?.Response) is not null)
         {
             _verdict = Verdict.Confirm;
@@ -135,30 +146,28 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
         }
     }
 
-    // The handler is asked for the whole response, unless the previous copy is still current.
-    private async Task AskHandlerAsync()
+    private Task OnSendingAsync()
     {
-        var headers = Context.Request.Headers;
-        var asked = Validators.RequestHeaders.ToDictionary(name => name, name => headers[name]);
-        foreach (var name in asked.Keys)
+        if (_inputs.IsPersonal)
         {
-            headers.Remove(name);
+            PageWriter.MakePrivate(Headers);
+        }
+        _sent = Headers.Copy();
+        return _fillOnSending?.Invoke() ?? Task.CompletedTask;
+    }
+
+    // The handler is asked for the whole response, unless the previous copy is still current.
+    private Task AskHandlerAsync()
+    {
+        foreach (var name in Validators.RequestHeaders)
+        {
+            _inputs.Headers.Remove(name);
         }
         if (Validators.Condition(previous?.Response) is var (condition, value))
         {
-            headers[condition] = value;
+            _inputs.Headers[condition] = value;
         }
-        try
-        {
-            await RunAsync(visit.Handler, _stop.Token);
-        }
-        finally
-        {
-            foreach (var (name, values) in asked)
-            {
-                headers[name] = values;
-            }
-        }
+        return _inputs.WatchAsync(() => RunAsync(visit.Handler, _stop.Token));
     }
 
     private async Task ConcludeAsync()
@@ -170,6 +179,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
                 break;
             case Verdict.Confirm:
                 var confirmed = Validators.Freshen(previous!.Response!, OwnHeaders);
+                HandlerInputs.AddVary(confirmed.Headers, previous.Response!.Headers.Vary.Members());
                 if (!Judge(confirmed.Status, confirmed.Headers))
                 {
                     await PassAsync(Marker(confirmed.Headers)); // that ends the claim, so the copy goes to this client alone
@@ -200,9 +210,26 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
             await PassAsync(Marker(response.Headers));
         }
 
+        _inputs.AddVary(response.Headers);
         var entry = ToEntry(response, tags);
-        var terms = _terms!.ToItem(canRevalidate: Validators.Condition(entry.Response) is not null, [.. tags, visit.Page.Tag]);
-        var stored = await claim.FillAsync(entry.Encode(), terms);
+        if (_sent is not null)
+        {
+            await FillAsync(entry, _sent);
+        }
+        else
+        {
+            // Outer middleware may add a cookie or a Cache-Control until the answer leaves, which can be after this returns.
+            claim.Keep();
+            Context.Response.OnCompleted(claim.FailAsync);
+            _fillOnSending = async () =>
+            {
+                if (await FillAsync(entry, _sent!) && !IsStreaming)
+                {
+                    PageWriter.ExtendStatus(Headers, status, "; stored");
+                }
+            };
+        }
+
         if (IsStreaming)
         {
             visit.Report(outcome);
@@ -210,15 +237,37 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
             return;
         }
         Discard();
-        Headers.SetCookie = StringValues.Concat(Headers.SetCookie, OwnHeaders.SetCookie);
-        await visit.ServeAsync(entry, outcome, stored ? status + "; stored" : status);
+        PageWriter.AddUnstored(Headers, OwnHeaders);
+        await visit.ServeAsync(entry, outcome, status);
+    }
+
+    // What outer middleware has done to the headers can only restrict the handler's terms.
+    private async Task<bool> FillAsync(PageEntry entry, IHeaderDictionary sent)
+    {
+        var terms = _terms!.Within(Terms.Judge(entry.Response!.Status, sent, visit.Audience, _options, _time.GetUtcNow()));
+
+        // The stored body is from before outer compression, and the key has the origin.
+        string[] vary = [.. Variants.Names(sent.Vary).Except(["accept-encoding", "origin", "*"]).Union(entry.Vary).Order(StringComparer.Ordinal)];
+        if (!terms.Storable || _inputs.IsPersonal)
+        {
+            await claim.FillAsync(Marker(vary), new CacheItem(default, _options.PassTtl));
+            return false;
+        }
+        entry = entry with
+        {
+            Audience = terms.Public ? Audiences.Anyone : Audiences.Anonymous,
+            Vary = vary,
+            Variant = Variants.Of(vary, _inputs.Sent),
+            Lifetime = terms.Lifetime,
+            StaleIfError = terms.StaleIfError,
+        };
+        return await claim.FillAsync(entry.Encode(), terms.ToItem(Validators.Condition(entry.Response) is not null, [.. entry.Tags, .. visit.Site.Tags]));
     }
 
     private PageEntry ToEntry(StoredResponse response, string[] tags)
     {
         var (now, request, headers) = (_time.GetUtcNow(), Context.Request, HeaderRules.Storable(response.Headers));
-        headers.Remove("Age");
-        headers.Remove(PageWriter.TagHeader);
+        PageWriter.RemoveUnstored(headers);
         headers.TryAdd("Date", HeaderUtilities.FormatDate(now));
         if (HttpMethods.IsHead(request.Method))
         {
@@ -229,14 +278,11 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
             headers.ETag = Validators.MakeTag(response.Body.Span);
         }
 
-        // An encoded body varies by Accept-Encoding whether or not the handler says so.
-        var vary = Variants.Names(headers.ContentEncoding.Count > 0 ? StringValues.Concat(headers.Vary, "Accept-Encoding") : headers.Vary);
-        return new PageEntry(_terms!.Public ? Audiences.Anyone : Audiences.Anonymous, vary, Variants.Of(vary, request.Headers))
+        var vary = Variants.Names(new([.. headers.Vary, .. Variants.Implied(headers, _inputs.Sent)]));
+        return new PageEntry(visit.Audience, vary, "")
         {
             Response = response with { Headers = headers },
-            Born = now - _terms.Age,
-            Lifetime = _terms.Lifetime,
-            StaleIfError = _terms.StaleIfError,
+            Born = now - _terms!.Age,
             Tags = tags,
         };
     }
@@ -245,15 +291,13 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
     {
         _terms = Terms.Judge(status, headers, visit.Audience, _options, _time.GetUtcNow());
 
-        // The scheme is no part of the key, so a stored redirect from http to https would be an endless loop.
-        return _terms.Storable && !(status is >= 300 and < 400 && visit.Page.Resolve(headers.Location) == visit.Page);
+        // A balancer may not pass the scheme on, and then a stored redirect from http to https would be an endless loop.
+        return _terms.Storable && !_inputs.IsPersonal && !(status is >= 300 and < 400 && visit.Site.LeadsBack(headers.Location));
     }
 
-    private byte[] Marker(IHeaderDictionary headers)
-    {
-        var vary = headers.Vary.Members().Contains("*") ? [] : Variants.Names(headers.Vary);
-        return new PageEntry(visit.Audience, vary, Variants.Of(vary, Context.Request.Headers)).Encode();
-    }
+    private byte[] Marker(IHeaderDictionary headers) => Marker(headers.Vary.Members().Contains("*") ? [] : Variants.Names(headers.Vary));
+
+    private byte[] Marker(string[] vary) => new PageEntry(visit.Audience, vary, Variants.Of(vary, _inputs.Sent)).Encode();
 
     // Releases the waiters to run side by side. Like FailAsync it may be called by a timer, so it leaves the context alone.
     private async Task PassAsync(byte[] marker)

@@ -4,11 +4,12 @@ using Microsoft.AspNetCore.Http.Features;
 namespace Penstock;
 
 /// <summary>One request's way through the cache, by the lookup of the shared format.</summary>
-internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDelegate handler, Page page, string audience)
+internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDelegate handler, PageSite site, string audience)
 {
     private const int MaxHops = 4;
 
     private int _hops;
+    private string? _start;
 
     public PageCache Cache => cache;
 
@@ -16,7 +17,10 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
 
     public RequestDelegate Handler => handler;
 
-    public Page Page => page;
+    public PageSite Site => site;
+
+    /// <summary>A request without one passes the cache by.</summary>
+    public PipelineEdge Edge => context.Features.GetRequiredFeature<PipelineEdge>();
 
     public string Audience => audience;
 
@@ -24,10 +28,16 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     public required string Key { get; set; }
 
     /// <summary>Whether this is a refresh, which has no client.</summary>
-    public bool IsBackground { get; private init; }
+    public bool IsBackground { get; private set; }
 
     public async Task RunAsync(CacheUse use)
     {
+        _start = Key;
+        if (context.Features.Get<Refresh>() is { } refresh)
+        {
+            await RebuildAsync(refresh);
+            return;
+        }
         context.Features.Set(HandlerSkipped.Instance); // until a load or a bypass runs it
         if (use == CacheUse.Bypass)
         {
@@ -48,7 +58,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     public Task ServeAsync(PageEntry entry, string outcome, string status)
     {
         Report(outcome);
-        return IsBackground ? Task.CompletedTask : PageWriter.WriteAsync(context, entry, status, cache.Time.GetUtcNow());
+        return PageWriter.WriteAsync(context, entry, status, cache.Time.GetUtcNow());
     }
 
     public void Report(string outcome, Exception? failure = null) => cache.Reporter.Report(
@@ -57,13 +67,12 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     // The request is not turned into a GET, since routing has chosen the handler by its method.
     private async Task<bool> AnswerHeadFromGetAsync(CacheUse use)
     {
-        var start = Key;
         if (await PeekAsync() is ({ IsMarker: false } entry, not EntryState.Miss and var state) && use != CacheUse.Reload)
         {
             await ServeStoredAsync(entry, state);
             return true;
         }
-        (Key, _hops) = (start + ":head", 0);
+        (Key, _hops) = (_start + ":head", 0);
         return false;
     }
 
@@ -173,24 +182,42 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
         }
         else
         {
-            _ = RefreshInBackgroundAsync(DetachedRequest.Copy(context), DetachedRequest.WhenOver(context));
+            // Without this request's async-local values, which the middleware sets anew.
+            ThreadPool.UnsafeQueueUserWorkItem(request => _ = RefreshInBackgroundAsync(request), Edge.Request, preferLocal: false);
         }
         return answered;
     }
 
-    // It keeps the request's async-local values, such as its culture or tenant. It starts only when the request is over,
-    // since making a second context clears the first from IHttpContextAccessor.
-    private async Task RefreshInBackgroundAsync(IFeatureCollection request, Task over)
+    private async Task RefreshInBackgroundAsync(RequestCopy request)
     {
-        await over;
         try
         {
-            await cache.Flights.RefreshAsync(Key, claim => DetachedRequest.RunAsync(cache.Contexts, request, detached =>
-                new PageVisit(cache, detached, handler, page, audience) { Key = Key, IsBackground = true }.LoadAsync(claim)));
+            await cache.Flights.RefreshAsync(Key, async claim =>
+            {
+                var (features, refresh) = (new FeatureCollection(), new Refresh(_start!, audience, Key, claim));
+                features.Set(refresh);
+                features.Set(new SkipTo(typeof(CacheMiddleware)));
+                await request.RunAsync(features);
+                if (!refresh.Began)
+                {
+                    throw new InvalidOperationException("Middleware treated the copy of a request differently. Set ForegroundRefresh.");
+                }
+            });
         }
         catch (Exception e)
         {
             cache.Reporter.Report(FlightGroup.Kind, "refresh_failed", e);
+        }
+    }
+
+    // The copy may have become someone else's request on its way here, as when its token has expired.
+    private async Task RebuildAsync(Refresh refresh)
+    {
+        if ((Key, audience) == (refresh.Start, refresh.Audience))
+        {
+            context.Features.Set<SkipTo>(null);
+            (Key, IsBackground, refresh.Began) = (refresh.Key, true, true);
+            await LoadAsync(refresh.Claim);
         }
     }
 
@@ -210,5 +237,11 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
             return Task.CompletedTask;
         });
         return handler(context);
+    }
+
+    /// <summary>A feature of the copy of a request, which is to rebuild the entry under Key that its lookup found from Start.</summary>
+    private sealed record Refresh(string Start, string Audience, string Key, FillClaim Claim)
+    {
+        public bool Began { get; set; }
     }
 }

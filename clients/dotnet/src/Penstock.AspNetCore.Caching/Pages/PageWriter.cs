@@ -18,6 +18,34 @@ internal static class PageWriter
         headers["Cache-Status"] = StringValues.Concat(headers["Cache-Status"], "Penstock; " + status);
     }
 
+    /// <summary>Adds a parameter to the member that <see cref="AddStatus"/> added.</summary>
+    public static void ExtendStatus(IHeaderDictionary headers, string status, string parameter) =>
+        headers["Cache-Status"] = headers["Cache-Status"].Select(line => line == "Penstock; " + status ? line + parameter : line).ToArray();
+
+    /// <summary>Keeps a response out of the shared caches downstream, which know nothing of tenants and callers.</summary>
+    public static void MakePrivate(IHeaderDictionary headers)
+    {
+        var kept = CacheControl.Members(headers.CacheControl).Where(member => CacheControl.NameOf(member) is not ("public" or "s-maxage" or "private"));
+        var control = string.Join(", ", new CacheControl(headers.CacheControl).HasAny("no-store") ? kept : kept.Prepend("private"));
+
+        // Some CDNs and gateways obey these in place of Cache-Control.
+        RemoveAll(headers, name =>
+            name.EndsWith("cache-control", StringComparison.Ordinal) || name is "surrogate-control" or "edge-control" or "x-accel-expires");
+        headers.CacheControl = control;
+    }
+
+    /// <summary>Takes out what is true only of the request that fills an entry.</summary>
+    public static void RemoveUnstored(IHeaderDictionary headers) =>
+        RemoveAll(headers, name => name is "age" or "cache-tag" || ReplayHeaders.IsPerRequest(name));
+
+    /// <summary>Gives the request that fills an entry those of its handler's headers that are not stored, but for the framing.</summary>
+    public static void AddUnstored(IHeaderDictionary headers, IHeaderDictionary own)
+    {
+        var rest = own.Copy();
+        RemoveAll(rest, name => name is "content-length" or "content-encoding" or "transfer-encoding" or "vary");
+        HeaderRules.Merge(headers, rest);
+    }
+
     public static Task WriteAsync(HttpContext context, PageEntry entry, string status, DateTimeOffset now)
     {
         var (request, headers, stored) = (context.Request, context.Response.Headers, entry.Response!);
@@ -42,5 +70,13 @@ internal static class PageWriter
                 entityTag: EntityTagHeaderValue.TryParse(headers.ETag.ToString(), out var tag) ? tag : null).ExecuteAsync(context);
         }
         return context.Response.SendBodyAsync(stored);
+    }
+
+    private static void RemoveAll(IHeaderDictionary headers, Func<string, bool> matchesLowerCase)
+    {
+        foreach (var name in headers.Keys.Where(name => matchesLowerCase(name.ToLowerInvariant())).ToArray())
+        {
+            headers.Remove(name);
+        }
     }
 }

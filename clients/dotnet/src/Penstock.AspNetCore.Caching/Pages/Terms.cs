@@ -18,26 +18,38 @@ internal sealed record Terms(bool Storable, bool Public, TimeSpan Age, TimeSpan 
     /// <summary>Judges a response. The endpoint's options stand in where it gives no terms of its own.</summary>
     public static Terms Judge(int status, IHeaderDictionary headers, string audience, ResponseCacheOptions options, DateTimeOffset now)
     {
-        var control = new CacheControl(headers);
+        var control = new CacheControl(headers.CacheControl);
+        CacheControl[] gateways = [new(headers["CDN-Cache-Control"]), new(headers["Surrogate-Control"])]; // these can only restrict
 
         // s-maxage forbids stale copies, unless the response itself allows them (RFC 9111, section 4.2.4).
-        TimeSpan Stale(string directive, TimeSpan fallback) => control.HasAny("must-revalidate", "proxy-revalidate")
+        TimeSpan Stale(string directive, TimeSpan fallback) => gateways.Append(control).Any(c => c.HasAny("must-revalidate", "proxy-revalidate"))
             ? TimeSpan.Zero
             : control.Duration(directive) ?? (control.HasAny("s-maxage") ? TimeSpan.Zero : fallback);
 
         var isPublic = control.HasAny("public", "s-maxage");
-        var age = CacheControl.Seconds(CacheControl.Members(headers["Age"]).FirstOrDefault(""));
-        var own = control.Duration("s-maxage") ?? control.Duration("max-age") ?? UntilExpires(headers, now);
-        var lifetime = own ?? options.Jittered(options.Ttl);
+        var own = control.MaxAge ?? UntilExpires(headers, now);
+        var age = Max(CacheControl.Seconds(CacheControl.Members(headers["Age"]).FirstOrDefault("")), own is null ? default : ApparentAge(headers, now));
+        var forNginx = headers["X-Accel-Expires"] is [{ } seconds, ..] ? CacheControl.Seconds(seconds) : TimeSpan.MaxValue;
+        var lifetime = gateways.Aggregate(Min(own ?? options.Jittered(options.Ttl), forNginx), (least, c) => Min(least, c.MaxAge ?? least));
         var whileRevalidate = Stale("stale-while-revalidate", options.StaleWhileRevalidate);
 
         // A response that is stale on arrival is stored only if it asks to be used so.
         var storable = IsShareable(status, headers, control)
+            && !gateways.Any(c => c.ForbidsSharing)
             && (isPublic || audience != Audiences.Credentialed)
             && (own is not null || status is 200 or 203 or 204 or 300 or 301 or 308 or 404 or 405 or 410 or 414)
             && age < lifetime + (control.HasAny("stale-while-revalidate") ? whileRevalidate : TimeSpan.Zero);
         return new Terms(storable, isPublic, age, lifetime, whileRevalidate, Stale("stale-if-error", options.StaleIfError));
     }
+
+    /// <summary>Gets the terms that keep to both these and others for the same response.</summary>
+    public Terms Within(Terms other) => new(
+        Storable && other.Storable,
+        Public && other.Public,
+        Age,
+        Min(Lifetime, other.Lifetime),
+        Min(StaleWhileRevalidate, other.StaleWhileRevalidate),
+        Min(StaleIfError, other.StaleIfError));
 
     /// <summary>Turns the terms into the server's timers. What can be revalidated is kept for that.</summary>
     public CacheItem ToItem(bool canRevalidate, IEnumerable<string> tags)
@@ -51,7 +63,8 @@ internal sealed record Terms(bool Storable, bool Public, TimeSpan Age, TimeSpan 
     private static bool IsShareable(int status, IHeaderDictionary headers, CacheControl control) =>
         status is >= 200 and not (206 or 304)
         && !IsFailure(status)
-        && !control.HasAny("private", "no-store", "no-cache")
+        && !control.ForbidsSharing
+        && !(control.IsEmpty && new CacheControl(headers.Pragma).HasAny("no-cache"))
         && headers.SetCookie.Count == 0
         && !HeaderRules.IsEventStream(headers.ContentType)
         && !headers.Vary.Members().Contains("*");
@@ -63,10 +76,29 @@ internal sealed record Terms(bool Storable, bool Public, TimeSpan Age, TimeSpan 
             return null;
         }
         var date = HeaderUtilities.TryParseDate(headers.Date.ToString(), out var sent) ? sent : now;
-        return HeaderUtilities.TryParseDate(headers.Expires[0], out var expires)
+        return ParseStrictly(headers.Joined("Expires")) is { } expires
             ? TimeSpan.FromTicks(Math.Clamp((expires - date).Ticks, 0, CacheControl.Longest.Ticks))
             : TimeSpan.Zero;
     }
+
+    // One date in exactly one of the forms of RFC 9110, section 5.6.7. The framework also takes other zones and spacing.
+    private static DateTimeOffset? ParseStrictly(string text)
+    {
+        if (!HeaderUtilities.TryParseDate(text, out var date))
+        {
+            return null;
+        }
+        FormattableString[] forms = [$"{date:r}", $"{date:dddd, dd-MMM-yy HH:mm:ss} GMT", $"{date:ddd MMM} {date.Day,2} {date:HH:mm:ss yyyy}"];
+        return date.Offset == TimeSpan.Zero && forms.Select(FormattableString.Invariant).Contains(text) ? date : null;
+    }
+
+    // RFC 9111, section 4.2.3. A Date has whole seconds, so one that was written a moment ago can seem a second old.
+    private static TimeSpan ApparentAge(IHeaderDictionary headers, DateTimeOffset now) =>
+        HeaderUtilities.TryParseDate(headers.Date.FirstOrDefault(), out var date) && (long)(now - date).TotalSeconds is > 1 and var seconds
+            ? Min(TimeSpan.FromSeconds(seconds), CacheControl.Longest)
+            : TimeSpan.Zero;
+
+    private static TimeSpan Min(TimeSpan a, TimeSpan b) => a < b ? a : b;
 
     private static TimeSpan Max(TimeSpan a, TimeSpan b) => a > b ? a : b;
 }

@@ -12,11 +12,12 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
 
     private long Now => client.Time.GetUtcNow().ToUnixTimeMilliseconds();
 
-    public async Task<byte[]?> GetAsync(string key, CancellationToken token = default) => (await ReadAsync("GET", [KeyOf(key)], token))?.ToArray();
+    public async Task<byte[]?> GetAsync(string key, CancellationToken token = default) =>
+        (await ReadAsync("GET", [KeyOf(key)], token).ConfigureAwait(false))?.ToArray();
 
     public async ValueTask<bool> TryGetAsync(string key, IBufferWriter<byte> destination, CancellationToken token = default)
     {
-        var value = await ReadAsync("GET", [KeyOf(key)], token);
+        var value = await ReadAsync("GET", [KeyOf(key)], token).ConfigureAwait(false);
         destination.Write(value.GetValueOrDefault().Span);
         return value is not null;
     }
@@ -48,7 +49,8 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
         BinaryPrimitives.WriteInt64BigEndian(stored, absolute ?? 0);
         BinaryPrimitives.WriteInt64BigEndian(stored.AsSpan(sizeof(long)), sliding);
         value.CopyTo(stored.AsSpan(HeaderSize));
-        await client.ExecuteAsync("SET", Life(absolute ?? 0, sliding, now) is { } life ? [KeyOf(key), stored, "PX", life] : [KeyOf(key), stored], token);
+        await client.ExecuteAsync("SET", Life(absolute ?? 0, sliding, now) is { } life ? [KeyOf(key), stored, "PX", life] : [KeyOf(key), stored], token)
+            .ConfigureAwait(false);
     }
 
     public byte[]? Get(string key) => GetAsync(key).GetAwaiter().GetResult();
@@ -73,7 +75,7 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
 
     private async Task<ReadOnlyMemory<byte>?> ReadAsync(string command, RespArgument[] arguments, CancellationToken token)
     {
-        var reply = await client.ExecuteAsync(command, arguments, token);
+        var reply = await client.ExecuteAsync(command, arguments, token).ConfigureAwait(false);
         if (reply.IsNull || reply.AsBytes() is not { Length: >= HeaderSize } stored)
         {
             return null;
@@ -83,7 +85,7 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
         // GT, so that a longer life from a write in between is not cut short.
         if (sliding > 0 && Life(absolute, sliding, Now) is > 0 and var life)
         {
-            await client.ExecuteAsync("PEXPIRE", [arguments[0], life, "GT"], token);
+            await client.ExecuteAsync("PEXPIRE", [arguments[0], life, "GT"], token).ConfigureAwait(false);
         }
         return stored.AsMemory(HeaderSize);
     }

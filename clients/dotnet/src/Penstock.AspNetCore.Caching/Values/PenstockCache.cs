@@ -6,13 +6,16 @@ namespace Penstock;
 
 /// <summary>A <see cref="HybridCache"/> in which one caller among all processes creates a missing value, and the others wait for it.</summary>
 /// <remarks>
-/// It keeps no copy in the process, so a removal is seen everywhere at once, and each caller gets an object of its own. Keys
-/// and tags are the server's own: put the tenant in them where that matters. In an outage the factory runs, one call at a time
-/// per key in each process, while a removal or a write throws.
+/// Unless a call disables writes to the distributed cache, it keeps no copy in the process, so a removal is seen everywhere at
+/// once. Each caller gets an object of its own. Keys and tags are the server's own: put the tenant in them where that matters.
+/// In an outage the factory runs, one call at a time per key in each process, while a removal or a write throws.
 /// </remarks>
 public sealed class PenstockCache : HybridCache
 {
     private const int MaxKeySize = 64 << 10;
+
+    // Every value has this tag, by which a HybridCache is emptied.
+    private const string Wildcard = "*";
 
     private readonly PenstockClient _client;
     private readonly ValueCacheOptions _options;
@@ -20,12 +23,16 @@ public sealed class PenstockCache : HybridCache
     private readonly IServiceProvider _services;
     private readonly FlightGroup _flights;
     private readonly ValueSerializers _serializers;
+    private readonly LocalValues _local;
+    private readonly Invalidations _invalidations;
 
     internal PenstockCache(PenstockClient client, ValueCacheOptions options, Reporter reporter, IServiceProvider services)
     {
         (_client, _options, _reporter, _services) = (client, options, reporter, services);
         _flights = new FlightGroup(client, options, reporter);
         _serializers = new ValueSerializers(services);
+        _local = services.GetRequiredService<LocalValues>();
+        _invalidations = services.GetRequiredService<Invalidations>();
     }
 
     /// <inheritdoc/>
@@ -43,7 +50,7 @@ public sealed class PenstockCache : HybridCache
         CancellationToken cancellationToken = default)
     {
         ArgumentNullException.ThrowIfNull(factory);
-        var load = new Load<T>(Checked(key), ct => factory(state, ct), Terms(options, tags), options?.Flags ?? default, Detached: false);
+        var load = new Load<T>(Checked(key), ct => factory(state, ct), Terms(options, tags), options, Detached: false);
         return GetAsync(load, cancellationToken);
     }
 
@@ -65,52 +72,69 @@ public sealed class PenstockCache : HybridCache
             await using var scope = _services.CreateAsyncScope();
             return await factory(scope.ServiceProvider, stop);
         }
-        return GetAsync(new Load<T>(Checked(key), CreateAsync, Terms(options, tags), options?.Flags ?? default, Detached: true), cancellationToken);
+        return GetAsync(new Load<T>(Checked(key), CreateAsync, Terms(options, tags), options, Detached: true), cancellationToken);
     }
 
     /// <inheritdoc/>
     public override ValueTask SetAsync<T>(
-        string key, T value, HybridCacheEntryOptions? options = null, IEnumerable<string>? tags = null, CancellationToken cancellationToken = default) =>
-        options?.Flags?.HasFlag(HybridCacheEntryFlags.DisableDistributedCacheWrite) == true
-            ? default
-            : new(_client.PutAsync(Checked(key), Terms(options, tags) with { Value = _serializers.Encode(value) }, cancellationToken));
+        string key, T value, HybridCacheEntryOptions? options = null, IEnumerable<string>? tags = null, CancellationToken cancellationToken = default)
+    {
+        var (terms, bytes) = (Terms(options, tags), _serializers.Encode(value));
+        _local.Remove([Checked(key)], []);
+        if (!options.Has(HybridCacheEntryFlags.DisableDistributedCacheWrite))
+        {
+            return new(_client.PutAsync(key, terms with { Value = bytes }, cancellationToken));
+        }
+        return new(_local.GetOrCreateAsync(key, () => Task.FromResult(bytes), terms, options, cancellationToken));
+    }
 
     /// <inheritdoc/>
     public override ValueTask RemoveAsync(string key, CancellationToken cancellationToken = default) => RemoveAsync([key], cancellationToken);
 
     /// <inheritdoc/>
     public override ValueTask RemoveAsync(IEnumerable<string> keys, CancellationToken cancellationToken = default) =>
-        new(_client.InvalidateAsync(keys, null, cancellationToken));
+        InvalidateAsync([.. keys ?? []], [], cancellationToken);
 
     /// <inheritdoc/>
     public override ValueTask RemoveByTagAsync(string tag, CancellationToken cancellationToken = default) => RemoveByTagAsync([tag], cancellationToken);
 
     /// <summary>Removes every value and cached response with one of the tags. Nothing whose load began before this is stored after it.</summary>
+    /// <remarks>The tag <c>*</c> removes every value. A removal that throws in an outage is still made once the server is back.</remarks>
     public override ValueTask RemoveByTagAsync(IEnumerable<string> tags, CancellationToken cancellationToken = default) =>
-        new(_client.InvalidateAsync(null, tags, cancellationToken));
+        InvalidateAsync([], [.. tags ?? []], cancellationToken);
 
     /// <summary>Removes every cached response for an absolute URL, whatever its tenant, caller or variant.</summary>
-    /// <param name="url">Spell the path and query as clients do. The scheme does not count.</param>
+    /// <param name="url">One page, with its query. Neither the scheme nor the escaping counts.</param>
     /// <param name="cancellationToken">Ends the wait for the reply.</param>
     public ValueTask RemoveByUrlAsync(string url, CancellationToken cancellationToken = default)
     {
         ArgumentNullException.ThrowIfNull(url);
-        var page = Page.Parse(url) ?? throw new ArgumentException($"\"{url}\" is not an absolute URL such as https://shop.example/catalog.", nameof(url));
-        return RemoveByTagAsync(page.Tag, cancellationToken);
+        return RemoveByTagAsync(Page.ToPurge(url).Tag, cancellationToken);
+    }
+
+    private ValueTask InvalidateAsync(string[] keys, string[] tags, CancellationToken cancellationToken)
+    {
+        _local.Remove(keys, tags);
+        return new(_invalidations.SendAsync(keys, tags, cancellationToken));
     }
 
     private async ValueTask<T> GetAsync<T>(Load<T> load, CancellationToken cancellationToken)
     {
-        var skipRead = load.Flags.HasFlag(HybridCacheEntryFlags.DisableDistributedCacheRead);
+        if (_serializers.TryDecode(_local.Find(load.Key, load.Options), out T value))
+        {
+            _reporter.Report(FlightGroup.Kind, "hit");
+            return value;
+        }
+        var skipRead = load.Options.Has(HybridCacheEntryFlags.DisableDistributedCacheRead);
         var found = skipRead ? new CacheEntry(EntryState.Miss, null, 0) : await _flights.PeekAsync(load.Key, cancellationToken);
-        if (found.State != EntryState.Miss && _serializers.TryDecode(found.Value, out T value))
+        if (found.State != EntryState.Miss && _serializers.TryDecode(found.Value, out value))
         {
             _reporter.Report(FlightGroup.Kind, found.State == EntryState.Hit ? "hit" : "stale");
             return found.State == EntryState.Hit || !load.MayFill ? value : await RefreshAsync(load, value, cancellationToken);
         }
         if (!load.MayFill)
         {
-            return load.Flags.HasFlag(HybridCacheEntryFlags.DisableUnderlyingData) ? default! : await load.Create(cancellationToken);
+            return load.Options.Has(HybridCacheEntryFlags.DisableUnderlyingData) ? default! : await CreateLocallyAsync(load, cancellationToken);
         }
 
         var turn = new Turn { Refresh = skipRead || found.State != EntryState.Miss, HasFallback = found is { State: EntryState.Miss, Value: not null } };
@@ -128,6 +152,13 @@ public sealed class PenstockCache : HybridCache
             _reporter.Report(FlightGroup.Kind, "stale_if_error", e);
             return value;
         }
+    }
+
+    private async Task<T> CreateLocallyAsync<T>(Load<T> load, CancellationToken cancellationToken)
+    {
+        var bytes = await _local.GetOrCreateAsync(
+            load.Key, async () => _serializers.Encode(await load.Create(cancellationToken)), load.Terms, load.Options, cancellationToken);
+        return _serializers.TryDecode(bytes, out T value) ? value : await load.Create(cancellationToken);
     }
 
     private async Task<T> AwaitAsync<T>(Load<T> load, Turn turn, CancellationToken cancellationToken)
@@ -184,8 +215,11 @@ public sealed class PenstockCache : HybridCache
         try
         {
             var value = await load.Create(load.Detached ? overdue.Token : cancellationToken);
-            await claim.FillAsync(_serializers.Encode(value), load.Terms);
-            return value;
+            var bytes = _serializers.Encode(value);
+            await claim.FillAsync(bytes, load.Terms);
+
+            // The caller gets what later ones will, so that what serializing loses shows at once.
+            return _serializers.TryDecode(bytes, out T copy) ? copy : value;
         }
         finally
         {
@@ -202,7 +236,7 @@ public sealed class PenstockCache : HybridCache
         {
             Stale = _options.StaleWhileRevalidate,
             Keep = _options.StaleIfError > _options.StaleWhileRevalidate ? _options.StaleIfError - _options.StaleWhileRevalidate : TimeSpan.Zero,
-            Tags = CacheOptions.AreStorable(all) ? all : throw new ArgumentException(CacheOptions.TagRule, nameof(tags)),
+            Tags = CacheOptions.AreStorable(all) ? all.Union([Wildcard]) : throw new ArgumentException(CacheOptions.TagRule, nameof(tags)),
         };
     }
 
@@ -211,8 +245,8 @@ public sealed class PenstockCache : HybridCache
         : throw new ArgumentException($"A key must have 1 to {MaxKeySize} bytes.", nameof(key));
 
     /// <summary>How to create one value. A detached load needs nothing of its caller, and so may outlive the call.</summary>
-    private sealed record Load<T>(string Key, Func<CancellationToken, ValueTask<T>> Create, CacheItem Terms, HybridCacheEntryFlags Flags, bool Detached)
+    private sealed record Load<T>(string Key, Func<CancellationToken, ValueTask<T>> Create, CacheItem Terms, HybridCacheEntryOptions? Options, bool Detached)
     {
-        public bool MayFill => (Flags & (HybridCacheEntryFlags.DisableUnderlyingData | HybridCacheEntryFlags.DisableDistributedCacheWrite)) == 0;
+        public bool MayFill => !Options.Has(HybridCacheEntryFlags.DisableUnderlyingData | HybridCacheEntryFlags.DisableDistributedCacheWrite);
     }
 }

@@ -1,6 +1,8 @@
 using System.Buffers;
 using System.Collections.Concurrent;
+using System.Reflection;
 using System.Text.Json;
+using System.Text.Json.Serialization.Metadata;
 using Microsoft.Extensions.Caching.Hybrid;
 using Microsoft.Extensions.DependencyInjection;
 
@@ -10,7 +12,11 @@ namespace Penstock;
 internal sealed class ValueSerializers(IServiceProvider services)
 {
     // Fields are included, or a tuple would come back empty.
-    private static readonly JsonSerializerOptions JsonOptions = new(JsonSerializerDefaults.Web) { IncludeFields = true };
+    private static readonly JsonSerializerOptions JsonOptions = new(JsonSerializerDefaults.Web)
+    {
+        IncludeFields = true,
+        TypeInfoResolver = new DefaultJsonTypeInfoResolver { Modifiers = { UsePrivateSetters } },
+    };
 
     private readonly ConcurrentDictionary<Type, object> _known = new();
 
@@ -36,6 +42,18 @@ internal sealed class ValueSerializers(IServiceProvider services)
         catch (Exception e) when (e is JsonException or FormatException or InvalidDataException)
         {
             return false;
+        }
+    }
+
+    // JSON writes such a property, and would silently not read it back.
+    private static void UsePrivateSetters(JsonTypeInfo type)
+    {
+        foreach (var property in type.Properties)
+        {
+            if (property is { Get: not null, Set: null, AttributeProvider: PropertyInfo { CanWrite: true } member })
+            {
+                property.Set = member.SetValue;
+            }
         }
     }
 

@@ -1,0 +1,114 @@
+using System.Collections.Frozen;
+using Microsoft.AspNetCore.Http;
+
+namespace Penstock;
+
+/// <summary>A page, with what its request tells the handler about the site that it is for or comes from.</summary>
+/// <param name="page">The host and target of the request.</param>
+/// <param name="scheme">Its scheme.</param>
+/// <param name="headers">Its headers.</param>
+internal sealed class PageSite(Page page, string scheme, IHeaderDictionary headers)
+{
+    private const string Family = "X-Forwarded-";
+
+    private static readonly FrozenSet<string> SiteHeaders = FrozenSet.Create(
+        StringComparer.OrdinalIgnoreCase,
+        ["Forwarded", "Origin", "X-Host", "X-Original-Url", "X-Rewrite-Url", "X-Script-Name", "X-Http-Method-Override"]);
+
+    public Page Page => page;
+
+    /// <summary>The URL tags of the page, under its own name and those that the public knows through the proxies in front.</summary>
+    public IEnumerable<string> Tags
+    {
+        get
+        {
+            // An iterator, since most requests never need them.
+            foreach (var alias in Aliases(page))
+            {
+                yield return alias.Tag;
+            }
+        }
+    }
+
+    public static PageSite Of(HttpRequest request)
+    {
+        var (target, headers) = (request.Target(), request.Headers);
+
+        // UseForwardedHeaders moves the prefix out of its header.
+        if (request.PathBase.HasValue && request.PathBase + request.Path != PathString.FromUriComponent(target.Split('?', 2)[0]))
+        {
+            headers = headers.Copy();
+            headers[Family + "Prefix"] = string.Join(", ", [request.PathBase.Value, .. headers[Family + "Prefix"]]);
+        }
+        return new PageSite(Page.Of(headers.Host.ToString(), target), request.Scheme, headers);
+    }
+
+    /// <returns>The site's part of a key, which is empty for plain HTTP with no such header.</returns>
+    public string Digest()
+    {
+        List<string> lines = scheme == "http" ? [] : [$":scheme:{scheme}\n"];
+        foreach (var (header, _) in headers)
+        {
+            if (NamesSite(header) && header.ToLowerInvariant() is var name && ValueOf(name) is { } value)
+            {
+                lines.Add($"{name}:{value}\n");
+            }
+        }
+        lines.Sort(StringComparer.Ordinal);
+        return lines.Count == 0 ? "" : Variants.ShortDigest(string.Concat(lines));
+    }
+
+    /// <summary>Gets the URL tags of the page that a reference leads to, or none if that is on another site.</summary>
+    public IEnumerable<string> TagsOf(string? reference) =>
+        page.Resolve(reference) is { Fits: true } other && Aliases(page).Any(alias => alias.Host == other.Host)
+            ? Aliases(other).Select(alias => alias.Tag)
+            : [];
+
+    public bool LeadsBack(string? reference) => page.Resolve(reference) is { } other && Aliases(page).Contains(other);
+
+    private static bool NamesSite(string header)
+    {
+        var name = header.Replace('_', '-'); // as CGI and WSGI servers read it
+        return name.Length > Family.Length && name.StartsWith(Family, StringComparison.OrdinalIgnoreCase)
+            ? !name.Equals(Family + "For", StringComparison.OrdinalIgnoreCase)
+            : SiteHeaders.Contains(name);
+    }
+
+    // Addresses differ for each client. A pair with an open quote stays, since it changes how the rest is read.
+    private static string WithoutAddresses(string forwarded)
+    {
+        static bool Stays(string pair) =>
+            !(pair.StartsWith("for=", StringComparison.OrdinalIgnoreCase) || pair.StartsWith("by=", StringComparison.OrdinalIgnoreCase))
+            || pair.Count('"') % 2 != 0;
+
+        var elements = forwarded.Split(',').Select(element => string.Join(';', element.Split(';').Select(pair => pair.Trim(' ', '\t')).Where(Stays)));
+        return string.Join(',', elements).TrimEnd(',');
+    }
+
+    // Null where the header says nothing new.
+    private string? ValueOf(string name) => (name, headers.Joined(name)) switch
+    {
+        ("forwarded", var value) => WithoutAddresses(value) is { Length: > 0 } rest ? rest : null,
+        ("x-forwarded-host", var value) when value == headers.Host => null,
+        ("x-forwarded-proto", var value) when value == scheme => null,
+        (_, var value) => value,
+    };
+
+    // The headers do not say whether the port and the prefix belong in the public URL, so it is given with and without each.
+    private IEnumerable<Page> Aliases(Page of)
+    {
+        var host = FirstForwarded("Host") ?? ForwardedHost() ?? of.Host;
+        string[] hosts = FirstForwarded("Port") is { } port && host.LastIndexOf(':') <= host.LastIndexOf(']')
+            ? [of.Host, host, $"{host}:{port}"]
+            : [of.Host, host];
+        string[] targets = FirstForwarded("Prefix")?.Trim('/') is { Length: > 0 } prefix ? [of.Target, $"/{prefix}{of.Target}"] : [of.Target];
+        return hosts.SelectMany(_ => targets, Page.Of).Where(alias => alias.Fits).Prepend(of).Distinct();
+    }
+
+    private string? FirstForwarded(string what) => headers.Joined(Family + what).Split(',', 2)[0].Trim(' ', '\t') is { Length: > 0 } member ? member : null;
+
+    private string? ForwardedHost() => headers.Joined("Forwarded").Split([',', ';'], StringSplitOptions.TrimEntries)
+        .FirstOrDefault(pair => pair.StartsWith("host=", StringComparison.OrdinalIgnoreCase))?["host=".Length..].Trim('"') is { Length: > 0 } host
+        ? host
+        : null;
+}

@@ -1,0 +1,47 @@
+using Microsoft.AspNetCore.Builder;
+using Microsoft.AspNetCore.Hosting;
+using Microsoft.AspNetCore.Http;
+
+namespace Penstock;
+
+/// <summary>A GET or HEAD as it is outside all middleware: the request as it arrived, and the headers as they leave.</summary>
+internal sealed class PipelineEdge(RequestCopy request)
+{
+    private Stack<Func<Task>>? _onSending;
+
+    public RequestCopy Request => request;
+
+    /// <summary>Like OnStarting, but called after the callbacks of all middleware.</summary>
+    public void OnSending(Func<Task> callback) => (_onSending ??= new()).Push(callback);
+
+    private async Task SendAsync()
+    {
+        while (_onSending?.TryPop(out var callback) == true)
+        {
+            await callback();
+        }
+    }
+
+    /// <summary>Gives requests this feature. The server calls OnStarting callbacks in reverse, so the first to come has the last word.</summary>
+    internal sealed class Filter(CacheMiddleware cache, IServiceProvider services) : IStartupFilter
+    {
+        private readonly DefaultHttpContextFactory _contexts = new(services);
+
+        public Action<IApplicationBuilder> Configure(Action<IApplicationBuilder> next) => app => next(app.Use(Wrap));
+
+        private RequestDelegate Wrap(RequestDelegate next)
+        {
+            RequestDelegate pipeline = null!;
+            return pipeline = context =>
+            {
+                if (cache.IsInUse && context.Request.IsRead())
+                {
+                    var edge = new PipelineEdge(new RequestCopy(context, pipeline, _contexts));
+                    context.Features.Set(edge);
+                    context.Response.OnStarting(static edge => ((PipelineEdge)edge).SendAsync(), edge);
+                }
+                return next(context);
+            };
+        }
+    }
+}
