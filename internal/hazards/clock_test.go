@@ -196,7 +196,7 @@ func TestAClockThatIsWrongForOneRun(t *testing.T) {
 		restart(m, func() { m.jump(-400 * day) })
 		m.wantNewToken()
 		m.want("EXISTS paid session lock", ":0")
-		m.want("FLUSHALL", "+OK")
+		m.want("FLUSHALL EVERYTHING", "+OK")
 		m.makeThings()
 		m.pass(30 * time.Second)
 		m.wantThingsToEnd()

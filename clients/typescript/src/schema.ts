@@ -113,7 +113,7 @@ export interface paths {
         };
         /**
          * Read usage
-         * @description Shows what a tenant has spent, and the totals of closed calendar periods. It spends nothing. Give `tenant` or `address`.
+         * @description Shows what a tenant has spent, and the totals of closed calendar periods. It spends nothing. Give `tenant` or `address`. To a `read` key, a tenant that it may not read looks like one that the catalog does not know.
          */
         get: operations["getUsage"];
         put?: never;
@@ -695,7 +695,7 @@ export interface paths {
         put?: never;
         /**
          * Revoke a token
-         * @description Refuses the token until it expires, as the key `blacklist:<jti>`. A revocation is never shortened.
+         * @description Refuses the token until a day after it expires, as the key `blacklist:<jti>`. A revocation is never shortened.
          */
         post: operations["revokeToken"];
         delete?: never;
@@ -801,7 +801,7 @@ export interface paths {
         };
         /**
          * List tenants
-         * @description Lists tenants in the order of their names, a page at a time.
+         * @description Lists tenants in the order of their names, a page at a time. Where the server has several namespaces, a key that is no admin gets only the tenants that were checked in its own within the last day.
          */
         get: operations["listTenants"];
         put?: never;
@@ -821,7 +821,7 @@ export interface paths {
         };
         /**
          * Read a tenant
-         * @description Shows the tenant in force under this name, from the API or else the config file.
+         * @description Shows the tenant in force under this name, from the API or else the config file. Where the server has several namespaces, a key that is no admin gets 404 for a tenant with no history or counters in its own.
          */
         get: operations["getTenant"];
         /**

@@ -110,6 +110,33 @@ test("did that payment run?", async (t) => {
   await tab.heading("Another namespace has a match");
 });
 
+test("freeing names the attempt that was looked at", async (t) => {
+  await pay("acme", "twice");
+  const tab = await open(t, { key: keys.admin, at: inShop("idempotency", { tenant: "acme", key: "twice" }) });
+  await tab.click("It did not run");
+
+  // Meanwhile another operator frees the key, and the retry is lost too.
+  const key = "penstock:idem:acme:ada:twice";
+  const { attempt_id } = await call("GET", `idempotency/record?namespace=shop&key=${key}`);
+  await post("idempotency/settle", { key, attempt_id });
+  await pay("acme", "twice");
+  await tab.page.getByRole("dialog").getByRole("button", { name: "Free the key", exact: true }).click();
+  await tab.sees("another attempt");
+  assert.equal((await begin("acme", "twice")).state, "unknown");
+});
+
+test("an admin lets a completed request run again", async (t) => {
+  const ref = { tenant: "acme", caller: "ada", key: "blip" };
+  const { token } = await post("idempotency/begin", { ...ref, fingerprint: "20 EUR", method: "POST", path: "/payments" });
+  await post("idempotency/complete", { ...ref, token, response: { status: 500 } });
+  const tab = await open(t, { key: keys.admin, at: inShop("idempotency", { tenant: "acme", key: "blip" }) });
+  await tab.sees("POST /payments");
+  await tab.click("Let it run again");
+  await tab.confirm("Free the key");
+  await tab.heading("No record");
+  assert.equal((await begin("acme", "blip")).state, "acquired");
+});
+
 test("purging and requeueing", async (t) => {
   const page = "penstock:cache:::shop.example:%2Fmenu";
   await cached(page, "cache/2 response anyone   0 1000 0 \n", ["penstock:url:shop.example/menu"]);
@@ -155,11 +182,11 @@ test("roles", async (t) => {
   await tab.sees("needs the read role");
 
   const pages = [
-    inShop("tenants", { tenant: "initech" }), inShop("idempotency", { key: "lost" }), inShop("idempotency", { key: "done" }),
+    inShop("tenants", { tenant: "initech" }), inShop("idempotency", { key: "done" }), inShop("idempotency", { key: "lost" }),
     inShop("cache", { key: "private" }), inShop("jobs", { queue: "private" }),
   ];
-  const offers = ["Grant an override", "Reset usage", "It ran", "Purge this key", "Requeue"];
-  for (const [role, buttons, bodies] of [["read", [], 0], ["app", offers.slice(2), 0], ["admin", offers, 3]]) {
+  const offers = ["Grant an override", "Reset usage", "Let it run again", "It ran", "Purge this key", "Requeue"];
+  for (const [role, buttons, bodies] of [["read", [], 0], ["app", offers.slice(3), 0], ["admin", offers, 3]]) {
     await tab.signIn(keys[role]);
     await tab.sees("Sign out");
     const seen = { buttons: [], bodies: 0 };
