@@ -70,7 +70,7 @@ routes:
 			"DELETE a /orders", "GET a /ordersx", "GET a /%256frders", "GET a /orders.d/x", "GET a /a/../b", "GET a /t/1/items",
 			"GET a /t/1/x/items/2", "GET shop.example /café", "GET myshop.example /café", "GET [::1] /x",
 		},
-		refused: gets("", "orders", "/orders/%zz", "/orders%", "/../orders", "/a/%2e%2e/..;/b", "/a//../../b", `/a;b/%61\c%5Cd%2Fe./f//../g#h`),
+		refused: gets("", "orders", "/orders/%zz", "/orders%", "/../orders", strings.Repeat("/a;b//c%2Fd", 4000), "/a/%2e%2e/..;/b", "/a//../../b", `/a;b/%61\c%5Cd%2Fe./f//../g#h`),
 	})
 	plain := Request{Method: "PUT", Host: "a:80", Target: "/t/1/x/items.json?q", Header: http.Header{"Accept": {"*/*"}}}
 	if n := testing.AllocsPerRun(10, func() { _, _ = table.Route(plain) }); n > 0 {

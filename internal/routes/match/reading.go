@@ -12,8 +12,11 @@ import (
 // ErrTarget means that a request target cannot be read.
 var ErrTarget = errors.New("the request's path is malformed")
 
-// maxReadings bounds the work on a path that was made to have many.
-const maxReadings = 64
+// Bounds on the work for a path that was made to have many readings.
+const (
+	maxReadings = 64
+	maxBytes    = 256 << 10 // of them all
+)
 
 // A Reading is a path as some server routes it. It is decoded, but for a %2F
 // that separates no segments.
@@ -68,7 +71,7 @@ func AppendReadings(dst []Reading, target string) (readings []Reading, climbs bo
 				}
 			}
 		}
-		if paths = next; len(paths) > maxReadings {
+		if paths = next; len(paths) > maxReadings || len(paths)*len(raw) > maxBytes {
 			return nil, false, ErrTarget
 		}
 	}
