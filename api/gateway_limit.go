@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +26,7 @@ type gatewayRoutes struct {
 
 type gatewayLimit struct {
 	*config.Limit
-	gate   *gate.Gate
+	gates  sync.Map    // a *gate.Gate for each namespace
 	warned atomic.Bool // about a concurrency limit
 }
 
@@ -36,8 +37,7 @@ func newGatewayRoutes(table *routes.Table, logger *slog.Logger) *gatewayRoutes {
 	limits := make([]*gatewayLimit, len(table.Config.Routes))
 	for i, route := range table.Config.Routes {
 		if l := route.Limit; l != nil {
-			options := gate.Options{OnOutage: gate.Mode(l.OnOutage), Timeout: l.Timeout, Fallback: l.Fallback}
-			limits[i] = &gatewayLimit{Limit: l, gate: gate.New(options)}
+			limits[i] = &gatewayLimit{Limit: l}
 		}
 	}
 	return &gatewayRoutes{Table: table, limits: limits}
@@ -47,9 +47,9 @@ func newGatewayRoutes(table *routes.Table, logger *slog.Logger) *gatewayRoutes {
 // header. It returns nil if the request may pass.
 func (g *gateway) decide(header http.Header, r *http.Request, original originalRequest, namespace string) *problem.Problem {
 	table := g.routes.Load()
-	m, err := routes.Find(table.Config, original.method, original.host, original.target)
-	if err != nil {
-		return routes.Unreadable()
+	m, refusal := g.route(table.Table, original, r.Header)
+	if refusal != nil {
+		return refusal
 	}
 	if m.Route == nil {
 		if len(table.limits) == 0 && !table.warned.Swap(true) {
@@ -59,6 +59,7 @@ func (g *gateway) decide(header http.Header, r *http.Request, original originalR
 	}
 	id, refusal := table.Identify(r.Context(), m, r.Header)
 	if refusal == nil && m.Route.Revocation && id.Token != nil {
+		var err error
 		refusal, err = revoked.Check(r.Context(), g.options.Revocations(namespace), id.Claims(), revoked.DefaultTimeout)
 		g.logFailure("", err)
 	}
@@ -73,11 +74,26 @@ func (g *gateway) decide(header http.Header, r *http.Request, original originalR
 	if limit.Exempts(subject.Address) {
 		return nil
 	}
-	return g.charge(r.Context(), header, limit, g.options.Limiter(namespace), subject)
+	refusal = g.charge(r.Context(), header, limit, namespace, subject)
+	g.keepRecord(r, namespace, id, refusal)
+	return refusal
 }
 
-func (g *gateway) charge(ctx context.Context, header http.Header, limit *gatewayLimit, store core.Limiter, subject core.Subject) *problem.Problem {
-	verdict, err := limit.gate.Check(ctx, store, &subject, limit.Charge)
+func (g *gateway) gateOf(limit *gatewayLimit, namespace string) *gate.Gate {
+	found, ok := limit.gates.Load(namespace)
+	if !ok {
+		memory, _ := g.memories.LoadOrStore(namespace, gate.NewMemory())
+		options := gate.Options{OnOutage: gate.Mode(limit.OnOutage), Timeout: limit.Timeout, Fallback: limit.Fallback}
+		found, _ = limit.gates.LoadOrStore(namespace, gate.New(memory.(*gate.Memory), options))
+	}
+	return found.(*gate.Gate)
+}
+
+func (g *gateway) charge(ctx context.Context, header http.Header, limit *gatewayLimit, namespace string, subject core.Subject) *problem.Problem {
+	if gate.Abandoned(ctx) {
+		return problem.FromStore(ctx.Err())
+	}
+	verdict, err := g.gateOf(limit, namespace).Check(ctx, g.options.Limiter(namespace), &subject, limit.Charge)
 	if err != nil {
 		g.logFailure(limit.Policy, err)
 		return problem.FromStore(err)
@@ -100,9 +116,7 @@ func (g *gateway) release(ctx context.Context, limit *gatewayLimit, v *gate.Verd
 	if !limit.warned.Swap(true) {
 		g.options.Logger.Warn("a gateway check cannot hold a place in a concurrency limit; use the proxy or middleware", "policy", limit.Policy)
 	}
-	g.logFailure(limit.Policy, limit.gate.Call(ctx, func(ctx context.Context) error {
-		return v.Limiter.ReleasePermit(ctx, v.Subject, v.Permit)
-	}))
+	g.logFailure(limit.Policy, v.Release(ctx))
 }
 
 // logFailure logs at most one error a second, or an outage would flood the log.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
@@ -29,6 +30,18 @@ func (e *Engine) AppendCheck(ctx context.Context, limits []core.Status, subject 
 	decision := op.Decision
 	decision.Limits = append(limits, decision.Limits...)
 	return decision, nil
+}
+
+// Describe returns the decision for a subject that has used nothing before, which
+// shows its limits and whether it is blocked or exempt. It charges nothing and
+// reads no counter, so it works in an outage too.
+func (e *Engine) Describe(subject core.Subject) (core.Decision, error) {
+	op := newPolicyOp(policy.Check, subject)
+	defer freePolicyOp(op)
+	if err := e.node.Policies.Prepare(op); err != nil {
+		return core.Decision{}, err
+	}
+	return *op.Describe(time.Now()), nil
 }
 
 // Adjust implements [core.Limiter].

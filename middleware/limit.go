@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -13,12 +14,14 @@ import (
 	"github.com/penstock-gateway/penstock/internal/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/gate"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/retry"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 // Limit charges each request to a policy of the store, for the tenant and
 // caller of [Identify] or else the client's address. Answers get RateLimit
 // headers, and a refusal is a 429 with Retry-After. In an outage of the store,
-// requests pass.
+// this process counts on from the state that the store last reported.
 func Limit(store core.Limiter, policy string) func(http.Handler) http.Handler {
 	return LimitWith(store, LimitOptions{Policy: policy})
 }
@@ -34,6 +37,7 @@ type limiter struct {
 	kind     Kind
 	store    core.Limiter
 	gate     *gate.Gate
+	retries  *retry.Group
 	reporter *reporter
 }
 
@@ -43,7 +47,10 @@ func newLimiter(kind Kind, store core.Limiter, opts LimitOptions) *limiter {
 	opts.UsageHeaders = maps.Clone(opts.UsageHeaders)
 	return &limiter{
 		LimitOptions: opts, kind: kind, store: store,
-		gate:     gate.New(gate.Options{OnOutage: gate.Mode(opts.OnOutage), Timeout: opts.Timeout, Fallback: opts.named(opts.Fallback)}),
+		gate: gate.New(gate.MemoryOf(store), gate.Options{
+			OnOutage: gate.Mode(opts.OnOutage), Timeout: opts.Timeout, Fallback: opts.named(opts.Fallback), Assume: opts.named(opts.Assume),
+		}),
+		retries:  retry.Of(store),
 		reporter: newReporter(opts.Observer, opts.Logger),
 	}
 }
@@ -73,24 +80,38 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 		problem.FromStore(err).Write(w)
 		return
 	}
-	if verdict.Permit != 0 {
-		defer m.hold(ctx, verdict)()
+	var writer *limitWriter
+	if verdict.Permit != 0 || len(m.UsageHeaders) > 0 {
+		writer = &limitWriter{ResponseWriter: w, bodiless: r.Method == http.MethodHead, release: m.hold(ctx, verdict)}
+		defer writer.finish()
 	}
 	if m.Observer != nil || verdict.Outage != nil {
-		m.report(ctx, &subject, string(verdict.Outcome), gate.Refuser(verdict.Decision), verdict.Outage)
+		m.report(ctx, &subject, string(verdict.Outcome), limit.Refuser(verdict.Limits), verdict.Outage)
 	}
 	if m.kind == KindLimit { // the fleet's reserve is not the client's allowance
 		gate.SetHeaders(w.Header(), verdict.Decision, m.LegacyHeaders)
 	}
 	if !verdict.Allowed() {
-		m.refuse(w, r, verdict.Decision)
+		if m.kind != KindLimit || !answerRetry(w, r, m.store, verdict) {
+			m.refuse(w, r, verdict.Decision)
+		}
 		return
 	}
-	if m.meters(verdict.Limits) {
-		usage := newMeter(ctx, charge)
-		r = r.WithContext(context.WithValue(ctx, meterKey{}, usage))
+	metered := m.meters(verdict)
+	if metered {
+		usage, inner := newMeter(ctx, charge), ctx
 		defer m.correct(ctx, verdict, usage, w.Header())
-	} else {
+		if len(m.UsageHeaders) > 0 {
+			var stop func()
+			writer.linger, stop = newLinger(ctx, m.UsageHeaders)
+			inner = writer.linger.ctx
+			defer stop()
+		}
+		r = r.WithContext(context.WithValue(inner, meterKey{}, usage))
+	}
+	if writer != nil {
+		w = writer
+	} else if !metered {
 		verdict.Recycle()
 	}
 	next.ServeHTTP(w, r)
@@ -123,34 +144,48 @@ func (m *limiter) refuse(w http.ResponseWriter, r *http.Request, d core.Decision
 	m.OnRefused(w, r, d)
 }
 
-// hold renews a permit until release is called. A request whose permit is lost
-// runs on: to cut it off would waste the work that the limit protects.
+// hold renews a permit until release is called, which is nil if there is no
+// permit. A request whose permit is lost runs on: to cut it off would waste the
+// work that the limit protects.
 func (m *limiter) hold(ctx context.Context, v *gate.Verdict) (release func()) {
-	limiter, subject, permit := v.Limiter, v.Subject, v.Permit
+	if v.Permit == 0 {
+		return nil
+	}
 	var released atomic.Bool
 	stop := keepAlive(v.PermitTTL, func() bool {
-		err := m.gate.Call(ctx, func(ctx context.Context) error { return limiter.RenewPermit(ctx, subject, permit) })
+		err := v.Renew(ctx)
 		if err != nil && !released.Load() {
-			m.report(ctx, &subject, "renew_failed", "", err)
+			m.report(ctx, &v.Subject, "renew_failed", "", err)
 		}
 		return !errors.Is(err, core.ErrNotOwner)
 	})
 	return func() {
 		released.Store(true)
 		stop()
-		err := m.gate.Call(ctx, func(ctx context.Context) error { return limiter.ReleasePermit(ctx, subject, permit) })
-		if err != nil && !errors.Is(err, core.ErrNotOwner) {
-			m.report(ctx, &subject, "release_failed", "", err) // the permit lapses by itself
-		}
+		m.persist(ctx, v, "release_failed", retry.Task{Kind: retry.Withdrawal, For: v.PermitTTL, Call: v.Release})
 	}
 }
 
-func (m *limiter) report(ctx context.Context, subject *core.Subject, outcome, limit string, err error) {
+// persist makes a call, and repeats it in the background if it fails. It reports
+// the outcome failed when it gives up.
+func (m *limiter) persist(ctx context.Context, v *gate.Verdict, failed string, task retry.Task) {
+	task.Timeout = cmp.Or(m.Timeout, gate.DefaultTimeout)
+	task.Done = func(err error) {
+		if err != nil && !errors.Is(err, core.ErrNotOwner) {
+			m.report(ctx, &v.Subject, failed, "", err)
+		}
+	}
+	if err := task.Call(ctx); !retry.Worthwhile(err) || !m.retries.Go(ctx, task) {
+		task.Done(err)
+	}
+}
+
+func (m *limiter) report(ctx context.Context, subject *core.Subject, outcome, refuser string, err error) {
 	if m.Observer == nil && err == nil {
 		return
 	}
 	m.reporter.report(ctx, Event{
-		Middleware: m.kind, Outcome: outcome, Policy: m.Policy, Limit: limit,
+		Middleware: m.kind, Outcome: outcome, Policy: m.Policy, Limit: refuser,
 		Tenant: subject.Tenant, Caller: subject.Caller, Err: err,
 	})
 }

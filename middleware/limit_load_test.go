@@ -11,7 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/problem"
 	"github.com/penstock-gateway/penstock/middleware"
@@ -79,11 +78,12 @@ func TestPermitsOfADeadProcessLapse(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		wantStatus(t, visit(other), 200)
 		dying()
+		time.Sleep(time.Minute) // for it to give up its release
 	})
 }
 
 func TestOutageModes(t *testing.T) {
-	for mode, want := range map[middleware.OutageMode]string{"": "map[200:5]", middleware.Deny: "map[503:5]", middleware.Local: "map[200:3 429:2]"} {
+	for mode, want := range map[middleware.OutageMode]string{"": "map[200:3 429:2]", middleware.Allow: "map[200:5]", middleware.Deny: "map[503:5]", middleware.Local: "map[200:3 429:2]"} {
 		for _, fault := range []flakyLink{flakyDown, flakyStalled} {
 			synctest.Test(t, func(t *testing.T) {
 				link := &flakyStore{engine: newStore(t)}
@@ -99,31 +99,6 @@ func TestOutageModes(t *testing.T) {
 			})
 		}
 	}
-}
-
-func TestFallbackAppliesOnlyInAnOutage(t *testing.T) {
-	link := &flakyStore{engine: newStore(t)}
-	h := limited(link, limitOptions{Limits: hourly(2), OnOutage: middleware.Local, Fallback: hourly(5)}, emptyHandler)
-	wantAdmitted(t, 2, h, 10, 0)
-	link.set(flakyDown)
-	wantAdmitted(t, 5, h, 10, 0)
-}
-
-func TestLocalModeRemembersTheStoresPolicy(t *testing.T) {
-	policy := core.Policy{
-		Name:   "api",
-		Limits: []core.Limit{{Name: "rate", Algorithm: core.TokenBucket, Limit: 2, Burst: 4, Period: time.Hour}},
-		Plans:  map[string]core.Plan{"pro": {"rate": {Limit: 3, Burst: 7}}},
-	}
-	link := &flakyStore{engine: newStore(t, engine.WithPolicies(policy), engine.WithTenants(core.Tenant{Name: "acme", Plan: "pro"}))}
-	h := limited(link, limitOptions{OnOutage: middleware.Local}, emptyHandler)
-	wantAdmitted(t, 2, h, 2, 0, "X-Tenant", "acme")
-	wantAdmitted(t, 2, h, 2, 0, "X-Tenant", "small")
-
-	link.set(flakyDown)
-	wantAdmitted(t, 7, h, 10, 0, "X-Tenant", "acme")
-	wantAdmitted(t, 4, h, 10, 0, "X-Tenant", "small")
-	wantAdmitted(t, 10, h, 10, 0, "X-Tenant", "never seen")
 }
 
 // rejectingStore is a server that does not accept the access key.

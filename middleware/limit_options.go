@@ -21,7 +21,7 @@ type OutageMode string
 // The outage modes.
 const (
 	Allow OutageMode = "allow" // let it pass uncounted
-	Local OutageMode = "local" // count it in this process, from zero
+	Local OutageMode = "local" // count it in this process, from the state that the store last reported
 	Deny  OutageMode = "deny"  // answer 503
 )
 
@@ -51,7 +51,9 @@ type LimitOptions struct {
 	Units func(*http.Request) map[string]int64
 
 	// UsageHeaders maps a unit, or "" for the cost, to the response header or
-	// trailer in which the handler gives the actual amount.
+	// trailer in which the handler gives the actual amount. If the client hangs
+	// up before that, the handler is left to finish: for a minute its writes
+	// succeed and its context is not cancelled.
 	UsageHeaders map[string]string
 
 	// ChargeID returns up to 128 bytes that make a repeated request count once,
@@ -62,12 +64,16 @@ type LimitOptions struct {
 	// outage would have stopped.
 	DryRun bool
 
-	// OnOutage applies after Timeout. Empty means [Allow].
+	// OnOutage applies after Timeout. Empty means [Local].
 	OnOutage OutageMode
 
-	// Fallback is what [Local] enforces in each process. Empty means Limits, or
-	// else the limits that the store last reported for the tenant, per caller.
+	// Fallback, if any, is what [Local] counts in each process, from zero, in
+	// place of the policy. A client that was spent or blocked stays refused.
 	Fallback []core.Limit
+
+	// Assume is what [Local] takes a policy of the store to be until the store
+	// has reported it. Without it, requests pass until then.
+	Assume []core.Limit
 
 	// Timeout bounds each call to the store. Zero means half a second.
 	Timeout time.Duration
@@ -90,7 +96,7 @@ func (o LimitOptions) Validate() error {
 	switch {
 	case o.OnOutage != "" && o.OnOutage != Allow && o.OnOutage != Local && o.OnOutage != Deny:
 		return invalid("on_outage", "must be allow, local or deny")
-	case len(o.Fallback) > 0 && o.OnOutage != Local:
+	case len(o.Fallback) > 0 && cmp.Or(o.OnOutage, Local) != Local:
 		return invalid("fallback", "applies only when on_outage is local")
 	}
 	for _, unit := range slices.Sorted(maps.Keys(o.UsageHeaders)) {
@@ -102,6 +108,7 @@ func (o LimitOptions) Validate() error {
 		checkName("policy", o.Policy),
 		checkLimits("limits", o.named(o.Limits)),
 		checkLimits("fallback", o.named(o.Fallback)),
+		checkLimits("assume", o.named(o.Assume)),
 		checkPrefixes(o.TrustedProxies),
 		checkDuration("timeout", o.Timeout, time.Hour),
 	)

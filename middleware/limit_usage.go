@@ -3,15 +3,19 @@ package middleware
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/gate"
+	"github.com/penstock-gateway/penstock/internal/retry"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 // ReportUsage gives the actual amount of a unit, or of the cost for unit "",
@@ -63,18 +67,18 @@ func newMeter(ctx context.Context, estimate core.Charge) *meter {
 	return &meter{outer: outer, estimate: estimate, actual: make(map[string]int64)}
 }
 
-// meters reports whether a charge can be corrected. A plain count of requests
-// cannot, which spares it a copy of the request.
-func (m *limiter) meters(limits []core.Status) bool {
-	return m.Cost != nil || m.Units != nil || len(m.UsageHeaders) > 0 ||
-		slices.ContainsFunc(limits, func(s core.Status) bool { return s.Unit != "" })
+// meters reports whether a request was charged, in a way that can be corrected.
+// A plain count of requests cannot, which spares it a copy of the request.
+func (m *limiter) meters(v *gate.Verdict) bool {
+	return (m.Cost != nil || m.Units != nil || len(m.UsageHeaders) > 0 ||
+		slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Unit != "" })) && limit.Charged(&v.Decision)
 }
+
+// correctionTime is how long a correction is repeated while the store is out.
+const correctionTime = 10 * time.Minute
 
 // correct settles the difference between the estimate and the actual usage.
 func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, h http.Header) {
-	if v.Limiter == nil || v.Outcome != core.Allowed && !m.chargedAnyway(v) {
-		return
-	}
 	for unit, name := range m.UsageHeaders {
 		if err := usage.read(unit, h, name); err != nil {
 			m.report(ctx, &v.Subject, "correction_failed", "", err)
@@ -84,36 +88,19 @@ func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, h 
 	if delta.Cost == 0 && len(delta.Units) == 0 {
 		return
 	}
-	if err := m.gate.Call(ctx, func(ctx context.Context) error { return v.Limiter.Adjust(ctx, v.Subject, delta) }); err != nil {
-		m.report(ctx, &v.Subject, "correction_failed", "", err)
+	if delta.ID == "" { // a try whose reply is lost must not count again
+		delta.ID, delta.IDTTL = rand.Text(), correctionTime+time.Minute
 	}
-}
-
-// chargedAnyway reports whether a request that would have been refused was
-// charged all the same, as it is when only dry-run limits are exceeded. Of a
-// policy on the store that is not known, so it is taken to be so unless the
-// whole middleware is in a dry run.
-func (m *limiter) chargedAnyway(v *gate.Verdict) bool {
-	if v.Outcome != core.WouldRefuse || len(v.Limits) == 0 {
-		return false
-	}
-	if len(v.Subject.Limits) != len(v.Limits) {
-		return !m.DryRun
-	}
-	for i, status := range v.Limits {
-		if status.Exceeded && !v.Subject.Limits[i].DryRun {
-			return false
-		}
-	}
-	return true
+	m.persist(ctx, v, "correction_failed", retry.Task{Kind: retry.Correction, For: correctionTime, Call: v.Correct(delta)})
 }
 
 // read takes the amount of a unit from a header or trailer, unless the handler
 // has reported it directly or the answer is not its own.
 func (m *meter) read(unit string, h http.Header, name string) error {
-	text := h.Get(name)
-	if trailer := h[http.TrailerPrefix+http.CanonicalHeaderKey(name)]; len(trailer) > 0 {
-		text = trailer[0]
+	var text string
+	name = http.CanonicalHeaderKey(name)
+	if values := slices.Concat(h[name], h[http.TrailerPrefix+name]); len(values) > 0 {
+		text = values[len(values)-1] // a trailer has the last word
 	}
 	if text == "" {
 		return nil

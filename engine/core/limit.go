@@ -108,6 +108,10 @@ type Charge struct {
 	// ID, up to 128 bytes, makes a repeat of an admitted charge count once.
 	ID string
 
+	// IDTTL is how long ID is remembered, up to a day. Zero means the longest
+	// period of the limits, but at least a minute.
+	IDTTL time.Duration
+
 	// DryRun lets a request pass that would be refused, as [WouldRefuse].
 	DryRun bool
 }
@@ -137,6 +141,9 @@ type Decision struct {
 	// lapses after PermitTTL unless renewed, and should be released.
 	Permit    Token
 	PermitTTL time.Duration
+
+	DryRun   bool // the policy, or the whole store, is in a dry run
+	Tailored bool // a plan, an override or a billing day makes Limits differ from the policy's
 }
 
 // Allowed reports whether the request may go on.
@@ -150,7 +157,10 @@ type Status struct {
 	Algorithm  Algorithm
 	Limit      int64         // with the tenant's plan and overrides applied
 	Period     time.Duration // for a calendar limit, the length of the current period
+	Burst      int64         // the size of a TokenBucket
 	Unit       string
+	Per        Per
+	DryRun     bool // this limit never refuses
 	Remaining  int64
 	RetryAfter time.Duration
 	Reset      time.Duration

@@ -10,7 +10,7 @@ func limitCommands() []Command {
 	const (
 		subject = "policy [TENANT t] [CALLER c] [ADDRESS a] [LIMIT name algorithm limit period [BURST n] " +
 			"[PER tenant|caller|all] [COUNTS unit] [ZONE tz] [DURABLE] [SHADOW]]..."
-		charge = " [COST n] [UNIT name n]... [ID id]"
+		charge = " [COST n] [UNIT name n]... [ID id [IDTTL ms]]"
 	)
 	return []Command{
 		{
@@ -20,7 +20,7 @@ func limitCommands() []Command {
 		},
 		{
 			Name: "POLICY.CHECK", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Check), Run: policyCheck,
-			Syntax:  subject + charge + " [DRYRUN] [BRIEF]",
+			Syntax:  subject + charge + " [DRYRUN] [BRIEF] [WITHTERMS] [DEADLINE ms]",
 			Summary: "Charges every limit of a policy, or none if one refuses. `BRIEF` leaves out the status of each limit.",
 		},
 		{
@@ -40,7 +40,7 @@ func limitCommands() []Command {
 		},
 		{
 			Name: "POLICY.USAGE", Arity: -2, Prepare: prepareUsage, Run: policyUsage,
-			Syntax:  subject,
+			Syntax:  subject + " [WITHTERMS]",
 			Summary: "Reads what is used of each limit, and the totals of closed periods, without spending.",
 		},
 		{

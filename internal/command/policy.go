@@ -1,6 +1,8 @@
 package command
 
 import (
+	"errors"
+
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/policy"
 )
@@ -26,14 +28,22 @@ func preparePolicy(action policy.Action) func(*Call) error {
 
 func policyCheck(c *Call) error {
 	op := c.State.(*policy.Op)
-	if err := op.Run(c.Tx); err != nil {
+	if err := op.Run(c.Tx); errors.Is(err, policy.ErrLate) {
+		c.Array(2)
+		c.Text("late")
+		c.Int(c.Tx.Now())
+		return nil
+	} else if err != nil {
 		return err
 	}
 	d := &op.Decision
-	brief := c.given("BRIEF")
-	if brief {
+	brief, terms := c.given("BRIEF"), c.given("WITHTERMS")
+	switch {
+	case brief:
 		c.Array(6)
-	} else {
+	case terms:
+		c.Array(10)
+	default:
 		c.Array(7)
 	}
 	c.Text(string(d.Outcome))
@@ -47,13 +57,21 @@ func policyCheck(c *Call) error {
 	}
 	c.Array(len(d.Limits))
 	for i := range d.Limits {
-		limitStatus(c, &d.Limits[i], 0)
+		limitStatus(c, &d.Limits[i], terms, 0)
+	}
+	if terms {
+		c.Bool(d.DryRun)
+		c.Bool(d.Tailored)
+		c.Int(c.Tx.Now())
 	}
 	return nil
 }
 
 // limitStatus starts an array with the fields of s, and leaves room for more.
-func limitStatus(c *Call, s *core.Status, more int) {
+func limitStatus(c *Call, s *core.Status, terms bool, more int) {
+	if terms {
+		more += 3
+	}
 	c.Array(9 + more)
 	c.Text(s.Name)
 	c.Text(string(s.Algorithm))
@@ -64,6 +82,11 @@ func limitStatus(c *Call, s *core.Status, more int) {
 	c.Int(s.RetryAfter.Milliseconds())
 	c.Int(s.Reset.Milliseconds())
 	c.Bool(s.Exceeded)
+	if terms {
+		c.Int(s.Burst)
+		c.Text(string(s.Per))
+		c.Bool(s.DryRun)
+	}
 }
 
 func policyOK(c *Call) error {
@@ -87,7 +110,7 @@ func policyUsage(c *Call) error {
 	c.Bool(op.Usage.Exempt)
 	c.Array(len(op.Usage.Limits))
 	for _, l := range op.Usage.Limits {
-		limitStatus(c, &l.Status, 2)
+		limitStatus(c, &l.Status, c.given("WITHTERMS"), 2)
 		c.Int(l.Used)
 		c.Array(len(l.Closed))
 		for _, total := range l.Closed {

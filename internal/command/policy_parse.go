@@ -32,6 +32,9 @@ func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
 		case len(s.Limits) > 0 && parseLimitOption(&p, &s.Limits[len(s.Limits)-1]):
 		case charges && parseChargeOption(&p, action, &r.Charge):
 		case action == policy.Check && p.Option("BRIEF"):
+		case (action == policy.Check || action == policy.Read) && p.Option("WITHTERMS"):
+		case action == policy.Check && p.Option("DEADLINE"):
+			r.Deadline = p.Between("DEADLINE", 1, core.MaxCount)
 		case needsPermit && p.Option("PERMIT"):
 			r.Permit = p.Token()
 		case action == policy.Reset && len(r.Only) < core.MaxLimits && p.Word("ONLY"):
@@ -130,6 +133,8 @@ func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) boo
 		charge.Units[name] = p.Between("UNIT", leastUnits, core.MaxCount)
 	case p.Option("ID"):
 		charge.ID = policyText(p, "")
+	case p.Option("IDTTL"):
+		charge.IDTTL = p.Millis("IDTTL")
 	case action == policy.Check && p.Option("DRYRUN"):
 		charge.DryRun = true
 	default:

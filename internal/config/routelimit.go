@@ -44,7 +44,7 @@ func routeLimitShape(l *Limit) shape {
 		optional("exempt", several(&l.Exempt, network), "The addresses and networks whose requests are not limited."),
 		optional("dry_run", boolean(&l.Charge.DryRun), "Count and report, but never refuse."),
 		outageField(&l.OnOutage),
-		optional("fallback", limitsShape(&l.Fallback), "The limits that each process counts with on_outage: local."),
+		optional("fallback", limitsShape(&l.Fallback), "The limits that each process counts in an outage, in place of the policy's."),
 		outageTimeoutField(&l.Timeout),
 		optional("legacy_headers", boolean(&l.LegacyHeaders), "Also send the X-RateLimit headers."),
 	).then(exactlyOne("policy", "limits")).then(atMostOne("policy", "name")).then(func(p place) {
@@ -58,7 +58,7 @@ func routeLimitShape(l *Limit) shape {
 
 func outageField(mode *middleware.OutageMode) field {
 	modes := choice(mode, middleware.Allow, middleware.Local, middleware.Deny)
-	return optional("on_outage", modes, "What to do while the store is unreachable. The default is allow.")
+	return optional("on_outage", modes, "What to do while the store is unreachable. The default is local.")
 }
 
 func outageTimeoutField(timeout *time.Duration) field {
@@ -106,6 +106,9 @@ func (l *Limit) Options() middleware.LimitOptions {
 	o := middleware.LimitOptions{
 		Policy: l.Policy, Limits: l.Limits, UsageHeaders: l.UsageHeaders, DryRun: l.Charge.DryRun,
 		OnOutage: l.OnOutage, Fallback: l.Fallback, Timeout: l.Timeout, LegacyHeaders: l.LegacyHeaders,
+	}
+	if l.Limits == nil {
+		o.Assume = l.Known
 	}
 	// Either function makes the middleware track each request's usage.
 	if l.Charge.Cost != 0 {

@@ -54,7 +54,8 @@ func allOrNone(s *suite) {
 	s.check(alice, core.Charge{Cost: 3}, core.Allowed)
 	refused := s.check(alice, core.Charge{}, core.Refused)
 	equal(s, "the limit with room", refused.Limits[0], core.Status{
-		Name: "rate", Algorithm: core.TokenBucket, Limit: 5, Period: time.Minute, Remaining: 2, Reset: 36 * time.Second,
+		Name: "rate", Algorithm: core.TokenBucket, Limit: 5, Period: time.Minute, Burst: 5, Per: core.PerTenant,
+		Remaining: 2, Reset: 36 * time.Second,
 	})
 	equal(s, "the caller's limit is exceeded", refused.Limits[1].Exceeded, true)
 	equal(s, "what is left", s.check(bob, core.Charge{Cost: 2}, core.Allowed).Remaining, 0)

@@ -8,7 +8,6 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -22,7 +21,7 @@ type Mode string
 // The modes.
 const (
 	Allow Mode = "allow" // let it pass uncounted
-	Local Mode = "local" // count it in this process
+	Local Mode = "local" // count it in this process, from what the store last reported
 	Deny  Mode = "deny"  // fail it with the outage's error
 )
 
@@ -31,39 +30,28 @@ const DefaultTimeout = 500 * time.Millisecond
 
 // Options configure a Gate, which takes them as valid.
 type Options struct {
-	OnOutage Mode          // empty means Allow
+	OnOutage Mode          // empty means Local
 	Timeout  time.Duration // zero means DefaultTimeout
 
-	// Fallback is what Local enforces. If empty, that is the subject's inline
-	// limits, or else the limits that the store last reported for the tenant.
+	// Fallback, if any, is what Local counts in place of the subject's limits.
 	Fallback []core.Limit
+
+	// Assume is what Local takes for the policy until the store has reported it.
+	Assume []core.Limit
 }
 
 // A Gate checks the requests of one policy on one store.
 type Gate struct {
-	opts  Options
-	local *local
-	seen  *seen
+	opts   Options
+	memory *Memory
 }
 
-// New returns a Gate with empty local counters.
-func New(opts Options) *Gate {
-	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
-	opts.Fallback = slices.Clone(opts.Fallback)
-	return &Gate{opts: opts, local: newLocal(), seen: &seen{}}
-}
-
-// A Verdict is a decision and how it came about.
-type Verdict struct {
-	core.Decision
-
-	// Outage is the store's error, if the decision was made without the store.
-	Outage error
-
-	// Limiter counted the request as Subject, so permits and corrections go
-	// there. It is nil if nothing did.
-	Limiter core.Limiter
-	Subject core.Subject
+// New returns a Gate that keeps what the store reports in memory, which all the
+// gates of that store should share.
+func New(memory *Memory, opts Options) *Gate {
+	opts.OnOutage, opts.Timeout = cmp.Or(opts.OnOutage, Local), cmp.Or(opts.Timeout, DefaultTimeout)
+	opts.Fallback, opts.Assume = slices.Clone(opts.Fallback), slices.Clone(opts.Assume)
+	return &Gate{opts: opts, memory: memory}
 }
 
 // An appendLimiter is a store that can check without allocating.
@@ -85,6 +73,7 @@ func isEngine(store core.Limiter) bool {
 // up would leak its permit, and must not pass for an outage.
 func (g *Gate) Check(ctx context.Context, store core.Limiter, subject *core.Subject, charge core.Charge) (*Verdict, error) {
 	v := verdicts.Get().(*Verdict)
+	asked := g.memory.now()
 	timed := bounded.New(ctx, g.opts.Timeout)
 	var err error
 	if appender, ok := store.(appendLimiter); ok && isEngine(store) {
@@ -94,48 +83,47 @@ func (g *Gate) Check(ctx context.Context, store core.Limiter, subject *core.Subj
 	}
 	timed.Release()
 	if err != nil {
-		return g.without(ctx, *subject, charge, err)
+		return g.without(store, subject, charge, err)
 	}
-	if g.opts.OnOutage == Local && len(g.opts.Fallback) == 0 && len(subject.Limits) == 0 {
-		g.seen.note(subject.Tenant, v.Decision)
+	v.Outage, v.Subject, v.gate, v.store, v.counted = nil, *subject, g, store, nil
+	if g.opts.OnOutage == Local {
+		g.memory.note(subject, &v.Decision, asked)
+		if v.Permit != 0 {
+			v.counted = g.memory.tally(&v.Subject, g.opts.Assume)
+			v.counted.hold(v.Permit)
+		}
 	}
-	v.Outage, v.Limiter, v.Subject = nil, store, *subject
 	return v, nil
 }
 
-var verdicts = sync.Pool{New: func() any { return new(Verdict) }}
-
-// Recycle lets another check use the memory of v and of its Limits. It is for
-// the usual request, of which nothing is kept, and may be left out.
-func (v *Verdict) Recycle() { verdicts.Put(v) }
+// A describer is a store that knows a subject's terms even in an outage.
+type describer interface {
+	Describe(subject core.Subject) (core.Decision, error)
+}
 
 // without decides a request for which the store gave only an error.
-func (g *Gate) without(ctx context.Context, subject core.Subject, charge core.Charge, cause error) (*Verdict, error) {
+func (g *Gate) without(store core.Limiter, subject *core.Subject, charge core.Charge, cause error) (*Verdict, error) {
 	if !problem.IsOutage(cause) || g.opts.OnOutage == Deny && !charge.DryRun {
 		return nil, cause
 	}
-	uncounted := &Verdict{Decision: core.Decision{Outcome: core.Allowed}, Outage: cause}
+	v := &Verdict{Decision: core.Decision{Outcome: core.Allowed}, Outage: cause, Subject: *subject, gate: g}
 	if g.opts.OnOutage != Local {
-		return uncounted, nil
+		return v, nil
 	}
+	if catalog, ok := store.(describer); ok {
+		if terms, err := catalog.Describe(*subject); err == nil {
+			g.memory.Learn(subject, &terms)
+		}
+	}
+	var err error
+	v.counted = g.memory.tally(&v.Subject, g.opts.Assume)
 	if len(g.opts.Fallback) > 0 {
-		subject.Limits = g.opts.Fallback
-	} else if len(subject.Limits) == 0 {
-		subject.Limits = g.seen.limits(subject)
+		// Whoever the store last reported as spent stays refused.
+		if v.Decision, err = v.counted.check(charge, peek); err != nil || !v.Allowed() {
+			return v, err
+		}
+		v.counted.limits, v.counted.family = g.opts.Fallback, fallbackFamily
 	}
-	if len(subject.Limits) == 0 {
-		return uncounted, nil
-	}
-	decision, err := g.local.Check(ctx, subject, charge)
-	if err != nil {
-		return nil, err
-	}
-	return &Verdict{Decision: decision, Outage: cause, Limiter: g.local, Subject: subject}, nil
-}
-
-// Call makes a follow-up call to a limiter, bounded as Check is.
-func (g *Gate) Call(ctx context.Context, do func(context.Context) error) error {
-	timed := bounded.New(ctx, g.opts.Timeout)
-	defer timed.Release()
-	return do(timed)
+	v.Decision, err = v.counted.check(charge, admit)
+	return v, err
 }

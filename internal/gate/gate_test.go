@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
-	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,7 +23,7 @@ func TestHeaders(t *testing.T) {
 		{Name: "flight", Algorithm: core.Concurrency, Limit: 2, Remaining: 1, Period: time.Minute},
 	}}, true)
 	for name, want := range map[string]string{
-		"RateLimit":         `"huge";r=999999999999999;t=1, "fast";r=4;t=0, "llm";r=10;t=60, "flight";r=1`,
+		"RateLimit":         `"huge";r=999999999999999;t=1;a=999999999999999;w=1, "fast";r=4;t=0;a=4;w=0, "llm";r=10;t=60;a=10;w=60, "flight";r=1;a=1`,
 		"RateLimit-Policy":  `"huge";q=999999999999999;w=60, "fast";q=5, "llm";q=900;qu="tokens";w=3600, "flight";q=2;qu="concurrent-requests"`,
 		"X-RateLimit-Limit": "900",
 	} {
@@ -53,7 +52,8 @@ func TestDeadlineActsAsAContext(t *testing.T) {
 			},
 		} {
 			began := time.Now()
-			err := New(Options{}).Call(parent, func(ctx context.Context) error {
+			verdict := Verdict{gate: New(NewMemory(), Options{}), store: new(blocking)}
+			err := verdict.onStore(parent, func(ctx context.Context) error {
 				if ctx.Err() != nil || ctx.Value(key{}) != "kept" {
 					t.Errorf("%s: began with %v and %v", name, ctx.Err(), ctx.Value(key{}))
 				}
@@ -84,7 +84,7 @@ func TestLocalAgreesWithTheEngine(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer store.Close()
-			random, local := rand.New(rand.NewPCG(seed, 0)), newLocal()
+			random, local := rand.New(rand.NewPCG(seed, 0)), NewMemory()
 			pick := func(from ...string) string { return from[random.IntN(len(from))] }
 			limits := slices.Clone(all)
 			random.Shuffle(len(limits), func(i, j int) { limits[i], limits[j] = limits[j], limits[i] })
@@ -93,13 +93,14 @@ func TestLocalAgreesWithTheEngine(t *testing.T) {
 				subject := core.Subject{Policy: "p", Limits: limits[:3], Tenant: pick("", "a"), Caller: pick("", "c"), Address: pick("1", "2")}
 				charge := core.Charge{Cost: random.Int64N(4), Units: map[string]int64{"tokens": random.Int64N(4)}, DryRun: random.IntN(8) == 0}
 				want, wantErr := store.Check(t.Context(), subject, charge)
-				got, gotErr := local.Check(t.Context(), subject, charge)
+				got, gotErr := local.tally(&subject, nil).check(charge, admit)
 				if err := errors.Join(wantErr, gotErr); err != nil || got.Outcome != want.Outcome ||
 					got.RetryAfter != want.RetryAfter || got.PermitTTL != want.PermitTTL || !slices.Equal(got.Limits, want.Limits) {
 					t.Fatalf("seed %d, step %d: %v\n got %+v\nwant %+v", seed, step, err, got, want)
 				}
 				if delta := (core.Charge{Cost: random.Int64N(7) - 3}); step%10 == 0 {
-					if err := errors.Join(store.Adjust(t.Context(), subject, delta), local.Adjust(t.Context(), subject, delta)); err != nil {
+					local.Adjust(&subject, delta)
+					if err := store.Adjust(t.Context(), subject, delta); err != nil {
 						t.Fatal(err)
 					}
 				}
@@ -109,30 +110,23 @@ func TestLocalAgreesWithTheEngine(t *testing.T) {
 	}
 }
 
-func TestLocalCountersAreBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		local := newLocal()
-		local.capacity = 100
-		check := func(tenant string) (core.Decision, error) {
-			limits := []core.Limit{{Name: "rate", Limit: 1, Period: time.Minute}}
-			return local.Check(t.Context(), core.Subject{Limits: limits, Tenant: tenant}, core.Charge{})
+func TestNoNameStandsTwice(t *testing.T) {
+	h := http.Header{}
+	for _, s := range []core.Status{{Name: "a", Limit: 9, Remaining: 5}, {Name: "b", Limit: 8, Remaining: 1}, {Name: "a", Limit: 3, Remaining: 2}, {Name: "b", Limit: 7, Remaining: 6}} {
+		SetHeaders(h, core.Decision{Limits: []core.Status{s}}, false)
+	}
+	upstream := http.Header{stateHeader: {`"x,y";r=1, "a";r=7`, `b;r=2`}, policyHeader: {`"a";q=7`}}
+	RenameRepeats(upstream, h)
+	for got, want := range map[string]string{
+		h.Get(stateHeader):         `"a";r=2;t=0;a=2;w=0, "b";r=1;t=0;a=1;w=0`,
+		h.Get(policyHeader):        `"a";q=3;w=0, "b";q=8;w=0`,
+		upstream.Get(stateHeader):  `"x,y";r=1, "upstream-a";r=7, upstream-b;r=2`,
+		upstream.Get(policyHeader): `"upstream-a";q=7`,
+	} {
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
-		for n := range local.capacity {
-			if _, err := check(strconv.Itoa(n)); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if _, err := check("one more"); !errors.Is(err, core.ErrFull) {
-			t.Errorf("a new tenant got %v", err)
-		}
-		if d, err := check("0"); d.Outcome != core.Refused {
-			t.Errorf("a known tenant got %v, %v", d.Outcome, err)
-		}
-		time.Sleep(time.Minute)
-		if _, err := check("one more"); err != nil || len(local.counters) != 1 {
-			t.Errorf("after the period: %v, with %d counters", err, len(local.counters))
-		}
-	})
+	}
 }
 
 type blocking struct{ *engine.Engine }
@@ -148,7 +142,7 @@ func TestAStoreThatEmbedsTheEngineIsAskedItself(t *testing.T) {
 	}
 	defer store.Close()
 	subject := core.Subject{Policy: "api", Tenant: "acme", Limits: []core.Limit{{Name: "rate", Limit: 1, Period: time.Minute}}}
-	if v, err := New(Options{}).Check(t.Context(), &blocking{store}, &subject, core.Charge{}); err != nil || v.Outcome != core.Blocked {
+	if v, err := New(NewMemory(), Options{}).Check(t.Context(), &blocking{store}, &subject, core.Charge{}); err != nil || v.Outcome != core.Blocked {
 		t.Errorf("got %+v, %v", v, err)
 	}
 	if !isEngine(store) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 // The names are in net/http's canonical form, so that they can index a Header.
@@ -21,26 +22,29 @@ const (
 )
 
 // SetHeaders adds the decision's limits to the RateLimit and RateLimit-Policy
-// headers, after any from a check further out. With legacy it also sets the
-// X-RateLimit headers to the tightest limit.
+// headers, after any from a check further out. Of two limits with one name the
+// one with less left stands. With legacy it also sets the X-RateLimit headers to
+// the tightest limit.
 func SetHeaders(h http.Header, d core.Decision, legacy bool) {
 	if len(d.Limits) == 0 {
 		return
 	}
-	text := appendEarlier(make([]byte, 0, 256), h[stateHeader])
-	for i := range d.Limits {
-		text = appendState(text, &d.Limits[i])
+	if len(h[stateHeader]) > 0 || len(h[policyHeader]) > 0 {
+		addToEarlier(h, d.Limits)
+	} else {
+		text := make([]byte, 0, 256)
+		for i := range d.Limits {
+			text = append(appendState(text, &d.Limits[i]), separator...)
+		}
+		split := len(text)
+		for i := range d.Limits {
+			text = append(appendPolicy(text, &d.Limits[i]), separator...)
+		}
+		values := twoValues(text[:len(text)-len(separator)], split)
+		h[stateHeader], h[policyHeader] = values[:1:1], values[1:]
 	}
-	split := len(text)
-	text = appendEarlier(text, h[policyHeader])
-	for i := range d.Limits {
-		text = appendPolicy(text, &d.Limits[i])
-	}
-	values := twoValues(text[:len(text)-len(separator)], split)
-	h[stateHeader], h[policyHeader] = values[:1:1], values[1:]
-
 	if legacy {
-		setLegacy(h, tightest(d.Limits))
+		setLegacy(h, limit.Tightest(d.Limits))
 	}
 }
 
@@ -51,7 +55,7 @@ const separator = ", "
 func twoValues(text []byte, split int) []string {
 	block := new(struct {
 		values [2]string
-		room   [64]byte
+		room   [96]byte
 	})
 	kept := append(block.room[:0], text...)
 	both := unsafe.String(&kept[0], len(kept))
@@ -59,33 +63,30 @@ func twoValues(text []byte, split int) []string {
 	return block.values[:]
 }
 
-func appendEarlier(dst []byte, lines []string) []byte {
-	for _, line := range lines {
-		dst = append(append(dst, line...), separator...)
-	}
-	return dst
-}
-
+// appendState writes the parameters r and t of drafts up to 11, then the same
+// figures as the a and w of draft 12.
 func appendState(dst []byte, s *core.Status) []byte {
-	dst = appendNumber(appendName(dst, s.Name), ";r=", s.Remaining)
-	if s.Algorithm != core.Concurrency {
-		dst = appendNumber(dst, ";t=", problem.Seconds(recovery(s)))
+	dst = appendName(dst, s.Name)
+	if s.Algorithm == core.Concurrency {
+		return appendNumber(appendNumber(dst, ";r=", s.Remaining), ";a=", s.Remaining)
 	}
-	return append(dst, separator...)
+	seconds := problem.Seconds(recovery(s))
+	dst = appendNumber(appendNumber(dst, ";r=", s.Remaining), ";t=", seconds)
+	return appendNumber(appendNumber(dst, ";a=", s.Remaining), ";w=", seconds)
 }
 
 func appendPolicy(dst []byte, s *core.Status) []byte {
 	dst = appendNumber(appendName(dst, s.Name), ";q=", s.Limit)
 	switch {
 	case s.Algorithm == core.Concurrency:
-		return append(dst, `;qu="concurrent-requests"`+separator...)
+		return append(dst, `;qu="concurrent-requests"`...)
 	case s.Unit != "":
 		dst = appendName(append(dst, ";qu="...), s.Unit)
 	}
 	if s.Period%time.Second == 0 { // the window has no fractions, and a rounded one would be false
 		dst = appendNumber(dst, ";w=", int64(s.Period/time.Second))
 	}
-	return append(dst, separator...)
+	return dst
 }
 
 // appendName needs no escapes, as the names of limits and units have no quotes.
@@ -115,29 +116,6 @@ func setLegacy(h http.Header, s *core.Status) {
 	h.Set("X-RateLimit-Reset", strconv.FormatInt(problem.Seconds(recovery(s)), 10))
 }
 
-// tightest returns the exceeded limit that is slowest to recover, or else the
-// one with the least remaining.
-func tightest(limits []core.Status) *core.Status {
-	best := &limits[0]
-	for i := range limits {
-		s := &limits[i]
-		if s.Exceeded && (!best.Exceeded || s.RetryAfter > best.RetryAfter) || !best.Exceeded && s.Remaining < best.Remaining {
-			best = s
-		}
-	}
-	return best
-}
-
-// Refuser returns the name of the limit that refused or would have, if any did.
-func Refuser(d core.Decision) string {
-	if len(d.Limits) > 0 {
-		if s := tightest(d.Limits); s.Exceeded {
-			return s.Name
-		}
-	}
-	return ""
-}
-
 // Refusal returns the problem for a decision that does not allow its request.
 func Refusal(d core.Decision) *problem.Problem {
 	if d.Outcome == core.Blocked {
@@ -149,7 +127,7 @@ func Refusal(d core.Decision) *problem.Problem {
 			p.Violated = append(p.Violated, s.Name)
 		}
 	}
-	p.Limit = Refuser(d)
+	p.Limit = limit.Refuser(d.Limits)
 	p.Detail = fmt.Sprintf("Refused by %s. Try again in %d s.", strings.Join(p.Violated, " and "), problem.Seconds(p.RetryAfter))
 	return p
 }

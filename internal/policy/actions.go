@@ -13,17 +13,11 @@ import (
 
 // adjust applies to a blocked tenant too, whose request may have begun before the block.
 func (op *Op) adjust(tx backend.Tx) error {
-	before, err := op.findEarlier(tx)
-	if err != nil || before.charged || op.tenant != nil && op.tenant.Exempt {
+	repeat, _, err := op.findEarlier(tx)
+	if err != nil || repeat || op.tenant != nil && op.tenant.Exempt {
 		return err
 	}
-	for i := range op.meters {
-		m := &op.meters[i]
-		// A refund of nothing must not open a window.
-		if n := m.amount(&op.Charge); !m.concurrent() && (n > 0 || m.counter.InUse(op.time) > 0) {
-			m.add(n)
-		}
-	}
+	limit.Adjust(op.limits, &op.Charge, op.time)
 	op.Decision.Permit = 0
 	return op.commit(tx, op.idKey != nil)
 }
@@ -33,10 +27,10 @@ func (op *Op) movePermit(tx backend.Tx) error {
 	held := false
 	for i := range op.meters {
 		m := &op.meters[i]
-		if m.dirty = m.counter.Release(op.Permit); m.dirty && op.Action == Renew {
-			m.counter.Hold(m.rule, op.time, op.Permit)
+		if m.Dirty = m.Counter.Release(op.Permit); m.Dirty && op.Action == Renew {
+			m.Counter.Hold(m.Rule, op.time, op.Permit)
 		}
-		held = held || m.dirty
+		held = held || m.Dirty
 	}
 	if !held {
 		return core.ErrNotOwner
@@ -55,8 +49,8 @@ func (op *Op) read() error {
 		if err != nil {
 			return err
 		}
-		m.ask(op.time, 1)
-		u := core.LimitUsage{Status: m.status(op.time), Used: m.counter.InUse(op.time)}
+		m.Ask(op.time, 1)
+		u := core.LimitUsage{Status: m.Status(op.time), Used: m.Counter.InUse(op.time)}
 		for _, t := range totals {
 			if end := t.Start + t.Period; end <= op.time.Wall {
 				u.Closed = append(u.Closed, core.PeriodTotal{
@@ -68,13 +62,6 @@ func (op *Op) read() error {
 	}
 	return nil
 }
-
-// Capacity returns the most that limit i admits at once, under the tenant's
-// terms, after the op has run. For a token bucket that is its burst.
-func (op *Op) Capacity(i int) int64 { return op.meters[i].rule.Capacity }
-
-// Per returns who shares limit i of a prepared op.
-func (op *Op) Per(i int) core.Per { return cmp.Or(op.meters[i].Per, core.PerTenant) }
 
 // reset makes allowances whole. The totals of closed periods stay.
 func (op *Op) reset(tx backend.Tx) error {
@@ -88,13 +75,20 @@ func (op *Op) reset(tx backend.Tx) error {
 	for i := range op.meters {
 		m := &op.meters[i]
 		if len(op.Only) > 0 {
-			m.dirty = slices.Contains(op.Only, m.Name)
+			m.Dirty = slices.Contains(op.Only, m.Name)
 		} else {
-			m.dirty = m.Per != core.PerAll || nobody // one tenant's reset is not everyone's
+			m.Dirty = m.Per != core.PerAll || nobody // one tenant's reset is not everyone's
 		}
-		if m.counter.Used = 0; len(m.totals) == 0 {
-			m.counter = limit.Counter{}
+		if m.Counter.Used = 0; len(m.totals) == 0 {
+			m.Counter = limit.Counter{}
 		}
 	}
 	return op.commit(tx, false)
 }
+
+// Capacity returns the most that limit i admits at once, under the tenant's
+// terms, after the op has run. For a token bucket that is its burst.
+func (op *Op) Capacity(i int) int64 { return op.meters[i].Rule.Capacity }
+
+// Per returns who shares limit i of a prepared op.
+func (op *Op) Per(i int) core.Per { return cmp.Or(op.meters[i].Per, core.PerTenant) }

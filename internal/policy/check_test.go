@@ -39,9 +39,11 @@ func TestDecision(t *testing.T) {
 	want := core.Decision{
 		Outcome: core.Refused, Remaining: 1, RetryAfter: toMinute, Reset: toMinute,
 		Limits: []core.Status{
-			{Name: "rate", Algorithm: core.TokenBucket, Limit: 2, Period: time.Second, RetryAfter: 900 * time.Millisecond, Reset: 1900 * time.Millisecond, Exceeded: true},
-			{Name: "minute", Algorithm: core.FixedWindow, Limit: 5, Period: time.Minute, Remaining: 1, RetryAfter: toMinute, Reset: toMinute, Exceeded: true},
-			{Name: "daily", Algorithm: core.FixedWindow, Limit: 100, Period: 24 * time.Hour, Remaining: 96, Reset: toMidnight},
+			{Name: "rate", Algorithm: core.TokenBucket, Limit: 2, Period: time.Second, Burst: 4, Per: core.PerTenant,
+				RetryAfter: 900 * time.Millisecond, Reset: 1900 * time.Millisecond, Exceeded: true},
+			{Name: "minute", Algorithm: core.FixedWindow, Limit: 5, Period: time.Minute, Per: core.PerTenant,
+				Remaining: 1, RetryAfter: toMinute, Reset: toMinute, Exceeded: true},
+			{Name: "daily", Algorithm: core.FixedWindow, Limit: 100, Period: 24 * time.Hour, Per: core.PerTenant, Remaining: 96, Reset: toMidnight},
 		},
 	}
 	if diff := cmp.Diff(want, r.expect(acme, cost(2), core.Refused, 1)); diff != "" {

@@ -6,6 +6,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -28,6 +29,9 @@ func NewService(c *catalog.Catalog, u *usage.Recorder) *Service {
 	return &Service{catalog: c, usage: u}
 }
 
+// ErrLate is the error of a check whose caller has stopped waiting for it. It has charged nothing.
+var ErrLate = errors.New("the check came after its deadline")
+
 // Action is what an [Op] does.
 type Action uint8
 
@@ -47,6 +51,7 @@ type Request struct {
 	Namespace string
 	Subject   core.Subject
 	Charge    core.Charge
+	Deadline  int64 // on the back end's clock, after which a check is [ErrLate]; zero means none
 	Permit    core.Token
 	Only      []string // names of limits; none means all that are the subject's own
 }
@@ -65,13 +70,14 @@ type Op struct {
 	policy  *catalog.Policy // nil for inline limits
 	tenant  *core.Tenant    // nil if the catalog does not know it
 	meters  []meter
+	limits  []*limit.Meter // those of meters
 	keys    [][]byte
 	keyBuf  []byte
 	scratch []core.Limit
 	idKey   []byte // nil without a charge ID
 
 	time     limit.Time
-	culprit  string // the limit behind a refusal
+	tailored bool // see [core.Decision]
 	recorded bool
 }
 
@@ -100,6 +106,9 @@ func (op *Op) Keys() [][]byte { return op.keys }
 // Run implements [backend.Op].
 func (op *Op) Run(tx backend.Tx) error {
 	op.time = limit.Time{Now: tx.Now(), Wall: tx.Wall()}
+	if op.Deadline != 0 && op.time.Now > op.Deadline {
+		return ErrLate
+	}
 	op.applyTerms()
 	for i := range op.meters {
 		if err := op.meters[i].load(tx, op.time); err != nil {
@@ -128,7 +137,7 @@ func (op *Op) Record() {
 	op.service.usage.Record(&usage.Event{
 		Wall: op.time.Wall, Namespace: op.Namespace, Policy: op.Subject.Policy,
 		Tenant: op.Subject.Tenant, Caller: op.Subject.Caller, Address: op.Subject.Address,
-		Limit: op.culprit, Outcome: op.Decision.Outcome,
+		Limit: limit.Refuser(op.Decision.Limits), Outcome: op.Decision.Outcome,
 	})
 }
 
@@ -145,22 +154,7 @@ func (r *Request) validate() error {
 	case len(r.Charge.ID) > core.MaxChargeIDSize:
 		return tooLong("id", core.MaxChargeIDSize)
 	}
-	least, rule := int64(0), "must be from 0 to 2^53"
-	if r.Action == Adjust {
-		least, rule = -core.MaxCount, "must be from -2^53 to 2^53"
-	}
-	if r.Charge.Cost < least || r.Charge.Cost > core.MaxCount {
-		return invalid("cost", rule)
-	}
-	if len(r.Charge.Units) == 0 {
-		return nil // starting to range over a map is not free
-	}
-	for unit, n := range r.Charge.Units {
-		if n < least || n > core.MaxCount {
-			return invalid(fmt.Sprintf("units.%.64s", unit), rule)
-		}
-	}
-	return nil
+	return limit.ValidateAmounts(&r.Charge, r.Action == Adjust)
 }
 
 // findLimits sets up one meter for each limit of the subject.
@@ -178,10 +172,10 @@ func (op *Op) findLimits() (err error) {
 	if cap(op.meters) < len(limits) {
 		op.meters = make([]meter, len(limits))
 	}
-	op.meters = op.meters[:len(limits)]
+	op.meters, op.limits = op.meters[:len(limits)], op.limits[:0]
 	for i := range limits {
 		m := &op.meters[i]
-		m.Limit = &limits[i]
+		m.Limit, op.limits = &limits[i], append(op.limits, &m.Meter)
 		if op.policy != nil {
 			m.calendar.Zone = op.policy.Zones[i]
 		} else if m.calendar.Zone, err = op.service.zones.load(m.TimeZone); err != nil {

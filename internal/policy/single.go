@@ -16,7 +16,7 @@ import (
 // Unlike the counter of a policy, a live key keeps its algorithm, a fixed
 // window keeps its length, and a refusal never writes.
 func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decision, error) {
-	rule, cost := ruleOf(l.Algorithm, termsOf(&l)), cmp.Or(cost, 1)
+	rule, cost := limit.RuleOf(l.Algorithm, limit.TermsOf(&l)), cmp.Or(cost, 1)
 	if err := validateKeyCheck(key, l, cost, rule.Capacity); err != nil {
 		return core.Decision{}, err
 	}
@@ -42,8 +42,8 @@ func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decisio
 		return core.Decision{
 			Outcome:    core.Refused,
 			Remaining:  c.Remaining(rule, t),
-			RetryAfter: untilExpiry(wait, v.Expires, t),
-			Reset:      untilExpiry(c.Reset(rule, t), v.Expires, t),
+			RetryAfter: limit.UntilExpiry(wait, v.Expires, t),
+			Reset:      limit.UntilExpiry(c.Reset(rule, t), v.Expires, t),
 		}, nil
 	}
 
@@ -57,7 +57,7 @@ func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decisio
 	c.Add(cost)
 	tx.Put(key, backend.Value{Kind: backend.Counter, Expires: c.Expires(rule, t), Data: appendCounter(tx.Scratch(), &c)}, d)
 	tx.Note(stats.LimitAllowed)
-	return core.Decision{Outcome: core.Allowed, Remaining: c.Remaining(rule, t), Reset: duration(c.Reset(rule, t))}, nil
+	return core.Decision{Outcome: core.Allowed, Remaining: c.Remaining(rule, t), Reset: limit.UntilExpiry(c.Reset(rule, t), 0, t)}, nil
 }
 
 func validateKeyCheck(key []byte, l core.Limit, cost, capacity int64) error {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
-	"github.com/penstock-gateway/penstock/internal/timing"
 )
 
 // applyTerms gives each meter the rule that holds for this tenant at this time.
@@ -15,9 +14,10 @@ func (op *Op) applyTerms() {
 	if op.tenant != nil && op.policy != nil {
 		plan, overrides = op.policy.Plans[op.tenant.Plan], op.tenant.Overrides
 	}
+	op.tailored = false
 	for i := range op.meters {
 		m := &op.meters[i]
-		terms := termsOf(m.Limit)
+		terms := limit.TermsOf(m.Limit)
 		if op.tenant != nil && m.Per != core.PerAll {
 			terms = patched(terms, plan[m.Name])
 			for j := range overrides {
@@ -25,8 +25,9 @@ func (op *Op) applyTerms() {
 					terms = patched(terms, o.Patch)
 				}
 			}
+			op.tailored = op.tailored || terms != limit.TermsOf(m.Limit) || m.Calendar == core.Month && op.tenant.BillingDay > 1
 		}
-		m.rule, m.keep = ruleOf(m.Algorithm, terms), 0
+		m.Rule, m.keep = limit.RuleOf(m.Algorithm, terms), 0
 		if m.Calendar != "" {
 			op.followCalendar(m)
 		}
@@ -43,7 +44,7 @@ func (op *Op) followCalendar(m *meter) {
 		m.calendar.BillingDay = op.tenant.BillingDay
 	}
 	period := m.memo.At(m.calendar, op.time.Wall)
-	m.rule.Algorithm, m.rule.Start, m.rule.Period = limit.Calendar, period.Start, period.End-period.Start
+	m.Rule.Algorithm, m.Rule.Start, m.Rule.Period = limit.Calendar, period.Start, period.End-period.Start
 
 	// Totals make a counter live long, which suits the customers that are billed
 	// but not every address and caller that was ever seen.
@@ -63,27 +64,10 @@ func closedPeriods(unit core.Calendar) int {
 	return 12
 }
 
-func termsOf(l *core.Limit) core.Patch {
-	return core.Patch{Limit: l.Limit, Burst: l.Burst, Period: l.Period}
-}
-
 func patched(terms, p core.Patch) core.Patch {
 	return core.Patch{
 		Limit:  cmp.Or(p.Limit, terms.Limit),
 		Burst:  cmp.Or(p.Burst, terms.Burst),
 		Period: cmp.Or(p.Period, terms.Period),
 	}
-}
-
-func ruleOf(algorithm core.Algorithm, terms core.Patch) limit.Rule {
-	r := limit.Rule{Algorithm: limit.Fixed, Capacity: terms.Limit, Refill: terms.Limit, Period: timing.Millis(terms.Period)}
-	switch algorithm {
-	case core.SlidingWindow:
-		r.Algorithm = limit.Sliding
-	case core.TokenBucket:
-		r.Algorithm, r.Capacity = limit.Bucket, cmp.Or(terms.Burst, terms.Limit)
-	case core.Concurrency:
-		r.Algorithm, r.Period = limit.Concurrent, cmp.Or(r.Period, core.DefaultPermitTTL.Milliseconds())
-	}
-	return r
 }

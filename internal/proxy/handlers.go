@@ -116,6 +116,17 @@ func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
 	}
 }
 
+type limitHeadersKey struct{}
+
+// withLimitHeaders shows the limit's headers to a forwarder behind the cache,
+// which gives it a header map of its own.
+func withLimitHeaders(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ours := http.Header{"Ratelimit": w.Header()["Ratelimit"], "Ratelimit-Policy": w.Header()["Ratelimit-Policy"]}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), limitHeadersKey{}, ours)))
+	})
+}
+
 type claimsKey struct{}
 
 func claimsOf(r *http.Request) (core.TokenClaims, bool) {

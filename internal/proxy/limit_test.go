@@ -84,8 +84,8 @@ routes:
 		return g.send("GET /?tokens=" + tokens).header.Get("RateLimit")
 	}
 	for _, step := range [][2]string{
-		{"30", `"calls";r=98;t=3600, "llm";r=900;t=3600`},
-		{"5000", `"calls";r=88;t=3600, "llm";r=870;t=3600`},
+		{"30", `"calls";r=98;t=3600;a=98;w=3600, "llm";r=900;t=3600;a=900;w=3600`},
+		{"5000", `"calls";r=88;t=3600;a=88;w=3600, "llm";r=870;t=3600;a=870;w=3600`},
 	} {
 		if got := remaining(step[0]); got != step[1] {
 			t.Errorf("got %s, want %s", got, step[1])

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/gate"
 	"github.com/penstock-gateway/penstock/internal/problem"
 	"github.com/penstock-gateway/penstock/middleware"
 )
@@ -73,6 +74,11 @@ func (p *Proxy) forwarder(rewrite func(*httputil.ProxyRequest)) http.Handler {
 		ModifyResponse: func(response *http.Response) error {
 			if response.StatusCode == http.StatusSwitchingProtocols && !isWebSocket(response.Request.Header, response.Header) {
 				return errUpgrade
+			}
+			if ours, ok := response.Request.Context().Value(limitHeadersKey{}).(http.Header); ok {
+				gate.RenameRepeats(response.Header, ours)
+			} else {
+				gate.RenameRepeats(response.Header, exchangeOf(response.Request).outer)
 			}
 			exchangeOf(response.Request).answered()
 			return nil

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/penstock-gateway/penstock/internal/gate"
 	"github.com/penstock-gateway/penstock/internal/quickhttp"
 	"github.com/penstock-gateway/penstock/internal/resp"
 	"github.com/penstock-gateway/penstock/internal/socket"
@@ -59,7 +60,9 @@ func (s *server) httpDoor() *door {
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    256 << 10,
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
-	}, s.http.IsCheck)
+	}, func(r *http.Request) bool {
+		return s.http.IsCheck(r) && !gate.Resuming() // only net/http notices that a gateway has hung up
+	})
 	return &door{
 		name: "http", addr: s.HTTP, protocols: []string{"h2", "http/1.1"}, most: 10_000, connected: s.connected(stats.HTTP),
 		serve: srv.Serve, shutdown: srv.Shutdown,

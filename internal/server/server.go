@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/internal/envoy"
+	"github.com/penstock-gateway/penstock/internal/gate"
 	"github.com/penstock-gateway/penstock/internal/httpport"
 	"github.com/penstock-gateway/penstock/internal/memory"
 	"github.com/penstock-gateway/penstock/internal/node"
@@ -82,6 +83,9 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	defer stopWatching()
+	running, stopped := context.WithCancel(ctx)
+	defer stopped()
+	go gate.WatchForPauses(running)
 
 	doors := []*door{s.respDoor(), s.httpDoor()}
 	if s.GRPC != "" {

@@ -10,25 +10,43 @@ import (
 
 var _ core.Limiter = (*Client)(nil)
 
-// Check implements [core.Limiter]. After a lost reply a charge is sent again
+// Check implements [core.Limiter]. A check that the server gets to only after
+// the deadline of ctx charges nothing. After a lost reply a charge is sent again
 // only if it has an ID; otherwise the call fails and may have been charged.
 func (c *Client) Check(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
-	r, err := c.do(ctx, chargeCommand("POLICY.CHECK", subject, charge).flag("DRYRUN", charge.DryRun))
-	if err != nil {
-		return core.Decision{}, err
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		var cancel context.CancelFunc
+		deadline = time.Now().Add(c.timeout)
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
 	}
-	f := r.fields()
-	decision := core.Decision{
-		Outcome: core.Outcome(f.text()), Remaining: f.int(), RetryAfter: f.millis(), Reset: f.millis(),
-		Permit: core.Token(f.int()), PermitTTL: f.millis(), Limits: list(&f, readStatus),
+	for {
+		cmd := chargeCommand("POLICY.CHECK", subject, charge).flag("DRYRUN", charge.DryRun)
+		r, err := c.do(ctx, cmd.add("WITHTERMS", "DEADLINE").int(c.links.clock.before(deadline)))
+		if err != nil {
+			return core.Decision{}, err
+		}
+		f := r.fields()
+		d := core.Decision{Outcome: core.Outcome(f.text())}
+		// To a caller that still waits, "late" means that we misjudged the server's clock.
+		late := d.Outcome == "late"
+		if !late {
+			d.Remaining, d.RetryAfter, d.Reset, d.Permit, d.PermitTTL = f.int(), f.millis(), f.millis(), core.Token(f.int()), f.millis()
+			d.Limits, d.DryRun, d.Tailored = list(&f, readStatus), f.int() != 0, f.int() != 0
+		}
+		c.links.clock.set(f.int())
+		if err := f.end(); err != nil || !late {
+			return d, err
+		}
 	}
-	return decision, f.end()
 }
 
 func readStatus(f *fields) core.Status {
 	return core.Status{
 		Name: f.text(), Algorithm: core.Algorithm(f.text()), Limit: f.int(), Period: f.millis(), Unit: f.text(),
 		Remaining: f.int(), RetryAfter: f.millis(), Reset: f.millis(), Exceeded: f.int() != 0,
+		Burst: f.int(), Per: core.Per(f.text()), DryRun: f.int() != 0,
 	}
 }
 
@@ -50,7 +68,7 @@ func (c *Client) ReleasePermit(ctx context.Context, subject core.Subject, permit
 
 // Usage returns how much the subject has spent, and spends nothing.
 func (c *Client) Usage(ctx context.Context, subject core.Subject) (core.Usage, error) {
-	r, err := c.do(ctx, subjectCommand(repeatable, "POLICY.USAGE", subject))
+	r, err := c.do(ctx, subjectCommand(repeatable, "POLICY.USAGE", subject).add("WITHTERMS"))
 	if err != nil {
 		return core.Usage{}, err
 	}
@@ -75,7 +93,8 @@ func (c *Client) Reset(ctx context.Context, subject core.Subject, limits ...stri
 }
 
 func chargeCommand(name string, subject core.Subject, charge core.Charge) *command {
-	cmd := subjectCommand(charge.ID != "", name, subject).intOption("COST", charge.Cost).textOption("ID", charge.ID)
+	cmd := subjectCommand(charge.ID != "", name, subject).intOption("COST", charge.Cost).
+		textOption("ID", charge.ID).millisOption("IDTTL", "id_ttl", charge.IDTTL)
 	for unit, amount := range charge.Units {
 		cmd.add("UNIT", unit).int(amount)
 	}

@@ -21,6 +21,7 @@ type links struct {
 	settings
 	addrs   []string
 	healthy atomic.Pointer[link]
+	clock   serverClock
 
 	mu           sync.Mutex
 	current      *link // healthy or under suspicion

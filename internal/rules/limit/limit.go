@@ -1,9 +1,9 @@
 // Package limit holds the rules of rate, quota and concurrency limits as pure
 // functions of a counter, a rule and the time. Times are Unix milliseconds.
 //
-// A check is [Counter.Advance], then [Counter.Wait], then [Counter.Add] if no
-// wait is needed. The steps are apart so that several limits can be asked
-// before any is charged. All arithmetic is in integers and exact.
+// A check of one counter is [Counter.Advance], then [Counter.Wait], then
+// [Counter.Add] if no wait is needed. [Decide] checks a whole policy, for the
+// store and in an outage alike. All arithmetic is in integers and exact.
 package limit
 
 import (

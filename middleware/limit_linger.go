@@ -1,0 +1,75 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// lingerTime is how long a handler may go on after its client has left.
+const lingerTime = time.Minute
+
+// A linger hides a client's leaving from a handler that has yet to give its
+// usage in a header or trailer. Otherwise a client that hung up just before the
+// end would pay only the estimate.
+type linger struct {
+	names   map[string]string // of the usage headers, by unit
+	ctx     context.Context   // the handler's
+	cancel  context.CancelFunc
+	known   atomic.Bool // the header has given all the usage
+	leaving sync.Once
+}
+
+// newLinger returns a linger whose context has the values and the deadline of
+// the client's. The caller must call stop.
+func newLinger(client context.Context, names map[string]string) (l *linger, stop func()) {
+	l = &linger{names: names}
+	if deadline, ok := client.Deadline(); ok {
+		l.ctx, l.cancel = context.WithDeadline(context.WithoutCancel(client), deadline)
+	} else {
+		l.ctx, l.cancel = context.WithCancel(context.WithoutCancel(client))
+	}
+	unwatch := context.AfterFunc(client, func() {
+		if errors.Is(client.Err(), context.Canceled) {
+			l.clientLeft()
+		}
+	})
+	return l, func() { unwatch(); l.cancel() }
+}
+
+func (l *linger) sawHeader(h http.Header) {
+	trailers := trailersOf(h, h)
+	for _, name := range l.names {
+		if h.Get(name) == "" || trailers.Get(name) != "" {
+			return
+		}
+	}
+	l.known.Store(true)
+}
+
+func (l *linger) clientLeft() {
+	if l.known.Load() {
+		l.cancel()
+		return
+	}
+	l.leaving.Do(func() {
+		timer := time.AfterFunc(lingerTime, l.cancel)
+		context.AfterFunc(l.ctx, func() { timer.Stop() })
+	})
+}
+
+// excuse returns the error of a write, unless it says only that the client has
+// left and the handler should go on. A nil linger excuses nothing.
+func (l *linger) excuse(err error) error {
+	if l == nil || err == nil || errors.Is(err, http.ErrContentLength) || errors.Is(err, http.ErrBodyNotAllowed) ||
+		errors.Is(err, http.ErrHijacked) || errors.Is(err, http.ErrNotSupported) {
+		return err
+	}
+	if l.clientLeft(); l.ctx.Err() != nil {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package middleware
+
+import (
+	"bufio"
+	"net"
+	"net/http"
+	"strconv"
+)
+
+// A limitWriter stands between a handler and its client when the request holds
+// a permit, or when its usage is to come in a header or trailer.
+//
+// It keeps the end of the answer from the client until the permit is back, or a
+// client's next request could be refused because of its last. The server sends
+// the end of a chunked answer after the handler has returned, so only an answer
+// of known length needs care.
+type limitWriter struct {
+	http.ResponseWriter
+	bodiless bool    // the header is the whole answer
+	release  func()  // frees the permit; nil if there is none, or none any more
+	linger   *linger // nil if no usage is awaited
+
+	started bool
+	left    int64  // of the declared length, or -1
+	last    []byte // the byte that is held back
+}
+
+// Unwrap lets [http.ResponseController] reach deadlines and full duplex.
+func (w *limitWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *limitWriter) WriteHeader(status int) {
+	if status >= http.StatusOK {
+		w.start(status)
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *limitWriter) start(status int) {
+	if w.started {
+		return
+	}
+	w.started, w.left = true, -1
+	if w.bodiless = w.bodiless || !bodyAllowed(status); w.bodiless {
+		w.left = 0
+	} else if n, err := strconv.ParseUint(w.Header().Get("Content-Length"), 10, 63); err == nil {
+		w.left = int64(n)
+	}
+	if w.linger != nil {
+		w.linger.sawHeader(w.Header())
+	}
+}
+
+func (w *limitWriter) Write(p []byte) (int, error) {
+	w.start(http.StatusOK)
+	size := len(p)
+	switch {
+	case w.last != nil && size > 0:
+		return 0, http.ErrContentLength
+	case size > 0 && int64(size) <= w.left:
+		if w.left -= int64(size); w.left == 0 && w.release != nil {
+			p, w.last = p[:size-1], []byte{p[size-1]}
+		}
+	}
+	n, err := w.ResponseWriter.Write(p)
+	if err = w.linger.excuse(err); err != nil {
+		return n, err
+	}
+	return size, nil
+}
+
+// Flush meets [http.Flusher].
+func (w *limitWriter) Flush() { _ = w.FlushError() }
+
+// FlushError is what [http.ResponseController] calls.
+func (w *limitWriter) FlushError() error {
+	if w.start(http.StatusOK); w.left == 0 {
+		w.finish()
+	}
+	return w.linger.excuse(http.NewResponseController(w.ResponseWriter).Flush())
+}
+
+// Hijack meets [http.Hijacker].
+func (w *limitWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if w.last != nil {
+		w.finish()
+	}
+	return http.NewResponseController(w.ResponseWriter).Hijack()
+}
+
+// finish frees the permit, and then lets the client have the end of the answer.
+func (w *limitWriter) finish() {
+	if w.release != nil {
+		w.release()
+	}
+	if w.last != nil {
+		_, _ = w.ResponseWriter.Write(w.last) // a client that has gone needs no end
+	}
+	w.release, w.last = nil, nil
+}
