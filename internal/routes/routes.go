@@ -8,8 +8,6 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/jwtauth"
-	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/routes/match"
 )
 
 // A Table is the routes of one config. It never changes, and needs no closing.
@@ -31,16 +29,4 @@ func New(cfg *config.Config, logger *slog.Logger) (*Table, error) {
 		return nil, fmt.Errorf("jwt: %w; is its secret or key file missing on this machine?", err)
 	}
 	return t, nil
-}
-
-// Unreadable is the answer to a request for which [Find] fails.
-func Unreadable() *problem.Problem { return unreadable() }
-
-// Find is [Table.Route] for a request without headers.
-func Find(cfg *config.Config, method, host, target string) (Match, error) {
-	m, refusal := (&Table{Config: cfg}).Route(Request{Method: method, Host: host, Target: target})
-	if refusal != nil {
-		return m, match.ErrTarget
-	}
-	return m, nil
 }
