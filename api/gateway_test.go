@@ -112,7 +112,7 @@ func TestGatewayAnswers(t *testing.T) {
 	for kind, c := range map[string]struct{ refused, malformed int }{"forward-auth": {429, 400}, "envoy": {429, 400}, "nginx": {403, 403}} {
 		g := newGatewayRig(t, gatewayFile)
 		w := g.expect(200, kind, "POST /orders/1", "X-Tenant: a")
-		if state, policy := w.Header().Get("RateLimit"), w.Header().Get("RateLimit-Policy"); state != `"n";r=1;t=3600` || policy != `"n";q=2;w=3600` {
+		if state, policy := w.Header().Get("RateLimit"), w.Header().Get("RateLimit-Policy"); state != `"n";r=1;t=3600;a=1;w=3600` || policy != `"n";q=2;w=3600` {
 			t.Errorf("%s: RateLimit %s, policy %s", kind, state, policy)
 		}
 		g.expect(200, kind, "POST //orders?x", "X-Tenant: a")
@@ -230,9 +230,10 @@ func TestGatewayWithoutRoutesSaysSoOnce(t *testing.T) {
 
 func TestGatewayInAnOutage(t *testing.T) {
 	g := newGatewayRig(t, gatewayFile)
+	g.expect(200, "forward-auth", "POST /orders")
 	g.down = true
 	for _, local := range []int{200, 429, 429} {
-		g.expect(200, "forward-auth", "POST /orders")
+		g.expect(local, "forward-auth", "POST /orders")
 		g.expect(503, "nginx", "GET /deny")
 		g.expect(local, "forward-auth", "GET /local")
 	}

@@ -128,14 +128,18 @@ func (b *batch) refuses() bool {
 	return poolFull && !poolHasRoom
 }
 
+// begin resets the step, and reports whether its decision depends on a counter.
+func (s *step) begin(dryRun bool) (undecided bool) {
+	s.decision, s.checked, s.charged = core.Decision{Outcome: core.Allowed}, false, false
+	if s.kind == closed {
+		s.decision = closedDecision(s.op.Subject.Limits[0], dryRun)
+	}
+	return s.kind >= probe
+}
+
 // ask decides the step, as if the steps before it had been charged.
 func (s *step) ask(d *draft, view *catalog.View) error {
-	s.decision, s.checked, s.charged = core.Decision{Outcome: core.Allowed}, false, false
-	switch s.kind {
-	case unmatched, unlimited, adjust:
-		return nil
-	case closed:
-		s.decision = closedDecision(s.op.Subject.Limits[0], view.DryRun(d.Wall()))
+	if !s.begin(view.DryRun(d.Wall())) {
 		return nil
 	}
 	mark := d.mark()

@@ -63,7 +63,7 @@ func TestCosts(t *testing.T) {
 	r.expect(hits(-4, five("")), "OK: ok 44/50")
 	r.expect(hits(45, five("")), "OVER_LIMIT: over 44/50")
 	never := r.expect(five("cost=18446744073709551615"), "OVER_LIMIT: over 44/50")
-	r.expectHeaders(never, "content-type: application/problem+json", `ratelimit: "rate";r=44;t=60`, `ratelimit-policy: "rate";q=50;w=60`)
+	r.expectHeaders(never, "content-type: application/problem+json", `ratelimit: "rate";r=44;t=60;a=44;w=60`, `ratelimit-policy: "rate";q=50;w=60`)
 	r.expect(five("cost=44"), "OK: ok 0/50")
 	r.expect(hits(0, five("")), "OVER_LIMIT: over 0/50")
 }
@@ -77,7 +77,7 @@ func TestMeteringAfterTheResponse(t *testing.T) {
 	r.expect(hits(70, ask(tokens+" charge=after")), "OK: ok 0/100")
 	r.expectHeaders(r.expect(hits(0, ask(tokens)), "OVER_LIMIT: over 0/100"),
 		"content-type: application/problem+json",
-		`ratelimit: "calls";r=998;t=3600, "tokens";r=0;t=3600`,
+		`ratelimit: "calls";r=998;t=3600;a=998;w=3600, "tokens";r=0;t=3600;a=0;w=3600`,
 		`ratelimit-policy: "calls";q=1000;w=3600, "tokens";q=100;qu="tokens";w=3600`,
 		"retry-after: 3600")
 }
@@ -133,7 +133,7 @@ func TestWhatTheClientIsTold(t *testing.T) {
 	r.advance(10500 * time.Millisecond)
 	response = r.expect(ask("policy=api tenant=a", "policy=login tenant=a caller=ann"), "OVER_LIMIT: ok 5/5, over 0/1")
 	r.expectHeaders(response, "content-type: application/problem+json",
-		`ratelimit: "rate";r=5;t=0, "tries";r=0;t=80`, `ratelimit-policy: "rate";q=5;w=60, "tries";q=1;w=90`, "retry-after: 80")
+		`ratelimit: "rate";r=5;t=0;a=5;w=0, "tries";r=0;t=80;a=0;w=80`, `ratelimit-policy: "rate";q=5;w=60, "tries";q=1;w=90`, "retry-after: 80")
 	s := response.GetStatuses()[1]
 	if l := s.GetCurrentLimit(); l.GetName() != "tries" || l.GetUnit() != rls.RateLimitResponse_RateLimit_SECOND ||
 		l.GetUnitMultiplier().GetValue() != 90 || s.GetDurationUntilReset().AsDuration() != 80*time.Second {

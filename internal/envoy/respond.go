@@ -20,6 +20,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/envoy/domains"
 	"github.com/penstock-gateway/penstock/internal/gate"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 // respond reports a batch that has run. With explain, it adds the headers and
@@ -87,10 +88,7 @@ func statusOfStep(s *step) *rls.RateLimitResponse_DescriptorStatus {
 	if len(s.decision.Limits) == 0 {
 		return status
 	}
-	// Envoy has room for one limit: that with the longest wait, or else the least left.
-	l := slices.MinFunc(s.decision.Limits, func(a, b core.Status) int {
-		return cmp.Or(cmp.Compare(b.RetryAfter, a.RetryAfter), cmp.Compare(a.Remaining, b.Remaining))
-	})
+	l := limit.Tightest(s.decision.Limits) // Envoy has room for one
 	status.CurrentLimit = &rls.RateLimitResponse_RateLimit{Name: l.Name, RequestsPerUnit: narrow(l.Limit)}
 	if l.Algorithm != core.Concurrency {
 		status.CurrentLimit.Unit, status.CurrentLimit.UnitMultiplier = unitOf(l.Period)

@@ -55,7 +55,7 @@ func TestMatching(t *testing.T) {
 func TestWindows(t *testing.T) {
 	r := newRig(t, rules)
 	r.expectHeaders(r.expect(ask("user=ann", "user=ann path=/pay"), "OK: ok 1/2, ok 2/3"),
-		`ratelimit: "per_user";r=1;t=60, "user.path";r=2;t=21600`, // a day ends at midnight
+		`ratelimit: "per_user";r=1;t=60;a=1;w=60, "user.path";r=2;t=21600;a=2;w=21600`, // a day ends at midnight
 		`ratelimit-policy: "per_user";q=2;w=60, "user.path";q=3;w=86400`)
 	r.expect(ask("user=ann"), "OK: ok 0/2")
 	r.expect(ask("user=ann"), "OVER_LIMIT: over 0/2")
@@ -64,6 +64,15 @@ func TestWindows(t *testing.T) {
 	r.expect(ask("user=ann"), "OK: ok 0/3")
 	r.advance(time.Minute)
 	r.expect(ask("user=ann"), "OK: ok 2/3")
+}
+
+func TestHeadersNameEachLimitOnce(t *testing.T) {
+	response := newRig(t, rules).expect(ask("path=/a/b", "path=/b"), "OK: ok 39/40, ok 9/10")
+	for _, h := range response.GetResponseHeadersToAdd() {
+		if v := h.GetValue(); strings.Count(v, `"path"`) != 1 || !strings.Contains(v, ";r=9;") && !strings.Contains(v, ";q=10;") {
+			t.Errorf("%s: %s", h.GetKey(), v)
+		}
+	}
 }
 
 func TestModes(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,6 +46,7 @@ type Server struct {
 	node     *node.Node
 	grpc     *grpc.Server
 	config   atomic.Pointer[config.Envoy]
+	memories sync.Map     // a *gate.Memory for each namespace
 	loggedAt atomic.Int64 // Unix seconds of the last logged failure
 }
 
@@ -94,7 +96,10 @@ func (s *Server) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequ
 	cfg := s.config.Load()
 	b, err := translate(cfg, request)
 	if err == nil {
-		err = b.run(ctx, s.node, cmp.Or(grant.Namespace, backend.DefaultNamespace))
+		var outage error
+		if outage, err = s.decide(ctx, b, cmp.Or(grant.Namespace, backend.DefaultNamespace)); outage != nil {
+			s.logFailure(request, outage)
+		}
 	}
 	if err != nil {
 		s.logFailure(request, err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc/codes"
@@ -22,7 +23,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/testkit"
 )
 
-const durable = "policies: {api: {limits: [{name: rate, limit: 5, period: 1m, durable: true}]}}"
+const durable = "policies: {api: {limits: [{name: rate, limit: 5, period: 1m, durable: true}]}}\ntenants: {bad: {blocked: true}}"
 
 func TestAccessKeys(t *testing.T) {
 	file := policies + "access_keys:\n"
@@ -61,7 +62,7 @@ func (r *rig) expectHealth(service string, want healthv1.HealthCheckResponse_Ser
 	}
 }
 
-func TestABrokenDiskIsAnError(t *testing.T) {
+func TestLimitsHoldWhileTheDiskIsBroken(t *testing.T) {
 	disk := simdisk.New()
 	r := newRig(t, durable, func(c *node.Config) { c.Disk = disk })
 	r.expect(ask("policy=api tenant=a"), "OK: ok 4/5")
@@ -74,9 +75,35 @@ func TestABrokenDiskIsAnError(t *testing.T) {
 		}
 		return nil
 	})
-	r.expectError(ask("policy=api tenant=a"), codes.Unavailable, "store unavailable")
+	r.expect(ask("policy=api tenant=a cost=3"), "OK: ok 1/5")
+	r.expect(ask("policy=api tenant=b", "policy=api tenant=a cost=2"), "OVER_LIMIT: ok 4/5, over 1/5")
+	r.expect(ask("policy=api tenant=b"), "OK: ok 4/5") // the refusal cost it nothing
+	r.expect(ask("policy=api tenant=b cost=9 charge=after"), "OK: ok -")
+	r.expect(ask("policy=api tenant=b"), "OVER_LIMIT: over 0/5")
+	r.expect(ask("policy=api tenant=bad"), "OVER_LIMIT: over -")
 	r.expectHealth("", healthv1.HealthCheckResponse_NOT_SERVING)
 }
+
+func TestAStoreThatHangsIsGivenUpOnBeforeEnvoyGivesUp(t *testing.T) {
+	disk := simdisk.New()
+	r := newRig(t, durable, func(c *node.Config) { c.Disk = disk })
+	r.expect(ask("policy=api tenant=a cost=4"), "OK: ok 1/5")
+	disk.SetHook(func(op, _ string) error {
+		if op == "Sync" {
+			<-t.Context().Done()
+		}
+		return nil
+	})
+	response, err := r.server.ShouldRateLimit(impatient{t.Context()}, ask("policy=api tenant=b", "policy=api tenant=a charge=after"))
+	if response.GetOverallCode() != rls.RateLimitResponse_OK || response.GetStatuses()[0].GetLimitRemaining() != 4 {
+		t.Errorf("got %v and error %v", response, err)
+	}
+}
+
+// An impatient context has Envoy's default timeout, but outlasts it on a slow machine.
+type impatient struct{ context.Context }
+
+func (impatient) Deadline() (time.Time, bool) { return time.Now().Add(20 * time.Millisecond), true }
 
 func TestAFullStoreIsAnError(t *testing.T) {
 	r := newRig(t, policies, func(c *node.Config) { c.MaxMemory = 64 << 10 })
