@@ -40,7 +40,11 @@ func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, v
 		case err != nil:
 			verdict.RetryAfter = min(verdict.RetryAfter, retain.UnsureWait)
 			return false
-		case claim.State == core.Completed, claim.State == core.Pending, claim.State == core.Unknown:
+		case claim.State == core.Unknown:
+			markUnused(op.ctx)
+			op.refuse(w, "held", unknownOutcome().After(verdict.RetryAfter)) // no takeover comes sooner
+			return true
+		case claim.State == core.Completed, claim.State == core.Pending:
 			markUnused(op.ctx)
 			op.answer(w, r, claim)
 			return true
