@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
@@ -111,7 +112,11 @@ func (n *namespace) UpdateEach(ctx context.Context, db int, tasks []backend.Task
 func (n *namespace) submit(ctx context.Context, c *call, db int, tasks []backend.Task) error {
 	s := n.store
 	c.space, c.db, c.pending = n, db, len(tasks)
-	c.deadline = s.clock.elapsed() + s.timeout.Microseconds()
+	allowed := s.timeout
+	if deadline, ok := ctx.Deadline(); ok {
+		allowed = min(allowed, time.Until(deadline))
+	}
+	c.deadline = s.clock.elapsed() + allowed.Microseconds()
 	if cap(c.jobs) < len(tasks) {
 		c.jobs = make([]job, len(tasks))
 	}

@@ -69,9 +69,13 @@ type item struct {
 // send encodes the requests of b's step, and queues them for their primaries.
 func (s *scheduler) send(b *batch) {
 	b.pending, b.items = len(b.requests), b.items[:0]
+	latest := b.ran + maxCommitAge.Microseconds()
+	for _, j := range b.jobs { // a caller that has given up is charged nothing
+		latest = min(latest, j.call.deadline+s.time.micros-s.time.elapsed)
+	}
 	for i := range b.requests {
 		r := &b.requests[i]
-		r.slot, r.latest = r.cells[0].slot, b.ran/1000+maxCommitAge.Milliseconds()
+		r.slot, r.latest = r.cells[0].slot, latest/1000
 		b.items = append(b.items, make([]item, len(r.cells))...)
 		r.items = b.items[len(b.items)-len(r.cells):]
 		for i, c := range r.cells {

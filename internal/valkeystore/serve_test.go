@@ -35,7 +35,7 @@ func TestPipelineAnswersAsEmbedded(t *testing.T) {
 		`COPY moved z;COPY moved z REPLACE;GET z;KEYS mov*;DBSIZE;DEL y z nothing;EXISTS y z moved;`+
 		`FILLPUT page v 3600000 TAG t;FILLGET page 1000 PEEK;RENAME page other;GET other;INVALIDATE TAG t;GET other;KEYS oth*;`+
 		`REVOKE.CHECK ID j SUBJECT s;REVOKE.TOKEN j;REVOKE.CHECK ID j SUBJECT s;REVOKE.SUBJECT s;REVOKE.CHECK ID k SUBJECT s;`+
-		`JOB.DEPTH q;JOB.FETCH q w WAIT 1;JOB.DEAD q;JOB.QUEUES;FLUSHDB;DBSIZE;RANDOMKEY;SELECT 2;RANDOMKEY;FLUSHALL;DBSIZE;HELLO 4;PING`, ";")
+		`JOB.DEPTH q;JOB.FETCH q w WAIT 1;JOB.DEAD q;JOB.QUEUES;FLUSHDB EVERYTHING;DBSIZE;RANDOMKEY;SELECT 2;RANDOMKEY;FLUSHALL EVERYTHING;DBSIZE;HELLO 4;PING`, ";")
 	want := converse(t, testkit.Serve(t, "--memory"), commands...)
 	onBoth(t, func(t *testing.T, v *testkit.Valkey) {
 		s := testkit.Serve(t, "--backend", private(v))
@@ -52,7 +52,7 @@ func TestPipelineAnswersAsEmbedded(t *testing.T) {
 		equal(t, "a write of the refused transaction", refused[7], converse(t, s, "EXISTS nothing")[0])
 
 		converse(t, s, "JOB.ADD q job KEY k", "JOB.ADD other job")
-		flushed := converse(t, s, "JOB.DEPTH q", "FLUSHDB", "JOB.DEPTH q", "JOB.DEPTH never")
+		flushed := converse(t, s, "JOB.DEPTH q", "FLUSHDB EVERYTHING", "JOB.DEPTH q", "JOB.DEPTH never")
 		equal(t, "a flush emptying the queue", flushed[0] != flushed[2] && flushed[2] == flushed[3], true)
 		s.Stop()
 	})

@@ -138,10 +138,11 @@ func TestCommitThatTimesOut(t *testing.T) {
 	equal(t, "what remains", must(patient.CheckKey(ctx, "k", hourly, 1))(t).Remaining, 99)
 }
 
-func TestCallerMayLeave(t *testing.T) {
+func TestACallerThatGaveUpIsChargedNothing(t *testing.T) {
 	t.Parallel()
 	v := testkit.StartValkey(t)
 	m := join(t, private(v))
+	must(m.CheckKey(t.Context(), "warm", hourly, 1))(t) // loads the script
 	v.Pause()
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
@@ -149,8 +150,10 @@ func TestCallerMayLeave(t *testing.T) {
 		_, err := m.Namespace("").CheckKey(ctx, "k", hourly, 1)
 		is(t, err, context.DeadlineExceeded)
 	}
+	given := m.store.Now()
+	testkit.Eventually(t, "the deadline's millisecond to pass", func() bool { return m.store.Now().Sub(given) > time.Millisecond })
 	v.Resume()
-	equal(t, "at most one charge", must(m.CheckKey(t.Context(), "k", hourly, 1))(t).Remaining >= 98, true)
+	equal(t, "what remains", must(m.CheckKey(t.Context(), "k", hourly, 1))(t).Remaining, 99)
 }
 
 func TestPanicIsTheCallers(t *testing.T) {
