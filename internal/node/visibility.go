@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -37,17 +38,18 @@ func (v Viewer) Sees(ctx context.Context, tenant string) (bool, error) {
 		if err != nil || len(minutes) > 0 {
 			return err == nil, err
 		}
-		op, err := v.read(ctx, core.Subject{Policy: name, Tenant: tenant})
-		if err != nil {
-			return false, err
-		}
-		for i, l := range op.Usage.Limits {
-			if op.Per(i) != core.PerAll && (l.Used > 0 || len(l.Closed) > 0) {
-				return true, nil
-			}
+		if used, err := v.hasUsed(ctx, core.Subject{Policy: name, Tenant: tenant}); used || err != nil {
+			return used, err
 		}
 	}
 	return false, nil
+}
+
+func (v Viewer) hasUsed(ctx context.Context, subject core.Subject) (bool, error) {
+	op, err := v.read(ctx, subject)
+	return err == nil && slices.ContainsFunc(op.Usage.Limits, func(l core.LimitUsage) bool {
+		return l.Per != core.PerAll && (l.Used > 0 || len(l.Closed) > 0)
+	}), err
 }
 
 // Mask puts a name that nobody has in place of a tenant whose plan and figures
@@ -57,6 +59,9 @@ func (v Viewer) Mask(ctx context.Context, subject *core.Subject) error {
 		return nil
 	}
 	seen, err := v.Sees(ctx, subject.Tenant)
+	if !seen && err == nil {
+		seen, err = v.hasUsed(ctx, *subject) // by inline limits, or as a caller
+	}
 	if !seen {
 		subject.Tenant = rand.Text()
 	}
