@@ -56,10 +56,13 @@ func credentialsAreKeptApart(t *testing.T, f fleet, o *Origin) {
 	f.send(get(p.path, bob...)).says("v3")
 	f.send(get(p.path)).says("v2")
 
+	// Credentials that nobody has identified share a public page. Known callers do not.
 	public := o.page(t, sharedCache, setting("Cache-Control", "public"))
-	for _, who := range [][]string{ann, bob, nil} {
+	for _, who := range [][]string{ann[:2], bob[:2], nil} {
 		f.send(get(public.path, who...)).says("v1")
 	}
+	f.send(get(public.path, ann...)).says("v2")
+	f.send(get(public.path, bob...)).says("v3")
 
 	own := o.page(t, "/cache/caller")
 	for range 2 {
