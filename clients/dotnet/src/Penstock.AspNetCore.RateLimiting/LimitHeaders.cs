@@ -1,35 +1,59 @@
 using System.Globalization;
+using System.Text.RegularExpressions;
 using Microsoft.AspNetCore.Http;
 
 namespace Penstock;
 
 /// <summary>Puts a decision into HTTP.</summary>
-internal static class LimitHeaders
+internal static partial class LimitHeaders
 {
     private const long MaxInteger = 999_999_999_999_999; // of a structured field
 
-    /// <summary>Adds the decision's limits to the headers, after those of an earlier policy.</summary>
+    private static readonly string[] Names = ["RateLimit", "RateLimit-Policy"];
+
+    /// <summary>Adds the decision's limits to the headers, after those of an earlier policy. Of two with one name, the one with less left stands.</summary>
     public static void Add(IHeaderDictionary headers, LimitDecision decision, bool legacy)
     {
         if (decision.Limits.Count == 0)
         {
             return;
         }
-        var (state, policy) = (headers.Joined("RateLimit"), headers.Joined("RateLimit-Policy"));
-        for (var i = 0; i < decision.Limits.Count; i++)
+        var (states, policies) = (ItemsOf(headers, "RateLimit"), ItemsOf(headers, "RateLimit-Policy"));
+        foreach (var limit in decision.Limits)
         {
-            (state, policy) = (Append(state, State(decision.Limits[i])), Append(policy, Policy(decision.Limits[i])));
+            if (limit.Exceeded || !states.Exists(item => NameOf(item) == limit.Name && LeftOf(item) < limit.Remaining))
+            {
+                Put(states, limit.Name, State(limit));
+                Put(policies, limit.Name, Policy(limit));
+            }
         }
-        (headers["RateLimit"], headers["RateLimit-Policy"]) = (state, policy);
+        (headers["RateLimit"], headers["RateLimit-Policy"]) = (string.Join(", ", states), string.Join(", ", policies));
         if (legacy)
         {
-            SetLegacy(headers, Tightest(decision));
+            SetLegacy(headers, PolicyRules.Tightest(decision.Limits));
         }
     }
 
-    /// <summary>Gets the limit that refused or would have; of several, the slowest to recover.</summary>
-    public static string? Refuser(LimitDecision decision) =>
-        decision.Outcome is LimitOutcome.Refused or LimitOutcome.WouldRefuse && decision.Limits.Count > 0 ? Tightest(decision).Name : null;
+    /// <summary>Puts "upstream-" before a name that the application, or a service behind it, has added to the headers again.</summary>
+    public static void RenameRepeats(IHeaderDictionary headers)
+    {
+        foreach (var header in Names)
+        {
+            if (headers[header].Count < 2)
+            {
+                continue;
+            }
+            var (items, taken) = (ItemsOf(headers, header), new HashSet<string>());
+            for (var i = 0; i < items.Count; i++)
+            {
+                for (var name = NameOf(items[i]); name.Length > 0 && !taken.Add(name); name = NameOf(items[i]))
+                {
+                    items[i] = items[i].Insert(items[i].IndexOf(name, StringComparison.Ordinal), "upstream-");
+                }
+            }
+            headers[header] = string.Join(", ", items);
+        }
+    }
 
     public static Problem Refusal(LimitDecision decision)
     {
@@ -45,7 +69,7 @@ internal static class LimitHeaders
             RetryAfter = TimeSpan.FromSeconds(seconds),
             Extensions = json =>
             {
-                json.WriteString("limit", Refuser(decision));
+                json.WriteString("limit", PolicyRules.Refuser(decision));
                 json.WriteStartArray("violated-policies");
                 violated.ForEach(json.WriteStringValue);
                 json.WriteEndArray();
@@ -53,12 +77,33 @@ internal static class LimitHeaders
         };
     }
 
-    private static string Append(string list, string member) => list.Length == 0 ? member : $"{list}, {member}";
+    private static List<string> ItemsOf(IHeaderDictionary headers, string header) =>
+        headers[header] is { Count: > 0 } lines ? [.. ListItem().Matches(lines.ToString()).Select(match => match.Value)] : [];
 
-    // Names and units need no escapes, as they have no quotes.
-    private static string State(LimitStatus limit) => limit.Algorithm == LimitAlgorithm.Concurrency
-        ? $"\"{limit.Name}\";r={Math.Min(limit.Remaining, MaxInteger)}"
-        : $"\"{limit.Name}\";r={Math.Min(limit.Remaining, MaxInteger)};t={Recovery(limit)}";
+    private static string NameOf(string item) => item.Split(';', 2)[0].Trim('"', ' ');
+
+    private static long? LeftOf(string item) => long.TryParse(Left().Match(item).Groups[1].ValueSpan, CultureInfo.InvariantCulture, out var left) ? left : null;
+
+    private static void Put(List<string> items, string name, string item)
+    {
+        if (items.FindIndex(earlier => NameOf(earlier) == name) is >= 0 and var at)
+        {
+            items[at] = item;
+        }
+        else
+        {
+            items.Add(item);
+        }
+    }
+
+    // Drafts up to 11 have r and t, and draft 12 the same figures as a and w. Names and units need no escapes, as they have no quotes.
+    private static string State(LimitStatus limit)
+    {
+        var (left, seconds) = (Math.Min(limit.Remaining, MaxInteger), Recovery(limit));
+        return limit.Algorithm == LimitAlgorithm.Concurrency
+            ? $"\"{limit.Name}\";r={left};a={left}"
+            : $"\"{limit.Name}\";r={left};t={seconds};a={left};w={seconds}";
+    }
 
     private static string Policy(LimitStatus limit)
     {
@@ -75,9 +120,11 @@ internal static class LimitHeaders
     // The time until the limit is whole again or, if it refused, until the same request passes: never later than Retry-After.
     private static long Recovery(LimitStatus limit) => Problem.Seconds(limit.Exceeded ? limit.RetryAfter : limit.Reset);
 
-    private static LimitStatus Tightest(LimitDecision decision) => decision.Limits.Any(limit => limit.Exceeded)
-        ? decision.Limits.Where(limit => limit.Exceeded).MaxBy(limit => limit.RetryAfter)
-        : decision.Limits.MinBy(limit => limit.Remaining);
+    [GeneratedRegex("""(?:"(?:[^"\\]|\\.)*"|[^",\s])(?:"(?:[^"\\]|\\.)*"|[^",])*""")]
+    private static partial Regex ListItem();
+
+    [GeneratedRegex(@";\s*[ra]=([0-9]+)")]
+    private static partial Regex Left();
 
     private static void SetLegacy(IHeaderDictionary headers, LimitStatus limit)
     {

@@ -2,6 +2,8 @@ using System.Collections.Concurrent;
 using System.Globalization;
 using Microsoft.AspNetCore.Builder;
 using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Http.Features;
+using Microsoft.Extensions.DependencyInjection;
 using Microsoft.Extensions.Options;
 
 namespace Penstock;
@@ -47,7 +49,7 @@ internal sealed class LimitMiddleware(
         {
             if (await AdmitAsync(context, plan, verdicts))
             {
-                await next(context);
+                await (verdicts.Exists(verdict => verdict.Decision.Permit != 0) ? RunWithPermitsAsync(context, next, verdicts) : next(context));
             }
         }
         finally
@@ -60,6 +62,21 @@ internal sealed class LimitMiddleware(
                 }
                 await verdict.DisposeAsync();
             }
+        }
+    }
+
+    private static async Task RunWithPermitsAsync(HttpContext context, RequestDelegate next, List<Verdict> verdicts)
+    {
+        var body = context.Features.GetRequiredFeature<IHttpResponseBodyFeature>();
+        context.Features.Set<IHttpResponseBodyFeature>(
+            new PermitBody(context.Response, body, () => Task.WhenAll(verdicts.Select(verdict => verdict.DisposeAsync().AsTask()))));
+        try
+        {
+            await next(context);
+        }
+        finally
+        {
+            context.Features.Set(body);
         }
     }
 
@@ -105,7 +122,7 @@ internal sealed class LimitMiddleware(
                 return false;
             }
 
-            reporter.Report(Kind, Word(verdict.Decision.Outcome), verdict.Outage, policy.Name, LimitHeaders.Refuser(verdict.Decision));
+            reporter.Report(Kind, Word(verdict.Decision.Outcome), verdict.Outage, policy.Name, PolicyRules.Refuser(verdict.Decision));
             if (!verdict.Decision.IsAllowed)
             {
                 await StopAsync(context, verdicts);
@@ -144,16 +161,10 @@ internal sealed class LimitMiddleware(
     }
 
     // With no usage, the request did not run and its whole charge goes back.
-    private async Task CorrectAsync(Verdict verdict, IReadOnlyDictionary<string, long>? usage)
+    private Task CorrectAsync(Verdict verdict, IReadOnlyDictionary<string, long>? usage)
     {
-        try
-        {
-            await (usage is null ? verdict.RefundAsync() : verdict.CorrectAsync(usage));
-        }
-        catch (PenstockException e)
-        {
-            reporter.Report(Kind, "correction_failed", e, verdict.Policy);
-        }
+        void Failed(PenstockException e) => reporter.Report(Kind, "correction_failed", e, verdict.Policy);
+        return usage is null ? verdict.RefundAsync(Failed) : verdict.CorrectAsync(usage, Failed);
     }
 
     private static void AddHeaders(HttpContext context, List<Verdict> verdicts)
@@ -171,23 +182,33 @@ internal sealed class LimitMiddleware(
             {
                 verdicts.ForEach(verdict => LimitHeaders.Add(response.Headers, verdict.Decision, verdict.Options.LegacyHeaders));
             }
+            LimitHeaders.RenameRepeats(response.Headers);
             return Task.CompletedTask;
         });
     }
 
-    private static Task RefuseAsync(HttpContext context, Verdict verdict)
+    private static async Task RefuseAsync(HttpContext context, Verdict verdict)
     {
         var problem = LimitHeaders.Refusal(verdict.Decision);
+        if (verdict.Decision.Outcome == LimitOutcome.Refused && context.RequestServices.GetService<IRetryAnswers>() is { } retries)
+        {
+            if (await retries.TryAnswerAsync(context, problem.RetryAfter, storeIsDown: verdict.Outage is not null) is not { } wait)
+            {
+                return;
+            }
+            problem = problem with { RetryAfter = wait };
+        }
         if (verdict.Options.OnRefused is not { } refuse)
         {
-            return problem.WriteAsync(context.Response);
+            await problem.WriteAsync(context.Response);
+            return;
         }
         context.Response.StatusCode = problem.Status;
         if (problem.RetryAfter > TimeSpan.Zero)
         {
             context.Response.Headers.RetryAfter = Problem.Seconds(problem.RetryAfter).ToString(CultureInfo.InvariantCulture);
         }
-        return refuse(context, verdict.Decision);
+        await refuse(context, verdict.Decision);
     }
 
     private static string Word(LimitOutcome outcome) => outcome switch

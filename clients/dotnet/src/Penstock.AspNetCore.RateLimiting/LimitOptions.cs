@@ -10,7 +10,7 @@ public enum OutageMode
     /// <summary>Let it pass uncounted.</summary>
     Allow,
 
-    /// <summary>Count it in this process, from zero.</summary>
+    /// <summary>Count it in this process, from the state that the server last reported.</summary>
     Local,
 
     /// <summary>Answer 503.</summary>
@@ -42,12 +42,12 @@ public sealed partial class LimitOptions
     /// <summary>Whether to count and report, but let every request pass that a limit or an outage would have stopped.</summary>
     public bool DryRun { get; set; }
 
-    /// <summary>What applies after <see cref="Timeout"/>. The default is to allow.</summary>
-    public OutageMode OnOutage { get; set; }
+    /// <summary>What applies after <see cref="Timeout"/>. The default is to count locally.</summary>
+    public OutageMode OnOutage { get; set; } = OutageMode.Local;
 
     /// <summary>
-    /// What <see cref="OutageMode.Local"/> enforces in each process. If there are none, that is <see cref="Limits"/>, or else
-    /// the limits that the server last reported for the tenant, per caller.
+    /// What <see cref="OutageMode.Local"/> counts in each process, from zero, in place of the policy. A client that was
+    /// spent or blocked stays refused.
     /// </summary>
     public IReadOnlyList<Limit> Fallback { get; set; } = [];
 

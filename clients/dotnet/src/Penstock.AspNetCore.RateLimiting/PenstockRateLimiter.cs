@@ -55,7 +55,7 @@ public sealed class PenstockRateLimiter<TResource> : PartitionedRateLimiter<TRes
         }
         catch (PenstockException e) when (e.IsOutage && _options.OnOutage != OutageMode.Deny)
         {
-            return true;
+            return _options.OnOutage == OutageMode.Allow || _gate.Memory.TallyOf(subject).Peek(new Charge { DryRun = _options.DryRun }).IsAllowed;
         }
     }
 

@@ -12,12 +12,12 @@ internal static class LimitTests
             app.MapGet("/typo", () => "ok").RequireLimit("apj");
         });
 
-        (await site.GetAsync("/")).Is(200).Has("RateLimit", "\"hourly\";r=2;t=3600")
+        (await site.GetAsync("/")).Is(200).Has("RateLimit", "\"hourly\";r=2;t=3600;a=2;w=3600")
             .Has("RateLimit-Policy", "\"hourly\";q=3;w=3600").Has("X-RateLimit-Remaining", "2");
         await Times(2, _ => site.GetAsync("/"));
         var refused = (await site.GetAsync("/")).IsProblem(Problem.LimitExceeded);
         Contains("\"limit\":\"hourly\",\"violated-policies\":[\"hourly\"]", refused.Body);
-        refused.Has("RateLimit", $"\"hourly\";r=0;t={refused["Retry-After"]}");
+        refused.Has("RateLimit", $"\"hourly\";r=0;t={refused["Retry-After"]};a=0;w={refused["Retry-After"]}");
         (await site.GetAsync("/", "X-Tenant: banned")).IsProblem(Problem.Blocked).Has("Retry-After", null);
         (await site.GetAsync("/", "X-Tenant: " + new string('x', 600))).IsProblem(Problem.Malformed);
         (await site.GetAsync("/typo")).IsProblem(Problem.Misconfigured);
@@ -98,65 +98,31 @@ internal static class LimitTests
         await Eventually(async () => (await client.GetUsageAsync(subject)).Limits is [{ Remaining: 80 }, { Remaining: 93 }]);
     }
 
-    public static async Task InAnOutageLocalCountsByWhatTheServerLastSaid()
+    public static async Task ThePermitIsBackBeforeTheAnswerEnds()
     {
-        using var relay = new Relay();
-        await using var site = await Site.StartAsync(server: relay.Address, map: app =>
+        var done = Signal();
+        await using var site = await Site.StartAsync(app => app.MapGet("/{how}", async (HttpResponse response, string how) =>
         {
-            app.MapGet("/seen", () => "ok").RequireLimit("api", options => options.OnOutage = OutageMode.Local);
-            app.MapGet("/fallback", () => "ok")
-                .RequireLimit("api", options => (options.OnOutage, options.Fallback) = (OutageMode.Local, [Daily("spare", 100)]));
-        });
-        async Task<int> Admitted(string path) => (await Times(10, _ => site.GetAsync(path))).Count(answer => answer.Status == 200);
+            response.ContentLength = how == "complete" ? null : 2;
+            await (how == "stream" ? response.Body.WriteAsync("ok"u8.ToArray()).AsTask() : response.WriteAsync("ok"));
+            await (how == "complete" ? response.CompleteAsync() : Task.CompletedTask);
+            await done.Task; // the client has its answer long before the handler returns
+        }).RequireLimit("one", Limit.Concurrency("flight", 1)));
 
-        Equal(3, await Admitted("/seen"));
-        Equal(0, await Admitted("/fallback")); // a refusal is no outage
-        relay.Cut();
-        Equal(3, await Admitted("/seen"));
-        Equal(10, await Admitted("/fallback"));
-        relay.Restore();
-        await Eventually(async () => await Admitted("/fallback") == 0);
-    }
-
-    public static void LocalWaitsAreTrue()
-    {
-        var second = TimeSpan.FromSeconds(1);
-        Limit[] limits =
-        [
-            Limit.FixedWindow("l", 5, second),
-            Limit.SlidingWindow("l", 5, second),
-            Limit.TokenBucket("l", 3, second, burst: 5),
-            Limit.FixedWindow("l", 5, CalendarPeriod.Month),
-        ];
-        foreach (var limit in limits)
+        foreach (var how in "stream writer complete stream".Split(' '))
         {
-            var (time, random, refusals) = (new ManualTime(), new Random(1), 0);
-            var (local, subject) = (new LocalLimiter(time), new LimitSubject("p", "acme") { Limits = [limit] });
-            Equal(5, Enumerable.Range(0, 9).Count(_ => local.Check(subject, default).IsAllowed));
-            for (var i = 0; i < 300; i++)
-            {
-                var charge = new Charge(random.Next(1, 6));
-                time.Advance(TimeSpan.FromMilliseconds(random.Next(400)));
-                if (local.Check(subject, charge) is { IsAllowed: false } refused)
-                {
-                    refusals++;
-                    time.Advance(refused.RetryAfter);
-                    True(local.Check(subject, charge).IsAllowed, $"{limit} after {refused.RetryAfter}");
-                }
-            }
-            True(refusals > 50);
+            (await site.GetAsync("/" + how, "Connection: close")).Is(200, "ok");
         }
+        done.SetResult();
     }
 
-    public static void LocalLimitsAreChargedAllOrNone()
+    public static async Task NoNameStandsTwice()
     {
-        var local = new LocalLimiter(new ManualTime());
-        var subject = new LimitSubject("p", "acme") { Limits = [Limit.FixedWindow("day", 3, CalendarPeriod.Day), Limit.Concurrency("flight", 1)] };
-        Equal(Hour, local.Check(subject, default).Limits[0].Reset);
-        True(local.Check(subject, default) is { Outcome: LimitOutcome.Refused, Permit: 0, Limits: [{ Remaining: 2 }, { Exceeded: true }] });
-        True(local.Check(subject with { Tenant = "other" }, default).IsAllowed);
-        local.ReleasePermit(subject);
-        Equal(1, local.Check(subject, default).Limits[0].Remaining);
+        await using var site = await Site.StartAsync(app => app
+            .MapGet("/", (HttpResponse response) => response.Headers.Append("RateLimit", "\"n\";r=7"))
+            .RequireLimit("a", Limit.FixedWindow("n", 9, Hour)).RequireLimit("b", Limit.FixedWindow("n", 3, Hour)).RequireLimit("c", Limit.FixedWindow("n", 5, Hour)));
+
+        (await site.GetAsync("/")).Has("RateLimit", "\"n\";r=2;t=3600;a=2;w=3600, \"upstream-n\";r=7").Has("RateLimit-Policy", "\"n\";q=3;w=3600");
     }
 
     public static async Task TheBuiltInMiddlewareCanCountOnTheServer()

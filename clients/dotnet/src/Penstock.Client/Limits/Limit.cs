@@ -111,6 +111,9 @@ public readonly record struct Charge(long Cost)
     /// <summary>Up to 128 bytes that make a repeat of an admitted charge count once. Only such a charge is ever resent.</summary>
     public string? Id { get; init; }
 
+    /// <summary>How long <see cref="Id"/> is remembered, up to a day. Zero means the longest period of the limits, but at least a minute.</summary>
+    public TimeSpan IdTtl { get; init; }
+
     /// <summary>Lets a request pass that would be refused, as <see cref="LimitOutcome.WouldRefuse"/>.</summary>
     public bool DryRun { get; init; }
 }

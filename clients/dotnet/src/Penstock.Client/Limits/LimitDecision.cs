@@ -35,6 +35,15 @@ public sealed record LimitDecision(LimitOutcome Outcome, long Remaining, TimeSpa
 
     /// <summary>How long <see cref="Permit"/> lasts unless renewed.</summary>
     public TimeSpan PermitTtl { get; init; }
+
+    /// <summary>Whether the policy, or the whole server, is in a dry run.</summary>
+    public bool DryRun { get; init; }
+
+    /// <summary>Whether a plan, an override or a billing day makes <see cref="Limits"/> differ from the policy's.</summary>
+    public bool Tailored { get; init; }
+
+    // When only dry-run limits are exceeded, the request is charged all the same.
+    internal bool WasCharged => Limits.Count > 0 && Limits.All(limit => !limit.Exceeded || limit.DryRun);
 }
 
 /// <summary>The state of one limit after a check.</summary>
@@ -56,7 +65,17 @@ public readonly record struct LimitStatus(
     long Remaining,
     TimeSpan RetryAfter,
     TimeSpan Reset,
-    bool Exceeded);
+    bool Exceeded)
+{
+    /// <summary>The size of a token bucket.</summary>
+    public long Burst { get; init; }
+
+    /// <summary>Who shares the allowance.</summary>
+    public LimitScope Per { get; init; }
+
+    /// <summary>Whether this limit never refuses.</summary>
+    public bool DryRun { get; init; }
+}
 
 /// <summary>Where a subject stands.</summary>
 /// <param name="Plan">The tenant's plan, or empty.</param>

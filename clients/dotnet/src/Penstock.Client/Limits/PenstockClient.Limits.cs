@@ -2,10 +2,15 @@ namespace Penstock;
 
 public sealed partial class PenstockClient
 {
+    /// <summary>How long a correction is repeated while the server is out.</summary>
+    internal static readonly TimeSpan CorrectionTime = TimeSpan.FromMinutes(10);
+
     private static readonly Words<LimitAlgorithm> Algorithms = new("fixed_window", "sliding_window", "token_bucket", "concurrency");
     private static readonly Words<LimitScope> Scopes = new("tenant", "caller", "all");
     private static readonly Words<CalendarPeriod> Calendars = new("day", "week", "month");
     private static readonly Words<LimitOutcome> Outcomes = new("allowed", "exempt", "would_refuse", "refused", "blocked");
+
+    private readonly ServerClock _serverClock = new();
 
     /// <summary>Charges every limit of the subject, or none if one refuses.</summary>
     /// <param name="subject">Whose allowance is meant.</param>
@@ -13,7 +18,7 @@ public sealed partial class PenstockClient
     /// <param name="cancellationToken">Ends the wait for the reply.</param>
     public async Task<LimitDecision> CheckAsync(LimitSubject subject, Charge charge = default, CancellationToken cancellationToken = default)
     {
-        using var command = Charging("POLICY.CHECK", subject, charge).Flag("DRYRUN"u8, charge.DryRun);
+        using var command = Checking(subject, charge);
         if (cancellationToken.CanBeCanceled)
         {
             command.Unclaimed = ReleaseUnclaimedPermit(subject);
@@ -31,7 +36,8 @@ public sealed partial class PenstockClient
     /// <summary>Reads what is left of each limit, and spends nothing.</summary>
     public async Task<PolicyUsage> GetUsageAsync(LimitSubject subject, CancellationToken cancellationToken = default)
     {
-        var reply = await CallAsync(About(new Command("POLICY.USAGE") { Repeatable = true }, subject), cancellationToken).ConfigureAwait(false);
+        var reply = await CallAsync(About(new Command("POLICY.USAGE") { Repeatable = true }, subject).Add("WITHTERMS"u8), cancellationToken)
+            .ConfigureAwait(false);
         return new PolicyUsage(reply[0].AsString(), reply[1].AsInt64() != 0, reply[2].AsInt64() != 0, ReadStatuses(reply[3].AsArray()));
     }
 
@@ -45,6 +51,51 @@ public sealed partial class PenstockClient
     public Task<bool> ReleasePermitAsync(LimitSubject subject, long permit, CancellationToken cancellationToken = default) =>
         ConfirmAsync(About(new Command("POLICY.RELEASE"), subject).Add("PERMIT"u8).Add(permit), cancellationToken);
 
+    /// <summary>Gives a correction an ID if it has none, so that a try whose reply is lost does not count again.</summary>
+    internal static Charge Repeatable(Charge delta) =>
+        string.IsNullOrEmpty(delta.Id) ? delta with { Id = Guid.NewGuid().ToString("N"), IdTtl = CorrectionTime + TimeSpan.FromMinutes(1) } : delta;
+
+    /// <summary>Makes a check that costs nothing if it is given up: the server skips one that it gets to late, and a late answer is undone.</summary>
+    internal async Task<LimitDecision> CheckWithinAsync(LimitSubject subject, Charge charge, TimeSpan timeout, CancellationToken cancellationToken)
+    {
+        var started = Time.GetTimestamp();
+        async Task<RespValue> AskAsync(CancellationToken waiting)
+        {
+            // To a caller that still waits, "late" means that we misjudged the server's clock.
+            while (true)
+            {
+                using var command = Checking(subject, charge).Option("DEADLINE"u8, _serverClock.Before(timeout - Time.GetElapsedTime(started), Time));
+                command.Unclaimed = unheard => Undo(subject, charge, unheard);
+                var answer = await TransmitAsync(command, waiting).ConfigureAwait(false);
+                _serverClock.Set(answer.AsArray()[^1].AsInt64(), Time);
+                if (!IsLate(answer))
+                {
+                    return answer;
+                }
+            }
+        }
+        return ReadDecision(await this.WithinAsync(
+            timeout, ct => _telemetry.Enabled ? _telemetry.ObserveAsync("POLICY.CHECK", () => AskAsync(ct)) : AskAsync(ct), cancellationToken).ConfigureAwait(false));
+    }
+
+    private static bool IsLate(RespValue reply) => reply.AsArray().Count == 2;
+
+    private void Undo(LimitSubject subject, Charge charge, RespValue reply)
+    {
+        if (IsLate(reply))
+        {
+            return;
+        }
+        ReleaseUnclaimedPermit(subject)(reply);
+
+        // The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
+        if (string.IsNullOrEmpty(charge.Id) && ReadDecision(reply).WasCharged)
+        {
+            var refund = Repeatable(new Charge(-Math.Max(charge.Cost, 1)) { Units = charge.Units?.ToDictionary(unit => unit.Key, unit => -unit.Value) });
+            _ = Backlog.RetryAsync(() => AdjustAsync(subject, refund), CorrectionTime);
+        }
+    }
+
     private Action<RespValue> ReleaseUnclaimedPermit(LimitSubject subject) => reply =>
     {
         if (reply[4].AsInt64() is not 0 and var permit)
@@ -53,11 +104,15 @@ public sealed partial class PenstockClient
         }
     };
 
+    private static Command Checking(LimitSubject subject, Charge charge) =>
+        Charging("POLICY.CHECK", subject, charge).Flag("DRYRUN"u8, charge.DryRun).Add("WITHTERMS"u8);
+
     private static Command Charging(string name, LimitSubject subject, Charge charge)
     {
         var command = About(new Command(name) { Repeatable = !string.IsNullOrEmpty(charge.Id) }, subject)
             .Option("COST"u8, charge.Cost)
-            .Option("ID"u8, charge.Id);
+            .Option("ID"u8, charge.Id)
+            .Option("IDTTL"u8, charge.IdTtl);
         if (charge.Units is not null)
         {
             foreach (var (unit, amount) in charge.Units)
@@ -99,6 +154,8 @@ public sealed partial class PenstockClient
         {
             Permit = reply[4].AsInt64(),
             PermitTtl = reply[5].AsDuration(),
+            DryRun = reply[7].AsInt64() != 0,
+            Tailored = reply[8].AsInt64() != 0,
         };
 
     private static LimitStatus[] ReadStatuses(IReadOnlyList<RespValue> rows)
@@ -116,7 +173,12 @@ public sealed partial class PenstockClient
                 Remaining: row[5].AsInt64(),
                 RetryAfter: row[6].AsDuration(),
                 Reset: row[7].AsDuration(),
-                Exceeded: row[8].AsInt64() != 0);
+                Exceeded: row[8].AsInt64() != 0)
+            {
+                Burst = row[9].AsInt64(),
+                Per = Scopes.Read(row[10]),
+                DryRun = row[11].AsInt64() != 0,
+            };
         }
         return limits;
     }

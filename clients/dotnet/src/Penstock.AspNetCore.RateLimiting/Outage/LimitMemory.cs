@@ -1,0 +1,158 @@
+using System.Runtime.CompilerServices;
+using System.Security.Cryptography;
+using System.Text;
+
+namespace Penstock;
+
+/// <summary>What one server last reported, from which an outage is counted on. It forgets the spent and the blocked last.</summary>
+internal sealed class LimitMemory
+{
+    private static readonly ConditionalWeakTable<PenstockClient, LimitMemory> Shared = [];
+
+    private readonly TimeProvider _time;
+    private readonly long _started;
+    private readonly BoundedTable<string, LimitOutcome> _standings = new(standing => standing == LimitOutcome.Blocked ? 1 : 0);
+    private readonly BoundedTable<TermsKey, Terms> _terms = new(_ => 0);
+    private readonly BoundedTable<CounterKey, (Counter Counter, long Noted)> _counters;
+
+    // Makes an update of several counters atomic.
+    private readonly Lock _gate = new();
+    private long _permit;
+
+    public LimitMemory(TimeProvider time) =>
+        (_time, _started, _counters) = (time, time.GetTimestamp(), new(kept => kept.Counter.Fullness(Now)));
+
+    // The server, too, keeps inline limits apart.
+    private enum Family
+    {
+        Named,
+        Inline,
+        Fallback,
+    }
+
+    /// <summary>Milliseconds that never run backwards.</summary>
+    public long Now => (long)_time.GetElapsedTime(_started).TotalMilliseconds;
+
+    /// <summary>Gets the memory that all users of a client share.</summary>
+    public static LimitMemory Of(PenstockClient client) => Shared.GetValue(client, static client => new LimitMemory(client.Time));
+
+    /// <summary>Keeps what the server has decided in a call that began at <paramref name="asked"/>.</summary>
+    public void Note(LimitSubject subject, LimitDecision decision, long asked)
+    {
+        var (policy, now) = (new TermsKey(subject.Policy, FamilyOf(subject), ""), Now);
+        Learn(policy, Short(subject.Tenant), decision);
+        for (var i = 0; i < decision.Limits.Count; i++)
+        {
+            // The permits of others are gone or renewed without our knowing.
+            if (decision.Limits[i] is { Algorithm: not LimitAlgorithm.Concurrency } status)
+            {
+                // Of two calls that overlapped, the one that saw more in use came later.
+                _counters.Update(
+                    CounterKey.Of(subject, policy.Family, status.Name, status.Per),
+                    (Counter: Counter.Resume(status, now), Noted: now, Asked: asked),
+                    static (kept, latest) => kept.Noted <= latest.Asked || latest.Counter.InUse >= kept.Counter.InUse ? (latest.Counter, latest.Noted) : kept);
+            }
+        }
+    }
+
+    /// <summary>Finds the subject's counters, with its limits from the best source that has them.</summary>
+    public Tally TallyOf(LimitSubject subject)
+    {
+        var key = new TermsKey(subject.Policy, FamilyOf(subject), "");
+        var policy = _terms.Get(key);
+        var limits = key.Family == Family.Inline ? subject.Limits! : (_terms.Get(key with { Tenant = Short(subject.Tenant) }) ?? policy)?.Limits ?? [];
+        return new Tally(this, subject, limits, policy?.DryRun == true);
+    }
+
+    public LimitOutcome StandingOf(LimitSubject subject) => _standings.Get(Short(subject.Tenant));
+
+    /// <summary>Counts down, which keeps these permits apart from those of the server.</summary>
+    public long NewPermit() => Interlocked.Decrement(ref _permit);
+
+    /// <summary>Runs a change on the counters of a tally and, with <paramref name="keep"/>, keeps those that it leaves dirty.</summary>
+    public void Update(Tally tally, Action<Meter[]> change, bool keep = true)
+    {
+        var family = tally.IsFallback ? Family.Fallback : FamilyOf(tally.Subject);
+        CounterKey KeyOf(Limit limit) => CounterKey.Of(tally.Subject, family, limit.Name, limit.Per);
+        lock (_gate)
+        {
+            var (now, wallClock) = (Now, _time.GetUtcNow());
+            Meter[] meters = [.. tally.Limits.Select(limit =>
+            {
+                var counter = _counters.Get(KeyOf(limit)).Counter;
+                counter.Advance(Rule.Of(limit, wallClock), now);
+                return new Meter(limit, counter);
+            })];
+            change(meters);
+            foreach (var meter in meters.Where(meter => keep && meter.Dirty))
+            {
+                _counters.Set(KeyOf(meter.Limit), (meter.Counter, 0));
+            }
+        }
+    }
+
+    private static Family FamilyOf(LimitSubject subject) => subject.Limits is { Count: > 0 } ? Family.Inline : Family.Named;
+
+    // A long name must take no more room than a short one.
+    private static string Short(string? name) => name is { Length: >= 64 } ? Convert.ToHexString(SHA256.HashData(Encoding.UTF8.GetBytes(name))) : name ?? "";
+
+    private void Learn(TermsKey policy, string tenant, LimitDecision decision)
+    {
+        if (tenant.Length > 0 && decision.Limits.Count == 0)
+        {
+            // A dry run reports a block as WouldRefuse.
+            _standings.Set(tenant, decision.Outcome == LimitOutcome.Exempt ? LimitOutcome.Exempt : LimitOutcome.Blocked);
+        }
+        else if (tenant.Length > 0)
+        {
+            _standings.Remove(tenant);
+            if (decision.Tailored)
+            {
+                _terms.Update(policy with { Tenant = tenant }, decision, Terms.Updated);
+            }
+            else
+            {
+                _terms.Remove(policy with { Tenant = tenant });
+            }
+        }
+
+        // A tenant's own terms stand in for the policy's only for want of better.
+        _terms.Update(policy, decision, static (known, decision) =>
+            known is not { Limits.Length: > 0 } || decision is { Tailored: false, Limits.Count: > 0 } ? Terms.Updated(known, decision)
+            : known.DryRun == decision.DryRun ? known
+            : known with { DryRun = decision.DryRun });
+    }
+
+    private readonly record struct TermsKey(string Policy, Family Family, string Tenant);
+
+    /// <summary>Tells counters apart as the keys of the server do.</summary>
+    private readonly record struct CounterKey(string Policy, Family Family, string Limit, LimitScope Per, string Tenant, string Caller, string Address)
+    {
+        public static CounterKey Of(LimitSubject subject, Family family, string limit, LimitScope per)
+        {
+            var tenant = per == LimitScope.All ? "" : Short(subject.Tenant);
+            var caller = per == LimitScope.Caller ? Short(subject.Caller) : "";
+            var nameless = per != LimitScope.All && (per == LimitScope.Caller ? caller : tenant).Length == 0;
+            return new(subject.Policy, family, limit, per, tenant, caller, nameless ? Short(subject.Address) : "");
+        }
+    }
+
+    /// <summary>A policy as the server reported it.</summary>
+    private sealed record Terms(Limit[] Limits, bool DryRun)
+    {
+        public static Terms Updated(Terms? known, LimitDecision decision)
+        {
+            var same = known?.DryRun == decision.DryRun && known.Limits.Length == decision.Limits.Count;
+            for (var i = 0; same && i < decision.Limits.Count; i++)
+            {
+                var (a, b) = (known!.Limits[i], decision.Limits[i]);
+                same = (a.Name, a.Algorithm, a.Allowance, a.Period, a.Burst, a.Per, a.Unit, a.DryRun)
+                    == (b.Name, b.Algorithm, b.Allowance, b.Period, b.Burst, b.Per, b.Unit, b.DryRun);
+            }
+            return same ? known! : new([.. decision.Limits.Select(LimitOf)], decision.DryRun);
+        }
+
+        private static Limit LimitOf(LimitStatus s) =>
+            new(s.Name, s.Algorithm, s.Allowance, s.Period) { Burst = s.Burst, Per = s.Per, Unit = s.Unit, DryRun = s.DryRun };
+    }
+}

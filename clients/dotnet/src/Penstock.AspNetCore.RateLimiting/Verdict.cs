@@ -1,0 +1,109 @@
+namespace Penstock;
+
+/// <summary>A decision, with the duty to release its permit and the means to correct its charge wherever that was counted.</summary>
+internal sealed class Verdict : IAsyncDisposable
+{
+    private readonly LimitSubject _subject;
+    private readonly PenstockClient _client;
+    private readonly Tally? _tally;
+    private readonly Renewal? _renewal;
+    private long _permit;
+
+    public Verdict(LimitDecision decision, LimitSubject subject, Charge charge, LimitOptions options, PenstockClient client, Tally? tally, PenstockException? outage)
+    {
+        (Decision, _subject, Charge, Options, _client, _tally, Outage, _permit) = (decision, subject, charge, options, client, tally, outage, decision.Permit);
+
+        // A request whose permit is lost runs on: to cut it off would waste the work that the limit protects.
+        if (_permit != 0)
+        {
+            _renewal = new Renewal(client, decision.PermitTtl, RenewAsync);
+        }
+    }
+
+    public LimitDecision Decision { get; private set; }
+
+    public Charge Charge { get; }
+
+    public LimitOptions Options { get; }
+
+    /// <summary>The server's failure, if the decision was made without it.</summary>
+    public PenstockException? Outage { get; }
+
+    public string Policy => _subject.Policy;
+
+    /// <summary>Charges or gives back the difference between the estimate and the actual amounts. The cost has the unit "".</summary>
+    /// <param name="actual">The amounts, by unit.</param>
+    /// <param name="failed">Called if the correction is given up, perhaps much later.</param>
+    public Task CorrectAsync(IReadOnlyDictionary<string, long> actual, Action<PenstockException> failed)
+    {
+        var differences = actual.Where(used => used.Value != Estimate(used.Key)).ToDictionary(used => used.Key, used => used.Value - Estimate(used.Key));
+        if (!Decision.WasCharged || differences.Count == 0)
+        {
+            return Task.CompletedTask;
+        }
+        differences.Remove("", out var cost);
+        var delta = PenstockClient.Repeatable(new Charge(cost) { Units = differences, Id = Charge.Id });
+        if (Options.OnOutage == OutageMode.Local)
+        {
+            (_tally ?? LimitMemory.Of(_client).TallyOf(_subject)).Adjust(delta);
+        }
+        return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), PenstockClient.CorrectionTime, failed);
+    }
+
+    /// <summary>Gives the whole charge back, because a later policy stopped the request.</summary>
+    public async Task RefundAsync(Action<PenstockException> failed)
+    {
+        // The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
+        if (Decision.WasCharged && string.IsNullOrEmpty(Charge.Id))
+        {
+            await CorrectAsync((Charge.Units?.Keys ?? []).Append("").Distinct().ToDictionary(unit => unit, _ => 0L), failed);
+            Decision = Decision with { Limits = [.. Decision.Limits.Select(limit => limit with { Remaining = limit.Remaining + Estimate(limit.Unit) })] };
+        }
+    }
+
+    public ValueTask DisposeAsync()
+    {
+        var permit = Interlocked.Exchange(ref _permit, 0);
+        if (permit == 0)
+        {
+            return default;
+        }
+        _renewal?.Dispose();
+        _tally?.Release(permit);
+        return new(_client.TryAsync(() => PersistAsync(ct => _client.ReleasePermitAsync(_subject, permit, ct), Decision.PermitTtl, failed: null)));
+    }
+
+    private long Estimate(string unit) => unit.Length == 0 ? Math.Max(Charge.Cost, 1) : Charge.Units?.GetValueOrDefault(unit) ?? 0;
+
+    private Task<bool> RenewAsync()
+    {
+        _tally?.Renew(Decision.Permit);
+        return Outage is null ? _client.RenewPermitAsync(_subject, Decision.Permit) : Task.FromResult(true);
+    }
+
+    /// <summary>If the server counted the request, makes a call to it, and repeats that in the background if it fails.</summary>
+    private async Task PersistAsync(Func<CancellationToken, Task> call, TimeSpan limit, Action<PenstockException>? failed)
+    {
+        Task<bool> TryAsync() => _client.WithinAsync(Options.Timeout, async ct =>
+        {
+            await call(ct);
+            return true;
+        });
+        async Task RetryAsync(PenstockException first)
+        {
+            if (!first.MayPass || !await _client.Backlog.RetryAsync(TryAsync, limit))
+            {
+                failed?.Invoke(first);
+            }
+        }
+
+        try
+        {
+            await (Outage is null ? TryAsync() : Task.CompletedTask);
+        }
+        catch (PenstockException e)
+        {
+            _ = RetryAsync(e);
+        }
+    }
+}
