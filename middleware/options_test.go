@@ -40,7 +40,7 @@ func TestWrongOptionFailsAtConstruction(t *testing.T) {
 		{"policy", limit(limitOptions{Limits: hourly(1)})},
 		{"limits[0].limit", limit(limitOptions{Policy: "api", Limits: hourly(0)})},
 		{"fallback[0].limit", limit(limitOptions{Policy: "api", OnOutage: middleware.Local, Fallback: hourly(0)})},
-		{"fallback", limit(limitOptions{Policy: "api", Fallback: hourly(1)})},
+		{"fallback", limit(limitOptions{Policy: "api", OnOutage: middleware.Deny, Fallback: hourly(1)})},
 		{"on_outage", limit(limitOptions{Policy: "api", OnOutage: "open"})},
 		{"usage_headers", limit(limitOptions{Policy: "api", UsageHeaders: map[string]string{"tokens": ""}})},
 		{"trusted_proxies", limit(limitOptions{Policy: "api", TrustedProxies: []netip.Prefix{{}}})},

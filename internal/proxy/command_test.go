@@ -111,8 +111,8 @@ policies: {api: {limits: [{name: n, limit: 10, period: 1h}]}, spare: {limits: [{
 access_keys: [{name: shop, secret_env: SHOP_KEY, namespace: shop}]
 routes:
   - {path: /quota, limit: {policy: api, timeout: 1m}}
-  - {path: /allow, limit: {policy: api}}
-  - {path: /local, limit: {policy: spare, on_outage: local}}
+  - {path: /allow, limit: {policy: api, on_outage: allow}}
+  - {path: /local, limit: {policy: spare}}
   - {path: /deny, limit: {policy: api, on_outage: deny}}
   - {path: /*, idempotency: {wait: 1m, timeout: 1m}, cache: {ttl: 1h, wait: 1m, timeout: 1m}}
 `)

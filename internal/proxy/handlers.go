@@ -69,6 +69,9 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 		options := *route.Cache
 		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
 		next = withCache(store, options, h.guard, next)
+		if route.Limit != nil {
+			next = withLimitHeaders(next)
+		}
 	} else if h.invalidate != nil {
 		next = h.invalidate(next)
 	}

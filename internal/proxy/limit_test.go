@@ -41,12 +41,52 @@ func TestExactQuotaAcrossProxies(t *testing.T) {
 func TestNoSpellingDodgesARoute(t *testing.T) {
 	g := newRig(t, "routes: [{path: /a/*, limit: {limits: [{name: n, limit: 1, period: 1h}], legacy_headers: true}}]", numbered())
 	g.send("GET /a").is(200, `RateLimit: "n";r=0`, `RateLimit-Policy: "n";q=1;w=3600`, "X-RateLimit-Limit: 1")
-	for _, target := range []string{"/a/", "//a", "/x/../a", "/%61", "/a%2Fb", "/a/..%2Fb", "/a#b", "http://x/a"} {
+	for _, target := range []string{"/a/", "//a", "/x/../a", "/%61", "/a%2Fb", "/a#b", "http://x/a"} {
 		if a := g.send("GET "+target, "X-Forwarded-For: 203.0.113.9").is(429); a.header.Get("Retry-After") == "" {
 			t.Errorf("%s: no Retry-After", target)
 		}
 	}
+	g.send("GET /a/..%2Fb").is(400)
 	g.send("GET /b").is(200, "RateLimit: ")
+}
+
+func TestAnUpstreamsLimitDoesNotRepeatAName(t *testing.T) {
+	const limit = "limit: {limits: [{name: n, limit: 9, period: 1h}]}"
+	g := newRig(t, "routes: [{path: /cached, cache: {ttl: 1m}, "+limit+"}, {path: /plain, "+limit+"}]", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("RateLimit", `"n";r=77`)
+	})
+	for _, path := range []string{"/plain", "/cached", "/cached"} {
+		got := strings.Join(g.send("GET "+path).header.Values("RateLimit"), ", ")
+		if strings.Count(got, `"n"`) != 1 || strings.Contains(got, `"n";r=77`) || path == "/plain" && !strings.Contains(got, `"upstream-n";r=77`) {
+			t.Errorf("%s: RateLimit is %s", path, got)
+		}
+	}
+}
+
+func TestHangingUpDoesNotDodgeATrailer(t *testing.T) {
+	gone := make(chan struct{})
+	g := newRig(t, `routes: [{path: /*, limit: {limits: [{name: t, unit: tokens, limit: 10000, period: 1h}], units: {tokens: {header: X-Tokens}}}}]`,
+		func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/stream" {
+				return
+			}
+			w.Header().Set("Trailer", "X-Tokens")
+			w.(http.Flusher).Flush()
+			<-gone
+			for range 200 {
+				if _, err := w.Write(make([]byte, 10_000)); err != nil {
+					return
+				}
+			}
+			w.Header().Set("X-Tokens", "9000")
+		})
+	conn := g.open("GET /stream")
+	testkit.Must(conn.Read(make([]byte, 1)))
+	conn.Close()
+	close(gone)
+	testkit.Eventually(t, "the true amount to be charged", func() bool {
+		return strings.HasPrefix(g.send("GET /").header.Get("RateLimit"), `"t";r=1000;`)
+	})
 }
 
 func TestHitsAndReplaysCountAndOutliveAReload(t *testing.T) {
