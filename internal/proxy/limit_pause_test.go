@@ -3,6 +3,7 @@
 package proxy
 
 import (
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -49,23 +50,24 @@ func TestChecksThatAPausedServerMissedCostNothing(t *testing.T) {
 func TestChecksWhoseGatewayGaveUpCostNothing(t *testing.T) {
 	t.Parallel()
 	server := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "f.yaml", pausedConfig))
-	check := func(client *http.Client) (http.Header, error) {
-		r := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/v1/gateway/forward-auth", nil))
-		r.Header = http.Header{"X-Forwarded-Method": {"GET"}, "X-Forwarded-Uri": {"/"}, "X-Forwarded-Host": {"shop.test"}, "X-Forwarded-For": {"192.0.2.1"}}
-		answer, err := client.Do(r)
-		if err != nil {
-			return nil, err
-		}
-		return answer.Header, answer.Body.Close()
-	}
-	wantLeft(t, testkit.Must(check(http.DefaultClient)), "9")
+	gateway := &rig{t: t, addr: server.HTTP}
+	const request = "GET /v1/gateway/forward-auth"
+	original := []string{"X-Forwarded-Method: GET", "X-Forwarded-Uri: /", "X-Forwarded-Host: shop.test", "X-Forwarded-For: 192.0.2.1"}
+	wantLeft(t, gateway.send(request, original...).header, "9")
 
 	server.Pause()
+	var abandoned []net.Conn
 	for range 6 {
-		if _, err := check(&http.Client{Timeout: 100 * time.Millisecond}); err == nil {
-			t.Error("a paused server answered")
+		conn := gateway.open(request, original...)
+		if err := conn.(*net.TCPConn).CloseWrite(); err != nil { // a hang-up that still shows when the server is done
+			t.Fatal(err)
 		}
+		abandoned = append(abandoned, conn)
 	}
+	time.Sleep(500 * time.Millisecond) // the length of the pause
 	server.Resume()
-	wantLeft(t, testkit.Must(check(http.DefaultClient)), "8")
+	for _, conn := range abandoned {
+		gateway.read(conn)
+	}
+	wantLeft(t, gateway.send(request, original...).header, "8")
 }
