@@ -35,7 +35,7 @@ func (g *gateway) keepRecord(r *http.Request, namespace string, id routes.Identi
 	for _, key := range recordKeys(r.Header, id) {
 		if _, err := retain.Record(ctx, store, key, refusal.RetryAfter); err != nil {
 			g.logFailure("", err)
-			refusal.After(min(refusal.RetryAfter, retain.UnsureWait))
+			refusal.RetryAfter = min(refusal.RetryAfter, retain.UnsureWait)
 			return
 		}
 	}

@@ -1,6 +1,7 @@
 package middleware_test
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/format"
@@ -10,7 +11,7 @@ func TestRecordShowsMethodAndPath(t *testing.T) {
 	store := newStore(t)
 	send(new(orders).behind(store, idemOptions{}), request("PUT", "/orders/a%2Fb?secret=1", "", "Idempotency-Key", "k"))
 	record, err := store.Inspect(t.Context(), format.IdempotencyKey("", "", "k"))
-	if err != nil || record.Method != "PUT" || record.Path != "/orders/a%2Fb" {
+	if err != nil || record.Method != http.MethodPut || record.Path != "/orders/a%2Fb" {
 		t.Errorf("got %+v, %v", record, err)
 	}
 }

@@ -167,7 +167,8 @@ paths:
       summary: Read usage
       description: >-
         Shows what a tenant has spent, and the totals of closed calendar periods. It spends nothing.
-        Give `tenant` or `address`.
+        Give `tenant` or `address`. To a `read` key, a tenant that it may not read looks like one
+        that the catalog does not know.
       parameters:
         - $ref: "#/components/parameters/PolicyName"
         - $ref: "#/components/parameters/TenantQuery"
@@ -397,7 +398,9 @@ paths:
       summary: Settle an unknown outcome
       description: >-
         Gives an unknown outcome this response or, without one, frees the key for another run. The
-        silent owner loses the key either way.
+        silent owner loses the key either way. `attempt_id` comes from the record that was looked at,
+        and the call is refused if the key has had another attempt since. With `completed`, an admin
+        frees a key that already has its response.
       parameters:
         - $ref: "#/components/parameters/Namespace"
       requestBody:
@@ -405,7 +408,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/Settlement"}
-            example: {tenant: acme, key: 7d1e0c52, response: {status: 201, body: charged}}
+            example: {tenant: acme, key: 7d1e0c52, attempt_id: "1798196400000001", response: {status: 201, body: charged}}
       responses:
         "204":
           description: Settled.
@@ -843,8 +846,8 @@ paths:
       x-role: app
       summary: Revoke a token
       description: >-
-        Refuses the token until it expires, as the key `blacklist:<jti>`. A revocation is never
-        shortened.
+        Refuses the token until a day after it expires, as the key `blacklist:<jti>`. A revocation is
+        never shortened.
       parameters:
         - $ref: "#/components/parameters/Namespace"
       requestBody:
@@ -1020,7 +1023,9 @@ paths:
       x-role: read
       summary: List tenants
       description: >-
-        Lists tenants in the order of their names, a page at a time.
+        Lists tenants in the order of their names, a page at a time. Where the server has several
+        namespaces, a key that is no admin gets only the tenants that were checked in its own within
+        the last day.
       parameters:
         - $ref: "#/components/parameters/Plan"
         - $ref: "#/components/parameters/After"
@@ -1041,7 +1046,9 @@ paths:
       x-role: read
       summary: Read a tenant
       description: >-
-        Shows the tenant in force under this name, from the API or else the config file.
+        Shows the tenant in force under this name, from the API or else the config file. Where the
+        server has several namespaces, a key that is no admin gets 404 for a tenant with no history
+        or counters in its own.
       parameters:
         - $ref: "#/components/parameters/TenantName"
       responses:
@@ -1540,7 +1547,7 @@ components:
         application/problem+json:
           schema: {$ref: "#/components/schemas/Problem"}
     NothingToSettle:
-      description: The outcome of the key is not unknown.
+      description: The record is not in the state that the call needs, or has had another attempt.
       content:
         application/problem+json:
           schema: {$ref: "#/components/schemas/Problem"}
@@ -1877,7 +1884,7 @@ components:
           description: How long the owner may stay silent before the outcome is unknown. The default is 30 seconds.
         retention_ms:
           $ref: "#/components/schemas/OptionalMillis"
-          description: How long the record lives, from `lock_ms` up to 90 days. The default is 24 hours.
+          description: How long the response is kept, from `lock_ms` up to 90 days. The default is 24 hours. An outcome that is held stays for 90 days.
         wait_ms: {$ref: "#/components/schemas/MillisOrZero", description: How long to wait for the outcome instead of answering `pending`.}
         on_unknown:
           type: string
@@ -1890,6 +1897,8 @@ components:
         claim_id:
           type: string
           description: Makes the call safe to repeat after a lost reply, as the same ID gets the same token. At most 128 bytes.
+        method: {type: string, description: Shown in the record. The first 32 bytes are kept.}
+        path: {type: string, description: "Shown in the record. The first 256 bytes are kept, and no query."}
     Claim:
       type: object
       required: [state]
@@ -1954,8 +1963,16 @@ components:
     Settlement:
       type: object
       additionalProperties: false
-      required: [key]
+      required: [key, attempt_id]
       properties:
+        attempt_id:
+          type: string
+          description: That of the record whose outcome was looked into.
+          minLength: 1
+          x-oapi-codegen-extra-tags: {validate: required}
+        completed:
+          type: boolean
+          description: Frees a completed record, so that its request runs again. Needs the admin role, and no `response`.
         key: {$ref: "#/components/schemas/Key"}
         tenant: {$ref: "#/components/schemas/Scope"}
         caller: {$ref: "#/components/schemas/Scope"}
@@ -2341,7 +2358,7 @@ components:
       enum: [pending, completed, unknown]
     Record:
       type: object
-      required: [key, state, attempt, on_unknown, began, size]
+      required: [key, state, attempt, attempt_id, on_unknown, began, size]
       properties:
         key: {type: string, description: "The whole key, which `settle` takes without `tenant` and `caller`."}
         client_key: {type: string, description: "The `Idempotency-Key`, if the key was scoped as the middleware does."}
@@ -2349,6 +2366,9 @@ components:
         caller: {type: string}
         state: {$ref: "#/components/schemas/RecordState"}
         attempt: {type: integer, format: int64}
+        attempt_id: {type: string, description: "Names the latest attempt, for `settle`. It is the token that the attempt's owner got."}
+        method: {type: string}
+        path: {type: string, description: Without the query.}
         on_unknown: {type: string, description: "`hold` or `retry`."}
         began: {type: string, format: date-time, description: When the first attempt claimed the key.}
         locked_until: {type: string, format: date-time, description: When a pending outcome becomes unknown unless renewed.}
@@ -2357,7 +2377,7 @@ components:
         size: {type: integer, description: "Of what is stored, in bytes."}
         stored: {$ref: "#/components/schemas/Stored", x-go-type-skip-optional-pointer: false}
       examples:
-        - {key: "penstock:idem:acme::7d1e0c52", client_key: 7d1e0c52, tenant: acme, state: unknown, attempt: 1, on_unknown: hold, began: "2030-01-01T09:30:12Z", size: 0}
+        - {key: "penstock:idem:acme::7d1e0c52", client_key: 7d1e0c52, tenant: acme, state: unknown, attempt: 1, attempt_id: "1798196400000001", method: POST, path: /payments, on_unknown: hold, began: "2030-01-01T09:30:12Z", size: 0}
     RecordPage:
       type: object
       required: [records]
