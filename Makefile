@@ -17,10 +17,10 @@ test: ## Run the tests. Those that need a missing program are skipped.
 	$(call each,go test -count 1 $(TESTFLAGS) $(PACKAGES))
 
 crashes: ## Check histories through 1,000 kills; see docs/guarantees.md. ARGS may give -crashes and -seed.
-	go test ./internal/history -v -count 1 -timeout 0 -run Linearizable -crashes 1000 -ballast 1048576 $(ARGS)
+	go test ./internal/test/history -v -count 1 -timeout 0 -run Linearizable -crashes 1000 -ballast 1048576 $(ARGS)
 
 soak: ## Run mixed traffic for 20 minutes and fail on growth. ARGS may give a longer -duration.
-	go test ./internal/soak -v -count 1 -timeout 0 -run TestSoak -duration 20m $(ARGS)
+	go test ./internal/test/soak -v -count 1 -timeout 0 -run TestSoak -duration 20m $(ARGS)
 
 lint: $(NODE_TOOLS) ## Needs golangci-lint and npm.
 	$(npm) run --silent lint:openapi
@@ -32,8 +32,8 @@ generate: $(NODE_TOOLS) ## Rewrite the generated code and reference pages. Needs
 	$(npm) run --silent generate
 
 record: ## Rewrite the records of exports, routes, flags, commands and config fields; see docs/contributing.md.
-	UPDATE_RECORDS=1 go test -count 1 -run 'KeepsToItsRecord|KeepToTheirRecord' ./internal/contract ./internal/command ./internal/config ./cmd/penstock
-	cd internal/contract/openapi && UPDATE_RECORDS=1 go test -count 1 -run KeepsToItsRecord
+	UPDATE_RECORDS=1 go test -count 1 -run 'KeepsToItsRecord|KeepToTheirRecord' ./internal/test/contract ./internal/command ./internal/config ./cmd/penstock
+	cd internal/test/contract/openapi && UPDATE_RECORDS=1 go test -count 1 -run KeepsToItsRecord
 
 $(NODE_TOOLS): clients/typescript/package-lock.json
 	$(npm) ci --ignore-scripts --no-audit --no-fund
@@ -43,4 +43,4 @@ dist: ## Build the archives for every system into dist/. Needs goreleaser.
 
 bench: ## Measure beside the peers; see docs/performance.md. ARGS takes its flags.
 	go build -o bin/ ./cmd/penstock
-	cd internal/bench && go run . -penstock $(CURDIR)/bin/penstock $(ARGS)
+	cd internal/test/bench && go run . -penstock $(CURDIR)/bin/penstock $(ARGS)

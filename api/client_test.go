@@ -26,7 +26,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/httpport"
 	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 var loadSpec = sync.OnceValues(func() (*openapi3.T, routers.Router) {

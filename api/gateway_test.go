@@ -15,7 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/routes"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 const gatewayFile = `

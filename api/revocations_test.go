@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestRevocations(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/routes"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // An example is one operation of the spec, filled in with the spec's own examples.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/conformance"
 	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/conformance"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func openAt(t *testing.T, dir string, options ...engine.Option) *engine.Engine {

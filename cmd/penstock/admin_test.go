@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 type body = map[string]any

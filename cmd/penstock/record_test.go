@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/penstock-gateway/penstock/internal/contract"
+	"github.com/penstock-gateway/penstock/internal/test/contract"
 )
 
 func TestCommandLineKeepsToItsRecord(t *testing.T) {
@@ -28,5 +28,5 @@ func TestCommandLineKeepsToItsRecord(t *testing.T) {
 			}
 		})
 	})
-	contract.Check(t, "../../internal/contract/records/cli.txt", lines)
+	contract.Check(t, "../../internal/test/contract/records/cli.txt", lines)
 }

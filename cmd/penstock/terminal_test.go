@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/server"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A terminal runs command lines against the server in PENSTOCK_URL.

@@ -9,7 +9,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/engine/events"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func is(t *testing.T, err, want error) {

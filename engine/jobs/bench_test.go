@@ -12,7 +12,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/engine/jobs"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 type store interface {

@@ -24,8 +24,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/envoytest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 const key = "the-key-of-the-envoy"

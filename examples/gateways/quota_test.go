@@ -15,8 +15,8 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
-	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/envoytest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // On open.test only some paths have rules. On closed.test all but /health do.

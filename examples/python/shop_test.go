@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestShop(t *testing.T) {

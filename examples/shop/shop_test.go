@@ -4,7 +4,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/scenario"
+	"github.com/penstock-gateway/penstock/internal/test/scenario"
 )
 
 func TestShopOnTheEmbeddedEngine(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/remote"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func (c client) number(command string) int64 {

@@ -18,7 +18,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/journal"
 	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // The files in testdata/v1 stand for what users have on their disks. They are

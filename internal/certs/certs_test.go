@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/certs"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestRenewalTakesEffectOnceBothFilesAreReplaced(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/resp/resptest"
+	"github.com/penstock-gateway/penstock/internal/test/resptest"
 )
 
 // FuzzSession runs a few commands, one to a line, on an empty store. Unlike

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/contract"
+	"github.com/penstock-gateway/penstock/internal/test/contract"
 )
 
 func TestCommandsKeepToTheirRecord(t *testing.T) {
@@ -17,5 +17,5 @@ func TestCommandsKeepToTheirRecord(t *testing.T) {
 			lines = append(lines, cmd.Name+": takes "+word)
 		}
 	}
-	contract.Check(t, "../contract/records/resp.txt", lines)
+	contract.Check(t, "../test/contract/records/resp.txt", lines)
 }

@@ -24,8 +24,8 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/resp"
-	"github.com/penstock-gateway/penstock/internal/resp/resptest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/resptest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 var rewrite = flag.Bool("rewrite", false, "replace the expected replies in testdata with the actual ones")

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/resp/resptest"
+	"github.com/penstock-gateway/penstock/internal/test/resptest"
 )
 
 func TestReferenceIsCurrent(t *testing.T) {

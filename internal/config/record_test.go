@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/contract"
+	"github.com/penstock-gateway/penstock/internal/test/contract"
 )
 
 // A schemaNode is the part of a JSON Schema that names fields and choices.
@@ -43,5 +43,5 @@ func (n schemaNode) promises(path string) (lines []string) {
 func TestFieldsKeepToTheirRecord(t *testing.T) {
 	var root schemaNode
 	ok(t, json.Unmarshal(Schema(), &root))
-	contract.Check(t, "../contract/records/config.txt", root.promises("$"))
+	contract.Check(t, "../test/contract/records/config.txt", root.promises("$"))
 }

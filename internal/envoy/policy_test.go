@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/envoytest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 const policies = `

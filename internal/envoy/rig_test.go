@@ -19,9 +19,9 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/envoy"
-	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
 	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/envoytest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A rig is a server on a socket, with a clock that stands still.

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/envoytest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 const rules = `

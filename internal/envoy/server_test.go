@@ -17,10 +17,10 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/penstock-gateway/penstock/internal/envoy/envoytest"
-	"github.com/penstock-gateway/penstock/internal/journal/simdisk"
 	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/envoytest"
+	"github.com/penstock-gateway/penstock/internal/test/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 const durable = "policies: {api: {limits: [{name: rate, limit: 5, period: 1m, durable: true}]}}\ntenants: {bad: {blocked: true}}"

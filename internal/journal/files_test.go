@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 
 	"github.com/penstock-gateway/penstock/internal/journal"
-	"github.com/penstock-gateway/penstock/internal/journal/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 )
 
 // A crowdedDir has no file descriptor for one kind of call, so many times.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/journal"
-	"github.com/penstock-gateway/penstock/internal/journal/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 )
 
 // FuzzLog overwrites a part of a log and cuts off its end. Neither a start nor a

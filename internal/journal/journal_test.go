@@ -22,7 +22,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/journal"
-	"github.com/penstock-gateway/penstock/internal/journal/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 )
 
 // A tape is a journal whose state is the text of all its operations.

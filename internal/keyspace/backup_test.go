@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/journal/simdisk"
 	"github.com/penstock-gateway/penstock/internal/keyspace"
+	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 )
 
 // A dawdler lets other work happen before it takes each piece of a backup.

@@ -11,9 +11,9 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/format"
-	"github.com/penstock-gateway/penstock/internal/journal/simdisk"
 	"github.com/penstock-gateway/penstock/internal/keyspace"
 	"github.com/penstock-gateway/penstock/internal/ops"
+	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 )
 
 var aRecord = putting(backend.Record, strings.Repeat("x", 1000), time.Hour, backend.Lazy)

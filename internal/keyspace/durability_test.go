@@ -11,8 +11,8 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/journal/simdisk"
 	"github.com/penstock-gateway/penstock/internal/keyspace"
+	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 )
 
 func crash(t *testing.T, disk *simdisk.Disk, opts keyspace.Options) store {

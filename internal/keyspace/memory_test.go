@@ -9,9 +9,9 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/journal/simdisk"
 	"github.com/penstock-gateway/penstock/internal/keyspace"
 	"github.com/penstock-gateway/penstock/internal/ops"
+	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 )
 
 func caching(life time.Duration, tags ...string) func(*keyspace.Tx, []byte) error {

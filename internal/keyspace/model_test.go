@@ -13,8 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/journal/simdisk"
 	"github.com/penstock-gateway/penstock/internal/keyspace"
+	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 )
 
 type slot struct {

@@ -11,8 +11,8 @@ import (
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/engine/valkey"
-	"github.com/penstock-gateway/penstock/internal/resp/resptest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/resptest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func check(t *testing.T, errs ...error) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func (p process) apiURL() string { return fmt.Sprint("http://", p.WaitLog("ready")["http"]) }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func cached(options string) string {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A process is "penstock proxy" as a user runs it.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A checkout is a proxy on a server, with payments held at its upstream.

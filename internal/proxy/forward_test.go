@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 const everything = `routes: [{path: /*, limit: {limits: [{name: n, limit: 1000, period: 1h}]}, idempotency: true, cache: {ttl: 1m}}]`

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // echoing answers with those of the named headers that arrive.

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // monitors checks one answer of the metrics port.

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A message is a request or an answer, to be written byte for byte.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // raw writes all of a request before it returns, as simple clients do.

@@ -15,8 +15,8 @@ import (
 	"github.com/penstock-gateway/penstock/internal/journal"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/resp"
-	"github.com/penstock-gateway/penstock/internal/resp/resptest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/resptest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func must[T any](t testing.TB, f func() (T, error)) T {

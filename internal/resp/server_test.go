@@ -18,8 +18,8 @@ import (
 	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/resp"
-	"github.com/penstock-gateway/penstock/internal/resp/resptest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/resptest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 	"github.com/penstock-gateway/penstock/internal/valkeystore"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/problem"
 	"github.com/penstock-gateway/penstock/internal/routes/match"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func load(t *testing.T, text string) *Table {

@@ -11,7 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestStopWaitsForLiveClaims(t *testing.T) {

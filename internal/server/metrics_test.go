@@ -12,7 +12,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestMetricsCoverEveryDoor(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/resp/resptest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/resptest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestTheMemoryLimitSplitsNoTransactionOrScript(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // BenchmarkSizing gives the figures of docs/valkey.md: the processor time that a

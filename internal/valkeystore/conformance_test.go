@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/engine"
-	"github.com/penstock-gateway/penstock/internal/conformance"
 	"github.com/penstock-gateway/penstock/internal/resp"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/conformance"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func harness(t *testing.T, v *testkit.Valkey) (member, conformance.Harness) {

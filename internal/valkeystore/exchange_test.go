@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func open(t *testing.T, url string) *Store {

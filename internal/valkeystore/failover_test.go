@@ -16,7 +16,7 @@ import (
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A traffic claims new keys without pause, and remembers what was granted.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestAValkeyThatACrashWouldRollBackIsRefused(t *testing.T) {

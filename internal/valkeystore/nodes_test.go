@@ -14,7 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/catalog"
 	"github.com/penstock-gateway/penstock/internal/pubsub"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestSeveralNodes(t *testing.T) {

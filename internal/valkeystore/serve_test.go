@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/resp/resptest"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/resptest"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // converse sends commands as one pipeline and returns their replies.

@@ -15,7 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/valkey"
 	"github.com/penstock-gateway/penstock/internal/backend"
 	"github.com/penstock-gateway/penstock/internal/pubsub"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestBadURLs(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // The benchmarks run for a time and not for b.N calls, because .NET is not at

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/scenario"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/scenario"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 const (

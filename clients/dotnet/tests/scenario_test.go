@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/scenario"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/scenario"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestProbe(t *testing.T) {

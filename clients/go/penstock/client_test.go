@@ -15,10 +15,10 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/catalog"
-	"github.com/penstock-gateway/penstock/internal/conformance"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/resp"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/conformance"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func must(t *testing.T, err error) {

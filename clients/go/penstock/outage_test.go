@@ -8,8 +8,8 @@ import (
 
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/conformance"
-	"github.com/penstock-gateway/penstock/internal/testkit"
+	"github.com/penstock-gateway/penstock/internal/test/conformance"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 var hourly = core.Subject{Policy: "p", Tenant: "acme", Limits: []core.Limit{{Name: "hourly", Limit: 100, Period: time.Hour}}}

@@ -2,7 +2,7 @@ using System.Globalization;
 
 namespace Penstock.Tests;
 
-/// <summary>The middleware around a handler that the Go scenario suite controls. Package internal/scenario describes the routes.</summary>
+/// <summary>The middleware around a handler that the Go scenario suite controls. Package internal/test/scenario describes the routes.</summary>
 internal static class Probe
 {
     private static readonly TimeSpan Lock = TimeSpan.FromSeconds(2);
