@@ -17,9 +17,9 @@ import (
 	"github.com/go-playground/validator/v10"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/penstock-gateway/penstock/api/internal/console"
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/console"
 	"github.com/penstock-gateway/penstock/internal/httpport"
 	"github.com/penstock-gateway/penstock/internal/metrics"
 	"github.com/penstock-gateway/penstock/internal/problem"

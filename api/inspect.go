@@ -5,11 +5,11 @@ import (
 	"context"
 	"encoding/base64"
 
+	"github.com/penstock-gateway/penstock/api/internal/inspect"
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/access"
 	"github.com/penstock-gateway/penstock/internal/format"
-	"github.com/penstock-gateway/penstock/internal/inspect"
 	"github.com/penstock-gateway/penstock/internal/problem"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
 )

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/flight"
 	"github.com/penstock-gateway/penstock/internal/format"
 	"github.com/penstock-gateway/penstock/internal/httpcache"
 	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/middleware/internal/flight"
 )
 
 // Cache stores the answers to GET and HEAD for ttl, or for as long as they say

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/flight"
 	"github.com/penstock-gateway/penstock/internal/format"
 	"github.com/penstock-gateway/penstock/internal/httpcache"
+	"github.com/penstock-gateway/penstock/middleware/internal/flight"
 )
 
 // A cacheLoad is one run of the handler on behalf of everyone who wants the page.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/flight"
+	"github.com/penstock-gateway/penstock/middleware/internal/flight"
 )
 
 // CacheOptions configure [CacheWith]. The zero value stores only responses

@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/penstock-gateway/penstock/internal/flight"
 	"github.com/penstock-gateway/penstock/internal/httpcache"
+	"github.com/penstock-gateway/penstock/middleware/internal/flight"
 )
 
 // refresh sees to it that a stale entry is rebuilt, and reports whether doing

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/flight"
 	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/middleware/internal/flight"
 )
 
 // ErrCacheBusy means that [Values.GetOrCreate] waited in vain for another

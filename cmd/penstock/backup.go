@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/backup"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backup"
-	"github.com/penstock-gateway/penstock/internal/remote"
 )
 
 // addTool adds the log flags, and returns a function that makes the tool.

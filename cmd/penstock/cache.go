@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-gateway/penstock/internal/admin"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/admin"
 )
 
 func newCacheCommand() *cobra.Command {

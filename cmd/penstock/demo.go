@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-gateway/penstock/internal/demo"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/demo"
 )
 
 func newDemoCommand() *cobra.Command {

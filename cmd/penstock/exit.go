@@ -4,9 +4,9 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/admin"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/admin"
-	"github.com/penstock-gateway/penstock/internal/remote"
 )
 
 // The exit codes.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-gateway/penstock/internal/admin"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/admin"
 )
 
 func newJobsCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-gateway/penstock/internal/migrate"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/migrate"
 	"github.com/penstock-gateway/penstock/internal/valkeystore"
 )
 

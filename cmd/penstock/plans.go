@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-gateway/penstock/internal/admin"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/admin"
 )
 
 func addFigureFlags(m *members, cmd *cobra.Command) {

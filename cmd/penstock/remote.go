@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/penstock-gateway/penstock/internal/admin"
-	"github.com/penstock-gateway/penstock/internal/remote"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/admin"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
 )
 
 // addServerFlags adds the flags that say how to reach a server's HTTP port.

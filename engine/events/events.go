@@ -11,7 +11,7 @@ import (
 	"fmt"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/payload"
+	"github.com/penstock-gateway/penstock/engine/internal/payload"
 )
 
 // ErrMalformed means that one message was not of the subscription's type. The

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/payload"
+	"github.com/penstock-gateway/penstock/engine/internal/payload"
 )
 
 // A Queue is the name of a queue of T. Values travel as JSON, except that a

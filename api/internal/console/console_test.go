@@ -28,7 +28,7 @@ func get(url string, header http.Header) (*http.Response, []byte) {
 func TestServedFiles(t *testing.T) {
 	url := testkit.Serve(t, "--memory").URL
 
-	spec := testkit.Must(os.ReadFile("../../openapi.yaml"))
+	spec := testkit.Must(os.ReadFile("../../../openapi.yaml"))
 	if _, served := get(url+"/openapi.yaml", nil); !bytes.Equal(served, spec) {
 		t.Error("/openapi.yaml is not openapi.yaml: run go generate ./api/...")
 	}

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/remote"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
 )
 
 // A Session is one run of a command.

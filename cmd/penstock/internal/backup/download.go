@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
 	"github.com/penstock-gateway/penstock/internal/journal"
 	"github.com/penstock-gateway/penstock/internal/progress"
-	"github.com/penstock-gateway/penstock/internal/remote"
 )
 
 // silence is how long a server may send nothing. It first finishes a snapshot

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/remote"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
 )
 
 // A Kind is a list of named things on a server.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/penstock-gateway/penstock/internal/remote"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
 )
 
 // A RecordFilter picks idempotency records. Empty fields match any.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/backup"
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/backup"
 	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/resp"
 	"github.com/penstock-gateway/penstock/internal/test/resptest"

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/remote"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
