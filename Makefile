@@ -32,7 +32,7 @@ generate: $(NODE_TOOLS) ## Rewrite the generated code and reference pages. Needs
 	$(npm) run --silent generate
 
 record: ## Rewrite the records of exports, routes, flags, commands and config fields; see docs/contributing.md.
-	UPDATE_RECORDS=1 go test -count 1 -run 'KeepsToItsRecord|KeepToTheirRecord' ./internal/test/contract ./internal/command ./internal/config ./cmd/penstock
+	UPDATE_RECORDS=1 go test -count 1 -run 'KeepsToItsRecord|KeepToTheirRecord' ./internal/test/contract ./internal/resp/command ./internal/config ./cmd/penstock
 	cd internal/test/contract/openapi && UPDATE_RECORDS=1 go test -count 1 -run KeepsToItsRecord
 
 $(NODE_TOOLS): clients/typescript/package-lock.json

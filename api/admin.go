@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
-	"github.com/penstock-gateway/penstock/internal/access"
-	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/service/access"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
 )
 
 // audit logs a change that has been made, and who made it. It must never be

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
-	"github.com/penstock-gateway/penstock/internal/access"
-	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/service/access"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
 )
 
 func (s *session) ListAccessKeys(_ context.Context, r oapi.ListAccessKeysRequestObject) (oapi.ListAccessKeysResponseObject, error) {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/catalog"
-	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/usage"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
+	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/service/usage"
 )
 
 func (s *session) viewer() node.Viewer { return node.Viewer{Node: s.Node, Grant: s.grant} }

@@ -20,11 +20,11 @@ import (
 	"github.com/penstock-gateway/penstock/api/internal/console"
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/httpport"
-	"github.com/penstock-gateway/penstock/internal/metrics"
-	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/routes"
-	"github.com/penstock-gateway/penstock/internal/stats"
+	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/gateway/routes"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/server/httpport"
+	"github.com/penstock-gateway/penstock/internal/service/metrics"
 )
 
 // NewHandler returns the handler of the HTTP port.

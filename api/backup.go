@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
-	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/stall"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/listen/stall"
 )
 
 // backupChunk is what a client must take within each stall.Timeout, because

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/routes/match"
+	"github.com/penstock-gateway/penstock/internal/config/match"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
 // A gatewayKind is one way of asking, and of wanting to be answered.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 func TestGatewayRefusalKeepsTheRecordPastRetryAfter(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"github.com/penstock-gateway/penstock/api/internal/inspect"
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/access"
-	"github.com/penstock-gateway/penstock/internal/format"
-	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
+	"github.com/penstock-gateway/penstock/internal/service/access"
 )
 
 const defaultPageSize = 100

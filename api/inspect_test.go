@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/access"
-	"github.com/penstock-gateway/penstock/internal/catalog"
-	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/service/access"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
 )
 
 // staff returns an admin in the default namespace, and an app and a reader in "shop".

@@ -5,7 +5,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/timing"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 func (s *session) CheckLimit(ctx context.Context, r oapi.CheckLimitRequestObject) (oapi.CheckLimitResponseObject, error) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
-	"github.com/penstock-gateway/penstock/internal/access"
-	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/service/access"
 )
 
 func (s *session) ListNamespaces(context.Context, oapi.ListNamespacesRequestObject) (oapi.ListNamespacesResponseObject, error) {

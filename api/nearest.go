@@ -9,7 +9,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/usage"
+	"github.com/penstock-gateway/penstock/internal/service/usage"
 )
 
 func (s *session) ListUsage(ctx context.Context, r oapi.ListUsageRequestObject) (oapi.ListUsageResponseObject, error) {

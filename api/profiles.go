@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
-	"github.com/penstock-gateway/penstock/internal/access"
+	"github.com/penstock-gateway/penstock/internal/service/access"
 )
 
 func (d *door) serveProfile(w http.ResponseWriter, r *http.Request) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/access"
+	"github.com/penstock-gateway/penstock/internal/service/access"
 )
 
 func (s *session) EnqueueJob(ctx context.Context, r oapi.EnqueueJobRequestObject) (oapi.EnqueueJobResponseObject, error) {

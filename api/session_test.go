@@ -5,8 +5,8 @@ import (
 	"testing/synctest"
 
 	"github.com/penstock-gateway/penstock/api"
-	"github.com/penstock-gateway/penstock/internal/access"
-	"github.com/penstock-gateway/penstock/internal/catalog"
+	"github.com/penstock-gateway/penstock/internal/service/access"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
 )
 
 func TestLifeOfAnAccessKey(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
-	"github.com/penstock-gateway/penstock/internal/metrics"
-	"github.com/penstock-gateway/penstock/internal/stats"
+	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/service/metrics"
 )
 
 func (s *session) GetStats(context.Context, oapi.GetStatsRequestObject) (oapi.GetStatsResponseObject, error) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/api/internal/oapi"
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/usage"
+	"github.com/penstock-gateway/penstock/internal/service/usage"
 )
 
 func (s *session) GetUsage(ctx context.Context, r oapi.GetUsageRequestObject) (oapi.GetUsageResponseObject, error) {

@@ -13,9 +13,9 @@ import (
 	"sync"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/retry"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
+	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 // An Engine is one namespace of an open store.

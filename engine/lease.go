@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/ops"
+	"github.com/penstock-gateway/penstock/internal/service/ops"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 var _ core.Windows = (*Engine)(nil)

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/policy"
+	"github.com/penstock-gateway/penstock/internal/service/policy"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 var _ core.Limiter = (*Engine)(nil)

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/policy"
+	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/service/policy"
 )
 
 // WithPolicies adds named policies. They are not stored: give them to every

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/pubsub"
+	"github.com/penstock-gateway/penstock/internal/service/pubsub"
 )
 
 var _ core.Events = (*Engine)(nil)

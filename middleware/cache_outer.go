@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/format"
-	"github.com/penstock-gateway/penstock/internal/httpcache"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
 )
 
 // intercepted reports whether w passes through code that may add to the header as

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/penstock-gateway/penstock/internal/httpcache"
+	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
 	"github.com/penstock-gateway/penstock/middleware/internal/flight"
 )
 

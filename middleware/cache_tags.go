@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 // CacheTag tags the response or value that is being built under ctx, so that

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 // ownHeaders returns what a handler may have stored of all, the headers of its

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/format"
-	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/retry"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
 // Idempotency runs a POST, PUT, PATCH or DELETE that has an Idempotency-Key at

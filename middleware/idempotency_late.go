@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 // lateWait is how long a framework may be silent before its answer counts as over.

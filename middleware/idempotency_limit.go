@@ -12,8 +12,8 @@ import (
 	"weak"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/gate"
-	"github.com/penstock-gateway/penstock/internal/retain"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/httpx/retain"
 )
 
 // maxRefusedBody bounds a body that is searched for a key although a limit has

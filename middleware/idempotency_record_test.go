@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 func TestRecordShowsMethodAndPath(t *testing.T) {

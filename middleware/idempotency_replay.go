@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/penstock-gateway/penstock/internal/format"
-	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
 // replay answers with a stored result.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/penstock-gateway/penstock/internal/clientaddr"
+	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 )
 
 // An Identifier says whose request this is. A tenant is a customer of the API,

@@ -11,8 +11,8 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/engine/lock"
-	"github.com/penstock-gateway/penstock/internal/hold"
-	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/base/hold"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
 // LockOptions configure [LockWith].

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
@@ -53,7 +53,7 @@ func TestLockCoversEverySpelling(t *testing.T) {
 			Values []string
 		}
 	}
-	data, err := os.ReadFile("../internal/format/testdata/locks.json")
+	data, err := os.ReadFile("../internal/httpx/format/testdata/locks.json")
 	if err = errors.Join(err, json.Unmarshal(data, &vectors)); err != nil || len(vectors.Spellings) == 0 {
 		t.Fatalf("no vectors: %v", err)
 	}

@@ -18,7 +18,7 @@ import (
 	chimw "github.com/go-chi/chi/v5/middleware"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/revoked"
+	"github.com/penstock-gateway/penstock/internal/httpx/revoked"
 )
 
 // A TokenSource returns the claims of the request's token, which authentication

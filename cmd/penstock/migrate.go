@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/penstock-gateway/penstock/cmd/penstock/internal/migrate"
-	"github.com/penstock-gateway/penstock/internal/valkeystore"
+	"github.com/penstock-gateway/penstock/internal/store/valkeystore"
 )
 
 func newMigrateCommand() *cobra.Command {

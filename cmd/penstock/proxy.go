@@ -14,9 +14,9 @@ import (
 
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
 	"github.com/penstock-gateway/penstock/engine"
-	"github.com/penstock-gateway/penstock/internal/memory"
-	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/proxy"
+	"github.com/penstock-gateway/penstock/internal/server/memory"
+	"github.com/penstock-gateway/penstock/internal/service/node"
 )
 
 const defaultUpstreamTimeout = time.Minute

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-gateway/penstock/internal/memory"
-	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/valkeystore"
+	"github.com/penstock-gateway/penstock/internal/server/memory"
+	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/store/valkeystore"
 )
 
 // addStorageFlags adds the flags that say where state is kept, and returns a function

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/hold"
+	"github.com/penstock-gateway/penstock/internal/base/hold"
 )
 
 // Options configure a worker. The zero value is ready for use.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/hold"
-	"github.com/penstock-gateway/penstock/internal/timing"
+	"github.com/penstock-gateway/penstock/internal/base/hold"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // fetchWait is how long one fetch waits for a job. It bounds how long a dead

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/hold"
-	"github.com/penstock-gateway/penstock/internal/timing"
+	"github.com/penstock-gateway/penstock/internal/base/hold"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // ErrLost means that the lease lapsed, or could not be renewed in time.

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/hold"
-	"github.com/penstock-gateway/penstock/internal/timing"
+	"github.com/penstock-gateway/penstock/internal/base/hold"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // A Schedule cuts time into windows. Every instance must have the same Name,

@@ -6,7 +6,7 @@ package valkey
 
 import (
 	"github.com/penstock-gateway/penstock/engine"
-	"github.com/penstock-gateway/penstock/internal/valkeystore"
+	"github.com/penstock-gateway/penstock/internal/store/valkeystore"
 )
 
 // Open connects to one primary, to Sentinel or to a cluster:

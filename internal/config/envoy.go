@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/penstock-gateway/penstock/internal/envoy/domains"
+	"github.com/penstock-gateway/penstock/internal/config/domains"
 )
 
 // Envoy is how the gRPC rate limit service answers.

@@ -1,6 +1,6 @@
 package config
 
-import "github.com/penstock-gateway/penstock/internal/catalog"
+import "github.com/penstock-gateway/penstock/internal/service/catalog"
 
 func namespaceShape(name string, maxMemory *int64) shape {
 	return object(

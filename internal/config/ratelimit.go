@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/envoy/domains"
+	"github.com/penstock-gateway/penstock/internal/config/domains"
 )
 
 // This file reads the config format of envoyproxy/ratelimit.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/routes/match"
+	"github.com/penstock-gateway/penstock/internal/config/match"
 )
 
 // maxCompared bounds the routes that are compared with all before them.

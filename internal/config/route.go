@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/penstock-gateway/penstock/internal/format"
-	"github.com/penstock-gateway/penstock/internal/routes/match"
+	"github.com/penstock-gateway/penstock/internal/config/match"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 

@@ -12,9 +12,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/penstock-gateway/penstock/internal/access"
-	"github.com/penstock-gateway/penstock/internal/catalog"
-	"github.com/penstock-gateway/penstock/internal/jwtauth"
+	"github.com/penstock-gateway/penstock/internal/httpx/jwtauth"
+	"github.com/penstock-gateway/penstock/internal/service/access"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
 )
 
 // An AccessKey is a key of the server, with its secret looked up.

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/retry"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
 )
 
 const claimPoll = 10 * time.Millisecond

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/config"
-	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
-	"github.com/penstock-gateway/penstock/internal/problem"
-	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/internal/gateway/routes"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/listen/stall"
 	"github.com/penstock-gateway/penstock/internal/server"
-	"github.com/penstock-gateway/penstock/internal/stall"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 

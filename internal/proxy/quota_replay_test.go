@@ -3,7 +3,7 @@ package proxy
 import (
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
 func TestRetryIsReplayedPastASpentQuota(t *testing.T) {

@@ -13,14 +13,14 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/penstock-gateway/penstock/internal/catalog"
-	"github.com/penstock-gateway/penstock/internal/certs"
 	"github.com/penstock-gateway/penstock/internal/config"
-	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/internal/gateway/routes"
+	"github.com/penstock-gateway/penstock/internal/listen/certs"
+	"github.com/penstock-gateway/penstock/internal/listen/socket"
+	"github.com/penstock-gateway/penstock/internal/listen/stall"
 	"github.com/penstock-gateway/penstock/internal/server"
-	"github.com/penstock-gateway/penstock/internal/socket"
-	"github.com/penstock-gateway/penstock/internal/stall"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
+	"github.com/penstock-gateway/penstock/internal/service/node"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/gate"
-	"github.com/penstock-gateway/penstock/internal/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 

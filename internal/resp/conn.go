@@ -9,9 +9,9 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/command"
-	"github.com/penstock-gateway/penstock/internal/pubsub"
+	"github.com/penstock-gateway/penstock/internal/resp/command"
+	"github.com/penstock-gateway/penstock/internal/service/pubsub"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/command"
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 )
 
 // notRun promises that neither this command nor any later one of the connection

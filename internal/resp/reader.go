@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/command"
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 )
 
 // Bounds on one command.

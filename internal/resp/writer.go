@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/socket"
+	"github.com/penstock-gateway/penstock/internal/listen/socket"
 )
 
 // writeStep is how much must go out within each stall timeout.

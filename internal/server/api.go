@@ -1,8 +1,8 @@
 package server
 
 import (
-	"github.com/penstock-gateway/penstock/internal/node"
-	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/internal/gateway/routes"
+	"github.com/penstock-gateway/penstock/internal/service/node"
 )
 
 // An API is the HTTP port alone, for a process that has opened a node of its own.

@@ -4,7 +4,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/penstock-gateway/penstock/internal/stats"
+	"github.com/penstock-gateway/penstock/internal/base/stats"
 )
 
 func (s *server) connected(at stats.Door) func(delta int64) {

@@ -9,12 +9,12 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/penstock-gateway/penstock/internal/gate"
-	"github.com/penstock-gateway/penstock/internal/quickhttp"
+	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/listen/quickhttp"
+	"github.com/penstock-gateway/penstock/internal/listen/socket"
+	"github.com/penstock-gateway/penstock/internal/listen/stall"
 	"github.com/penstock-gateway/penstock/internal/resp"
-	"github.com/penstock-gateway/penstock/internal/socket"
-	"github.com/penstock-gateway/penstock/internal/stall"
-	"github.com/penstock-gateway/penstock/internal/stats"
 )
 
 // A door is one protocol on one listener.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/penstock-gateway/penstock/internal/certs"
+	"github.com/penstock-gateway/penstock/internal/listen/certs"
 )
 
 // listen opens the listener of every door, or of none.

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/penstock-gateway/penstock/internal/config"
-	"github.com/penstock-gateway/penstock/internal/routes"
+	"github.com/penstock-gateway/penstock/internal/gateway/routes"
 )
 
 // watchConfig applies the config file, and applies it again on each change or

@@ -13,11 +13,11 @@ import (
 
 	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/engine"
-	"github.com/penstock-gateway/penstock/internal/envoy"
-	"github.com/penstock-gateway/penstock/internal/gate"
-	"github.com/penstock-gateway/penstock/internal/httpport"
-	"github.com/penstock-gateway/penstock/internal/memory"
-	"github.com/penstock-gateway/penstock/internal/node"
+	"github.com/penstock-gateway/penstock/internal/gateway/envoy"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/server/httpport"
+	"github.com/penstock-gateway/penstock/internal/server/memory"
+	"github.com/penstock-gateway/penstock/internal/service/node"
 )
 
 // Config says what to serve.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/backend"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 // A Page selects the first Size matches, in the order of their keys, that follow After.

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/format"
-	"github.com/penstock-gateway/penstock/internal/ops"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/rules/replay"
+	"github.com/penstock-gateway/penstock/internal/service/ops"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 // A Record is the state of an idempotency key.

@@ -9,7 +9,7 @@ import (
 	_ "embed"
 	"net/http"
 
-	"github.com/penstock-gateway/penstock/internal/access"
+	"github.com/penstock-gateway/penstock/internal/service/access"
 )
 
 //go:generate go run github.com/oapi-codegen/oapi-codegen/v2/cmd/oapi-codegen@v2.9.0 -config oapi-codegen.yaml ../../../openapi.yaml

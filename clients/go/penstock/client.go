@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/retry"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
 )
 
 // A Client is safe for concurrent use. A program needs only one.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/timing"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // links keeps a link to one of the servers, and is the circuit breaker.

@@ -4,7 +4,7 @@ import (
 	"iter"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/codec"
+	"github.com/penstock-gateway/penstock/internal/base/codec"
 )
 
 // An Item is a cached value.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/codec"
+	"github.com/penstock-gateway/penstock/internal/base/codec"
 )
 
 // A Holder has one place until its deadline.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/timing"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // A Meter is one limit and its counter, during one operation.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/codec"
+	"github.com/penstock-gateway/penstock/internal/base/codec"
 )
 
 // Phase is how far a record has come. The numbers are part of the on-disk format.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/codec"
+	"github.com/penstock-gateway/penstock/internal/base/codec"
 )
 
 // MaxSkew is how far apart the clocks of callers may be.

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/penstock-gateway/penstock/internal/journal"
+	"github.com/penstock-gateway/penstock/internal/store/journal"
 )
 
 // A Disk meets [journal.Dir].

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/bounded"
-	"github.com/penstock-gateway/penstock/internal/retry"
+	"github.com/penstock-gateway/penstock/internal/base/bounded"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
 )
 
 // ErrBusy means that the wait for another caller's load ran out.

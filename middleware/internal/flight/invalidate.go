@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/retry"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/journal"
-	"github.com/penstock-gateway/penstock/internal/keyspace"
-	"github.com/penstock-gateway/penstock/internal/progress"
+	"github.com/penstock-gateway/penstock/internal/base/progress"
+	"github.com/penstock-gateway/penstock/internal/store/journal"
+	"github.com/penstock-gateway/penstock/internal/store/keyspace"
 )
 
 // A Tool works on backups and on data directories that no server is using.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
-	"github.com/penstock-gateway/penstock/internal/journal"
-	"github.com/penstock-gateway/penstock/internal/progress"
+	"github.com/penstock-gateway/penstock/internal/base/progress"
+	"github.com/penstock-gateway/penstock/internal/store/journal"
 )
 
 // silence is how long a server may send nothing. It first finishes a snapshot

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/access"
-	"github.com/penstock-gateway/penstock/internal/catalog"
-	"github.com/penstock-gateway/penstock/internal/journal"
-	"github.com/penstock-gateway/penstock/internal/node"
+	"github.com/penstock-gateway/penstock/internal/service/access"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
+	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/store/journal"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 

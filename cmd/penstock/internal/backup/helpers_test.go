@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/cmd/penstock/internal/backup"
-	"github.com/penstock-gateway/penstock/internal/node"
 	"github.com/penstock-gateway/penstock/internal/resp"
+	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/test/resptest"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )

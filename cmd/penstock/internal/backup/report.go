@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/keyspace"
+	"github.com/penstock-gateway/penstock/internal/store/keyspace"
 )
 
 func describe(image *keyspace.Image) string {

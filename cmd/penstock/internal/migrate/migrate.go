@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/backend"
-	"github.com/penstock-gateway/penstock/internal/journal"
-	"github.com/penstock-gateway/penstock/internal/keyspace"
-	"github.com/penstock-gateway/penstock/internal/ops"
-	"github.com/penstock-gateway/penstock/internal/queue"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
+	"github.com/penstock-gateway/penstock/internal/service/ops"
+	"github.com/penstock-gateway/penstock/internal/service/queue"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/journal"
+	"github.com/penstock-gateway/penstock/internal/store/keyspace"
 )
 
 const (

@@ -1,0 +1,187 @@
+package routes
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/config/match"
+	"github.com/penstock-gateway/penstock/middleware"
+)
+
+// Explain says, for a person, which route a request takes and what applies to
+// it. It knows only the config: nothing is charged, and no server is asked.
+func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
+	m, refusal := t.Route(RequestOf(r))
+	if refusal != nil {
+		return "", fmt.Errorf("the request is refused with %d. %s", refusal.Status, refusal.Detail)
+	}
+	var text strings.Builder
+	e := explanation{Writer: tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0), cfg: t.Config, now: now}
+	e.row("Request", "%s %q", r.Method, m.Path)
+	if m.Route == nil {
+		e.row("Route", "none, so the request passes untouched")
+		e.nearMisses(m.Path)
+	} else {
+		e.row("Route", "%s", describeRoute(m.Route))
+		id, refusal := t.Identify(r.Context(), m, r.Header)
+		if refusal != nil {
+			e.row("Refused", "with %d, before any limit. %s", refusal.Status, cmp.Or(refusal.Detail, refusal.Title+"."))
+		}
+		e.source("Tenant", m.Route.Tenant, id.Tenant)
+		e.source("Caller", m.Route.Caller, id.Caller)
+		if m.Route.Revocation {
+			e.row("Revocation", "the store is asked about the token, before any limit")
+		}
+		e.limit(m.Route.Limit, id.Tenant)
+		e.idempotency(m.Route.Idempotency, r.Method)
+		e.cache(m.Route.Cache, r.Method)
+	}
+	err := e.Flush()
+	return text.String(), err
+}
+
+type explanation struct {
+	*tabwriter.Writer
+	cfg *config.Config
+	now time.Time
+}
+
+func (e explanation) row(label, format string, args ...any) {
+	fmt.Fprintf(e, "%s\t%s\n", label, fmt.Sprintf(format, args...))
+}
+
+func describeRoute(r *config.Route) string {
+	return fmt.Sprintf("%s %s%s (line %d)", cmp.Or(strings.Join(r.Methods, ","), "any method,"), r.Host, r.Path, r.Line)
+}
+
+func (e explanation) nearMisses(path string) {
+	for i := range e.cfg.Routes {
+		if route := &e.cfg.Routes[i]; route.Path.Fit(path, match.CaseIgnored) != match.Never {
+			e.row("", "%s differs only in method, host or case", describeRoute(route))
+		}
+	}
+}
+
+func (e explanation) source(label string, s config.Source, value string) {
+	switch {
+	case s == config.Source{}:
+		e.row(label, "none")
+	case value == "":
+		e.row(label, "none found in the %s", s)
+	default:
+		e.row(label, "%q, from the %s", value, s)
+	}
+}
+
+func (e explanation) limit(l *config.Limit, tenantName string) {
+	if l == nil {
+		e.row("Limits", "none")
+		return
+	}
+	var policy core.Policy
+	var tenant core.Tenant
+	origin := "policy " + l.Policy
+	if l.Limits != nil {
+		origin = "inline, counted as " + l.Policy
+	} else if i := slices.IndexFunc(e.cfg.Policies, func(p core.Policy) bool { return p.Name == l.Policy }); i >= 0 {
+		policy = e.cfg.Policies[i]
+	} else {
+		origin += ", which is not in this file"
+	}
+	if i := slices.IndexFunc(e.cfg.Tenants, func(t core.Tenant) bool { return t.Name == tenantName }); i >= 0 {
+		tenant = e.cfg.Tenants[i]
+	}
+	e.row("Limits", "%s; cost %d; in an outage: %s%s", origin, max(l.Charge.Cost, 1), cmp.Or(l.OnOutage, middleware.Local),
+		when(l.Charge.DryRun || policy.DryRun, "; dry run"))
+	if tenant.Blocked || tenant.Exempt {
+		e.row("", "the tenant is %s%s", when(tenant.Blocked, "blocked"), when(tenant.Exempt, "exempt"))
+	}
+	for _, limit := range l.Known {
+		e.row("", "%s: %s", limit.Name, describeLimit(limit, tenantName))
+		e.patches(policy, tenant, limit.Name)
+	}
+	for _, unit := range slices.Sorted(maps.Keys(l.UsageHeaders)) {
+		e.row("", "the upstream's %s header corrects the %s", l.UsageHeaders[unit], cmp.Or(unit, "cost"))
+	}
+}
+
+func describeLimit(l core.Limit, tenant string) string {
+	amount := fmt.Sprintf("%d %s", l.Limit, cmp.Or(l.Unit, "requests"))
+	switch {
+	case l.Algorithm == core.Concurrency:
+		amount += " at once"
+	case l.Calendar != "":
+		amount += fmt.Sprintf(" per calendar %s in %s", l.Calendar, cmp.Or(l.TimeZone, "UTC"))
+	default:
+		amount += fmt.Sprintf(" per %s, %s", config.FormatDuration(l.Period), cmp.Or(l.Algorithm, core.FixedWindow))
+	}
+	whose := "for each tenant"
+	switch {
+	case l.Per == core.PerAll:
+		whose = "shared by all"
+	case l.Per == core.PerCaller:
+		whose = "for each caller"
+	case tenant == "":
+		whose = "for each address"
+	}
+	return amount + when(l.Burst > 0, fmt.Sprint(", burst ", l.Burst)) + ", " + whose + when(l.DryRun, ", dry run")
+}
+
+// patches lists what changes a limit for the tenant, in the order of applying.
+func (e explanation) patches(policy core.Policy, tenant core.Tenant, limit string) {
+	if patch, ok := policy.Plans[tenant.Plan][limit]; ok {
+		e.row("", "  on plan %s: %s", tenant.Plan, describePatch(patch))
+	}
+	for _, o := range tenant.Overrides {
+		if o.Policy == policy.Name && o.Name == limit && (o.Expires.IsZero() || o.Expires.After(e.now)) {
+			e.row("", "  overridden%s: %s", when(!o.Expires.IsZero(), " until "+o.Expires.Format(time.RFC3339)), describePatch(o.Patch))
+		}
+	}
+}
+
+func describePatch(p core.Patch) string {
+	text := when(p.Limit > 0, fmt.Sprint(", limit ", p.Limit)) + when(p.Burst > 0, fmt.Sprint(", burst ", p.Burst)) + span("period", p.Period)
+	return strings.TrimPrefix(text, ", ")
+}
+
+func (e explanation) idempotency(o *middleware.IdempotencyOptions, method string) {
+	switch {
+	case o == nil:
+	case !Replays(o, method):
+		e.row("Idempotency", "not for %s", method)
+	default:
+		e.row("Idempotency", "key %s%s%s, on_unknown %s (proxy only)", cmp.Or(when(o.Required, "required"), "optional"),
+			span("retention", cmp.Or(o.Retention, core.DefaultRetention)), span("wait", o.Wait), cmp.Or(o.OnUnknown, core.Hold))
+	}
+}
+
+func (e explanation) cache(o *middleware.CacheOptions, method string) {
+	switch {
+	case o == nil:
+	case method != http.MethodGet && method != http.MethodHead:
+		e.row("Cache", "not for %s", method)
+	default:
+		e.row("Cache", "as the response says%s%s%s%s%s (proxy only)", span("or else ttl", o.TTL),
+			span("stale_while_revalidate", o.StaleWhileRevalidate), span("stale_if_error", o.StaleIfError),
+			when(o.PerTenant, ", per tenant"), when(o.PerCaller, ", per caller"))
+	}
+}
+
+func span(name string, d time.Duration) string {
+	return when(d > 0, ", "+name+" "+config.FormatDuration(d))
+}
+
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}

@@ -1,0 +1,83 @@
+package routes
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/penstock-gateway/penstock/internal/config/match"
+)
+
+// A Request is what a route is chosen by.
+type Request struct {
+	Method string
+	Host   string // empty if the request names none
+	Target string // as it was sent
+	Header http.Header
+	Peer   string // the address and port that it came from, if the service is told
+}
+
+// RequestOf describes a request that a server has received.
+func RequestOf(r *http.Request) Request {
+	return Request{Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: r.Header, Peer: r.RemoteAddr}
+}
+
+// maxClaims bounds the hosts, and the methods, that one request may name.
+const maxClaims = 8
+
+// appendHosts appends each host that the service may take the request to be for.
+func (r *Request) appendHosts(hosts []string, trusted []netip.Prefix) []string {
+	hosts = appendList(hosts, r.Host, match.HostName)
+	if !strings.HasPrefix(r.Target, "/") {
+		if u, err := url.ParseRequestURI(r.Target); err == nil {
+			hosts = appendList(hosts, u.Host, match.HostName)
+		}
+	}
+	if lines := r.Header["X-Forwarded-Host"]; lines != nil && r.isFrom(trusted) {
+		hosts = appendList(hosts, strings.Join(lines, ","), match.HostName)
+	}
+	return hosts
+}
+
+func (r *Request) isFrom(networks []netip.Prefix) bool {
+	peer, err := netip.ParseAddrPort(r.Peer)
+	return err == nil && slices.ContainsFunc(networks, func(p netip.Prefix) bool { return p.Contains(peer.Addr().Unmap().WithZone("")) })
+}
+
+// overrideHeaders are where frameworks let a client name another method.
+var overrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+
+// appendOverrides appends the methods that the request asks to be taken for.
+func (r *Request) appendOverrides(methods []string) []string {
+	for name, lines := range r.Header {
+		if slices.ContainsFunc(overrideHeaders, func(known string) bool { return sameHeader(name, known) }) {
+			methods = appendList(methods, strings.Join(lines, ","), strings.ToUpper)
+		}
+	}
+	_, query, _ := strings.Cut(r.Target, "?")
+	for pair := range strings.SplitSeq(query, "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		if name, _ = url.QueryUnescape(name); name == "_method" {
+			value, _ = url.QueryUnescape(value) // what cannot be decoded names no method
+			methods = appendList(methods, value, strings.ToUpper)
+		}
+	}
+	return methods
+}
+
+// sameHeader compares names as CGI, WSGI and Rack do, to which an underscore is a dash.
+func sameHeader(a, b string) bool {
+	return len(a) == len(b) && strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
+}
+
+// appendList appends the new items of a comma-separated list, up to one more than maxClaims.
+func appendList(items []string, list string, normalize func(string) string) []string {
+	for item := range strings.SplitSeq(list, ",") {
+		if item = normalize(strings.TrimSpace(item)); item != "" && len(items) <= maxClaims && !slices.Contains(items, item) {
+			items = append(items, item)
+		}
+	}
+	return items
+}

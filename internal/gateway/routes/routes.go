@@ -1,0 +1,32 @@
+// Package routes finds the route of a request, and its tenant and caller. The
+// proxy, the gateway checks and "penstock explain" all go by it.
+package routes
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/httpx/jwtauth"
+)
+
+// A Table is the routes of one config. It never changes, and needs no closing.
+type Table struct {
+	Config   *config.Config
+	verifier *jwtauth.Verifier // nil if the config has no jwt section
+}
+
+// New returns the table of a config. The logger may be nil.
+func New(cfg *config.Config, logger *slog.Logger) (*Table, error) {
+	t := &Table{Config: cfg}
+	if cfg.JWT == nil {
+		return t, nil
+	}
+	options := *cfg.JWT
+	options.Logger = logger
+	var err error
+	if t.verifier, err = jwtauth.New(options); err != nil {
+		return nil, fmt.Errorf("jwt: %w; is its secret or key file missing on this machine?", err)
+	}
+	return t, nil
+}

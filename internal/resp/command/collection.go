@@ -1,0 +1,293 @@
+package command
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+
+	"github.com/penstock-gateway/penstock/internal/base/glob"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/collection"
+)
+
+// This file holds what the families of collections share.
+
+const errNumKeys Error = "ERR numkeys should be greater than 0"
+
+// The flags of most commands on collections.
+const (
+	reads  = Embedded
+	writes = Embedded | Write
+	blocks = Embedded | Write | Blocking
+)
+
+// keysThenTimeout is the key positions of BLPOP and its like.
+var keysThenTimeout = KeySpec{First: 1, Last: -2, Step: 1}
+
+// load returns the collection under key, or nil if the key is missing.
+func load[T collection.Collection](c *Call, key []byte) (T, error) {
+	return collection.Load[T](c.Embedded(), key)
+}
+
+// on makes a handler of a function that wants the first key's collection.
+func on[T collection.Collection](run func(c *Call, loaded T) error) func(*Call) error {
+	return func(c *Call) error {
+		loaded, err := load[T](c, c.Args[1])
+		if err != nil {
+			return err
+		}
+		return run(c, loaded)
+	}
+}
+
+// loadAfter is load of the first key once a parse has ended well. Redis reports
+// most bad arguments before a wrong type.
+func loadAfter[T collection.Collection](c *Call, p *Parser) (loaded T, err error) {
+	if err := p.End(); err != nil {
+		return loaded, err
+	}
+	return load[T](c, c.Args[1])
+}
+
+func length[T collection.Collection](c *Call, loaded T) error {
+	c.Count(loaded.Len())
+	return nil
+}
+
+// effect returns an empty effect, valid until the next call.
+func (c *Call) effect() collection.Effect { return c.Tx.Scratch() }
+
+// grow applies an effect to the first key's collection and returns how much
+// longer that became. If this creates the key, it expires at the given time.
+func grow[T collection.Collection](c *Call, loaded T, effect collection.Effect, expires int64) (int, error) {
+	missing := loaded.Len() == 0
+	added, err := collection.Grow(c.Embedded(), c.Args[1], loaded, effect)
+	if missing && added > 0 && expires != 0 {
+		c.Embedded().SetExpiry(c.Args[1], expires, backend.Synced)
+	}
+	return added, err
+}
+
+// shrink applies an effect that only removes from the collection under key.
+func (c *Call) shrink(key []byte, loaded collection.Collection, effect collection.Effect) (int, error) {
+	return collection.Shrink(c.Embedded(), key, loaded, effect)
+}
+
+// take is shrink for elements that have just been written to the reply. They
+// stay if that has grown too long to be sent.
+func (c *Call) take(key []byte, loaded collection.Collection, effect collection.Effect) error {
+	if c.Full() {
+		return errReplySize
+	}
+	_, err := c.shrink(key, loaded, effect)
+	return err
+}
+
+// answerCount answers n unless there is an error.
+func (c *Call) answerCount(n int, err error) error {
+	c.Count(n)
+	return err
+}
+
+// admitMove asks for both writes of a move from the first key to the second.
+func (c *Call) admitMove(kind backend.Kind) error {
+	if err := c.Tx.Admit(c.Args[1], backend.None, backend.Synced); err != nil {
+		return err
+	}
+	return c.Tx.Admit(c.Args[2], kind, backend.Synced)
+}
+
+// store replaces whatever the first key holds with a new collection of n
+// elements, and answers n.
+func (c *Call) store(kind backend.Kind, effect collection.Effect, n int) error {
+	key, adds := c.Args[1], kind
+	if n == 0 {
+		adds = backend.None
+	}
+	if err := c.Tx.Admit(key, adds, backend.Synced); err != nil {
+		return err
+	}
+	if c.Tx.Delete(key, backend.Synced); n > 0 {
+		c.Embedded().Patch(key, kind, effect)
+	}
+	c.Count(n)
+	return nil
+}
+
+// clampRange turns inclusive indexes, negative ones counting from the end, into
+// positions from up to but not including to.
+func clampRange(start, stop int64, length int) (from, to int) {
+	n := int64(length)
+	if start < 0 {
+		start = max(start+n, 0)
+	}
+	if stop < 0 {
+		stop += n
+	}
+	if start > stop || start >= n {
+		return 0, 0
+	}
+	return int(start), int(min(stop, n-1) + 1)
+}
+
+// Size takes a count from low up, and fails with err on anything else. No
+// collection is long enough for the cut to an int to matter.
+func (p *Parser) Size(low int64, err Error) int {
+	return int(min(p.IntOr(low, math.MaxInt64, err), math.MaxInt))
+}
+
+// Signed takes an integer that can be negated.
+func (p *Parser) Signed() int64 {
+	n := p.Int()
+	if n == math.MinInt64 {
+		p.Fail(errorf("ERR value is out of range, value must between %d and %d", int64(-math.MaxInt64), int64(math.MaxInt64)))
+	}
+	return n
+}
+
+// Keys takes n arguments, and fails with err if there are fewer.
+func (p *Parser) Keys(n int, err Error) [][]byte {
+	if n > p.Left() {
+		p.Fail(err)
+		return nil
+	}
+	keys := p.args[:n]
+	p.args = p.args[n:]
+	return keys
+}
+
+// Valued is Word for a word that needs n more arguments. Without them it is
+// left for the caller to refuse, as Redis does.
+func (p *Parser) Valued(word string, n int) bool { return p.Left() > n && p.Word(word) }
+
+// Either takes one of two words and reports whether it was the first.
+func (p *Parser) Either(first, second string) bool {
+	if p.Word(first) {
+		return true
+	}
+	if !p.Word(second) {
+		p.Fail(errSyntax)
+	}
+	return false
+}
+
+// page answers one call of HSCAN, SSCAN or ZSCAN. Name gives the element at a
+// position, and value, if not nil, what follows it.
+func page[T collection.Collection](c *Call, name, value func(T, int) string) error {
+	p := c.Parse(2)
+	s := p.Scan(nil)
+	loaded, err := load[T](c, c.Args[1])
+	// Redis checks the cursor, then the key, and the options only if there is one.
+	if bad := p.End(); errors.Is(bad, errCursor) || loaded.Len() > 0 {
+		err = bad
+	}
+	if err != nil {
+		return err
+	}
+	from, to := collection.Page(loaded.Len(), s.cursor, s.count)
+	mark, n := c.Mark(), 0
+	for i := from; i < to; i++ {
+		if s.pattern != nil && !glob.Match(s.pattern, name(loaded, i)) {
+			continue
+		}
+		c.Text(name(loaded, i))
+		if n++; value != nil {
+			c.Text(value(loaded, i))
+			n++
+		}
+	}
+	c.ScanAt(mark, n, uint64(from))
+	return nil
+}
+
+// pairs starts a list of n elements that have a second part if paired is set:
+// flat in RESP2, and in RESP3 an array each, which [Call.startPair] starts.
+func (c *Call) pairs(n int, paired bool) {
+	if paired && !c.RESP3() {
+		n *= 2
+	}
+	c.Array(n)
+}
+
+func (c *Call) startPair(paired bool) {
+	if paired && c.RESP3() {
+		c.Array(2)
+	}
+}
+
+// A draw holds the arguments of HRANDFIELD, SRANDMEMBER and ZRANDMEMBER.
+type draw struct {
+	single bool  // no count was given
+	count  int64 // a negative one allows repeats
+	paired bool
+}
+
+// draw takes an optional count and after it, unless it is empty, the word with.
+func (p *Parser) draw(with string) draw {
+	if !p.More() {
+		return draw{single: true}
+	}
+	if with == "" && p.Left() > 1 {
+		p.Fail(errSyntax)
+	}
+	d := draw{count: p.Signed()}
+	d.paired = p.Left() == 1 && p.Word(with)
+	if d.paired && max(d.count, -d.count) > math.MaxInt64/2 {
+		p.Fail(Error("ERR value is out of range"))
+	}
+	return d
+}
+
+// answer writes elements at random positions below length.
+func (d draw) answer(c *Call, length int, write func(i int)) error {
+	switch {
+	case d.single && length == 0:
+		c.Null()
+	case d.single:
+		write(rand.IntN(length))
+	case d.count >= 0 || length == 0:
+		positions := sample(length, int(min(max(d.count, 0), int64(length))))
+		c.pairs(len(positions), d.paired)
+		for _, i := range positions {
+			c.startPair(d.paired)
+			write(i)
+		}
+	case -d.count > MaxReplySize:
+		return errReplySize
+	default:
+		c.pairs(int(-d.count), d.paired)
+		for n := d.count; n < 0 && !c.Full(); n++ {
+			c.startPair(d.paired)
+			write(rand.IntN(length))
+		}
+	}
+	return nil
+}
+
+// sample returns n distinct positions below length, at a cost that depends only
+// on n: a shuffle that keeps just the places it has disturbed.
+func sample(length, n int) []int {
+	positions := make([]int, n)
+	if n == length {
+		for i := range positions {
+			positions[i] = i
+		}
+		return positions
+	}
+	shift := make(map[int]int, n) // what a place holds, less its own number
+	for i := range positions {
+		j := i + rand.IntN(length-i)
+		positions[i] = j + shift[j]
+		shift[j] = i + shift[i] - j
+	}
+	return positions
+}
+
+// texts answers the strings at positions from up to but not including to.
+func (c *Call) texts(from, to int, at func(int) string) error {
+	c.Array(to - from)
+	for i := from; i < to; i++ {
+		c.Text(at(i))
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package command
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/service/policy"
+)
+
+// parsePolicy fills r from the arguments of a POLICY command. R holds the
+// connection's last request, whose buffers and strings it uses again.
+func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
+	last, p := r.Subject, c.Parse(1)
+	clear(r.Charge.Units)
+	*r = policy.Request{Action: action, Namespace: c.Namespace, Charge: core.Charge{Units: r.Charge.Units}}
+	s := &r.Subject
+	s.Policy, s.Limits = policyText(&p, last.Policy), last.Limits[:0]
+
+	charges := action == policy.Check || action == policy.Adjust
+	needsPermit := action == policy.Renew || action == policy.Release
+	for p.More() {
+		switch {
+		case p.Option("TENANT"):
+			s.Tenant = policyText(&p, last.Tenant)
+		case p.Option("CALLER"):
+			s.Caller = policyText(&p, last.Caller)
+		case p.Option("ADDRESS"):
+			s.Address = policyText(&p, last.Address)
+		case p.Word("LIMIT"):
+			s.Limits = appendInlineLimit(&p, s.Limits)
+		case len(s.Limits) > 0 && parseLimitOption(&p, &s.Limits[len(s.Limits)-1]):
+		case charges && parseChargeOption(&p, action, &r.Charge):
+		case action == policy.Check && p.Option("BRIEF"):
+		case (action == policy.Check || action == policy.Read) && p.Option("WITHTERMS"):
+		case action == policy.Check && p.Option("DEADLINE"):
+			r.Deadline = p.Between("DEADLINE", 1, core.MaxCount)
+		case needsPermit && p.Option("PERMIT"):
+			r.Permit = p.Token()
+		case action == policy.Reset && len(r.Only) < core.MaxLimits && p.Word("ONLY"):
+			r.Only = append(r.Only, policyText(&p, ""))
+		default:
+			p.Fail(errSyntax)
+		}
+	}
+	if needsPermit && r.Permit == 0 {
+		p.Fail(Error("ERR syntax error, PERMIT is missing"))
+	}
+	return p.End()
+}
+
+// policyText takes an argument as a string, without allocating if it is last
+// again. One that is too long is cut where validation still refuses it, so that
+// a connection holds on to little.
+func policyText[T ~string](p *Parser, last T) T {
+	arg := p.Bytes()
+	if string(arg) == string(last) {
+		return last
+	}
+	return T(arg[:min(len(arg), core.MaxIdentitySize+1)])
+}
+
+// appendInlineLimit takes "name algorithm limit period".
+func appendInlineLimit(p *Parser, limits []core.Limit) []core.Limit {
+	if len(limits) == core.MaxLimits {
+		p.Fail(errorf("ERR limits must hold 1 to %d limits", core.MaxLimits))
+		return limits
+	}
+	limits = slices.Grow(limits, 1)[:len(limits)+1]
+	l := &limits[len(limits)-1]
+	*l = core.Limit{
+		Name:      policyText(p, l.Name),
+		Algorithm: oneOfWords(p, "algorithm", core.TokenBucket, core.FixedWindow, core.SlidingWindow, core.Concurrency),
+		Limit:     p.Between("limit", 1, core.MaxCount),
+	}
+	switch {
+	case p.Word("DAY"):
+		l.Calendar = core.Day
+	case p.Word("WEEK"):
+		l.Calendar = core.Week
+	case p.Word("MONTH"):
+		l.Calendar = core.Month
+	case l.Algorithm == core.Concurrency && p.Word("0"): // the default life of a permit
+	default:
+		l.Period = p.Millis("period")
+	}
+	return limits
+}
+
+// parseLimitOption takes an option that l does not have yet, and reports whether there was one.
+func parseLimitOption(p *Parser, l *core.Limit) bool {
+	switch {
+	case l.Burst == 0 && p.Word("BURST"):
+		l.Burst = p.Between("BURST", 1, core.MaxCount)
+	case l.Per == "" && p.Word("PER"):
+		l.Per = oneOfWords(p, "PER", core.PerTenant, core.PerCaller, core.PerAll)
+	case l.Unit == "" && p.Word("COUNTS"):
+		l.Unit = policyText(p, "")
+	case l.TimeZone == "" && p.Word("ZONE"):
+		l.TimeZone = policyText(p, "")
+	case !l.Durable && p.Word("DURABLE"):
+		l.Durable = true
+	case !l.DryRun && p.Word("SHADOW"):
+		l.DryRun = true
+	default:
+		return false
+	}
+	return true
+}
+
+// maxUnits bounds the units of one charge. Those that no limit counts are
+// ignored, so there may be more of them than limits.
+const maxUnits = 256
+
+func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) bool {
+	leastCost, leastUnits := int64(1), int64(0) // COST 0 would look free, and charge the default of 1
+	if action == policy.Adjust {
+		leastCost, leastUnits = -core.MaxCount, -core.MaxCount
+	}
+	switch {
+	case p.Option("COST"):
+		charge.Cost = p.Between("COST", leastCost, core.MaxCount)
+	case p.Word("UNIT"):
+		name := policyText(p, "")
+		if _, repeated := charge.Units[name]; repeated {
+			p.Fail(errorf("ERR syntax error, UNIT %.64s is given twice", name))
+		} else if len(charge.Units) == maxUnits {
+			p.Fail(errorf("ERR units may hold at most %d entries", maxUnits))
+		}
+		if charge.Units == nil {
+			charge.Units = map[string]int64{}
+		}
+		charge.Units[name] = p.Between("UNIT", leastUnits, core.MaxCount)
+	case p.Option("ID"):
+		charge.ID = policyText(p, "")
+	case p.Option("IDTTL"):
+		charge.IDTTL = p.Millis("IDTTL")
+	case action == policy.Check && p.Option("DRYRUN"):
+		charge.DryRun = true
+	default:
+		return false
+	}
+	return true
+}
+
+// oneOfWords takes one of the words, in any case.
+func oneOfWords[T ~string](p *Parser, name string, words ...T) T {
+	arg := p.Bytes()
+	for _, word := range words {
+		if len(arg) == len(word) && strings.EqualFold(string(arg), string(word)) {
+			return word
+		}
+	}
+	p.Fail(errorf("ERR %s must be one of %v", name, slices.Clone(words)))
+	return ""
+}

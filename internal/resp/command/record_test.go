@@ -1,0 +1,21 @@
+package command
+
+import (
+	"fmt"
+	"regexp"
+	"testing"
+
+	"github.com/penstock-gateway/penstock/internal/test/contract"
+)
+
+func TestCommandsKeepToTheirRecord(t *testing.T) {
+	option := regexp.MustCompile(`\b[A-Z][A-Z_-]+\b`)
+	var lines []string
+	for _, cmd := range NewTable().all {
+		lines = append(lines, fmt.Sprintf("%s: role %s, at least %d words", cmd.Name, cmd.Role, max(cmd.Arity, -cmd.Arity)))
+		for _, word := range option.FindAllString(cmd.Syntax, -1) {
+			lines = append(lines, cmd.Name+": takes "+word)
+		}
+	}
+	contract.Check(t, "../../test/contract/records/resp.txt", lines)
+}

@@ -1,0 +1,143 @@
+package command
+
+import (
+	"errors"
+
+	"github.com/penstock-gateway/penstock/internal/store/collection"
+	"github.com/penstock-gateway/penstock/internal/store/collection/streams"
+)
+
+const errGroupNeedsKey Error = "ERR The XGROUP subcommand requires the key to exist. " +
+	"Note that for CREATE you may want to use the MKSTREAM option to create an empty stream automatically."
+
+func xgroupCommands() []Command {
+	return []Command{
+		{Name: "XGROUP CREATE", Arity: -5, Flags: writes, Keys: secondArg, Run: xgroupCreate,
+			Syntax: "key group id | $ [MKSTREAM] [ENTRIESREAD n]", Summary: "Creates a group that delivers the entries after an ID."},
+		{Name: "XGROUP SETID", Arity: -5, Flags: writes, Keys: secondArg, Run: xgroupSetID,
+			Syntax: "key group id | $ [ENTRIESREAD n]", Summary: "Makes a group deliver the entries after an ID, and no others."},
+		{Name: "XGROUP DESTROY", Arity: 4, Flags: writes, Keys: secondArg, Run: xgroupDestroy,
+			Syntax: "key group", Summary: "Removes a group."},
+		{Name: "XGROUP CREATECONSUMER", Arity: 5, Flags: writes, Keys: secondArg, Run: xgroupCreateConsumer,
+			Syntax: "key group consumer", Summary: "Adds a consumer."},
+		{Name: "XGROUP DELCONSUMER", Arity: 5, Flags: writes, Keys: secondArg, Run: xgroupDelConsumer,
+			Syntax: "key group consumer", Summary: "Removes a consumer and forgets its pending entries."},
+	}
+}
+
+func missingGroup(err error) bool {
+	return errors.Is(err, streams.ErrNoStream) || errors.Is(err, streams.ErrNoGroup)
+}
+
+// subcommandGroup opens the group of "COMMAND SUBCOMMAND key group".
+func (c *Call) subcommandGroup(noStream Error) (streams.Group, error) {
+	g, err := streams.OpenGroup(c.Embedded(), c.Args[2], string(c.Args[3]))
+	switch {
+	case errors.Is(err, streams.ErrNoStream):
+		err = noStream
+	case errors.Is(err, streams.ErrNoGroup):
+		err = errorf("NOGROUP No such consumer group '%s' for key name '%s'", c.Args[3], c.Args[2])
+	}
+	return g, err
+}
+
+// badSubcommand is Redis's error for a subcommand's unknown option, less its
+// pointer to a HELP that Penstock does not have.
+func (c *Call) badSubcommand() error {
+	return errorf("ERR unknown subcommand or wrong number of arguments for '%s'", c.Args[1])
+}
+
+// groupOptions takes what follows the ID of XGROUP CREATE or SETID.
+func (c *Call) groupOptions(creating bool) (entriesRead int64, makeStream bool, err error) {
+	p := c.Parse(5)
+	entriesRead = collection.UnknownReads
+	for p.More() {
+		switch {
+		case creating && p.Word("MKSTREAM"):
+			makeStream = true
+		case p.Valued("ENTRIESREAD", 1):
+			if entriesRead = p.Int(); entriesRead < collection.UnknownReads {
+				p.Fail(Error("ERR value for ENTRIESREAD must be positive or -1"))
+			}
+		default:
+			p.Fail(c.badSubcommand())
+		}
+	}
+	return entriesRead, makeStream, p.End()
+}
+
+func xgroupCreate(c *Call) error {
+	entriesRead, makeStream, err := c.groupOptions(true)
+	if err != nil {
+		return err
+	}
+	s, err := load[*collection.Stream](c, c.Args[2])
+	after, ok := parseID(c.Args[4], 0)
+	switch {
+	case err != nil:
+		return err
+	case s == nil && !makeStream:
+		return errGroupNeedsKey
+	case string(c.Args[4]) == "$":
+		after = s.History().Last
+	case !ok:
+		return errStreamID
+	}
+	err = streams.CreateGroup(c.Embedded(), c.Args[2], string(c.Args[3]), after, entriesRead)
+	if errors.Is(err, streams.ErrGroupExists) {
+		return Error("BUSYGROUP Consumer Group name already exists")
+	}
+	c.OK()
+	return err
+}
+
+func xgroupSetID(c *Call) error {
+	entriesRead, _, err := c.groupOptions(false)
+	if err != nil {
+		return err
+	}
+	g, err := c.subcommandGroup(errGroupNeedsKey)
+	if err != nil {
+		return err
+	}
+	p, after := c.Parse(4), g.Stream().History().Last
+	if !p.Word("$") {
+		after = p.idOrEdge(p.Bytes(), 0)
+	}
+	if p.err != nil {
+		return p.err
+	}
+	c.OK()
+	return g.Move(after, entriesRead)
+}
+
+func xgroupDestroy(c *Call) error {
+	g, err := streams.OpenGroup(c.Embedded(), c.Args[2], string(c.Args[3]))
+	switch {
+	case errors.Is(err, streams.ErrNoStream):
+		return errGroupNeedsKey
+	case errors.Is(err, streams.ErrNoGroup):
+		return c.answerCount(0, nil)
+	case err != nil:
+		return err
+	}
+	return c.answerCount(1, g.Destroy())
+}
+
+func xgroupCreateConsumer(c *Call) error {
+	g, err := c.subcommandGroup(errGroupNeedsKey)
+	if err != nil {
+		return err
+	}
+	created, err := g.AddConsumer(string(c.Args[4]))
+	c.Bool(created)
+	return err
+}
+
+func xgroupDelConsumer(c *Call) error {
+	g, err := c.subcommandGroup(errGroupNeedsKey)
+	if err != nil {
+		return err
+	}
+	return c.answerCount(g.RemoveConsumer(string(c.Args[4])))
+}

@@ -1,0 +1,121 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/service/usage"
+	"github.com/penstock-gateway/penstock/internal/store/keyspace"
+)
+
+// New returns a registry with the figures of n, the Go runtime and the process.
+// A process without a node of its own gives nil.
+func New(n *node.Node) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if n != nil {
+		registry.MustRegister(collector{n})
+	}
+	return registry
+}
+
+type collector struct{ node *node.Node }
+
+// Describe sends nothing, since which metrics there are depends on the catalog and the back end.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(ch chan<- prometheus.Metric) {
+	f, out := Read(c.node), sink(ch)
+	out.outcomes(describe("checks_total", "Checks of policies and single limits.", "outcome"), f.Checks)
+	policies := describe("policy_checks_total", "Checks of each policy in the catalog.", "outcome", "policy")
+	for name, counts := range f.Policies {
+		out.outcomes(policies, counts, name)
+	}
+	out.events(f.Totals)
+	out.doors(f.Totals)
+	var healthy int64
+	if f.Healthy {
+		healthy = 1
+	}
+	out.gauge(describe("store_healthy", "1 while writes can be made durable."), healthy)
+	if f.Store != nil {
+		out.store(f.Store)
+	}
+
+	// A store that does not answer must not cost the scrape its other figures.
+	ctx, cancel := context.WithTimeout(c.node.Life, 2*time.Second)
+	defer cancel()
+	if n, err := c.node.Backend.UnknownOutcomes(ctx); err == nil {
+		out.gauge(describe("idempotency_unknown_outcomes", "Records that are held until someone settles them."), n)
+	}
+}
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("penstock_"+name, help, labels, nil)
+}
+
+type sink chan<- prometheus.Metric
+
+func (s sink) counter(d *prometheus.Desc, value int64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(value), labels...)
+}
+
+func (s sink) gauge(d *prometheus.Desc, value int64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), labels...)
+}
+
+func (s sink) outcomes(d *prometheus.Desc, c usage.Counts, labels ...string) {
+	for outcome, n := range map[string]int64{"allowed": c.Allowed, "refused": c.Refused, "would_refuse": c.WouldRefuse} {
+		s.counter(d, n, append([]string{outcome}, labels...)...)
+	}
+}
+
+func (s sink) events(t stats.Totals) {
+	claims := describe("idempotency_claims_total", "Claims on idempotency keys, by what they found.", "outcome")
+	for outcome, e := range map[string]stats.Event{
+		"acquired": stats.ClaimAcquired, "replayed": stats.ClaimReplayed, "pending": stats.ClaimPending,
+		"conflict": stats.ClaimConflict, "unknown": stats.ClaimUnknown,
+	} {
+		s.counter(claims, t.Events[e], outcome)
+	}
+	reads := describe("cache_reads_total", "Reads of the cache, by what the reader got.", "outcome")
+	for outcome, e := range map[string]stats.Event{
+		"hit": stats.CacheHit, "saved": stats.CacheSaved, "load": stats.CacheLoad, "miss": stats.CacheMiss,
+	} {
+		s.counter(reads, t.Events[e], outcome)
+	}
+	s.counter(describe("cache_fills_total", "Values stored in the cache."), t.Events[stats.CacheFill])
+}
+
+func (s sink) doors(t stats.Totals) {
+	connections := describe("connections", "Open connections.", "door")
+	latency := describe("request_duration_seconds", "Time to answer, disk included. A RESP pipeline counts once, and waits are left out.", "door")
+	for door := range stats.Doors {
+		if door != stats.Gateway {
+			s.gauge(connections, t.Connections[door], door.String())
+		}
+		h, bounds := t.Latency[door], stats.Bounds()
+		count, within := uint64(0), map[float64]uint64{}
+		for i, n := range h.Counts {
+			if count += uint64(n); i < len(bounds) {
+				within[bounds[i].Seconds()] = count
+			}
+		}
+		s <- prometheus.MustNewConstHistogram(latency, count, h.Sum.Seconds(), within, door.String())
+	}
+}
+
+func (s sink) store(k *keyspace.Stats) {
+	s.gauge(describe("keys", "Keys in memory."), k.Keys)
+	s.gauge(describe("memory_bytes", "Memory that keys and values take."), k.Memory)
+	s.gauge(describe("memory_max_bytes", "The bound on that memory, or 0 if there is none."), k.MaxMemory)
+	s.gauge(describe("disk_bytes", "Snapshot and journal that a start would read."), k.Disk)
+	s.gauge(describe("waiters", "Operations that are waiting for a key."), k.Parked)
+	s.counter(describe("evictions_total", "Cache entries dropped to make room."), k.Evicted)
+	s.counter(describe("expirations_total", "Keys dropped at the end of their life."), k.Expired)
+}

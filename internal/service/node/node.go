@@ -1,0 +1,141 @@
+// Package node opens and holds the parts that all the doors of one process share.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
+	"github.com/penstock-gateway/penstock/internal/service/ops"
+	"github.com/penstock-gateway/penstock/internal/service/policy"
+	"github.com/penstock-gateway/penstock/internal/service/pubsub"
+	"github.com/penstock-gateway/penstock/internal/service/queue"
+	"github.com/penstock-gateway/penstock/internal/service/usage"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/journal"
+	"github.com/penstock-gateway/penstock/internal/store/keyspace"
+)
+
+// Config says what to open. The zero value keeps everything in memory.
+type Config struct {
+	Dir       string
+	Relaxed   bool  // no reply waits for the disk
+	MaxMemory int64 // zero means no limit
+	Logger    *slog.Logger
+	Catalog   catalog.Static // from the config file or from options
+
+	Clock func() time.Time // in place of the system's
+	Wall  func() time.Time // in place of Clock as the wall clock, which may jump
+	Disk  journal.Dir      // in place of Dir
+
+	// Connect opens a shared back end in place of the embedded one, and Remote
+	// names it in logs.
+	Connect func(Config, *Node) (backend.Shared, error)
+	Remote  string
+
+	// Shared is a node that an engine uses instead of opening its own.
+	Shared *Node
+
+	// Err is what was wrong with an option that filled this in.
+	Err error
+}
+
+// Use returns the option that puts an engine on n. Closing that engine leaves n open.
+func Use(n *Node) func(*Config) { return func(c *Config) { c.Shared = n } }
+
+// A Node is an open store.
+type Node struct {
+	Backend  backend.Backend
+	Keyspace *keyspace.Keyspace // the back end, if it is the embedded one
+	Logger   *slog.Logger
+	Catalog  *catalog.Catalog
+	Policies *policy.Service
+	Usage    *usage.Recorder
+	Stats    *stats.Counters
+	Events   pubsub.Hub
+	Queues   queue.Store
+
+	// Life ends when the node is closed.
+	Life context.Context
+	end  context.CancelFunc
+}
+
+// Open opens the store, recovering what its directory holds.
+func Open(cfg Config) (*Node, error) {
+	if cfg.Err != nil {
+		return nil, cfg.Err
+	}
+	if cfg.Connect != nil {
+		return connect(cfg)
+	}
+	if cfg.Disk == nil && cfg.Dir != "" {
+		cfg.Disk = journal.OSDir(cfg.Dir)
+	}
+	logger := cmp.Or(cfg.Logger, slog.Default())
+	counters := stats.New()
+	keys, err := keyspace.Open(keyspace.Options{
+		Dir: cfg.Disk, Relaxed: cfg.Relaxed, MaxMemory: cfg.MaxMemory,
+		Resume: ops.Resume, Logger: logger, Stats: counters, Clock: cfg.Clock, Wall: cfg.Wall,
+	})
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{Backend: keys, Keyspace: keys, Logger: logger, Stats: counters, Queues: queue.Streams{}}
+	if err := n.openPolicies(cfg); err != nil {
+		return nil, errors.Join(err, keys.Close())
+	}
+	n.Life, n.end = context.WithCancel(context.Background())
+	return n, nil
+}
+
+func connect(cfg Config) (*Node, error) {
+	n := &Node{Logger: cmp.Or(cfg.Logger, slog.Default()), Stats: stats.New(), Queues: queue.Remote{}}
+	shared, err := cfg.Connect(cfg, n)
+	if err != nil {
+		return nil, err
+	}
+	n.Backend, cfg.Wall = shared, shared.Now
+	if err := n.openPolicies(cfg); err != nil {
+		return nil, errors.Join(err, shared.Close())
+	}
+	n.Catalog.Follow(shared, n.Logger)
+	n.Events.Share(shared)
+	n.Life, n.end = context.WithCancel(context.Background())
+	return n, nil
+}
+
+func (n *Node) openPolicies(cfg Config) (err error) {
+	wall := time.Now
+	if cfg.Wall != nil {
+		wall = cfg.Wall
+	} else if cfg.Clock != nil {
+		wall = cfg.Clock
+	}
+	system := n.Backend.Namespace(backend.SystemNamespace)
+	if n.Catalog, err = catalog.Open(context.Background(), system, wall, cfg.Catalog); err != nil {
+		return err
+	}
+	n.Usage = usage.Open(system, wall, n.Logger)
+	n.Policies = policy.NewService(n.Catalog, n.Usage)
+	return nil
+}
+
+// Memory returns the bytes that keys and values take in this process.
+func (n *Node) Memory() int64 {
+	if n.Keyspace == nil {
+		return 0
+	}
+	return n.Keyspace.Stats().Memory
+}
+
+// Close makes everything durable and ends parked waits.
+func (n *Node) Close() error {
+	n.end()
+	n.Usage.Close()
+	n.Catalog.Close()
+	return n.Backend.Close()
+}

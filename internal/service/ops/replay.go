@@ -1,0 +1,309 @@
+package ops
+
+import (
+	"bytes"
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
+	"github.com/penstock-gateway/penstock/internal/rules/replay"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+)
+
+// Begin claims an idempotency key, or reports what became of an earlier claim.
+// With patience it parks while the record is pending.
+func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patience) (core.Claim, error) {
+	retention := cmp.Or(req.Retention, core.DefaultRetention)
+	lock := cmp.Or(req.Lock, min(core.DefaultLock, retention))
+	if err := checkRequest(req, lock, retention); err != nil {
+		return core.Claim{}, err
+	}
+	old, err := LoadRecord(tx, key)
+	if err != nil {
+		return core.Claim{}, err
+	}
+	asked := replay.Request{
+		Fingerprint: []byte(req.Fingerprint),
+		ClaimID:     []byte(req.ClaimID),
+		Credential:  []byte(req.Credential),
+		Lock:        timing.Millis(lock),
+		Retention:   timing.Millis(retention),
+		Retry:       req.OnUnknown == core.Retry,
+		Method:      req.Method,
+		Path:        req.Path,
+	}
+	if req.Peek {
+		return peek(tx, key, old, asked, req.Keep)
+	}
+	r, state := replay.Begin(old, asked, tx.Now())
+	switch {
+	case state == core.Acquired:
+		return grant(tx, key, r)
+	case state == core.Pending && patience.Park(tx, key, req.Wait, old.PendingUntil()):
+		return core.Claim{State: state}, nil
+	}
+	return deny(tx, state, old.Result), nil
+}
+
+// peek answers a request that claims nothing, and keeps its record for a time.
+func peek(tx backend.Tx, key []byte, r replay.Record, req replay.Request, keep time.Duration) (core.Claim, error) {
+	claim := core.Claim{State: replay.Peek(r, req, tx.Now())}
+	if claim.State == core.Completed {
+		claim.Result = r.Result
+	}
+	kept, changed := replay.Keep(r, tx.Now()+timing.Millis(keep))
+	if keep == 0 || !changed {
+		return claim, nil
+	}
+	claim.Result = bytes.Clone(claim.Result) // the write may reuse its bytes
+	return claim, storeRecord(tx, key, &kept)
+}
+
+// deny answers a claim on a key that is taken.
+func deny(tx backend.Tx, state core.ClaimState, result []byte) core.Claim {
+	switch state {
+	case core.Completed:
+		tx.Note(stats.ClaimReplayed)
+		return core.Claim{State: state, Result: result}
+	case core.Pending:
+		tx.Note(stats.ClaimPending)
+	case core.Unknown:
+		tx.Note(stats.ClaimUnknown)
+	default:
+		tx.Note(stats.ClaimConflict)
+	}
+	return core.Claim{State: state}
+}
+
+// grant stores an attempt under a new token, or the one it already has.
+func grant(tx backend.Tx, key []byte, r replay.Record) (core.Claim, error) {
+	var digits [20]byte
+	var token core.Token
+	for _, digit := range r.Owner {
+		token = token*10 + core.Token(digit-'0')
+	}
+	if token == 0 {
+		token = tx.Token()
+	}
+	r.Owner, r.AttemptID = ownerOf(digits[:0], token), token
+	if err := storeRecord(tx, key, &r); err != nil {
+		return core.Claim{}, err
+	}
+	tx.Note(stats.ClaimAcquired)
+	return core.Claim{State: core.Acquired, Token: token, Attempt: int(r.Attempt)}, nil
+}
+
+func checkRequest(req core.Request, lock, retention time.Duration) error {
+	switch {
+	case req.OnUnknown != "" && req.OnUnknown != core.Hold && req.OnUnknown != core.Retry:
+		return invalid("on_unknown", "must be hold or retry")
+	case req.Keep != 0 && !req.Peek:
+		return invalid("keep", "needs peek")
+	case req.Keep > core.MaxRetention:
+		return invalid("keep", "must be at most 90 days")
+	case retention > 0 && lock > retention:
+		return invalid("lock", "must not exceed the retention")
+	}
+	return cmp.Or(
+		checkSize("fingerprint", len(req.Fingerprint), 1, maxLabel),
+		checkSize("claim_id", len(req.ClaimID), 0, maxLabel),
+		checkSize("credential", len(req.Credential), 0, maxLabel),
+		checkRetention("retention", retention),
+		checkLife("lock", lock),
+		checkSpan("wait", req.Wait),
+		checkSpan("keep", req.Keep),
+	)
+}
+
+func checkRetention(field string, d time.Duration) error {
+	if d > core.MaxRetention {
+		return invalid(field, "must be at most 90 days")
+	}
+	return checkLife(field, d)
+}
+
+// ownerOf names a token's holder by its digits, so that one record serves both
+// callers that hold a token and callers that bring their own owner.
+func ownerOf(buf []byte, token core.Token) []byte { return strconv.AppendInt(buf, int64(token), 10) }
+
+// Renew restarts the lock of token's record.
+func Renew(tx backend.Tx, key []byte, token core.Token) error {
+	var digits [20]byte
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		return replay.Renew(r, ownerOf(digits[:0], token), tx.Now())
+	})
+}
+
+// Complete stores the result of token's attempt.
+func Complete(tx backend.Tx, key []byte, token core.Token, result []byte) error {
+	if err := checkResult(result); err != nil {
+		return err
+	}
+	var digits [20]byte
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		return replay.Complete(r, ownerOf(digits[:0], token), result, tx.Now())
+	})
+}
+
+// Abort undoes token's attempt.
+func Abort(tx backend.Tx, key []byte, token core.Token) error {
+	var digits [20]byte
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		return replay.Abort(r, ownerOf(digits[:0], token))
+	})
+}
+
+// Abandon makes the outcome of token's attempt unknown.
+func Abandon(tx backend.Tx, key []byte, token core.Token) error {
+	var digits [20]byte
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		return replay.Abandon(r, ownerOf(digits[:0], token))
+	})
+}
+
+// Inspect describes the record of key.
+func Inspect(tx backend.Tx, key []byte) (core.Record, error) {
+	r, err := LoadRecord(tx, key)
+	switch {
+	case err != nil:
+		return core.Record{}, err
+	case r.Phase == replay.Free:
+		return core.Record{State: core.Unclaimed}, nil
+	}
+	return core.Record{State: r.State(tx.Now()), AttemptID: r.AttemptID, Method: string(r.Method), Path: string(r.Path)}, nil
+}
+
+// Settle gives the unknown outcome of an attempt a result.
+func Settle(tx backend.Tx, key []byte, attempt core.Token, result []byte) error {
+	if err := checkResult(result); err != nil {
+		return err
+	}
+	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
+		return replay.Settle(r, attempt, result, tx.Now())
+	})
+}
+
+// Free settles the unknown outcome of an attempt as not having happened.
+func Free(tx backend.Tx, key []byte, attempt core.Token) error {
+	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
+		return replay.Release(r, attempt, core.Unknown, tx.Now())
+	})
+}
+
+// Forget frees a key that an attempt has completed, so that a retry runs again.
+func Forget(tx backend.Tx, key []byte, attempt core.Token) error {
+	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
+		return replay.Release(r, attempt, core.Completed, tx.Now())
+	})
+}
+
+// BeginAs is [Begin] for a caller that names its own owner. Its claim lasts as
+// long as the record, and it never takes over.
+func BeginAs(tx backend.Tx, key, fingerprint, owner []byte, ttl time.Duration) (core.Claim, error) {
+	if err := cmp.Or(checkOwner(fingerprint, owner), checkRetention("ttl", ttl)); err != nil {
+		return core.Claim{}, err
+	}
+	old, err := LoadRecord(tx, key)
+	if err != nil {
+		return core.Claim{}, err
+	}
+	r, state := replay.Begin(old, replay.Request{Fingerprint: fingerprint, Retention: timing.Millis(ttl)}, tx.Now())
+	if state != core.Acquired {
+		return deny(tx, state, old.Result), nil
+	}
+	r.Owner, r.AttemptID = owner, tx.Token()
+	if err := storeRecord(tx, key, &r); err != nil {
+		return core.Claim{}, err
+	}
+	tx.Note(stats.ClaimAcquired)
+	return core.Claim{State: state, Attempt: 1}, nil
+}
+
+// CompleteAs is [Complete] for a claim of [BeginAs].
+func CompleteAs(tx backend.Tx, key, fingerprint, owner, result []byte) error {
+	if err := cmp.Or(checkOwner(fingerprint, owner), checkResult(result)); err != nil {
+		return err
+	}
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		r, ok := replay.Complete(r, owner, result, tx.Now())
+		return r, ok && bytes.Equal(r.Fingerprint, fingerprint)
+	})
+}
+
+// AbortAs is [Abort] for a claim of [BeginAs].
+func AbortAs(tx backend.Tx, key, fingerprint, owner []byte) error {
+	if err := checkOwner(fingerprint, owner); err != nil {
+		return err
+	}
+	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+		next, ok := replay.Abort(r, owner)
+		return next, ok && bytes.Equal(r.Fingerprint, fingerprint)
+	})
+}
+
+func checkOwner(fingerprint, owner []byte) error {
+	return cmp.Or(checkSize("fingerprint", len(fingerprint), 1, maxLabel), checkSize("owner", len(owner), 1, maxLabel))
+}
+
+func checkResult(result []byte) error {
+	return checkSize("result", len(result), 0, core.MaxResultSize)
+}
+
+// LoadRecord returns the idempotency record of key, which is free if there is none.
+func LoadRecord(tx backend.Tx, key []byte) (replay.Record, error) {
+	v, err := get(tx, key, backend.Record)
+	if err != nil || v.Kind == backend.None {
+		return replay.Record{}, err
+	}
+	r, err := replay.Decode(v.Data, v.Expires)
+	r, _ = replay.Upgrade(r)
+	return r, err
+}
+
+func storeRecord(tx backend.Tx, key []byte, r *replay.Record) error {
+	if r.Phase == replay.Free {
+		return remove(tx, key)
+	}
+	if err := tx.Admit(key, backend.Record, backend.Synced); err != nil {
+		return err
+	}
+	tx.Put(key, backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(tx.Scratch())}, backend.Synced)
+	return nil
+}
+
+// revise stores what rule makes of key's record, or returns refusal.
+func revise(tx backend.Tx, key []byte, refusal error, rule func(replay.Record) (replay.Record, bool)) error {
+	old, err := LoadRecord(tx, key)
+	if err != nil {
+		return err
+	}
+	r, ok := rule(old)
+	switch {
+	case !ok:
+		return refusal
+	case old.Phase == replay.Done && r.Phase == replay.Done: // a repeat of what is stored
+		backend.Confirm(tx, key)
+		return nil
+	}
+	return storeRecord(tx, key, &r)
+}
+
+// Resume returns what a value becomes when a store that stopped starts again:
+// a record that was pending gets a fresh lock, and one without details is upgraded.
+func Resume(v backend.Value, stopped, now int64) (backend.Value, bool) {
+	if v.Kind != backend.Record {
+		return v, false
+	}
+	r, err := replay.Decode(v.Data, v.Expires)
+	if err != nil {
+		return v, false
+	}
+	r, upgraded := replay.Upgrade(r)
+	if r, resumed := replay.Resume(r, stopped, now); resumed || upgraded {
+		return backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(nil)}, true
+	}
+	return v, false
+}

@@ -1,0 +1,94 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+)
+
+// adjust applies to a blocked tenant too, whose request may have begun before the block.
+func (op *Op) adjust(tx backend.Tx) error {
+	repeat, _, err := op.findEarlier(tx)
+	if err != nil || repeat || op.tenant != nil && op.tenant.Exempt {
+		return err
+	}
+	limit.Adjust(op.limits, &op.Charge, op.time)
+	op.Decision.Permit = 0
+	return op.commit(tx, op.idKey != nil)
+}
+
+// movePermit renews or releases the permit wherever it still has a place.
+func (op *Op) movePermit(tx backend.Tx) error {
+	held := false
+	for i := range op.meters {
+		m := &op.meters[i]
+		if m.Dirty = m.Counter.Release(op.Permit); m.Dirty && op.Action == Renew {
+			m.Counter.Hold(m.Rule, op.time, op.Permit)
+		}
+		held = held || m.Dirty
+	}
+	if !held {
+		return core.ErrNotOwner
+	}
+	return op.commit(tx, false)
+}
+
+func (op *Op) read() error {
+	op.Usage = core.Usage{Limits: make([]core.LimitUsage, len(op.meters))}
+	if t := op.tenant; t != nil {
+		op.Usage.Plan, op.Usage.Blocked, op.Usage.Exempt = t.Plan, t.Blocked, t.Exempt
+	}
+	for i := range op.meters {
+		m := &op.meters[i]
+		totals, err := readTotals(m.totals)
+		if err != nil {
+			return err
+		}
+		m.Ask(op.time, 1)
+		u := core.LimitUsage{Status: m.Status(op.time), Used: m.Counter.InUse(op.time)}
+		for _, t := range totals {
+			if end := t.Start + t.Period; end <= op.time.Wall {
+				u.Closed = append(u.Closed, core.PeriodTotal{
+					Start: time.UnixMilli(t.Start).UTC(), End: time.UnixMilli(end).UTC(), Used: t.Used,
+				})
+			}
+		}
+		op.Usage.Limits[i] = u
+	}
+	return nil
+}
+
+// reset makes allowances whole. The totals of closed periods stay.
+func (op *Op) reset(tx backend.Tx) error {
+	for _, name := range op.Only {
+		if !slices.ContainsFunc(op.meters, func(m meter) bool { return m.Name == name }) {
+			return invalid("limits", fmt.Sprintf("names %.64q, which is not a limit of this policy", name))
+		}
+	}
+	s := &op.Subject
+	nobody := s.Tenant == "" && s.Caller == "" && s.Address == ""
+	for i := range op.meters {
+		m := &op.meters[i]
+		if len(op.Only) > 0 {
+			m.Dirty = slices.Contains(op.Only, m.Name)
+		} else {
+			m.Dirty = m.Per != core.PerAll || nobody // one tenant's reset is not everyone's
+		}
+		if m.Counter.Used = 0; len(m.totals) == 0 {
+			m.Counter = limit.Counter{}
+		}
+	}
+	return op.commit(tx, false)
+}
+
+// Capacity returns the most that limit i admits at once, under the tenant's
+// terms, after the op has run. For a token bucket that is its burst.
+func (op *Op) Capacity(i int) int64 { return op.meters[i].Rule.Capacity }
+
+// Per returns who shares limit i of a prepared op.
+func (op *Op) Per(i int) core.Per { return cmp.Or(op.meters[i].Per, core.PerTenant) }

@@ -1,0 +1,192 @@
+// Package policy runs limits against a back end. It finds the limits and keys
+// of a subject, applies the tenant's plan, and charges the counters all or none.
+//
+// The doors fill in an [Op], prepare it, and run it over the keys that it names.
+// An Op that is used again allocates nothing for a check.
+package policy
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/service/catalog"
+	"github.com/penstock-gateway/penstock/internal/service/usage"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+)
+
+// A Service holds what the operations of one server share.
+type Service struct {
+	catalog *catalog.Catalog
+	usage   *usage.Recorder
+	zones   zones
+}
+
+// NewService returns a service that reads c and counts outcomes in u.
+func NewService(c *catalog.Catalog, u *usage.Recorder) *Service {
+	return &Service{catalog: c, usage: u}
+}
+
+// ErrLate is the error of a check whose caller has stopped waiting for it. It has charged nothing.
+var ErrLate = errors.New("the check came after its deadline")
+
+// Action is what an [Op] does.
+type Action uint8
+
+// The actions.
+const (
+	Check   Action = iota // takes Charge, sets Decision
+	Adjust                // takes Charge
+	Renew                 // takes Permit
+	Release               // takes Permit
+	Read                  // sets Usage
+	Reset                 // takes Only
+)
+
+// A Request is the input of an [Op].
+type Request struct {
+	Action    Action
+	Namespace string
+	Subject   core.Subject
+	Charge    core.Charge
+	Deadline  int64 // on the back end's clock, after which a check is [ErrLate]; zero means none
+	Permit    core.Token
+	Only      []string // names of limits; none means all that are the subject's own
+}
+
+// An Op is one request against the limits of a subject. It meets [backend.Op],
+// and is for one goroutine at a time.
+type Op struct {
+	Request
+
+	// Decision.Limits is the op's own buffer, good until it is prepared again.
+	Decision core.Decision
+	Usage    core.Usage
+
+	service *Service
+	view    *catalog.View
+	policy  *catalog.Policy // nil for inline limits
+	tenant  *core.Tenant    // nil if the catalog does not know it
+	meters  []meter
+	limits  []*limit.Meter // those of meters
+	keys    [][]byte
+	keyBuf  []byte
+	scratch []core.Limit
+	idKey   []byte // nil without a charge ID
+
+	time     limit.Time
+	tailored bool // see [core.Decision]
+	recorded bool
+}
+
+// Prepare checks the op's request and works out its keys, from the catalog as
+// it is now. It does not call the back end.
+func (s *Service) Prepare(op *Op) error {
+	if err := op.validate(); err != nil {
+		return err
+	}
+	// Every door must find the counter that a gateway or middleware charges.
+	op.Subject.Address = clientaddr.Of(op.Subject.Address)
+	op.service, op.view, op.policy, op.tenant, op.recorded = s, s.catalog.View(), nil, nil, false
+	if err := op.findLimits(); err != nil {
+		return err
+	}
+	if op.Subject.Tenant != "" {
+		op.tenant = op.view.Tenant(op.Subject.Tenant)
+	}
+	op.deriveKeys()
+	return nil
+}
+
+// Keys returns the keys that a prepared op may touch.
+func (op *Op) Keys() [][]byte { return op.keys }
+
+// Run implements [backend.Op].
+func (op *Op) Run(tx backend.Tx) error {
+	op.time = limit.Time{Now: tx.Now(), Wall: tx.Wall()}
+	if op.Deadline != 0 && op.time.Now > op.Deadline {
+		return ErrLate
+	}
+	op.applyTerms()
+	for i := range op.meters {
+		if err := op.meters[i].load(tx, op.time); err != nil {
+			return err
+		}
+	}
+	switch op.Action {
+	case Check:
+		return op.check(tx)
+	case Adjust:
+		return op.adjust(tx)
+	case Renew, Release:
+		return op.movePermit(tx)
+	case Reset:
+		return op.reset(tx)
+	}
+	return op.read()
+}
+
+// Record counts the outcome of a check that has run, once however often it is called.
+func (op *Op) Record() {
+	if op.Action != Check || op.recorded {
+		return
+	}
+	op.recorded = true
+	op.service.usage.Record(&usage.Event{
+		Wall: op.time.Wall, Namespace: op.Namespace, Policy: op.Subject.Policy,
+		Tenant: op.Subject.Tenant, Caller: op.Subject.Caller, Address: op.Subject.Address,
+		Limit: limit.Refuser(op.Decision.Limits), Outcome: op.Decision.Outcome,
+	})
+}
+
+func (r *Request) validate() error {
+	switch s := &r.Subject; {
+	case len(s.Policy) > core.MaxIdentitySize:
+		return tooLong("policy", core.MaxIdentitySize)
+	case len(s.Tenant) > core.MaxIdentitySize:
+		return tooLong("tenant", core.MaxIdentitySize)
+	case len(s.Caller) > core.MaxIdentitySize:
+		return tooLong("caller", core.MaxIdentitySize)
+	case len(s.Address) > core.MaxIdentitySize:
+		return tooLong("address", core.MaxIdentitySize)
+	case len(r.Charge.ID) > core.MaxChargeIDSize:
+		return tooLong("id", core.MaxChargeIDSize)
+	}
+	return limit.ValidateAmounts(&r.Charge, r.Action == Adjust)
+}
+
+// findLimits sets up one meter for each limit of the subject.
+func (op *Op) findLimits() (err error) {
+	limits := op.Subject.Limits
+	if len(limits) == 0 {
+		if op.policy = op.view.Policy(op.Subject.Policy); op.policy == nil {
+			return fmt.Errorf("%w %q", core.ErrUnknownPolicy, op.Subject.Policy)
+		}
+		limits = op.policy.Limits
+	} else if err := op.service.zones.validate(limits, &op.scratch); err != nil {
+		return err
+	}
+
+	if cap(op.meters) < len(limits) {
+		op.meters = make([]meter, len(limits))
+	}
+	op.meters, op.limits = op.meters[:len(limits)], op.limits[:0]
+	for i := range limits {
+		m := &op.meters[i]
+		m.Limit, op.limits = &limits[i], append(op.limits, &m.Meter)
+		if op.policy != nil {
+			m.calendar.Zone = op.policy.Zones[i]
+		} else if m.calendar.Zone, err = op.service.zones.load(m.TimeZone); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func invalid(field, reason string) error { return &core.InvalidError{Field: field, Reason: reason} }
+
+func tooLong(field string, most int) error {
+	return invalid(field, fmt.Sprintf("must be at most %d bytes", most))
+}

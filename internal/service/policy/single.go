@@ -1,0 +1,89 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+)
+
+// CheckKey charges one limit whose counter is the caller's own key. A cost of
+// zero means 1. The decision has no Limits.
+//
+// Unlike the counter of a policy, a live key keeps its algorithm, a fixed
+// window keeps its length, and a refusal never writes.
+func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decision, error) {
+	rule, cost := limit.RuleOf(l.Algorithm, limit.TermsOf(&l)), cmp.Or(cost, 1)
+	if err := validateKeyCheck(key, l, cost, rule.Capacity); err != nil {
+		return core.Decision{}, err
+	}
+	v, err := getCounter(tx, key)
+	if err != nil {
+		return core.Decision{}, err
+	}
+	var c limit.Counter
+	switch _, err := readCounter(&c, v.Data); {
+	case err != nil:
+		return core.Decision{}, err
+	case v.Kind == backend.None:
+	case c.Algorithm != rule.Algorithm:
+		return core.Decision{}, invalid("algorithm", "must be the one that the key was created with, until it expires")
+	case c.Algorithm == limit.Fixed && tx.Now() < c.Start+c.Period:
+		rule.Period = c.Period
+	}
+
+	t := limit.Time{Now: tx.Now()}
+	c.Advance(rule, t)
+	if wait := c.Wait(rule, t, cost); wait > 0 {
+		tx.Note(stats.LimitRefused)
+		return core.Decision{
+			Outcome:    core.Refused,
+			Remaining:  c.Remaining(rule, t),
+			RetryAfter: limit.UntilExpiry(wait, v.Expires, t),
+			Reset:      limit.UntilExpiry(c.Reset(rule, t), v.Expires, t),
+		}, nil
+	}
+
+	d := backend.Coalesced
+	if l.Durable {
+		d = backend.Synced
+	}
+	if err := tx.Admit(key, backend.Counter, d); err != nil {
+		return core.Decision{}, err
+	}
+	c.Add(cost)
+	tx.Put(key, backend.Value{Kind: backend.Counter, Expires: c.Expires(rule, t), Data: appendCounter(tx.Scratch(), &c)}, d)
+	tx.Note(stats.LimitAllowed)
+	return core.Decision{Outcome: core.Allowed, Remaining: c.Remaining(rule, t), Reset: limit.UntilExpiry(c.Reset(rule, t), 0, t)}, nil
+}
+
+func validateKeyCheck(key []byte, l core.Limit, cost, capacity int64) error {
+	const onlyInPolicy = "applies only to the limits of a policy"
+	switch {
+	case len(key) == 0:
+		return invalid("key", "must not be empty")
+	case len(key) > core.MaxKeySize:
+		return tooLong("key", core.MaxKeySize)
+	case l.Algorithm == core.Concurrency:
+		return invalid("algorithm", "must be fixed_window, sliding_window or token_bucket")
+	case l.Calendar != "":
+		return invalid("period", "must be a duration")
+	case l.Per != "":
+		return invalid("per", onlyInPolicy)
+	case l.Unit != "":
+		return invalid("unit", onlyInPolicy)
+	case l.DryRun:
+		return invalid("dry_run", onlyInPolicy)
+	}
+	l.Name = "-" // the key is all the name it needs
+	if err := l.Validate(); err != nil {
+		return err
+	}
+	if cost < 1 || cost > capacity {
+		return invalid("cost", fmt.Sprintf("must be from 1 to %d, the most that this limit admits", capacity))
+	}
+	return nil
+}

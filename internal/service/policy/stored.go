@@ -1,0 +1,109 @@
+package policy
+
+import (
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/codec"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+)
+
+// This file holds the stored form of counters, which docs/storage-format.md
+// describes: one byte that names the form, then varints.
+
+// markerForm follows the numbers of [limit.Algorithm]. It marks a charge ID as used.
+const markerForm = 6
+
+func getCounter(tx backend.Tx, key []byte) (backend.Value, error) {
+	v := tx.Get(key)
+	if v.Kind != backend.None && v.Kind != backend.Counter {
+		return v, core.ErrWrongType
+	}
+	return v, nil
+}
+
+// appendCounter appends c. Totals may follow a Calendar counter.
+func appendCounter(buf []byte, c *limit.Counter) []byte {
+	buf = append(buf, byte(c.Algorithm))
+	if c.Algorithm == limit.Concurrent {
+		var last limit.Permit // neighbours are close, so their differences are short
+		for _, p := range c.Permits {
+			buf = codec.AppendInt(codec.AppendInt(buf, int64(p.Token-last.Token)), p.Until-last.Until)
+			last = p
+		}
+		return buf
+	}
+	buf = codec.AppendInt(codec.AppendInt(codec.AppendInt(buf, c.Start), c.Period), c.Used)
+	switch c.Algorithm {
+	case limit.Sliding:
+		buf = codec.AppendInt(buf, c.Previous)
+	case limit.Bucket:
+		buf = codec.AppendInt(buf, c.Fraction)
+	case limit.Calendar:
+		buf = codec.AppendInt(buf, c.Deadline)
+	}
+	return buf
+}
+
+// readCounter fills c from data, which is empty for a missing key. It returns
+// the totals unread, as a check needs them only when a period ends.
+func readCounter(c *limit.Counter, data []byte) (totals []byte, err error) {
+	*c = limit.Counter{Permits: c.Permits[:0]}
+	if len(data) == 0 {
+		return nil, nil
+	}
+	in := codec.NewReader(data)
+	if c.Algorithm = limit.Algorithm(in.Byte()); c.Algorithm == limit.Concurrent {
+		for p := (limit.Permit{}); in.More(); {
+			p.Token += core.Token(in.Int())
+			p.Until += in.Int()
+			c.Permits = append(c.Permits, p)
+		}
+		return nil, in.Err()
+	}
+	c.Start, c.Period, c.Used = in.Int(), in.Int(), in.Int()
+	switch c.Algorithm {
+	case limit.Fixed:
+	case limit.Sliding:
+		c.Previous = in.Int()
+	case limit.Bucket:
+		c.Fraction = in.Int()
+	case limit.Calendar:
+		c.Deadline = in.Int()
+	default:
+		return nil, core.ErrWrongType
+	}
+	if c.Period <= 0 {
+		return nil, codec.ErrMalformed
+	}
+	return in.Rest(), in.Err()
+}
+
+func appendTotals(buf []byte, totals []limit.Total) []byte {
+	for _, t := range totals {
+		for _, n := range [...]int64{t.Start, t.Period, t.Used, t.Deadline} {
+			buf = codec.AppendInt(buf, n)
+		}
+	}
+	return buf
+}
+
+func readTotals(data []byte) ([]limit.Total, error) {
+	var totals []limit.Total
+	in := codec.NewReader(data)
+	for in.More() {
+		totals = append(totals, limit.Total{Start: in.Int(), Period: in.Int(), Used: in.Int(), Deadline: in.Int()})
+	}
+	return totals, in.Err()
+}
+
+func appendMarker(buf []byte, permit core.Token) []byte {
+	return codec.AppendInt(append(buf, markerForm), int64(permit))
+}
+
+func readMarker(data []byte) (permit core.Token, err error) {
+	in := codec.NewReader(data)
+	if in.Byte() != markerForm {
+		return 0, core.ErrWrongType
+	}
+	return core.Token(in.Int()), in.Err()
+}
