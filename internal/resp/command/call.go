@@ -10,7 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 // A Call is one use of a command. A connection reuses it, so a handler keeps
@@ -118,7 +118,7 @@ func (c *Call) runInner(cmd *Command, args [][]byte) {
 }
 
 // Embedded returns the transaction of a command with the flag of that name.
-func (c *Call) Embedded() *keyspace.Tx { return c.Tx.(*keyspace.Tx) }
+func (c *Call) Embedded() *embedded.Tx { return c.Tx.(*embedded.Tx) }
 
 // view returns arg as a string without copying it, for a callee that keeps nothing.
 func view(arg []byte) string { return unsafe.String(unsafe.SliceData(arg), len(arg)) }

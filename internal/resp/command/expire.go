@@ -2,7 +2,7 @@ package command
 
 import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 func expiryCommands() []Command {
@@ -37,7 +37,7 @@ func (c *Call) setExpiry(key []byte, expires int64) error {
 	if err := c.Tx.Admit(key, backend.None, backend.Synced); err != nil {
 		return err
 	}
-	if tx, ok := c.Tx.(*keyspace.Tx); ok {
+	if tx, ok := c.Tx.(*embedded.Tx); ok {
 		tx.SetExpiry(key, expires, backend.Synced)
 		return nil
 	}

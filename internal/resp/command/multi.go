@@ -3,7 +3,7 @@ package command
 import (
 	"bytes"
 
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 const (
@@ -22,7 +22,7 @@ type transaction struct {
 	queue     []queued
 	queueSize int
 
-	watches   map[watchedKey]*keyspace.Watch
+	watches   map[watchedKey]*embedded.Watch
 	watchSize int
 	watchLost bool // the session left the namespace of its watches
 }
@@ -135,7 +135,7 @@ func (t *transaction) run(c *Call) error {
 	return nil
 }
 
-func (t *transaction) changed(tx *keyspace.Tx) bool {
+func (t *transaction) changed(tx *embedded.Tx) bool {
 	for _, watch := range t.watches {
 		if watch.Changed(tx) {
 			return true
@@ -162,7 +162,7 @@ func watchCmd(c *Call) error {
 		return Error("ERR watched keys are longer than 64 MiB")
 	}
 	if t.watches == nil {
-		t.watches = make(map[watchedKey]*keyspace.Watch)
+		t.watches = make(map[watchedKey]*embedded.Watch)
 	}
 	for _, key := range c.Args[1:] {
 		if id := (watchedKey{c.db, string(key)}); t.watches[id] == nil {

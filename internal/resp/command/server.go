@@ -13,7 +13,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/glob"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 func serverCommands() []Command {
@@ -36,9 +36,9 @@ func timeCmd(c *Call) error {
 }
 
 // storage is all zero on a back end that is not the embedded one.
-func (h *Host) storage() keyspace.Stats {
+func (h *Host) storage() embedded.Stats {
 	if h.Node.Keyspace == nil {
-		return keyspace.Stats{}
+		return embedded.Stats{}
 	}
 	return h.Node.Keyspace.Stats()
 }
@@ -88,7 +88,7 @@ func configGetCmd(c *Call) error {
 type infoPage struct {
 	strings.Builder
 	host    *Host
-	storage keyspace.Stats
+	storage embedded.Stats
 	admin   bool
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/pubsub"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 // Past these sizes a session gives its buffers back after use.
@@ -45,7 +45,7 @@ type Session struct {
 	grant     access.Grant // with no Role before AUTH
 	stopGrant func()       // stops watching for its revocation
 	space     backend.Namespace
-	embedded  *keyspace.Namespace // space, if the back end is the embedded one
+	embedded  *embedded.Namespace // space, if the back end is the embedded one
 	distant   backend.Remote      // space, if it is not
 	broker    *pubsub.Broker
 
@@ -116,7 +116,7 @@ func (s *Session) Ended() error {
 }
 
 // Lookahead is how many commands [Session.Expect] can make use of.
-const Lookahead = keyspace.PrefetchSize
+const Lookahead = embedded.PrefetchSize
 
 // Expect hears of the commands that Do is about to get, so that their keys can
 // be on their way from memory. It takes each first argument for a key: nearly

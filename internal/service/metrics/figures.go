@@ -5,7 +5,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/service/usage"
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 // Figures are all that a node counts, over all its namespaces.
@@ -13,7 +13,7 @@ type Figures struct {
 	stats.Totals
 	Checks   usage.Counts            // of policies and of single limits
 	Policies map[string]usage.Counts // of the catalog only, as callers choose the names of inline ones
-	Store    *keyspace.Stats         // nil unless the back end is the embedded one
+	Store    *embedded.Stats         // nil unless the back end is the embedded one
 	Healthy  bool
 }
 

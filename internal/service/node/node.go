@@ -16,8 +16,8 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/queue"
 	"github.com/penstock-gateway/penstock/internal/service/usage"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
 )
 
 // Config says what to open. The zero value keeps everything in memory.
@@ -50,7 +50,7 @@ func Use(n *Node) func(*Config) { return func(c *Config) { c.Shared = n } }
 // A Node is an open store.
 type Node struct {
 	Backend  backend.Backend
-	Keyspace *keyspace.Keyspace // the back end, if it is the embedded one
+	Keyspace *embedded.Keyspace // the back end, if it is the embedded one
 	Logger   *slog.Logger
 	Catalog  *catalog.Catalog
 	Policies *policy.Service
@@ -77,7 +77,7 @@ func Open(cfg Config) (*Node, error) {
 	}
 	logger := cmp.Or(cfg.Logger, slog.Default())
 	counters := stats.New()
-	keys, err := keyspace.Open(keyspace.Options{
+	keys, err := embedded.Open(embedded.Options{
 		Dir: cfg.Disk, Relaxed: cfg.Relaxed, MaxMemory: cfg.MaxMemory,
 		Resume: ops.Resume, Logger: logger, Stats: counters, Clock: cfg.Clock, Wall: cfg.Wall,
 	})

@@ -13,8 +13,8 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/progress"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
 )
 
 // A Tool works on backups and on data directories that no server is using.
@@ -29,7 +29,7 @@ type Tool struct {
 
 // Verify loads a data directory or a backup as a start would, and changes nothing.
 func (t Tool) Verify(ctx context.Context, source string) error {
-	image, err := keyspace.Load(t.Logger, reading(ctx, source))
+	image, err := embedded.Load(t.Logger, reading(ctx, source))
 	if err != nil {
 		return journal.Advise(err)
 	}
@@ -39,13 +39,13 @@ func (t Tool) Verify(ctx context.Context, source string) error {
 
 // Restore makes a new data directory of a backup, or of a copied directory.
 func (t Tool) Restore(ctx context.Context, source, dir string) error {
-	_, err := t.copy(ctx, source, dir, keyspace.Load)
+	_, err := t.copy(ctx, source, dir, embedded.Load)
 	return journal.Advise(err)
 }
 
 // Repair is Restore that leaves out what is damaged, and says what that was.
 func (t Tool) Repair(ctx context.Context, source, dir string) error {
-	image, err := t.copy(ctx, source, dir, keyspace.Salvage)
+	image, err := t.copy(ctx, source, dir, embedded.Salvage)
 	if err != nil {
 		return err
 	}
@@ -53,9 +53,9 @@ func (t Tool) Repair(ctx context.Context, source, dir string) error {
 	return err
 }
 
-type loader func(*slog.Logger, func(journal.Reader) error) (*keyspace.Image, error)
+type loader func(*slog.Logger, func(journal.Reader) error) (*embedded.Image, error)
 
-func (t Tool) copy(ctx context.Context, source, dir string, load loader) (*keyspace.Image, error) {
+func (t Tool) copy(ctx context.Context, source, dir string, load loader) (*embedded.Image, error) {
 	if _, err := os.Stat(source); err != nil {
 		return nil, err
 	}

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
-func describe(image *keyspace.Image) string {
+func describe(image *embedded.Image) string {
 	keys, memory := image.Size()
 	return fmt.Sprintf("%d keys that take %.1f MiB of memory, as of %s", keys, float64(memory)/(1<<20), date(image.Time(), "an unknown time"))
 }
@@ -20,7 +20,7 @@ func date(t time.Time, unknown string) string {
 	return t.Format("2006-01-02T15:04:05.000Z07:00")
 }
 
-func describeLosses(image *keyspace.Image) string {
+func describeLosses(image *embedded.Image) string {
 	if len(image.Losses) == 0 && len(image.Unfitted.Keys) == 0 {
 		return "Nothing was damaged.\n"
 	}
@@ -45,7 +45,7 @@ func describeLosses(image *keyspace.Image) string {
 	return b.String()
 }
 
-func listKeys(b *strings.Builder, heading string, list keyspace.KeyList) {
+func listKeys(b *strings.Builder, heading string, list embedded.KeyList) {
 	if len(list.Keys) > 0 {
 		fmt.Fprintln(b, heading)
 	}

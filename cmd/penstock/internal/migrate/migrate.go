@@ -16,8 +16,8 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/service/queue"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
-	"github.com/penstock-gateway/penstock/internal/store/keyspace"
 )
 
 const (
@@ -58,7 +58,7 @@ func Run(ctx context.Context, target backend.Shared, opts Options) (report Repor
 	} else if !slices.ContainsFunc(files, isJournal) {
 		return report, fmt.Errorf("%s is not a data directory", opts.Dir)
 	}
-	source, err := keyspace.Open(keyspace.Options{Dir: journal.OSDir(opts.Dir), Resume: ops.Resume, Logger: opts.Logger})
+	source, err := embedded.Open(embedded.Options{Dir: journal.OSDir(opts.Dir), Resume: ops.Resume, Logger: opts.Logger})
 	if err != nil {
 		return report, err
 	}
@@ -92,7 +92,7 @@ func isJournal(file os.DirEntry) bool {
 
 type migration struct {
 	Report
-	source *keyspace.Keyspace
+	source *embedded.Keyspace
 	target backend.Shared
 }
 
