@@ -12,7 +12,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
-	"github.com/penstock-gateway/penstock/middleware/internal/flight"
+	"github.com/penstock-gateway/penstock/middleware/internal/singleflight"
 )
 
 // Cache stores the answers to GET and HEAD for ttl, or for as long as they say
@@ -81,7 +81,7 @@ type pageCache struct {
 	timing      loadTiming
 	credentials format.Credentials
 	reporter    *reporter
-	group       *flight.Group
+	group       *singleflight.Group
 	recent      *httpcache.Recent
 	next        http.Handler
 }
@@ -177,7 +177,7 @@ func (v *cacheVisit) headFromGet(use httpcache.Use) (served bool) {
 
 // lookUp follows the algorithm of docs/shared-format.md.
 func (v *cacheVisit) lookUp(use httpcache.Use) {
-	var turn flight.Turn
+	var turn singleflight.Turn
 	for {
 		entry, state := v.peek()
 		usable := entry != nil && state != core.Miss
@@ -230,7 +230,7 @@ func (v *cacheVisit) redirected(entry *httpcache.Entry) bool {
 
 // await waits for the response or builds it. It reports false if the lookup
 // has to go on.
-func (v *cacheVisit) await(turn *flight.Turn, kept *httpcache.Entry) (served bool) {
+func (v *cacheVisit) await(turn *singleflight.Turn, kept *httpcache.Entry) (served bool) {
 	value, claim, err := v.group.Await(v.r.Context(), v.key, turn)
 	if err != nil {
 		v.giveUp(kept)

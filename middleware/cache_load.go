@@ -14,13 +14,13 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
-	"github.com/penstock-gateway/penstock/middleware/internal/flight"
+	"github.com/penstock-gateway/penstock/middleware/internal/singleflight"
 )
 
 // A cacheLoad is one run of the handler on behalf of everyone who wants the page.
 type cacheLoad struct {
 	cacheVisit
-	claim       *flight.Claim
+	claim       *singleflight.Claim
 	previous    *httpcache.Entry // the outdated copy, or nil
 	conditional bool             // the handler was asked whether previous is current
 	tags        *tagSet
@@ -61,7 +61,7 @@ const (
 )
 
 // load runs the handler under claim, and answers the request.
-func (v *cacheVisit) load(claim *flight.Claim, previous *httpcache.Entry) {
+func (v *cacheVisit) load(claim *singleflight.Claim, previous *httpcache.Entry) {
 	l := &cacheLoad{cacheVisit: *v, claim: claim, previous: previous}
 	l.route = httpcache.Terms{
 		Lifetime:             jittered(l.opts.TTL, l.opts.Jitter),

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/middleware/internal/flight"
+	"github.com/penstock-gateway/penstock/middleware/internal/singleflight"
 )
 
 // CacheOptions configure [CacheWith]. The zero value stores only responses
@@ -132,8 +132,8 @@ func (t loadTiming) withDefaults() loadTiming {
 	return t
 }
 
-func (t loadTiming) group(store core.Cache, rep *reporter) *flight.Group {
-	return flight.NewGroup(store, flight.Options{
+func (t loadTiming) group(store core.Cache, rep *reporter) *singleflight.Group {
+	return singleflight.NewGroup(store, singleflight.Options{
 		Wait: t.wait, Lock: t.lock, Timeout: t.store,
 		Report: func(ctx context.Context, key string, err error) {
 			rep.report(ctx, Event{Middleware: KindCache, Outcome: cacheStoreError, Key: key, Err: err})

@@ -7,7 +7,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
-	"github.com/penstock-gateway/penstock/middleware/internal/flight"
+	"github.com/penstock-gateway/penstock/middleware/internal/singleflight"
 )
 
 // refresh sees to it that a stale entry is rebuilt, and reports whether doing
@@ -17,19 +17,19 @@ func (v *cacheVisit) refresh() (served bool) {
 	switch {
 	case run == nil:
 	case v.opts.ForegroundRefresh, intercepted(v.w):
-		run(v.r.Context(), func(claim *flight.Claim) { served = v.reload(claim) })
+		run(v.r.Context(), func(claim *singleflight.Claim) { served = v.reload(claim) })
 	default:
 		later := *v
 		later.outer = v.w.Header().Clone()
 		canonicalize(later.outer)
 		later.w, later.r, later.background = noClient{}, detachRequest(v.r), true
-		go run(later.r.Context(), func(claim *flight.Claim) { later.reload(claim) })
+		go run(later.r.Context(), func(claim *singleflight.Claim) { later.reload(claim) })
 	}
 	return served
 }
 
 // reload loads, unless another variant has taken the key since it was read.
-func (v *cacheVisit) reload(claim *flight.Claim) bool {
+func (v *cacheVisit) reload(claim *singleflight.Claim) bool {
 	previous := httpcache.Parse(claim.Previous)
 	if v.redirected(previous) {
 		return false

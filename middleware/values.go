@@ -12,12 +12,12 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
-	"github.com/penstock-gateway/penstock/middleware/internal/flight"
+	"github.com/penstock-gateway/penstock/middleware/internal/singleflight"
 )
 
 // ErrCacheBusy means that [Values.GetOrCreate] waited in vain for another
 // caller's load, and had no outdated copy to return.
-var ErrCacheBusy = flight.ErrBusy
+var ErrCacheBusy = singleflight.ErrBusy
 
 // ValueOptions configure [NewValues]. Only TTL is required. The fields mean
 // what they do in [CacheOptions].
@@ -67,7 +67,7 @@ type Values[T any] struct {
 	opts        ValueOptions
 	loadTimeout time.Duration
 	reporter    *reporter
-	group       *flight.Group
+	group       *singleflight.Group
 }
 
 // NewValues returns a cache of values of type T. It panics if an option is wrong.
@@ -121,7 +121,7 @@ func (c *Values[T]) get(ctx context.Context, key string, create func(context.Con
 		}
 	}
 
-	turn := flight.Turn{Refresh: found.State != core.Miss, Fallback: (found.Kept || found.State == core.Stale) && c.opts.StaleIfError > 0}
+	turn := singleflight.Turn{Refresh: found.State != core.Miss, Fallback: (found.Kept || found.State == core.Stale) && c.opts.StaleIfError > 0}
 	value, outcome, err := c.await(ctx, key, &turn, create)
 	if err != nil && ctx.Err() == nil && turn.Fallback {
 		// Read it again, since it may have run out or been purged meanwhile.
@@ -144,13 +144,13 @@ func (c *Values[T]) noteStored(ctx context.Context, key string, state core.Entry
 	c.report(ctx, key, cacheStale)
 	if run := c.group.Refresh(key); run != nil {
 		ctx := withoutMeter(detach(ctx))
-		go run(ctx, func(claim *flight.Claim) {
+		go run(ctx, func(claim *singleflight.Claim) {
 			c.load(ctx, key, claim, create, func(_ T, err error) { c.report(ctx, key, refreshOutcome(err == nil)) })
 		})
 	}
 }
 
-func (c *Values[T]) await(ctx context.Context, key string, turn *flight.Turn, create func(context.Context) (T, error)) (value T, outcome string, err error) {
+func (c *Values[T]) await(ctx context.Context, key string, turn *singleflight.Turn, create func(context.Context) (T, error)) (value T, outcome string, err error) {
 	data, claim, err := c.group.Await(ctx, key, turn)
 	if err != nil {
 		return value, cacheBusy, err
@@ -181,7 +181,7 @@ func (c *Values[T]) await(ctx context.Context, key string, turn *flight.Turn, cr
 }
 
 // load runs create under claim, and calls done however that ends.
-func (c *Values[T]) load(ctx context.Context, key string, claim *flight.Claim, create func(context.Context) (T, error), done func(T, error)) {
+func (c *Values[T]) load(ctx context.Context, key string, claim *singleflight.Claim, create func(context.Context) (T, error), done func(T, error)) {
 	ctx, tags := withTagSet(ctx, c.opts.Tags)
 	ctx, cancel := context.WithTimeout(ctx, c.loadTimeout)
 	defer cancel()
@@ -202,7 +202,7 @@ func (c *Values[T]) load(ctx context.Context, key string, claim *flight.Claim, c
 	}
 }
 
-func (c *Values[T]) fill(claim *flight.Claim, value T, set *tagSet) error {
+func (c *Values[T]) fill(claim *singleflight.Claim, value T, set *tagSet) error {
 	tags, err := set.list()
 	if err != nil {
 		return err

@@ -1,7 +1,7 @@
-// Package flight merges the concurrent cache misses of one process on one key
+// Package singleflight merges the concurrent cache misses of one process on one key
 // (singleflight). Of those who miss the same key, one leads: it waits on the
 // store or rebuilds the value, while the others wait for it in memory.
-package flight
+package singleflight
 
 import (
 	"context"
