@@ -1,4 +1,4 @@
-package history
+package linearizability
 
 import "github.com/penstock-gateway/penstock/engine/core"
 

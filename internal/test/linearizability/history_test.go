@@ -1,6 +1,6 @@
 //go:build unix
 
-package history_test
+package linearizability_test
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/penstock-gateway/penstock/internal/test/history"
+	"github.com/penstock-gateway/penstock/internal/test/linearizability"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
@@ -29,16 +29,16 @@ func (s servers) Crash(node int, lastWrites func()) {
 func (s servers) Pause(node int)  { s[node].Pause() }
 func (s servers) Resume(node int) { s[node].Resume() }
 
-func (s servers) Nodes() (nodes []history.Node) {
+func (s servers) Nodes() (nodes []linearizability.Node) {
 	for _, server := range s {
-		nodes = append(nodes, history.Node{RESP: server.RESP, HTTP: server.HTTP})
+		nodes = append(nodes, linearizability.Node{RESP: server.RESP, HTTP: server.HTTP})
 	}
 	return nodes
 }
 
 func TestHistoriesAreLinearizable(t *testing.T) {
 	t.Parallel()
-	wantLinearizable(t, servers{testkit.Serve(t)}, history.Options{Seed: *seed, Crashes: *crashes, Ballast: *ballast})
+	wantLinearizable(t, servers{testkit.Serve(t)}, linearizability.Options{Seed: *seed, Crashes: *crashes, Ballast: *ballast})
 }
 
 func threeNodes(t *testing.T, url string, args ...string) (nodes servers) {
@@ -50,7 +50,7 @@ func threeNodes(t *testing.T, url string, args ...string) (nodes servers) {
 
 func TestHistoriesOnValkey(t *testing.T) {
 	t.Parallel()
-	wantLinearizable(t, threeNodes(t, testkit.StartValkey(t).URL), history.Options{Seed: *seed, Crashes: *crashes, Stateless: true})
+	wantLinearizable(t, threeNodes(t, testkit.StartValkey(t).URL), linearizability.Options{Seed: *seed, Crashes: *crashes, Stateless: true})
 }
 
 func TestHistoriesOnAClusterThatFailsOver(t *testing.T) {
@@ -64,14 +64,14 @@ func TestHistoriesOnAClusterThatFailsOver(t *testing.T) {
 func TestNodesThatDoNotWaitForTheReplicaAreCaught(t *testing.T) {
 	t.Parallel()
 	url, opts := failingCluster(t)
-	if len(history.Run(t, threeNodes(t, url, "--durability", "relaxed"), opts).Violations) == 0 {
+	if len(linearizability.Run(t, threeNodes(t, url, "--durability", "relaxed"), opts).Violations) == 0 {
 		t.Error("the failovers showed no lost write")
 	}
 }
 
 // failingCluster starts three primaries. Each in turn will stop replicating, go
 // on for a while, and die with writes that its replica never gets.
-func failingCluster(t *testing.T) (string, history.Options) {
+func failingCluster(t *testing.T) (string, linearizability.Options) {
 	primaries := testkit.StartValkeyCluster(t, 3)
 	url := primaries[0].URL + "?prefix=history"
 	var failovers []func(lastWrites func())
@@ -92,11 +92,11 @@ func failingCluster(t *testing.T) (string, history.Options) {
 		failovers[0](lastWrites)
 		failovers = failovers[1:]
 	}
-	return url, history.Options{Seed: *seed, Crashes: len(failovers), Stateless: true, Failover: next}
+	return url, linearizability.Options{Seed: *seed, Crashes: len(failovers), Stateless: true, Failover: next}
 }
 
-func wantLinearizable(t *testing.T, cluster history.Cluster, opts history.Options) history.Report {
-	report := history.Run(t, cluster, opts)
+func wantLinearizable(t *testing.T, cluster linearizability.Cluster, opts linearizability.Options) linearizability.Report {
+	report := linearizability.Run(t, cluster, opts)
 	for _, v := range report.Violations {
 		path, err := v.Draw()
 		t.Errorf("not linearizable (picture: %s, %v): %v", path, err, v)
@@ -139,7 +139,7 @@ func (f forgetful) Crash(node int, lastWrites func()) {
 
 func TestAServerThatRepliesBeforeItWritesIsCaught(t *testing.T) {
 	t.Parallel()
-	if len(history.Run(t, forgetful{servers{testkit.Serve(t)}, t}, history.Options{Crashes: 1}).Violations) == 0 {
+	if len(linearizability.Run(t, forgetful{servers{testkit.Serve(t)}, t}, linearizability.Options{Crashes: 1}).Violations) == 0 {
 		t.Error("the crash showed no lost write")
 	}
 }

@@ -1,4 +1,4 @@
-// Package history checks that a store is linearizable while it fails. Clients on
+// Package linearizability checks that a store is linearizable while it fails. Clients on
 // RESP, REST and the Go client call a few keys at once, nodes are killed and
 // paused and connections cut, and Porcupine then looks for an order of the calls
 // on each key that a small model of it allows.
@@ -6,7 +6,7 @@
 // A call without an answer may have happened, at any later time, or not. A crash
 // is an operation too, so each model says what it may lose. The seed fixes the
 // faults and what each client draws, but not how the clients interleave.
-package history
+package linearizability
 
 import (
 	"cmp"
