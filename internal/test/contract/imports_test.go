@@ -28,7 +28,7 @@ func dependencies(t *testing.T, pkg string) []string {
 }
 
 func TestImports(t *testing.T) {
-	storage := []string{"/internal/keyspace", "/internal/journal", "/internal/node", "/internal/catalog", "buntdb"}
+	storage := []string{"/internal/store/", "/internal/service/", "buntdb"}
 	for pkg, banned := range map[string][]string{
 		"engine/core":             {""},
 		"engine/lock":             append(storage, "valkey", "opentelemetry"),

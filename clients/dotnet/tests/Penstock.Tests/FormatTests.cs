@@ -133,7 +133,7 @@ internal static class FormatTests
     }
 
     internal static JsonArray Section(string file, string name) =>
-        JsonNode.Parse(File.ReadAllText(Path.Combine(Setting("ROOT"), "internal", "format", "testdata", file + ".json")))![name]!.AsArray();
+        JsonNode.Parse(File.ReadAllText(Path.Combine(Setting("ROOT"), "internal", "httpx", "format", "testdata", file + ".json")))![name]!.AsArray();
 
     internal static void Each(string file, string section, Action<JsonNode> check)
     {
