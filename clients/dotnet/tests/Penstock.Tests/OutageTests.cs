@@ -8,7 +8,7 @@ internal static class OutageTests
     {
         var (time, decided) = (new ManualTime(), 0);
         var (memory, inline) = (new LimitMemory(time), (Limit[]?)null);
-        foreach (var line in File.ReadLines(Path.Combine(Setting("ROOT"), "internal", "gate", "testdata", "outage.jsonl")))
+        foreach (var line in File.ReadLines(Path.Combine(Setting("ROOT"), "internal", "httpx", "gate", "testdata", "outage.jsonl")))
         {
             var v = JsonNode.Parse(line)!;
             if (v["limits"] is JsonArray limits)
