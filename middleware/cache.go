@@ -175,7 +175,7 @@ func (v *cacheVisit) headFromGet(use httpcache.Use) (served bool) {
 	return false
 }
 
-// lookUp follows the algorithm of docs/shared-format.md.
+// lookUp follows the algorithm of docs/reference/shared-format.md.
 func (v *cacheVisit) lookUp(use httpcache.Use) {
 	var turn singleflight.Turn
 	for {

@@ -76,7 +76,7 @@ func TestTheDemoShowsEveryJobAndItsDirectionsWork(t *testing.T) {
 
 // An example may name what the server lacks, but must be a right command line.
 func TestExamplesAreUnderstood(t *testing.T) {
-	page, err := os.ReadFile("../../docs/admin.md")
+	page, err := os.ReadFile("../../docs/guides/admin.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,7 +89,7 @@ func TestExamplesAreUnderstood(t *testing.T) {
 		}
 		name := strings.TrimPrefix(cmd.CommandPath(), "penstock ")
 		if !strings.Contains(string(page), "`"+name) {
-			t.Errorf("docs/admin.md lacks %s", name)
+			t.Errorf("docs/guides/admin.md lacks %s", name)
 		}
 		if !strings.Contains(cmd.Example, cmd.CommandPath()) {
 			t.Errorf("%s has no example", name)

@@ -89,13 +89,13 @@ func TestEveryMetricNamedIsServed(t *testing.T) {
 		}
 	}
 
-	page := string(testkit.Must(os.ReadFile("../../docs/monitoring.md")))
+	page := string(testkit.Must(os.ReadFile("../../docs/reference/monitoring.md")))
 	unsuffixed := func(name string) string { return regexp.MustCompile(`_(bucket|sum|count)$`).ReplaceAllString(name, "") }
 	served := map[string]bool{}
 	for _, s := range series {
 		name, _, _ := strings.Cut(s, "{")
 		if name = unsuffixed(name); strings.HasPrefix(name, "penstock_") && !served[name] && !strings.Contains(page, "`"+name+"`") {
-			t.Errorf("docs/monitoring.md lacks %s", name)
+			t.Errorf("docs/reference/monitoring.md lacks %s", name)
 		}
 		served[name] = true
 	}

@@ -1,5 +1,5 @@
 # One server with its own disk. It needs the Secret "penstock", with the keys
-# ops, shop and metrics; see docs/operations.md.
+# ops, shop and metrics; see docs/guides/operations.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

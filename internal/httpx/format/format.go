@@ -1,6 +1,6 @@
 // Package format is what the Go middleware, the proxy, the REST server and the
 // clients in other languages must agree on to use each other's records: keys,
-// fingerprints and stored responses. docs/shared-format.md specifies it, and
+// fingerprints and stored responses. docs/reference/shared-format.md specifies it, and
 // testdata holds vectors for other implementations.
 package format
 

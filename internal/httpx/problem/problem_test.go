@@ -33,14 +33,14 @@ func TestSecondsRoundUp(t *testing.T) {
 
 // Other languages take the types from the manual, so it must agree with the code.
 func TestTypesAreDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/shared-format.md")
+	page, err := os.ReadFile("../../../docs/reference/shared-format.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for typ, d := range descriptions {
 		row := "| `" + strings.TrimPrefix(string(typ), prefix) + "` | " + strconv.Itoa(d.status) + " | " + d.title + " |"
 		if !strings.Contains(string(page), row) {
-			t.Errorf("docs/shared-format.md lacks %s", row)
+			t.Errorf("docs/reference/shared-format.md lacks %s", row)
 		}
 	}
 }

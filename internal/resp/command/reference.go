@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-//go:generate go run ./reference ../../../docs/commands.md
+//go:generate go run ./reference ../../../docs/reference/commands.md
 
 const referenceMarker = "<!-- The rest is generated from the command table by `go generate ./internal/resp/command`. -->\n"
 

@@ -18,12 +18,12 @@ import (
 )
 
 func TestReferenceIsCurrent(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/commands.md")
+	page, err := os.ReadFile("../../../docs/reference/commands.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	if want, err := NewTable().Reference(page); err != nil || !bytes.Equal(page, want) {
-		t.Errorf("docs/commands.md is out of date (%v): run go generate ./internal/resp/command", err)
+		t.Errorf("docs/reference/commands.md is out of date (%v): run go generate ./internal/resp/command", err)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // The types of this file are the stored form of entries, which
-// docs/storage-format.md describes. They are apart from those of package core so
+// docs/reference/storage-format.md describes. They are apart from those of package core so
 // that renaming a Go field cannot change it.
 
 const format = 1

@@ -7,7 +7,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-// This file holds the stored form of counters, which docs/storage-format.md
+// This file holds the stored form of counters, which docs/reference/storage-format.md
 // describes: one byte that names the form, then varints.
 
 // markerForm follows the numbers of [limit.Algorithm]. It marks a charge ID as used.

@@ -23,7 +23,7 @@ func (l *ledger) cells(hash uint64) (a, b *atomic.Int64) {
 }
 
 // tenantOf returns the part of a record's key that says whose it is: the tenant,
-// or without one the caller. docs/shared-format.md describes these keys. One that
+// or without one the caller. docs/reference/shared-format.md describes these keys. One that
 // a client made up belongs to nobody.
 func tenantOf(key []byte) (tenant []byte, ok bool) {
 	rest, ok := bytes.CutPrefix(key, []byte("penstock:idem:"))

@@ -12,7 +12,7 @@ import (
 )
 
 // Version is the format that this package writes, and the newest it reads.
-// docs/storage-format.md describes it.
+// docs/reference/storage-format.md describes it.
 const Version = 1
 
 // Why a journal does not open.

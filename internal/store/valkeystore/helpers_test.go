@@ -18,7 +18,7 @@ import (
 // private returns a URL with keys of its own, and patience for a loaded machine.
 func private(v *testkit.Valkey) string { return v.URL + "?timeout=30s&prefix=" + rand.Text() }
 
-// addUser makes the user shop, with the password p@ss and the rule that docs/valkey.md gives.
+// addUser makes the user shop, with the password p@ss and the rule that docs/guides/valkey.md gives.
 func addUser(v *testkit.Valkey) {
 	v.Do(strings.Fields("ACL SETUSER shop on >p@ss ~penstock:* &penstock:* +@all -@admin -@dangerous +info +role")...)
 }

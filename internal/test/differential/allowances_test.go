@@ -8,7 +8,7 @@ import (
 )
 
 // This file holds all that the comparison lets pass: what chance, the clock or
-// an unspecified order decides, and the differences that docs/redis.md lists.
+// an unspecified order decides, and the differences that docs/reference/redis.md lists.
 
 // withOptions gives the arity in Redis of commands that take more in Penstock.
 var withOptions = map[string]int{

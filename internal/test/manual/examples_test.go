@@ -35,7 +35,7 @@ func TestReadmeRuns(t *testing.T) {
 }
 
 func TestQuickStartsRun(t *testing.T) {
-	sections := strings.Split(read(t, root+"/docs/quickstart.md"), "\n## ")[1:]
+	sections := strings.Split(read(t, root+"/docs/guides/quickstart.md"), "\n## ")[1:]
 	if len(sections) < 4 {
 		t.Fatalf("found %d quick starts, want one for each of the four ways in", len(sections))
 	}
