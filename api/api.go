@@ -1,4 +1,4 @@
-// Package api is Penstock's HTTP door: the REST routes of openapi.yaml, and the
+// Package api is Penstock's HTTP interface: the REST routes of openapi.yaml, and the
 // checks that gateways call. It only translates; the rules are the engine's.
 //
 // The routes are the interface. Only "penstock serve" can call this package, and
@@ -30,7 +30,7 @@ import (
 // NewHandler returns the handler of the HTTP port.
 func NewHandler(opts httpport.Options) httpport.Handler {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	d := &door{Options: opts, router: chi.NewRouter(), validator: newValidator()}
+	d := &router{Options: opts, router: chi.NewRouter(), validator: newValidator()}
 	d.gateway = newGateway(gatewayOptions{
 		Keys:        opts.Node.Catalog,
 		Limiter:     func(namespace string) core.Limiter { return opts.Engine.Namespace(namespace) },
@@ -53,8 +53,8 @@ func NewHandler(opts httpport.Options) httpport.Handler {
 	return d
 }
 
-// A door routes requests, and does what all operations have in common.
-type door struct {
+// A router routes requests, and does what all operations have in common.
+type router struct {
 	httpport.Options
 	gateway   *gateway
 	router    *chi.Mux
@@ -62,17 +62,17 @@ type door struct {
 	metrics   func() *prometheus.Registry
 }
 
-func (d *door) SetRoutes(table *routes.Table) { d.gateway.SetRoutes(table) }
+func (d *router) SetRoutes(table *routes.Table) { d.gateway.SetRoutes(table) }
 
 const gatewayPrefix = "/v1/gateway/"
 
-func (*door) IsCheck(r *http.Request) bool {
+func (*router) IsCheck(r *http.Request) bool {
 	path := r.URL.Path
 	return strings.HasPrefix(path, gatewayPrefix) || r.Method == http.MethodPost &&
 		(path == "/v1/limits/check" || strings.HasPrefix(path, "/v1/policies/") && strings.HasSuffix(path, "/check"))
 }
 
-func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (d *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A gateway forwards the end user's path, Host, Origin and Authorization,
 	// so none of them may be judged here.
 	if strings.HasPrefix(r.URL.Path, gatewayPrefix) {
@@ -91,7 +91,7 @@ func notFound(w http.ResponseWriter, _ *http.Request) {
 	problem.New(problem.NotFound, "No route has this path.").Write(w)
 }
 
-func (d *door) methodNotAllowed(w http.ResponseWriter, r *http.Request) {
+func (d *router) methodNotAllowed(w http.ResponseWriter, r *http.Request) {
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
 		if d.router.Match(chi.NewRouteContext(), method, cmp.Or(r.URL.RawPath, r.URL.Path)) {

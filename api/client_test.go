@@ -74,7 +74,7 @@ func newClient(t testing.TB, keys ...catalog.Key) *client {
 	server := httptest.NewServer(c.handler)
 	t.Cleanup(server.Close)
 	c.url, c.http = server.URL, server.Client()
-	c.http.Timeout = testkit.Patience
+	c.http.Timeout = testkit.Timeout
 	return c
 }
 

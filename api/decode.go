@@ -29,7 +29,7 @@ const (
 
 var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-func (d *door) Decode(w http.ResponseWriter, r *http.Request, body any) error {
+func (d *router) Decode(w http.ResponseWriter, r *http.Request, body any) error {
 	if err := checkMediaType(r.Header); err != nil {
 		return err
 	}

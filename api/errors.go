@@ -13,7 +13,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 )
 
-func (d *door) Fail(w http.ResponseWriter, r *http.Request, err error) {
+func (d *router) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	p := problemOf(err)
 	switch p.Status {
 	case http.StatusUnauthorized:

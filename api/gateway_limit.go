@@ -114,7 +114,7 @@ func (g *gateway) charge(ctx context.Context, header http.Header, limit *gateway
 // permits left to lapse would turn a concurrency limit into a very low rate.
 func (g *gateway) release(ctx context.Context, limit *gatewayLimit, v *gate.Verdict) {
 	if !limit.warned.Swap(true) {
-		g.options.Logger.Warn("a gateway check cannot hold a place in a concurrency limit; use the proxy or middleware", "policy", limit.Policy)
+		g.options.Logger.Warn("a gateway check cannot hold a permit of a concurrency limit; use the proxy or middleware", "policy", limit.Policy)
 	}
 	g.logFailure(limit.Policy, v.Release(ctx))
 }

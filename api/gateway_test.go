@@ -210,7 +210,7 @@ func TestGatewayTellsPagesFromGateways(t *testing.T) {
 
 func TestGatewayWarnsOfConcurrencyAndHoldsNoPlace(t *testing.T) {
 	g := newGatewayRig(t, gatewayFile)
-	if !strings.Contains(g.log.String(), "penstock.yaml:10: routes[2].limit: a gateway check cannot hold a place") {
+	if !strings.Contains(g.log.String(), "penstock.yaml:10: routes[2].limit: a gateway check cannot hold a permit") {
 		t.Errorf("logged %q", g.log.String())
 	}
 	g.expect(200, "forward-auth", "GET /busy")

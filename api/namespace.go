@@ -15,7 +15,7 @@ func (s *session) ListNamespaces(context.Context, oapi.ListNamespacesRequestObje
 
 // enter moves a grant to the namespace that a request names. A misspelt one is
 // refused, or its emptiness would pass for an answer.
-func (d *door) enter(grant *access.Grant, namespace string) error {
+func (d *router) enter(grant *access.Grant, namespace string) error {
 	if namespace == "" || namespace == grant.Namespace {
 		return nil
 	}

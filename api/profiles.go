@@ -7,7 +7,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/access"
 )
 
-func (d *door) serveProfile(w http.ResponseWriter, r *http.Request) {
+func (d *router) serveProfile(w http.ResponseWriter, r *http.Request) {
 	if d.Profiles == nil {
 		notFound(w, r)
 		return

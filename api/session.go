@@ -21,19 +21,19 @@ import (
 
 // A session is the operations as one admitted request may use them.
 type session struct {
-	*door
+	*router
 	grant  access.Grant
 	store  *engine.Engine // the grant's namespace
 	remote string
 	began  time.Duration // the uptime at admission; zero if the request is not timed
 }
 
-func (d *door) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operation) (oapi.StrictServerInterface, error) {
+func (d *router) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operation) (oapi.StrictServerInterface, error) {
 	if r.Method == http.MethodGet {
 		w.Header().Set("Cache-Control", "no-store")
 	}
 	if op.Role == "" {
-		return &session{door: d}, nil
+		return &session{router: d}, nil
 	}
 	grant, err := d.authenticate(r)
 	if err != nil {
@@ -51,20 +51,20 @@ func (d *door) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operation)
 			return nil, err
 		}
 	}
-	s := &session{door: d, grant: grant, store: d.Engine.Namespace(grant.Namespace), remote: r.RemoteAddr}
+	s := &session{router: d, grant: grant, store: d.Engine.Namespace(grant.Namespace), remote: r.RemoteAddr}
 	if op.Role == access.App { // an operator's searches would hide what services feel
 		s.began = d.Node.Stats.Uptime()
 	}
 	return s, nil
 }
 
-func (d *door) Leave(server oapi.StrictServerInterface) {
+func (d *router) Leave(server oapi.StrictServerInterface) {
 	if s := server.(*session); s.began != 0 {
 		d.Node.Stats.Served(stats.HTTP, s.began)
 	}
 }
 
-func (d *door) authenticate(r *http.Request) (access.Grant, error) {
+func (d *router) authenticate(r *http.Request) (access.Grant, error) {
 	var secret string
 	if header := r.Header.Get("Authorization"); header != "" {
 		scheme, rest, _ := strings.Cut(header, " ")
@@ -97,7 +97,7 @@ func noKey() error {
 // the same machine. Such a page shows its origin or, after DNS rebinding, its
 // own name as the host. A server with keys needs no such care, as a browser
 // never adds a bearer token by itself.
-func (d *door) refuseWebPages(r *http.Request) error {
+func (d *router) refuseWebPages(r *http.Request) error {
 	if !d.AnyHost && !isLoopbackHost(r.Host) {
 		return problem.New(problem.Forbidden,
 			"Without access keys the server answers only to localhost and loopback addresses. Add a key, or start it with --insecure.")

@@ -29,9 +29,9 @@ func (s *session) GetStats(context.Context, oapi.GetStatsRequestObject) (oapi.Ge
 		},
 		LatencyBoundsUs: mapped(bounds[:], time.Duration.Microseconds),
 	}
-	for door := range stats.Doors {
+	for protocol := range stats.Protocols {
 		shown.Doors = append(shown.Doors, oapi.DoorStats{
-			Name: door.String(), Connections: f.Connections[door], LatencyCounts: f.Latency[door].Counts[:],
+			Name: protocol.String(), Connections: f.Connections[protocol], LatencyCounts: f.Latency[protocol].Counts[:],
 		})
 	}
 	if k := f.Store; k != nil {

@@ -17,7 +17,7 @@ func newValidator() *validator.Validate {
 // validate applies the validate tags of openapi.yaml. They cover what is lost in
 // translation, such as a zero that the engine would take for a default; the
 // engine checks the rest.
-func (d *door) validate(body any) error {
+func (d *router) validate(body any) error {
 	err := d.validator.Struct(body)
 	faults, ok := errors.AsType[validator.ValidationErrors](err)
 	if !ok {

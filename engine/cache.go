@@ -14,8 +14,8 @@ var _ core.Cache = (*Engine)(nil)
 
 // Get implements [core.Cache].
 func (e *Engine) Get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
-	return query(ctx, e, key, func(tx backend.Tx, key []byte, patience *backend.Patience) (core.Entry, error) {
-		entry, err := ops.Lookup(tx, key, lookup, patience)
+	return query(ctx, e, key, func(tx backend.Tx, key []byte, budget *backend.WaitBudget) (core.Entry, error) {
+		entry, err := ops.Lookup(tx, key, lookup, budget)
 		if len(lookup.Known) > 0 && bytes.Equal(entry.Value, lookup.Known) {
 			entry.Value = lookup.Known
 		} else {

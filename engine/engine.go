@@ -100,13 +100,13 @@ func (e *Engine) update(ctx context.Context, key string, run func(tx backend.Tx,
 }
 
 // query is update for an operation with an answer, which may park.
-func query[T any](ctx context.Context, e *Engine, key string, run func(backend.Tx, []byte, *backend.Patience) (T, error)) (T, error) {
+func query[T any](ctx context.Context, e *Engine, key string, run func(backend.Tx, []byte, *backend.WaitBudget) (T, error)) (T, error) {
 	var state struct {
-		answer   T
-		patience backend.Patience
+		answer T
+		budget backend.WaitBudget
 	}
 	err := e.update(ctx, key, func(tx backend.Tx, key []byte) (err error) {
-		state.answer, err = run(tx, key, &state.patience)
+		state.answer, err = run(tx, key, &state.budget)
 		return err
 	})
 	if err != nil {

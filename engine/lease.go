@@ -14,9 +14,9 @@ var _ core.Windows = (*Engine)(nil)
 // Acquire implements [core.Leases].
 func (e *Engine) Acquire(ctx context.Context, key string, lease core.Lease) (core.Token, error) {
 	var token core.Token
-	var patience backend.Patience
+	var budget backend.WaitBudget
 	err := e.updateWithSpare(ctx, key, func(tx backend.Tx, key []byte) (err error) {
-		token, err = ops.Acquire(tx, key, lease, &patience)
+		token, err = ops.Acquire(tx, key, lease, &budget)
 		return err
 	})
 	if err != nil {
@@ -44,10 +44,10 @@ func (e *Engine) updateWithSpare(ctx context.Context, key string, run func(tx ba
 // ClaimWindow implements [core.Windows].
 func (e *Engine) ClaimWindow(ctx context.Context, key string, claim core.WindowClaim) (core.Token, error) {
 	var token core.Token
-	var patience backend.Patience
+	var budget backend.WaitBudget
 	leaseKey := []byte(key)
 	err := e.run(ctx, func(tx backend.Tx) (err error) {
-		token, err = ops.ClaimWindow(tx, leaseKey, claim, &patience)
+		token, err = ops.ClaimWindow(tx, leaseKey, claim, &budget)
 		return err
 	}, leaseKey, ops.SpareKey(leaseKey), ops.WindowLogKey(leaseKey))
 	if err != nil {

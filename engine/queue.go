@@ -24,7 +24,7 @@ func (e *Engine) Enqueue(ctx context.Context, name string, job core.NewJob) (cor
 
 // FetchJobs implements [core.Jobs].
 func (e *Engine) FetchJobs(ctx context.Context, name string, fetch core.Fetch) ([]core.Delivery, error) {
-	return e.node.Queues.Fetch(ctx, queue.Caller{Space: e.space, Patience: new(backend.Patience)}, name, fetch)
+	return e.node.Queues.Fetch(ctx, queue.Caller{Space: e.space, WaitBudget: new(backend.WaitBudget)}, name, fetch)
 }
 
 // ExtendJobs implements [core.Jobs].

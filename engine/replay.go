@@ -13,8 +13,8 @@ var _ core.Replays = (*Engine)(nil)
 
 // Begin implements [core.Replays].
 func (e *Engine) Begin(ctx context.Context, key string, req core.Request) (core.Claim, error) {
-	return query(ctx, e, key, func(tx backend.Tx, key []byte, patience *backend.Patience) (core.Claim, error) {
-		claim, err := ops.Begin(tx, key, req, patience)
+	return query(ctx, e, key, func(tx backend.Tx, key []byte, budget *backend.WaitBudget) (core.Claim, error) {
+		claim, err := ops.Begin(tx, key, req, budget)
 		claim.Result = bytes.Clone(claim.Result)
 		return claim, err
 	})
@@ -42,7 +42,7 @@ func (e *Engine) Abandon(ctx context.Context, key string, token core.Token) erro
 
 // Inspect describes the record of key, and changes nothing.
 func (e *Engine) Inspect(ctx context.Context, key string) (core.Record, error) {
-	return query(ctx, e, key, func(tx backend.Tx, key []byte, _ *backend.Patience) (core.Record, error) {
+	return query(ctx, e, key, func(tx backend.Tx, key []byte, _ *backend.WaitBudget) (core.Record, error) {
 		return ops.Inspect(tx, key)
 	})
 }

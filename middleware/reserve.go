@@ -27,7 +27,7 @@ type ReserveOptions struct {
 	// Critical picks the requests that always pass, uncounted. It is required.
 	Critical func(*http.Request) bool
 
-	// PermitTTL is how long the places of a dead process stay taken. Zero means
+	// PermitTTL is how long the permits of a dead process stay taken. Zero means
 	// 30 seconds.
 	PermitTTL time.Duration
 
@@ -47,7 +47,7 @@ func (o ReserveOptions) Validate() error {
 	case !(o.Share >= 0 && o.Share < 1): // NaN too
 		return invalid("share", "must be between 0 and 1")
 	case o.Capacity < 1 || o.Capacity > core.MaxCount || o.unreserved() < 1:
-		return invalid("capacity", "must be at most 2^53 and leave a place for requests that are not critical")
+		return invalid("capacity", "must be at most 2^53 and leave room for requests that are not critical")
 	}
 	return cmp.Or(
 		checkName("name", cmp.Or(o.Name, "fleet")),

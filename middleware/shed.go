@@ -88,12 +88,12 @@ type shedder struct {
 	inFlight atomic.Int64
 }
 
-// enter takes a place if the priority has one. It never counts a request that
+// enter takes a slot if the priority has one. It never counts a request that
 // it refuses, even briefly, or a flood of those could crowd out a critical one.
 func (s *shedder) enter(p Priority) bool {
 	percent := [...]int64{50, 70, 90, 100}[min(max(p, PriorityLow), PriorityCritical)-PriorityLow]
-	places := max(int64(s.Capacity)*percent/100, 1)
-	for n := s.inFlight.Load(); n < places; n = s.inFlight.Load() {
+	slots := max(int64(s.Capacity)*percent/100, 1)
+	for n := s.inFlight.Load(); n < slots; n = s.inFlight.Load() {
 		if s.inFlight.CompareAndSwap(n, n+1) {
 			return true
 		}

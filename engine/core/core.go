@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// Bounds on input, the same through every door.
+// Bounds on input, the same in every protocol.
 const (
 	MaxKeySize    = 64 << 10 // bytes in a key or a tag
 	MaxValueSize  = 16 << 20 // bytes in a cached value

@@ -137,7 +137,7 @@ type Decision struct {
 	Reset      time.Duration // until the allowance is whole again
 	Limits     []Status      // each limit, in the policy's order
 
-	// Permit is set when the request took a place in Concurrency limits. It
+	// Permit is set when the request holds a slot in Concurrency limits. It
 	// lapses after PermitTTL unless renewed, and should be released.
 	Permit    Token
 	PermitTTL time.Duration

@@ -21,7 +21,7 @@ func is(t *testing.T, err, want error) {
 
 func next(t *testing.T, sub *events.Subscription[int], want events.Event[int], wantErr error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 	defer cancel()
 	got, err := sub.Next(ctx)
 	if is(t, err, wantErr); got != want {
@@ -54,7 +54,7 @@ func TestEmbedded(t *testing.T) {
 
 func TestSubscriptionOutlivesTheServer(t *testing.T) {
 	ctx, server := t.Context(), testkit.Serve(t)
-	client, err := penstock.Dial(ctx, server.RESP, penstock.WithTimeout(testkit.Patience))
+	client, err := penstock.Dial(ctx, server.RESP, penstock.WithTimeout(testkit.Timeout))
 	is(t, err, nil)
 	sub, err := events.SubscribePatterns[int](ctx, client, "a:*")
 	is(t, err, nil)

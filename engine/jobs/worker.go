@@ -54,9 +54,9 @@ func (w *worker) work(ctx context.Context) error {
 	renewer.Go(func() { w.keepLeases(renewing) })
 
 	err := w.fetchUntil(ctx)
-	impatience := time.AfterFunc(w.Drain, func() { stopJobs(ErrStopped) })
+	cutOff := time.AfterFunc(w.Drain, func() { stopJobs(ErrStopped) })
 	w.handlers.Wait()
-	impatience.Stop()
+	cutOff.Stop()
 	stopRenewing()
 	renewer.Wait()
 

@@ -33,7 +33,7 @@ type Options struct {
 
 	Wait    time.Duration // how long to wait for it
 	TTL     time.Duration // how long a dead holder keeps it; zero means 30 seconds
-	Holders int64         // makes it a semaphore with this many places
+	Holders int64         // makes it a semaphore with this many slots
 
 	// Logger hears why [Lead] had to stand again. Nil means slog.Default().
 	Logger *slog.Logger

@@ -116,7 +116,7 @@ func TestSemaphore(t *testing.T) {
 			})
 		}
 		if wg.Wait(); time.Since(start) != 3*time.Second {
-			t.Errorf("nine seconds of work on three places took %v", time.Since(start))
+			t.Errorf("nine seconds of work on three slots took %v", time.Since(start))
 		}
 	})
 }

@@ -41,36 +41,36 @@ access_keys:
   - {name: operator, secret_env: ADMIN_KEY, role: admin}
 `
 
-// A door sends one request of the tenant, and reports whether it was allowed.
-type door func() (bool, error)
+// A route sends one request of the tenant, and reports whether it was allowed.
+type route func() (bool, error)
 
-func TestOneQuotaThroughEveryDoor(t *testing.T) {
+func TestOneQuotaThroughEveryProtocol(t *testing.T) {
 	for name, secret := range map[string]string{"GATEWAY_KEY": gatewayKey, "JWT_SECRET": jwtSecret, "APP_KEY": appKey, "ADMIN_KEY": adminKey} {
 		t.Setenv(name, secret)
 	}
 	config := testkit.WriteFile(t, "penstock.yaml", fmt.Sprintf(quotaConfig, freeQuota, proQuota))
 	server := testkit.Serve(t, "--config", config, "--grpc", "127.0.0.1:0")
-	doors := map[string]door{
-		"nginx":      httpDoor(nginx.start(t, server.HTTP, startService(t))),
-		"gRPC":       grpcDoor(t, server),
-		"REST":       restDoor(server),
-		"middleware": middlewareDoor(t, server),
+	routes := map[string]route{
+		"nginx":      httpRoute(nginx.start(t, server.HTTP, startService(t))),
+		"gRPC":       grpcRoute(t, server),
+		"REST":       restRoute(server),
+		"middleware": middlewareRoute(t, server),
 	}
 
-	spendExactly(t, doors, freeQuota)
+	spendExactly(t, routes, freeQuota)
 	status, _, err := send(http.MethodPut, server.URL+"/v1/admin/tenants/acme", `{"plan":"pro"}`, "Authorization: Bearer "+adminKey)
 	if err != nil || status/100 != 2 {
 		t.Fatalf("raising the plan: status %d, error %v", status, err)
 	}
-	spendExactly(t, doors, proQuota-freeQuota)
+	spendExactly(t, routes, proQuota-freeQuota)
 }
 
-// spendExactly wants the very next request at each door to pass, the rest of
-// left to go to the doors as they race, and then each door to refuse.
-func spendExactly(t *testing.T, doors map[string]door, left int) {
+// spendExactly wants the very next request at each route to pass, the rest of
+// left to go to the routes as they race, and then each route to refuse.
+func spendExactly(t *testing.T, routes map[string]route, left int) {
 	t.Helper()
 	each := func(want bool) {
-		for name, knock := range doors {
+		for name, knock := range routes {
 			if allowed, err := knock(); allowed != want || err != nil {
 				t.Fatalf("%s: allowed = %t, want %t; error %v", name, allowed, want, err)
 			}
@@ -78,14 +78,14 @@ func spendExactly(t *testing.T, doors map[string]door, left int) {
 	}
 	each(true)
 
-	// In each round every door has requests in flight, so that the fastest cannot
+	// In each round every route has requests in flight, so that the fastest cannot
 	// spend it all. The last allowance goes in the middle of a round.
-	const perDoor = 6
+	const perRoute = 6
 	var passed atomic.Int64
-	for range left/(perDoor*len(doors)) + 2 {
+	for range left/(perRoute*len(routes)) + 2 {
 		var wg sync.WaitGroup
-		for name, knock := range doors {
-			for range perDoor {
+		for name, knock := range routes {
+			for range perRoute {
 				wg.Go(func() {
 					if allowed, err := knock(); err != nil {
 						t.Errorf("%s: %v", name, err)
@@ -97,13 +97,13 @@ func spendExactly(t *testing.T, doors map[string]door, left int) {
 		}
 		wg.Wait()
 	}
-	if got := int(passed.Load()) + len(doors); got != left {
+	if got := int(passed.Load()) + len(routes); got != left {
 		t.Errorf("%d requests were allowed, want %d", got, left)
 	}
 	each(false)
 }
 
-func httpDoor(url string) door {
+func httpRoute(url string) route {
 	token := bearer(`{"org":"acme"}`)
 	return func() (bool, error) {
 		status, body, err := send(http.MethodGet, url+"/orders", "", token, "X-Tenant-Id: acme")
@@ -114,7 +114,7 @@ func httpDoor(url string) door {
 	}
 }
 
-func grpcDoor(t *testing.T, server *testkit.Server) door {
+func grpcRoute(t *testing.T, server *testkit.Server) route {
 	conn := envoytest.Dial(t, server.GRPC, nil)
 	return func() (bool, error) {
 		response, err := envoytest.Call(t.Context(), conn, gatewayKey, envoytest.Request("penstock", "policy=api tenant=acme"))
@@ -122,7 +122,7 @@ func grpcDoor(t *testing.T, server *testkit.Server) door {
 	}
 }
 
-func restDoor(server *testkit.Server) door {
+func restRoute(server *testkit.Server) route {
 	return func() (bool, error) {
 		status, body, err := send(http.MethodPost, server.URL+"/v1/policies/api/check", `{"tenant":"acme"}`, "Authorization: Bearer "+appKey)
 		if err != nil || status != http.StatusOK {
@@ -134,7 +134,7 @@ func restDoor(server *testkit.Server) door {
 	}
 }
 
-func middlewareDoor(t *testing.T, server *testkit.Server) door {
+func middlewareRoute(t *testing.T, server *testkit.Server) route {
 	store := testkit.Must(penstock.Dial(t.Context(), server.RESP, penstock.WithAccessKey(appKey), penstock.WithTimeout(time.Minute)))
 	t.Cleanup(func() { store.Close() })
 	limit := middleware.LimitWith(store, middleware.LimitOptions{
@@ -143,7 +143,7 @@ func middlewareDoor(t *testing.T, server *testkit.Server) door {
 	})
 	service := httptest.NewServer(limit(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	t.Cleanup(service.Close)
-	return httpDoor(service.URL)
+	return httpRoute(service.URL)
 }
 
 func send(method, url, body string, headers ...string) (status int, reply []byte, err error) {

@@ -37,7 +37,7 @@ func reserveShape(o *middleware.ReserveOptions) shape {
 		required("capacity", count(&o.Capacity), "How many requests all the proxies together can have in flight."),
 		optional("share", positive(&o.Share, share), "The part that is kept for critical routes. The default is 20%."),
 		optional("name", text(&o.Name), "Proxies with one name and store share one count. The default is fleet."),
-		optional("permit_ttl", positive(&o.PermitTTL, duration), "How long the places of a dead proxy stay taken. The default is 30s."),
+		optional("permit_ttl", positive(&o.PermitTTL, duration), "How long the permits of a dead proxy stay taken. The default is 30s."),
 		optional("dry_run", boolean(&o.DryRun), "Report, but let every request pass."),
 		outageField(&o.OnOutage),
 		outageTimeoutField(&o.Timeout),

@@ -142,7 +142,7 @@ func (c *Config) noteLimit(p place, l *Limit) {
 	for _, limit := range l.Known {
 		if limit.Algorithm == core.Concurrency {
 			c.GatewayCaveats = append(c.GatewayCaveats, p.problem(
-				"a gateway check cannot hold a place in the concurrency limit %s, as it never learns when a request ends; the proxy can", limit.Name))
+				"a gateway check cannot hold a permit in the concurrency limit %s, as it never learns when a request ends; the proxy can", limit.Name))
 		}
 	}
 	if l.UsageHeaders != nil {

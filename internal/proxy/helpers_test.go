@@ -82,7 +82,7 @@ func (g *rig) open(request string, headers ...string) net.Conn {
 	parts := append(strings.SplitN(request, " ", 3), "")
 	conn := testkit.Must(net.Dial("tcp", g.addr))
 	g.t.Cleanup(func() { conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+	_ = conn.SetDeadline(time.Now().Add(testkit.Timeout))
 	headers = append([]string{"Host: shop.example", fmt.Sprint("Content-Length: ", len(parts[2]))}, headers...)
 	fmt.Fprintf(conn, "%s %s HTTP/1.1\r\n%s\r\n\r\n%s", parts[0], parts[1], strings.Join(headers, "\r\n"), parts[2])
 	return conn

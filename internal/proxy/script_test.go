@@ -215,7 +215,7 @@ func (a *actor) play(conn net.Conn, reader *bufio.Reader) (more bool) {
 func (s *script) perform(addr string, duplex bool) (answers []view, err error) {
 	conn := testkit.Must(net.Dial("tcp", addr))
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+	_ = conn.SetDeadline(time.Now().Add(testkit.Timeout))
 	head, first, rest := s.request.parts()
 	var held []string // each is sent when the next answer that it waits for has started
 	if s.early && duplex {

@@ -19,7 +19,7 @@ func (g *rig) raw(request string) net.Conn {
 	g.t.Helper()
 	conn := testkit.Must(net.Dial("tcp", g.addr))
 	g.t.Cleanup(func() { conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+	_ = conn.SetDeadline(time.Now().Add(testkit.Timeout))
 	if _, err := io.WriteString(conn, request); err != nil {
 		g.t.Errorf("the upload failed: %v", err)
 	}

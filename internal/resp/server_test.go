@@ -176,7 +176,7 @@ func TestConnectionsPastTheLimitAreTurnedAway(t *testing.T) {
 	first := s.dial().send("PING").expect("+PONG")
 	s.dial().expect("-ERR max number of clients reached", "EOF")
 	first.Close()
-	testkit.Eventually(t, "a free place", func() bool {
+	testkit.Eventually(t, "a free slot", func() bool {
 		c := s.dial()
 		defer c.Close()
 		_, _ = c.Write(pipeline("PING"))

@@ -12,7 +12,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
-func TestKeysHoldOnEveryDoorAndAcrossRestarts(t *testing.T) {
+func TestKeysHoldOnEveryProtocolAndAcrossRestarts(t *testing.T) {
 	t.Parallel()
 	const rootSecret = "root-secret-from-a-file"
 	config := fmt.Sprintf("access_keys: [{name: root, role: admin, secret_file: %q}]", testkit.WriteFile(t, "root", rootSecret+"\n"))
@@ -81,7 +81,7 @@ func TestTLSOnEveryListenerWithRenewal(t *testing.T) {
 func TestHTTPSentToTheRESPPortRunsNothing(t *testing.T) {
 	t.Parallel()
 	s := testkit.Serve(t, "--memory")
-	client := http.Client{Timeout: testkit.Patience}
+	client := http.Client{Timeout: testkit.Timeout}
 	if res, err := client.Post("http://"+s.RESP, "text/plain", strings.NewReader("\r\nSET k v\r\n")); err == nil {
 		res.Body.Close()
 	}

@@ -21,10 +21,10 @@ func (a *API) SetRoutes(table *routes.Table) { a.server.http.SetRoutes(table) }
 // Serve listens as a server would, so the node's catalog must have its access
 // keys by now. It returns the port's address, and a function that drains it.
 func (a *API) Serve(failed chan<- error) (address string, stop func(), err error) {
-	d := a.server.httpDoor()
-	if err := a.server.listen([]*door{d}); err != nil {
+	d := a.server.httpEndpoint()
+	if err := a.server.listen([]*endpoint{d}); err != nil {
 		return "", nil, err
 	}
 	go func() { failed <- d.serve(d.listener) }()
-	return d.listener.Addr().String(), func() { a.server.drain([]*door{d}) }, nil
+	return d.listener.Addr().String(), func() { a.server.drain([]*endpoint{d}) }, nil
 }

@@ -28,7 +28,7 @@ type restClient struct {
 func newREST(t *testing.T, s *testkit.Server, config *tls.Config) restClient {
 	transport := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16}
 	t.Cleanup(transport.CloseIdleConnections)
-	return restClient{t: t, url: s.URL, client: &http.Client{Transport: transport, Timeout: testkit.Patience}}
+	return restClient{t: t, url: s.URL, client: &http.Client{Transport: transport, Timeout: testkit.Timeout}}
 }
 
 func (c restClient) as(secret string) restClient {
@@ -91,7 +91,7 @@ func newRESP(t *testing.T, s *testkit.Server, config *tls.Config) respClient {
 	conn, err := net.Dial("tcp", s.RESP)
 	check(t, err)
 	t.Cleanup(func() { conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(testkit.Patience)))
+	check(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
 	if config != nil {
 		config.ServerName = "localhost"
 		return respClient{t: t}.on(tls.Client(conn, config))

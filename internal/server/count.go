@@ -7,7 +7,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 )
 
-func (s *server) connected(at stats.Door) func(delta int64) {
+func (s *server) connected(at stats.Protocol) func(delta int64) {
 	return func(delta int64) { s.node.Stats.Connected(at, delta) }
 }
 

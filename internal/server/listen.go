@@ -8,23 +8,23 @@ import (
 	"github.com/penstock-gateway/penstock/internal/listen/certs"
 )
 
-// listen opens the listener of every door, or of none.
-func (s *server) listen(doors []*door) (err error) {
+// listen opens the listener of every endpoint, or of none.
+func (s *server) listen(endpoints []*endpoint) (err error) {
 	var source *certs.Source
 	if s.TLSCert != "" {
 		if source, err = certs.Open(s.TLSCert, s.TLSKey, s.Logger); err != nil {
 			return err
 		}
 	}
-	addrs := make([]*net.TCPAddr, len(doors))
-	for i, d := range doors {
+	addrs := make([]*net.TCPAddr, len(endpoints))
+	for i, d := range endpoints {
 		if addrs[i], err = s.permit(d.addr); err != nil {
 			return fmt.Errorf("--%s: %w", d.name, err)
 		}
 	}
-	for i, d := range doors {
+	for i, d := range endpoints {
 		if err := d.bind(addrs[i]); err != nil {
-			for _, opened := range doors[:i] {
+			for _, opened := range endpoints[:i] {
 				opened.listener.Close()
 			}
 			return fmt.Errorf("--%s: %w", d.name, err)

@@ -15,7 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
-func TestMetricsCoverEveryDoor(t *testing.T) {
+func TestMetricsCoverEveryProtocol(t *testing.T) {
 	server := testkit.Serve(t, "--config", testkit.WriteFile(t, "penstock.yaml", `
 policies: {api: {limits: [{name: rate, limit: 2, period: 1h}]}}
 routes: [{path: /orders, tenant: {header: X-Tenant}, limit: {policy: api}}]`))

@@ -1,4 +1,4 @@
-// Package server is the process behind "penstock serve": one node, the doors
+// Package server is the process behind "penstock serve": one node, the listeners
 // that lead to it, and the order in which they start and stop.
 package server
 
@@ -48,7 +48,7 @@ type Config struct {
 	Logger  *slog.Logger
 }
 
-// A server is what the doors share.
+// A server is what the endpoints share.
 type server struct {
 	Config
 	node     *node.Node
@@ -87,14 +87,14 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	defer stopped()
 	go gate.WatchForPauses(running)
 
-	doors := []*door{s.respDoor(), s.httpDoor()}
+	endpoints := []*endpoint{s.respEndpoint(), s.httpEndpoint()}
 	if s.GRPC != "" {
-		doors = append(doors, s.grpcDoor())
+		endpoints = append(endpoints, s.grpcEndpoint())
 	}
-	if err := s.listen(doors); err != nil {
+	if err := s.listen(endpoints); err != nil {
 		return err
 	}
-	return s.serve(ctx, doors)
+	return s.serve(ctx, endpoints)
 }
 
 func (s *server) openAPI() error {
@@ -108,11 +108,11 @@ func (s *server) openAPI() error {
 	return nil
 }
 
-func (s *server) serve(ctx context.Context, doors []*door) error {
-	failed := make(chan error, len(doors))
+func (s *server) serve(ctx context.Context, endpoints []*endpoint) error {
+	failed := make(chan error, len(endpoints))
 	var ready []any
 	addresses := map[string]string{}
-	for _, d := range doors {
+	for _, d := range endpoints {
 		go func() { failed <- d.serve(d.listener) }()
 		addresses[d.name] = d.listener.Addr().String()
 		ready = append(ready, d.name, addresses[d.name])
@@ -131,16 +131,16 @@ func (s *server) serve(ctx context.Context, doors []*door) error {
 	}
 	s.Logger.Info("stopping")
 	s.awaitClaims()
-	s.drain(doors)
+	s.drain(endpoints)
 	return err
 }
 
-func (s *server) drain(doors []*door) {
+func (s *server) drain(endpoints []*endpoint) {
 	close(s.stopping)
 	ctx, cancel := context.WithTimeout(context.Background(), s.DrainTimeout)
 	defer cancel()
 	var wg sync.WaitGroup
-	for _, d := range doors {
+	for _, d := range endpoints {
 		wg.Go(func() {
 			if err := d.shutdown(ctx); err != nil {
 				s.Logger.Warn("connections closed before they finished", "listener", d.name, "error", err)

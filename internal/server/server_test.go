@@ -161,7 +161,7 @@ func TestReload(t *testing.T) {
 	}
 }
 
-func TestEveryDoorSpendsOneQuota(t *testing.T) {
+func TestEveryProtocolSpendsOneQuota(t *testing.T) {
 	t.Parallel()
 	s := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", configWithLimit(3)))
 	rest := newREST(t, s, nil)

@@ -34,7 +34,7 @@ tenants:
 		return string(testkit.Must(io.ReadAll(res.Body)))
 	}
 	resp := func(key string, commands ...string) (reply string) {
-		client := &resptest.Client{Addr: server.RESP, Timeout: testkit.Patience}
+		client := &resptest.Client{Addr: server.RESP, Timeout: testkit.Timeout}
 		defer client.Close()
 		for _, command := range append([]string{"AUTH " + key + "-0123456789abcdef"}, commands...) {
 			reply = testkit.Must(client.Do(strings.Fields(command)...))

@@ -27,7 +27,7 @@ func TestTheMemoryLimitSplitsNoTransactionOrScript(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			client := &resptest.Client{Addr: testkit.Serve(t, "--memory", "--max-memory", "1MiB").RESP, Timeout: testkit.Patience}
+			client := &resptest.Client{Addr: testkit.Serve(t, "--memory", "--max-memory", "1MiB").RESP, Timeout: testkit.Timeout}
 			defer client.Close()
 			do := func(words ...string) string { return testkit.Must(client.Do(words...)) }
 			for i := range 100 {

@@ -692,7 +692,7 @@ type Key = string
 
 // Lease defines model for Lease.
 type Lease struct {
-	// Holders Makes the key a semaphore with this many places.
+	// Holders Makes the key a semaphore with this many slots.
 	Holders OptionalCount `json:"holders,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
 
 	// Key The key that the RESP commands take, of at most 64 KiB.
@@ -701,7 +701,7 @@ type Lease struct {
 	// TTLMs How long the lease lasts unless renewed.
 	TTLMs Millis `json:"ttl_ms" validate:"min=1,max=3153600000000"`
 
-	// WaitMs How long to wait for a place.
+	// WaitMs How long to wait for the lease.
 	WaitMs MillisOrZero `json:"wait_ms,omitempty,omitzero" validate:"min=0,max=3153600000000"`
 }
 
@@ -1059,7 +1059,7 @@ type PolicyDecision struct {
 	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help.
 	Outcome Outcome `json:"outcome"`
 
-	// Permit A place in the concurrency limits, to renew and release.
+	// Permit A slot in the concurrency limits, to renew and release.
 	Permit string `json:"permit,omitempty,omitzero"`
 
 	// PermitTTLMs How long the permit lasts unless renewed.
@@ -6242,24 +6242,24 @@ type StrictServerInterface interface {
 	WhoAmI(ctx context.Context, request WhoAmIRequestObject) (WhoAmIResponseObject, error)
 }
 
-// NewStrictHandler adapts the typed operations behind door to the router.
-func NewStrictHandler(door Door) ServerInterface { return strictHandler{door} }
+// NewStrictHandler adapts the typed operations behind hooks to the router.
+func NewStrictHandler(hooks Hooks) ServerInterface { return strictHandler{hooks} }
 
-type strictHandler struct{ door Door }
+type strictHandler struct{ hooks Hooks }
 
 var operationGetHealth = Operation{}
 
 func (h strictHandler) GetHealth(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationGetHealth)
+	server, err := h.hooks.Admit(w, r, &operationGetHealth)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetHealthRequestObject
 	response, err := server.GetHealth(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetHealthResponse(w) != nil {
@@ -6272,16 +6272,16 @@ var operationGetMetrics = Operation{
 }
 
 func (h strictHandler) GetMetrics(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationGetMetrics)
+	server, err := h.hooks.Admit(w, r, &operationGetMetrics)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetMetricsRequestObject
 	response, err := server.GetMetrics(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetMetricsResponse(w) != nil {
@@ -6292,16 +6292,16 @@ func (h strictHandler) GetMetrics(w http.ResponseWriter, r *http.Request) {
 var operationGetReadiness = Operation{}
 
 func (h strictHandler) GetReadiness(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationGetReadiness)
+	server, err := h.hooks.Admit(w, r, &operationGetReadiness)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetReadinessRequestObject
 	response, err := server.GetReadiness(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetReadinessResponse(w) != nil {
@@ -6314,16 +6314,16 @@ var operationGetBackup = Operation{
 }
 
 func (h strictHandler) GetBackup(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationGetBackup)
+	server, err := h.hooks.Admit(w, r, &operationGetBackup)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetBackupRequestObject
 	response, err := server.GetBackup(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetBackupResponse(w) != nil {
@@ -6336,16 +6336,16 @@ var operationEndDryRun = Operation{
 }
 
 func (h strictHandler) EndDryRun(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationEndDryRun)
+	server, err := h.hooks.Admit(w, r, &operationEndDryRun)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request EndDryRunRequestObject
 	response, err := server.EndDryRun(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitEndDryRunResponse(w) != nil {
@@ -6358,16 +6358,16 @@ var operationGetDryRun = Operation{
 }
 
 func (h strictHandler) GetDryRun(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationGetDryRun)
+	server, err := h.hooks.Admit(w, r, &operationGetDryRun)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetDryRunRequestObject
 	response, err := server.GetDryRun(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetDryRunResponse(w) != nil {
@@ -6380,21 +6380,21 @@ var operationStartDryRun = Operation{
 }
 
 func (h strictHandler) StartDryRun(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationStartDryRun)
+	server, err := h.hooks.Admit(w, r, &operationStartDryRun)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request StartDryRunRequestObject
 	request.Body = new(StartDryRunJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.StartDryRun(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitStartDryRunResponse(w) != nil {
@@ -6408,17 +6408,17 @@ var operationListAccessKeys = Operation{
 }
 
 func (h strictHandler) ListAccessKeys(w http.ResponseWriter, r *http.Request, params ListAccessKeysParams) {
-	server, err := h.door.Admit(w, r, &operationListAccessKeys)
+	server, err := h.hooks.Admit(w, r, &operationListAccessKeys)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListAccessKeysRequestObject
 	request.Params = params
 	response, err := server.ListAccessKeys(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListAccessKeysResponse(w) != nil {
@@ -6431,18 +6431,18 @@ var operationDeleteAccessKey = Operation{
 }
 
 func (h strictHandler) DeleteAccessKey(w http.ResponseWriter, r *http.Request, name KeyName, params DeleteAccessKeyParams) {
-	server, err := h.door.Admit(w, r, &operationDeleteAccessKey)
+	server, err := h.hooks.Admit(w, r, &operationDeleteAccessKey)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request DeleteAccessKeyRequestObject
 	request.Name = name
 	request.Params = params
 	response, err := server.DeleteAccessKey(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitDeleteAccessKeyResponse(w) != nil {
@@ -6455,17 +6455,17 @@ var operationGetAccessKey = Operation{
 }
 
 func (h strictHandler) GetAccessKey(w http.ResponseWriter, r *http.Request, name KeyName) {
-	server, err := h.door.Admit(w, r, &operationGetAccessKey)
+	server, err := h.hooks.Admit(w, r, &operationGetAccessKey)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetAccessKeyRequestObject
 	request.Name = name
 	response, err := server.GetAccessKey(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetAccessKeyResponse(w) != nil {
@@ -6478,23 +6478,23 @@ var operationPutAccessKey = Operation{
 }
 
 func (h strictHandler) PutAccessKey(w http.ResponseWriter, r *http.Request, name KeyName, params PutAccessKeyParams) {
-	server, err := h.door.Admit(w, r, &operationPutAccessKey)
+	server, err := h.hooks.Admit(w, r, &operationPutAccessKey)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request PutAccessKeyRequestObject
 	request.Name = name
 	request.Params = params
 	request.Body = new(PutAccessKeyJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.PutAccessKey(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitPutAccessKeyResponse(w) != nil {
@@ -6507,16 +6507,16 @@ var operationListNamespaces = Operation{
 }
 
 func (h strictHandler) ListNamespaces(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationListNamespaces)
+	server, err := h.hooks.Admit(w, r, &operationListNamespaces)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListNamespacesRequestObject
 	response, err := server.ListNamespaces(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListNamespacesResponse(w) != nil {
@@ -6530,17 +6530,17 @@ var operationListPolicies = Operation{
 }
 
 func (h strictHandler) ListPolicies(w http.ResponseWriter, r *http.Request, params ListPoliciesParams) {
-	server, err := h.door.Admit(w, r, &operationListPolicies)
+	server, err := h.hooks.Admit(w, r, &operationListPolicies)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListPoliciesRequestObject
 	request.Params = params
 	response, err := server.ListPolicies(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListPoliciesResponse(w) != nil {
@@ -6553,18 +6553,18 @@ var operationDeletePolicy = Operation{
 }
 
 func (h strictHandler) DeletePolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params DeletePolicyParams) {
-	server, err := h.door.Admit(w, r, &operationDeletePolicy)
+	server, err := h.hooks.Admit(w, r, &operationDeletePolicy)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request DeletePolicyRequestObject
 	request.Policy = policy
 	request.Params = params
 	response, err := server.DeletePolicy(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitDeletePolicyResponse(w) != nil {
@@ -6577,17 +6577,17 @@ var operationGetPolicy = Operation{
 }
 
 func (h strictHandler) GetPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName) {
-	server, err := h.door.Admit(w, r, &operationGetPolicy)
+	server, err := h.hooks.Admit(w, r, &operationGetPolicy)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetPolicyRequestObject
 	request.Policy = policy
 	response, err := server.GetPolicy(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetPolicyResponse(w) != nil {
@@ -6600,23 +6600,23 @@ var operationPutPolicy = Operation{
 }
 
 func (h strictHandler) PutPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params PutPolicyParams) {
-	server, err := h.door.Admit(w, r, &operationPutPolicy)
+	server, err := h.hooks.Admit(w, r, &operationPutPolicy)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request PutPolicyRequestObject
 	request.Policy = policy
 	request.Params = params
 	request.Body = new(PutPolicyJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.PutPolicy(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitPutPolicyResponse(w) != nil {
@@ -6630,17 +6630,17 @@ var operationListTenants = Operation{
 }
 
 func (h strictHandler) ListTenants(w http.ResponseWriter, r *http.Request, params ListTenantsParams) {
-	server, err := h.door.Admit(w, r, &operationListTenants)
+	server, err := h.hooks.Admit(w, r, &operationListTenants)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListTenantsRequestObject
 	request.Params = params
 	response, err := server.ListTenants(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListTenantsResponse(w) != nil {
@@ -6653,18 +6653,18 @@ var operationDeleteTenant = Operation{
 }
 
 func (h strictHandler) DeleteTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params DeleteTenantParams) {
-	server, err := h.door.Admit(w, r, &operationDeleteTenant)
+	server, err := h.hooks.Admit(w, r, &operationDeleteTenant)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request DeleteTenantRequestObject
 	request.Tenant = tenant
 	request.Params = params
 	response, err := server.DeleteTenant(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitDeleteTenantResponse(w) != nil {
@@ -6677,17 +6677,17 @@ var operationGetTenant = Operation{
 }
 
 func (h strictHandler) GetTenant(w http.ResponseWriter, r *http.Request, tenant TenantName) {
-	server, err := h.door.Admit(w, r, &operationGetTenant)
+	server, err := h.hooks.Admit(w, r, &operationGetTenant)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetTenantRequestObject
 	request.Tenant = tenant
 	response, err := server.GetTenant(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetTenantResponse(w) != nil {
@@ -6700,23 +6700,23 @@ var operationPutTenant = Operation{
 }
 
 func (h strictHandler) PutTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params PutTenantParams) {
-	server, err := h.door.Admit(w, r, &operationPutTenant)
+	server, err := h.hooks.Admit(w, r, &operationPutTenant)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request PutTenantRequestObject
 	request.Tenant = tenant
 	request.Params = params
 	request.Body = new(PutTenantJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.PutTenant(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitPutTenantResponse(w) != nil {
@@ -6729,21 +6729,21 @@ var operationAbandonFill = Operation{
 }
 
 func (h strictHandler) AbandonFill(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationAbandonFill)
+	server, err := h.hooks.Admit(w, r, &operationAbandonFill)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request AbandonFillRequestObject
 	request.Body = new(AbandonFillJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.AbandonFill(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitAbandonFillResponse(w) != nil {
@@ -6757,17 +6757,17 @@ var operationListEntries = Operation{
 }
 
 func (h strictHandler) ListEntries(w http.ResponseWriter, r *http.Request, params ListEntriesParams) {
-	server, err := h.door.Admit(w, r, &operationListEntries)
+	server, err := h.hooks.Admit(w, r, &operationListEntries)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListEntriesRequestObject
 	request.Params = params
 	response, err := server.ListEntries(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListEntriesResponse(w) != nil {
@@ -6781,17 +6781,17 @@ var operationInspectEntry = Operation{
 }
 
 func (h strictHandler) InspectEntry(w http.ResponseWriter, r *http.Request, params InspectEntryParams) {
-	server, err := h.door.Admit(w, r, &operationInspectEntry)
+	server, err := h.hooks.Admit(w, r, &operationInspectEntry)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request InspectEntryRequestObject
 	request.Params = params
 	response, err := server.InspectEntry(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitInspectEntryResponse(w) != nil {
@@ -6804,21 +6804,21 @@ var operationFillEntry = Operation{
 }
 
 func (h strictHandler) FillEntry(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationFillEntry)
+	server, err := h.hooks.Admit(w, r, &operationFillEntry)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request FillEntryRequestObject
 	request.Body = new(FillEntryJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.FillEntry(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitFillEntryResponse(w) != nil {
@@ -6831,21 +6831,21 @@ var operationGetEntry = Operation{
 }
 
 func (h strictHandler) GetEntry(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationGetEntry)
+	server, err := h.hooks.Admit(w, r, &operationGetEntry)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetEntryRequestObject
 	request.Body = new(GetEntryJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.GetEntry(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetEntryResponse(w) != nil {
@@ -6859,22 +6859,22 @@ var operationInvalidate = Operation{
 }
 
 func (h strictHandler) Invalidate(w http.ResponseWriter, r *http.Request, params InvalidateParams) {
-	server, err := h.door.Admit(w, r, &operationInvalidate)
+	server, err := h.hooks.Admit(w, r, &operationInvalidate)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request InvalidateRequestObject
 	request.Params = params
 	request.Body = new(InvalidateJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.Invalidate(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitInvalidateResponse(w) != nil {
@@ -6887,21 +6887,21 @@ var operationRenewFill = Operation{
 }
 
 func (h strictHandler) RenewFill(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationRenewFill)
+	server, err := h.hooks.Admit(w, r, &operationRenewFill)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request RenewFillRequestObject
 	request.Body = new(RenewFillJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.RenewFill(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitRenewFillResponse(w) != nil {
@@ -6914,21 +6914,21 @@ var operationAbandonOperation = Operation{
 }
 
 func (h strictHandler) AbandonOperation(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationAbandonOperation)
+	server, err := h.hooks.Admit(w, r, &operationAbandonOperation)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request AbandonOperationRequestObject
 	request.Body = new(AbandonOperationJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.AbandonOperation(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitAbandonOperationResponse(w) != nil {
@@ -6941,21 +6941,21 @@ var operationAbortOperation = Operation{
 }
 
 func (h strictHandler) AbortOperation(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationAbortOperation)
+	server, err := h.hooks.Admit(w, r, &operationAbortOperation)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request AbortOperationRequestObject
 	request.Body = new(AbortOperationJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.AbortOperation(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitAbortOperationResponse(w) != nil {
@@ -6968,21 +6968,21 @@ var operationBeginOperation = Operation{
 }
 
 func (h strictHandler) BeginOperation(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationBeginOperation)
+	server, err := h.hooks.Admit(w, r, &operationBeginOperation)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request BeginOperationRequestObject
 	request.Body = new(BeginOperationJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.BeginOperation(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitBeginOperationResponse(w) != nil {
@@ -6995,21 +6995,21 @@ var operationCompleteOperation = Operation{
 }
 
 func (h strictHandler) CompleteOperation(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationCompleteOperation)
+	server, err := h.hooks.Admit(w, r, &operationCompleteOperation)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request CompleteOperationRequestObject
 	request.Body = new(CompleteOperationJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.CompleteOperation(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitCompleteOperationResponse(w) != nil {
@@ -7023,17 +7023,17 @@ var operationInspectRecord = Operation{
 }
 
 func (h strictHandler) InspectRecord(w http.ResponseWriter, r *http.Request, params InspectRecordParams) {
-	server, err := h.door.Admit(w, r, &operationInspectRecord)
+	server, err := h.hooks.Admit(w, r, &operationInspectRecord)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request InspectRecordRequestObject
 	request.Params = params
 	response, err := server.InspectRecord(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitInspectRecordResponse(w) != nil {
@@ -7047,17 +7047,17 @@ var operationListRecords = Operation{
 }
 
 func (h strictHandler) ListRecords(w http.ResponseWriter, r *http.Request, params ListRecordsParams) {
-	server, err := h.door.Admit(w, r, &operationListRecords)
+	server, err := h.hooks.Admit(w, r, &operationListRecords)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListRecordsRequestObject
 	request.Params = params
 	response, err := server.ListRecords(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListRecordsResponse(w) != nil {
@@ -7070,21 +7070,21 @@ var operationRenewOperation = Operation{
 }
 
 func (h strictHandler) RenewOperation(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationRenewOperation)
+	server, err := h.hooks.Admit(w, r, &operationRenewOperation)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request RenewOperationRequestObject
 	request.Body = new(RenewOperationJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.RenewOperation(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitRenewOperationResponse(w) != nil {
@@ -7098,22 +7098,22 @@ var operationSettleOperation = Operation{
 }
 
 func (h strictHandler) SettleOperation(w http.ResponseWriter, r *http.Request, params SettleOperationParams) {
-	server, err := h.door.Admit(w, r, &operationSettleOperation)
+	server, err := h.hooks.Admit(w, r, &operationSettleOperation)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request SettleOperationRequestObject
 	request.Params = params
 	request.Body = new(SettleOperationJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.SettleOperation(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitSettleOperationResponse(w) != nil {
@@ -7126,21 +7126,21 @@ var operationAcquireLease = Operation{
 }
 
 func (h strictHandler) AcquireLease(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationAcquireLease)
+	server, err := h.hooks.Admit(w, r, &operationAcquireLease)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request AcquireLeaseRequestObject
 	request.Body = new(AcquireLeaseJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.AcquireLease(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitAcquireLeaseResponse(w) != nil {
@@ -7153,21 +7153,21 @@ var operationReleaseLease = Operation{
 }
 
 func (h strictHandler) ReleaseLease(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationReleaseLease)
+	server, err := h.hooks.Admit(w, r, &operationReleaseLease)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ReleaseLeaseRequestObject
 	request.Body = new(ReleaseLeaseJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.ReleaseLease(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitReleaseLeaseResponse(w) != nil {
@@ -7180,21 +7180,21 @@ var operationRenewLease = Operation{
 }
 
 func (h strictHandler) RenewLease(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationRenewLease)
+	server, err := h.hooks.Admit(w, r, &operationRenewLease)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request RenewLeaseRequestObject
 	request.Body = new(RenewLeaseJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.RenewLease(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitRenewLeaseResponse(w) != nil {
@@ -7207,21 +7207,21 @@ var operationCheckLimit = Operation{
 }
 
 func (h strictHandler) CheckLimit(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationCheckLimit)
+	server, err := h.hooks.Admit(w, r, &operationCheckLimit)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request CheckLimitRequestObject
 	request.Body = new(CheckLimitJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.CheckLimit(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitCheckLimitResponse(w) != nil {
@@ -7234,22 +7234,22 @@ var operationAdjustPolicy = Operation{
 }
 
 func (h strictHandler) AdjustPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName) {
-	server, err := h.door.Admit(w, r, &operationAdjustPolicy)
+	server, err := h.hooks.Admit(w, r, &operationAdjustPolicy)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request AdjustPolicyRequestObject
 	request.Policy = policy
 	request.Body = new(AdjustPolicyJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.AdjustPolicy(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitAdjustPolicyResponse(w) != nil {
@@ -7262,22 +7262,22 @@ var operationCheckPolicy = Operation{
 }
 
 func (h strictHandler) CheckPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName) {
-	server, err := h.door.Admit(w, r, &operationCheckPolicy)
+	server, err := h.hooks.Admit(w, r, &operationCheckPolicy)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request CheckPolicyRequestObject
 	request.Policy = policy
 	request.Body = new(CheckPolicyJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.CheckPolicy(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitCheckPolicyResponse(w) != nil {
@@ -7291,18 +7291,18 @@ var operationGetHistory = Operation{
 }
 
 func (h strictHandler) GetHistory(w http.ResponseWriter, r *http.Request, policy PolicyName, params GetHistoryParams) {
-	server, err := h.door.Admit(w, r, &operationGetHistory)
+	server, err := h.hooks.Admit(w, r, &operationGetHistory)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetHistoryRequestObject
 	request.Policy = policy
 	request.Params = params
 	response, err := server.GetHistory(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetHistoryResponse(w) != nil {
@@ -7315,22 +7315,22 @@ var operationReleasePermit = Operation{
 }
 
 func (h strictHandler) ReleasePermit(w http.ResponseWriter, r *http.Request, policy PolicyName) {
-	server, err := h.door.Admit(w, r, &operationReleasePermit)
+	server, err := h.hooks.Admit(w, r, &operationReleasePermit)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ReleasePermitRequestObject
 	request.Policy = policy
 	request.Body = new(ReleasePermitJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.ReleasePermit(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitReleasePermitResponse(w) != nil {
@@ -7343,22 +7343,22 @@ var operationRenewPermit = Operation{
 }
 
 func (h strictHandler) RenewPermit(w http.ResponseWriter, r *http.Request, policy PolicyName) {
-	server, err := h.door.Admit(w, r, &operationRenewPermit)
+	server, err := h.hooks.Admit(w, r, &operationRenewPermit)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request RenewPermitRequestObject
 	request.Policy = policy
 	request.Body = new(RenewPermitJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.RenewPermit(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitRenewPermitResponse(w) != nil {
@@ -7372,23 +7372,23 @@ var operationResetUsage = Operation{
 }
 
 func (h strictHandler) ResetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName, params ResetUsageParams) {
-	server, err := h.door.Admit(w, r, &operationResetUsage)
+	server, err := h.hooks.Admit(w, r, &operationResetUsage)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ResetUsageRequestObject
 	request.Policy = policy
 	request.Params = params
 	request.Body = new(ResetUsageJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.ResetUsage(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitResetUsageResponse(w) != nil {
@@ -7402,18 +7402,18 @@ var operationGetUsage = Operation{
 }
 
 func (h strictHandler) GetUsage(w http.ResponseWriter, r *http.Request, policy PolicyName, params GetUsageParams) {
-	server, err := h.door.Admit(w, r, &operationGetUsage)
+	server, err := h.hooks.Admit(w, r, &operationGetUsage)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetUsageRequestObject
 	request.Policy = policy
 	request.Params = params
 	response, err := server.GetUsage(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetUsageResponse(w) != nil {
@@ -7427,17 +7427,17 @@ var operationListQueues = Operation{
 }
 
 func (h strictHandler) ListQueues(w http.ResponseWriter, r *http.Request, params ListQueuesParams) {
-	server, err := h.door.Admit(w, r, &operationListQueues)
+	server, err := h.hooks.Admit(w, r, &operationListQueues)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListQueuesRequestObject
 	request.Params = params
 	response, err := server.ListQueues(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListQueuesResponse(w) != nil {
@@ -7451,18 +7451,18 @@ var operationGetQueue = Operation{
 }
 
 func (h strictHandler) GetQueue(w http.ResponseWriter, r *http.Request, queue QueueName, params GetQueueParams) {
-	server, err := h.door.Admit(w, r, &operationGetQueue)
+	server, err := h.hooks.Admit(w, r, &operationGetQueue)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetQueueRequestObject
 	request.Queue = queue
 	request.Params = params
 	response, err := server.GetQueue(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetQueueResponse(w) != nil {
@@ -7476,18 +7476,18 @@ var operationListDeadLetters = Operation{
 }
 
 func (h strictHandler) ListDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params ListDeadLettersParams) {
-	server, err := h.door.Admit(w, r, &operationListDeadLetters)
+	server, err := h.hooks.Admit(w, r, &operationListDeadLetters)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListDeadLettersRequestObject
 	request.Queue = queue
 	request.Params = params
 	response, err := server.ListDeadLetters(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListDeadLettersResponse(w) != nil {
@@ -7501,23 +7501,23 @@ var operationDiscardDeadLetters = Operation{
 }
 
 func (h strictHandler) DiscardDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params DiscardDeadLettersParams) {
-	server, err := h.door.Admit(w, r, &operationDiscardDeadLetters)
+	server, err := h.hooks.Admit(w, r, &operationDiscardDeadLetters)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request DiscardDeadLettersRequestObject
 	request.Queue = queue
 	request.Params = params
 	request.Body = new(DiscardDeadLettersJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.DiscardDeadLetters(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitDiscardDeadLettersResponse(w) != nil {
@@ -7531,23 +7531,23 @@ var operationRequeueDeadLetters = Operation{
 }
 
 func (h strictHandler) RequeueDeadLetters(w http.ResponseWriter, r *http.Request, queue QueueName, params RequeueDeadLettersParams) {
-	server, err := h.door.Admit(w, r, &operationRequeueDeadLetters)
+	server, err := h.hooks.Admit(w, r, &operationRequeueDeadLetters)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request RequeueDeadLettersRequestObject
 	request.Queue = queue
 	request.Params = params
 	request.Body = new(RequeueDeadLettersJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.RequeueDeadLetters(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitRequeueDeadLettersResponse(w) != nil {
@@ -7561,23 +7561,23 @@ var operationEnqueueJob = Operation{
 }
 
 func (h strictHandler) EnqueueJob(w http.ResponseWriter, r *http.Request, queue QueueName, params EnqueueJobParams) {
-	server, err := h.door.Admit(w, r, &operationEnqueueJob)
+	server, err := h.hooks.Admit(w, r, &operationEnqueueJob)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request EnqueueJobRequestObject
 	request.Queue = queue
 	request.Params = params
 	request.Body = new(EnqueueJobJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.EnqueueJob(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitEnqueueJobResponse(w) != nil {
@@ -7591,17 +7591,17 @@ var operationListRefusals = Operation{
 }
 
 func (h strictHandler) ListRefusals(w http.ResponseWriter, r *http.Request, params ListRefusalsParams) {
-	server, err := h.door.Admit(w, r, &operationListRefusals)
+	server, err := h.hooks.Admit(w, r, &operationListRefusals)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListRefusalsRequestObject
 	request.Params = params
 	response, err := server.ListRefusals(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListRefusalsResponse(w) != nil {
@@ -7615,22 +7615,22 @@ var operationCheckRevocation = Operation{
 }
 
 func (h strictHandler) CheckRevocation(w http.ResponseWriter, r *http.Request, params CheckRevocationParams) {
-	server, err := h.door.Admit(w, r, &operationCheckRevocation)
+	server, err := h.hooks.Admit(w, r, &operationCheckRevocation)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request CheckRevocationRequestObject
 	request.Params = params
 	request.Body = new(CheckRevocationJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.CheckRevocation(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitCheckRevocationResponse(w) != nil {
@@ -7644,22 +7644,22 @@ var operationRevokeSubject = Operation{
 }
 
 func (h strictHandler) RevokeSubject(w http.ResponseWriter, r *http.Request, params RevokeSubjectParams) {
-	server, err := h.door.Admit(w, r, &operationRevokeSubject)
+	server, err := h.hooks.Admit(w, r, &operationRevokeSubject)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request RevokeSubjectRequestObject
 	request.Params = params
 	request.Body = new(RevokeSubjectJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.RevokeSubject(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitRevokeSubjectResponse(w) != nil {
@@ -7673,22 +7673,22 @@ var operationRevokeToken = Operation{
 }
 
 func (h strictHandler) RevokeToken(w http.ResponseWriter, r *http.Request, params RevokeTokenParams) {
-	server, err := h.door.Admit(w, r, &operationRevokeToken)
+	server, err := h.hooks.Admit(w, r, &operationRevokeToken)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request RevokeTokenRequestObject
 	request.Params = params
 	request.Body = new(RevokeTokenJSONRequestBody)
-	if err := h.door.Decode(w, r, request.Body); err != nil {
-		h.door.Fail(w, r, err)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	response, err := server.RevokeToken(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitRevokeTokenResponse(w) != nil {
@@ -7701,16 +7701,16 @@ var operationGetStats = Operation{
 }
 
 func (h strictHandler) GetStats(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationGetStats)
+	server, err := h.hooks.Admit(w, r, &operationGetStats)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request GetStatsRequestObject
 	response, err := server.GetStats(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitGetStatsResponse(w) != nil {
@@ -7724,17 +7724,17 @@ var operationListUsage = Operation{
 }
 
 func (h strictHandler) ListUsage(w http.ResponseWriter, r *http.Request, params ListUsageParams) {
-	server, err := h.door.Admit(w, r, &operationListUsage)
+	server, err := h.hooks.Admit(w, r, &operationListUsage)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request ListUsageRequestObject
 	request.Params = params
 	response, err := server.ListUsage(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitListUsageResponse(w) != nil {
@@ -7747,16 +7747,16 @@ var operationWhoAmI = Operation{
 }
 
 func (h strictHandler) WhoAmI(w http.ResponseWriter, r *http.Request) {
-	server, err := h.door.Admit(w, r, &operationWhoAmI)
+	server, err := h.hooks.Admit(w, r, &operationWhoAmI)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
-	defer h.door.Leave(server)
+	defer h.hooks.Leave(server)
 	var request WhoAmIRequestObject
 	response, err := server.WhoAmI(r.Context(), request)
 	if err != nil {
-		h.door.Fail(w, r, err)
+		h.hooks.Fail(w, r, err)
 		return
 	}
 	if response.VisitWhoAmIResponse(w) != nil {

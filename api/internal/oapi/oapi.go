@@ -2,7 +2,7 @@
 //
 // One template, strict.tmpl, replaces the generator's own, which accepts unknown
 // fields and trailing bytes and knows nothing of roles. It hands those steps to
-// a [Door].
+// [Hooks].
 package oapi
 
 import (
@@ -21,8 +21,8 @@ import (
 //go:embed openapi.gen.yaml
 var Spec []byte
 
-// A Door does what all operations have in common.
-type Door interface {
+// Hooks do what all operations have in common.
+type Hooks interface {
 	// Admit returns the operations as this caller may use them, or why the
 	// request may not use op.
 	Admit(w http.ResponseWriter, r *http.Request, op *Operation) (StrictServerInterface, error)

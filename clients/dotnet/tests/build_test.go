@@ -45,7 +45,7 @@ func run(cmd *exec.Cmd) error {
 // buildOnce builds the packages, the shop and the test program, with analyzers
 // on and warnings as errors.
 var buildOnce = sync.OnceValue(func() error {
-	for _, dir := range []string{solution, shopDir, root + "/internal/httpx/format/testdata", root + "/internal/gate/testdata", root + "/docs"} {
+	for _, dir := range []string{solution, shopDir, root + "/internal/httpx/format/testdata", root + "/internal/httpx/gate/testdata", root + "/docs"} {
 		if err := noteInputs(dir); err != nil {
 			return err
 		}

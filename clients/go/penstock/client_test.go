@@ -54,7 +54,7 @@ func serveWith(t *testing.T, options resp.Config, config *tls.Config) string {
 
 func dial(t *testing.T, addr string, options ...penstock.Option) *penstock.Client {
 	t.Helper()
-	client, err := penstock.Dial(t.Context(), addr, append([]penstock.Option{penstock.WithTimeout(testkit.Patience)}, options...)...)
+	client, err := penstock.Dial(t.Context(), addr, append([]penstock.Option{penstock.WithTimeout(testkit.Timeout)}, options...)...)
 	must(t, err)
 	t.Cleanup(func() { must(t, client.Close()) })
 	return client

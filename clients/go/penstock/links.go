@@ -40,8 +40,8 @@ type probe struct {
 }
 
 const (
-	probeGap      = 20 * time.Millisecond
-	probePatience = 100 * time.Millisecond // with the breaker open
+	probeGap     = 20 * time.Millisecond
+	probeTimeout = 100 * time.Millisecond // with the breaker open
 )
 
 func newLinks(addrs []string, s settings) *links { return &links{settings: s, addrs: addrs} }
@@ -56,7 +56,7 @@ func (ls *links) get(ctx context.Context) (*link, error) {
 		p, open := ls.probe()
 		var impatient <-chan time.Time
 		if open {
-			impatient = time.After(time.Until(p.started.Add(probePatience)))
+			impatient = time.After(time.Until(p.started.Add(probeTimeout)))
 		}
 		select {
 		case <-p.done:

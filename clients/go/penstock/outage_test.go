@@ -108,7 +108,7 @@ func TestTheBreakerOpensAndCloses(t *testing.T) {
 			wantErr(t, client.Ping(t.Context()), core.ErrUnavailable)
 
 			// This call has all the time in the world, so only the breaker can end it.
-			patient, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+			patient, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 			defer cancel()
 			if err := client.Ping(patient); !errors.Is(err, core.ErrUnavailable) || patient.Err() != nil {
 				t.Fatalf("got %v with the context at %v", err, patient.Err())

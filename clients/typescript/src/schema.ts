@@ -75,7 +75,7 @@ export interface paths {
         put?: never;
         /**
          * Renew a permit
-         * @description Restarts the life of a place in the concurrency limits of the policy.
+         * @description Restarts the life of a permit in the concurrency limits of the policy.
          */
         post: operations["renewPermit"];
         delete?: never;
@@ -95,7 +95,7 @@ export interface paths {
         put?: never;
         /**
          * Release a permit
-         * @description Frees a place in the concurrency limits of the policy.
+         * @description Frees a permit in the concurrency limits of the policy.
          */
         post: operations["releasePermit"];
         delete?: never;
@@ -515,7 +515,7 @@ export interface paths {
         put?: never;
         /**
          * Take a lease
-         * @description Takes a lock, or a place in a semaphore. Tokens only grow, so a resource can use them as a fence.
+         * @description Takes a lock, or a semaphore slot. Tokens only grow, so a resource can use them as a fence.
          */
         post: operations["acquireLease"];
         delete?: never;
@@ -965,7 +965,7 @@ export interface paths {
         };
         /**
          * Read the counters
-         * @description Shows the figures of `/metrics` as JSON. They cover every namespace and door of this process, and counts run from its start.
+         * @description Shows the figures of `/metrics` as JSON. They cover every namespace and protocol of this process, and counts run from its start.
          */
         get: operations["getStats"];
         put?: never;
@@ -1272,7 +1272,7 @@ export interface components {
             /** Format: int64 */
             reset_ms: number;
             limits: components["schemas"]["LimitStatus"][];
-            /** @description A place in the concurrency limits, to renew and release. */
+            /** @description A slot in the concurrency limits, to renew and release. */
             permit?: string;
             /**
              * Format: int64
@@ -1578,9 +1578,9 @@ export interface components {
             key: components["schemas"]["Key"];
             /** @description How long the lease lasts unless renewed. */
             ttl_ms: components["schemas"]["Millis"];
-            /** @description Makes the key a semaphore with this many places. */
+            /** @description Makes the key a semaphore with this many slots. */
             holders?: components["schemas"]["OptionalCount"];
-            /** @description How long to wait for a place. */
+            /** @description How long to wait for the lease. */
             wait_ms?: components["schemas"]["MillisOrZero"];
         };
         /**

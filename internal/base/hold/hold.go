@@ -20,7 +20,7 @@ const CallTimeout = 3 * time.Second
 // ErrLost is the cause with which the context of a lease is cancelled.
 var ErrLost = errors.New("penstock: the lock is lost, or is about to lapse")
 
-// A Lease is a place that the store has granted.
+// A Lease is one that the store has granted.
 type Lease struct {
 	Store core.Leases
 	Key   string

@@ -35,20 +35,20 @@ const (
 	events
 )
 
-// A Door is a way into the server. Gateway checks use the connections of HTTP.
-type Door uint8
+// A Protocol is a way into the server. Gateway checks use the connections of HTTP.
+type Protocol uint8
 
-// The doors.
+// The protocols.
 const (
-	RESP Door = iota
+	RESP Protocol = iota
 	HTTP
 	Gateway
 	GRPC
 
-	Doors // how many there are
+	Protocols // how many there are
 )
 
-func (d Door) String() string { return [Doors]string{"resp", "http", "gateway", "grpc"}[d] }
+func (d Protocol) String() string { return [Protocols]string{"resp", "http", "gateway", "grpc"}[d] }
 
 const buckets = 17
 
@@ -63,7 +63,7 @@ func Bounds() [buckets - 1]time.Duration {
 
 type stripe struct {
 	events  [events]atomic.Int64
-	latency [Doors]struct {
+	latency [Protocols]struct {
 		counts [buckets]atomic.Int64
 		sum    atomic.Int64
 	}
@@ -76,7 +76,7 @@ type Counters struct {
 	near    sync.Pool // of stripes, as a pool hands each processor what it last put back
 	dealt   atomic.Uint32
 
-	connections [Doors]atomic.Int64
+	connections [Protocols]atomic.Int64
 	started     time.Time
 }
 
@@ -98,23 +98,23 @@ func (c *Counters) Add(e Event) {
 func (c *Counters) Uptime() time.Duration { return time.Since(c.started) }
 
 // Served counts a request that began at the given [Counters.Uptime] and ends now.
-func (c *Counters) Served(door Door, began time.Duration) {
+func (c *Counters) Served(protocol Protocol, began time.Duration) {
 	took, bounds := c.Uptime()-began, Bounds()
 	bucket, _ := slices.BinarySearch(bounds[:], took)
 	s := c.near.Get().(*stripe)
-	s.latency[door].counts[bucket].Add(1)
-	s.latency[door].sum.Add(int64(took))
+	s.latency[protocol].counts[bucket].Add(1)
+	s.latency[protocol].sum.Add(int64(took))
 	c.near.Put(s)
 }
 
 // Connected changes the number of open connections by delta.
-func (c *Counters) Connected(door Door, delta int64) { c.connections[door].Add(delta) }
+func (c *Counters) Connected(protocol Protocol, delta int64) { c.connections[protocol].Add(delta) }
 
 // Totals are the counters at about one moment.
 type Totals struct {
 	Events      [events]int64
-	Latency     [Doors]Histogram
-	Connections [Doors]int64
+	Latency     [Protocols]Histogram
+	Connections [Protocols]int64
 	Uptime      time.Duration
 }
 
@@ -132,15 +132,15 @@ func (c *Counters) Totals() Totals {
 		for e := range events {
 			t.Events[e] += s.events[e].Load()
 		}
-		for door := range Doors {
-			t.Latency[door].Sum += time.Duration(s.latency[door].sum.Load())
+		for protocol := range Protocols {
+			t.Latency[protocol].Sum += time.Duration(s.latency[protocol].sum.Load())
 			for b := range buckets {
-				t.Latency[door].Counts[b] += s.latency[door].counts[b].Load()
+				t.Latency[protocol].Counts[b] += s.latency[protocol].counts[b].Load()
 			}
 		}
 	}
-	for door := range Doors {
-		t.Connections[door] = c.connections[door].Load()
+	for protocol := range Protocols {
+		t.Connections[protocol] = c.connections[protocol].Load()
 	}
 	return t
 }

@@ -34,7 +34,7 @@ func TestABoundBelongsToItsBucket(t *testing.T) {
 			want.Counts[bucket]++
 			want.Sum += took
 		}
-		if got := c.Totals().Latency; got != [Doors]Histogram{Gateway: want} {
+		if got := c.Totals().Latency; got != [Protocols]Histogram{Gateway: want} {
 			t.Errorf("got %v, want %v at the gateway only", got, want)
 		}
 	})

@@ -9,7 +9,7 @@ import (
 
 // A draft is a transaction that holds its writes back until commit, since the
 // back end has no rollback. Reads see them, so two descriptors that spend one
-// counter cannot both take its last place.
+// counter cannot both take its last slot.
 type draft struct {
 	backend.Tx
 	writes []write

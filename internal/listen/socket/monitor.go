@@ -11,13 +11,13 @@ import (
 // command would leave every other client unheard.
 var monitorAwake atomic.Bool
 
-// vigil is the monitor's own interval for preempting and polling.
-const vigil = 10 * time.Millisecond
+// monitorInterval is the monitor's own interval for preempting and polling.
+const monitorInterval = 10 * time.Millisecond
 
-// rouseMonitor sees to it that the monitor looks again within a vigil.
+// rouseMonitor sees to it that the monitor looks again within a monitorInterval.
 func rouseMonitor() {
 	if !monitorAwake.Load() && !monitorAwake.Swap(true) {
-		time.AfterFunc(vigil, func() { monitorAwake.Store(false) })
+		time.AfterFunc(monitorInterval, func() { monitorAwake.Store(false) })
 		announce()
 	}
 }

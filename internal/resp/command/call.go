@@ -29,22 +29,22 @@ type Call struct {
 	// State starts as nil and lasts from Prepare through every run.
 	State any
 
-	session  *Session
-	cmd      *Command
-	db       int
-	mark     int             // where its reply starts
-	receipt  backend.Receipt // what a NoTx command's reply depends on
-	keys     [][]byte
-	options  []string // seen by the parser
-	nested   bool     // inside a transaction or script, where nothing waits
-	patience backend.Patience
-	locals   map[any]any
+	session *Session
+	cmd     *Command
+	db      int
+	mark    int             // where its reply starts
+	receipt backend.Receipt // what a NoTx command's reply depends on
+	keys    [][]byte
+	options []string // seen by the parser
+	nested  bool     // inside a transaction or script, where nothing waits
+	budget  backend.WaitBudget
+	locals  map[any]any
 }
 
 // begin readies the call for cmd and finds its keys.
 func (c *Call) begin(cmd *Command, args [][]byte) error {
 	c.cmd, c.Args, c.State = cmd, args, nil
-	c.patience = backend.Patience{}
+	c.budget = backend.WaitBudget{}
 	c.keys = cmd.Keys.appendKeys(c.keys[:0], args)
 	if cmd.Prepare != nil {
 		if err := cmd.Prepare(c); err != nil {
@@ -138,13 +138,13 @@ func local[T any](c *Call) *T {
 	return v
 }
 
-// Patience returns the call's allowance for waiting. It is nil, and so never
+// WaitBudget returns the call's allowance for waiting. It is nil, and so never
 // parks, inside a transaction or script.
-func (c *Call) Patience() *backend.Patience {
+func (c *Call) WaitBudget() *backend.WaitBudget {
 	if c.nested {
 		return nil
 	}
-	return &c.patience
+	return &c.budget
 }
 
 // never is a time that does not come.
@@ -160,7 +160,7 @@ func (c *Call) Block(timeout time.Duration, wake int64, keys ...[]byte) bool {
 	}
 	parked := false
 	for _, key := range keys {
-		parked = c.Patience().Park(c.Tx, key, timeout, wake)
+		parked = c.WaitBudget().Park(c.Tx, key, timeout, wake)
 	}
 	return parked
 }

@@ -62,7 +62,7 @@ func fillGetCmd(c *Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
-	entry, err := ops.Lookup(c.Tx, c.Args[1], lookup, c.Patience())
+	entry, err := ops.Lookup(c.Tx, c.Args[1], lookup, c.WaitBudget())
 	if err != nil {
 		return err
 	}

@@ -101,7 +101,7 @@ func idemBeginCmd(c *Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
-	return c.claim(ops.Begin(c.Tx, c.Args[1], req, c.Patience()))
+	return c.claim(ops.Begin(c.Tx, c.Args[1], req, c.WaitBudget()))
 }
 
 func (c *Call) claim(claim core.Claim, err error) error {

@@ -52,7 +52,7 @@ func declareQueue(c *Call) error {
 }
 
 func (c *Call) caller() queue.Caller {
-	return queue.Caller{Space: c.session.space, Patience: c.Patience(), Receipt: &c.receipt}
+	return queue.Caller{Space: c.session.space, WaitBudget: c.WaitBudget(), Receipt: &c.receipt}
 }
 
 // Time takes a date in Unix milliseconds.

@@ -12,11 +12,11 @@ func leaseCommands() []Command {
 		{Name: "LEASE", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: leaseCmd,
 			Syntax: "key ttl_ms [WAIT ms]", Summary: "Takes a lock and answers its fencing token, or nil while it is held."},
 		{Name: "SEMAPHORE", Arity: -4, Flags: Write | Blocking | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: semaphoreCmd,
-			Syntax: "key max ttl_ms [WAIT ms]", Summary: "Takes one of `max` places and answers its token, or nil while all are held."},
+			Syntax: "key max ttl_ms [WAIT ms]", Summary: "Takes one of `max` slots and answers its token, or nil while all are held."},
 		{Name: "RENEW", Arity: 4, Flags: Write | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: renewalCmd("ttl_ms", ops.RenewLease),
-			Syntax: "key token ttl_ms", Summary: "Makes a lock or place last for `ttl_ms` from now."},
+			Syntax: "key token ttl_ms", Summary: "Makes a lock or slot last for `ttl_ms` from now."},
 		{Name: "RELEASE", Arity: 3, Flags: Write, Keys: oneKey, Prepare: declareSpare, Run: tokenCmd(ops.ReleaseLease),
-			Syntax: "key token", Summary: "Frees a lock or place."},
+			Syntax: "key token", Summary: "Frees a lock or slot."},
 		{Name: "WINDOW", Arity: -5, Flags: Write | Blocking, Keys: oneKey, Prepare: declareWindowLog, Run: windowCmd,
 			Syntax:  "key start_ms claim_id ttl_ms [WAIT ms]",
 			Summary: "Takes one window of a schedule and the lock on `key`: `acquired` with the token, `taken`, or `busy` while the lock is held."},
@@ -41,7 +41,7 @@ func acquireLease(c *Call, p *Parser, holders int64) error {
 	if err := p.End(); err != nil {
 		return err
 	}
-	token, err := ops.Acquire(c.Tx, c.Args[1], want, c.Patience())
+	token, err := ops.Acquire(c.Tx, c.Args[1], want, c.WaitBudget())
 	if errors.Is(err, core.ErrHeld) {
 		c.Null()
 		return nil
@@ -69,7 +69,7 @@ func windowCmd(c *Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
-	switch token, err := ops.ClaimWindow(c.Tx, c.Args[1], want, c.Patience()); {
+	switch token, err := ops.ClaimWindow(c.Tx, c.Args[1], want, c.WaitBudget()); {
 	case errors.Is(err, core.ErrHeld):
 		c.Array(1)
 		c.Text("busy")

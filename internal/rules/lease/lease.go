@@ -1,5 +1,5 @@
 // Package lease holds the rules of leases and semaphores, as pure functions of
-// their holders and the time. An exclusive lease is a semaphore with one place.
+// their holders and the time. An exclusive lease is a semaphore with one slot.
 // Times are milliseconds.
 package lease
 
@@ -10,7 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/codec"
 )
 
-// A Holder has one place until its deadline.
+// A Holder has one slot until its deadline.
 type Holder struct {
 	Token    core.Token
 	Deadline int64
@@ -25,10 +25,10 @@ func (hs Holders) Live(now int64) Holders {
 	return slices.DeleteFunc(hs, func(h Holder) bool { return now >= h.Deadline })
 }
 
-// Full reports whether the live holders take all the places, and if so, when
+// Full reports whether the live holders take all the slots, and if so, when
 // the first of them lapses.
-func (hs Holders) Full(places int64) (full bool, until int64) {
-	if int64(len(hs)) < places {
+func (hs Holders) Full(slots int64) (full bool, until int64) {
+	if int64(len(hs)) < slots {
 		return false, 0
 	}
 	until = hs[0].Deadline
@@ -38,7 +38,7 @@ func (hs Holders) Full(places int64) (full bool, until int64) {
 	return true, until
 }
 
-// Renew moves the deadline of token's place.
+// Renew moves the deadline of token's slot.
 func (hs Holders) Renew(token core.Token, deadline int64) (Holders, bool) {
 	i := hs.index(token)
 	if i >= 0 {
@@ -47,7 +47,7 @@ func (hs Holders) Renew(token core.Token, deadline int64) (Holders, bool) {
 	return hs, i >= 0
 }
 
-// Release frees token's place.
+// Release frees token's slot.
 func (hs Holders) Release(token core.Token) (Holders, bool) {
 	i := hs.index(token)
 	if i < 0 {

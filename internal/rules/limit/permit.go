@@ -6,13 +6,13 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 )
 
-// A Permit is one place in a Concurrent counter.
+// A Permit is one slot in a Concurrent counter.
 type Permit struct {
 	Token core.Token
 	Until int64
 }
 
-// Hold gives token a place for the life of a permit, whether or not it fits.
+// Hold gives token a slot for the life of a permit, whether or not it fits.
 func (c *Counter) Hold(r Rule, t Time, token core.Token) {
 	permit := Permit{Token: token, Until: t.Now + r.Period}
 	i := len(c.Permits)
@@ -22,7 +22,7 @@ func (c *Counter) Hold(r Rule, t Time, token core.Token) {
 	c.Permits = slices.Insert(c.Permits, i, permit)
 }
 
-// Holds reports whether token has a place.
+// Holds reports whether token has a slot.
 func (c *Counter) Holds(token core.Token) bool { return c.place(token) >= 0 }
 
 // Release frees the place of token, and reports whether it had one.

@@ -1,5 +1,5 @@
 // Package access says who may do what: the roles of access keys, and the grant
-// that a door holds for a caller who has shown one.
+// that a connection holds for a caller who has shown one.
 package access
 
 // Role is what an access key is for.

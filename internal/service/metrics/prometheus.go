@@ -37,7 +37,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		out.outcomes(policies, counts, name)
 	}
 	out.events(f.Totals)
-	out.doors(f.Totals)
+	out.protocols(f.Totals)
 	var healthy int64
 	if f.Healthy {
 		healthy = 1
@@ -92,21 +92,21 @@ func (s sink) events(t stats.Totals) {
 	s.counter(describe("cache_fills_total", "Values stored in the cache."), t.Events[stats.CacheFill])
 }
 
-func (s sink) doors(t stats.Totals) {
+func (s sink) protocols(t stats.Totals) {
 	connections := describe("connections", "Open connections.", "door")
 	latency := describe("request_duration_seconds", "Time to answer, disk included. A RESP pipeline counts once, and waits are left out.", "door")
-	for door := range stats.Doors {
-		if door != stats.Gateway {
-			s.gauge(connections, t.Connections[door], door.String())
+	for protocol := range stats.Protocols {
+		if protocol != stats.Gateway {
+			s.gauge(connections, t.Connections[protocol], protocol.String())
 		}
-		h, bounds := t.Latency[door], stats.Bounds()
+		h, bounds := t.Latency[protocol], stats.Bounds()
 		count, within := uint64(0), map[float64]uint64{}
 		for i, n := range h.Counts {
 			if count += uint64(n); i < len(bounds) {
 				within[bounds[i].Seconds()] = count
 			}
 		}
-		s <- prometheus.MustNewConstHistogram(latency, count, h.Sum.Seconds(), within, door.String())
+		s <- prometheus.MustNewConstHistogram(latency, count, h.Sum.Seconds(), within, protocol.String())
 	}
 }
 

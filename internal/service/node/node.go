@@ -1,4 +1,4 @@
-// Package node opens and holds the parts that all the doors of one process share.
+// Package node opens and holds the parts that all the listeners of one process share.
 package node
 
 import (

@@ -52,9 +52,9 @@ func LoadItem(tx backend.Tx, key []byte) (fill.Item, fill.Age, error) {
 	return it, it.Age(tx.Now()), nil
 }
 
-// Lookup reads the cache and hands out the claim to fill. With patience it
+// Lookup reads the cache and hands out the claim to fill. With a wait budget it
 // parks while another caller fills.
-func Lookup(tx backend.Tx, key []byte, lookup core.Lookup, patience *backend.Patience) (core.Entry, error) {
+func Lookup(tx backend.Tx, key []byte, lookup core.Lookup, budget *backend.WaitBudget) (core.Entry, error) {
 	if err := cmp.Or(checkSpan("fill", lookup.Fill), checkSpan("wait", lookup.Wait)); err != nil {
 		return core.Entry{}, err
 	}
@@ -63,7 +63,7 @@ func Lookup(tx backend.Tx, key []byte, lookup core.Lookup, patience *backend.Pat
 		return core.Entry{}, err
 	}
 	// A refresh that has waited is served by the fill it waited for.
-	if patience.Waited() && age == fill.Fresh && it.Born > patience.Mark {
+	if budget.Waited() && age == fill.Fresh && it.Born > budget.Mark {
 		lookup.Refresh = false
 	}
 	filler, until := tx.Claim(key)
@@ -74,11 +74,11 @@ func Lookup(tx backend.Tx, key []byte, lookup core.Lookup, patience *backend.Pat
 		entry.Token = tx.Token()
 		tx.SetClaim(key, entry.Token, tx.Now()+timing.Millis(cmp.Or(lookup.Fill, core.DefaultFill)))
 	}
-	if answer.State == core.Busy && patience.Park(tx, key, lookup.Wait, until) {
-		patience.Mark = it.Born
+	if answer.State == core.Busy && budget.Park(tx, key, lookup.Wait, until) {
+		budget.Mark = it.Born
 		return entry, nil
 	}
-	tx.Note(readEvent(answer, patience.Waited()))
+	tx.Note(readEvent(answer, budget.Waited()))
 	return entry, nil
 }
 

@@ -10,9 +10,9 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-// Acquire takes a place in a lease or a semaphore. With patience it parks while
+// Acquire takes a lock or a semaphore slot. With a wait budget it parks while
 // all are taken.
-func Acquire(tx backend.Tx, name []byte, want core.Lease, patience *backend.Patience) (core.Token, error) {
+func Acquire(tx backend.Tx, name []byte, want core.Lease, budget *backend.WaitBudget) (core.Token, error) {
 	if want.Holders < 0 || want.Holders > core.MaxCount {
 		return 0, invalid("holders", "must be between 1 and 2^53")
 	}
@@ -31,7 +31,7 @@ func Acquire(tx backend.Tx, name []byte, want core.Lease, patience *backend.Pati
 		return 0, core.ErrWrongType
 	}
 	if full, until := holders.Full(max(want.Holders, 1)); full {
-		patience.Park(tx, key, want.Wait, until)
+		budget.Park(tx, key, want.Wait, until)
 		return 0, core.ErrHeld
 	}
 	holder := lease.Holder{Token: tx.Token(), Deadline: tx.Now() + timing.Millis(want.TTL)}
@@ -41,7 +41,7 @@ func Acquire(tx backend.Tx, name []byte, want core.Lease, patience *backend.Pati
 	return holder.Token, nil
 }
 
-// RenewLease makes token's place last for ttl from now.
+// RenewLease makes token's slot last for ttl from now.
 func RenewLease(tx backend.Tx, key []byte, token core.Token, ttl time.Duration) error {
 	if err := checkLife("ttl", ttl); err != nil {
 		return err
@@ -51,7 +51,7 @@ func RenewLease(tx backend.Tx, key []byte, token core.Token, ttl time.Duration) 
 	})
 }
 
-// ReleaseLease frees token's place.
+// ReleaseLease frees token's slot.
 func ReleaseLease(tx backend.Tx, key []byte, token core.Token) error {
 	return reviseHolders(tx, key, func(hs lease.Holders) (lease.Holders, bool) { return hs.Release(token) })
 }

@@ -1,6 +1,6 @@
 // Package ops joins the pure rules to a back end. Each operation checks its
 // input, loads the state, applies the rule and stores the outcome, so every
-// door gets the same behaviour by calling it inside a transaction.
+// protocol gets the same behaviour by calling it inside a transaction.
 //
 // Bytes that an operation returns belong to the transaction. Errors are those
 // of package core.

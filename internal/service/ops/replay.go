@@ -14,8 +14,8 @@ import (
 )
 
 // Begin claims an idempotency key, or reports what became of an earlier claim.
-// With patience it parks while the record is pending.
-func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patience) (core.Claim, error) {
+// With a wait budget it parks while the record is pending.
+func Begin(tx backend.Tx, key []byte, req core.Request, budget *backend.WaitBudget) (core.Claim, error) {
 	retention := cmp.Or(req.Retention, core.DefaultRetention)
 	lock := cmp.Or(req.Lock, min(core.DefaultLock, retention))
 	if err := checkRequest(req, lock, retention); err != nil {
@@ -42,7 +42,7 @@ func Begin(tx backend.Tx, key []byte, req core.Request, patience *backend.Patien
 	switch {
 	case state == core.Acquired:
 		return grant(tx, key, r)
-	case state == core.Pending && patience.Park(tx, key, req.Wait, old.PendingUntil()):
+	case state == core.Pending && budget.Park(tx, key, req.Wait, old.PendingUntil()):
 		return core.Claim{State: state}, nil
 	}
 	return deny(tx, state, old.Result), nil

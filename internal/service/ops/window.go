@@ -15,7 +15,7 @@ func WindowLogKey(key []byte) []byte { return append(slices.Clip(key), ":last"..
 
 // ClaimWindow takes a window and the lease on key, both or neither. It returns
 // a zero token if the window was taken before.
-func ClaimWindow(tx backend.Tx, key []byte, want core.WindowClaim, patience *backend.Patience) (core.Token, error) {
+func ClaimWindow(tx backend.Tx, key []byte, want core.WindowClaim, budget *backend.WaitBudget) (core.Token, error) {
 	start := want.Start.UnixMilli()
 	if start <= 0 || start > tx.Wall()+window.MaxSkew {
 		return 0, invalid("start", "must be after 1970, and at most 5 minutes ahead of the store's clock")
@@ -46,7 +46,7 @@ func ClaimWindow(tx backend.Tx, key []byte, want core.WindowClaim, patience *bac
 	if err := tx.Admit(logKey, backend.String, backend.Synced); err != nil {
 		return 0, err
 	}
-	token, err := Acquire(tx, key, core.Lease{TTL: want.TTL, Wait: want.Wait}, patience)
+	token, err := Acquire(tx, key, core.Lease{TTL: want.TTL, Wait: want.Wait}, budget)
 	if err != nil {
 		return 0, err
 	}

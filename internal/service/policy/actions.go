@@ -22,7 +22,7 @@ func (op *Op) adjust(tx backend.Tx) error {
 	return op.commit(tx, op.idKey != nil)
 }
 
-// movePermit renews or releases the permit wherever it still has a place.
+// movePermit renews or releases the permit wherever it is still held.
 func (op *Op) movePermit(tx backend.Tx) error {
 	held := false
 	for i := range op.meters {

@@ -1,7 +1,7 @@
 // Package policy runs limits against a back end. It finds the limits and keys
 // of a subject, applies the tenant's plan, and charges the counters all or none.
 //
-// The doors fill in an [Op], prepare it, and run it over the keys that it names.
+// REST, RESP and the engine fill in an [Op], prepare it, and run it over the keys that it names.
 // An Op that is used again allocates nothing for a check.
 package policy
 
@@ -87,7 +87,7 @@ func (s *Service) Prepare(op *Op) error {
 	if err := op.validate(); err != nil {
 		return err
 	}
-	// Every door must find the counter that a gateway or middleware charges.
+	// Every protocol must find the counter that a gateway or middleware charges.
 	op.Subject.Address = clientaddr.Of(op.Subject.Address)
 	op.service, op.view, op.policy, op.tenant, op.recorded = s, s.catalog.View(), nil, nil, false
 	if err := op.findLimits(); err != nil {

@@ -23,7 +23,7 @@ func (Streams) Fetch(ctx context.Context, c Caller, queue string, f core.Fetch) 
 		b := batch{state: q, Fetch: f, wake: math.MaxInt64}
 		err := b.fill()
 		if err == nil && len(b.jobs) == 0 {
-			c.Patience.Park(q.tx, q.key, f.Wait, b.wake)
+			c.WaitBudget.Park(q.tx, q.key, f.Wait, b.wake)
 		}
 		return b.jobs, err
 	})

@@ -1,4 +1,4 @@
-// Package queue holds job queues: the interface that every door calls, and its
+// Package queue holds job queues: the interface that every protocol calls, and its
 // implementations on the streams of the embedded back end and of Valkey.
 package queue
 
@@ -32,8 +32,8 @@ type Store interface {
 
 // A Caller says whose queues a call is about, and who does its waiting.
 type Caller struct {
-	Space    backend.Namespace
-	Patience *backend.Patience
+	Space      backend.Namespace
+	WaitBudget *backend.WaitBudget
 
 	// Receipt, if set, is left with what the call would otherwise wait for, so
 	// that a pipeline can wait for the disk once.

@@ -130,7 +130,7 @@ func (Remote) fetch(ctx context.Context, c Caller, queue string, f core.Fetch) (
 	reply, err := remoteCall{queue: queue, durability: backend.Lazy}.run(ctx, c, "fetch", f.Worker, strconv.Itoa(f.Count),
 		millis(f.Lease), strconv.Itoa(f.Attempts), flag(f.Resume), strconv.Itoa(batchSize), lapsedReason("%s"))
 	if err == nil && len(reply) == 1 {
-		if until, ok := c.Patience.Until(c.scripted().Now(), f.Wait, number(reply[0])); ok {
+		if until, ok := c.WaitBudget.Until(c.scripted().Now(), f.Wait, number(reply[0])); ok {
 			return nil, watch.Until(until), nil
 		}
 	}

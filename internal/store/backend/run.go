@@ -41,9 +41,9 @@ func Run(ctx context.Context, ns Namespace, db int, keys [][]byte, op Op) error 
 	}
 }
 
-// Patience spreads one allowance for waiting over the runs of an operation.
+// WaitBudget spreads one allowance for waiting over the runs of an operation.
 // The zero value starts counting at its first use.
-type Patience struct {
+type WaitBudget struct {
 	// Mark is the operation's own, to remember what it saw when it parked.
 	Mark core.Token
 
@@ -51,11 +51,11 @@ type Patience struct {
 }
 
 // Waited reports whether an earlier run of the operation has parked.
-func (p *Patience) Waited() bool { return p != nil && p.deadline != 0 }
+func (p *WaitBudget) Waited() bool { return p != nil && p.deadline != 0 }
 
 // Park parks the operation on key until wake at the latest, and reports true,
-// unless wait has passed since the first call. A nil Patience never parks.
-func (p *Patience) Park(tx Tx, key []byte, wait time.Duration, wake int64) bool {
+// unless wait has passed since the first call. A nil WaitBudget never parks.
+func (p *WaitBudget) Park(tx Tx, key []byte, wait time.Duration, wake int64) bool {
 	if p == nil || wait <= 0 {
 		return false
 	}
@@ -71,7 +71,7 @@ func (p *Patience) Park(tx Tx, key []byte, wait time.Duration, wake int64) bool 
 }
 
 // Until is Park outside a transaction: it returns until when to wait, if at all.
-func (p *Patience) Until(now int64, wait time.Duration, wake int64) (int64, bool) {
+func (p *WaitBudget) Until(now int64, wait time.Duration, wake int64) (int64, bool) {
 	if p == nil || wait <= 0 {
 		return 0, false
 	}

@@ -252,7 +252,7 @@ func dial(t *testing.T, nodes ...*testkit.Server) *penstock.Client {
 	for _, n := range nodes {
 		addrs = append(addrs, n.RESP)
 	}
-	client := must(penstock.Dial(t.Context(), strings.Join(addrs, ","), penstock.WithTimeout(testkit.Patience)))(t)
+	client := must(penstock.Dial(t.Context(), strings.Join(addrs, ","), penstock.WithTimeout(testkit.Timeout)))(t)
 	t.Cleanup(func() { check(t, client.Close()) })
 	return client
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
-// private returns a URL with keys of its own, and patience for a loaded machine.
+// private returns a URL with keys of its own, and a long timeout for a loaded machine.
 func private(v *testkit.Valkey) string { return v.URL + "?timeout=30s&prefix=" + rand.Text() }
 
 // addUser makes the user shop, with the password p@ss and the rule that docs/guides/valkey.md gives.

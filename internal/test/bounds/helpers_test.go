@@ -44,7 +44,7 @@ func dial(t testing.TB, addr string) client {
 
 func (c client) send(data []byte) {
 	c.t.Helper()
-	must(c.t, c.SetDeadline(time.Now().Add(testkit.Patience)))
+	must(c.t, c.SetDeadline(time.Now().Add(testkit.Timeout)))
 	_, err := c.Write(data)
 	must(c.t, err)
 }

@@ -54,7 +54,7 @@ func dial(t *testing.T, addr string, protocol int) *client {
 }
 
 func (c *client) do(args ...string) reply {
-	err := c.conn.SetDeadline(time.Now().Add(testkit.Patience))
+	err := c.conn.SetDeadline(time.Now().Add(testkit.Timeout))
 	if err == nil {
 		_, err = c.conn.Write(resptest.Encode(args...))
 	}

@@ -119,7 +119,7 @@ func newStage(t *testing.T, fault string) *stage {
 	t.Cleanup(world.Close)
 	var err error
 	s.url = world.URL
-	s.client, err = penstock.Dial(t.Context(), s.server.RESP, penstock.WithTimeout(testkit.Patience))
+	s.client, err = penstock.Dial(t.Context(), s.server.RESP, penstock.WithTimeout(testkit.Timeout))
 	s.check(err)
 	t.Cleanup(func() { s.client.Close() })
 
@@ -170,7 +170,7 @@ func (s *stage) strike() {
 
 // survive has a healthy peer of each victim do all that there is to do.
 func (s *stage) survive() {
-	ctx, stop := context.WithTimeout(s.Context(), testkit.Patience)
+	ctx, stop := context.WithTimeout(s.Context(), testkit.Timeout)
 	var workers, others sync.WaitGroup
 	defer workers.Wait()
 	defer stop()

@@ -20,7 +20,7 @@ func afterPowerLoss(t *testing.T, disk *simdisk.Disk, c *clocks) *server {
 	return start(t, config(disk.AfterPowerLoss(newRand()), c))
 }
 
-// wantWritesRefused tries a durable write of each kind, on both doors.
+// wantWritesRefused tries a durable write of each kind, over RESP and REST.
 func wantWritesRefused(c client, word, problem, cause string) {
 	c.t.Helper()
 	for _, command := range []string{

@@ -1,4 +1,4 @@
 // Package hazards holds the tests that put a whole node, reached through its
-// doors, on a disk that loses power, fills up, fails or rots, and under a wall
+// listeners, on a disk that loses power, fills up, fails or rots, and under a wall
 // clock that jumps; and the test that restarts the real binary under load.
 package hazards

@@ -53,7 +53,7 @@ func config(disk journal.Dir, c *clocks) node.Config {
 	}
 }
 
-// A server is a node behind its RESP and REST doors. It is its own first client.
+// A server is a node behind its RESP and REST listeners. It is its own first client.
 type server struct {
 	client
 	node *node.Node
@@ -71,14 +71,14 @@ func start(t *testing.T, cfg node.Config) *server {
 
 func serve(t *testing.T, n *node.Node) *server {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	door := resp.NewServer(resp.Config{Node: n})
-	go door.Serve(listener) //nolint:errcheck // a failure shows in every call
+	srv := resp.NewServer(resp.Config{Node: n})
+	go srv.Serve(listener) //nolint:errcheck // a failure shows in every call
 	rest := api.NewHandler(httpport.Options{Node: n, Engine: testkit.Must(engine.Open("", node.Use(n))), Logger: n.Logger})
 
-	s := &server{node: n, client: client{t, &resptest.Client{Addr: listener.Addr().String(), Timeout: testkit.Patience}, rest}}
+	s := &server{node: n, client: client{t, &resptest.Client{Addr: listener.Addr().String(), Timeout: testkit.Timeout}, rest}}
 	s.stop = sync.OnceValue(func() error {
 		s.resp.Close()
-		_ = door.Shutdown(context.Background()) // fails only when its context ends
+		_ = srv.Shutdown(context.Background()) // fails only when its context ends
 		return n.Close()
 	})
 	t.Cleanup(func() { _ = s.stop() }) // a test that cares has asked already

@@ -34,7 +34,7 @@ func (h *till) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // pay asks until it gets the handler's answer, as a client should.
 func pay(t *testing.T, service http.Handler, key string) string {
-	for deadline := time.Now().Add(testkit.Patience); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testkit.Timeout); ; time.Sleep(10 * time.Millisecond) {
 		req, res := httptest.NewRequest(http.MethodPost, "/pay", nil), httptest.NewRecorder()
 		req.Header.Set("Idempotency-Key", key)
 		service.ServeHTTP(res, req)

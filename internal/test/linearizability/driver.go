@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	clientsPerDoor = 3
-	callsPerFault  = 80
-	witnesses      = 8
+	clientsPerProtocol = 3
+	callsPerFault      = 80
+	witnesses          = 8
 )
 
 // A driver runs the clients and brings on the faults.
@@ -33,7 +33,7 @@ type driver struct {
 
 	clients   []client
 	auditor   int      // the client that goes round the relays and waits long
-	direct    respDoor // its door
+	direct    respLink // its link
 	witnesses []int    // clients that wait as long, and call only right before a fault
 	relays    []*testkit.Relay
 	answered  atomic.Int64
@@ -44,29 +44,29 @@ type driver struct {
 }
 
 type client struct {
-	door
+	link
 	name string
 }
 
 func newDriver(t *testing.T, cluster Cluster, opts Options) *driver {
 	d := &driver{t: t, cluster: cluster, failover: opts.Failover, ballast: strings.Repeat("b", opts.Ballast), began: time.Now()}
 	nodes := cluster.Nodes()
-	if err := d.restDoor(nodes[0].HTTP, testkit.Patience).putPolicies(); err != nil {
+	if err := d.restLink(nodes[0].HTTP, testkit.Timeout).putPolicies(); err != nil {
 		t.Fatal(err)
 	}
-	shared := d.clientDoor(nodes)
-	for i := range clientsPerDoor {
+	shared := d.clientLink(nodes)
+	for i := range clientsPerProtocol {
 		node := nodes[i%len(nodes)]
 		d.clients = append(d.clients,
-			client{d.respDoor(d.relay(node.RESP).Addr, callTimeout), "RESP"},
-			client{d.restDoor(d.relay(node.HTTP).Addr, callTimeout), "REST"},
+			client{d.respLink(d.relay(node.RESP).Addr, callTimeout), "RESP"},
+			client{d.restLink(d.relay(node.HTTP).Addr, callTimeout), "REST"},
 			client{shared, "Go"})
 	}
-	d.auditor, d.direct = len(d.clients), d.respDoor(nodes[0].RESP, testkit.Patience)
+	d.auditor, d.direct = len(d.clients), d.respLink(nodes[0].RESP, testkit.Timeout)
 	d.clients = append(d.clients, client{d.direct, "RESP"})
 	for range witnesses {
 		d.witnesses = append(d.witnesses, len(d.clients))
-		d.clients = append(d.clients, client{d.respDoor(nodes[0].RESP, testkit.Patience), "RESP"})
+		d.clients = append(d.clients, client{d.respLink(nodes[0].RESP, testkit.Timeout), "RESP"})
 	}
 	return d
 }
@@ -77,30 +77,30 @@ func (d *driver) relay(target string) *testkit.Relay {
 	return relay
 }
 
-func (d *driver) respDoor(addr string, timeout time.Duration) respDoor {
-	door := respDoor{&resptest.Client{Addr: addr, Timeout: timeout}}
-	d.t.Cleanup(door.Close)
-	return door
+func (d *driver) respLink(addr string, timeout time.Duration) respLink {
+	link := respLink{&resptest.Client{Addr: addr, Timeout: timeout}}
+	d.t.Cleanup(link.Close)
+	return link
 }
 
-func (d *driver) restDoor(addr string, timeout time.Duration) restDoor {
+func (d *driver) restLink(addr string, timeout time.Duration) restLink {
 	transport := new(http.Transport)
 	d.t.Cleanup(transport.CloseIdleConnections)
-	return restDoor{"http://" + addr, &http.Client{Transport: transport, Timeout: timeout}}
+	return restLink{"http://" + addr, &http.Client{Transport: transport, Timeout: timeout}}
 }
 
-func (d *driver) clientDoor(nodes []Node) (door clientDoor) {
+func (d *driver) clientLink(nodes []Node) (link clientLink) {
 	var addrs []string
 	for _, node := range nodes {
 		relay := d.relay(node.RESP)
-		door.relays, addrs = append(door.relays, relay), append(addrs, relay.Addr)
+		link.relays, addrs = append(link.relays, relay), append(addrs, relay.Addr)
 	}
 	var err error
-	if door.client, err = penstock.Dial(d.t.Context(), strings.Join(addrs, ","), penstock.WithTimeout(callTimeout)); err != nil {
+	if link.client, err = penstock.Dial(d.t.Context(), strings.Join(addrs, ","), penstock.WithTimeout(callTimeout)); err != nil {
 		d.t.Fatal(err)
 	}
-	d.t.Cleanup(func() { door.client.Close() })
-	return door
+	d.t.Cleanup(func() { link.client.Close() })
+	return link
 }
 
 func (d *driver) now() time.Duration { return time.Since(d.began) }
@@ -153,7 +153,7 @@ func (d *driver) witness(keys *ledger) {
 	for _, id := range d.witnesses {
 		s := keys.untouched()
 		wg.Go(func() {
-			d.awaitOpen(d.t.Context(), d.clients[id].door)
+			d.awaitOpen(d.t.Context(), d.clients[id].link)
 			d.record(id, s, call{verb: begin, key: s.key, text: "witness", id: 7, life: forever})
 		})
 	}
@@ -202,24 +202,24 @@ func (d *driver) awaitCalls() {
 }
 
 // awaitOpen keeps a client from filling the history with doubt during an outage.
-func (d *driver) awaitOpen(ctx context.Context, door door) {
-	ctx, cancel := context.WithTimeout(ctx, testkit.Patience)
+func (d *driver) awaitOpen(ctx context.Context, link link) {
+	ctx, cancel := context.WithTimeout(ctx, testkit.Timeout)
 	defer cancel()
-	for ctx.Err() == nil && !door.open() {
+	for ctx.Err() == nil && !link.open() {
 		time.Sleep(10 * time.Millisecond)
 	}
 }
 
 func (d *driver) work(ctx context.Context, id int, keys *ledger, rng *rand.Rand) {
-	door := d.clients[id].door
-	_, speaksRESP := door.(respDoor)
+	link := d.clients[id].link
+	_, speaksRESP := link.(respLink)
 	for ctx.Err() == nil {
 		s := keys.pick(rng)
 		if s.respOnly && !speaksRESP {
 			continue
 		}
 		if !d.record(id, s, s.draw(rng, s.verbs[rng.IntN(len(s.verbs))])) {
-			d.awaitOpen(ctx, door)
+			d.awaitOpen(ctx, link)
 		}
 		time.Sleep(time.Duration(rng.IntN(3)) * time.Millisecond)
 	}
@@ -228,10 +228,10 @@ func (d *driver) work(ctx context.Context, id int, keys *ledger, rng *rand.Rand)
 // record makes a call, adds it to the key's history, and reports whether it
 // was answered.
 func (d *driver) record(id int, s *subject, c call) bool {
-	door := d.clients[id].door
-	links, edges := door.links(), d.failoverEdges.Load()
+	link := d.clients[id].link
+	links, edges := link.links(), d.failoverEdges.Load()
 	o := op{call: c, client: id, start: d.now()}
-	r, err := door.do(c)
+	r, err := link.do(c)
 	o.end = d.now()
 	switch {
 	case errors.Is(err, core.ErrNotSent):
@@ -244,8 +244,8 @@ func (d *driver) record(id int, s *subject, c call) bool {
 	doubt.inDoubt = true
 	var resends int
 	if c.resent() {
-		resends = door.links() - links
-		if _, repeats := door.(clientDoor); repeats && (edges%2 == 1 || edges != d.failoverEdges.Load()) {
+		resends = link.links() - links
+		if _, repeats := link.(clientLink); repeats && (edges%2 == 1 || edges != d.failoverEdges.Load()) {
 			resends++ // after a node's error, on the same connection
 		}
 	}

@@ -18,9 +18,9 @@ func (d *driver) failOver(keys *ledger) {
 	d.failover(func() { d.witness(keys) })
 	d.failovers = append(d.failovers, span{start, d.now()})
 	for _, node := range d.cluster.Nodes() {
-		door := d.respDoor(node.RESP, testkit.Patience)
+		link := d.respLink(node.RESP, testkit.Timeout)
 		testkit.Eventually(d.t, "a node to follow the failover", func() bool {
-			answer, _ := door.Do("DBSIZE") // which asks every primary
+			answer, _ := link.Do("DBSIZE") // which asks every primary
 			return strings.HasPrefix(answer, ":")
 		})
 	}

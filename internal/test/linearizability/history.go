@@ -55,7 +55,7 @@ type Options struct {
 // A Report is the outcome of a run.
 type Report struct {
 	Keys       int
-	Answered   map[string]int // calls by door
+	Answered   map[string]int // calls by link
 	Outcomes   map[string]int // the same calls by verb and reply, such as "begin: pending"
 	InDoubt    int
 	AtRisk     int // answered calls that a failover was allowed to undo

@@ -105,7 +105,7 @@ func wantLinearizable(t *testing.T, cluster linearizability.Cluster, opts linear
 
 	// A run in which nothing happened would pass too.
 	if len(report.Answered) != 3 || report.InDoubt == 0 {
-		t.Errorf("answered %v with %d in doubt; want three doors and some doubt", report.Answered, report.InDoubt)
+		t.Errorf("answered %v with %d in doubt; want three protocols and some doubt", report.Answered, report.InDoubt)
 	}
 	for _, outcome := range []string{
 		"begin: acquired", "begin: pending", "charge: done", "get: fill", "get: busy",

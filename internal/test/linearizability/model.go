@@ -112,7 +112,7 @@ func (f *fence) issue(o op) core.Token {
 	return o.reply.token
 }
 
-// A lease models a lock or a semaphore of two places. Nothing of it is lost in a crash.
+// A lease models a lock or a semaphore of two slots. Nothing of it is lost in a crash.
 type lease struct {
 	holders [2]holder
 	fence   fence
@@ -137,7 +137,7 @@ func (l lease) Apply(o op) (lease, reply) {
 	if o.verb == acquire {
 		places = places[:max(o.amount, 1)]
 	}
-	// An acquire has no token, and so finds a free place.
+	// An acquire has no token, and so finds a free slot.
 	i := slices.IndexFunc(places, func(h holder) bool { return h.token == o.token })
 	switch {
 	case i < 0:

@@ -8,7 +8,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 )
 
-// A verb names an operation, whichever door it goes through.
+// A verb names an operation, whichever link it goes through.
 type verb string
 
 const (
@@ -49,11 +49,11 @@ type call struct {
 	id       int           // a claim or charge ID from 1 to 63, or 0 for none
 	life     time.Duration // of a lock, claim or lease
 	retry    bool          // on_unknown
-	amount   int64         // a cost, a sum of money or the places of a semaphore
+	amount   int64         // a cost, a sum of money or the slots of a semaphore
 	from, to int           // accounts
 }
 
-// A reply is what the client was told, in the same words from every door.
+// A reply is what the client was told, in the same words from every link.
 type reply struct {
 	state   string
 	token   core.Token

@@ -32,7 +32,7 @@ func newFleet(t *testing.T, urls ...string) fleet {
 	if len(urls) == 0 {
 		t.Fatal("the suite needs the URL of at least one instance")
 	}
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.Patience}
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.Timeout}
 	return fleet{t: t, ctx: t.Context(), urls: urls, client: client, turn: new(atomic.Int64)}
 }
 

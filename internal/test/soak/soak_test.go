@@ -47,7 +47,7 @@ func TestSoak(t *testing.T) {
 	defer stop()
 	calls := startTraffic(ctx, t, server)
 
-	info := &resptest.Client{Addr: server.RESP, Timeout: testkit.Patience}
+	info := &resptest.Client{Addr: server.RESP, Timeout: testkit.Timeout}
 	defer info.Close()
 	var samples []sample
 	for ticks := time.Tick(time.Second); ctx.Err() == nil && !t.Failed(); <-ticks {

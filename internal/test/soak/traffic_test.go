@@ -35,7 +35,7 @@ type user struct {
 // startTraffic runs until ctx ends. The function that it returns waits for that,
 // and tells how many rounds of each kind there were.
 func startTraffic(ctx context.Context, t *testing.T, server *testkit.Server) func() map[string]int {
-	store := testkit.Must(penstock.Dial(ctx, server.RESP, penstock.WithTimeout(testkit.Patience)))
+	store := testkit.Must(penstock.Dial(ctx, server.RESP, penstock.WithTimeout(testkit.Timeout)))
 	t.Cleanup(func() { store.Close() })
 	var (
 		wg     sync.WaitGroup
@@ -55,7 +55,7 @@ func startTraffic(ctx context.Context, t *testing.T, server *testkit.Server) fun
 		"jobs":        {20, user.job},
 		"hang-ups":    {10, user.hangUp},
 	} {
-		u := user{server, store, &resptest.Client{Addr: server.RESP, Timeout: testkit.Patience}, &http.Client{Transport: new(http.Transport)}}
+		u := user{server, store, &resptest.Client{Addr: server.RESP, Timeout: testkit.Timeout}, &http.Client{Transport: new(http.Transport)}}
 		wg.Go(func() {
 			defer u.resp.Close()
 			defer u.http.CloseIdleConnections()

@@ -17,9 +17,9 @@ func TestRelayFaults(t *testing.T) {
 	target := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { arrived.Add(1) }))
 	defer target.Close()
 	relay := testkit.NewRelay(t, target.Listener.Addr().String())
-	expect := func(when string, patience time.Duration, answered bool, arrivals int64) error {
+	expect := func(when string, budget time.Duration, answered bool, arrivals int64) error {
 		t.Helper()
-		client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+		client := http.Client{Timeout: budget, Transport: &http.Transport{DisableKeepAlives: true}}
 		res, err := client.Get("http://" + relay.Addr)
 		if err == nil {
 			res.Body.Close()
@@ -30,13 +30,13 @@ func TestRelayFaults(t *testing.T) {
 		return err
 	}
 
-	_ = expect("at first", testkit.Patience, true, 1)
+	_ = expect("at first", testkit.Timeout, true, 1)
 	relay.LoseReply()
-	_ = expect("with a lost reply", testkit.Patience, false, 2)
+	_ = expect("with a lost reply", testkit.Timeout, false, 2)
 	relay.Cut()
-	_ = expect("when cut", testkit.Patience, false, 2)
+	_ = expect("when cut", testkit.Timeout, false, 2)
 	relay.Restore()
-	_ = expect("when restored", testkit.Patience, true, 3)
+	_ = expect("when restored", testkit.Timeout, true, 3)
 	relay.Stall()
 	if err := expect("when stalled", 50*time.Millisecond, false, 3); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a stall ended with %v, want a timeout", err)

@@ -17,9 +17,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Patience bounds every wait. It is long because tests share a loaded machine,
+// Timeout bounds every wait. It is long because tests share a loaded machine,
 // and a passing test never uses it up.
-const Patience = 60 * time.Second
+const Timeout = 60 * time.Second
 
 // Need returns the path of an outside program. Without it the test is skipped,
 // or fails if the CI variable is set.
@@ -91,7 +91,7 @@ func build(pkg string) (string, error) {
 // in its own time, such as reloading a file.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(Timeout); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

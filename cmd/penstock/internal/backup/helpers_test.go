@@ -69,7 +69,7 @@ func dial(t testing.TB, addr string) client {
 	conn, err := net.Dial("tcp", addr)
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(4*testkit.Patience)))
+	must(t, conn.SetDeadline(time.Now().Add(4*testkit.Timeout)))
 	return client{t, conn, bufio.NewReader(conn)}
 }
 

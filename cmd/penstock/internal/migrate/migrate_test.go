@@ -48,7 +48,7 @@ func TestMigrate(t *testing.T) {
 	check(t, old.Close())
 
 	server := testkit.Serve(t, "--data", dir)
-	client := &resptest.Client{Addr: server.RESP, Timeout: testkit.Patience}
+	client := &resptest.Client{Addr: server.RESP, Timeout: testkit.Timeout}
 	_, err = client.Do("SADD", "set", "member")
 	check(t, err)
 	client.Close()

@@ -102,7 +102,7 @@ function rate(counter) {
   return (before, after) => (before === after ? undefined : (1000 * (counter(after) - counter(before))) / (after.uptime_ms - before.uptime_ms));
 }
 
-/** Estimates over all doors, taking the requests in a bucket as evenly spread. @param {number} q @returns {Measure} */
+/** Estimates over all protocols, taking the requests in a bucket as evenly spread. @param {number} q @returns {Measure} */
 function quantile(q) {
   return (before, after) => {
     const edges = [0, ...after.latency_bounds_us];

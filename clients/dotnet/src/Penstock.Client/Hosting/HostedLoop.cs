@@ -14,7 +14,7 @@ internal sealed class HostedLoop(IServiceProvider services, Func<HostedLoop, Can
 
     public PenstockClient Client { get; } = services.GetRequiredService<PenstockClient>();
 
-    /// <summary>Cancelled when the host has run out of patience for a graceful stop.</summary>
+    /// <summary>Cancelled when the host stops waiting for a graceful stop.</summary>
     public CancellationToken Hurry => _hurry.Token;
 
     public T OptionsOf<T>(string name) => services.GetRequiredService<IOptionsMonitor<T>>().Get(name);

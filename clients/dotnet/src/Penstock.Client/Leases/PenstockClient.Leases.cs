@@ -1,13 +1,13 @@
 namespace Penstock;
 
-/// <summary>Asks for a place on a key.</summary>
-/// <param name="Ttl">How long the place lasts unless renewed. For a lock, zero means 30 seconds.</param>
+/// <summary>Asks for a lease on a key.</summary>
+/// <param name="Ttl">How long the lease lasts unless renewed. For a lock, zero means 30 seconds.</param>
 public readonly record struct LeaseRequest(TimeSpan Ttl)
 {
     /// <summary>Zero for an exclusive lease, else the size of a semaphore.</summary>
     public long Holders { get; init; }
 
-    /// <summary>How long to wait for a place.</summary>
+    /// <summary>How long to wait for the lease.</summary>
     public TimeSpan Wait { get; init; }
 
     internal TimeSpan TtlOrDefault => Ttl == TimeSpan.Zero ? LeaseTerms.DefaultTtl : Ttl;
@@ -16,7 +16,7 @@ public readonly record struct LeaseRequest(TimeSpan Ttl)
 public sealed partial class PenstockClient
 {
     /// <summary>Takes a lease that the caller renews and releases. <see cref="TryLockAsync"/> does both for you.</summary>
-    /// <returns>The token, which is greater than that of every earlier holder, or null if every place stayed taken.</returns>
+    /// <returns>The token, which is greater than that of every earlier holder, or null if it stayed taken.</returns>
     public async Task<long?> AcquireLeaseAsync(string key, LeaseRequest request, CancellationToken cancellationToken = default)
     {
         Command Build()

@@ -7,11 +7,11 @@ public sealed partial class PenstockClient
     // An endless wait is made in rounds, which bounds how long a dead connection goes unnoticed.
     private static readonly TimeSpan WaitRound = TimeSpan.FromMinutes(1);
 
-    /// <summary>Takes a lock, or a place in a semaphore, and renews it until it is disposed.</summary>
+    /// <summary>Takes a lock, or a semaphore slot, and renews it until it is disposed.</summary>
     /// <param name="key">Names the lock.</param>
     /// <param name="request">Its terms. The default is an exclusive lock with a TTL of 30 seconds, and no wait.</param>
     /// <param name="cancellationToken">Ends the wait. It has no effect on a lock that has been returned.</param>
-    /// <returns>The lock, or null if every place stayed taken. An outage is an exception, never null.</returns>
+    /// <returns>The lock, or null if it stayed taken. An outage is an exception, never null.</returns>
     public async Task<PenstockLock?> TryLockAsync(string key, LeaseRequest request = default, CancellationToken cancellationToken = default)
     {
         request = request with { Ttl = request.TtlOrDefault };
@@ -33,11 +33,11 @@ public sealed partial class PenstockClient
         return null;
     }
 
-    /// <summary>Waits for a lock, or a place in a semaphore, and renews it until it is disposed.</summary>
+    /// <summary>Waits for a lock, or a semaphore slot, and renews it until it is disposed.</summary>
     /// <param name="key">Names the lock.</param>
     /// <param name="request">Its terms. Without a <see cref="LeaseRequest.Wait"/>, only cancellation ends the wait.</param>
     /// <param name="cancellationToken">Ends the wait. It has no effect on a lock that has been returned.</param>
-    /// <exception cref="TimeoutException">Every place was still taken after the request's wait.</exception>
+    /// <exception cref="TimeoutException">It was still taken after the request's wait.</exception>
     public async Task<PenstockLock> LockAsync(string key, LeaseRequest request = default, CancellationToken cancellationToken = default)
     {
         var round = request.Wait == TimeSpan.Zero ? request with { Wait = WaitRound } : request;

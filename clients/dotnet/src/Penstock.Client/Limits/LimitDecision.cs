@@ -30,7 +30,7 @@ public sealed record LimitDecision(LimitOutcome Outcome, long Remaining, TimeSpa
     /// <summary>Whether the request may go on.</summary>
     public bool IsAllowed => Outcome is LimitOutcome.Allowed or LimitOutcome.Exempt or LimitOutcome.WouldRefuse;
 
-    /// <summary>The place that the request took in concurrency limits, to be released; or zero.</summary>
+    /// <summary>The permit that the request holds in concurrency limits, to be released; or zero.</summary>
     public long Permit { get; init; }
 
     /// <summary>How long <see cref="Permit"/> lasts unless renewed.</summary>

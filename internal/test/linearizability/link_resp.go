@@ -10,16 +10,16 @@ import (
 	"github.com/penstock-gateway/penstock/internal/test/resptest"
 )
 
-type respDoor struct{ *resptest.Client }
+type respLink struct{ *resptest.Client }
 
-func (d respDoor) links() int { return 0 }
+func (d respLink) links() int { return 0 }
 
-func (d respDoor) open() bool {
+func (d respLink) open() bool {
 	answer, _ := d.Do("PING")
 	return answer == "+PONG"
 }
 
-func (d respDoor) do(c call) (reply, error) {
+func (d respLink) do(c call) (reply, error) {
 	var args []string
 	for _, arg := range command(c) {
 		args = append(args, fmt.Sprint(arg))

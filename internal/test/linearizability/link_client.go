@@ -9,15 +9,15 @@ import (
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
-// A clientDoor is the Go client. Nothing else uses its relays.
-type clientDoor struct {
+// A clientLink is the Go client. Nothing else uses its relays.
+type clientLink struct {
 	client *penstock.Client
 	relays []*testkit.Relay
 }
 
-func (d clientDoor) open() bool { return d.client.Ping(context.Background()) == nil }
+func (d clientLink) open() bool { return d.client.Ping(context.Background()) == nil }
 
-func (d clientDoor) links() (n int) {
+func (d clientLink) links() (n int) {
 	for _, relay := range d.relays {
 		n += relay.Links()
 	}
@@ -35,7 +35,7 @@ func (c call) givesUp() bool {
 	return c.verb == abort || c.verb == abandon || c.verb == abandonFill || c.verb == release
 }
 
-func (d clientDoor) do(c call) (reply, error) {
+func (d clientLink) do(c call) (reply, error) {
 	r, err := d.call(context.Background(), c)
 	switch {
 	case errors.Is(err, core.ErrNotOwner), errors.Is(err, core.ErrHeld), errors.Is(err, core.ErrNothingToSettle):
@@ -46,7 +46,7 @@ func (d clientDoor) do(c call) (reply, error) {
 	return r, err
 }
 
-func (d clientDoor) call(ctx context.Context, c call) (reply, error) {
+func (d clientLink) call(ctx context.Context, c call) (reply, error) {
 	ok := verdict(true)
 	switch c.verb {
 	case begin:
@@ -86,7 +86,7 @@ func (d clientDoor) call(ctx context.Context, c call) (reply, error) {
 	}
 }
 
-func (d clientDoor) begin(ctx context.Context, c call) (reply, error) {
+func (d clientLink) begin(ctx context.Context, c call) (reply, error) {
 	got, err := d.client.Begin(ctx, c.key, core.Request{
 		Fingerprint: c.text, Lock: c.life, OnUnknown: c.onUnknown(), ClaimID: c.idText(),
 	})
@@ -96,7 +96,7 @@ func (d clientDoor) begin(ctx context.Context, c call) (reply, error) {
 	return reply{state: string(got.State), token: got.Token, numbers: [accounts]int64{int64(got.Attempt)}}, err
 }
 
-func (d clientDoor) charge(ctx context.Context, c call) (reply, error) {
+func (d clientLink) charge(ctx context.Context, c call) (reply, error) {
 	decision, err := d.client.Check(ctx, core.Subject{Policy: c.text, Tenant: c.key}, core.Charge{Cost: c.amount, ID: c.idText()})
 	r := verdict(decision.Allowed())
 	for i, limit := range decision.Limits {

@@ -11,21 +11,21 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 )
 
-type restDoor struct {
+type restLink struct {
 	url    string
 	client *http.Client
 }
 
 type object = map[string]any
 
-func (d restDoor) links() int { return 0 }
+func (d restLink) links() int { return 0 }
 
-func (d restDoor) open() bool {
+func (d restLink) open() bool {
 	status, _, _ := d.send(http.MethodGet, "/readyz", nil)
 	return status == http.StatusOK
 }
 
-func (d restDoor) send(method, path string, body object) (status int, answer []byte, err error) {
+func (d restLink) send(method, path string, body object) (status int, answer []byte, err error) {
 	data, err := json.Marshal(body)
 	if err != nil {
 		return 0, nil, err
@@ -46,7 +46,7 @@ func (d restDoor) send(method, path string, body object) (status int, answer []b
 	return res.StatusCode, answer, nil
 }
 
-func (d restDoor) do(c call) (reply, error) {
+func (d restLink) do(c call) (reply, error) {
 	route, body := request(c)
 	status, answer, err := d.send(http.MethodPost, "/v1/"+route, body)
 	switch {
@@ -132,7 +132,7 @@ func readREST(v verb, data []byte) (reply, error) {
 
 // putPolicies goes through the admin API, so the catalog has to survive the
 // crashes too.
-func (d restDoor) putPolicies() error {
+func (d restLink) putPolicies() error {
 	for _, name := range []string{durablePolicy, lazyPolicy} {
 		limit := func(limitName string, size int) object {
 			return object{"name": limitName, "limit": size, "period_ms": forever.Milliseconds(), "durable": name == durablePolicy}

@@ -10,8 +10,8 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
-// A door is one client's way to the store.
-type door interface {
+// A link is one client's way to the store.
+type link interface {
 	// do makes a call. An error that is [core.ErrUnavailable] leaves it in doubt,
 	// and any other is a fault of the server.
 	do(c call) (reply, error)
@@ -19,8 +19,8 @@ type door interface {
 	// open reports whether the store answers.
 	open() bool
 
-	// links counts the connections of a door that sends a call again by itself
-	// when it has made a new one. For any other door it is constant.
+	// links counts the connections of a link that sends a call again by itself
+	// when it has made a new one. For any other link it is constant.
 	links() int
 }
 
@@ -30,7 +30,7 @@ const callTimeout = 200 * time.Millisecond
 
 func unavailable(err error) error { return errors.Join(core.ErrUnavailable, err) }
 
-// stored returns a result as REST stores it, so that each door reads the others'.
+// stored returns a result as REST stores it, so that each link reads the others'.
 func stored(body string) []byte {
 	return format.Response{Status: http.StatusOK, Body: []byte(body)}.Append(nil)
 }

@@ -17,12 +17,12 @@ import (
 	"github.com/penstock-gateway/penstock/internal/resp"
 )
 
-// A door is one protocol on one listener.
-type door struct {
+// An endpoint is one protocol on one listener.
+type endpoint struct {
 	name      string   // of its flag, and of its address in the log
 	addr      string   // as given
 	protocols []string // offered in a TLS handshake
-	most      int      // connections at once; zero where the door counts them itself
+	most      int      // connections at once; zero where the endpoint counts them itself
 
 	connected func(delta int64) // hears of the connections that most bounds
 
@@ -32,7 +32,7 @@ type door struct {
 	listener net.Listener
 }
 
-func (d *door) bind(addr *net.TCPAddr) error {
+func (d *endpoint) bind(addr *net.TCPAddr) error {
 	listener, err := net.ListenTCP("tcp", addr)
 	if err != nil {
 		return err
@@ -44,14 +44,14 @@ func (d *door) bind(addr *net.TCPAddr) error {
 	return nil
 }
 
-func (s *server) respDoor() *door {
+func (s *server) respEndpoint() *endpoint {
 	srv := resp.NewServer(resp.Config{
 		Node: s.node, Keys: s.node.Catalog, IdleTimeout: s.RESPIdleTimeout, Logger: s.Logger, Version: s.Version,
 	})
-	return &door{name: "resp", addr: s.RESP, serve: srv.Serve, shutdown: srv.Shutdown}
+	return &endpoint{name: "resp", addr: s.RESP, serve: srv.Serve, shutdown: srv.Shutdown}
 }
 
-func (s *server) httpDoor() *door {
+func (s *server) httpEndpoint() *endpoint {
 	srv := quickhttp.NewServer(&http.Server{
 		Handler: stall.Streams(s.http, stall.Timeout),
 		// There is no WriteTimeout, as it would cut parked waits short.
@@ -63,14 +63,14 @@ func (s *server) httpDoor() *door {
 	}, func(r *http.Request) bool {
 		return s.http.IsCheck(r) && !gate.Resuming() // only net/http notices that a gateway has hung up
 	})
-	return &door{
+	return &endpoint{
 		name: "http", addr: s.HTTP, protocols: []string{"h2", "http/1.1"}, most: 10_000, connected: s.connected(stats.HTTP),
 		serve: srv.Serve, shutdown: srv.Shutdown,
 	}
 }
 
-func (s *server) grpcDoor() *door {
-	return &door{
+func (s *server) grpcEndpoint() *endpoint {
+	return &endpoint{
 		name: "grpc", addr: s.GRPC, protocols: []string{"h2"}, most: 10_000, connected: s.connected(stats.GRPC),
 		serve: s.envoy.Serve, shutdown: s.envoy.Shutdown,
 	}
