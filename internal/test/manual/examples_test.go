@@ -1,24 +1,25 @@
 package manual_test
 
 import (
-	"fmt"
-	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // docs/contributing.md describes these conventions.
 var (
-	fileName   = regexp.MustCompile(`\A(?://|#) ([\w.]+)\n`)
-	background = regexp.MustCompile(`^(.*) & # listens on (\d+)$`)
-	outside    = regexp.MustCompile(`\b(curl|caddy|redis-cli) `)
+	fileName    = regexp.MustCompile(`\A(?://|#) (\w+\.\w+|Caddyfile)\n`)
+	hiddenSetup = regexp.MustCompile(`(?m)^<!-- test: (.*) -->$`)
+	testedFile  = regexp.MustCompile(`_test\.go$|/clients/dotnet/tests/.*\.cs$|/examples/.*\.(go|cs|yaml|conf)$`)
+
+	// These need root or a daemon, or would change the machine or the clone, so
+	// they are only parsed. Tests in examples and clients/dotnet cover their files.
+	unrunnable = regexp.MustCompile(`(?m)^(sudo|docker|kubectl|envoy|dotnet pack|git config --global) `)
 )
 
 func TestReadmeRuns(t *testing.T) {
@@ -31,120 +32,77 @@ func TestReadmeRuns(t *testing.T) {
 		t.Fatalf("make would run %q: %v", out, err)
 	}
 	targets := strings.NewReplacer("\nmake run ", "\npenstock serve & # listens on 8379\n", "\nmake test ", "\n")
-	follow(t, targets.Replace(read(t, root+"/README.md")))
+	follow(t, targets.Replace(read(t, root+"/README.md")), testedCode(t))
 }
 
-func TestQuickStartsRun(t *testing.T) {
-	sections := strings.Split(read(t, root+"/docs/guides/quickstart.md"), "\n## ")[1:]
-	if len(sections) < 4 {
-		t.Fatalf("found %d quick starts, want one for each of the four ways in", len(sections))
+func TestGuidesRun(t *testing.T) {
+	pages := testkit.Must(filepath.Glob(root + "/docs/guides/*.md"))
+	if len(pages) == 0 {
+		t.Fatal("found no guides")
 	}
-	for _, section := range sections {
-		title, _, _ := strings.Cut(section, "\n")
-		t.Run(title, func(t *testing.T) { follow(t, section) })
+	tested := testedCode(t)
+	for _, page := range pages {
+		for part := range strings.SplitSeq(read(t, page), "\n<!-- test restarts -->\n") {
+			t.Run(filepath.Base(page), func(t *testing.T) { follow(t, part, tested) })
+		}
 	}
 }
 
-// follow does what a text tells its reader to, in an empty directory.
-func follow(t *testing.T, text string) {
+// follow does what a text tells its reader to, in an empty directory. It fails
+// for a block that neither it nor another test runs.
+func follow(t *testing.T, text, tested string) {
 	t.Helper()
+	var steps []func(*reader)
+	for _, block := range fenced.FindAllStringSubmatch(hiddenSetup.ReplaceAllString(text, "```sh\n$1\n```"), -1) {
+		language, code := block[1], block[2]
+		name := fileName.FindStringSubmatch(code)
+		switch {
+		case name != nil:
+			steps = append(steps, func(r *reader) { r.save(name[1], r.local.Replace(code)) })
+		case language == "sh" && unrunnable.MatchString(code):
+			if out, err := exec.Command(testkit.Need(t, "bash"), "-nc", code).CombinedOutput(); err != nil {
+				t.Errorf("%s in:\n%s", out, code)
+			}
+		case language == "sh":
+			steps = append(steps, func(r *reader) { r.run(r.local.Replace(code)) })
+		case language == "text", strings.Contains(tested, unindent(code)):
+		case language == "yaml":
+			if _, err := config.Load(testkit.WriteFile(t, "penstock.yaml", code), config.SecretsOptional); err != nil {
+				t.Errorf("%v in:\n%s", err, code)
+			}
+		default:
+			t.Errorf("no test or example has this block:\n%s", code)
+		}
+	}
+	if len(steps) == 0 {
+		return
+	}
 	if !strings.Contains(text, "# => ") {
 		t.Fatal("no command says what it prints, so nothing would be checked")
 	}
 	r := newReader(t)
-	for _, block := range fenced.FindAllStringSubmatch(text, -1) {
-		language, code := block[1], r.local.Replace(block[2])
-		if language == "sh" {
-			r.run(code)
-		} else if name := fileName.FindStringSubmatch(code); name != nil {
-			r.save(name[1], code)
-		} else {
-			t.Fatalf("this block is neither commands nor a named file:\n%s", code)
-		}
+	for _, step := range steps {
+		step(r)
 	}
 }
 
-// A reader is a directory and a set of free ports in place of the manual's.
-type reader struct {
-	t     *testing.T
-	dir   string
-	env   []string
-	local *strings.Replacer
-}
-
-func newReader(t *testing.T) *reader {
+// testedCode joins the tests, and the examples that tests run.
+func testedCode(t *testing.T) string {
 	t.Helper()
-	clone, err := filepath.Abs(root)
-	if err != nil {
-		t.Fatal(err)
+	var code strings.Builder
+	for _, path := range files(t, testedFile) {
+		code.WriteString(unindent(read(t, path)))
 	}
-	pairs := []string{"=../penstock", "='" + clone + "'"}
-	for _, port := range []string{"6379", "8379", "8000", "8080"} {
-		pairs = append(pairs, port, unusedPort(t, pairs))
-	}
-	r := &reader{t: t, dir: t.TempDir(), local: strings.NewReplacer(pairs...)}
-	r.env = append(os.Environ(),
-		"PATH="+filepath.Dir(testkit.Binary(t))+string(os.PathListSeparator)+os.Getenv("PATH"),
-		r.local.Replace("PENSTOCK_RESP=127.0.0.1:6379"),
-		r.local.Replace("PENSTOCK_HTTP=127.0.0.1:8379"),
-		r.local.Replace("PENSTOCK_URL=http://127.0.0.1:8379"),
-	)
-	r.save("go.sum", read(t, root+"/go.sum")) // spares a new module the checksum database
-	return r
+	return code.String()
 }
 
-func unusedPort(t *testing.T, taken []string) string {
-	t.Helper()
-	for {
-		if _, port, _ := strings.Cut(testkit.FreeAddr(t), ":"); !slices.Contains(taken, port) {
-			return port
+// unindent keeps the words of each line that has any.
+func unindent(code string) string {
+	var text strings.Builder
+	for line := range strings.Lines(code) {
+		if words := strings.Fields(line); len(words) > 0 {
+			text.WriteString("\n" + strings.Join(words, " "))
 		}
 	}
-}
-
-func (r *reader) save(name, content string) {
-	if err := os.WriteFile(filepath.Join(r.dir, name), []byte(content), 0o600); err != nil {
-		r.t.Fatal(err)
-	}
-}
-
-// run gives a block to one shell, except for its servers, which must outlive it.
-func (r *reader) run(block string) {
-	for _, program := range outside.FindAllStringSubmatch(block, -1) {
-		testkit.Need(r.t, program[1])
-	}
-	var script strings.Builder
-	flush := func() {
-		if out, err := r.shell(script.String()).CombinedOutput(); err != nil {
-			r.t.Fatalf("%v:\n%s", err, out)
-		}
-		script.Reset()
-	}
-	for line := range strings.SplitSeq(block, "\n") {
-		if server := background.FindStringSubmatch(line); server != nil {
-			flush()
-			r.start(server[1], server[2])
-		} else if command, want, found := strings.Cut(line, "# => "); found {
-			fmt.Fprintf(&script, "out=$(%s)\ngrep -qF -- '%s' <<<\"$out\"\n", command, want)
-		} else {
-			fmt.Fprintln(&script, line)
-		}
-	}
-	flush()
-}
-
-func (r *reader) start(command, port string) {
-	cmd := r.shell("exec " + command)
-	cmd.Env = append(cmd.Env, "XDG_CONFIG_HOME="+r.dir, "XDG_DATA_HOME="+r.dir) // where Caddy writes
-	testkit.Start(r.t, cmd)
-	testkit.Eventually(r.t, command+" to listen", func() bool {
-		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
-		return err == nil && conn.Close() == nil
-	})
-}
-
-func (r *reader) shell(script string) *exec.Cmd {
-	cmd := exec.Command(testkit.Need(r.t, "bash"), "-exo", "pipefail", "-c", script)
-	cmd.Dir, cmd.Env = r.dir, slices.Clone(r.env)
-	return cmd
+	return text.String() + "\n"
 }

@@ -22,36 +22,42 @@ var (
 )
 
 func TestLinksResolve(t *testing.T) {
-	err := filepath.WalkDir(root, func(page string, entry fs.DirEntry, err error) error {
+	for _, page := range files(t, regexp.MustCompile(`\.md$`)) {
+		for _, match := range link.FindAllStringSubmatch(codeSpan.ReplaceAllString(prose(t, page), ""), -1) {
+			checkLink(t, page, match[1])
+		}
+	}
+}
+
+func TestReadmeListsEveryPage(t *testing.T) {
+	_, table, _ := strings.Cut(read(t, root+"/README.md"), "\n## Manual\n")
+	for _, page := range files(t, regexp.MustCompile(`/docs/.*\.md$`)) {
+		if page = strings.TrimPrefix(page, root+"/"); !strings.Contains(table, "("+page+")") {
+			t.Errorf("the README's table lacks %s", page)
+		}
+	}
+}
+
+// files lists the repository's source files whose paths match.
+func files(t *testing.T, pattern *regexp.Regexp) []string {
+	t.Helper()
+	var paths []string
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
 		if slices.Contains([]string{".git", "node_modules", "bin", "obj", "dist"}, entry.Name()) && entry.IsDir() {
 			return fs.SkipDir
 		}
-		if filepath.Ext(page) == ".md" {
-			for _, match := range link.FindAllStringSubmatch(codeSpan.ReplaceAllString(prose(t, page), ""), -1) {
-				checkLink(t, page, match[1])
-			}
+		if pattern.MatchString(path) {
+			paths = append(paths, path)
 		}
 		return nil
 	})
-	if err != nil {
-		t.Fatal(err)
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("found no file that matches %s: %v", pattern, err)
 	}
-}
-
-func TestReadmeListsEveryPage(t *testing.T) {
-	_, table, _ := strings.Cut(read(t, root+"/README.md"), "\n## Manual\n")
-	pages, err := fs.Glob(os.DirFS(root), "docs/*.md")
-	if err != nil || len(pages) == 0 {
-		t.Fatalf("found no pages: %v", err)
-	}
-	for _, page := range pages {
-		if !strings.Contains(table, "("+page+")") {
-			t.Errorf("the README's table lacks %s", page)
-		}
-	}
+	return paths
 }
 
 func checkLink(t *testing.T, page, target string) {
