@@ -58,7 +58,7 @@ func TestProxiesShareValkey(t *testing.T) {
 	first, second := startProxy(t, next, args...), startProxy(t, next, args...)
 	first.send("POST /", key).is(200).says("1")
 	second.send("POST /", key).is(200, "Idempotent-Replayed: true").says("1")
-	first.send("POST /", key).is(429)
+	first.send("POST /", "Idempotency-Key: another").is(429)
 }
 
 func TestStopLetsRequestsFinish(t *testing.T) {

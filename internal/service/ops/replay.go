@@ -25,10 +25,11 @@ func Begin(tx backend.Tx, key []byte, req core.Request, budget *backend.WaitBudg
 	if err != nil {
 		return core.Claim{}, err
 	}
+	var room [3][maxLabel]byte // so that a claim allocates nothing
 	asked := replay.Request{
-		Fingerprint: []byte(req.Fingerprint),
-		ClaimID:     []byte(req.ClaimID),
-		Credential:  []byte(req.Credential),
+		Fingerprint: append(room[0][:0], req.Fingerprint...),
+		ClaimID:     append(room[1][:0], req.ClaimID...),
+		Credential:  append(room[2][:0], req.Credential...),
 		Lock:        timing.Millis(lock),
 		Retention:   timing.Millis(retention),
 		Retry:       req.OnUnknown == core.Retry,

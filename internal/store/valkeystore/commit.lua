@@ -93,14 +93,14 @@ local function write(key, old, content, life)
     return true
   elseif not string.find(err, 'OOM', 1, true) then
     error({err = err})
-  elseif not old or #content > #old then
+  elseif (not old or #content > #old) and not string.find(key, '^[^:]+:[^:]+:tag:') then
     return false
   end
   if not life then
     life = call('PTTL', key)
     life = life < 0 and '' or string.format('%.0f', life + 1)
   end
-  call('DEL', key) -- a write that needs no more memory must get through
+  call('DEL', key) -- an invalidation, and a write that needs no more memory, must get through
   return write(key, nil, content, life)
 end
 

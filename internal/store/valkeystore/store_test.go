@@ -232,7 +232,7 @@ func TestFullStore(t *testing.T) {
 	is(t, err, core.ErrFull)
 	equal(t, "what remains of a counter that exists", must(m.CheckKey(ctx, "counter", hourly, 1))(t).Remaining, 98)
 	equal(t, "the keys that expire, of all", sumOf(`expires=(\d+)`, v.Do("INFO", "keyspace")), sumOf(`:keys=(\d+)`, v.Do("INFO", "keyspace"))-1)
-	check(t, m.Invalidate(ctx, []string{"old"}, nil))
+	check(t, m.Invalidate(ctx, []string{"old"}, []string{"a new tag"}))
 	equal(t, "the entry", must(m.Get(ctx, "old", core.Lookup{Peek: true}))(t).State, core.Miss)
 }
 
