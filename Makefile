@@ -17,7 +17,7 @@ test: ## Run the tests. Those that need a missing program are skipped.
 	$(call each,go test -count 1 $(TESTFLAGS) $(PACKAGES))
 
 crashes: ## Check histories through 1,000 kills; see docs/guarantees.md. ARGS may give -crashes and -seed.
-	go test ./internal/test/linearizability -v -count 1 -timeout 0 -run Linearizable -crashes 1000 -ballast 1048576 $(ARGS)
+	go test -C internal/test/thirdparty ./linearizability -v -count 1 -timeout 0 -run Linearizable -crashes 1000 -ballast 1048576 $(ARGS)
 
 soak: ## Run mixed traffic for 20 minutes and fail on growth. ARGS may give a longer -duration.
 	go test ./internal/test/soak -v -count 1 -timeout 0 -run TestSoak -duration 20m $(ARGS)

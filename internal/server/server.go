@@ -11,11 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/internal/gateway/envoy"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
-	"github.com/penstock-gateway/penstock/internal/server/httpport"
+	"github.com/penstock-gateway/penstock/internal/rest"
 	"github.com/penstock-gateway/penstock/internal/server/memory"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 )
@@ -52,7 +51,7 @@ type Config struct {
 type server struct {
 	Config
 	node     *node.Node
-	http     httpport.Handler
+	http     *rest.Handler
 	envoy    *envoy.Server
 	stopping chan struct{}
 }
@@ -102,7 +101,7 @@ func (s *server) openAPI() error {
 	if err != nil {
 		return err
 	}
-	s.http = api.NewHandler(httpport.Options{
+	s.http = rest.NewHandler(rest.Options{
 		Node: s.node, Engine: store, Profiles: profiles(), AnyHost: s.Insecure, Stopping: s.stopping, Logger: s.Logger,
 	})
 	return nil

@@ -10,8 +10,7 @@ import (
 	"testing"
 )
 
-// Only the server can call api, since its argument is internal.
-var private = regexp.MustCompile(`/(internal|cmd|examples|clients/(dotnet|typescript))(/|$)|penstock/api$`)
+var private = regexp.MustCompile(`/(internal|cmd|examples|clients/(dotnet|typescript))(/|$)`)
 
 // publicAPI lists the promises of every package that another module can use.
 func publicAPI(t *testing.T) (lines []string) {

@@ -13,11 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/penstock-gateway/penstock/api"
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/resp"
-	"github.com/penstock-gateway/penstock/internal/server/httpport"
+	"github.com/penstock-gateway/penstock/internal/rest"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
@@ -73,7 +72,7 @@ func serve(t *testing.T, n *node.Node) *server {
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	srv := resp.NewServer(resp.Config{Node: n})
 	go srv.Serve(listener) //nolint:errcheck // a failure shows in every call
-	rest := api.NewHandler(httpport.Options{Node: n, Engine: testkit.Must(engine.Open("", node.Use(n))), Logger: n.Logger})
+	rest := rest.NewHandler(rest.Options{Node: n, Engine: testkit.Must(engine.Open("", node.Use(n))), Logger: n.Logger})
 
 	s := &server{node: n, client: client{t, &resptest.Client{Addr: listener.Addr().String(), Timeout: testkit.Timeout}, rest}}
 	s.stop = sync.OnceValue(func() error {

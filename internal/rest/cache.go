@@ -1,0 +1,74 @@
+package rest
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/rest/oapi"
+)
+
+func (s *session) GetEntry(ctx context.Context, r oapi.GetEntryRequestObject) (oapi.GetEntryResponseObject, error) {
+	b := r.Body
+	entry, err := await(ctx, s, b.WaitMs, func(ctx context.Context) (core.Entry, error) {
+		return s.store.Get(ctx, b.Key, core.Lookup{Fill: duration(orZero(b.FillMs)), Wait: duration(b.WaitMs), Peek: b.Peek})
+	})
+	shown := oapi.GetEntry200JSONResponse{State: oapi.EntryState(entry.State), Token: formatToken(entry.Token)}
+	value, encoding := encodeBytes(entry.Value)
+	switch {
+	case entry.State == core.Hit, entry.State == core.Stale:
+		shown.Value, shown.Encoding = &value, encoding
+	case entry.Kept:
+		shown.Kept, shown.Encoding = &value, encoding
+	}
+	return shown, err
+}
+
+func (s *session) FillEntry(ctx context.Context, r oapi.FillEntryRequestObject) (oapi.FillEntryResponseObject, error) {
+	b := r.Body
+	value, err := decodeBytes("value", *b.Value, b.Encoding)
+	if err != nil {
+		return nil, err
+	}
+	item := core.Item{Value: value, TTL: duration(b.TTLMs), Stale: duration(b.StaleMs), Keep: duration(b.KeepMs), Tags: b.Tags}
+	return oapi.FillEntry204Response{}, withToken(b.Token, func(token core.Token) error {
+		return s.store.Fill(ctx, b.Key, token, item)
+	})
+}
+
+func (s *session) RenewFill(ctx context.Context, r oapi.RenewFillRequestObject) (oapi.RenewFillResponseObject, error) {
+	return oapi.RenewFill204Response{}, withToken(r.Body.Token, func(token core.Token) error {
+		return s.store.RenewFill(ctx, r.Body.Key, token, duration(r.Body.FillMs))
+	})
+}
+
+func (s *session) AbandonFill(ctx context.Context, r oapi.AbandonFillRequestObject) (oapi.AbandonFillResponseObject, error) {
+	return oapi.AbandonFill204Response{}, withToken(r.Body.Token, func(token core.Token) error {
+		return s.store.AbandonFill(ctx, r.Body.Key, token)
+	})
+}
+
+func (s *session) Invalidate(ctx context.Context, r oapi.InvalidateRequestObject) (oapi.InvalidateResponseObject, error) {
+	tags := r.Body.Tags
+	for i, rawURL := range r.Body.Urls {
+		tag, err := pageTag(fmt.Sprintf("urls[%d]", i), rawURL)
+		if err != nil {
+			return nil, err
+		}
+		tags = append(tags, tag)
+	}
+	if err := s.store.Invalidate(ctx, r.Body.Keys, tags); err != nil {
+		return nil, err
+	}
+	s.auditOperator("purge", "*", "keys", len(r.Body.Keys), "tags", len(r.Body.Tags), "urls", len(r.Body.Urls))
+	return oapi.Invalidate204Response{}, nil
+}
+
+func pageTag(field, rawURL string) (string, error) {
+	page, err := format.ParsePage(rawURL)
+	if err != nil {
+		return "", invalidField(field, err.Error())
+	}
+	return page.Tag(), nil
+}

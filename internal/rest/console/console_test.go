@@ -1,0 +1,85 @@
+package console_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
+)
+
+func get(url string, header http.Header) (*http.Response, []byte) {
+	req := testkit.Must(http.NewRequest(http.MethodGet, url, nil))
+	req.Header = header
+	res := testkit.Must(http.DefaultClient.Do(req))
+	defer res.Body.Close()
+	return res, testkit.Must(io.ReadAll(res.Body))
+}
+
+func TestServedFiles(t *testing.T) {
+	url := testkit.Serve(t, "--memory").URL
+
+	spec := testkit.Must(os.ReadFile("../../../openapi.yaml"))
+	if _, served := get(url+"/openapi.yaml", nil); !bytes.Equal(served, spec) {
+		t.Error("/openapi.yaml is not openapi.yaml: run go generate ./api")
+	}
+	var document, want, got any
+	_, served := get(url+"/openapi.json", nil)
+	if yaml.Unmarshal(spec, &document) != nil || json.Unmarshal(testkit.Must(json.Marshal(document)), &want) != nil ||
+		json.Unmarshal(served, &got) != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("/openapi.json is not what openapi.yaml says: %.200s", served)
+	}
+
+	page, _ := get(url+"/", nil)
+	if policy := page.Header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none';") || strings.Contains(policy, "unsafe") {
+		t.Errorf("the content security policy is %q", policy)
+	}
+	if again, _ := get(url+"/", http.Header{"If-None-Match": {page.Header.Get("ETag")}}); again.StatusCode != http.StatusNotModified {
+		t.Errorf("an unchanged page got %d", again.StatusCode)
+	}
+	if listing, _ := get(url+"/console/views/", nil); listing.StatusCode != http.StatusNotFound {
+		t.Errorf("a directory got %d", listing.StatusCode)
+	}
+}
+
+// run runs a program in the directory of the browser tests, with their packages installed.
+func run(t *testing.T, program string, args ...string) {
+	commands := [][]string{append([]string{testkit.Need(t, program)}, args...)}
+	if _, err := os.Stat("browser/node_modules"); err != nil {
+		commands = [][]string{{testkit.Need(t, "npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund"}, commands[0]}
+	}
+	for _, command := range commands {
+		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
+		cmd.Dir = "browser"
+		out, err := cmd.CombinedOutput()
+		t.Logf("%s\n%s", cmd, out)
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestTypes(t *testing.T) {
+	run(t, "npm", "exec", "--no", "--", "tsc", "--project", ".")
+}
+
+func TestInBrowser(t *testing.T) {
+	t.Setenv("CHROMIUM", testkit.Need(t, "chromium"))
+	for _, key := range []string{"ADMIN", "APP", "READ", "GATEWAY"} {
+		t.Setenv(key+"_KEY", "the-secret-of-"+key)
+	}
+	server := testkit.Serve(t, "--memory", "--config", testkit.Must(filepath.Abs("browser/penstock.yaml")))
+	t.Setenv("SERVER_URL", server.URL)
+	t.Setenv("SERVER_RESP", server.RESP)
+	t.Setenv("EMPTY_SERVER_URL", testkit.Serve(t, "--memory").URL)
+	run(t, "node", "--test", "--test-reporter=spec", "--test-timeout=300000", "console.test.js")
+}

@@ -1,0 +1,9 @@
+package rest
+
+// The gateway's tests give it a store that fails.
+type (
+	Gateway        = gateway
+	GatewayOptions = gatewayOptions
+)
+
+var NewGateway = newGateway

@@ -1,0 +1,74 @@
+package rest
+
+import (
+	"context"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
+	"github.com/penstock-gateway/penstock/internal/rest/oapi"
+)
+
+func (s *session) CheckLimit(ctx context.Context, r oapi.CheckLimitRequestObject) (oapi.CheckLimitResponseObject, error) {
+	b := r.Body
+	limit := core.Limit{Algorithm: core.Algorithm(b.Algorithm), Limit: b.Limit, Period: duration(b.PeriodMs)}
+	d, err := s.store.CheckKey(ctx, b.Key, limit, orZero(b.Cost))
+	return oapi.CheckLimit200JSONResponse{
+		Allowed: d.Allowed(), Remaining: d.Remaining, RetryAfterMs: timing.Millis(d.RetryAfter), ResetMs: timing.Millis(d.Reset),
+	}, err
+}
+
+func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObject) (oapi.CheckPolicyResponseObject, error) {
+	b := r.Body
+	subject, err := subjectOf(r.Policy, b.Tenant, b.Caller, b.Address)
+	if err != nil {
+		return nil, err
+	}
+	d, err := s.store.Check(ctx, subject, core.Charge{Cost: orZero(b.Cost), Units: b.Units, ID: b.ChargeID, DryRun: b.DryRun})
+	return oapi.CheckPolicy200JSONResponse{
+		Allowed: d.Allowed(), Outcome: oapi.Outcome(d.Outcome),
+		Remaining: d.Remaining, RetryAfterMs: timing.Millis(d.RetryAfter), ResetMs: timing.Millis(d.Reset),
+		Limits: mapped(d.Limits, showStatus),
+		Permit: formatToken(d.Permit), PermitTTLMs: timing.Millis(d.PermitTTL),
+	}, err
+}
+
+func (s *session) AdjustPolicy(ctx context.Context, r oapi.AdjustPolicyRequestObject) (oapi.AdjustPolicyResponseObject, error) {
+	b := r.Body
+	subject, err := subjectOf(r.Policy, b.Tenant, b.Caller, b.Address)
+	if err != nil {
+		return nil, err
+	}
+	return oapi.AdjustPolicy204Response{}, s.store.Adjust(ctx, subject, core.Charge{Cost: b.Cost, Units: b.Units, ID: b.ChargeID})
+}
+
+func (s *session) RenewPermit(ctx context.Context, r oapi.RenewPermitRequestObject) (oapi.RenewPermitResponseObject, error) {
+	return oapi.RenewPermit204Response{}, onPermit(ctx, r.Policy, r.Body, s.store.RenewPermit)
+}
+
+func (s *session) ReleasePermit(ctx context.Context, r oapi.ReleasePermitRequestObject) (oapi.ReleasePermitResponseObject, error) {
+	return oapi.ReleasePermit204Response{}, onPermit(ctx, r.Policy, r.Body, s.store.ReleasePermit)
+}
+
+func onPermit(ctx context.Context, policy string, b *oapi.PermitRef, call func(context.Context, core.Subject, core.Token) error) error {
+	subject, err := subjectOf(policy, b.Tenant, b.Caller, b.Address)
+	if err != nil {
+		return err
+	}
+	return withToken(b.Permit, func(permit core.Token) error { return call(ctx, subject, permit) })
+}
+
+// subjectOf insists on someone to charge. Otherwise all the requests that forgot
+// their tenant would share one allowance.
+func subjectOf(policy, tenant, caller, address string) (core.Subject, error) {
+	if tenant == "" && address == "" {
+		return core.Subject{}, invalidField("tenant", "is required unless address stands in for it")
+	}
+	return core.Subject{Policy: policy, Tenant: tenant, Caller: caller, Address: address}, nil
+}
+
+func showStatus(s core.Status) oapi.LimitStatus {
+	return oapi.LimitStatus{
+		Name: s.Name, Algorithm: oapi.Algorithm(s.Algorithm), Limit: s.Limit, PeriodMs: timing.Millis(s.Period), Unit: s.Unit,
+		Remaining: s.Remaining, RetryAfterMs: timing.Millis(s.RetryAfter), ResetMs: timing.Millis(s.Reset), Exceeded: s.Exceeded,
+	}
+}
