@@ -15,6 +15,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/listen/socket"
 	"github.com/penstock-gateway/penstock/internal/resp/command"
+	"github.com/penstock-gateway/penstock/internal/resp/command/redis"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -77,7 +78,8 @@ func NewServer(cfg Config) *Server {
 	}
 	_, s.stateless = cfg.Node.Backend.(backend.Shared)
 	s.host = command.NewHost(command.Config{
-		Node: cfg.Node, Keys: cfg.Keys, Logger: s.logger, Version: cfg.Version,
+		Keyspace: redis.Families(),
+		Node:     cfg.Node, Keys: cfg.Keys, Logger: s.logger, Version: cfg.Version,
 		MaxConnections: s.maxConns, IdleTimeout: s.idle,
 	})
 	s.ctx, s.cancel = context.WithCancel(context.Background())

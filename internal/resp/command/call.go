@@ -1,12 +1,13 @@
 package command
 
 import (
+	"context"
 	"errors"
-	"math"
-	"time"
+	"log/slog"
 	"unsafe"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -25,15 +26,17 @@ type Call struct {
 	Tx        backend.Tx
 	Node      *node.Node
 	Namespace string
+	DB        int
+	Command   *Command
 
 	// State starts as nil and lasts from Prepare through every run.
 	State any
 
+	// Receipt is set by a NoTx command to what its reply depends on.
+	Receipt backend.Receipt
+
 	session *Session
-	cmd     *Command
-	db      int
-	mark    int             // where its reply starts
-	receipt backend.Receipt // what a NoTx command's reply depends on
+	mark    int // where its reply starts
 	keys    [][]byte
 	options []string // seen by the parser
 	nested  bool     // inside a transaction or script, where nothing waits
@@ -43,7 +46,7 @@ type Call struct {
 
 // begin readies the call for cmd and finds its keys.
 func (c *Call) begin(cmd *Command, args [][]byte) error {
-	c.cmd, c.Args, c.State = cmd, args, nil
+	c.Command, c.Args, c.State = cmd, args, nil
 	c.budget = backend.WaitBudget{}
 	c.keys = cmd.Keys.appendKeys(c.keys[:0], args)
 	if cmd.Prepare != nil {
@@ -63,14 +66,11 @@ func (c *Call) begin(cmd *Command, args [][]byte) error {
 func (c *Call) Run(tx backend.Tx) error {
 	c.Tx = tx
 	c.buf = c.buf[:c.mark]
-	if err := c.checkKeys(); err != nil {
-		return err
-	}
-	if err := c.cmd.Run(c); err != nil {
+	if err := c.Command.Run(c); err != nil {
 		return err
 	}
 	if c.Full() {
-		return errReplySize
+		return ErrReplySize
 	}
 	return nil
 }
@@ -82,46 +82,42 @@ func (c *Call) finish() {
 	}
 }
 
-// withAllKeys runs part of a NoTx command as if it had the flag AllKeys.
-func (c *Call) withAllKeys(part func(*Call) error) error {
+// WithAllKeys runs part of a NoTx command as if it had the flag AllKeys.
+func (c *Call) WithAllKeys(part func(*Call) error) error {
 	if c.nested {
 		return part(c)
 	}
-	receipt, err := c.session.embedded.UpdateAll(c.session.ctx, c.db, backend.OpFunc(func(tx backend.Tx) error {
+	receipt, err := c.session.embedded.UpdateAll(c.session.ctx, c.DB, backend.OpFunc(func(tx backend.Tx) error {
 		c.Tx = tx
 		return part(c)
 	}))
-	c.receipt = receipt
+	c.Receipt = receipt
 	return err
 }
 
-// inner returns a call for the commands of a transaction or script.
-func (c *Call) inner(reply *Reply) *Call {
-	return &Call{
-		Reply: reply, Tx: c.Tx, Node: c.Node, Namespace: c.Namespace,
-		session: c.session, db: c.db, nested: true, locals: c.locals,
-	}
-}
+// Context ends with the connection.
+func (c *Call) Context() context.Context { return c.session.ctx }
 
-// runInner runs one command on an inner call. Its error becomes its reply.
-func (c *Call) runInner(cmd *Command, args [][]byte) {
-	c.mark = len(c.buf)
-	err := c.begin(cmd, args)
-	if err == nil {
-		err = c.Run(c.Tx)
-	}
-	if err != nil {
-		c.fail(c.mark, err)
-		return
-	}
-	c.finish()
-}
+// Logger returns the server's log.
+func (c *Call) Logger() *slog.Logger { return c.session.host.Logger }
+
+// Role returns the role of the connection's access key.
+func (c *Call) Role() access.Role { return c.session.grant.Role }
+
+// Space returns the connection's namespace, for a handler that has no Tx.
+func (c *Call) Space() backend.Namespace { return c.session.space }
+
+// Keys returns the keys that the command has declared.
+func (c *Call) Keys() [][]byte { return c.keys }
+
+// Nested reports whether a transaction or script made the call.
+func (c *Call) Nested() bool { return c.nested }
 
 // Embedded returns the transaction of a command with the flag of that name.
 func (c *Call) Embedded() *embedded.Tx { return c.Tx.(*embedded.Tx) }
 
-// view returns arg as a string without copying it, for a callee that keeps nothing.
-func view(arg []byte) string { return unsafe.String(unsafe.SliceData(arg), len(arg)) }
+// View returns arg as a string without copying it, for a callee that keeps nothing.
+func View(arg []byte) string { return unsafe.String(unsafe.SliceData(arg), len(arg)) }
 
 // Declare adds a key that the operation may touch. Only Prepare calls it, and
 // the bytes must stay as they are until the call ends.
@@ -147,24 +143,6 @@ func (c *Call) WaitBudget() *backend.WaitBudget {
 	return &c.budget
 }
 
-// never is a time that does not come.
-const never = math.MaxInt64
-
-// Block asks to run again when one of keys is written or the time reaches wake.
-// If it reports true the handler returns nil, having changed nothing. If false,
-// the timeout has passed or the call may not wait, and the handler answers that
-// there is nothing. A timeout of zero has no end.
-func (c *Call) Block(timeout time.Duration, wake int64, keys ...[]byte) bool {
-	if timeout == 0 {
-		timeout = core.MaxDuration
-	}
-	parked := false
-	for _, key := range keys {
-		parked = c.WaitBudget().Park(c.Tx, key, timeout, wake)
-	}
-	return parked
-}
-
 // Owned answers an operation that takes a token: 1 if it worked, 0 if the token
 // does not hold the key. It returns any other error.
 func (c *Call) Owned(err error) error {
@@ -175,36 +153,6 @@ func (c *Call) Owned(err error) error {
 	return nil
 }
 
-// deadline turns a user's time into the back end's, and reports whether it fits.
-func (c *Call) deadline(n int64, form timeForm) (int64, bool) {
-	if n > math.MaxInt64/form.unit || n < math.MinInt64/form.unit {
-		return 0, false
-	}
-	base := c.Tx.Now()
-	if form.absolute {
-		base -= c.Tx.Wall()
-	}
-	at, ok := addInt(n*form.unit, base)
-	return max(at, 1), ok // zero would mean never
-}
-
-// positiveDeadline is deadline for an argument that must be more than zero.
-func (c *Call) positiveDeadline(arg []byte, form timeForm) (int64, error) {
-	n, ok := parseInt(arg)
-	if !ok {
-		return 0, errNotInteger
-	}
-	at, ok := c.deadline(n, form)
-	if !ok || n <= 0 {
-		return 0, c.invalidExpiry()
-	}
-	return at, nil
-}
-
-func (c *Call) invalidExpiry() error {
-	return errorf("ERR invalid expire time in '%s' command", c.cmd.wireName())
-}
-
 // WrongArity is the error for a number of arguments that the table cannot rule
 // out, such as an odd one where pairs are due.
-func (c *Call) WrongArity() error { return c.cmd.wrongArity() }
+func (c *Call) WrongArity() error { return c.Command.wrongArity() }

@@ -53,9 +53,9 @@ func clientCommands() []Command {
 func (p *Parser) label(what string) []byte {
 	label := p.Bytes()
 	if slices.ContainsFunc(label, func(b byte) bool { return b < '!' || b > '~' }) {
-		p.Fail(errorf("ERR %s cannot contain spaces, newlines or special characters.", what))
+		p.Fail(Errorf("ERR %s cannot contain spaces, newlines or special characters.", what))
 	} else if len(label) > maxLabelSize {
-		p.Fail(errorf("ERR %s cannot be longer than %d bytes.", what, maxLabelSize))
+		p.Fail(Errorf("ERR %s cannot be longer than %d bytes.", what, maxLabelSize))
 	}
 	return label
 }
@@ -71,12 +71,12 @@ func clientSetNameCmd(c *Call) error {
 
 func clientSetInfoCmd(c *Call) error {
 	switch {
-	case isWord(c.Args[2], "LIB-NAME"):
+	case IsWord(c.Args[2], "LIB-NAME"):
 		return setLabel(c, "lib-name", func(p *profile, label string) { p.library = label })
-	case isWord(c.Args[2], "LIB-VER"):
+	case IsWord(c.Args[2], "LIB-VER"):
 		return setLabel(c, "lib-ver", func(p *profile, label string) { p.libVersion = label })
 	}
-	return errorf("ERR Unrecognized option '%.128s'", c.Args[2])
+	return Errorf("ERR Unrecognized option '%.128s'", c.Args[2])
 }
 
 func setLabel(c *Call, what string, set func(*profile, string)) error {

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"math"
+
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
@@ -41,7 +43,7 @@ func authCmd(c *Call) error {
 	case 3:
 		name = c.Args[1]
 	default:
-		return errSyntax
+		return ErrSyntax
 	}
 	if err := c.session.signIn(name, c.Args[len(c.Args)-1]); err != nil {
 		return err
@@ -117,7 +119,7 @@ func helloCmd(c *Call) error {
 	var user, secret, name []byte
 	p := c.Parse(1)
 	if p.More() {
-		if version = p.IntOr(-never, never, "ERR Protocol version is not an integer or out of range"); version != 2 && version != 3 {
+		if version = p.IntOr(-math.MaxInt64, math.MaxInt64, "ERR Protocol version is not an integer or out of range"); version != 2 && version != 3 {
 			p.Fail(Error("NOPROTO unsupported protocol version"))
 		}
 	}
@@ -128,7 +130,7 @@ func helloCmd(c *Call) error {
 		case p.Word("SETNAME"):
 			name = p.label("Client names")
 		default:
-			p.Fail(errorf("ERR Syntax error in HELLO option '%.128s'", p.Bytes()))
+			p.Fail(Errorf("ERR Syntax error in HELLO option '%.128s'", p.Bytes()))
 		}
 	}
 	if err := p.End(); err != nil {
@@ -179,7 +181,7 @@ func (s *Session) setProtocol(resp3 bool) {
 }
 
 func (s *Session) setDB(db int) {
-	s.call.db = db
+	s.call.DB = db
 	s.show(func(p *profile) { p.db = db })
 }
 
@@ -213,24 +215,14 @@ func echoCmd(c *Call) error {
 	return nil
 }
 
-// database takes the number of a database.
-func (p *Parser) database() int {
-	db := p.Int()
-	if db < 0 || db >= backend.Databases {
-		p.Fail(errDatabase)
-		return 0
-	}
-	return int(db)
-}
-
 func selectCmd(c *Call) error {
 	p := c.Parse(1)
-	db := p.database()
+	db := p.Database()
 	if err := p.End(); err != nil {
 		return err
 	}
 	if c.nested {
-		c.db = db
+		c.DB = db
 		c.Embedded().Select(db)
 	} else {
 		c.session.setDB(db)

@@ -17,22 +17,17 @@ func (e Error) Error() string { return string(e) }
 
 // The errors that several commands share, in Redis's words where it has them.
 const (
-	errSyntax     Error = "ERR syntax error"
+	ErrSyntax     Error = "ERR syntax error"
 	errWrongType  Error = "WRONGTYPE Operation against a key holding the wrong kind of value"
-	errNotInteger Error = "ERR value is not an integer or out of range"
-	errNotFloat   Error = "ERR value is not a valid float"
-	errNotFinite  Error = "ERR increment would produce NaN or Infinity"
-	errOverflow   Error = "ERR increment or decrement would overflow"
-	errNegative   Error = "ERR value is out of range, must be positive"
-	errNoSuchKey  Error = "ERR no such key"
-	errCursor     Error = "ERR invalid cursor"
+	ErrNotInteger Error = "ERR value is not an integer or out of range"
+	ErrNotFloat   Error = "ERR value is not a valid float"
 	errKeySize    Error = "ERR key is longer than 64 KiB"
-	errValueSize  Error = "ERR string exceeds maximum allowed size (16 MiB)"
-	errReplySize  Error = "ERR reply is longer than 64 MiB"
+	ErrReplySize  Error = "ERR reply is longer than 64 MiB"
 	errCannotWait Error = "ERR WAIT is not allowed inside MULTI or a script"
 )
 
-func errorf(format string, args ...any) error { return Error(fmt.Sprintf(format, args...)) }
+// Errorf formats an [Error].
+func Errorf(format string, args ...any) error { return Error(fmt.Sprintf(format, args...)) }
 
 // errorText returns err as an error reply.
 func errorText(err error) string {

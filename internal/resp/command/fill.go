@@ -13,16 +13,16 @@ import (
 func cacheCommands() []Command {
 	const itemOptions = " [SWR ms] [KEEP ms] [TAG tag]..."
 	return []Command{
-		{Name: "FILLGET", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: fillGetCmd,
+		{Name: "FILLGET", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: OneKey, Run: fillGetCmd,
 			Syntax:  "key fill_ms [WAIT ms] [PEEK] [REFRESH] [WITHKEPT]",
 			Summary: "Reads an entry, and gives one caller a token to rebuild it when it is missing or stale."},
-		{Name: "FILLSET", Arity: -5, Flags: Write | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: fillSetCmd,
+		{Name: "FILLSET", Arity: -5, Flags: Write | Overlaps, Keys: OneKey, Prepare: declareSpare, Run: fillSetCmd,
 			Syntax: "key value ttl_ms token" + itemOptions, Summary: "Stores the entry if the token is still live."},
-		{Name: "FILLPUT", Arity: -4, Flags: Write, Keys: oneKey, Prepare: declareSpare, Run: fillPutCmd,
+		{Name: "FILLPUT", Arity: -4, Flags: Write, Keys: OneKey, Prepare: declareSpare, Run: fillPutCmd,
 			Syntax: "key value ttl_ms" + itemOptions, Summary: "Stores an entry without a token, and cancels any."},
-		{Name: "FILLRENEW", Arity: 4, Flags: Write | Overlaps, Keys: oneKey, Run: renewalCmd("fill_ms", ops.RenewFill),
+		{Name: "FILLRENEW", Arity: 4, Flags: Write | Overlaps, Keys: OneKey, Run: renewalCmd("fill_ms", ops.RenewFill),
 			Syntax: "key token fill_ms", Summary: "Makes the token last for `fill_ms` from now."},
-		{Name: "FILLABANDON", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.AbandonFill),
+		{Name: "FILLABANDON", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: tokenCmd(ops.AbandonFill),
 			Syntax: "key token", Summary: "Gives the token back, so that a waiter takes over."},
 		{Name: "INVALIDATE", Arity: -1, Flags: Write, Keys: KeySpec{Find: invalidatedKeys}, Run: invalidateCmd,
 			Syntax: "[KEY key]... [TAG tag]...", Summary: "Removes entries by key and by tag, and defeats their fills in flight."},
@@ -56,7 +56,7 @@ func fillGetCmd(c *Call) error {
 		case p.Option("WITHKEPT"):
 			withKept = true
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {
@@ -99,13 +99,13 @@ func (r *Reply) entry(entry core.Entry, withKept bool) {
 	}
 	r.fillToken(entry.Token)
 	if withKept {
-		r.bulkOrNull(entry.Value, entry.Kept)
+		r.BulkOrNull(entry.Value, entry.Kept)
 	}
 }
 
 func (r *Reply) fillToken(token core.Token) {
 	var digits [20]byte
-	r.bulkOrNull(strconv.AppendInt(digits[:0], int64(token), 10), token != 0)
+	r.BulkOrNull(strconv.AppendInt(digits[:0], int64(token), 10), token != 0)
 }
 
 func fillSetCmd(c *Call) error {
@@ -137,9 +137,9 @@ func (p *Parser) itemOptions(item *core.Item) error {
 		case p.Option("KEEP"):
 			item.Keep = p.Millis("KEEP")
 		case p.Word("TAG"):
-			item.Tags = append(item.Tags, view(p.Bytes()))
+			item.Tags = append(item.Tags, View(p.Bytes()))
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	return p.End()
@@ -147,7 +147,7 @@ func (p *Parser) itemOptions(item *core.Item) error {
 
 func invalidatedKeys(keys, args [][]byte) [][]byte {
 	for i := 1; i+1 < len(args); i += 2 {
-		if isWord(args[i], "KEY") {
+		if IsWord(args[i], "KEY") {
 			keys = append(keys, args[i+1])
 		}
 	}
@@ -164,7 +164,7 @@ func invalidateCmd(c *Call) error {
 		case p.Word("TAG"):
 			tags = append(tags, p.Bytes())
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {

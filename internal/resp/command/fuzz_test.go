@@ -1,4 +1,4 @@
-package command
+package command_test
 
 import (
 	"bufio"
@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
+	"github.com/penstock-gateway/penstock/internal/resp/command/redis"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/test/resptest"
 )
@@ -36,7 +38,7 @@ func FuzzSession(f *testing.F) {
 			t.Fatal(err)
 		}
 		defer n.Close()
-		s := NewHost(Config{Node: n, Logger: slog.New(slog.DiscardHandler)}).NewSession(t.Context(), nil, nil, func() {})
+		s := command.NewHost(command.Config{Keyspace: redis.Families(), Node: n, Logger: slog.New(slog.DiscardHandler)}).NewSession(t.Context(), nil, nil, func() {})
 		defer s.Close()
 		for line := range bytes.SplitSeq(lines, []byte("\n")) {
 			if s.Do(bytes.Split(line, []byte(" "))) != nil {

@@ -22,6 +22,9 @@ type Config struct {
 	Keys   access.Keys // nil lets everyone do everything
 	Logger *slog.Logger
 
+	// Keyspace is the commands to serve besides those of this package.
+	Keyspace []Family
+
 	// These are only reported, by INFO and CONFIG GET.
 	Version        string
 	MaxConnections int
@@ -44,8 +47,6 @@ type Host struct {
 	started time.Time
 	runID   string
 
-	libraries sync.Map // of *script.Library, by namespace
-
 	accepted, rejected, commands atomic.Int64
 
 	mu       sync.Mutex // guards sessions
@@ -61,7 +62,7 @@ func NewHost(cfg Config) *Host {
 	rand.Read(id[:])
 	return &Host{
 		Config:   cfg,
-		table:    NewTable(),
+		table:    NewTable(cfg.Keyspace),
 		started:  time.Now(),
 		runID:    hex.EncodeToString(id[:]),
 		sessions: make(map[int64]*Session),

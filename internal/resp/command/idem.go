@@ -9,27 +9,27 @@ import (
 
 func idempotencyCommands() []Command {
 	return []Command{
-		{Name: "IDEM", Arity: -5, Flags: Write | Overlaps, Keys: oneKey, Run: idemCmd,
+		{Name: "IDEM", Arity: -5, Flags: Write | Overlaps, Keys: OneKey, Run: idemCmd,
 			Syntax:  "key BEGIN fingerprint owner ttl_ms | key COMPLETE fingerprint owner result | key ABORT fingerprint owner",
 			Summary: "Claims, completes or frees a record under an owner of the caller's choosing."},
-		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Run: idemBeginCmd,
+		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: OneKey, Run: idemBeginCmd,
 			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest] [METHOD method] [PATH path] [PEEK [KEEP ms]]",
 			Summary: "Claims a key and answers a token, or reports what became of an earlier claim."},
-		{Name: "IDEM.RENEW", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.Renew),
+		{Name: "IDEM.RENEW", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: tokenCmd(ops.Renew),
 			Syntax: "key token", Summary: "Restarts the owner's lock."},
-		{Name: "IDEM.COMPLETE", Arity: 4, Flags: Write | Overlaps, Keys: oneKey, Run: idemCompleteCmd,
+		{Name: "IDEM.COMPLETE", Arity: 4, Flags: Write | Overlaps, Keys: OneKey, Run: idemCompleteCmd,
 			Syntax: "key token result", Summary: "Stores the result that every retry will get."},
-		{Name: "IDEM.ABORT", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.Abort),
+		{Name: "IDEM.ABORT", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: tokenCmd(ops.Abort),
 			Syntax: "key token", Summary: "Says that the attempt had no effect, and puts the key back as it was."},
-		{Name: "IDEM.ABANDON", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: tokenCmd(ops.Abandon),
+		{Name: "IDEM.ABANDON", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: tokenCmd(ops.Abandon),
 			Syntax: "key token", Summary: "Says that the outcome of the attempt is unknown."},
-		{Name: "IDEM.INSPECT", Arity: 2, Flags: Overlaps, Keys: oneKey, Run: idemInspectCmd,
+		{Name: "IDEM.INSPECT", Arity: 2, Flags: Overlaps, Keys: OneKey, Run: idemInspectCmd,
 			Syntax: "key", Summary: "Answers a record's state, the ID of its latest attempt, its method and its path."},
-		{Name: "IDEM.SETTLE", Arity: -2, Flags: Write | Overlaps, Keys: oneKey, Run: idemSettleCmd,
+		{Name: "IDEM.SETTLE", Arity: -2, Flags: Write | Overlaps, Keys: OneKey, Run: idemSettleCmd,
 			Syntax: "key ATTEMPT id [result]", Summary: "Gives the unknown outcome of that attempt a result, or frees its key."},
-		{Name: "IDEM.FORGET", Arity: 4, Flags: Write | Overlaps, Role: access.Admin, Keys: oneKey, Run: idemForgetCmd,
+		{Name: "IDEM.FORGET", Arity: 4, Flags: Write | Overlaps, Role: access.Admin, Keys: OneKey, Run: idemForgetCmd,
 			Syntax: "key ATTEMPT id", Summary: "Frees a key that the attempt has completed, so that a retry runs again."},
-		{Name: "ONCE", Arity: 3, Flags: Write | Overlaps, Keys: oneKey, Run: onceCmd,
+		{Name: "ONCE", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: onceCmd,
 			Syntax: "key ttl_ms", Summary: "Answers 1 to the first caller and 0 to the rest, until the key expires."},
 	}
 }
@@ -50,23 +50,23 @@ func idemCmd(c *Call) error {
 	key, verb, fingerprint, owner := c.Args[1], c.Args[2], c.Args[3], c.Args[4]
 	p := c.Parse(5)
 	switch {
-	case isWord(verb, "BEGIN"):
+	case IsWord(verb, "BEGIN"):
 		ttl := p.Millis("ttl_ms")
 		if err := p.End(); err != nil {
 			return err
 		}
 		claim, err := ops.BeginAs(c.Tx, key, fingerprint, owner, ttl)
 		return c.claim(claim, err)
-	case isWord(verb, "COMPLETE") && p.Left() == 1:
+	case IsWord(verb, "COMPLETE") && p.Left() == 1:
 		return c.Owned(ops.CompleteAs(c.Tx, key, fingerprint, owner, p.Bytes()))
-	case isWord(verb, "ABORT") && p.Left() == 0:
+	case IsWord(verb, "ABORT") && p.Left() == 0:
 		return c.Owned(ops.AbortAs(c.Tx, key, fingerprint, owner))
 	}
-	return errSyntax
+	return ErrSyntax
 }
 
 func idemBeginCmd(c *Call) error {
-	req := core.Request{Fingerprint: view(c.Args[2])}
+	req := core.Request{Fingerprint: View(c.Args[2])}
 	p := c.Parse(3)
 	for p.More() {
 		switch {
@@ -77,13 +77,13 @@ func idemBeginCmd(c *Call) error {
 		case p.Option("WAIT"):
 			req.Wait = p.Wait()
 		case p.Option("CLAIM"):
-			req.ClaimID = view(p.Bytes())
+			req.ClaimID = View(p.Bytes())
 		case p.Option("CREDENTIAL"):
-			req.Credential = view(p.Bytes())
+			req.Credential = View(p.Bytes())
 		case p.Option("METHOD"):
-			req.Method = view(p.Bytes())
+			req.Method = View(p.Bytes())
 		case p.Option("PATH"):
-			req.Path = view(p.Bytes())
+			req.Path = View(p.Bytes())
 		case p.Option("PEEK"):
 			req.Peek = true
 		case p.Option("KEEP"):
@@ -95,7 +95,7 @@ func idemBeginCmd(c *Call) error {
 				p.Fail(Error("ERR ONUNKNOWN must be HOLD or RETRY"))
 			}
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {

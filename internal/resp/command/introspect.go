@@ -53,7 +53,7 @@ func (r *Reply) describeAll(commands map[string]*Command) {
 
 func (r *Reply) describe(cmd *Command) {
 	r.Array(10)
-	r.Text(cmd.wireName())
+	r.Text(cmd.WireName())
 	r.Count(cmd.Arity)
 	flags := cmd.flagWords()
 	r.Set(len(flags))

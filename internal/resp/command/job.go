@@ -47,12 +47,12 @@ func jobCommands() []Command {
 
 // declareQueue tells the session which key a fetch parks on.
 func declareQueue(c *Call) error {
-	c.Declare(queue.Key(view(c.Args[1])))
+	c.Declare(queue.Key(View(c.Args[1])))
 	return nil
 }
 
 func (c *Call) caller() queue.Caller {
-	return queue.Caller{Space: c.session.space, WaitBudget: c.WaitBudget(), Receipt: &c.receipt}
+	return queue.Caller{Space: c.session.space, WaitBudget: c.WaitBudget(), Receipt: &c.Receipt}
 }
 
 // Time takes a date in Unix milliseconds.
@@ -63,14 +63,14 @@ func (p *Parser) Time(name string) time.Time {
 
 // Span takes a number of milliseconds that may be zero.
 func (p *Parser) Span(name string) time.Duration {
-	return time.Duration(p.Between(name, 0, maxMillis)) * time.Millisecond
+	return time.Duration(p.Between(name, 0, MaxMillis)) * time.Millisecond
 }
 
 // Name takes an argument that must not be empty.
 func (p *Parser) Name(name string) string {
 	arg := p.Bytes()
 	if len(arg) == 0 {
-		p.Fail(errorf("ERR %s must not be empty", name))
+		p.Fail(Errorf("ERR %s must not be empty", name))
 	}
 	return string(arg)
 }
@@ -89,7 +89,7 @@ func jobAddCmd(c *Call) error {
 		case p.Option("KEEP"):
 			job.Keep = p.Millis("keep")
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {
@@ -118,7 +118,7 @@ func jobFetchCmd(c *Call) error {
 		case p.Option("WAIT"):
 			fetch.Wait = p.Wait()
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {
@@ -212,7 +212,7 @@ func jobDeadCmd(c *Call) error {
 		case p.Option("COUNT"):
 			count = int(p.Between("count", 1, core.MaxJobBatch))
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {

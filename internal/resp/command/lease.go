@@ -9,15 +9,15 @@ import (
 
 func leaseCommands() []Command {
 	return []Command{
-		{Name: "LEASE", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: leaseCmd,
+		{Name: "LEASE", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: OneKey, Prepare: declareSpare, Run: leaseCmd,
 			Syntax: "key ttl_ms [WAIT ms]", Summary: "Takes a lock and answers its fencing token, or nil while it is held."},
-		{Name: "SEMAPHORE", Arity: -4, Flags: Write | Blocking | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: semaphoreCmd,
+		{Name: "SEMAPHORE", Arity: -4, Flags: Write | Blocking | Overlaps, Keys: OneKey, Prepare: declareSpare, Run: semaphoreCmd,
 			Syntax: "key max ttl_ms [WAIT ms]", Summary: "Takes one of `max` slots and answers its token, or nil while all are held."},
-		{Name: "RENEW", Arity: 4, Flags: Write | Overlaps, Keys: oneKey, Prepare: declareSpare, Run: renewalCmd("ttl_ms", ops.RenewLease),
+		{Name: "RENEW", Arity: 4, Flags: Write | Overlaps, Keys: OneKey, Prepare: declareSpare, Run: renewalCmd("ttl_ms", ops.RenewLease),
 			Syntax: "key token ttl_ms", Summary: "Makes a lock or slot last for `ttl_ms` from now."},
-		{Name: "RELEASE", Arity: 3, Flags: Write, Keys: oneKey, Prepare: declareSpare, Run: tokenCmd(ops.ReleaseLease),
+		{Name: "RELEASE", Arity: 3, Flags: Write, Keys: OneKey, Prepare: declareSpare, Run: tokenCmd(ops.ReleaseLease),
 			Syntax: "key token", Summary: "Frees a lock or slot."},
-		{Name: "WINDOW", Arity: -5, Flags: Write | Blocking, Keys: oneKey, Prepare: declareWindowLog, Run: windowCmd,
+		{Name: "WINDOW", Arity: -5, Flags: Write | Blocking, Keys: OneKey, Prepare: declareWindowLog, Run: windowCmd,
 			Syntax:  "key start_ms claim_id ttl_ms [WAIT ms]",
 			Summary: "Takes one window of a schedule and the lock on `key`: `acquired` with the token, `taken`, or `busy` while the lock is held."},
 	}

@@ -14,7 +14,7 @@ func limitCommands() []Command {
 	)
 	return []Command{
 		{
-			Name: "LIMIT", Arity: -4, Flags: Write | Overlaps, Keys: oneKey, Run: limitCmd,
+			Name: "LIMIT", Arity: -4, Flags: Write | Overlaps, Keys: OneKey, Run: limitCmd,
 			Syntax:  "key max window_ms [SLIDING|TOKENS] [COST n] [WITHRETRY]",
 			Summary: "Charges a rate limit and answers what is left, or nil if it refuses.",
 		},
@@ -66,7 +66,7 @@ func limitCmd(c *Call) error {
 		case p.Option("WITHRETRY"):
 			withRetry = true
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {

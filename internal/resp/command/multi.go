@@ -45,7 +45,7 @@ func transactionCommands() []Command {
 			Summary: "Runs the queued commands as one step, unless a watched key has changed."},
 		{Name: "DISCARD", Arity: 1, Flags: NoTx | NoScript | Unqueued, Run: discardCmd,
 			Summary: "Drops the queued commands and the watches."},
-		{Name: "WATCH", Arity: -2, Flags: Embedded | NoScript | Unqueued, Keys: everyArg, Run: watchCmd,
+		{Name: "WATCH", Arity: -2, Flags: Embedded | NoScript | Unqueued, Keys: EveryArg, Run: watchCmd,
 			Syntax: "key...", Summary: "Makes the next `EXEC` fail if one of the keys changes first."},
 		{Name: "UNWATCH", Arity: 1, Flags: NoTx | NoScript, Run: unwatchCmd,
 			Summary: "Drops the watches."},
@@ -105,14 +105,14 @@ func execCmd(c *Call) error {
 	if t.spoiled {
 		return Error("EXECABORT Transaction discarded because of previous errors.")
 	}
-	return c.withAllKeys(t.run)
+	return c.WithAllKeys(t.run)
 }
 
 // refuseExecCmd is where a remote back end refuses a transaction. Refusing MULTI
 // would let the commands that are pipelined behind it run one by one.
 func refuseExecCmd(c *Call) error {
 	c.session.multi.reset()
-	return errNotEmbedded
+	return ErrNotEmbedded
 }
 
 func (t *transaction) run(c *Call) error {
@@ -129,8 +129,8 @@ func (t *transaction) run(c *Call) error {
 			return err
 		}
 	}
-	if inner.db != c.db {
-		c.session.setDB(inner.db)
+	if inner.DB != c.DB {
+		c.session.setDB(inner.DB)
 	}
 	return nil
 }
@@ -165,7 +165,7 @@ func watchCmd(c *Call) error {
 		t.watches = make(map[watchedKey]*embedded.Watch)
 	}
 	for _, key := range c.Args[1:] {
-		if id := (watchedKey{c.db, string(key)}); t.watches[id] == nil {
+		if id := (watchedKey{c.DB, string(key)}); t.watches[id] == nil {
 			t.watches[id] = c.Embedded().Watch(key)
 			t.watchSize += len(key) + heldOverhead
 		}

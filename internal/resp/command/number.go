@@ -3,13 +3,12 @@ package command
 import (
 	"bytes"
 	"math"
-	"math/big"
 	"strconv"
 )
 
-// parseInt reads a 64-bit integer in the one spelling that Redis accepts: no
+// ParseInt reads a 64-bit integer in the one spelling that Redis accepts: no
 // plus sign, space or leading zero.
-func parseInt(b []byte) (int64, bool) {
+func ParseInt(b []byte) (int64, bool) {
 	digits, negative := bytes.CutPrefix(b, []byte{'-'})
 	if len(digits) == 0 || len(digits) > 19 || digits[0] == '0' && len(b) > 1 {
 		return 0, false
@@ -27,27 +26,21 @@ func parseInt(b []byte) (int64, bool) {
 	return int64(n), n <= math.MaxInt64
 }
 
-// addInt returns a+b, and whether it fits.
-func addInt(a, b int64) (int64, bool) {
-	sum := a + b
-	return sum, sum > a == (b > 0)
-}
+// MaxFloatSize is the longest spelling of a number that is read.
+const MaxFloatSize = 5 << 10
 
-// maxFloatSize is the longest spelling of a number that is read.
-const maxFloatSize = 5 << 10
-
-// parseFloat reads a double. It accepts the infinities, but not NaN.
-func parseFloat(b []byte) (float64, bool) {
-	if len(b) > maxFloatSize || bytes.IndexByte(b, '_') >= 0 {
+// ParseFloat reads a double. It accepts the infinities, but not NaN.
+func ParseFloat(b []byte) (float64, bool) {
+	if len(b) > MaxFloatSize || bytes.IndexByte(b, '_') >= 0 {
 		return 0, false
 	}
 	f, err := strconv.ParseFloat(string(b), 64)
 	return f, err == nil && !math.IsNaN(f)
 }
 
-// appendFloat spells f as Redis spells a score: the shortest digits that read
+// AppendFloat spells f as Redis spells a score: the shortest digits that read
 // back the same, with an exponent only far from 1.
-func appendFloat(buf []byte, f float64) []byte {
+func AppendFloat(buf []byte, f float64) []byte {
 	switch {
 	case math.IsNaN(f):
 		return append(buf, "nan"...)
@@ -68,43 +61,4 @@ func appendFloat(buf []byte, f float64) []byte {
 	}
 	buf = append(append(buf, mantissa...), 'e', power[0])
 	return append(buf, bytes.TrimLeft(power[1:], "0")...)
-}
-
-// Redis adds decimal strings as x87 long doubles, which is why its 0.1 plus 0.2
-// is 0.3. These are that type's bits of mantissa and its greatest exponent.
-const (
-	longPrecision = 64
-	longExponent  = 16384
-)
-
-// parseLongFloat reads an operand of INCRBYFLOAT or HINCRBYFLOAT.
-func parseLongFloat(b []byte) (*big.Float, bool) {
-	if f, ok := parseFloat(b); ok && math.IsInf(f, 0) {
-		return big.NewFloat(f), true
-	}
-	if len(b) > maxFloatSize || bytes.ContainsAny(b, "pP") {
-		return nil, false
-	}
-	f, _, err := big.ParseFloat(string(b), 10, longPrecision, big.ToNearestEven)
-	if err != nil {
-		return nil, false
-	}
-	exponent := f.MantExp(nil)
-	return f, -longExponent < exponent && exponent <= longExponent
-}
-
-// addLongFloats returns the sum as it is stored and answered.
-func addLongFloats(a, b *big.Float) ([]byte, error) {
-	if a.IsInf() || b.IsInf() {
-		return nil, errNotFinite
-	}
-	sum := new(big.Float).SetPrec(longPrecision).Add(a, b)
-	if sum.MantExp(nil) > longExponent {
-		return nil, errNotFinite
-	}
-	text := bytes.TrimSuffix(bytes.TrimRight(sum.Append(nil, 'f', 17), "0"), []byte{'.'})
-	if string(text) == "-0" {
-		return text[1:], nil
-	}
-	return text, nil
 }

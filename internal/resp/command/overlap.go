@@ -51,7 +51,7 @@ func (s *Session) hold(cmd *Command, args [][]byte) {
 		h.data = append(h.data, arg...) // if data moves, the old array still holds the earlier ones
 		h.args = append(h.args, slices.Clip(h.data[len(h.data)-len(arg):]))
 	}
-	h.Node, h.Namespace, h.session, h.db, h.reply.resp3 = s.call.Node, s.call.Namespace, s, s.call.db, s.reply.resp3
+	h.Node, h.Namespace, h.session, h.DB, h.reply.resp3 = s.call.Node, s.call.Namespace, s, s.call.DB, s.reply.resp3
 	if err := h.begin(cmd, h.args); err != nil {
 		s.Refuse(err)
 		h.release()
@@ -71,12 +71,12 @@ func (s *Session) runHeld() {
 		return
 	}
 	s.held = overlap{calls[:0], tasks[:0]}
-	s.distant.UpdateEach(s.ctx, s.call.db, tasks)
+	s.distant.UpdateEach(s.ctx, s.call.DB, tasks)
 	for i, h := range calls {
 		if err := tasks[i].Err; err != nil {
 			s.Refuse(err)
 		} else if s.reply.buf = append(s.reply.buf, h.buf...); s.reply.Full() {
-			s.reply.fail(len(s.reply.buf)-len(h.buf), errReplySize)
+			s.reply.fail(len(s.reply.buf)-len(h.buf), ErrReplySize)
 		} else {
 			h.finish()
 		}

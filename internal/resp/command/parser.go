@@ -3,11 +3,10 @@ package command
 import (
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/base/glob"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 // A Parser takes arguments off the front of a call. After a failure every read
@@ -20,12 +19,13 @@ import (
 //		case p.Option("COST"):
 //			cost = p.Between("COST", 1, core.MaxCount)
 //		default:
-//			p.Fail(errSyntax)
+//			p.Fail(ErrSyntax)
 //		}
 //	}
 //	if err := p.End(); err != nil {
 type Parser struct {
-	call *Call
+	Call *Call
+
 	args [][]byte
 	err  error
 }
@@ -33,7 +33,7 @@ type Parser struct {
 // Parse returns a parser of the arguments from position from on.
 func (c *Call) Parse(from int) Parser {
 	c.options = c.options[:0]
-	return Parser{call: c, args: c.Args[from:]}
+	return Parser{Call: c, args: c.Args[from:]}
 }
 
 // More reports whether arguments remain.
@@ -41,6 +41,12 @@ func (p *Parser) More() bool { return len(p.args) > 0 }
 
 // Left returns how many arguments remain.
 func (p *Parser) Left() int { return len(p.args) }
+
+// Peek returns the arguments that remain, without taking them.
+func (p *Parser) Peek() [][]byte { return p.args }
+
+// Err returns the first failure so far.
+func (p *Parser) Err() error { return p.err }
 
 // Fail ends the parse with err, unless it has failed before.
 func (p *Parser) Fail(err error) {
@@ -52,14 +58,14 @@ func (p *Parser) Fail(err error) {
 // End returns the first failure, or a syntax error if arguments remain.
 func (p *Parser) End() error {
 	if p.More() {
-		p.Fail(errSyntax)
+		p.Fail(ErrSyntax)
 	}
 	return p.err
 }
 
 // Word takes the next argument if it is word, which is given in upper case.
 func (p *Parser) Word(word string) bool {
-	if !p.More() || !isWord(p.args[0], word) {
+	if !p.More() || !IsWord(p.args[0], word) {
 		return false
 	}
 	p.args = p.args[1:]
@@ -71,10 +77,10 @@ func (p *Parser) Option(word string) bool {
 	if !p.Word(word) {
 		return false
 	}
-	if p.call.given(word) {
-		p.Fail(errorf("ERR syntax error, %s is given twice", word))
+	if p.Call.given(word) {
+		p.Fail(Errorf("ERR syntax error, %s is given twice", word))
 	}
-	p.call.options = append(p.call.options, word)
+	p.Call.options = append(p.Call.options, word)
 	return true
 }
 
@@ -84,7 +90,7 @@ func (c *Call) given(word string) bool { return slices.Contains(c.options, word)
 // Bytes takes one argument.
 func (p *Parser) Bytes() []byte {
 	if !p.More() {
-		p.Fail(errSyntax)
+		p.Fail(ErrSyntax)
 		return nil
 	}
 	arg := p.args[0]
@@ -100,11 +106,11 @@ func (p *Parser) Rest() [][]byte {
 }
 
 // Int takes an integer.
-func (p *Parser) Int() int64 { return p.IntOr(math.MinInt64, math.MaxInt64, errNotInteger) }
+func (p *Parser) Int() int64 { return p.IntOr(math.MinInt64, math.MaxInt64, ErrNotInteger) }
 
 // IntOr takes an integer from low to high, and fails with err on anything else.
 func (p *Parser) IntOr(low, high int64, err Error) int64 {
-	n, ok := parseInt(p.Bytes())
+	n, ok := ParseInt(p.Bytes())
 	if !ok || n < low || n > high {
 		p.Fail(err)
 		return 0
@@ -114,9 +120,9 @@ func (p *Parser) IntOr(low, high int64, err Error) int64 {
 
 // Between takes an integer from low to high, and calls it name in the error.
 func (p *Parser) Between(name string, low, high int64) int64 {
-	n, ok := parseInt(p.Bytes())
+	n, ok := ParseInt(p.Bytes())
 	if !ok || n < low || n > high {
-		p.Fail(errorf("ERR %s must be an integer from %d to %d", name, low, high))
+		p.Fail(Errorf("ERR %s must be an integer from %d to %d", name, low, high))
 		return 0
 	}
 	return n
@@ -124,27 +130,79 @@ func (p *Parser) Between(name string, low, high int64) int64 {
 
 // Float takes a double, which may be infinite.
 func (p *Parser) Float() float64 {
-	f, ok := parseFloat(p.Bytes())
+	f, ok := ParseFloat(p.Bytes())
 	if !ok {
-		p.Fail(errNotFloat)
+		p.Fail(ErrNotFloat)
 		return 0
 	}
 	return f
 }
 
-const maxMillis = int64(core.MaxDuration / time.Millisecond)
+// MaxMillis is the longest duration that an argument may give.
+const MaxMillis = int64(core.MaxDuration / time.Millisecond)
 
 // Millis takes a positive number of milliseconds.
 func (p *Parser) Millis(name string) time.Duration {
-	return time.Duration(p.Between(name, 1, maxMillis)) * time.Millisecond
+	return time.Duration(p.Between(name, 1, MaxMillis)) * time.Millisecond
 }
 
 // Wait takes the milliseconds of a WAIT option.
 func (p *Parser) Wait() time.Duration {
-	if p.call.nested {
+	if p.Call.nested {
 		p.Fail(errCannotWait)
 	}
 	return p.Millis("WAIT")
+}
+
+// Database takes the number of a database.
+func (p *Parser) Database() int {
+	db := p.Int()
+	if db < 0 || db >= backend.Databases {
+		p.Fail(errDatabase)
+		return 0
+	}
+	return int(db)
+}
+
+// Size takes a count from low up, and fails with err on anything else. No
+// collection is long enough for the cut to an int to matter.
+func (p *Parser) Size(low int64, err Error) int {
+	return int(min(p.IntOr(low, math.MaxInt64, err), math.MaxInt))
+}
+
+// Signed takes an integer that can be negated.
+func (p *Parser) Signed() int64 {
+	n := p.Int()
+	if n == math.MinInt64 {
+		p.Fail(Errorf("ERR value is out of range, value must between %d and %d", int64(-math.MaxInt64), int64(math.MaxInt64)))
+	}
+	return n
+}
+
+// Keys takes n arguments, and fails with err if there are fewer.
+func (p *Parser) Keys(n int, err Error) [][]byte {
+	if n > p.Left() {
+		p.Fail(err)
+		return nil
+	}
+	keys := p.args[:n]
+	p.args = p.args[n:]
+	return keys
+}
+
+// Valued is Word for a word that needs n more arguments. Without them it is
+// left for the caller to refuse, as Redis does.
+func (p *Parser) Valued(word string, n int) bool { return p.Left() > n && p.Word(word) }
+
+// Either takes one of two words and reports whether it was the first.
+func (p *Parser) Either(first, second string) bool {
+	if p.Word(first) {
+		return true
+	}
+	if !p.Word(second) {
+		p.Fail(ErrSyntax)
+	}
+	return false
 }
 
 // Token takes a token. Zero is one that holds nothing.
@@ -152,102 +210,8 @@ func (p *Parser) Token() core.Token {
 	return core.Token(p.Between("token", 0, math.MaxInt64))
 }
 
-// Timeout takes the seconds of a blocking command, for [Call.Block].
-func (p *Parser) Timeout() time.Duration {
-	seconds, ok := parseFloat(p.Bytes())
-	ms := math.Ceil(seconds * 1000)
-	switch {
-	case !ok:
-		p.Fail(Error("ERR timeout is not a float or out of range"))
-	case ms < 0:
-		p.Fail(Error("ERR timeout is negative"))
-	case ms > math.MaxInt64:
-		p.Fail(Error("ERR timeout is out of range"))
-	default:
-		return time.Duration(min(ms, float64(maxMillis))) * time.Millisecond
-	}
-	return 0
-}
-
-// Lifetime takes "EX seconds" or "PX milliseconds" if one is next, and returns
-// when a key made now would expire. Otherwise it returns zero, meaning never.
-func (p *Parser) Lifetime() int64 {
-	switch {
-	case p.Word("EX"):
-		return p.deadline(inSeconds)
-	case p.Word("PX"):
-		return p.deadline(inMillis)
-	}
-	return 0
-}
-
-// A timeForm is one of the four ways to say when a key expires.
-type timeForm struct {
-	unit     int64 // in milliseconds
-	absolute bool
-}
-
-var (
-	inSeconds = timeForm{unit: 1000}
-	inMillis  = timeForm{unit: 1}
-	atSeconds = timeForm{unit: 1000, absolute: true}
-	atMillis  = timeForm{unit: 1, absolute: true}
-)
-
-// deadline takes a positive time in the given form.
-func (p *Parser) deadline(form timeForm) int64 {
-	at, err := p.call.positiveDeadline(p.Bytes(), form)
-	if err != nil {
-		p.Fail(err)
-	}
-	return at
-}
-
-// ScanArgs holds the arguments that SCAN and its relatives share.
-type ScanArgs struct {
-	cursor  uint64
-	count   int
-	pattern []byte // nil matches everything
-}
-
-// Scan takes a cursor and its MATCH and COUNT. Other, if not nil, is offered
-// every further option and reports whether it took it.
-func (p *Parser) Scan(other func() bool) ScanArgs {
-	cursor, err := strconv.ParseUint(string(p.Bytes()), 10, 64)
-	if err != nil {
-		p.Fail(errCursor)
-	}
-	s := ScanArgs{cursor: cursor, count: 10}
-	for p.More() {
-		switch {
-		case p.Word("MATCH"):
-			s.pattern = p.Bytes()
-		case p.Word("COUNT"):
-			if s.count = int(min(p.Int(), math.MaxInt32)); s.count < 1 {
-				p.Fail(errSyntax)
-			}
-		case other == nil || !other():
-			p.Fail(errSyntax)
-		}
-	}
-	return s
-}
-
-func (s ScanArgs) matches(name []byte) bool { return s.pattern == nil || glob.Match(s.pattern, name) }
-
-// ScanAt makes the reply of a scan from the n elements written since mark.
-func (r *Reply) ScanAt(mark, n int, next uint64) {
-	var buf [20]byte
-	elements := append([]byte(nil), r.buf[mark:]...)
-	r.buf = r.buf[:mark]
-	r.Array(2)
-	r.Bulk(strconv.AppendUint(buf[:0], next, 10))
-	r.Array(n)
-	r.buf = append(r.buf, elements...)
-}
-
-// isWord reports whether arg is word, which is given in upper case.
-func isWord(arg []byte, word string) bool {
+// IsWord reports whether arg is word, which is given in upper case.
+func IsWord(arg []byte, word string) bool {
 	if len(arg) != len(word) {
 		return false
 	}

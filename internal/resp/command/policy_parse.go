@@ -40,7 +40,7 @@ func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
 		case action == policy.Reset && len(r.Only) < core.MaxLimits && p.Word("ONLY"):
 			r.Only = append(r.Only, policyText(&p, ""))
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	if needsPermit && r.Permit == 0 {
@@ -63,7 +63,7 @@ func policyText[T ~string](p *Parser, last T) T {
 // appendInlineLimit takes "name algorithm limit period".
 func appendInlineLimit(p *Parser, limits []core.Limit) []core.Limit {
 	if len(limits) == core.MaxLimits {
-		p.Fail(errorf("ERR limits must hold 1 to %d limits", core.MaxLimits))
+		p.Fail(Errorf("ERR limits must hold 1 to %d limits", core.MaxLimits))
 		return limits
 	}
 	limits = slices.Grow(limits, 1)[:len(limits)+1]
@@ -123,9 +123,9 @@ func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) boo
 	case p.Word("UNIT"):
 		name := policyText(p, "")
 		if _, repeated := charge.Units[name]; repeated {
-			p.Fail(errorf("ERR syntax error, UNIT %.64s is given twice", name))
+			p.Fail(Errorf("ERR syntax error, UNIT %.64s is given twice", name))
 		} else if len(charge.Units) == maxUnits {
-			p.Fail(errorf("ERR units may hold at most %d entries", maxUnits))
+			p.Fail(Errorf("ERR units may hold at most %d entries", maxUnits))
 		}
 		if charge.Units == nil {
 			charge.Units = map[string]int64{}
@@ -151,6 +151,6 @@ func oneOfWords[T ~string](p *Parser, name string, words ...T) T {
 			return word
 		}
 	}
-	p.Fail(errorf("ERR %s must be one of %v", name, slices.Clone(words)))
+	p.Fail(Errorf("ERR %s must be one of %v", name, slices.Clone(words)))
 	return ""
 }

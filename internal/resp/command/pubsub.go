@@ -111,7 +111,7 @@ func unsubscribeCmd(kind pubsub.Kind) func(*Call) error {
 func (s *Session) confirm(kind pubsub.Kind, name []byte) {
 	r := &s.reply
 	r.aggregate('>', 3)
-	r.Text(s.call.cmd.wireName())
+	r.Text(s.call.Command.WireName())
 	if name == nil {
 		r.Null()
 	} else {
@@ -188,7 +188,7 @@ func numSubCmd(kind pubsub.Kind) func(*Call) error {
 		c.Array(2 * len(c.Args[2:]))
 		for _, name := range c.Args[2:] {
 			c.Bulk(name)
-			c.Count(c.session.broker.Subscribers(kind, view(name)))
+			c.Count(c.session.broker.Subscribers(kind, View(name)))
 		}
 		return nil
 	}

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"strconv"
+
 	"github.com/tidwall/redcon"
 )
 
@@ -39,12 +41,34 @@ func (r *Reply) Int(n int64) { r.buf = redcon.AppendInt(r.buf, n) }
 // Count writes an integer that is a length.
 func (r *Reply) Count(n int) { r.Int(int64(n)) }
 
+// Counted writes n and returns err, for a handler that ends with a counted change.
+func (r *Reply) Counted(n int, err error) error {
+	r.Count(n)
+	return err
+}
+
 // Bool writes 1 or 0.
 func (r *Reply) Bool(b bool) {
 	if b {
 		r.Int(1)
 	} else {
 		r.Int(0)
+	}
+}
+
+// Failure writes an error that a script made.
+func (r *Reply) Failure(text string) {
+	if !r.Full() {
+		r.buf = redcon.AppendError(r.buf, text)
+	}
+}
+
+// Boolean writes a boolean, which in RESP2 is 1 or 0.
+func (r *Reply) Boolean(b bool) {
+	if b {
+		r.either(":1\r\n", "#t\r\n")
+	} else {
+		r.either(":0\r\n", "#f\r\n")
 	}
 }
 
@@ -65,11 +89,20 @@ func (r *Reply) Text(s string) {
 // Float writes a double, which in RESP2 is a bulk string.
 func (r *Reply) Float(f float64) {
 	var buf [32]byte
-	text := appendFloat(buf[:0], f)
+	text := AppendFloat(buf[:0], f)
 	if r.resp3 {
 		r.buf = append(append(append(r.buf, ','), text...), '\r', '\n')
 	} else {
 		r.Bulk(text)
+	}
+}
+
+// BulkOrNull writes b if it is present, and else a null.
+func (r *Reply) BulkOrNull(b []byte, present bool) {
+	if present {
+		r.Bulk(b)
+	} else {
+		r.Null()
 	}
 }
 
@@ -102,6 +135,20 @@ func (r *Reply) ArrayAt(mark, n int) { r.insert(mark, (*Reply).Array, n) }
 
 // MapAt makes a map of the n pairs written since mark.
 func (r *Reply) MapAt(mark, n int) { r.insert(mark, (*Reply).Map, n) }
+
+// SetAt makes a set of the n members written since mark.
+func (r *Reply) SetAt(mark, n int) { r.insert(mark, (*Reply).Set, n) }
+
+// ScanAt makes the reply of a scan from the n elements written since mark.
+func (r *Reply) ScanAt(mark, n int, next uint64) {
+	var buf [20]byte
+	elements := append([]byte(nil), r.buf[mark:]...)
+	r.buf = r.buf[:mark]
+	r.Array(2)
+	r.Bulk(strconv.AppendUint(buf[:0], next, 10))
+	r.Array(n)
+	r.buf = append(r.buf, elements...)
+}
 
 func (r *Reply) insert(mark int, start func(*Reply, int), n int) {
 	end := len(r.buf)

@@ -21,7 +21,7 @@ func revocationCommands() []Command {
 // declareDerived declares the key that follows from the first argument.
 func declareDerived(key func(string) []byte) func(*Call) error {
 	return func(c *Call) error {
-		c.Declare(key(view(c.Args[1])))
+		c.Declare(key(View(c.Args[1])))
 		return nil
 	}
 }
@@ -36,7 +36,7 @@ func revokeTokenCmd(c *Call) error {
 		return err
 	}
 	c.OK()
-	return ops.RevokeToken(c.Tx, view(c.Args[1]), expires)
+	return ops.RevokeToken(c.Tx, View(c.Args[1]), expires)
 }
 
 func revokeSubjectCmd(c *Call) error {
@@ -49,14 +49,14 @@ func revokeSubjectCmd(c *Call) error {
 		case p.Option("KEEP"):
 			cutoff.Keep = p.Millis("keep")
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {
 		return err
 	}
 	c.OK()
-	return ops.RevokeSubject(c.Tx, view(c.Args[1]), cutoff)
+	return ops.RevokeSubject(c.Tx, View(c.Args[1]), cutoff)
 }
 
 func prepareClaims(c *Call) error {
@@ -73,7 +73,7 @@ func prepareClaims(c *Call) error {
 		case p.Option("EXPIRES"):
 			token.Expires = p.Time("expires")
 		default:
-			p.Fail(errSyntax)
+			p.Fail(ErrSyntax)
 		}
 	}
 	c.State = token

@@ -30,8 +30,8 @@ func serverCommands() []Command {
 func timeCmd(c *Call) error {
 	ms := c.Tx.Wall()
 	c.Array(2)
-	c.Bulk(c.digits(ms / 1000))
-	c.Bulk(c.digits(ms % 1000 * 1000))
+	c.Text(strconv.FormatInt(ms/1000, 10))
+	c.Text(strconv.FormatInt(ms%1000*1000, 10))
 	return nil
 }
 
@@ -73,7 +73,7 @@ func configGetCmd(c *Call) error {
 	}
 	settings = slices.DeleteFunc(settings, func(setting [2]string) bool {
 		return !slices.ContainsFunc(c.Args[2:], func(pattern []byte) bool {
-			return glob.Match(strings.ToLower(view(pattern)), setting[0])
+			return glob.Match(strings.ToLower(View(pattern)), setting[0])
 		})
 	})
 	c.Map(len(settings))
@@ -126,7 +126,7 @@ func infoCmd(c *Call) error {
 
 func wantsSection(asked [][]byte, title string) bool {
 	return len(asked) == 0 || slices.ContainsFunc(asked, func(name []byte) bool {
-		return strings.EqualFold(view(name), title) || isWord(name, "DEFAULT") || isWord(name, "ALL") || isWord(name, "EVERYTHING")
+		return strings.EqualFold(View(name), title) || IsWord(name, "DEFAULT") || IsWord(name, "ALL") || IsWord(name, "EVERYTHING")
 	})
 }
 
@@ -197,7 +197,7 @@ func (p *infoPage) keyspace(c *Call) error {
 	if c.session.embedded == nil {
 		return nil
 	}
-	err := c.withAllKeys(func(c *Call) error {
+	err := c.WithAllKeys(func(c *Call) error {
 		for db := range backend.Databases {
 			if keys, expiring := c.Embedded().Count(db); keys > 0 {
 				p.field(fmt.Sprint("db", db), fmt.Sprintf("keys=%d,expires=%d", keys, expiring))
@@ -206,6 +206,6 @@ func (p *infoPage) keyspace(c *Call) error {
 		return nil
 	})
 	// Clients ask for INFO as they connect, so it must answer when the disk does not.
-	c.receipt.Position = 0
+	c.Receipt.Position = 0
 	return err
 }

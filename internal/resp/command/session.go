@@ -24,10 +24,13 @@ const (
 )
 
 const (
-	errNoAuth      Error = "NOAUTH Authentication required."
-	errRevoked     Error = "NOAUTH the access key of this connection was changed or removed"
-	errNotEmbedded Error = "ERR collections, scripts, transactions and moves between databases need the embedded back end; send them to Valkey itself"
+	errNoAuth    Error = "NOAUTH Authentication required."
+	errRevoked   Error = "NOAUTH the access key of this connection was changed or removed"
+	errNoScripts Error = "NOPERM this access key has not been granted scripts"
 )
+
+// ErrNotEmbedded refuses what only the embedded back end can do.
+const ErrNotEmbedded Error = "ERR collections, scripts, transactions and moves between databases need the embedded back end; send them to Valkey itself"
 
 var errQuit = errors.New("client quit")
 
@@ -131,7 +134,7 @@ func (s *Session) Expect(batch [][][]byte) {
 			keys = append(keys, args[1])
 		}
 	}
-	s.embedded.Prefetch(s.call.db, keys)
+	s.embedded.Prefetch(s.call.DB, keys)
 }
 
 // Do runs a command. If that parks, it returns a waiter; the caller waits on it
@@ -178,7 +181,7 @@ func (s *Session) Abandon(err error) {
 	s.parked.Store(false)
 	// It may have been woken already, and the next waiter's turn comes only when
 	// an operation on the key ends.
-	_, _ = s.space.Update(s.ctx, s.call.db, s.call.keys, backend.OpFunc(func(backend.Tx) error { return nil }))
+	_, _ = s.space.Update(s.ctx, s.call.DB, s.call.keys, backend.OpFunc(func(backend.Tx) error { return nil }))
 	s.Refuse(err)
 }
 
@@ -206,14 +209,14 @@ func (s *Session) permit(cmd *Command, args [][]byte) error {
 	case !s.Authenticated():
 		return errNoAuth
 	case !s.grant.Role.Covers(cmd.Role):
-		return errorf("NOPERM '%s' needs the %s role, and this access key has %s", cmd.wireName(), cmd.Role, s.grant.Role)
+		return Errorf("NOPERM '%s' needs the %s role, and this access key has %s", cmd.WireName(), cmd.Role, s.grant.Role)
 	case cmd.Flags&Scripting != 0 && !s.grant.Scripts:
 		return errNoScripts
 	case cmd.Flags&Embedded != 0 && s.embedded == nil && cmd.Remote == nil:
-		return errNotEmbedded
+		return ErrNotEmbedded
 	}
 	if s.Subscribed() && !s.reply.resp3 && cmd.Flags&PubSub == 0 {
-		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", cmd.wireName())
+		return Errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", cmd.WireName())
 	}
 	s.audit(cmd, args)
 	return nil
@@ -224,18 +227,18 @@ func (s *Session) execute() backend.Waiter {
 	var receipt backend.Receipt
 	var err error
 	switch {
-	case s.distant != nil && c.cmd.Remote != nil:
-		if err = c.cmd.Remote(c); err == nil && c.Full() {
-			err = errReplySize
+	case s.distant != nil && c.Command.Remote != nil:
+		if err = c.Command.Remote(c); err == nil && c.Full() {
+			err = ErrReplySize
 		}
-	case c.cmd.Flags&NoTx != 0:
-		c.receipt = backend.Receipt{}
+	case c.Command.Flags&NoTx != 0:
+		c.Receipt = backend.Receipt{}
 		err = c.Run(nil)
-		receipt = c.receipt
-	case c.cmd.Flags&AllKeys != 0:
-		receipt, err = s.embedded.UpdateAll(s.ctx, c.db, c)
+		receipt = c.Receipt
+	case c.Command.Flags&AllKeys != 0:
+		receipt, err = s.embedded.UpdateAll(s.ctx, c.DB, c)
 	default:
-		receipt, err = s.space.Update(s.ctx, c.db, c.keys, c)
+		receipt, err = s.space.Update(s.ctx, c.DB, c.keys, c)
 	}
 	if receipt.Parked != nil {
 		c.buf = c.buf[:c.mark]

@@ -1,5 +1,6 @@
-// Package command holds the RESP commands: one table that says what each is,
-// and handlers that translate between arguments, the back end and replies.
+// Package command holds the table of RESP commands, the session that runs them,
+// and the handlers for the three jobs, the connection and the server. Those for
+// the Redis keyspace are in the package redis below it.
 //
 // A handler runs inside one back-end operation and knows nothing of sockets, so
 // the same handler serves a plain call, a transaction and a script.
@@ -47,7 +48,6 @@ type Command struct {
 	Remote func(c *Call) error
 
 	family      string
-	anyKey      bool // its family works on whatever key it is given; see [Call.checkKeys]
 	subcommands map[string]*Command
 }
 
@@ -84,22 +84,9 @@ type KeySpec struct {
 
 // The usual key positions.
 var (
-	oneKey    = KeySpec{First: 1, Last: 1, Step: 1}
-	twoKeys   = KeySpec{First: 1, Last: 2, Step: 1}
-	everyArg  = KeySpec{First: 1, Last: -1, Step: 1}
-	secondArg = KeySpec{First: 2, Last: 2, Step: 1}
+	OneKey   = KeySpec{First: 1, Last: 1, Step: 1}
+	EveryArg = KeySpec{First: 1, Last: -1, Step: 1}
 )
-
-// countedKeys finds the keys that follow their count at position at.
-func countedKeys(at int) func(keys, args [][]byte) [][]byte {
-	return func(keys, args [][]byte) [][]byte {
-		n, ok := parseInt(args[at])
-		if !ok || n < 0 || n > int64(len(args)-at-1) {
-			return keys
-		}
-		return append(keys, args[at+1:at+1+int(n)]...)
-	}
-}
 
 func (k *KeySpec) appendKeys(keys, args [][]byte) [][]byte {
 	if k.First > 0 {
@@ -117,50 +104,29 @@ func (k *KeySpec) appendKeys(keys, args [][]byte) [][]byte {
 	return keys
 }
 
-// A family is a section of the reference.
-type family struct {
-	title    string
-	commands []Command
+// A Family is a section of the reference.
+type Family struct {
+	Title    string
+	Commands []Command
 }
 
 // families lists every command, in the order of the reference.
-func families() []family {
-	return []family{
-		// The three jobs.
+func families(keyspace []Family) []Family {
+	jobs := []Family{
 		{"Idempotency", idempotencyCommands()},
 		{"Limits", limitCommands()},
 		{"Cache", cacheCommands()},
 		{"Leases", leaseCommands()},
 		{"Job queues", jobCommands()},
 		{"Revocation", revocationCommands()},
-
-		// Redis's data types.
-		{"Strings", onAnyKey(stringCommands())},
-		{"Counters", onAnyKey(counterCommands())},
-		{"Keys", onAnyKey(keyCommands())},
-		{"Expiry", onAnyKey(expiryCommands())},
-
-		// Collections.
-		{"Hashes", onAnyKey(hashCommands())},
-		{"Lists", onAnyKey(listCommands())},
-		{"Sets", onAnyKey(setCommands())},
-		{"Sorted sets", onAnyKey(sortedSetCommands())},
-		{"Streams", onAnyKey(streamCommands())},
-
-		// The connection and the server.
-		{"Pub/Sub", pubsubCommands()},
+	}
+	connection := []Family{
 		{"Transactions", transactionCommands()},
-		{"Scripts", scriptCommands()},
+		{"Pub/Sub", pubsubCommands()},
 		{"Connection", slices.Concat(connectionCommands(), clientCommands())},
 		{"Server", slices.Concat(serverCommands(), introspectionCommands())},
 	}
-}
-
-func onAnyKey(commands []Command) []Command {
-	for i := range commands {
-		commands[i].anyKey = true
-	}
-	return commands
+	return slices.Concat(jobs, keyspace, connection)
 }
 
 // maxNameSize is more than the longest word of any command's name.
@@ -172,13 +138,13 @@ type Table struct {
 	all    []*Command // in the order of the reference, without the parents of subcommands
 }
 
-// NewTable returns the table of all commands.
-func NewTable() *Table {
+// NewTable returns the table of this package's commands and those of keyspace.
+func NewTable(keyspace []Family) *Table {
 	t := &Table{byName: make(map[string]*Command)}
-	for _, f := range families() {
-		for i := range f.commands {
-			f.commands[i].family = f.title
-			t.add(&f.commands[i])
+	for _, f := range families(keyspace) {
+		for i := range f.Commands {
+			f.Commands[i].family = f.Title
+			t.add(&f.Commands[i])
 		}
 	}
 	return t
@@ -223,7 +189,7 @@ func (t *Table) find(args [][]byte) (*Command, error) {
 	}
 	if cmd.subcommands != nil && len(args) > 1 {
 		if cmd = lookup(cmd.subcommands, args[1]); cmd == nil {
-			return nil, errorf("ERR unknown subcommand '%.128s'", args[1])
+			return nil, Errorf("ERR unknown subcommand '%.128s'", args[1])
 		}
 	}
 	if len(args) != cmd.Arity && (cmd.Arity > 0 || len(args) < -cmd.Arity) {
@@ -251,14 +217,14 @@ func unknownCommand(args [][]byte) error {
 		}
 		shown = fmt.Appendf(shown, "'%.*s' ", 128-len(shown), arg)
 	}
-	return errorf("ERR unknown command '%.128s', with args beginning with: %s", args[0], shown)
+	return Errorf("ERR unknown command '%.128s', with args beginning with: %s", args[0], shown)
 }
 
-// wireName spells the name as Redis does in replies: "xinfo|stream".
-func (cmd *Command) wireName() string {
+// WireName spells the name as Redis does in replies: "xinfo|stream".
+func (cmd *Command) WireName() string {
 	return strings.ToLower(strings.ReplaceAll(cmd.Name, " ", "|"))
 }
 
 func (cmd *Command) wrongArity() error {
-	return errorf("ERR wrong number of arguments for '%s' command", cmd.wireName())
+	return Errorf("ERR wrong number of arguments for '%s' command", cmd.WireName())
 }

@@ -1,4 +1,4 @@
-package command
+package command_test
 
 import (
 	"bufio"
@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
+	"github.com/penstock-gateway/penstock/internal/resp/command/redis"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/test/resptest"
 )
@@ -22,20 +24,20 @@ func TestReferenceIsCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want, err := NewTable().Reference(page); err != nil || !bytes.Equal(page, want) {
+	if want, err := command.NewTable(redis.Families()).Reference(page); err != nil || !bytes.Equal(page, want) {
 		t.Errorf("docs/reference/commands.md is out of date (%v): run go generate ./internal/resp/command", err)
 	}
 }
 
 func TestNumbers(t *testing.T) {
 	for text := range strings.SplitSeq("0,7,-7,9223372036854775807,-9223372036854775808", ",") {
-		if n, ok := parseInt([]byte(text)); !ok || strconv.FormatInt(n, 10) != text {
-			t.Errorf("parseInt(%q) = %d, %v", text, n, ok)
+		if n, ok := command.ParseInt([]byte(text)); !ok || strconv.FormatInt(n, 10) != text {
+			t.Errorf("ParseInt(%q) = %d, %v", text, n, ok)
 		}
 	}
 	for text := range strings.SplitSeq(",-,-0,01,+1, 1,1 ,1.0,9223372036854775808,-9223372036854775809,18446744073709551617", ",") {
-		if n, ok := parseInt([]byte(text)); ok {
-			t.Errorf("parseInt(%q) = %d, want a refusal", text, n)
+		if n, ok := command.ParseInt([]byte(text)); ok {
+			t.Errorf("ParseInt(%q) = %d, want a refusal", text, n)
 		}
 	}
 	for f, want := range map[float64]string{
@@ -43,8 +45,8 @@ func TestNumbers(t *testing.T) {
 		1e18: "1000000000000000000", 1e19: "1e+19", 1.5e300: "1.5e+300", 1234.5678901: "1234.5678901",
 		math.Inf(-1): "-inf",
 	} {
-		if got := string(appendFloat(nil, f)); got != want {
-			t.Errorf("appendFloat(%v) = %s, want %s", f, got, want)
+		if got := string(command.AppendFloat(nil, f)); got != want {
+			t.Errorf("AppendFloat(%v) = %s, want %s", f, got, want)
 		}
 	}
 }
@@ -61,16 +63,17 @@ func FuzzArguments(f *testing.F) {
 			t.Fatal(err)
 		}
 		defer n.Close()
-		host := NewHost(Config{Node: n, Logger: slog.New(slog.DiscardHandler)})
+		host := command.NewHost(command.Config{Keyspace: redis.Families(), Node: n, Logger: slog.New(slog.DiscardHandler)})
+		all := command.NewTable(host.Keyspace).All()
 		random := rand.New(rand.NewPCG(seed, 0))
-		for range 20 * len(host.table.all) {
-			cmd := host.table.all[random.IntN(len(host.table.all))]
+		for range 20 * len(all) {
+			cmd := all[random.IntN(len(all))]
 			if strings.HasSuffix(cmd.Name, "SUBSCRIBE") { // these answer once for each argument
 				continue
 			}
 			args := randomArguments(random, cmd, extra)
 			s := host.NewSession(t.Context(), nil, nil, func() {})
-			s.reply.resp3 = random.IntN(2) == 0
+			s.SetProtocol(random.IntN(2) == 0)
 			if s.Do(args) != nil {
 				s.Abandon(io.EOF)
 			}
@@ -84,7 +87,7 @@ func FuzzArguments(f *testing.F) {
 	})
 }
 
-func randomArguments(random *rand.Rand, cmd *Command, extra string) [][]byte {
+func randomArguments(random *rand.Rand, cmd *command.Command, extra string) [][]byte {
 	values := []string{"", "a", "b", "0", "1", "1", "2", "-1", "1.5", "*", "-", "+", "inf", "9223372036854775807", extra}
 	words := strings.FieldsFunc(cmd.Syntax, func(r rune) bool { return r < 'A' || r > 'Z' })
 	args := bytes.Fields([]byte(cmd.Name))

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/penstock-gateway/penstock/internal/resp/command"
+	"github.com/penstock-gateway/penstock/internal/resp/command/redis"
 )
 
 func main() {
@@ -15,7 +16,7 @@ func main() {
 	}
 	page, err := os.ReadFile(os.Args[1])
 	if err == nil {
-		page, err = command.NewTable().Reference(page)
+		page, err = command.NewTable(redis.Families()).Reference(page)
 	}
 	if err == nil {
 		err = os.WriteFile(os.Args[1], page, 0o644)

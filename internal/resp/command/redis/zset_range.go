@@ -1,37 +1,38 @@
-package command
+package redis
 
 import (
 	"bytes"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
 
-func zrangeCommands() []Command {
+func zrangeCommands() []command.Command {
 	const options, limit = "start stop [BYSCORE|BYLEX] [REV] [LIMIT offset count]", " [LIMIT offset count]"
-	return []Command{
-		{Name: "ZRANGE", Arity: -4, Flags: reads, Keys: oneKey, Run: zrange(rangeQuery{open: true}),
+	return []command.Command{
+		{Name: "ZRANGE", Arity: -4, Flags: reads, Keys: command.OneKey, Run: zrange(rangeQuery{open: true}),
 			Syntax: "key " + options + " [WITHSCORES]", Summary: "Gets a range by rank, score or member."},
 		{Name: "ZRANGESTORE", Arity: -5, Flags: writes, Keys: twoKeys, Run: zrangestore,
 			Syntax: "destination source " + options, Summary: "Stores the result of `ZRANGE`."},
-		{Name: "ZREVRANGE", Arity: -4, Flags: reads, Keys: oneKey, Run: zrange(rangeQuery{reverse: true}),
+		{Name: "ZREVRANGE", Arity: -4, Flags: reads, Keys: command.OneKey, Run: zrange(rangeQuery{reverse: true}),
 			Syntax: "key start stop [WITHSCORES]", Summary: "Gets a range by rank, highest first."},
-		{Name: "ZRANGEBYSCORE", Arity: -4, Flags: reads, Keys: oneKey, Run: zrange(rangeQuery{by: byScore}),
+		{Name: "ZRANGEBYSCORE", Arity: -4, Flags: reads, Keys: command.OneKey, Run: zrange(rangeQuery{by: byScore}),
 			Syntax: "key min max [WITHSCORES]" + limit, Summary: "Gets a range by score."},
-		{Name: "ZREVRANGEBYSCORE", Arity: -4, Flags: reads, Keys: oneKey, Run: zrange(rangeQuery{by: byScore, reverse: true}),
+		{Name: "ZREVRANGEBYSCORE", Arity: -4, Flags: reads, Keys: command.OneKey, Run: zrange(rangeQuery{by: byScore, reverse: true}),
 			Syntax: "key max min [WITHSCORES]" + limit, Summary: "Gets a range by score, highest first."},
-		{Name: "ZRANGEBYLEX", Arity: -4, Flags: reads, Keys: oneKey, Run: zrange(rangeQuery{by: byMember}),
+		{Name: "ZRANGEBYLEX", Arity: -4, Flags: reads, Keys: command.OneKey, Run: zrange(rangeQuery{by: byMember}),
 			Syntax: "key min max" + limit, Summary: "Gets a range by member, where all scores are equal."},
-		{Name: "ZREVRANGEBYLEX", Arity: -4, Flags: reads, Keys: oneKey, Run: zrange(rangeQuery{by: byMember, reverse: true}),
+		{Name: "ZREVRANGEBYLEX", Arity: -4, Flags: reads, Keys: command.OneKey, Run: zrange(rangeQuery{by: byMember, reverse: true}),
 			Syntax: "key max min" + limit, Summary: "Gets a range by member, last first."},
-		{Name: "ZCOUNT", Arity: 4, Flags: reads, Keys: oneKey, Run: zcount(byScore),
+		{Name: "ZCOUNT", Arity: 4, Flags: reads, Keys: command.OneKey, Run: zcount(byScore),
 			Syntax: "key min max", Summary: "Counts a range by score."},
-		{Name: "ZLEXCOUNT", Arity: 4, Flags: reads, Keys: oneKey, Run: zcount(byMember),
+		{Name: "ZLEXCOUNT", Arity: 4, Flags: reads, Keys: command.OneKey, Run: zcount(byMember),
 			Syntax: "key min max", Summary: "Counts a range by member."},
-		{Name: "ZREMRANGEBYRANK", Arity: 4, Flags: writes, Keys: oneKey, Run: zremrange(byRank),
+		{Name: "ZREMRANGEBYRANK", Arity: 4, Flags: writes, Keys: command.OneKey, Run: zremrange(byRank),
 			Syntax: "key start stop", Summary: "Removes a range by rank."},
-		{Name: "ZREMRANGEBYSCORE", Arity: 4, Flags: writes, Keys: oneKey, Run: zremrange(byScore),
+		{Name: "ZREMRANGEBYSCORE", Arity: 4, Flags: writes, Keys: command.OneKey, Run: zremrange(byScore),
 			Syntax: "key min max", Summary: "Removes a range by score."},
-		{Name: "ZREMRANGEBYLEX", Arity: 4, Flags: writes, Keys: oneKey, Run: zremrange(byMember),
+		{Name: "ZREMRANGEBYLEX", Arity: 4, Flags: writes, Keys: command.OneKey, Run: zremrange(byMember),
 			Syntax: "key min max", Summary: "Removes a range by member."},
 	}
 }
@@ -51,9 +52,9 @@ type cut func(collection.Scored) bool
 // scoreCut reads a bound such as 5, (5 or -inf.
 func scoreCut(arg []byte, upper bool) (cut, error) {
 	number, exclusive := bytes.CutPrefix(arg, []byte{'('})
-	bound, ok := parseFloat(number)
+	bound, ok := command.ParseFloat(number)
 	if !ok {
-		return nil, Error("ERR min or max is not a float")
+		return nil, command.Error("ERR min or max is not a float")
 	}
 	if exclusive == upper {
 		return func(s collection.Scored) bool { return s.Score >= bound }, nil
@@ -67,7 +68,7 @@ func memberCut(arg []byte, upper bool) (cut, error) {
 	case string(arg) == "-" || string(arg) == "+":
 		return func(collection.Scored) bool { return arg[0] == '-' }, nil
 	case len(arg) == 0 || arg[0] != '(' && arg[0] != '[':
-		return nil, Error("ERR min or max not valid string range item")
+		return nil, command.Error("ERR min or max not valid string range item")
 	case arg[0] == '(' == upper:
 		return func(s collection.Scored) bool { return s.Member >= string(arg[1:]) }, nil
 	}
@@ -99,9 +100,9 @@ func (s rankRange) limit(offset, count int64, reverse bool) rankRange {
 }
 
 // between reads two bounds and finds the members between them in the set under key.
-func (c *Call) between(key []byte, by measure, low, high []byte) (rankRange, error) {
+func between(c *command.Call, key []byte, by measure, low, high []byte) (rankRange, error) {
 	if by == byRank {
-		return c.betweenRanks(key, low, high)
+		return betweenRanks(c, key, low, high)
 	}
 	read := scoreCut
 	if by == byMember {
@@ -120,11 +121,11 @@ func (c *Call) between(key []byte, by measure, low, high []byte) (rankRange, err
 	return rankRange{z, from, max(from, z.Search(end))}, err
 }
 
-func (c *Call) betweenRanks(key, low, high []byte) (rankRange, error) {
-	start, startOK := parseInt(low)
-	stop, stopOK := parseInt(high)
+func betweenRanks(c *command.Call, key, low, high []byte) (rankRange, error) {
+	start, startOK := command.ParseInt(low)
+	stop, stopOK := command.ParseInt(high)
 	if !startOK || !stopOK {
-		return rankRange{}, errNotInteger
+		return rankRange{}, command.ErrNotInteger
 	}
 	z, err := load[*collection.SortedSet](c, key)
 	from, to := clampRange(start, stop, z.Len())
@@ -141,7 +142,7 @@ type rangeQuery struct {
 	offset, count int64
 }
 
-func (q *rangeQuery) parse(p *Parser) error {
+func (q *rangeQuery) parse(p *command.Parser) error {
 	q.count = -1
 	for p.More() {
 		switch {
@@ -156,20 +157,20 @@ func (q *rangeQuery) parse(p *Parser) error {
 		case q.open && q.by == byRank && p.Word("BYLEX"):
 			q.by = byMember
 		default:
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	if q.count != -1 && q.by == byRank {
-		p.Fail(Error("ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX"))
+		p.Fail(command.Error("ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX"))
 	}
 	if q.withScores && q.by == byMember {
-		p.Fail(Error("ERR syntax error, WITHSCORES not supported in combination with BYLEX"))
+		p.Fail(command.Error("ERR syntax error, WITHSCORES not supported in combination with BYLEX"))
 	}
 	return p.End()
 }
 
 // run answers a query whose key is at a position and is followed by the bounds.
-func (q *rangeQuery) run(c *Call, at int) (rankRange, error) {
+func (q *rangeQuery) run(c *command.Call, at int) (rankRange, error) {
 	p := c.Parse(at + 3)
 	if err := q.parse(&p); err != nil {
 		return rankRange{}, err
@@ -178,7 +179,7 @@ func (q *rangeQuery) run(c *Call, at int) (rankRange, error) {
 	if q.reverse && q.by != byRank {
 		low, high = high, low
 	}
-	s, err := c.between(c.Args[at], q.by, low, high)
+	s, err := between(c, c.Args[at], q.by, low, high)
 	switch {
 	case q.by != byRank:
 		s = s.limit(q.offset, q.count, q.reverse)
@@ -188,40 +189,40 @@ func (q *rangeQuery) run(c *Call, at int) (rankRange, error) {
 	return s, err
 }
 
-func zrange(form rangeQuery) func(*Call) error {
-	return func(c *Call) error {
+func zrange(form rangeQuery) func(*command.Call) error {
+	return func(c *command.Call) error {
 		q := form
 		s, err := q.run(c, 1)
 		if err != nil {
 			return err
 		}
-		c.scoredList(s.len(), s.set.Ranks(s.from, s.to, q.reverse), q.withScores)
+		answerScoredList(c, s.len(), s.set.Ranks(s.from, s.to, q.reverse), q.withScores)
 		return nil
 	}
 }
 
-func zrangestore(c *Call) error {
+func zrangestore(c *command.Call) error {
 	q := rangeQuery{open: true, stores: true}
 	s, err := q.run(c, 2)
 	if err != nil {
 		return err
 	}
-	return c.storeScored(s.set.Ranks(s.from, s.to, false))
+	return storeScored(c, s.set.Ranks(s.from, s.to, false))
 }
 
-func zcount(by measure) func(*Call) error {
-	return func(c *Call) error {
-		s, err := c.between(c.Args[1], by, c.Args[2], c.Args[3])
-		return c.answerCount(s.len(), err)
+func zcount(by measure) func(*command.Call) error {
+	return func(c *command.Call) error {
+		s, err := between(c, c.Args[1], by, c.Args[2], c.Args[3])
+		return c.Counted(s.len(), err)
 	}
 }
 
-func zremrange(by measure) func(*Call) error {
-	return func(c *Call) error {
-		s, err := c.between(c.Args[1], by, c.Args[2], c.Args[3])
+func zremrange(by measure) func(*command.Call) error {
+	return func(c *command.Call) error {
+		s, err := between(c, c.Args[1], by, c.Args[2], c.Args[3])
 		if err != nil || s.len() == 0 {
-			return c.answerCount(0, err)
+			return c.Counted(0, err)
 		}
-		return c.answerCount(c.shrink(c.Args[1], s.set, collection.DeleteRanks(c.effect(), s.from, s.to)))
+		return c.Counted(shrink(c, c.Args[1], s.set, collection.DeleteRanks(newEffect(c), s.from, s.to)))
 	}
 }

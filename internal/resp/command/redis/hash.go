@@ -1,63 +1,64 @@
-package command
+package redis
 
 import (
 	"bytes"
 	"math"
 	"strconv"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
 
-const errHashNotInteger Error = "ERR hash value is not an integer"
+const errHashNotInteger command.Error = "ERR hash value is not an integer"
 
-func hashCommands() []Command {
-	return []Command{
-		{Name: "HSET", Arity: -4, Flags: writes, Keys: oneKey, Run: hset,
+func hashCommands() []command.Command {
+	return []command.Command{
+		{Name: "HSET", Arity: -4, Flags: writes, Keys: command.OneKey, Run: hset,
 			Syntax: "key field value [field value]...", Summary: "Sets fields and answers how many are new."},
-		{Name: "HMSET", Arity: -4, Flags: writes, Keys: oneKey, Run: hmset,
+		{Name: "HMSET", Arity: -4, Flags: writes, Keys: command.OneKey, Run: hmset,
 			Syntax: "key field value [field value]...", Summary: "Sets fields."},
-		{Name: "HSETNX", Arity: 4, Flags: writes, Keys: oneKey, Run: on(hsetnx),
+		{Name: "HSETNX", Arity: 4, Flags: writes, Keys: command.OneKey, Run: on(hsetnx),
 			Syntax: "key field value", Summary: "Sets a field that is missing."},
-		{Name: "HDEL", Arity: -3, Flags: writes, Keys: oneKey, Run: on(hdel),
+		{Name: "HDEL", Arity: -3, Flags: writes, Keys: command.OneKey, Run: on(hdel),
 			Syntax: "key field...", Summary: "Removes fields."},
-		{Name: "HINCRBY", Arity: -4, Flags: writes, Keys: oneKey, Run: hincrby,
+		{Name: "HINCRBY", Arity: -4, Flags: writes, Keys: command.OneKey, Run: hincrby,
 			Syntax: "key field n [EX s | PX ms]", Summary: "Adds to an integer field. The TTL applies only if this creates the key."},
-		{Name: "HINCRBYFLOAT", Arity: 4, Flags: writes, Keys: oneKey, Run: hincrbyfloat,
+		{Name: "HINCRBYFLOAT", Arity: 4, Flags: writes, Keys: command.OneKey, Run: hincrbyfloat,
 			Syntax: "key field n", Summary: "Adds to a decimal field."},
-		{Name: "HTRANSFER", Arity: -5, Flags: writes, Keys: oneKey, Run: htransfer,
+		{Name: "HTRANSFER", Arity: -5, Flags: writes, Keys: command.OneKey, Run: htransfer,
 			Syntax: "key from to n [MAX cap]", Summary: "Moves n between two fields and answers both, or null if one is short or the other would pass the cap."},
-		{Name: "HGET", Arity: 3, Flags: reads, Keys: oneKey, Run: on(hget),
+		{Name: "HGET", Arity: 3, Flags: reads, Keys: command.OneKey, Run: on(hget),
 			Syntax: "key field", Summary: "Gets a field."},
-		{Name: "HMGET", Arity: -3, Flags: reads, Keys: oneKey, Run: on(hmget),
+		{Name: "HMGET", Arity: -3, Flags: reads, Keys: command.OneKey, Run: on(hmget),
 			Syntax: "key field...", Summary: "Gets several fields."},
-		{Name: "HGETALL", Arity: 2, Flags: reads, Keys: oneKey, Run: on(hgetall),
+		{Name: "HGETALL", Arity: 2, Flags: reads, Keys: command.OneKey, Run: on(hgetall),
 			Syntax: "key", Summary: "Gets every field and value."},
-		{Name: "HKEYS", Arity: 2, Flags: reads, Keys: oneKey, Run: on(hkeys),
+		{Name: "HKEYS", Arity: 2, Flags: reads, Keys: command.OneKey, Run: on(hkeys),
 			Syntax: "key", Summary: "Lists the fields."},
-		{Name: "HVALS", Arity: 2, Flags: reads, Keys: oneKey, Run: on(hvals),
+		{Name: "HVALS", Arity: 2, Flags: reads, Keys: command.OneKey, Run: on(hvals),
 			Syntax: "key", Summary: "Lists the values."},
-		{Name: "HLEN", Arity: 2, Flags: reads, Keys: oneKey, Run: on(length[*collection.Hash]),
+		{Name: "HLEN", Arity: 2, Flags: reads, Keys: command.OneKey, Run: on(length[*collection.Hash]),
 			Syntax: "key", Summary: "Counts the fields."},
-		{Name: "HEXISTS", Arity: 3, Flags: reads, Keys: oneKey, Run: on(hexists),
+		{Name: "HEXISTS", Arity: 3, Flags: reads, Keys: command.OneKey, Run: on(hexists),
 			Syntax: "key field", Summary: "Tells whether a field is there."},
-		{Name: "HSTRLEN", Arity: 3, Flags: reads, Keys: oneKey, Run: on(hstrlen),
+		{Name: "HSTRLEN", Arity: 3, Flags: reads, Keys: command.OneKey, Run: on(hstrlen),
 			Syntax: "key field", Summary: "Gets the length of a field's value."},
-		{Name: "HRANDFIELD", Arity: -2, Flags: reads, Keys: oneKey, Run: hrandfield,
+		{Name: "HRANDFIELD", Arity: -2, Flags: reads, Keys: command.OneKey, Run: hrandfield,
 			Syntax: "key [count [WITHVALUES]]", Summary: "Gets fields at random. A negative count allows repeats."},
-		{Name: "HSCAN", Arity: -3, Flags: reads, Keys: oneKey, Run: hscan,
+		{Name: "HSCAN", Arity: -3, Flags: reads, Keys: command.OneKey, Run: hscan,
 			Syntax: "key cursor [MATCH pattern] [COUNT n]", Summary: "Pages through the fields and values."},
 	}
 }
 
-func hset(c *Call) error { return c.answerCount(putFields(c)) }
+func hset(c *command.Call) error { return c.Counted(putFields(c)) }
 
-func hmset(c *Call) error {
+func hmset(c *command.Call) error {
 	_, err := putFields(c)
 	c.OK()
 	return err
 }
 
-func putFields(c *Call) (added int, err error) {
+func putFields(c *command.Call) (added int, err error) {
 	if len(c.Args)%2 != 0 {
 		return 0, c.WrongArity()
 	}
@@ -65,29 +66,29 @@ func putFields(c *Call) (added int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	effect := c.effect()
+	effect := newEffect(c)
 	for i := 2; i < len(c.Args); i += 2 {
 		effect = collection.PutField(effect, c.Args[i], c.Args[i+1])
 	}
 	return grow(c, h, effect, 0)
 }
 
-func hsetnx(c *Call, h *collection.Hash) error {
+func hsetnx(c *command.Call, h *collection.Hash) error {
 	if _, ok := h.Get(c.Args[2]); ok {
 		c.Int(0)
 		return nil
 	}
-	return c.answerCount(grow(c, h, collection.PutField(c.effect(), c.Args[2], c.Args[3]), 0))
+	return c.Counted(grow(c, h, collection.PutField(newEffect(c), c.Args[2], c.Args[3]), 0))
 }
 
-func hdel(c *Call, h *collection.Hash) error {
-	effect := c.effect()
+func hdel(c *command.Call, h *collection.Hash) error {
+	effect := newEffect(c)
 	for _, field := range c.Args[2:] {
 		if _, ok := h.Get(field); ok {
 			effect = collection.DeleteField(effect, field)
 		}
 	}
-	return c.answerCount(c.shrink(c.Args[1], h, effect))
+	return c.Counted(shrink(c, c.Args[1], h, effect))
 }
 
 // integerField reads a field as an integer, a missing one as zero.
@@ -96,7 +97,7 @@ func integerField(h *collection.Hash, field []byte) (int64, error) {
 	if !ok {
 		return 0, nil
 	}
-	n, ok := parseInt([]byte(value))
+	n, ok := command.ParseInt([]byte(value))
 	if !ok {
 		return 0, errHashNotInteger
 	}
@@ -108,9 +109,9 @@ func putIntegerField(effect collection.Effect, field []byte, n int64) collection
 	return collection.PutField(effect, field, strconv.AppendInt(buf[:0], n, 10))
 }
 
-func hincrby(c *Call) error {
+func hincrby(c *command.Call) error {
 	p := c.Parse(2)
-	field, n, expires := p.Bytes(), p.Int(), p.Lifetime()
+	field, n, expires := p.Bytes(), p.Int(), parseLifetime(&p)
 	h, err := loadAfter[*collection.Hash](c, &p)
 	if err != nil {
 		return err
@@ -123,19 +124,19 @@ func hincrby(c *Call) error {
 	if !ok {
 		return errOverflow
 	}
-	_, err = grow(c, h, putIntegerField(c.effect(), field, sum), expires)
+	_, err = grow(c, h, putIntegerField(newEffect(c), field, sum), expires)
 	c.Int(sum)
 	return err
 }
 
-func hincrbyfloat(c *Call) error {
+func hincrbyfloat(c *command.Call) error {
 	field := c.Args[2]
 	n, ok := parseLongFloat(c.Args[3])
 	if !ok {
-		return errNotFloat
+		return command.ErrNotFloat
 	}
 	if n.IsInf() {
-		return Error("ERR value is NaN or Infinity")
+		return command.Error("ERR value is NaN or Infinity")
 	}
 	h, err := load[*collection.Hash](c, c.Args[1])
 	if err != nil {
@@ -147,23 +148,23 @@ func hincrbyfloat(c *Call) error {
 	}
 	old, ok := parseLongFloat([]byte(value))
 	if !ok {
-		return Error("ERR hash value is not a float")
+		return command.Error("ERR hash value is not a float")
 	}
 	sum, err := addLongFloats(old, n)
 	if err != nil {
 		return err
 	}
-	_, err = grow(c, h, collection.PutField(c.effect(), field, sum), 0)
+	_, err = grow(c, h, collection.PutField(newEffect(c), field, sum), 0)
 	c.Bulk(sum)
 	return err
 }
 
-func htransfer(c *Call) error {
+func htransfer(c *command.Call) error {
 	p := c.Parse(2)
 	from, to, n := p.Bytes(), p.Bytes(), p.Between("n", 1, math.MaxInt64)
-	most := p.ceiling()
+	most := parseCeiling(&p)
 	if bytes.Equal(from, to) {
-		p.Fail(Error("ERR source and destination fields are the same"))
+		p.Fail(command.Error("ERR source and destination fields are the same"))
 	}
 	h, err := loadAfter[*collection.Hash](c, &p)
 	if err != nil {
@@ -182,14 +183,14 @@ func htransfer(c *Call) error {
 		c.Null()
 		return nil
 	}
-	_, err = grow(c, h, putIntegerField(putIntegerField(c.effect(), from, source-n), to, target), 0)
+	_, err = grow(c, h, putIntegerField(putIntegerField(newEffect(c), from, source-n), to, target), 0)
 	c.Array(2)
 	c.Int(source - n)
 	c.Int(target)
 	return err
 }
 
-func (c *Call) field(h *collection.Hash, field []byte) {
+func loadField(c *command.Call, h *collection.Hash, field []byte) {
 	if value, ok := h.Get(field); ok {
 		c.Text(value)
 	} else {
@@ -197,20 +198,20 @@ func (c *Call) field(h *collection.Hash, field []byte) {
 	}
 }
 
-func hget(c *Call, h *collection.Hash) error {
-	c.field(h, c.Args[2])
+func hget(c *command.Call, h *collection.Hash) error {
+	loadField(c, h, c.Args[2])
 	return nil
 }
 
-func hmget(c *Call, h *collection.Hash) error {
+func hmget(c *command.Call, h *collection.Hash) error {
 	c.Array(len(c.Args) - 2)
 	for _, field := range c.Args[2:] {
-		c.field(h, field)
+		loadField(c, h, field)
 	}
 	return nil
 }
 
-func hgetall(c *Call, h *collection.Hash) error {
+func hgetall(c *command.Call, h *collection.Hash) error {
 	c.Map(h.Len())
 	for i := range h.Len() {
 		c.Text(h.Field(i))
@@ -219,24 +220,24 @@ func hgetall(c *Call, h *collection.Hash) error {
 	return nil
 }
 
-func hkeys(c *Call, h *collection.Hash) error { return c.texts(0, h.Len(), h.Field) }
-func hvals(c *Call, h *collection.Hash) error { return c.texts(0, h.Len(), h.Value) }
+func hkeys(c *command.Call, h *collection.Hash) error { return answerTexts(c, 0, h.Len(), h.Field) }
+func hvals(c *command.Call, h *collection.Hash) error { return answerTexts(c, 0, h.Len(), h.Value) }
 
-func hexists(c *Call, h *collection.Hash) error {
+func hexists(c *command.Call, h *collection.Hash) error {
 	_, ok := h.Get(c.Args[2])
 	c.Bool(ok)
 	return nil
 }
 
-func hstrlen(c *Call, h *collection.Hash) error {
+func hstrlen(c *command.Call, h *collection.Hash) error {
 	value, _ := h.Get(c.Args[2])
 	c.Count(len(value))
 	return nil
 }
 
-func hrandfield(c *Call) error {
+func hrandfield(c *command.Call) error {
 	p := c.Parse(2)
-	d := p.draw("WITHVALUES")
+	d := parseDraw(&p, "WITHVALUES")
 	h, err := loadAfter[*collection.Hash](c, &p)
 	if err != nil {
 		return err
@@ -248,4 +249,4 @@ func hrandfield(c *Call) error {
 	})
 }
 
-func hscan(c *Call) error { return page(c, (*collection.Hash).Field, (*collection.Hash).Value) }
+func hscan(c *command.Call) error { return page(c, (*collection.Hash).Field, (*collection.Hash).Value) }

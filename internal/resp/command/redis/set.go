@@ -1,73 +1,74 @@
-package command
+package redis
 
 import (
 	"bytes"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
 
-func setCommands() []Command {
+func setCommands() []command.Command {
 	const members, keys, stored = "key member...", "key...", "destination key..."
-	return []Command{
-		{Name: "SADD", Arity: -3, Flags: writes, Keys: oneKey, Run: on(sadd),
+	return []command.Command{
+		{Name: "SADD", Arity: -3, Flags: writes, Keys: command.OneKey, Run: on(sadd),
 			Syntax: members, Summary: "Adds members and answers how many are new."},
-		{Name: "SREM", Arity: -3, Flags: writes, Keys: oneKey, Run: on(srem),
+		{Name: "SREM", Arity: -3, Flags: writes, Keys: command.OneKey, Run: on(srem),
 			Syntax: members, Summary: "Removes members."},
-		{Name: "SPOP", Arity: -2, Flags: writes, Keys: oneKey, Run: spop,
+		{Name: "SPOP", Arity: -2, Flags: writes, Keys: command.OneKey, Run: spop,
 			Syntax: "key [count]", Summary: "Takes members at random."},
 		{Name: "SMOVE", Arity: 4, Flags: writes, Keys: twoKeys, Run: on(smove),
 			Syntax: "source destination member", Summary: "Moves a member to another set."},
-		{Name: "SCARD", Arity: 2, Flags: reads, Keys: oneKey, Run: on(length[*collection.Set]),
+		{Name: "SCARD", Arity: 2, Flags: reads, Keys: command.OneKey, Run: on(length[*collection.Set]),
 			Syntax: "key", Summary: "Counts the members."},
-		{Name: "SISMEMBER", Arity: 3, Flags: reads, Keys: oneKey, Run: on(sismember),
+		{Name: "SISMEMBER", Arity: 3, Flags: reads, Keys: command.OneKey, Run: on(sismember),
 			Syntax: "key member", Summary: "Tells whether a member is there."},
-		{Name: "SMISMEMBER", Arity: -3, Flags: reads, Keys: oneKey, Run: on(smismember),
+		{Name: "SMISMEMBER", Arity: -3, Flags: reads, Keys: command.OneKey, Run: on(smismember),
 			Syntax: members, Summary: "Tells for each member whether it is there."},
-		{Name: "SMEMBERS", Arity: 2, Flags: reads, Keys: oneKey, Run: on(smembers),
+		{Name: "SMEMBERS", Arity: 2, Flags: reads, Keys: command.OneKey, Run: on(smembers),
 			Syntax: "key", Summary: "Lists the members."},
-		{Name: "SRANDMEMBER", Arity: -2, Flags: reads, Keys: oneKey, Run: srandmember,
+		{Name: "SRANDMEMBER", Arity: -2, Flags: reads, Keys: command.OneKey, Run: srandmember,
 			Syntax: "key [count]", Summary: "Gets members at random. A negative count allows repeats."},
-		{Name: "SSCAN", Arity: -3, Flags: reads, Keys: oneKey, Run: sscan,
+		{Name: "SSCAN", Arity: -3, Flags: reads, Keys: command.OneKey, Run: sscan,
 			Syntax: "key cursor [MATCH pattern] [COUNT n]", Summary: "Pages through the members."},
-		{Name: "SUNION", Arity: -2, Flags: reads, Keys: everyArg, Run: combineSets(collection.Union),
+		{Name: "SUNION", Arity: -2, Flags: reads, Keys: command.EveryArg, Run: combineSets(collection.Union),
 			Syntax: keys, Summary: "Lists the members of any of the sets."},
-		{Name: "SINTER", Arity: -2, Flags: reads, Keys: everyArg, Run: combineSets(collection.Intersection),
+		{Name: "SINTER", Arity: -2, Flags: reads, Keys: command.EveryArg, Run: combineSets(collection.Intersection),
 			Syntax: keys, Summary: "Lists the members of all of the sets."},
-		{Name: "SDIFF", Arity: -2, Flags: reads, Keys: everyArg, Run: combineSets(collection.Difference),
+		{Name: "SDIFF", Arity: -2, Flags: reads, Keys: command.EveryArg, Run: combineSets(collection.Difference),
 			Syntax: keys, Summary: "Lists the members of the first set that are in none of the others."},
-		{Name: "SUNIONSTORE", Arity: -3, Flags: writes, Keys: everyArg, Run: storeSets(collection.Union),
+		{Name: "SUNIONSTORE", Arity: -3, Flags: writes, Keys: command.EveryArg, Run: storeSets(collection.Union),
 			Syntax: stored, Summary: "Stores the result of `SUNION`."},
-		{Name: "SINTERSTORE", Arity: -3, Flags: writes, Keys: everyArg, Run: storeSets(collection.Intersection),
+		{Name: "SINTERSTORE", Arity: -3, Flags: writes, Keys: command.EveryArg, Run: storeSets(collection.Intersection),
 			Syntax: stored, Summary: "Stores the result of `SINTER`."},
-		{Name: "SDIFFSTORE", Arity: -3, Flags: writes, Keys: everyArg, Run: storeSets(collection.Difference),
+		{Name: "SDIFFSTORE", Arity: -3, Flags: writes, Keys: command.EveryArg, Run: storeSets(collection.Difference),
 			Syntax: stored, Summary: "Stores the result of `SDIFF`."},
-		{Name: "SINTERCARD", Arity: -3, Flags: reads, Keys: KeySpec{Find: countedKeys(1)}, Run: sintercard,
+		{Name: "SINTERCARD", Arity: -3, Flags: reads, Keys: command.KeySpec{Find: countedKeys(1)}, Run: sintercard,
 			Syntax: "numkeys key... [LIMIT n]", Summary: "Counts the members of all of the sets."},
 	}
 }
 
-func sadd(c *Call, s *collection.Set) error {
-	effect := c.effect()
+func sadd(c *command.Call, s *collection.Set) error {
+	effect := newEffect(c)
 	for _, member := range c.Args[2:] {
 		if !s.Has(member) {
 			effect = collection.AddMember(effect, member)
 		}
 	}
-	return c.answerCount(grow(c, s, effect, 0))
+	return c.Counted(grow(c, s, effect, 0))
 }
 
-func srem(c *Call, s *collection.Set) error {
-	effect := c.effect()
+func srem(c *command.Call, s *collection.Set) error {
+	effect := newEffect(c)
 	for _, member := range c.Args[2:] {
 		if s.Has(member) {
 			effect = collection.RemoveMember(effect, member)
 		}
 	}
-	return c.answerCount(c.shrink(c.Args[1], s, effect))
+	return c.Counted(shrink(c, c.Args[1], s, effect))
 }
 
-func spop(c *Call) error {
+func spop(c *command.Call) error {
 	p := c.Parse(2)
 	count, counted := 1, p.Left() == 1
 	if counted {
@@ -83,17 +84,17 @@ func spop(c *Call) error {
 	case s == nil:
 		c.Null()
 	}
-	effect := c.effect()
+	effect := newEffect(c)
 	for _, i := range sample(s.Len(), count) {
 		c.Text(s.At(i))
 		effect = collection.RemoveMember(effect, s.At(i))
 	}
-	return c.take(c.Args[1], s, effect)
+	return takeAnswered(c, c.Args[1], s, effect)
 }
 
-func smove(c *Call, source *collection.Set) error {
+func smove(c *command.Call, source *collection.Set) error {
 	if source == nil {
-		return c.answerCount(0, nil)
+		return c.Counted(0, nil)
 	}
 	target, err := load[*collection.Set](c, c.Args[2])
 	if err != nil {
@@ -104,22 +105,22 @@ func smove(c *Call, source *collection.Set) error {
 	if !source.Has(member) || bytes.Equal(c.Args[1], c.Args[2]) {
 		return nil
 	}
-	if err := c.admitMove(backend.Set); err != nil {
+	if err := admitMove(c, backend.Set); err != nil {
 		return err
 	}
-	c.Embedded().Patch(c.Args[1], backend.Set, collection.RemoveMember(c.effect(), member))
+	c.Embedded().Patch(c.Args[1], backend.Set, collection.RemoveMember(newEffect(c), member))
 	if !target.Has(member) {
-		c.Embedded().Patch(c.Args[2], backend.Set, collection.AddMember(c.effect(), member))
+		c.Embedded().Patch(c.Args[2], backend.Set, collection.AddMember(newEffect(c), member))
 	}
 	return nil
 }
 
-func sismember(c *Call, s *collection.Set) error {
+func sismember(c *command.Call, s *collection.Set) error {
 	c.Bool(s.Has(c.Args[2]))
 	return nil
 }
 
-func smismember(c *Call, s *collection.Set) error {
+func smismember(c *command.Call, s *collection.Set) error {
 	c.Array(len(c.Args) - 2)
 	for _, member := range c.Args[2:] {
 		c.Bool(s.Has(member))
@@ -127,7 +128,7 @@ func smismember(c *Call, s *collection.Set) error {
 	return nil
 }
 
-func smembers(c *Call, s *collection.Set) error {
+func smembers(c *command.Call, s *collection.Set) error {
 	c.Set(s.Len())
 	for i := range s.Len() {
 		c.Text(s.At(i))
@@ -135,9 +136,9 @@ func smembers(c *Call, s *collection.Set) error {
 	return nil
 }
 
-func srandmember(c *Call) error {
+func srandmember(c *command.Call) error {
 	p := c.Parse(2)
-	d := p.draw("")
+	d := parseDraw(&p, "")
 	s, err := loadAfter[*collection.Set](c, &p)
 	if err != nil {
 		return err
@@ -145,9 +146,9 @@ func srandmember(c *Call) error {
 	return d.answer(c, s.Len(), func(i int) { c.Text(s.At(i)) })
 }
 
-func sscan(c *Call) error { return page(c, (*collection.Set).At, nil) }
+func sscan(c *command.Call) error { return page(c, (*collection.Set).At, nil) }
 
-func (c *Call) loadSets(keys [][]byte) ([]collection.Operand, error) {
+func loadSets(c *command.Call, keys [][]byte) ([]collection.Operand, error) {
 	operands := make([]collection.Operand, len(keys))
 	for i, key := range keys {
 		s, err := load[*collection.Set](c, key)
@@ -159,9 +160,9 @@ func (c *Call) loadSets(keys [][]byte) ([]collection.Operand, error) {
 	return operands, nil
 }
 
-func combineSets(combine collection.Combination) func(*Call) error {
-	return func(c *Call) error {
-		operands, err := c.loadSets(c.Args[1:])
+func combineSets(combine collection.Combination) func(*command.Call) error {
+	return func(c *command.Call) error {
+		operands, err := loadSets(c, c.Args[1:])
 		if err != nil {
 			return err
 		}
@@ -170,41 +171,41 @@ func combineSets(combine collection.Combination) func(*Call) error {
 			c.Text(s.Member)
 			n++
 		}
-		c.insert(mark, (*Reply).Set, n)
+		c.SetAt(mark, n)
 		return nil
 	}
 }
 
-func storeSets(combine collection.Combination) func(*Call) error {
-	return func(c *Call) error {
-		operands, err := c.loadSets(c.Args[2:])
+func storeSets(combine collection.Combination) func(*command.Call) error {
+	return func(c *command.Call) error {
+		operands, err := loadSets(c, c.Args[2:])
 		if err != nil {
 			return err
 		}
-		effect, n := c.effect(), 0
+		effect, n := newEffect(c), 0
 		for s := range combine(operands, collection.Sum) {
 			effect = collection.AddMember(effect, s.Member)
 			n++
 		}
-		return c.store(backend.Set, effect, n)
+		return storeNew(c, backend.Set, effect, n)
 	}
 }
 
-func sintercard(c *Call) error {
+func sintercard(c *command.Call) error {
 	p := c.Parse(1)
 	keys := p.Keys(p.Size(1, errNumKeys), "ERR Number of keys can't be greater than number of args")
-	limit := p.cardinalityLimit()
+	limit := cardinalityLimit(&p)
 	if err := p.End(); err != nil {
 		return err
 	}
-	operands, err := c.loadSets(keys)
+	operands, err := loadSets(c, keys)
 	if err != nil {
 		return err
 	}
-	return c.countCommon(operands, limit)
+	return countCommon(c, operands, limit)
 }
 
-func (p *Parser) cardinalityLimit() (limit int) {
+func cardinalityLimit(p *command.Parser) (limit int) {
 	for p.Valued("LIMIT", 1) {
 		limit = p.Size(0, "ERR LIMIT can't be negative")
 	}
@@ -212,12 +213,12 @@ func (p *Parser) cardinalityLimit() (limit int) {
 }
 
 // countCommon answers the size of an intersection, up to limit if that is not zero.
-func (c *Call) countCommon(operands []collection.Operand, limit int) error {
+func countCommon(c *command.Call, operands []collection.Operand, limit int) error {
 	n := 0
 	for range collection.Intersection(operands, collection.Sum) {
 		if n++; n == limit {
 			break
 		}
 	}
-	return c.answerCount(n, nil)
+	return c.Counted(n, nil)
 }

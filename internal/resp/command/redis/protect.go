@@ -1,9 +1,10 @@
-package command
+package redis
 
 import (
 	"bytes"
 	"slices"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -13,8 +14,8 @@ import (
 // else the server holds, from harming or showing Penstock's own state.
 
 const (
-	errRecord Error = "WRONGTYPE the key holds an idempotency record, which only the IDEM commands may change"
-	errHidden Error = "NOPERM the read role may not see cached values, job payloads or other values that Penstock stores"
+	errRecord command.Error = "WRONGTYPE the key holds an idempotency record, which only the IDEM commands may change"
+	errHidden command.Error = "NOPERM the read role may not see cached values, job payloads or other values that Penstock stores"
 )
 
 // protectedPrefixes start the keys of Penstock's own state, whatever they hold.
@@ -46,14 +47,28 @@ func listed(pattern, key []byte, kind backend.Kind) bool {
 	return !protected(key, kind) || hasProtectedPrefix(pattern)
 }
 
+// guarded puts checkKeys ahead of each command.
+func guarded(commands []command.Command) []command.Command {
+	for i, cmd := range commands {
+		run := cmd.Run
+		commands[i].Run = func(c *command.Call) error {
+			if err := checkKeys(c); err != nil {
+				return err
+			}
+			return run(c)
+		}
+	}
+	return commands
+}
+
 // checkKeys refuses a command of Redis's that would change an idempotency record,
 // or show the read role a value that REST hides from it.
-func (c *Call) checkKeys() error {
-	writes := c.cmd.Flags&Write != 0
-	if !c.cmd.anyKey || !writes && (c.cmd.Flags&Opaque != 0 || c.session.grant.Role != access.Read) {
+func checkKeys(c *command.Call) error {
+	writes := c.Command.Flags&command.Write != 0
+	if !writes && (c.Command.Flags&command.Opaque != 0 || c.Role() != access.Read) {
 		return nil
 	}
-	for _, key := range c.keys {
+	for _, key := range c.Keys() {
 		switch kind := c.Tx.Get(key).Kind; {
 		case writes && kind == backend.Record:
 			return errRecord

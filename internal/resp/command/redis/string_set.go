@@ -1,9 +1,10 @@
-package command
+package redis
 
 import (
 	"bytes"
 
 	"github.com/penstock-gateway/penstock/internal/base/codec"
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
@@ -15,7 +16,7 @@ type expiryOption struct {
 }
 
 // take takes an expiry option, or the command's word that stands in for one.
-func (e *expiryOption) take(p *Parser, instead string) bool {
+func (e *expiryOption) take(p *command.Parser, instead string) bool {
 	var next expiryOption
 	switch {
 	case p.Word("EX"):
@@ -32,18 +33,18 @@ func (e *expiryOption) take(p *Parser, instead string) bool {
 		return false
 	}
 	if e.word != "" && e.word != next.word {
-		p.Fail(errSyntax)
+		p.Fail(command.ErrSyntax)
 	}
 	*e = next
 	return true
 }
 
 // deadline returns the time that was given, or zero.
-func (e *expiryOption) deadline(c *Call) (int64, error) {
+func (e *expiryOption) deadline(c *command.Call) (int64, error) {
 	if e.form.unit == 0 {
 		return 0, nil
 	}
-	return c.positiveDeadline(e.time, e.form)
+	return positiveDeadline(c, e.time, e.form)
 }
 
 type setOptions struct {
@@ -53,10 +54,10 @@ type setOptions struct {
 	expiry    expiryOption
 }
 
-func (o *setOptions) parse(p Parser) error {
+func (o *setOptions) parse(p command.Parser) error {
 	when := func(condition string) {
 		if o.condition != "" && o.condition != condition {
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 		o.condition = condition
 	}
@@ -77,11 +78,11 @@ func (o *setOptions) parse(p Parser) error {
 		case p.Option("IFLT"):
 			when("IFLT")
 		default:
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	if o.get && o.compares() {
-		p.Fail(errSyntax)
+		p.Fail(command.ErrSyntax)
 	}
 	return p.End()
 }
@@ -102,15 +103,15 @@ func (o *setOptions) allows(old str, value []byte) (bool, error) {
 	case "IFEQ":
 		return old.exists() && bytes.Equal(old.text, o.old), nil
 	}
-	n, ok := parseInt(value)
+	n, ok := command.ParseInt(value)
 	if !ok {
-		return false, errNotInteger
+		return false, command.ErrNotInteger
 	}
 	stored, err := old.integer()
 	return !old.exists() || n != stored && n > stored == (o.condition == "IFGT"), err
 }
 
-func setCmd(c *Call) error {
+func setCmd(c *command.Call) error {
 	key, value := c.Args[1], c.Args[2]
 	var o setOptions
 	if err := o.parse(c.Parse(3)); err != nil {
@@ -123,7 +124,7 @@ func setCmd(c *Call) error {
 	var old str
 	keepTTL := o.expiry.word == "KEEPTTL"
 	if o.get || o.compares() {
-		if old, err = c.str(key); err != nil {
+		if old, err = loadStr(c, key); err != nil {
 			return err
 		}
 	} else if o.condition != "" || keepTTL {
@@ -133,7 +134,7 @@ func setCmd(c *Call) error {
 	if allowed && !o.get {
 		c.OK()
 	} else {
-		c.bulkOrNull(old.text, o.get && old.exists())
+		c.BulkOrNull(old.text, o.get && old.exists())
 	}
 	if err != nil || !allowed {
 		return err
@@ -141,23 +142,23 @@ func setCmd(c *Call) error {
 	if keepTTL {
 		expires = old.Expires
 	}
-	return c.storeStr(key, value, expires)
+	return storeStr(c, key, value, expires)
 }
 
-func setExCmd(form timeForm) func(*Call) error {
-	return func(c *Call) error {
+func setExCmd(form timeForm) func(*command.Call) error {
+	return func(c *command.Call) error {
 		p := c.Parse(2)
-		expires, value := p.deadline(form), p.Bytes()
+		expires, value := parseDeadline(&p, form), p.Bytes()
 		if err := p.End(); err != nil {
 			return err
 		}
 		c.OK()
-		return c.storeStr(c.Args[1], value, expires)
+		return storeStr(c, c.Args[1], value, expires)
 	}
 }
 
-func msetCmd(onlyIfMissing bool) func(*Call) error {
-	return func(c *Call) error {
+func msetCmd(onlyIfMissing bool) func(*command.Call) error {
+	return func(c *command.Call) error {
 		if len(c.Args)%2 == 0 {
 			return c.WrongArity()
 		}
@@ -166,12 +167,12 @@ func msetCmd(onlyIfMissing bool) func(*Call) error {
 				c.Bool(false)
 				return nil
 			}
-			if err := c.admitStr(c.Args[i]); err != nil {
+			if err := admitStr(c, c.Args[i]); err != nil {
 				return err
 			}
 		}
 		for i := 1; i < len(c.Args); i += 2 {
-			c.putStr(c.Args[i], c.Args[i+1], 0)
+			putStr(c, c.Args[i], c.Args[i+1], 0)
 		}
 		if onlyIfMissing {
 			c.Bool(true)
@@ -182,7 +183,7 @@ func msetCmd(onlyIfMissing bool) func(*Call) error {
 	}
 }
 
-func setVersionCmd(c *Call) error {
+func setVersionCmd(c *command.Call) error {
 	key := c.Args[1]
 	p := c.Parse(3)
 	var expected, current int64
@@ -192,14 +193,14 @@ func setVersionCmd(c *Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
-	old, err := c.str(key)
+	old, err := loadStr(c, key)
 	if err != nil {
 		return err
 	}
 	if old.Kind == backend.Versioned {
 		in := codec.NewReader(old.Data)
 		if current = in.Int(); current != expected {
-			return Error("ERR version mismatch")
+			return command.Error("ERR version mismatch")
 		}
 	}
 	if err := c.Tx.Admit(key, backend.Versioned, backend.Synced); err != nil {
@@ -211,15 +212,15 @@ func setVersionCmd(c *Call) error {
 	return nil
 }
 
-func delIfEqualCmd(c *Call) error {
-	if !isWord(c.Args[2], "IFEQ") {
-		return errSyntax
+func delIfEqualCmd(c *command.Call) error {
+	if !command.IsWord(c.Args[2], "IFEQ") {
+		return command.ErrSyntax
 	}
-	s, err := c.str(c.Args[1])
+	s, err := loadStr(c, c.Args[1])
 	equal := s.exists() && bytes.Equal(s.text, c.Args[3])
 	c.Bool(equal)
 	if !equal {
 		return err
 	}
-	return c.deleteKey(c.Args[1])
+	return deleteKey(c, c.Args[1])
 }

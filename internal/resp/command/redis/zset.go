@@ -1,36 +1,37 @@
-package command
+package redis
 
 import (
 	"iter"
 	"math"
 	"slices"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
 
-func sortedSetCommands() []Command {
-	commands := []Command{
-		{Name: "ZADD", Arity: -4, Flags: writes, Keys: oneKey, Run: zadd,
+func sortedSetCommands() []command.Command {
+	commands := []command.Command{
+		{Name: "ZADD", Arity: -4, Flags: writes, Keys: command.OneKey, Run: zadd,
 			Syntax:  "key [EX s | PX ms] [NX | XX] [GT | LT] [CH] [INCR] score member [score member]...",
 			Summary: "Adds members or changes their scores. The TTL applies only if this creates the key."},
-		{Name: "ZINCRBY", Arity: -4, Flags: writes, Keys: oneKey, Run: zincrby,
+		{Name: "ZINCRBY", Arity: -4, Flags: writes, Keys: command.OneKey, Run: zincrby,
 			Syntax: "key n member [EX s | PX ms]", Summary: "Adds to a score. The TTL applies only if this creates the key."},
-		{Name: "ZREM", Arity: -3, Flags: writes, Keys: oneKey, Run: on(zrem),
+		{Name: "ZREM", Arity: -3, Flags: writes, Keys: command.OneKey, Run: on(zrem),
 			Syntax: "key member...", Summary: "Removes members."},
-		{Name: "ZCARD", Arity: 2, Flags: reads, Keys: oneKey, Run: on(length[*collection.SortedSet]),
+		{Name: "ZCARD", Arity: 2, Flags: reads, Keys: command.OneKey, Run: on(length[*collection.SortedSet]),
 			Syntax: "key", Summary: "Counts the members."},
-		{Name: "ZSCORE", Arity: 3, Flags: reads, Keys: oneKey, Run: on(zscore),
+		{Name: "ZSCORE", Arity: 3, Flags: reads, Keys: command.OneKey, Run: on(zscore),
 			Syntax: "key member", Summary: "Gets a score."},
-		{Name: "ZMSCORE", Arity: -3, Flags: reads, Keys: oneKey, Run: on(zmscore),
+		{Name: "ZMSCORE", Arity: -3, Flags: reads, Keys: command.OneKey, Run: on(zmscore),
 			Syntax: "key member...", Summary: "Gets several scores."},
-		{Name: "ZRANK", Arity: -3, Flags: reads, Keys: oneKey, Run: zrank(false),
+		{Name: "ZRANK", Arity: -3, Flags: reads, Keys: command.OneKey, Run: zrank(false),
 			Syntax: "key member [WITHSCORE]", Summary: "Gets a member's rank, counted from the lowest score."},
-		{Name: "ZREVRANK", Arity: -3, Flags: reads, Keys: oneKey, Run: zrank(true),
+		{Name: "ZREVRANK", Arity: -3, Flags: reads, Keys: command.OneKey, Run: zrank(true),
 			Syntax: "key member [WITHSCORE]", Summary: "Gets a member's rank, counted from the highest score."},
-		{Name: "ZRANDMEMBER", Arity: -2, Flags: reads, Keys: oneKey, Run: zrandmember,
+		{Name: "ZRANDMEMBER", Arity: -2, Flags: reads, Keys: command.OneKey, Run: zrandmember,
 			Syntax: "key [count [WITHSCORES]]", Summary: "Gets members at random. A negative count allows repeats."},
-		{Name: "ZSCAN", Arity: -3, Flags: reads, Keys: oneKey, Run: zscan,
+		{Name: "ZSCAN", Arity: -3, Flags: reads, Keys: command.OneKey, Run: zscan,
 			Syntax: "key cursor [MATCH pattern] [COUNT n]", Summary: "Pages through the members and scores."},
 	}
 	return slices.Concat(commands, zrangeCommands(), zpopCommands(), zcombineCommands())
@@ -42,8 +43,8 @@ type scoring struct {
 	expires                            int64
 }
 
-func (p *Parser) scoring() scoring {
-	s := scoring{expires: p.Lifetime()}
+func parseScoring(p *command.Parser) scoring {
+	s := scoring{expires: parseLifetime(p)}
 	for {
 		switch {
 		case p.Word("NX"):
@@ -70,13 +71,13 @@ func (p *Parser) scoring() scoring {
 func (s *scoring) check(args int) error {
 	switch {
 	case args == 0 || args%2 != 0:
-		return errSyntax
+		return command.ErrSyntax
 	case s.nx && s.xx:
-		return Error("ERR XX and NX options at the same time are not compatible")
+		return command.Error("ERR XX and NX options at the same time are not compatible")
 	case s.nx && (s.gt || s.lt) || s.gt && s.lt:
-		return Error("ERR GT, LT, and/or NX options at the same time are not compatible")
+		return command.Error("ERR GT, LT, and/or NX options at the same time are not compatible")
 	case s.increment && args > 2:
-		return Error("ERR INCR option supports a single increment-element pair")
+		return command.Error("ERR INCR option supports a single increment-element pair")
 	}
 	return nil
 }
@@ -89,10 +90,10 @@ func (s *scoring) allows(score, old float64, exists bool) bool {
 	return !s.nx && !(s.gt && score <= old) && !(s.lt && score >= old)
 }
 
-func zadd(c *Call) error {
+func zadd(c *command.Call) error {
 	p := c.Parse(2)
-	s := p.scoring()
-	pairs := p.args
+	s := parseScoring(&p)
+	pairs := p.Peek()
 	scores := make([]float64, 0, 4)
 	for p.More() {
 		scores = append(scores, p.Float())
@@ -105,12 +106,12 @@ func zadd(c *Call) error {
 	if s.increment {
 		return s.add(c, z, pairs[1], scores[0])
 	}
-	effect, changed := s.put(c.effect(), z, pairs, scores)
+	effect, changed := s.put(newEffect(c), z, pairs, scores)
 	added, err := grow(c, z, effect, s.expires)
 	if s.changed {
 		added = changed
 	}
-	return c.answerCount(added, err)
+	return c.Counted(added, err)
 }
 
 // put appends a step for each pair that changes anything, and counts those.
@@ -134,7 +135,7 @@ func (s *scoring) put(effect collection.Effect, z *collection.SortedSet, pairs [
 	return effect, changed
 }
 
-func (s *scoring) add(c *Call, z *collection.SortedSet, member []byte, n float64) (err error) {
+func (s *scoring) add(c *command.Call, z *collection.SortedSet, member []byte, n float64) (err error) {
 	old, exists := z.Score(member)
 	score := old + n
 	switch {
@@ -142,18 +143,18 @@ func (s *scoring) add(c *Call, z *collection.SortedSet, member []byte, n float64
 		c.Null()
 		return nil
 	case math.IsNaN(score):
-		return Error("ERR resulting score is not a number (NaN)")
+		return command.Error("ERR resulting score is not a number (NaN)")
 	case !exists || score != old:
-		_, err = grow(c, z, collection.PutScore(c.effect(), member, score), s.expires)
+		_, err = grow(c, z, collection.PutScore(newEffect(c), member, score), s.expires)
 	}
 	c.Float(score)
 	return err
 }
 
-func zincrby(c *Call) error {
+func zincrby(c *command.Call) error {
 	p := c.Parse(2)
 	n, member := p.Float(), p.Bytes()
-	s := scoring{expires: p.Lifetime()}
+	s := scoring{expires: parseLifetime(&p)}
 	z, err := loadAfter[*collection.SortedSet](c, &p)
 	if err != nil {
 		return err
@@ -161,17 +162,17 @@ func zincrby(c *Call) error {
 	return s.add(c, z, member, n)
 }
 
-func zrem(c *Call, z *collection.SortedSet) error {
-	effect := c.effect()
+func zrem(c *command.Call, z *collection.SortedSet) error {
+	effect := newEffect(c)
 	for _, member := range c.Args[2:] {
 		if _, ok := z.Score(member); ok {
 			effect = collection.DeleteScore(effect, member)
 		}
 	}
-	return c.answerCount(c.shrink(c.Args[1], z, effect))
+	return c.Counted(shrink(c, c.Args[1], z, effect))
 }
 
-func (c *Call) score(z *collection.SortedSet, member []byte) {
+func answerScore(c *command.Call, z *collection.SortedSet, member []byte) {
 	if score, ok := z.Score(member); ok {
 		c.Float(score)
 	} else {
@@ -179,21 +180,21 @@ func (c *Call) score(z *collection.SortedSet, member []byte) {
 	}
 }
 
-func zscore(c *Call, z *collection.SortedSet) error {
-	c.score(z, c.Args[2])
+func zscore(c *command.Call, z *collection.SortedSet) error {
+	answerScore(c, z, c.Args[2])
 	return nil
 }
 
-func zmscore(c *Call, z *collection.SortedSet) error {
+func zmscore(c *command.Call, z *collection.SortedSet) error {
 	c.Array(len(c.Args) - 2)
 	for _, member := range c.Args[2:] {
-		c.score(z, member)
+		answerScore(c, z, member)
 	}
 	return nil
 }
 
-func zrank(reverse bool) func(*Call) error {
-	return func(c *Call) error {
+func zrank(reverse bool) func(*command.Call) error {
+	return func(c *command.Call) error {
 		if len(c.Args) > 4 {
 			return c.WrongArity()
 		}
@@ -223,45 +224,45 @@ func zrank(reverse bool) func(*Call) error {
 	}
 }
 
-// scored writes a member, and after it the score if that is wanted.
-func (c *Call) scored(s collection.Scored, withScore bool) {
+// answerScored writes a member, and after it the score if that is wanted.
+func answerScored(c *command.Call, s collection.Scored, withScore bool) {
 	if c.Text(s.Member); withScore {
 		c.Float(s.Score)
 	}
 }
 
-// scoredList answers the n members of a sequence.
-func (c *Call) scoredList(n int, members iter.Seq[collection.Scored], withScores bool) {
-	c.pairs(n, withScores)
+// answerScoredList answers the n members of a sequence.
+func answerScoredList(c *command.Call, n int, members iter.Seq[collection.Scored], withScores bool) {
+	startPairs(c, n, withScores)
 	for s := range members {
-		c.startPair(withScores)
-		c.scored(s, withScores)
+		startPair(c, withScores)
+		answerScored(c, s, withScores)
 	}
 }
 
 // storeScored replaces the first key with a sorted set, and answers its size.
-func (c *Call) storeScored(members iter.Seq[collection.Scored]) error {
-	effect, n := c.effect(), 0
+func storeScored(c *command.Call, members iter.Seq[collection.Scored]) error {
+	effect, n := newEffect(c), 0
 	for s := range members {
 		effect = collection.PutScore(effect, s.Member, s.Score)
 		n++
 	}
-	return c.store(backend.SortedSet, effect, n)
+	return storeNew(c, backend.SortedSet, effect, n)
 }
 
-func zrandmember(c *Call) error {
+func zrandmember(c *command.Call) error {
 	p := c.Parse(2)
-	d := p.draw("WITHSCORES")
+	d := parseDraw(&p, "WITHSCORES")
 	z, err := loadAfter[*collection.SortedSet](c, &p)
 	if err != nil {
 		return err
 	}
-	return d.answer(c, z.Len(), func(i int) { c.scored(z.At(i), d.paired) })
+	return d.answer(c, z.Len(), func(i int) { answerScored(c, z.At(i), d.paired) })
 }
 
-func zscan(c *Call) error {
+func zscan(c *command.Call) error {
 	// The scores of a scan are strings in RESP3 too.
 	return page(c,
 		func(z *collection.SortedSet, i int) string { return z.At(i).Member },
-		func(z *collection.SortedSet, i int) string { return string(appendFloat(nil, z.At(i).Score)) })
+		func(z *collection.SortedSet, i int) string { return string(command.AppendFloat(nil, z.At(i).Score)) })
 }

@@ -1,38 +1,39 @@
-package command
+package redis
 
 import (
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
-func expiryCommands() []Command {
+func expiryCommands() []command.Command {
 	const when = " [NX | XX | GT | LT]"
-	return []Command{
-		{Name: "EXPIRE", Arity: -3, Flags: Write, Keys: oneKey, Run: expireCmd(inSeconds),
+	return []command.Command{
+		{Name: "EXPIRE", Arity: -3, Flags: command.Write, Keys: command.OneKey, Run: expireCmd(inSeconds),
 			Syntax: "key seconds" + when, Summary: "Sets how long a key lives."},
-		{Name: "PEXPIRE", Arity: -3, Flags: Write, Keys: oneKey, Run: expireCmd(inMillis),
+		{Name: "PEXPIRE", Arity: -3, Flags: command.Write, Keys: command.OneKey, Run: expireCmd(inMillis),
 			Syntax: "key ms" + when, Summary: "Sets how long a key lives."},
-		{Name: "EXPIREAT", Arity: -3, Flags: Write, Keys: oneKey, Run: expireCmd(atSeconds),
+		{Name: "EXPIREAT", Arity: -3, Flags: command.Write, Keys: command.OneKey, Run: expireCmd(atSeconds),
 			Syntax: "key unix_seconds" + when, Summary: "Sets when a key expires."},
-		{Name: "PEXPIREAT", Arity: -3, Flags: Write, Keys: oneKey, Run: expireCmd(atMillis),
+		{Name: "PEXPIREAT", Arity: -3, Flags: command.Write, Keys: command.OneKey, Run: expireCmd(atMillis),
 			Syntax: "key unix_ms" + when, Summary: "Sets when a key expires."},
-		{Name: "PERSIST", Arity: 2, Flags: Write, Keys: oneKey, Run: persistCmd,
+		{Name: "PERSIST", Arity: 2, Flags: command.Write, Keys: command.OneKey, Run: persistCmd,
 			Syntax: "key", Summary: "Removes a key's expiry."},
-		{Name: "TTL", Arity: 2, Flags: Opaque, Keys: oneKey, Run: ttlCmd(inSeconds),
+		{Name: "TTL", Arity: 2, Flags: command.Opaque, Keys: command.OneKey, Run: ttlCmd(inSeconds),
 			Syntax: "key", Summary: "Answers the seconds left, -1 for no expiry or -2 for no key."},
-		{Name: "PTTL", Arity: 2, Flags: Opaque, Keys: oneKey, Run: ttlCmd(inMillis),
+		{Name: "PTTL", Arity: 2, Flags: command.Opaque, Keys: command.OneKey, Run: ttlCmd(inMillis),
 			Syntax: "key", Summary: "Answers the milliseconds left."},
-		{Name: "EXPIRETIME", Arity: 2, Flags: Opaque, Keys: oneKey, Run: ttlCmd(atSeconds),
+		{Name: "EXPIRETIME", Arity: 2, Flags: command.Opaque, Keys: command.OneKey, Run: ttlCmd(atSeconds),
 			Syntax: "key", Summary: "Answers when a key expires, in Unix seconds."},
-		{Name: "PEXPIRETIME", Arity: 2, Flags: Opaque, Keys: oneKey, Run: ttlCmd(atMillis),
+		{Name: "PEXPIRETIME", Arity: 2, Flags: command.Opaque, Keys: command.OneKey, Run: ttlCmd(atMillis),
 			Syntax: "key", Summary: "Answers when a key expires, in Unix milliseconds."},
 	}
 }
 
 // setExpiry changes when a key that exists expires. A time past deletes it.
-func (c *Call) setExpiry(key []byte, expires int64) error {
+func setExpiry(c *command.Call, key []byte, expires int64) error {
 	if expires != 0 && expires <= c.Tx.Now() {
-		return c.deleteKey(key)
+		return deleteKey(c, key)
 	}
 	if err := c.Tx.Admit(key, backend.None, backend.Synced); err != nil {
 		return err
@@ -49,7 +50,7 @@ func (c *Call) setExpiry(key []byte, expires int64) error {
 
 type expireCondition struct{ nx, xx, gt, lt bool }
 
-func (when *expireCondition) parse(p Parser) error {
+func (when *expireCondition) parse(p command.Parser) error {
 	for p.More() {
 		switch {
 		case p.Word("NX"):
@@ -61,14 +62,14 @@ func (when *expireCondition) parse(p Parser) error {
 		case p.Word("LT"):
 			when.lt = true
 		default:
-			return errorf("ERR Unsupported option %.128s", p.Bytes())
+			return command.Errorf("ERR Unsupported option %.128s", p.Bytes())
 		}
 	}
 	switch {
 	case when.nx && (when.xx || when.gt || when.lt):
-		return Error("ERR NX and XX, GT or LT options at the same time are not compatible")
+		return command.Error("ERR NX and XX, GT or LT options at the same time are not compatible")
 	case when.gt && when.lt:
-		return Error("ERR GT and LT options at the same time are not compatible")
+		return command.Error("ERR GT and LT options at the same time are not compatible")
 	}
 	return nil
 }
@@ -81,37 +82,37 @@ func (when *expireCondition) allows(old, next int64) bool {
 	return !when.nx && (!when.gt || next > old) && (!when.lt || next < old)
 }
 
-func expireCmd(form timeForm) func(*Call) error {
-	return func(c *Call) error {
+func expireCmd(form timeForm) func(*command.Call) error {
+	return func(c *command.Call) error {
 		var when expireCondition
 		if err := when.parse(c.Parse(3)); err != nil {
 			return err
 		}
-		n, ok := parseInt(c.Args[2])
+		n, ok := command.ParseInt(c.Args[2])
 		if !ok {
-			return errNotInteger
+			return command.ErrNotInteger
 		}
-		expires, ok := c.deadline(n, form)
+		expires, ok := deadlineOf(c, n, form)
 		if !ok {
-			return c.invalidExpiry()
+			return invalidExpiry(c)
 		}
 		v := c.Tx.Get(c.Args[1])
-		return c.expireIf(v.Kind != backend.None && when.allows(v.Expires, expires), expires)
+		return expireIf(c, v.Kind != backend.None && when.allows(v.Expires, expires), expires)
 	}
 }
 
-func persistCmd(c *Call) error { return c.expireIf(c.Tx.Get(c.Args[1]).Expires != 0, 0) }
+func persistCmd(c *command.Call) error { return expireIf(c, c.Tx.Get(c.Args[1]).Expires != 0, 0) }
 
-func (c *Call) expireIf(change bool, expires int64) error {
+func expireIf(c *command.Call, change bool, expires int64) error {
 	c.Bool(change)
 	if !change {
 		return nil
 	}
-	return c.setExpiry(c.Args[1], expires)
+	return setExpiry(c, c.Args[1], expires)
 }
 
-func ttlCmd(form timeForm) func(*Call) error {
-	return func(c *Call) error {
+func ttlCmd(form timeForm) func(*command.Call) error {
+	return func(c *command.Call) error {
 		switch v := c.Tx.Get(c.Args[1]); {
 		case v.Kind == backend.None:
 			c.Int(-2)

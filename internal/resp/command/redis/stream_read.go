@@ -1,21 +1,22 @@
-package command
+package redis
 
 import (
 	"math"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 	"github.com/penstock-gateway/penstock/internal/store/collection/streams"
 )
 
 // deliveryBytes ends a group's batch well before its reply would be too long to
 // send, which would leave the entries pending and the consumer without them.
-const deliveryBytes = MaxReplySize / 8
+const deliveryBytes = command.MaxReplySize / 8
 
-func xreadCommands() []Command {
-	keys := KeySpec{Find: streamKeys}
-	return []Command{
-		{Name: "XREAD", Arity: -4, Flags: reads | Blocking, Keys: keys, Run: xread,
+func xreadCommands() []command.Command {
+	keys := command.KeySpec{Find: streamKeys}
+	return []command.Command{
+		{Name: "XREAD", Arity: -4, Flags: reads | command.Blocking, Keys: keys, Run: xread,
 			Syntax:  "[COUNT n] [BLOCK ms] STREAMS key... id...",
 			Summary: "Gets the entries after an ID in each stream, perhaps waiting for some. `$` stands for the last ID."},
 		{Name: "XREADGROUP", Arity: -7, Flags: blocks, Keys: keys, Run: xreadgroup,
@@ -28,11 +29,11 @@ func xreadCommands() []Command {
 func streamKeys(keys, args [][]byte) [][]byte {
 	for i := 1; i < len(args); i++ {
 		switch {
-		case isWord(args[i], "GROUP"):
+		case command.IsWord(args[i], "GROUP"):
 			i += 2
-		case isWord(args[i], "COUNT"), isWord(args[i], "BLOCK"):
+		case command.IsWord(args[i], "COUNT"), command.IsWord(args[i], "BLOCK"):
 			i++
-		case isWord(args[i], "STREAMS"):
+		case command.IsWord(args[i], "STREAMS"):
 			rest := args[i+1:]
 			return append(keys, rest[:len(rest)/2]...)
 		}
@@ -49,24 +50,24 @@ type streamRead struct {
 	keys, ids [][]byte
 }
 
-func (c *Call) streamRead(grouped bool) (streamRead, error) {
+func parseStreamRead(c *command.Call, grouped bool) (streamRead, error) {
 	var r streamRead
 	named := false
 	p := c.Parse(1)
-	for !p.Valued("STREAMS", 1) && p.err == nil {
+	for !p.Valued("STREAMS", 1) && p.Err() == nil {
 		switch {
 		case p.Valued("COUNT", 1):
-			r.Count = int(min(max(p.Int(), 0), MaxReplySize))
+			r.Count = int(min(max(p.Int(), 0), command.MaxReplySize))
 		case p.Valued("BLOCK", 1):
-			r.waits, r.timeout = true, p.blockTime()
+			r.waits, r.timeout = true, blockTime(&p)
 		case p.Valued("GROUP", 2):
-			p.onlyIf(grouped, "GROUP")
+			onlyIf(&p, grouped, "GROUP")
 			named, r.group, r.Consumer = true, p.Bytes(), string(p.Bytes())
 		case p.Word("NOACK"):
-			p.onlyIf(grouped, "NOACK")
+			onlyIf(&p, grouped, "NOACK")
 			r.NoAck = true
 		default:
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	if p.Left()%2 != 0 {
@@ -74,34 +75,34 @@ func (c *Call) streamRead(grouped bool) (streamRead, error) {
 		if grouped {
 			newest = ">"
 		}
-		p.Fail(errorf("ERR Unbalanced '%s' list of streams: for each stream key an ID or '%s' must be specified.", c.cmd.wireName(), newest))
+		p.Fail(command.Errorf("ERR Unbalanced '%s' list of streams: for each stream key an ID or '%s' must be specified.", c.Command.WireName(), newest))
 	}
 	if grouped && !named {
-		p.Fail(Error("ERR Missing GROUP option for XREADGROUP"))
+		p.Fail(command.Error("ERR Missing GROUP option for XREADGROUP"))
 	}
-	r.keys, r.ids = p.Keys(p.Left()/2, errSyntax), p.Rest()
+	r.keys, r.ids = p.Keys(p.Left()/2, command.ErrSyntax), p.Rest()
 	return r, p.End()
 }
 
-func (p *Parser) onlyIf(grouped bool, option string) {
+func onlyIf(p *command.Parser, grouped bool, option string) {
 	if !grouped {
-		p.Fail(errorf("ERR The %s option is only supported by XREADGROUP. You called XREAD instead.", option))
+		p.Fail(command.Errorf("ERR The %s option is only supported by XREADGROUP. You called XREAD instead.", option))
 	}
 }
 
-func (p *Parser) blockTime() time.Duration {
+func blockTime(p *command.Parser) time.Duration {
 	ms := p.IntOr(math.MinInt64, math.MaxInt64, "ERR timeout is not an integer or out of range")
 	if ms < 0 {
-		p.Fail(Error("ERR timeout is negative"))
+		p.Fail(command.Error("ERR timeout is negative"))
 	}
-	if ms > math.MaxInt64-p.call.Tx.Now() {
-		p.Fail(Error("ERR timeout is out of range"))
+	if ms > math.MaxInt64-p.Call.Tx.Now() {
+		p.Fail(command.Error("ERR timeout is out of range"))
 	}
-	return time.Duration(min(ms, maxMillis)) * time.Millisecond
+	return time.Duration(min(ms, command.MaxMillis)) * time.Millisecond
 }
 
 // streamName starts one stream's part of the reply.
-func (c *Call) streamName(key []byte) {
+func streamName(c *command.Call, key []byte) {
 	if !c.RESP3() {
 		c.Array(2)
 	}
@@ -109,20 +110,20 @@ func (c *Call) streamName(key []byte) {
 }
 
 // finish ends a reply of n streams. With none, it waits until wake at the latest.
-func (r *streamRead) finish(c *Call, mark, n int, wake int64) error {
+func (r *streamRead) finish(c *command.Call, mark, n int, wake int64) error {
 	switch {
 	case n > 0 && c.RESP3():
 		c.MapAt(mark, n)
 	case n > 0:
 		c.ArrayAt(mark, n)
-	case !r.waits || !c.await(r.timeout, wake, r.keys...):
+	case !r.waits || !await(c, r.timeout, wake, r.keys...):
 		c.NullArray()
 	}
 	return nil
 }
 
-func xread(c *Call) error {
-	r, err := c.streamRead(false)
+func xread(c *command.Call) error {
+	r, err := parseStreamRead(c, false)
 	if err != nil {
 		return err
 	}
@@ -142,15 +143,15 @@ func xread(c *Call) error {
 		}
 		if newest, _ := s.Last(); after[i].Less(newest.ID) {
 			first, _ := after[i].Next()
-			c.streamName(key)
-			c.entries(s.Range(first, newest.ID, false), int64(r.Count))
+			streamName(c, key)
+			answerEntries(c, s.Range(first, newest.ID, false), int64(r.Count))
 			n++
 		}
 	}
 	return r.finish(c, mark, n, never)
 }
 
-func (r *streamRead) positions(c *Call) ([]collection.ID, error) {
+func (r *streamRead) positions(c *command.Call) ([]collection.ID, error) {
 	after := make([]collection.ID, len(r.keys))
 	for i, key := range r.keys {
 		s, err := load[*collection.Stream](c, key)
@@ -162,7 +163,7 @@ func (r *streamRead) positions(c *Call) ([]collection.ID, error) {
 		case string(r.ids[i]) == "$":
 			after[i] = s.History().Last
 		case string(r.ids[i]) == ">":
-			return nil, Error("ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.")
+			return nil, command.Error("ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.")
 		case !ok:
 			return nil, errStreamID
 		}
@@ -177,18 +178,18 @@ type groupRead struct {
 	after collection.ID
 }
 
-func (r *streamRead) groups(c *Call) ([]groupRead, error) {
+func (r *streamRead) groups(c *command.Call) ([]groupRead, error) {
 	groups := make([]groupRead, len(r.keys))
 	for i, key := range r.keys {
 		g, err := streams.OpenGroup(c.Embedded(), key, string(r.group))
 		if missingGroup(err) {
-			return nil, errorf("NOGROUP No such key '%s' or consumer group '%s' in XREADGROUP with GROUP option", key, r.group)
+			return nil, command.Errorf("NOGROUP No such key '%s' or consumer group '%s' in XREADGROUP with GROUP option", key, r.group)
 		}
 		switch after, ok := parseID(r.ids[i], 0); {
 		case err != nil:
 			return nil, err
 		case string(r.ids[i]) == "$":
-			return nil, Error("ERR The $ ID is meaningless in the context of XREADGROUP: you want to read the history of this " +
+			return nil, command.Error("ERR The $ ID is meaningless in the context of XREADGROUP: you want to read the history of this " +
 				"consumer by specifying a proper ID, or use the > ID to get new messages. The $ ID would just return an empty result set.")
 		case !ok && string(r.ids[i]) != ">":
 			return nil, errStreamID
@@ -206,8 +207,8 @@ func (g *groupRead) read(r streams.Reading) ([]streams.Delivery, error) {
 	return g.Read(r)
 }
 
-func xreadgroup(c *Call) error {
-	r, err := c.streamRead(true)
+func xreadgroup(c *command.Call) error {
+	r, err := parseStreamRead(c, true)
 	if err != nil {
 		return err
 	}
@@ -223,8 +224,8 @@ func xreadgroup(c *Call) error {
 			return err
 		}
 		if len(batch) > 0 || g.again {
-			c.streamName(r.keys[i])
-			c.deliveries(batch)
+			streamName(c, r.keys[i])
+			answerDeliveries(c, batch)
 			n++
 		}
 		wake = min(wake, g.Wake())

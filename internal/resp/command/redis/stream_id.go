@@ -1,15 +1,16 @@
-package command
+package redis
 
 import (
 	"bytes"
 	"math"
 	"strconv"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 	"github.com/penstock-gateway/penstock/internal/store/collection/streams"
 )
 
-const errStreamID Error = "ERR Invalid stream ID specified as stream command argument"
+const errStreamID command.Error = "ERR Invalid stream ID specified as stream command argument"
 
 // parseID reads "millis-seq", or "millis" with the given sequence number.
 func parseID(arg []byte, seq uint64) (collection.ID, bool) {
@@ -22,7 +23,7 @@ func parseID(arg []byte, seq uint64) (collection.ID, bool) {
 }
 
 // idFrom is parseID that fails the parse.
-func (p *Parser) idFrom(arg []byte, seq uint64) collection.ID {
+func idFrom(p *command.Parser, arg []byte, seq uint64) collection.ID {
 	id, ok := parseID(arg, seq)
 	if !ok {
 		p.Fail(errStreamID)
@@ -30,64 +31,64 @@ func (p *Parser) idFrom(arg []byte, seq uint64) collection.ID {
 	return id
 }
 
-// ID takes an entry's ID.
-func (p *Parser) ID() collection.ID { return p.idFrom(p.Bytes(), 0) }
+// parseOneID takes an entry's ID.
+func parseOneID(p *command.Parser) collection.ID { return idFrom(p, p.Bytes(), 0) }
 
-// IDs takes all that remain as IDs.
-func (p *Parser) IDs() []collection.ID {
+// parseIDs takes all that remain as IDs.
+func parseIDs(p *command.Parser) []collection.ID {
 	ids := make([]collection.ID, 0, p.Left())
 	for p.More() {
-		ids = append(ids, p.ID())
+		ids = append(ids, parseOneID(p))
 	}
 	return ids
 }
 
 // newID takes the ID of XADD: "*", "millis-*" or a whole one.
-func (p *Parser) newID() (streams.Numbering, collection.ID) {
+func newID(p *command.Parser) (streams.Numbering, collection.ID) {
 	if p.Word("*") {
 		return streams.AutoID, collection.ID{}
 	}
 	arg := p.Bytes()
 	if millis, ok := bytes.CutSuffix(arg, []byte("-*")); ok && bytes.IndexByte(millis, '-') < 0 {
-		return streams.AutoSeq, p.idFrom(millis, 0)
+		return streams.AutoSeq, idFrom(p, millis, 0)
 	}
-	return streams.ExactID, p.idFrom(arg, 0)
+	return streams.ExactID, idFrom(p, arg, 0)
 }
 
 // idOrEdge reads an ID, "-" for the least or "+" for the greatest.
-func (p *Parser) idOrEdge(arg []byte, seq uint64) collection.ID {
+func idOrEdge(p *command.Parser, arg []byte, seq uint64) collection.ID {
 	switch string(arg) {
 	case "-":
 		return collection.ID{}
 	case "+":
 		return collection.MaxID()
 	}
-	return p.idFrom(arg, seq)
+	return idFrom(p, arg, seq)
 }
 
 // rangeStart reads the first ID of a range, which a "(" before it leaves out.
-func (p *Parser) rangeStart(arg []byte) collection.ID {
-	return p.rangeBound(arg, 0, collection.ID.Next, "ERR invalid start ID for the interval")
+func rangeStart(p *command.Parser, arg []byte) collection.ID {
+	return rangeBound(p, arg, 0, collection.ID.Next, "ERR invalid start ID for the interval")
 }
 
 // rangeEnd reads the last ID of a range, which a "(" before it leaves out.
-func (p *Parser) rangeEnd(arg []byte) collection.ID {
-	return p.rangeBound(arg, math.MaxUint64, collection.ID.Previous, "ERR invalid end ID for the interval")
+func rangeEnd(p *command.Parser, arg []byte) collection.ID {
+	return rangeBound(p, arg, math.MaxUint64, collection.ID.Previous, "ERR invalid end ID for the interval")
 }
 
-func (p *Parser) rangeBound(arg []byte, seq uint64, inward func(collection.ID) (collection.ID, bool), none Error) collection.ID {
+func rangeBound(p *command.Parser, arg []byte, seq uint64, inward func(collection.ID) (collection.ID, bool), none command.Error) collection.ID {
 	rest, exclusive := bytes.CutPrefix(arg, []byte{'('})
 	if !exclusive {
-		return p.idOrEdge(arg, seq)
+		return idOrEdge(p, arg, seq)
 	}
-	id, ok := inward(p.idFrom(rest, seq))
+	id, ok := inward(idFrom(p, rest, seq))
 	if !ok {
 		p.Fail(none)
 	}
 	return id
 }
 
-func (c *Call) id(id collection.ID) {
+func answerID(c *command.Call, id collection.ID) {
 	var buf [41]byte
 	c.Bulk(id.Append(buf[:0]))
 }

@@ -1,4 +1,4 @@
-package command
+package redis
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 	"github.com/penstock-gateway/penstock/internal/store/collection/streams"
@@ -14,23 +15,23 @@ import (
 // roughTrimLimit is the most entries that a trim with "~" and no LIMIT drops.
 const roughTrimLimit = 10_000
 
-func streamCommands() []Command {
+func streamCommands() []command.Command {
 	const retention = "MAXLEN|MINID [=|~] threshold [LIMIT n]"
-	commands := []Command{
-		{Name: "XADD", Arity: -5, Flags: writes, Keys: oneKey, Run: xadd,
+	commands := []command.Command{
+		{Name: "XADD", Arity: -5, Flags: writes, Keys: command.OneKey, Run: xadd,
 			Syntax:  "key [EX s | PX ms] [NOMKSTREAM] [" + retention + "] [DELAY ms] * | id field value [field value]...",
 			Summary: "Appends an entry, which groups get only after the delay. The TTL applies only if this creates the key."},
-		{Name: "XTRIM", Arity: -4, Flags: writes, Keys: oneKey, Run: xtrim,
+		{Name: "XTRIM", Arity: -4, Flags: writes, Keys: command.OneKey, Run: xtrim,
 			Syntax: "key " + retention, Summary: "Drops the oldest entries."},
-		{Name: "XDEL", Arity: -3, Flags: writes, Keys: oneKey, Run: on(xdel),
+		{Name: "XDEL", Arity: -3, Flags: writes, Keys: command.OneKey, Run: on(xdel),
 			Syntax: "key id...", Summary: "Removes entries."},
-		{Name: "XSETID", Arity: -3, Flags: writes, Keys: oneKey, Run: xsetid,
+		{Name: "XSETID", Arity: -3, Flags: writes, Keys: command.OneKey, Run: xsetid,
 			Syntax: "key id [ENTRIESADDED n] [MAXDELETEDID id]", Summary: "Sets the ID that new entries must exceed."},
-		{Name: "XLEN", Arity: 2, Flags: Opaque | reads, Keys: oneKey, Run: on(length[*collection.Stream]),
+		{Name: "XLEN", Arity: 2, Flags: command.Opaque | reads, Keys: command.OneKey, Run: on(length[*collection.Stream]),
 			Syntax: "key", Summary: "Counts the entries."},
-		{Name: "XRANGE", Arity: -4, Flags: reads, Keys: oneKey, Run: xrange(false),
+		{Name: "XRANGE", Arity: -4, Flags: reads, Keys: command.OneKey, Run: xrange(false),
 			Syntax: "key start end [COUNT n]", Summary: "Gets a range of entries."},
-		{Name: "XREVRANGE", Arity: -4, Flags: reads, Keys: oneKey, Run: xrange(true),
+		{Name: "XREVRANGE", Arity: -4, Flags: reads, Keys: command.OneKey, Run: xrange(true),
 			Syntax: "key end start [COUNT n]", Summary: "Gets a range of entries, newest first."},
 	}
 	return slices.Concat(commands, xreadCommands(), xgroupCommands(), xpendingCommands(), xinfoCommands())
@@ -43,10 +44,10 @@ type trimming struct {
 }
 
 // option takes one of them if it is next.
-func (t *trimming) option(p *Parser) bool {
+func (t *trimming) option(p *command.Parser) bool {
 	if p.Valued("LIMIT", 1) {
 		if t.Limit, t.limited = p.Int(), true; t.Limit < 0 {
-			p.Fail(Error("ERR The LIMIT argument must be >= 0."))
+			p.Fail(command.Error("ERR The LIMIT argument must be >= 0."))
 		}
 		return true
 	}
@@ -55,35 +56,35 @@ func (t *trimming) option(p *Parser) bool {
 		return false
 	}
 	if t.given {
-		p.Fail(Error("ERR syntax error, MAXLEN and MINID options at the same time are not compatible"))
+		p.Fail(command.Error("ERR syntax error, MAXLEN and MINID options at the same time are not compatible"))
 	}
 	if t.rough = p.Valued("~", 1); !t.rough {
 		p.Valued("=", 1)
 	}
 	if t.given, t.ByLength = true, byLength; !byLength {
-		t.MinID = p.ID()
+		t.MinID = parseOneID(p)
 	} else if t.MaxLength = p.Int(); t.MaxLength < 0 {
-		p.Fail(Error("ERR The MAXLEN argument must be >= 0."))
+		p.Fail(command.Error("ERR The MAXLEN argument must be >= 0."))
 	}
 	return true
 }
 
 // finish checks the options against each other.
-func (t *trimming) finish(p *Parser, required bool) {
+func (t *trimming) finish(p *command.Parser, required bool) {
 	switch {
 	case t.Limit != 0 && !t.given:
-		p.Fail(Error("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy"))
+		p.Fail(command.Error("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy"))
 	case required && !t.given:
-		p.Fail(Error("ERR syntax error, XTRIM must be called with a trimming strategy"))
+		p.Fail(command.Error("ERR syntax error, XTRIM must be called with a trimming strategy"))
 	case t.limited && !t.rough:
-		p.Fail(Error("ERR syntax error, LIMIT cannot be used without the special ~ option"))
+		p.Fail(command.Error("ERR syntax error, LIMIT cannot be used without the special ~ option"))
 	case t.rough && !t.limited:
 		t.Limit = roughTrimLimit
 	}
 }
 
-// addition takes the arguments of XADD that follow the TTL.
-func (p *Parser) addition() (a streams.Addition, create bool) {
+// parseAddition takes the arguments of XADD that follow the TTL.
+func parseAddition(p *command.Parser) (a streams.Addition, create bool) {
 	var t trimming
 	create = true
 options:
@@ -93,28 +94,28 @@ options:
 		case p.Word("NOMKSTREAM"):
 			create = false
 		case p.Option("DELAY"):
-			a.Delay = p.Between("DELAY", 0, maxMillis)
+			a.Delay = p.Between("DELAY", 0, command.MaxMillis)
 		default:
 			break options
 		}
 	}
 	if p.More() {
-		a.Numbering, a.ID = p.newID()
+		a.Numbering, a.ID = newID(p)
 	}
 	t.finish(p, false)
 	if a.Retention, a.Fields = t.Retention, p.Rest(); len(a.Fields) == 0 || len(a.Fields)%2 != 0 {
-		p.Fail(p.call.WrongArity())
+		p.Fail(p.Call.WrongArity())
 	}
 	if a.Numbering == streams.ExactID && a.ID == (collection.ID{}) {
-		p.Fail(Error("ERR The ID specified in XADD must be greater than 0-0"))
+		p.Fail(command.Error("ERR The ID specified in XADD must be greater than 0-0"))
 	}
 	return a, create
 }
 
-func xadd(c *Call) error {
+func xadd(c *command.Call) error {
 	p := c.Parse(2)
-	expires := p.Lifetime()
-	a, create := p.addition()
+	expires := parseLifetime(&p)
+	a, create := parseAddition(&p)
 	s, err := loadAfter[*collection.Stream](c, &p)
 	if err != nil || s == nil && !create {
 		c.Null()
@@ -123,55 +124,55 @@ func xadd(c *Call) error {
 	id, err := streams.Add(c.Embedded(), c.Args[1], a)
 	switch {
 	case errors.Is(err, streams.ErrIDTooLow):
-		return Error("ERR The ID specified in XADD is equal or smaller than the target stream top item")
+		return command.Error("ERR The ID specified in XADD is equal or smaller than the target stream top item")
 	case errors.Is(err, streams.ErrNoIDsLeft):
-		return Error("ERR The stream has exhausted the last possible ID, unable to add more items")
+		return command.Error("ERR The stream has exhausted the last possible ID, unable to add more items")
 	case err == nil && s == nil && expires != 0:
 		c.Embedded().SetExpiry(c.Args[1], expires, backend.Synced)
 	}
-	c.id(id)
+	answerID(c, id)
 	return err
 }
 
-func xtrim(c *Call) error {
+func xtrim(c *command.Call) error {
 	var t trimming
 	p := c.Parse(2)
 	for p.More() {
 		if !t.option(&p) {
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	t.finish(&p, true)
 	if err := p.End(); err != nil {
 		return err
 	}
-	return c.answerCount(streams.Trim(c.Embedded(), c.Args[1], t.Retention))
+	return c.Counted(streams.Trim(c.Embedded(), c.Args[1], t.Retention))
 }
 
-func xdel(c *Call, s *collection.Stream) error {
+func xdel(c *command.Call, s *collection.Stream) error {
 	p := c.Parse(2)
-	ids := p.IDs()
+	ids := parseIDs(&p)
 	if err := p.End(); err != nil && s != nil {
 		return err
 	}
-	return c.answerCount(streams.Delete(c.Embedded(), c.Args[1], ids...))
+	return c.Counted(streams.Delete(c.Embedded(), c.Args[1], ids...))
 }
 
-func xsetid(c *Call) error {
+func xsetid(c *command.Call) error {
 	p := c.Parse(2)
-	h := collection.History{Last: p.ID(), Added: -1}
+	h := collection.History{Last: parseOneID(&p), Added: -1}
 	for p.More() {
 		switch {
 		case p.Valued("ENTRIESADDED", 1):
 			if h.Added = p.Int(); h.Added < 0 {
-				p.Fail(Error("ERR entries_added must be positive"))
+				p.Fail(command.Error("ERR entries_added must be positive"))
 			}
 		case p.Valued("MAXDELETEDID", 1):
-			if h.MaxDeleted = p.ID(); h.Last.Less(h.MaxDeleted) {
-				p.Fail(Error("ERR The ID specified in XSETID is smaller than the provided max_deleted_entry_id"))
+			if h.MaxDeleted = parseOneID(&p); h.Last.Less(h.MaxDeleted) {
+				p.Fail(command.Error("ERR The ID specified in XSETID is smaller than the provided max_deleted_entry_id"))
 			}
 		default:
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	s, err := loadAfter[*collection.Stream](c, &p)
@@ -181,7 +182,7 @@ func xsetid(c *Call) error {
 	if h, err = completeHistory(s, h); err != nil {
 		return err
 	}
-	_, err = c.shrink(c.Args[1], s, collection.PutHistory(c.effect(), h))
+	_, err = shrink(c, c.Args[1], s, collection.PutHistory(newEffect(c), h))
 	c.OK()
 	return err
 }
@@ -194,13 +195,13 @@ func completeHistory(s *collection.Stream, h collection.History) (collection.His
 	case s == nil:
 		return h, errNoSuchKey
 	case h.Last.Less(old.MaxDeleted):
-		return h, Error("ERR The ID specified in XSETID is smaller than current max_deleted_entry_id")
+		return h, command.Error("ERR The ID specified in XSETID is smaller than current max_deleted_entry_id")
 	case h.Last.Less(newest.ID):
-		return h, Error("ERR The ID specified in XSETID is smaller than the target stream top item")
+		return h, command.Error("ERR The ID specified in XSETID is smaller than the target stream top item")
 	case h.Added < 0:
 		h.Added = old.Added
 	case h.Added < int64(s.Len()):
-		return h, Error("ERR The entries_added specified in XSETID is smaller than the target stream length")
+		return h, command.Error("ERR The entries_added specified in XSETID is smaller than the target stream length")
 	}
 	if h.MaxDeleted == (collection.ID{}) {
 		h.MaxDeleted = old.MaxDeleted
@@ -208,14 +209,14 @@ func completeHistory(s *collection.Stream, h collection.History) (collection.His
 	return h, nil
 }
 
-func xrange(reverse bool) func(*Call) error {
-	return func(c *Call) error {
+func xrange(reverse bool) func(*command.Call) error {
+	return func(c *command.Call) error {
 		low, high := c.Args[2], c.Args[3]
 		if reverse {
 			low, high = high, low
 		}
 		p := c.Parse(4)
-		first, last, count := p.rangeStart(low), p.rangeEnd(high), int64(math.MaxInt64)
+		first, last, count := rangeStart(&p, low), rangeEnd(&p, high), int64(math.MaxInt64)
 		for p.Valued("COUNT", 1) {
 			count = p.Int()
 		}
@@ -223,17 +224,17 @@ func xrange(reverse bool) func(*Call) error {
 		if s != nil && count <= 0 {
 			c.NullArray()
 		} else {
-			c.entries(s.Range(first, last, reverse), count)
+			answerEntries(c, s.Range(first, last, reverse), count)
 		}
 		return err
 	}
 }
 
-// entries writes an array of up to count entries, or of all if count is zero.
-func (c *Call) entries(entries iter.Seq[collection.Entry], count int64) {
+// answerEntries writes an array of up to count entries, or of all if count is zero.
+func answerEntries(c *command.Call, entries iter.Seq[collection.Entry], count int64) {
 	mark, n := c.Mark(), 0
 	for entry := range entries {
-		c.streamEntry(entry)
+		streamEntry(c, entry)
 		if n++; int64(n) == count || c.Full() {
 			break
 		}
@@ -241,9 +242,9 @@ func (c *Call) entries(entries iter.Seq[collection.Entry], count int64) {
 	c.ArrayAt(mark, n)
 }
 
-func (c *Call) streamEntry(entry collection.Entry) {
+func streamEntry(c *command.Call, entry collection.Entry) {
 	c.Array(2)
-	c.id(entry.ID)
+	answerID(c, entry.ID)
 	if entry.Fields == nil {
 		c.NullArray()
 		return
@@ -254,9 +255,9 @@ func (c *Call) streamEntry(entry collection.Entry) {
 	}
 }
 
-func (c *Call) deliveries(batch []streams.Delivery) {
+func answerDeliveries(c *command.Call, batch []streams.Delivery) {
 	c.Array(len(batch))
 	for _, d := range batch {
-		c.streamEntry(d.Entry)
+		streamEntry(c, d.Entry)
 	}
 }

@@ -1,4 +1,4 @@
-package command
+package redis
 
 import (
 	"errors"
@@ -6,32 +6,33 @@ import (
 	"math/rand/v2"
 
 	"github.com/penstock-gateway/penstock/internal/base/glob"
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
 
 // This file holds what the families of collections share.
 
-const errNumKeys Error = "ERR numkeys should be greater than 0"
+const errNumKeys command.Error = "ERR numkeys should be greater than 0"
 
 // The flags of most commands on collections.
 const (
-	reads  = Embedded
-	writes = Embedded | Write
-	blocks = Embedded | Write | Blocking
+	reads  = command.Embedded
+	writes = command.Embedded | command.Write
+	blocks = command.Embedded | command.Write | command.Blocking
 )
 
 // keysThenTimeout is the key positions of BLPOP and its like.
-var keysThenTimeout = KeySpec{First: 1, Last: -2, Step: 1}
+var keysThenTimeout = command.KeySpec{First: 1, Last: -2, Step: 1}
 
 // load returns the collection under key, or nil if the key is missing.
-func load[T collection.Collection](c *Call, key []byte) (T, error) {
+func load[T collection.Collection](c *command.Call, key []byte) (T, error) {
 	return collection.Load[T](c.Embedded(), key)
 }
 
 // on makes a handler of a function that wants the first key's collection.
-func on[T collection.Collection](run func(c *Call, loaded T) error) func(*Call) error {
-	return func(c *Call) error {
+func on[T collection.Collection](run func(c *command.Call, loaded T) error) func(*command.Call) error {
+	return func(c *command.Call) error {
 		loaded, err := load[T](c, c.Args[1])
 		if err != nil {
 			return err
@@ -42,24 +43,24 @@ func on[T collection.Collection](run func(c *Call, loaded T) error) func(*Call) 
 
 // loadAfter is load of the first key once a parse has ended well. Redis reports
 // most bad arguments before a wrong type.
-func loadAfter[T collection.Collection](c *Call, p *Parser) (loaded T, err error) {
+func loadAfter[T collection.Collection](c *command.Call, p *command.Parser) (loaded T, err error) {
 	if err := p.End(); err != nil {
 		return loaded, err
 	}
 	return load[T](c, c.Args[1])
 }
 
-func length[T collection.Collection](c *Call, loaded T) error {
+func length[T collection.Collection](c *command.Call, loaded T) error {
 	c.Count(loaded.Len())
 	return nil
 }
 
-// effect returns an empty effect, valid until the next call.
-func (c *Call) effect() collection.Effect { return c.Tx.Scratch() }
+// newEffect returns an empty effect, valid until the next call.
+func newEffect(c *command.Call) collection.Effect { return c.Tx.Scratch() }
 
 // grow applies an effect to the first key's collection and returns how much
 // longer that became. If this creates the key, it expires at the given time.
-func grow[T collection.Collection](c *Call, loaded T, effect collection.Effect, expires int64) (int, error) {
+func grow[T collection.Collection](c *command.Call, loaded T, effect collection.Effect, expires int64) (int, error) {
 	missing := loaded.Len() == 0
 	added, err := collection.Grow(c.Embedded(), c.Args[1], loaded, effect)
 	if missing && added > 0 && expires != 0 {
@@ -69,37 +70,31 @@ func grow[T collection.Collection](c *Call, loaded T, effect collection.Effect, 
 }
 
 // shrink applies an effect that only removes from the collection under key.
-func (c *Call) shrink(key []byte, loaded collection.Collection, effect collection.Effect) (int, error) {
+func shrink(c *command.Call, key []byte, loaded collection.Collection, effect collection.Effect) (int, error) {
 	return collection.Shrink(c.Embedded(), key, loaded, effect)
 }
 
-// take is shrink for elements that have just been written to the reply. They
+// takeAnswered is shrink for elements that have just been written to the reply. They
 // stay if that has grown too long to be sent.
-func (c *Call) take(key []byte, loaded collection.Collection, effect collection.Effect) error {
+func takeAnswered(c *command.Call, key []byte, loaded collection.Collection, effect collection.Effect) error {
 	if c.Full() {
-		return errReplySize
+		return command.ErrReplySize
 	}
-	_, err := c.shrink(key, loaded, effect)
-	return err
-}
-
-// answerCount answers n unless there is an error.
-func (c *Call) answerCount(n int, err error) error {
-	c.Count(n)
+	_, err := shrink(c, key, loaded, effect)
 	return err
 }
 
 // admitMove asks for both writes of a move from the first key to the second.
-func (c *Call) admitMove(kind backend.Kind) error {
+func admitMove(c *command.Call, kind backend.Kind) error {
 	if err := c.Tx.Admit(c.Args[1], backend.None, backend.Synced); err != nil {
 		return err
 	}
 	return c.Tx.Admit(c.Args[2], kind, backend.Synced)
 }
 
-// store replaces whatever the first key holds with a new collection of n
+// storeNew replaces whatever the first key holds with a new collection of n
 // elements, and answers n.
-func (c *Call) store(kind backend.Kind, effect collection.Effect, n int) error {
+func storeNew(c *command.Call, kind backend.Kind, effect collection.Effect, n int) error {
 	key, adds := c.Args[1], kind
 	if n == 0 {
 		adds = backend.None
@@ -130,52 +125,11 @@ func clampRange(start, stop int64, length int) (from, to int) {
 	return int(start), int(min(stop, n-1) + 1)
 }
 
-// Size takes a count from low up, and fails with err on anything else. No
-// collection is long enough for the cut to an int to matter.
-func (p *Parser) Size(low int64, err Error) int {
-	return int(min(p.IntOr(low, math.MaxInt64, err), math.MaxInt))
-}
-
-// Signed takes an integer that can be negated.
-func (p *Parser) Signed() int64 {
-	n := p.Int()
-	if n == math.MinInt64 {
-		p.Fail(errorf("ERR value is out of range, value must between %d and %d", int64(-math.MaxInt64), int64(math.MaxInt64)))
-	}
-	return n
-}
-
-// Keys takes n arguments, and fails with err if there are fewer.
-func (p *Parser) Keys(n int, err Error) [][]byte {
-	if n > p.Left() {
-		p.Fail(err)
-		return nil
-	}
-	keys := p.args[:n]
-	p.args = p.args[n:]
-	return keys
-}
-
-// Valued is Word for a word that needs n more arguments. Without them it is
-// left for the caller to refuse, as Redis does.
-func (p *Parser) Valued(word string, n int) bool { return p.Left() > n && p.Word(word) }
-
-// Either takes one of two words and reports whether it was the first.
-func (p *Parser) Either(first, second string) bool {
-	if p.Word(first) {
-		return true
-	}
-	if !p.Word(second) {
-		p.Fail(errSyntax)
-	}
-	return false
-}
-
 // page answers one call of HSCAN, SSCAN or ZSCAN. Name gives the element at a
 // position, and value, if not nil, what follows it.
-func page[T collection.Collection](c *Call, name, value func(T, int) string) error {
+func page[T collection.Collection](c *command.Call, name, value func(T, int) string) error {
 	p := c.Parse(2)
-	s := p.Scan(nil)
+	s := parseScan(&p, nil)
 	loaded, err := load[T](c, c.Args[1])
 	// Redis checks the cursor, then the key, and the options only if there is one.
 	if bad := p.End(); errors.Is(bad, errCursor) || loaded.Len() > 0 {
@@ -200,16 +154,16 @@ func page[T collection.Collection](c *Call, name, value func(T, int) string) err
 	return nil
 }
 
-// pairs starts a list of n elements that have a second part if paired is set:
-// flat in RESP2, and in RESP3 an array each, which [Call.startPair] starts.
-func (c *Call) pairs(n int, paired bool) {
+// startPairs starts a list of n elements that have a second part if paired is set:
+// flat in RESP2, and in RESP3 an array each, which [startPair] starts.
+func startPairs(c *command.Call, n int, paired bool) {
 	if paired && !c.RESP3() {
 		n *= 2
 	}
 	c.Array(n)
 }
 
-func (c *Call) startPair(paired bool) {
+func startPair(c *command.Call, paired bool) {
 	if paired && c.RESP3() {
 		c.Array(2)
 	}
@@ -222,24 +176,24 @@ type draw struct {
 	paired bool
 }
 
-// draw takes an optional count and after it, unless it is empty, the word with.
-func (p *Parser) draw(with string) draw {
+// parseDraw takes an optional count and after it, unless it is empty, the word with.
+func parseDraw(p *command.Parser, with string) draw {
 	if !p.More() {
 		return draw{single: true}
 	}
 	if with == "" && p.Left() > 1 {
-		p.Fail(errSyntax)
+		p.Fail(command.ErrSyntax)
 	}
 	d := draw{count: p.Signed()}
 	d.paired = p.Left() == 1 && p.Word(with)
 	if d.paired && max(d.count, -d.count) > math.MaxInt64/2 {
-		p.Fail(Error("ERR value is out of range"))
+		p.Fail(command.Error("ERR value is out of range"))
 	}
 	return d
 }
 
 // answer writes elements at random positions below length.
-func (d draw) answer(c *Call, length int, write func(i int)) error {
+func (d draw) answer(c *command.Call, length int, write func(i int)) error {
 	switch {
 	case d.single && length == 0:
 		c.Null()
@@ -247,17 +201,17 @@ func (d draw) answer(c *Call, length int, write func(i int)) error {
 		write(rand.IntN(length))
 	case d.count >= 0 || length == 0:
 		positions := sample(length, int(min(max(d.count, 0), int64(length))))
-		c.pairs(len(positions), d.paired)
+		startPairs(c, len(positions), d.paired)
 		for _, i := range positions {
-			c.startPair(d.paired)
+			startPair(c, d.paired)
 			write(i)
 		}
-	case -d.count > MaxReplySize:
-		return errReplySize
+	case -d.count > command.MaxReplySize:
+		return command.ErrReplySize
 	default:
-		c.pairs(int(-d.count), d.paired)
+		startPairs(c, int(-d.count), d.paired)
 		for n := d.count; n < 0 && !c.Full(); n++ {
-			c.startPair(d.paired)
+			startPair(c, d.paired)
 			write(rand.IntN(length))
 		}
 	}
@@ -283,8 +237,8 @@ func sample(length, n int) []int {
 	return positions
 }
 
-// texts answers the strings at positions from up to but not including to.
-func (c *Call) texts(from, to int, at func(int) string) error {
+// answerTexts answers the strings at positions from up to but not including to.
+func answerTexts(c *command.Call, from, to int, at func(int) string) error {
 	c.Array(to - from)
 	for i := from; i < to; i++ {
 		c.Text(at(i))

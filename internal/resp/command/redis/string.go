@@ -1,50 +1,51 @@
-package command
+package redis
 
 import (
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-func stringCommands() []Command {
-	pairs := KeySpec{First: 1, Last: -1, Step: 2}
-	return []Command{
-		{Name: "GET", Arity: 2, Keys: oneKey, Run: getCmd,
+func stringCommands() []command.Command {
+	pairs := command.KeySpec{First: 1, Last: -1, Step: 2}
+	return []command.Command{
+		{Name: "GET", Arity: 2, Keys: command.OneKey, Run: getCmd,
 			Syntax: "key", Summary: "Gets a string."},
-		{Name: "SET", Arity: -3, Flags: Write, Keys: oneKey, Run: setCmd,
+		{Name: "SET", Arity: -3, Flags: command.Write, Keys: command.OneKey, Run: setCmd,
 			Syntax:  "key value [NX | XX | IFEQ old | IFGT | IFLT] [GET] [EX s | PX ms | EXAT s | PXAT ms | KEEPTTL]",
 			Summary: "Sets a string, perhaps only if it is missing, present, equal to `old`, or a lesser or greater integer."},
-		{Name: "SETNX", Arity: 3, Flags: Write, Keys: oneKey, Run: msetCmd(true),
+		{Name: "SETNX", Arity: 3, Flags: command.Write, Keys: command.OneKey, Run: msetCmd(true),
 			Syntax: "key value", Summary: "Sets a string if the key is missing."},
-		{Name: "SETEX", Arity: 4, Flags: Write, Keys: oneKey, Run: setExCmd(inSeconds),
+		{Name: "SETEX", Arity: 4, Flags: command.Write, Keys: command.OneKey, Run: setExCmd(inSeconds),
 			Syntax: "key seconds value", Summary: "Sets a string that expires."},
-		{Name: "PSETEX", Arity: 4, Flags: Write, Keys: oneKey, Run: setExCmd(inMillis),
+		{Name: "PSETEX", Arity: 4, Flags: command.Write, Keys: command.OneKey, Run: setExCmd(inMillis),
 			Syntax: "key ms value", Summary: "Sets a string that expires."},
-		{Name: "SETV", Arity: -3, Flags: Write, Keys: oneKey, Run: setVersionCmd,
+		{Name: "SETV", Arity: -3, Flags: command.Write, Keys: command.OneKey, Run: setVersionCmd,
 			Syntax: "key value [version]", Summary: "Sets a string if `version` is its current one, and answers the next."},
-		{Name: "GETSET", Arity: 3, Flags: Write, Keys: oneKey, Run: getSetCmd,
+		{Name: "GETSET", Arity: 3, Flags: command.Write, Keys: command.OneKey, Run: getSetCmd,
 			Syntax: "key value", Summary: "Sets a string and answers the old one."},
-		{Name: "GETDEL", Arity: 2, Flags: Write, Keys: oneKey, Run: getDelCmd,
+		{Name: "GETDEL", Arity: 2, Flags: command.Write, Keys: command.OneKey, Run: getDelCmd,
 			Syntax: "key", Summary: "Gets a string and deletes it."},
-		{Name: "GETEX", Arity: -2, Flags: Write, Keys: oneKey, Run: getExCmd,
+		{Name: "GETEX", Arity: -2, Flags: command.Write, Keys: command.OneKey, Run: getExCmd,
 			Syntax: "key [EX s | PX ms | EXAT s | PXAT ms | PERSIST]", Summary: "Gets a string and changes its expiry."},
-		{Name: "DELEX", Arity: 4, Flags: Write, Keys: oneKey, Run: delIfEqualCmd,
+		{Name: "DELEX", Arity: 4, Flags: command.Write, Keys: command.OneKey, Run: delIfEqualCmd,
 			Syntax: "key IFEQ old", Summary: "Deletes a string if it equals `old`."},
-		{Name: "MGET", Arity: -2, Keys: everyArg, Run: mgetCmd,
+		{Name: "MGET", Arity: -2, Keys: command.EveryArg, Run: mgetCmd,
 			Syntax: "key...", Summary: "Gets several strings."},
-		{Name: "MSET", Arity: -3, Flags: Write, Keys: pairs, Run: msetCmd(false),
+		{Name: "MSET", Arity: -3, Flags: command.Write, Keys: pairs, Run: msetCmd(false),
 			Syntax: "key value [key value]...", Summary: "Sets several strings."},
-		{Name: "MSETNX", Arity: -3, Flags: Write, Keys: pairs, Run: msetCmd(true),
+		{Name: "MSETNX", Arity: -3, Flags: command.Write, Keys: pairs, Run: msetCmd(true),
 			Syntax: "key value [key value]...", Summary: "Sets several strings if none of the keys exists."},
-		{Name: "STRLEN", Arity: 2, Flags: Opaque, Keys: oneKey, Run: strlenCmd,
+		{Name: "STRLEN", Arity: 2, Flags: command.Opaque, Keys: command.OneKey, Run: strlenCmd,
 			Syntax: "key", Summary: "Answers the length of a string."},
-		{Name: "GETRANGE", Arity: 4, Keys: oneKey, Run: getRangeCmd,
+		{Name: "GETRANGE", Arity: 4, Keys: command.OneKey, Run: getRangeCmd,
 			Syntax: "key start end", Summary: "Gets part of a string."},
-		{Name: "SUBSTR", Arity: 4, Keys: oneKey, Run: getRangeCmd,
+		{Name: "SUBSTR", Arity: 4, Keys: command.OneKey, Run: getRangeCmd,
 			Syntax: "key start end", Summary: "The same as `GETRANGE`."},
-		{Name: "SETRANGE", Arity: 4, Flags: Write, Keys: oneKey, Run: setRangeCmd,
+		{Name: "SETRANGE", Arity: 4, Flags: command.Write, Keys: command.OneKey, Run: setRangeCmd,
 			Syntax: "key offset value", Summary: "Overwrites part of a string."},
-		{Name: "APPEND", Arity: 3, Flags: Write, Keys: oneKey, Run: appendCmd,
+		{Name: "APPEND", Arity: 3, Flags: command.Write, Keys: command.OneKey, Run: appendCmd,
 			Syntax: "key value", Summary: "Adds to the end of a string."},
 		{Name: "LCS", Arity: -3, Keys: twoKeys, Run: lcsCmd,
 			Syntax: "key1 key2 [LEN] [IDX] [MINMATCHLEN n] [WITHMATCHLEN]", Summary: "Finds the longest common subsequence of two strings."},
@@ -59,30 +60,32 @@ type str struct {
 
 func (s str) exists() bool { return s.Kind != backend.None }
 
-// str reads a key that must be missing or hold some kind of string.
-func (c *Call) str(key []byte) (str, error) {
+// loadStr reads a key that must be missing or hold some kind of string.
+func loadStr(c *command.Call, key []byte) (str, error) {
 	v := c.Tx.Get(key)
 	text, ok := ops.Text(v)
 	if !ok && v.Kind != backend.None {
-		return str{}, errWrongType
+		return str{}, core.ErrWrongType
 	}
 	return str{v, text}, nil
 }
 
 // editableStr is str for a command that derives the new value from the old, and
 // so would change a versioned string behind its version's back.
-func (c *Call) editableStr(key []byte) (str, error) {
-	s, err := c.str(key)
+func editableStr(c *command.Call, key []byte) (str, error) {
+	s, err := loadStr(c, key)
 	if s.Kind == backend.Versioned {
-		return str{}, errWrongType
+		return str{}, core.ErrWrongType
 	}
 	return s, err
 }
 
-func (c *Call) admitStr(key []byte) error { return c.Tx.Admit(key, backend.String, backend.Synced) }
+func admitStr(c *command.Call, key []byte) error {
+	return c.Tx.Admit(key, backend.String, backend.Synced)
+}
 
 // putStr stores a plain string, which must have been admitted.
-func (c *Call) putStr(key, text []byte, expires int64) {
+func putStr(c *command.Call, key, text []byte, expires int64) {
 	if expires != 0 && expires <= c.Tx.Now() {
 		c.Tx.Delete(key, backend.Synced)
 		return
@@ -90,91 +93,83 @@ func (c *Call) putStr(key, text []byte, expires int64) {
 	c.Tx.Put(key, backend.Value{Kind: backend.String, Expires: expires, Data: text}, backend.Synced)
 }
 
-func (c *Call) storeStr(key, text []byte, expires int64) error {
-	if err := c.admitStr(key); err != nil {
+func storeStr(c *command.Call, key, text []byte, expires int64) error {
+	if err := admitStr(c, key); err != nil {
 		return err
 	}
-	c.putStr(key, text, expires)
+	putStr(c, key, text, expires)
 	return nil
-}
-
-func (r *Reply) bulkOrNull(b []byte, present bool) {
-	if present {
-		r.Bulk(b)
-	} else {
-		r.Null()
-	}
 }
 
 // answerStr replies with the string of the call's key, and reports whether
 // there is one.
-func (c *Call) answerStr() (bool, error) {
-	s, err := c.str(c.Args[1])
-	c.bulkOrNull(s.text, s.exists())
+func answerStr(c *command.Call) (bool, error) {
+	s, err := loadStr(c, c.Args[1])
+	c.BulkOrNull(s.text, s.exists())
 	return s.exists(), err
 }
 
-func getCmd(c *Call) error {
-	_, err := c.answerStr()
+func getCmd(c *command.Call) error {
+	_, err := answerStr(c)
 	return err
 }
 
-func getSetCmd(c *Call) error {
-	if _, err := c.answerStr(); err != nil {
+func getSetCmd(c *command.Call) error {
+	if _, err := answerStr(c); err != nil {
 		return err
 	}
-	return c.storeStr(c.Args[1], c.Args[2], 0)
+	return storeStr(c, c.Args[1], c.Args[2], 0)
 }
 
-func getDelCmd(c *Call) error {
-	if exists, err := c.answerStr(); !exists {
+func getDelCmd(c *command.Call) error {
+	if exists, err := answerStr(c); !exists {
 		return err
 	}
-	return c.deleteKey(c.Args[1])
+	return deleteKey(c, c.Args[1])
 }
 
-func getExCmd(c *Call) error {
+func getExCmd(c *command.Call) error {
 	p := c.Parse(2)
 	var expiry expiryOption
 	for p.More() {
 		if !expiry.take(&p, "PERSIST") {
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {
 		return err
 	}
-	if exists, err := c.answerStr(); !exists || expiry.word == "" {
+	if exists, err := answerStr(c); !exists || expiry.word == "" {
 		return err
 	}
 	expires, err := expiry.deadline(c)
 	if err != nil {
 		return err
 	}
-	return c.setExpiry(c.Args[1], expires)
+	return setExpiry(c, c.Args[1], expires)
 }
 
-func mgetCmd(c *Call) error {
+func mgetCmd(c *command.Call) error {
 	c.Array(len(c.Args) - 1)
 	for _, key := range c.Args[1:] {
-		c.bulkOrNull(ops.Text(c.Tx.Get(key)))
+		c.BulkOrNull(ops.Text(c.Tx.Get(key)))
 	}
 	return nil
 }
 
-func strlenCmd(c *Call) error {
-	s, err := c.str(c.Args[1])
+func strlenCmd(c *command.Call) error {
+	s, err := loadStr(c, c.Args[1])
 	c.Count(len(s.text))
 	return err
 }
 
-func getRangeCmd(c *Call) error {
+func getRangeCmd(c *command.Call) error {
 	p := c.Parse(2)
 	start, end := p.Int(), p.Int()
 	if err := p.End(); err != nil {
 		return err
 	}
-	s, err := c.str(c.Args[1])
+	s, err := loadStr(c, c.Args[1])
 	size := int64(len(s.text))
 	backwards := end < 0 && end < start && start < 0
 	if start < 0 {
@@ -191,51 +186,51 @@ func getRangeCmd(c *Call) error {
 	return err
 }
 
-func setRangeCmd(c *Call) error {
+func setRangeCmd(c *command.Call) error {
 	p := c.Parse(2)
 	offset, patch := p.Int(), p.Bytes()
 	if err := p.End(); err != nil {
 		return err
 	}
 	if offset < 0 {
-		return Error("ERR offset is out of range")
+		return command.Error("ERR offset is out of range")
 	}
-	s, err := c.editableStr(c.Args[1])
+	s, err := editableStr(c, c.Args[1])
 	if err != nil || len(patch) == 0 {
 		c.Count(len(s.text))
 		return err
 	}
-	return c.spliceStr(s, offset, patch)
+	return spliceStr(c, s, offset, patch)
 }
 
-func appendCmd(c *Call) error {
-	s, err := c.editableStr(c.Args[1])
+func appendCmd(c *command.Call) error {
+	s, err := editableStr(c, c.Args[1])
 	if err != nil {
 		return err
 	}
-	return c.spliceStr(s, int64(len(s.text)), c.Args[2])
+	return spliceStr(c, s, int64(len(s.text)), c.Args[2])
 }
 
 // spliceStr writes patch into s, the call's key, and answers the new length. Only
 // the patch is journalled, unless a cache entry has to become a plain string first.
-func (c *Call) spliceStr(s str, offset int64, patch []byte) error {
+func spliceStr(c *command.Call, s str, offset int64, patch []byte) error {
 	key := c.Args[1]
 	if offset > int64(core.MaxValueSize-len(patch)) {
 		return errValueSize
 	}
-	if err := c.admitStr(key); err != nil {
+	if err := admitStr(c, key); err != nil {
 		return err
 	}
 	size := max(len(s.text), int(offset)+len(patch))
 	c.Count(size)
-	if c.session.embedded == nil {
+	if isRemote(c) {
 		text := append(append(c.Tx.Scratch(), s.text...), make([]byte, size-len(s.text))...)
 		copy(text[offset:], patch)
-		c.putStr(key, text, s.Expires)
+		putStr(c, key, text, s.Expires)
 		return nil
 	}
 	if s.Kind != backend.String {
-		c.putStr(key, append(c.Tx.Scratch(), s.text...), s.Expires)
+		putStr(c, key, append(c.Tx.Scratch(), s.text...), s.Expires)
 	}
 	c.Embedded().Splice(key, int(offset), patch, backend.Synced)
 	return nil

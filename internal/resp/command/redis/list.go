@@ -1,32 +1,33 @@
-package command
+package redis
 
 import (
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
 
-func listCommands() []Command {
+func listCommands() []command.Command {
 	const front, back = collection.Front, collection.Back
 	const items, multi = "key item...", "numkeys key... LEFT|RIGHT [COUNT n]"
-	return []Command{
-		{Name: "LPUSH", Arity: -3, Flags: writes, Keys: oneKey, Run: on(push(front, true)),
+	return []command.Command{
+		{Name: "LPUSH", Arity: -3, Flags: writes, Keys: command.OneKey, Run: on(push(front, true)),
 			Syntax: items, Summary: "Adds items at the head and answers the length."},
-		{Name: "RPUSH", Arity: -3, Flags: writes, Keys: oneKey, Run: on(push(back, true)),
+		{Name: "RPUSH", Arity: -3, Flags: writes, Keys: command.OneKey, Run: on(push(back, true)),
 			Syntax: items, Summary: "Adds items at the tail and answers the length."},
-		{Name: "LPUSHX", Arity: -3, Flags: writes, Keys: oneKey, Run: on(push(front, false)),
+		{Name: "LPUSHX", Arity: -3, Flags: writes, Keys: command.OneKey, Run: on(push(front, false)),
 			Syntax: items, Summary: "`LPUSH`, if the list exists."},
-		{Name: "RPUSHX", Arity: -3, Flags: writes, Keys: oneKey, Run: on(push(back, false)),
+		{Name: "RPUSHX", Arity: -3, Flags: writes, Keys: command.OneKey, Run: on(push(back, false)),
 			Syntax: items, Summary: "`RPUSH`, if the list exists."},
-		{Name: "LPOP", Arity: -2, Flags: writes, Keys: oneKey, Run: listPop(front),
+		{Name: "LPOP", Arity: -2, Flags: writes, Keys: command.OneKey, Run: listPop(front),
 			Syntax: "key [count]", Summary: "Takes items from the head."},
-		{Name: "RPOP", Arity: -2, Flags: writes, Keys: oneKey, Run: listPop(back),
+		{Name: "RPOP", Arity: -2, Flags: writes, Keys: command.OneKey, Run: listPop(back),
 			Syntax: "key [count]", Summary: "Takes items from the tail."},
 		{Name: "BLPOP", Arity: -3, Flags: blocks, Keys: keysThenTimeout, Run: listPopWaiting(front),
 			Syntax: "key... seconds", Summary: "Takes the head of the first list that has one, waiting if none has."},
 		{Name: "BRPOP", Arity: -3, Flags: blocks, Keys: keysThenTimeout, Run: listPopWaiting(back),
 			Syntax: "key... seconds", Summary: "Takes the tail of the first list that has one, waiting if none has."},
-		{Name: "LMPOP", Arity: -4, Flags: writes, Keys: KeySpec{Find: countedKeys(1)}, Run: lmpop,
+		{Name: "LMPOP", Arity: -4, Flags: writes, Keys: command.KeySpec{Find: countedKeys(1)}, Run: lmpop,
 			Syntax: multi, Summary: "Takes items from the first list that has any."},
-		{Name: "BLMPOP", Arity: -5, Flags: blocks, Keys: KeySpec{Find: countedKeys(2)}, Run: lmpop,
+		{Name: "BLMPOP", Arity: -5, Flags: blocks, Keys: command.KeySpec{Find: countedKeys(2)}, Run: lmpop,
 			Syntax: "seconds " + multi, Summary: "`LMPOP` that waits."},
 		{Name: "LMOVE", Arity: 5, Flags: writes, Keys: twoKeys, Run: lmove,
 			Syntax: "source destination LEFT | RIGHT LEFT | RIGHT", Summary: "Moves an item from an end of one list to an end of another."},
@@ -36,47 +37,47 @@ func listCommands() []Command {
 			Syntax: "source destination", Summary: "Moves the tail of one list to the head of another."},
 		{Name: "BRPOPLPUSH", Arity: 4, Flags: blocks, Keys: twoKeys, Run: rpoplpush,
 			Syntax: "source destination seconds", Summary: "`RPOPLPUSH` that waits."},
-		{Name: "LSET", Arity: 4, Flags: writes, Keys: oneKey, Run: on(lset),
+		{Name: "LSET", Arity: 4, Flags: writes, Keys: command.OneKey, Run: on(lset),
 			Syntax: "key index item", Summary: "Replaces an item."},
-		{Name: "LINSERT", Arity: 5, Flags: writes, Keys: oneKey, Run: linsert,
+		{Name: "LINSERT", Arity: 5, Flags: writes, Keys: command.OneKey, Run: linsert,
 			Syntax: "key BEFORE | AFTER pivot item", Summary: "Adds an item beside the first that equals pivot."},
-		{Name: "LREM", Arity: 4, Flags: writes, Keys: oneKey, Run: lrem,
+		{Name: "LREM", Arity: 4, Flags: writes, Keys: command.OneKey, Run: lrem,
 			Syntax: "key count item", Summary: "Removes copies of an item: from the tail if count is negative, and all if it is 0."},
-		{Name: "LTRIM", Arity: 4, Flags: writes, Keys: oneKey, Run: ltrim,
+		{Name: "LTRIM", Arity: 4, Flags: writes, Keys: command.OneKey, Run: ltrim,
 			Syntax: "key start stop", Summary: "Keeps only a range of items."},
-		{Name: "LLEN", Arity: 2, Flags: reads, Keys: oneKey, Run: on(length[*collection.List]),
+		{Name: "LLEN", Arity: 2, Flags: reads, Keys: command.OneKey, Run: on(length[*collection.List]),
 			Syntax: "key", Summary: "Counts the items."},
-		{Name: "LINDEX", Arity: 3, Flags: reads, Keys: oneKey, Run: on(lindex),
+		{Name: "LINDEX", Arity: 3, Flags: reads, Keys: command.OneKey, Run: on(lindex),
 			Syntax: "key index", Summary: "Gets an item."},
-		{Name: "LRANGE", Arity: 4, Flags: reads, Keys: oneKey, Run: lrange,
+		{Name: "LRANGE", Arity: 4, Flags: reads, Keys: command.OneKey, Run: lrange,
 			Syntax: "key start stop", Summary: "Gets a range of items."},
-		{Name: "LPOS", Arity: -3, Flags: reads, Keys: oneKey, Run: lpos,
+		{Name: "LPOS", Arity: -3, Flags: reads, Keys: command.OneKey, Run: lpos,
 			Syntax: "key item [RANK n] [COUNT n] [MAXLEN n]", Summary: "Finds the indexes of an item."},
 	}
 }
 
-func push(end collection.End, create bool) func(*Call, *collection.List) error {
-	return func(c *Call, l *collection.List) error {
+func push(end collection.End, create bool) func(*command.Call, *collection.List) error {
+	return func(c *command.Call, l *collection.List) error {
 		before := l.Len()
 		if before == 0 && !create {
 			c.Int(0)
 			return nil
 		}
-		effect := c.effect()
+		effect := newEffect(c)
 		for _, item := range c.Args[2:] {
 			effect = collection.Push(effect, end, item)
 		}
 		added, err := grow(c, l, effect, 0)
-		return c.answerCount(before+added, err)
+		return c.Counted(before+added, err)
 	}
 }
 
 // listIndex reads the second argument as an index, a negative one counting from
 // the end. It returns -1 for one outside the list.
-func (c *Call) listIndex(l *collection.List) (int, error) {
-	i, ok := parseInt(c.Args[2])
+func listIndex(c *command.Call, l *collection.List) (int, error) {
+	i, ok := command.ParseInt(c.Args[2])
 	if !ok {
-		return 0, errNotInteger
+		return 0, command.ErrNotInteger
 	}
 	if i < 0 {
 		i += int64(l.Len())
@@ -87,8 +88,8 @@ func (c *Call) listIndex(l *collection.List) (int, error) {
 	return int(i), nil
 }
 
-func lindex(c *Call, l *collection.List) error {
-	i, err := c.listIndex(l)
+func lindex(c *command.Call, l *collection.List) error {
+	i, err := listIndex(c, l)
 	switch {
 	case l == nil || i < 0:
 		c.Null()
@@ -100,40 +101,40 @@ func lindex(c *Call, l *collection.List) error {
 	return nil
 }
 
-func lset(c *Call, l *collection.List) error {
-	i, err := c.listIndex(l)
+func lset(c *command.Call, l *collection.List) error {
+	i, err := listIndex(c, l)
 	switch {
 	case l == nil:
 		return errNoSuchKey
 	case err != nil:
 		return err
 	case i < 0:
-		return Error("ERR index out of range")
+		return command.Error("ERR index out of range")
 	}
-	_, err = grow(c, l, collection.ReplaceAt(c.effect(), i, c.Args[3]), 0)
+	_, err = grow(c, l, collection.ReplaceAt(newEffect(c), i, c.Args[3]), 0)
 	c.OK()
 	return err
 }
 
-func linsert(c *Call) error {
+func linsert(c *command.Call) error {
 	p := c.Parse(2)
 	after, pivot, item := p.Either("AFTER", "BEFORE"), p.Bytes(), p.Bytes()
 	l, err := loadAfter[*collection.List](c, &p)
 	if l == nil {
-		return c.answerCount(0, err)
+		return c.Counted(0, err)
 	}
 	for i := range l.Find(collection.Front, pivot, l.Len()) {
 		if after {
 			i++
 		}
-		_, err = grow(c, l, collection.InsertAt(c.effect(), i, item), 0)
-		return c.answerCount(l.Len(), err)
+		_, err = grow(c, l, collection.InsertAt(newEffect(c), i, item), 0)
+		return c.Counted(l.Len(), err)
 	}
 	c.Int(-1)
 	return nil
 }
 
-func lrem(c *Call) error {
+func lrem(c *command.Call) error {
 	p := c.Parse(2)
 	count, item := p.Signed(), p.Bytes()
 	l, err := loadAfter[*collection.List](c, &p)
@@ -147,13 +148,13 @@ func lrem(c *Call) error {
 		}
 	}
 	if found == 0 {
-		return c.answerCount(0, nil)
+		return c.Counted(0, nil)
 	}
-	return c.answerCount(c.shrink(c.Args[1], l, collection.RemoveItem(c.effect(), end, found, item)))
+	return c.Counted(shrink(c, c.Args[1], l, collection.RemoveItem(newEffect(c), end, found, item)))
 }
 
 // listRange reads "key start stop".
-func (c *Call) listRange() (l *collection.List, from, to int, err error) {
+func listRange(c *command.Call) (l *collection.List, from, to int, err error) {
 	p := c.Parse(2)
 	start, stop := p.Int(), p.Int()
 	l, err = loadAfter[*collection.List](c, &p)
@@ -161,21 +162,21 @@ func (c *Call) listRange() (l *collection.List, from, to int, err error) {
 	return l, from, to, err
 }
 
-func ltrim(c *Call) error {
-	l, from, to, err := c.listRange()
+func ltrim(c *command.Call) error {
+	l, from, to, err := listRange(c)
 	if err == nil && to-from < l.Len() {
-		_, err = c.shrink(c.Args[1], l, collection.TrimList(c.effect(), from, l.Len()-to))
+		_, err = shrink(c, c.Args[1], l, collection.TrimList(newEffect(c), from, l.Len()-to))
 	}
 	c.OK()
 	return err
 }
 
-func lrange(c *Call) error {
-	l, from, to, err := c.listRange()
+func lrange(c *command.Call) error {
+	l, from, to, err := listRange(c)
 	if err != nil {
 		return err
 	}
-	return c.texts(from, to, l.At)
+	return answerTexts(c, from, to, l.At)
 }
 
 // A listSearch holds the options of LPOS.
@@ -185,13 +186,13 @@ type listSearch struct {
 	reach int   // how many items to look at; zero means all
 }
 
-func (p *Parser) listSearch() listSearch {
+func parseListSearch(p *command.Parser) listSearch {
 	s := listSearch{rank: 1, count: -1}
 	for p.More() {
 		switch {
 		case p.Valued("RANK", 1):
 			if s.rank = p.Signed(); s.rank == 0 {
-				p.Fail(Error("ERR RANK can't be zero: use 1 to start from the first match, " +
+				p.Fail(command.Error("ERR RANK can't be zero: use 1 to start from the first match, " +
 					"2 from the second ... or use negative to start from the end of the list"))
 			}
 		case p.Valued("COUNT", 1):
@@ -199,15 +200,15 @@ func (p *Parser) listSearch() listSearch {
 		case p.Valued("MAXLEN", 1):
 			s.reach = p.Size(0, "ERR MAXLEN can't be negative")
 		default:
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	return s
 }
 
-func lpos(c *Call) error {
+func lpos(c *command.Call) error {
 	p := c.Parse(3)
-	s := p.listSearch()
+	s := parseListSearch(&p)
 	l, err := loadAfter[*collection.List](c, &p)
 	if err != nil {
 		return err

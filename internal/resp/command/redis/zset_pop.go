@@ -1,6 +1,7 @@
-package command
+package redis
 
 import (
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
@@ -8,22 +9,22 @@ import (
 // maxDueCount is the greatest COUNT of ZPOPBYSCORE and ZMOVEDUE.
 const maxDueCount = 10_000
 
-func zpopCommands() []Command {
+func zpopCommands() []command.Command {
 	const multi = "numkeys key... MIN|MAX [COUNT n]"
-	return []Command{
-		{Name: "ZPOPMIN", Arity: -2, Flags: writes, Keys: oneKey, Run: zpop(true),
+	return []command.Command{
+		{Name: "ZPOPMIN", Arity: -2, Flags: writes, Keys: command.OneKey, Run: zpop(true),
 			Syntax: "key [count]", Summary: "Takes the members with the lowest scores."},
-		{Name: "ZPOPMAX", Arity: -2, Flags: writes, Keys: oneKey, Run: zpop(false),
+		{Name: "ZPOPMAX", Arity: -2, Flags: writes, Keys: command.OneKey, Run: zpop(false),
 			Syntax: "key [count]", Summary: "Takes the members with the highest scores."},
 		{Name: "BZPOPMIN", Arity: -3, Flags: blocks, Keys: keysThenTimeout, Run: zpopWaiting(true),
 			Syntax: "key... seconds", Summary: "Takes the lowest member of the first set that has one, waiting if none has."},
 		{Name: "BZPOPMAX", Arity: -3, Flags: blocks, Keys: keysThenTimeout, Run: zpopWaiting(false),
 			Syntax: "key... seconds", Summary: "Takes the highest member of the first set that has one, waiting if none has."},
-		{Name: "ZMPOP", Arity: -4, Flags: writes, Keys: KeySpec{Find: countedKeys(1)}, Run: zmpop,
+		{Name: "ZMPOP", Arity: -4, Flags: writes, Keys: command.KeySpec{Find: countedKeys(1)}, Run: zmpop,
 			Syntax: multi, Summary: "Takes members from the first set that has any."},
-		{Name: "BZMPOP", Arity: -5, Flags: blocks, Keys: KeySpec{Find: countedKeys(2)}, Run: zmpop,
+		{Name: "BZMPOP", Arity: -5, Flags: blocks, Keys: command.KeySpec{Find: countedKeys(2)}, Run: zmpop,
 			Syntax: "seconds " + multi, Summary: "`ZMPOP` that waits."},
-		{Name: "ZPOPBYSCORE", Arity: -3, Flags: writes, Keys: oneKey, Run: zpopbyscore,
+		{Name: "ZPOPBYSCORE", Arity: -3, Flags: writes, Keys: command.OneKey, Run: zpopbyscore,
 			Syntax: "key max [MIN min] [COUNT n] [WITHSCORES]", Summary: "Takes the lowest members with scores up to max: one, or up to 10,000."},
 		{Name: "ZMOVEDUE", Arity: -4, Flags: writes, Keys: twoKeys, Run: zmovedue,
 			Syntax: "key list max [COUNT n]", Summary: "Moves what `ZPOPBYSCORE` would take to the tail of a list, and answers how many."},
@@ -36,15 +37,15 @@ func extreme(z *collection.SortedSet, low bool, n int) rankRange {
 }
 
 // takeRange removes members that have just been written to the reply.
-func (c *Call) takeRange(key []byte, s rankRange) error {
+func takeRange(c *command.Call, key []byte, s rankRange) error {
 	if s.len() == 0 {
 		return nil
 	}
-	return c.take(key, s.set, collection.DeleteRanks(c.effect(), s.from, s.to))
+	return takeAnswered(c, key, s.set, collection.DeleteRanks(newEffect(c), s.from, s.to))
 }
 
-func zpop(low bool) func(*Call) error {
-	return func(c *Call) error {
+func zpop(low bool) func(*command.Call) error {
+	return func(c *command.Call) error {
 		p := c.Parse(2)
 		count, counted := 1, p.Left() == 1
 		if counted {
@@ -56,18 +57,18 @@ func zpop(low bool) func(*Call) error {
 		}
 		s := extreme(z, low, count)
 		if counted || z == nil {
-			c.scoredList(s.len(), z.Ranks(s.from, s.to, !low), true)
+			answerScoredList(c, s.len(), z.Ranks(s.from, s.to, !low), true)
 		} else {
 			c.Array(2)
-			c.scored(z.Ranked(s.from), true)
+			answerScored(c, z.Ranked(s.from), true)
 		}
-		return c.takeRange(c.Args[1], s)
+		return takeRange(c, c.Args[1], s)
 	}
 }
 
-func zpopWaiting(low bool) func(*Call) error {
-	return func(c *Call) error {
-		pop, err := c.waitingPop()
+func zpopWaiting(low bool) func(*command.Call) error {
+	return func(c *command.Call) error {
+		pop, err := waitingPop(c)
 		if err != nil {
 			return err
 		}
@@ -75,14 +76,14 @@ func zpopWaiting(low bool) func(*Call) error {
 			s := extreme(z, low, 1)
 			c.Array(3)
 			c.Bulk(key)
-			c.scored(z.Ranked(s.from), true)
-			return c.takeRange(key, s)
+			answerScored(c, z.Ranked(s.from), true)
+			return takeRange(c, key, s)
 		})
 	}
 }
 
-func zmpop(c *Call) error {
-	pop, err := c.multiPop("MIN", "MAX")
+func zmpop(c *command.Call) error {
+	pop, err := multiPop(c, "MIN", "MAX")
 	if err != nil {
 		return err
 	}
@@ -93,13 +94,13 @@ func zmpop(c *Call) error {
 		c.Array(s.len())
 		for member := range z.Ranks(s.from, s.to, !pop.low) {
 			c.Array(2)
-			c.scored(member, true)
+			answerScored(c, member, true)
 		}
-		return c.takeRange(key, s)
+		return takeRange(c, key, s)
 	})
 }
 
-func zpopbyscore(c *Call) error {
+func zpopbyscore(c *command.Call) error {
 	p := c.Parse(2)
 	low, high, count, withScores := []byte("-inf"), p.Bytes(), int64(1), false
 	for p.More() {
@@ -111,22 +112,22 @@ func zpopbyscore(c *Call) error {
 		case p.Option("WITHSCORES"):
 			withScores = true
 		default:
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {
 		return err
 	}
-	s, err := c.between(c.Args[1], byScore, low, high)
+	s, err := between(c, c.Args[1], byScore, low, high)
 	if err != nil {
 		return err
 	}
 	s = s.limit(0, count, false)
-	c.scoredList(s.len(), s.set.Ranks(s.from, s.to, false), withScores)
-	return c.takeRange(c.Args[1], s)
+	answerScoredList(c, s.len(), s.set.Ranks(s.from, s.to, false), withScores)
+	return takeRange(c, c.Args[1], s)
 }
 
-func zmovedue(c *Call) error {
+func zmovedue(c *command.Call) error {
 	p := c.Parse(3)
 	high, count := p.Bytes(), int64(1)
 	if p.Word("COUNT") {
@@ -135,22 +136,22 @@ func zmovedue(c *Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
-	s, err := c.between(c.Args[1], byScore, []byte("-inf"), high)
+	s, err := between(c, c.Args[1], byScore, []byte("-inf"), high)
 	if err != nil {
 		return err
 	}
 	s = s.limit(0, count, false)
 	if _, err := load[*collection.List](c, c.Args[2]); err != nil || s.len() == 0 {
-		return c.answerCount(0, err)
+		return c.Counted(0, err)
 	}
-	if err := c.admitMove(backend.List); err != nil {
+	if err := admitMove(c, backend.List); err != nil {
 		return err
 	}
-	effect := c.effect()
+	effect := newEffect(c)
 	for due := range s.set.Ranks(s.from, s.to, false) {
 		effect = collection.Push(effect, collection.Back, due.Member)
 	}
 	c.Embedded().Patch(c.Args[2], backend.List, effect)
-	c.Embedded().Patch(c.Args[1], backend.SortedSet, collection.DeleteRanks(c.effect(), s.from, s.to))
-	return c.answerCount(s.len(), nil)
+	c.Embedded().Patch(c.Args[1], backend.SortedSet, collection.DeleteRanks(newEffect(c), s.from, s.to))
+	return c.Counted(s.len(), nil)
 }

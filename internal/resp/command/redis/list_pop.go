@@ -1,26 +1,27 @@
-package command
+package redis
 
 import (
 	"bytes"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
 
 // popItems writes and removes n items, which the list must have.
-func (c *Call) popItems(key []byte, l *collection.List, end collection.End, n int) error {
+func popItems(c *command.Call, key []byte, l *collection.List, end collection.End, n int) error {
 	if n == 0 {
 		return nil
 	}
 	for i := range n {
 		c.Text(l.From(end, i))
 	}
-	return c.take(key, l, collection.Pop(c.effect(), end, n))
+	return takeAnswered(c, key, l, collection.Pop(newEffect(c), end, n))
 }
 
-func listPop(end collection.End) func(*Call) error {
-	return func(c *Call) error {
+func listPop(end collection.End) func(*command.Call) error {
+	return func(c *command.Call) error {
 		if len(c.Args) > 3 {
 			return c.WrongArity()
 		}
@@ -41,26 +42,26 @@ func listPop(end collection.End) func(*Call) error {
 		case counted:
 			c.Array(count)
 		}
-		return c.popItems(c.Args[1], l, end, count)
+		return popItems(c, c.Args[1], l, end, count)
 	}
 }
 
-func listPopWaiting(end collection.End) func(*Call) error {
-	return func(c *Call) error {
-		pop, err := c.waitingPop()
+func listPopWaiting(end collection.End) func(*command.Call) error {
+	return func(c *command.Call) error {
+		pop, err := waitingPop(c)
 		if err != nil {
 			return err
 		}
 		return popFirst(c, pop, func(key []byte, l *collection.List) error {
 			c.Array(2)
 			c.Bulk(key)
-			return c.popItems(key, l, end, 1)
+			return popItems(c, key, l, end, 1)
 		})
 	}
 }
 
-func lmpop(c *Call) error {
-	pop, err := c.multiPop("LEFT", "RIGHT")
+func lmpop(c *command.Call) error {
+	pop, err := multiPop(c, "LEFT", "RIGHT")
 	if err != nil {
 		return err
 	}
@@ -69,27 +70,27 @@ func lmpop(c *Call) error {
 		c.Array(2)
 		c.Bulk(key)
 		c.Array(n)
-		return c.popItems(key, l, collection.End(pop.low), n)
+		return popItems(c, key, l, collection.End(pop.low), n)
 	})
 }
 
-func lmove(c *Call) error {
+func lmove(c *command.Call) error {
 	p := c.Parse(3)
 	from, to := p.Either("LEFT", "RIGHT"), p.Either("LEFT", "RIGHT")
-	return c.moveItem(&p, collection.End(from), collection.End(to))
+	return moveItem(c, &p, collection.End(from), collection.End(to))
 }
 
-func rpoplpush(c *Call) error {
+func rpoplpush(c *command.Call) error {
 	p := c.Parse(3)
-	return c.moveItem(&p, collection.Back, collection.Front)
+	return moveItem(c, &p, collection.Back, collection.Front)
 }
 
 // moveItem waits if p has a timeout left in it.
-func (c *Call) moveItem(p *Parser, from, to collection.End) error {
+func moveItem(c *command.Call, p *command.Parser, from, to collection.End) error {
 	var timeout time.Duration
 	waits := p.More()
 	if waits {
-		timeout = p.Timeout()
+		timeout = parseTimeout(p)
 	}
 	if err := p.End(); err != nil {
 		return err
@@ -99,9 +100,9 @@ func (c *Call) moveItem(p *Parser, from, to collection.End) error {
 	case err != nil:
 		return err
 	case source != nil:
-		return c.moveFrom(source, from, to)
-	case waits && c.await(timeout, never, c.Args[1]):
-	case c.hasWaited():
+		return moveFrom(c, source, from, to)
+	case waits && await(c, timeout, never, c.Args[1]):
+	case hasWaited(c):
 		c.NullArray() // Redis's null for a timeout, unlike its null for no item
 	default:
 		c.Null()
@@ -109,19 +110,19 @@ func (c *Call) moveItem(p *Parser, from, to collection.End) error {
 	return nil
 }
 
-func (c *Call) moveFrom(source *collection.List, from, to collection.End) error {
+func moveFrom(c *command.Call, source *collection.List, from, to collection.End) error {
 	tx, item := c.Embedded(), source.From(from, 0)
 	if _, err := load[*collection.List](c, c.Args[2]); err != nil {
 		return err
 	}
-	if err := c.admitMove(backend.List); err != nil {
+	if err := admitMove(c, backend.List); err != nil {
 		return err
 	}
-	effect := collection.Pop(c.effect(), from, 1)
+	effect := collection.Pop(newEffect(c), from, 1)
 	// One effect rotates a list, so that a list of one item keeps its key and TTL.
 	if !bytes.Equal(c.Args[1], c.Args[2]) {
 		tx.Patch(c.Args[1], backend.List, effect)
-		effect = c.effect()
+		effect = newEffect(c)
 	}
 	tx.Patch(c.Args[2], backend.List, collection.Push(effect, to, item))
 	c.Text(item)

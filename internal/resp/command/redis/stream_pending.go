@@ -1,9 +1,10 @@
-package command
+package redis
 
 import (
 	"math"
 	"strconv"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 	"github.com/penstock-gateway/penstock/internal/store/collection/streams"
 )
@@ -11,54 +12,54 @@ import (
 // autoClaimCount is how many entries XAUTOCLAIM takes unless told.
 const autoClaimCount = 100
 
-func xpendingCommands() []Command {
-	return []Command{
-		{Name: "XACK", Arity: -4, Flags: writes, Keys: oneKey, Run: xack,
+func xpendingCommands() []command.Command {
+	return []command.Command{
+		{Name: "XACK", Arity: -4, Flags: writes, Keys: command.OneKey, Run: xack,
 			Syntax: "key group id...", Summary: "Acknowledges pending entries."},
-		{Name: "XPENDING", Arity: -3, Flags: Opaque | reads, Keys: oneKey, Run: xpending,
+		{Name: "XPENDING", Arity: -3, Flags: command.Opaque | reads, Keys: command.OneKey, Run: xpending,
 			Syntax: "key group [[IDLE ms] start end count [consumer]]", Summary: "Sums up or lists the entries that await acknowledgement."},
-		{Name: "XCLAIM", Arity: -6, Flags: writes, Keys: oneKey, Run: xclaim,
+		{Name: "XCLAIM", Arity: -6, Flags: writes, Keys: command.OneKey, Run: xclaim,
 			Syntax:  "key group consumer min_idle_ms id... [IDLE ms] [TIME unix_ms] [RETRYCOUNT n] [FORCE] [JUSTID] [LASTID id]",
 			Summary: "Takes over pending entries that have been idle long enough."},
-		{Name: "XAUTOCLAIM", Arity: -6, Flags: writes, Keys: oneKey, Run: xautoclaim,
+		{Name: "XAUTOCLAIM", Arity: -6, Flags: writes, Keys: command.OneKey, Run: xautoclaim,
 			Syntax: "key group consumer min_idle_ms start [COUNT n] [JUSTID]", Summary: "Finds idle pending entries and takes them over."},
 	}
 }
 
-// group opens the group of "COMMAND key group".
-func (c *Call) group() (streams.Group, error) {
+// loadGroup opens the group of "COMMAND key group".
+func loadGroup(c *command.Call) (streams.Group, error) {
 	g, err := streams.OpenGroup(c.Embedded(), c.Args[1], string(c.Args[2]))
 	if missingGroup(err) {
-		err = errorf("NOGROUP No such key '%s' or consumer group '%s'", c.Args[1], c.Args[2])
+		err = command.Errorf("NOGROUP No such key '%s' or consumer group '%s'", c.Args[1], c.Args[2])
 	}
 	return g, err
 }
 
-func xack(c *Call) error {
+func xack(c *command.Call) error {
 	g, err := streams.OpenGroup(c.Embedded(), c.Args[1], string(c.Args[2]))
 	if missingGroup(err) {
-		return c.answerCount(0, nil)
+		return c.Counted(0, nil)
 	}
 	if err != nil {
 		return err
 	}
 	p := c.Parse(3)
-	ids := p.IDs()
+	ids := parseIDs(&p)
 	if err := p.End(); err != nil {
 		return err
 	}
-	return c.answerCount(g.Ack(ids...))
+	return c.Counted(g.Ack(ids...))
 }
 
-func xpending(c *Call) error {
+func xpending(c *command.Call) error {
 	if len(c.Args) == 3 {
 		return xpendingSummary(c)
 	}
-	filter, count, err := c.pendingFilter()
+	filter, count, err := parsePendingFilter(c)
 	if err != nil {
 		return err
 	}
-	g, err := c.group()
+	g, err := loadGroup(c)
 	if err != nil {
 		return err
 	}
@@ -68,7 +69,7 @@ func xpending(c *Call) error {
 			break
 		}
 		c.Array(4)
-		c.id(p.ID)
+		answerID(c, p.ID)
 		c.Text(p.Owner.Name)
 		c.Int(g.Idle(p))
 		c.Int(p.Deliveries)
@@ -78,24 +79,24 @@ func xpending(c *Call) error {
 	return nil
 }
 
-func (c *Call) pendingFilter() (f streams.Filter, count int64, err error) {
+func parsePendingFilter(c *command.Call) (f streams.Filter, count int64, err error) {
 	p := c.Parse(3)
 	if p.Left() < 3 || p.Left() > 6 {
-		p.Fail(errSyntax)
+		p.Fail(command.ErrSyntax)
 	}
 	if p.Word("IDLE") {
 		f.MinIdle = p.Int()
 	}
 	low, high, count := p.Bytes(), p.Bytes(), p.Int()
-	f.First, f.Last = p.rangeStart(low), p.rangeEnd(high)
+	f.First, f.Last = rangeStart(&p, low), rangeEnd(&p, high)
 	if p.More() {
 		f.Consumer = new(string(p.Bytes()))
 	}
 	return f, count, p.End()
 }
 
-func xpendingSummary(c *Call) error {
-	g, err := c.group()
+func xpendingSummary(c *command.Call) error {
+	g, err := loadGroup(c)
 	if err != nil {
 		return err
 	}
@@ -107,8 +108,8 @@ func xpendingSummary(c *Call) error {
 		return nil
 	}
 	first, last := g.PendingBounds()
-	c.id(first)
-	c.id(last)
+	answerID(c, first)
+	answerID(c, last)
 	mark, n := c.Mark(), 0
 	for consumer := range g.Consumers() {
 		if consumer.PendingCount() > 0 {
@@ -123,21 +124,21 @@ func xpendingSummary(c *Call) error {
 }
 
 // claimInt takes an integer, and names it in Redis's words if it is none.
-func (p *Parser) claimInt(what string) int64 {
-	n, ok := parseInt(p.Bytes())
+func claimInt(p *command.Parser, what string) int64 {
+	n, ok := command.ParseInt(p.Bytes())
 	if !ok {
-		p.Fail(errorf("ERR Invalid %s argument for %s", what, p.call.cmd.Name))
+		p.Fail(command.Errorf("ERR Invalid %s argument for %s", what, p.Call.Command.Name))
 	}
 	return n
 }
 
-// claim takes the consumer and the least idle time.
-func (p *Parser) claim() streams.Claim {
-	return streams.Claim{Consumer: string(p.Bytes()), MinIdle: p.claimInt("min-idle-time"), Bytes: deliveryBytes}
+// parseClaim takes the consumer and the least idle time.
+func parseClaim(p *command.Parser) streams.Claim {
+	return streams.Claim{Consumer: string(p.Bytes()), MinIdle: claimInt(p, "min-idle-time"), Bytes: deliveryBytes}
 }
 
-func (p *Parser) claimOptions(claim *streams.Claim) {
-	wall := p.call.Tx.Wall()
+func parseClaimOptions(p *command.Parser, claim *streams.Claim) {
+	wall := p.Call.Tx.Wall()
 	for p.More() {
 		switch {
 		case p.Word("FORCE"):
@@ -145,17 +146,17 @@ func (p *Parser) claimOptions(claim *streams.Claim) {
 		case p.Word("JUSTID"):
 			claim.Uncounted, claim.Bytes = true, 0
 		case p.Valued("IDLE", 1):
-			claim.Idle = p.claimInt("IDLE option")
+			claim.Idle = claimInt(p, "IDLE option")
 		case p.Valued("TIME", 1):
-			claim.Idle = wall - max(p.claimInt("TIME option"), -1)
+			claim.Idle = wall - max(claimInt(p, "TIME option"), -1)
 		case p.Valued("RETRYCOUNT", 1):
-			if claim.Deliveries = new(p.claimInt("RETRYCOUNT option")); *claim.Deliveries < 0 {
+			if claim.Deliveries = new(claimInt(p, "RETRYCOUNT option")); *claim.Deliveries < 0 {
 				claim.Deliveries = nil
 			}
 		case p.Valued("LASTID", 1):
-			claim.Advance = p.ID()
+			claim.Advance = parseOneID(p)
 		default:
-			p.Fail(errorf("ERR Unrecognized XCLAIM option '%s'", p.Bytes()))
+			p.Fail(command.Errorf("ERR Unrecognized XCLAIM option '%s'", p.Bytes()))
 		}
 	}
 	// A client's clock may be off, so a time that cannot be right means now.
@@ -164,32 +165,32 @@ func (p *Parser) claimOptions(claim *streams.Claim) {
 	}
 }
 
-func xclaim(c *Call) error {
-	g, err := c.group()
+func xclaim(c *command.Call) error {
+	g, err := loadGroup(c)
 	if err != nil {
 		return err
 	}
 	p := c.Parse(3)
-	claim := p.claim()
+	claim := parseClaim(&p)
 	var ids []collection.ID
 	for p.More() {
-		if _, ok := parseID(p.args[0], 0); !ok {
+		if _, ok := parseID(p.Peek()[0], 0); !ok {
 			break
 		}
-		ids = append(ids, p.ID())
+		ids = append(ids, parseOneID(&p))
 	}
-	p.claimOptions(&claim)
+	parseClaimOptions(&p, &claim)
 	if err := p.End(); err != nil {
 		return err
 	}
 	out, err := g.Claim(claim, ids...)
-	c.claimed(out.Entries, claim.Uncounted)
+	answerClaimed(c, out.Entries, claim.Uncounted)
 	return err
 }
 
-func xautoclaim(c *Call) error {
+func xautoclaim(c *command.Call) error {
 	p := c.Parse(3)
-	claim, from, count := p.claim(), p.rangeStart(p.Bytes()), autoClaimCount
+	claim, from, count := parseClaim(&p), rangeStart(&p, p.Bytes()), autoClaimCount
 	for p.More() {
 		switch {
 		case p.Valued("COUNT", 1):
@@ -197,34 +198,34 @@ func xautoclaim(c *Call) error {
 		case p.Word("JUSTID"):
 			claim.Uncounted, claim.Bytes = true, 0
 		default:
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {
 		return err
 	}
-	g, err := c.group()
+	g, err := loadGroup(c)
 	if err != nil {
 		return err
 	}
 	out, err := g.AutoClaim(claim, from, count)
 	c.Array(3)
-	c.id(out.Next)
-	c.claimed(out.Entries, claim.Uncounted)
+	answerID(c, out.Next)
+	answerClaimed(c, out.Entries, claim.Uncounted)
 	c.Array(len(out.Gone))
 	for _, id := range out.Gone {
-		c.id(id)
+		answerID(c, id)
 	}
 	return err
 }
 
-func (c *Call) claimed(batch []streams.Delivery, justIDs bool) {
+func answerClaimed(c *command.Call, batch []streams.Delivery, justIDs bool) {
 	if !justIDs {
-		c.deliveries(batch)
+		answerDeliveries(c, batch)
 		return
 	}
 	c.Array(len(batch))
 	for _, d := range batch {
-		c.id(d.ID)
+		answerID(c, d.ID)
 	}
 }

@@ -1,17 +1,18 @@
-package command
+package redis
 
 import (
 	"errors"
 
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 	"github.com/penstock-gateway/penstock/internal/store/collection/streams"
 )
 
-const errGroupNeedsKey Error = "ERR The XGROUP subcommand requires the key to exist. " +
+const errGroupNeedsKey command.Error = "ERR The XGROUP subcommand requires the key to exist. " +
 	"Note that for CREATE you may want to use the MKSTREAM option to create an empty stream automatically."
 
-func xgroupCommands() []Command {
-	return []Command{
+func xgroupCommands() []command.Command {
+	return []command.Command{
 		{Name: "XGROUP CREATE", Arity: -5, Flags: writes, Keys: secondArg, Run: xgroupCreate,
 			Syntax: "key group id | $ [MKSTREAM] [ENTRIESREAD n]", Summary: "Creates a group that delivers the entries after an ID."},
 		{Name: "XGROUP SETID", Arity: -5, Flags: writes, Keys: secondArg, Run: xgroupSetID,
@@ -30,25 +31,25 @@ func missingGroup(err error) bool {
 }
 
 // subcommandGroup opens the group of "COMMAND SUBCOMMAND key group".
-func (c *Call) subcommandGroup(noStream Error) (streams.Group, error) {
+func subcommandGroup(c *command.Call, noStream command.Error) (streams.Group, error) {
 	g, err := streams.OpenGroup(c.Embedded(), c.Args[2], string(c.Args[3]))
 	switch {
 	case errors.Is(err, streams.ErrNoStream):
 		err = noStream
 	case errors.Is(err, streams.ErrNoGroup):
-		err = errorf("NOGROUP No such consumer group '%s' for key name '%s'", c.Args[3], c.Args[2])
+		err = command.Errorf("NOGROUP No such consumer group '%s' for key name '%s'", c.Args[3], c.Args[2])
 	}
 	return g, err
 }
 
 // badSubcommand is Redis's error for a subcommand's unknown option, less its
 // pointer to a HELP that Penstock does not have.
-func (c *Call) badSubcommand() error {
-	return errorf("ERR unknown subcommand or wrong number of arguments for '%s'", c.Args[1])
+func badSubcommand(c *command.Call) error {
+	return command.Errorf("ERR unknown subcommand or wrong number of arguments for '%s'", c.Args[1])
 }
 
-// groupOptions takes what follows the ID of XGROUP CREATE or SETID.
-func (c *Call) groupOptions(creating bool) (entriesRead int64, makeStream bool, err error) {
+// parseGroupOptions takes what follows the ID of XGROUP CREATE or SETID.
+func parseGroupOptions(c *command.Call, creating bool) (entriesRead int64, makeStream bool, err error) {
 	p := c.Parse(5)
 	entriesRead = collection.UnknownReads
 	for p.More() {
@@ -57,17 +58,17 @@ func (c *Call) groupOptions(creating bool) (entriesRead int64, makeStream bool, 
 			makeStream = true
 		case p.Valued("ENTRIESREAD", 1):
 			if entriesRead = p.Int(); entriesRead < collection.UnknownReads {
-				p.Fail(Error("ERR value for ENTRIESREAD must be positive or -1"))
+				p.Fail(command.Error("ERR value for ENTRIESREAD must be positive or -1"))
 			}
 		default:
-			p.Fail(c.badSubcommand())
+			p.Fail(badSubcommand(c))
 		}
 	}
 	return entriesRead, makeStream, p.End()
 }
 
-func xgroupCreate(c *Call) error {
-	entriesRead, makeStream, err := c.groupOptions(true)
+func xgroupCreate(c *command.Call) error {
+	entriesRead, makeStream, err := parseGroupOptions(c, true)
 	if err != nil {
 		return err
 	}
@@ -85,47 +86,47 @@ func xgroupCreate(c *Call) error {
 	}
 	err = streams.CreateGroup(c.Embedded(), c.Args[2], string(c.Args[3]), after, entriesRead)
 	if errors.Is(err, streams.ErrGroupExists) {
-		return Error("BUSYGROUP Consumer Group name already exists")
+		return command.Error("BUSYGROUP Consumer Group name already exists")
 	}
 	c.OK()
 	return err
 }
 
-func xgroupSetID(c *Call) error {
-	entriesRead, _, err := c.groupOptions(false)
+func xgroupSetID(c *command.Call) error {
+	entriesRead, _, err := parseGroupOptions(c, false)
 	if err != nil {
 		return err
 	}
-	g, err := c.subcommandGroup(errGroupNeedsKey)
+	g, err := subcommandGroup(c, errGroupNeedsKey)
 	if err != nil {
 		return err
 	}
 	p, after := c.Parse(4), g.Stream().History().Last
 	if !p.Word("$") {
-		after = p.idOrEdge(p.Bytes(), 0)
+		after = idOrEdge(&p, p.Bytes(), 0)
 	}
-	if p.err != nil {
-		return p.err
+	if p.Err() != nil {
+		return p.Err()
 	}
 	c.OK()
 	return g.Move(after, entriesRead)
 }
 
-func xgroupDestroy(c *Call) error {
+func xgroupDestroy(c *command.Call) error {
 	g, err := streams.OpenGroup(c.Embedded(), c.Args[2], string(c.Args[3]))
 	switch {
 	case errors.Is(err, streams.ErrNoStream):
 		return errGroupNeedsKey
 	case errors.Is(err, streams.ErrNoGroup):
-		return c.answerCount(0, nil)
+		return c.Counted(0, nil)
 	case err != nil:
 		return err
 	}
-	return c.answerCount(1, g.Destroy())
+	return c.Counted(1, g.Destroy())
 }
 
-func xgroupCreateConsumer(c *Call) error {
-	g, err := c.subcommandGroup(errGroupNeedsKey)
+func xgroupCreateConsumer(c *command.Call) error {
+	g, err := subcommandGroup(c, errGroupNeedsKey)
 	if err != nil {
 		return err
 	}
@@ -134,10 +135,10 @@ func xgroupCreateConsumer(c *Call) error {
 	return err
 }
 
-func xgroupDelConsumer(c *Call) error {
-	g, err := c.subcommandGroup(errGroupNeedsKey)
+func xgroupDelConsumer(c *command.Call) error {
+	g, err := subcommandGroup(c, errGroupNeedsKey)
 	if err != nil {
 		return err
 	}
-	return c.answerCount(g.RemoveConsumer(string(c.Args[4])))
+	return c.Counted(g.RemoveConsumer(string(c.Args[4])))
 }

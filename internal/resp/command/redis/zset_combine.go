@@ -1,22 +1,24 @@
-package command
+package redis
 
 import (
 	"iter"
 	"math"
 	"slices"
 
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
 
-func zcombineCommands() []Command {
+func zcombineCommands() []command.Command {
 	const keys = "numkeys key..."
 	const weighted = keys + " [WEIGHTS weight...] [AGGREGATE SUM|MIN|MAX]"
-	counted, stored := KeySpec{Find: countedKeys(1)}, KeySpec{First: 1, Last: 1, Step: 1, Find: countedKeys(2)}
+	counted, stored := command.KeySpec{Find: countedKeys(1)}, command.KeySpec{First: 1, Last: 1, Step: 1, Find: countedKeys(2)}
 	union := combining{combine: collection.Union, weighted: true}
 	intersection := combining{combine: collection.Intersection, weighted: true}
 	difference := combining{combine: collection.Difference}
-	return []Command{
+	return []command.Command{
 		{Name: "ZUNION", Arity: -3, Flags: reads, Keys: counted, Run: union.answer,
 			Syntax: weighted + " [WITHSCORES]", Summary: "Lists the members of any of the sets."},
 		{Name: "ZINTER", Arity: -3, Flags: reads, Keys: counted, Run: intersection.answer,
@@ -34,14 +36,14 @@ func zcombineCommands() []Command {
 	}
 }
 
-// operands takes a count and that many keys, of sorted sets or plain ones.
-func (p *Parser) operands() []collection.Operand {
-	c, n := p.call, p.Int()
+// parseOperands takes a count and that many keys, of sorted sets or plain ones.
+func parseOperands(p *command.Parser) []collection.Operand {
+	c, n := p.Call, p.Int()
 	if n < 1 {
-		p.Fail(errorf("ERR at least 1 input key is needed for '%s' command", c.cmd.wireName()))
+		p.Fail(command.Errorf("ERR at least 1 input key is needed for '%s' command", c.Command.WireName()))
 		return nil
 	}
-	keys := p.Keys(int(min(n, math.MaxInt)), errSyntax)
+	keys := p.Keys(int(min(n, math.MaxInt)), command.ErrSyntax)
 	operands := make([]collection.Operand, len(keys))
 	for i, key := range keys {
 		object, value := c.Embedded().Object(key)
@@ -49,7 +51,7 @@ func (p *Parser) operands() []collection.Operand {
 		if value.Kind == backend.None {
 			members = (*collection.Set)(nil)
 		} else if !ok {
-			p.Fail(errWrongType)
+			p.Fail(core.ErrWrongType)
 		}
 		operands[i] = collection.Operand{Members: members, Weight: 1}
 	}
@@ -64,18 +66,18 @@ type combining struct {
 
 // run combines the keys that p starts with. WithScores, unless it is nil, is
 // set by the option of that name.
-func (how combining) run(p *Parser, withScores *bool) (iter.Seq[collection.Scored], error) {
-	operands, aggregate := p.operands(), collection.Sum
+func (how combining) run(p *command.Parser, withScores *bool) (iter.Seq[collection.Scored], error) {
+	operands, aggregate := parseOperands(p), collection.Sum
 	for p.More() {
 		switch {
 		case how.weighted && p.Valued("WEIGHTS", len(operands)):
-			p.weights(operands)
+			parseWeights(p, operands)
 		case how.weighted && p.Valued("AGGREGATE", 1):
-			aggregate = p.scoreAggregate()
+			aggregate = scoreAggregate(p)
 		case withScores != nil && p.Word("WITHSCORES"):
 			*withScores = true
 		default:
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	if err := p.End(); err != nil {
@@ -84,16 +86,16 @@ func (how combining) run(p *Parser, withScores *bool) (iter.Seq[collection.Score
 	return how.combine(operands, aggregate), nil
 }
 
-func (p *Parser) weights(operands []collection.Operand) {
+func parseWeights(p *command.Parser, operands []collection.Operand) {
 	for i := range operands {
 		var ok bool
-		if operands[i].Weight, ok = parseFloat(p.Bytes()); !ok {
-			p.Fail(Error("ERR weight value is not a float"))
+		if operands[i].Weight, ok = command.ParseFloat(p.Bytes()); !ok {
+			p.Fail(command.Error("ERR weight value is not a float"))
 		}
 	}
 }
 
-func (p *Parser) scoreAggregate() collection.Aggregate {
+func scoreAggregate(p *command.Parser) collection.Aggregate {
 	if p.Word("SUM") {
 		return collection.Sum
 	}
@@ -103,31 +105,31 @@ func (p *Parser) scoreAggregate() collection.Aggregate {
 	return collection.Max
 }
 
-func (how combining) answer(c *Call) error {
+func (how combining) answer(c *command.Call) error {
 	p, withScores := c.Parse(1), false
 	members, err := how.run(&p, &withScores)
 	if err != nil {
 		return err
 	}
 	sorted := slices.SortedFunc(members, collection.Scored.Compare)
-	c.scoredList(len(sorted), slices.Values(sorted), withScores)
+	answerScoredList(c, len(sorted), slices.Values(sorted), withScores)
 	return nil
 }
 
-func (how combining) store(c *Call) error {
+func (how combining) store(c *command.Call) error {
 	p := c.Parse(2)
 	members, err := how.run(&p, nil)
 	if err != nil {
 		return err
 	}
-	return c.storeScored(members)
+	return storeScored(c, members)
 }
 
-func zintercard(c *Call) error {
+func zintercard(c *command.Call) error {
 	p := c.Parse(1)
-	operands, limit := p.operands(), p.cardinalityLimit()
+	operands, limit := parseOperands(&p), cardinalityLimit(&p)
 	if err := p.End(); err != nil {
 		return err
 	}
-	return c.countCommon(operands, limit)
+	return countCommon(c, operands, limit)
 }

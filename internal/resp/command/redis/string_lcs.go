@@ -1,4 +1,6 @@
-package command
+package redis
+
+import "github.com/penstock-gateway/penstock/internal/resp/command"
 
 // maxLCSCells bounds the table of LCS, which is filled while its keys are locked.
 const maxLCSCells = 16 << 20
@@ -7,11 +9,11 @@ const maxLCSCells = 16 << 20
 // the other.
 type commonRun struct{ a, b, n int }
 
-func lcsCmd(c *Call) error {
-	a, errA := c.str(c.Args[1])
-	b, errB := c.str(c.Args[2])
+func lcsCmd(c *command.Call) error {
+	a, errA := loadStr(c, c.Args[1])
+	b, errB := loadStr(c, c.Args[2])
 	if errA != nil || errB != nil {
-		return Error("ERR The specified keys must contain string values")
+		return command.Error("ERR The specified keys must contain string values")
 	}
 	var onlyLength, indexes, withLengths bool
 	var shortest int64
@@ -27,14 +29,14 @@ func lcsCmd(c *Call) error {
 		case p.Word("MINMATCHLEN"):
 			shortest = p.Int()
 		default:
-			p.Fail(errSyntax)
+			p.Fail(command.ErrSyntax)
 		}
 	}
 	if onlyLength && indexes {
-		p.Fail(Error("ERR If you want both the length and indexes, please just use IDX."))
+		p.Fail(command.Error("ERR If you want both the length and indexes, please just use IDX."))
 	}
 	if int64(len(a.text))*int64(len(b.text)) > maxLCSCells {
-		p.Fail(errorf("ERR the lengths of the strings multiply to more than %d", maxLCSCells))
+		p.Fail(command.Errorf("ERR the lengths of the strings multiply to more than %d", maxLCSCells))
 	}
 	if err := p.End(); err != nil {
 		return err
@@ -51,7 +53,7 @@ func lcsCmd(c *Call) error {
 	case indexes:
 		c.Map(2)
 		c.Text("matches")
-		c.commonRuns(runs, shortest, withLengths)
+		answerRuns(c.Reply, runs, shortest, withLengths)
 		c.Text("len")
 		c.Count(len(common))
 	default:
@@ -94,7 +96,7 @@ func commonRuns(a, b []byte) (runs []commonRun) {
 	return runs
 }
 
-func (r *Reply) commonRuns(runs []commonRun, shortest int64, withLengths bool) {
+func answerRuns(r *command.Reply, runs []commonRun, shortest int64, withLengths bool) {
 	all, shown := r.Mark(), 0
 	for _, run := range runs {
 		if int64(run.n) < shortest {

@@ -1,0 +1,91 @@
+package redis
+
+import (
+	"math/rand/v2"
+
+	"github.com/penstock-gateway/penstock/internal/base/glob"
+	"github.com/penstock-gateway/penstock/internal/resp/command"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
+)
+
+// This file has the key commands as they are on a remote back end, which cannot
+// hold a whole namespace still.
+
+// isRemote reports whether the operation has only what [backend.Tx] offers.
+func isRemote(c *command.Call) bool {
+	_, ok := c.Tx.(*embedded.Tx)
+	return !ok
+}
+
+// eachRemoteKey visits each key of the database once.
+func eachRemoteKey(c *command.Call, visit func(key []byte, kind backend.Kind)) error {
+	seen := map[string]bool{}
+	return c.Space().Each(c.Context(), c.DB, func(key []byte, v backend.Value) bool {
+		if !seen[string(key)] {
+			seen[string(key)] = true
+			visit(key, v.Kind)
+		}
+		return true
+	})
+}
+
+func remoteKeysCmd(c *command.Call) error {
+	mark, found := c.Mark(), 0
+	err := eachRemoteKey(c, func(key []byte, kind backend.Kind) {
+		if glob.Match(c.Args[1], key) && listed(c.Args[1], key, kind) {
+			c.Bulk(key)
+			found++
+		}
+	})
+	c.ArrayAt(mark, found)
+	return err
+}
+
+func remoteRandomKeyCmd(c *command.Call) error {
+	const sample = 100
+	var chosen []byte
+	seen := 0
+	err := c.Space().Each(c.Context(), c.DB, func(key []byte, _ backend.Value) bool {
+		if seen++; rand.N(seen) == 0 {
+			chosen = append(chosen[:0], key...)
+		}
+		return seen < sample
+	})
+	c.BulkOrNull(chosen, seen > 0)
+	return err
+}
+
+func remoteDBSizeCmd(c *command.Call) error {
+	keys := 0
+	err := eachRemoteKey(c, func([]byte, backend.Kind) { keys++ })
+	c.Count(keys)
+	return err
+}
+
+func remoteFlushCmd(all bool) func(*command.Call) error {
+	return func(c *command.Call) error {
+		everything, err := flushesEverything(c)
+		if err != nil {
+			return err
+		}
+		keep := protected
+		if everything {
+			keep = nil
+		}
+		for db := range backend.Databases {
+			if !all && db != c.DB {
+				continue
+			}
+			if err := c.Space().(backend.Remote).Flush(c.Context(), db, keep); err != nil {
+				return err
+			}
+		}
+		c.OK()
+		return nil
+	}
+}
+
+func remoteCopyCmd(c *command.Call) error {
+	return backend.Run(c.Context(), c.Space(), c.DB, c.Keys(), c)
+}
