@@ -107,6 +107,7 @@ func (op *Op) Keys() [][]byte { return op.keys }
 func (op *Op) Run(tx backend.Tx) error {
 	op.time = limit.Time{Now: tx.Now(), Wall: tx.Wall()}
 	if op.Deadline != 0 && op.time.Now > op.Deadline {
+		op.recorded = true // it has no outcome to count
 		return ErrLate
 	}
 	op.applyTerms()
