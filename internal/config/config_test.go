@@ -11,25 +11,30 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config/match"
 	"github.com/penstock-gateway/penstock/internal/service/access"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
 const shopSecret = "a-secret-of-some-length"
 
-var sameSettings = cmp.Options{
-	cmpopts.IgnoreFields(Route{}, "Line"),
-	cmpopts.IgnoreFields(Limit{}, "Known"),
-	cmpopts.IgnoreFields(middleware.IdempotencyOptions{}, "Key"),
-	cmpopts.EquateComparable(netip.Prefix{}),
-	cmp.Transformer("text", match.Path.String),
+// settingsDiff compares two configs but for where their routes stand in the file
+// and the limits that a route has taken from its policy.
+func settingsDiff(want, got *Config) string {
+	for _, c := range []*Config{want, got} {
+		for i := range c.Routes {
+			c.Routes[i].Line = 0
+			if limit := c.Routes[i].Limit; limit != nil {
+				limit.Known = nil
+			}
+		}
+	}
+	return testkit.Diff(want, got)
 }
 
 func parse(name, text string, options ...Option) (*Config, error) {
@@ -94,7 +99,7 @@ func TestLoad(t *testing.T) {
 		TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")},
 		AccessKeys:     []AccessKey{{Name: "shop", Secret: shopSecret, Role: access.App, Namespace: "shop"}},
 	}
-	if diff := cmp.Diff(want, must(Load("testdata/shop.yaml"))(t), sameSettings); diff != "" {
+	if diff := settingsDiff(want, must(Load("testdata/shop.yaml"))(t)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -119,7 +124,7 @@ func TestSpellingsOfOneFile(t *testing.T) {
 		).Replace(shop),
 	} {
 		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(want, mustParse(t, text), sameSettings); diff != "" {
+			if diff := settingsDiff(want, mustParse(t, text)); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -133,7 +138,7 @@ func TestNamesKeepTheirSpelling(t *testing.T) {
 			got = append(got, tenant.Name)
 		}
 	}
-	if diff := cmp.Diff([]string{"007", "no", "1e3", "1.10", "😀/"}, got); diff != "" {
+	if diff := testkit.Diff([]string{"007", "no", "1e3", "1.10", "😀/"}, got); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -152,7 +157,7 @@ routes:
   - {path: /a, tenant: {header: A}, limit: {policy: api}, idempotency: {}}
   - {path: /b, tenant: {header: B}, limit: {policy: api}}
 `)
-	if diff := cmp.Diff(want, got, sameSettings); diff != "" {
+	if diff := settingsDiff(want, got); diff != "" {
 		t.Error(diff)
 	}
 }

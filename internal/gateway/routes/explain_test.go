@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestExplain(t *testing.T) {
@@ -67,7 +67,7 @@ Route    none, so the request passes untouched
 		r := httptest.NewRequest(method, target, nil)
 		r.Header.Set("X-Tenant", "acme")
 		got, err := table.Explain(r, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))
-		if diff := cmp.Diff(want[1:], got); err != nil || diff != "" {
+		if diff := testkit.Diff(want[1:], got); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", request, err, diff)
 		}
 	}

@@ -10,8 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 type cacheVectors struct {
@@ -148,7 +147,10 @@ func TestCacheEntryVectors(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", v.Name, got, stored)
 		}
 		got, err := ParseCacheEntry([]byte(stored))
-		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" || err != nil {
+		for _, e := range []*CacheEntry{&want, &got} { // empty and nil are the same
+			e.Vary, e.Tags, e.Response = append([]string{}, e.Vary...), append([]string{}, e.Tags...), append([]byte{}, e.Response...)
+		}
+		if diff := testkit.Diff(want, got); diff != "" || err != nil {
 			t.Errorf("%s: %v\n%s", v.Name, err, diff)
 		}
 	}

@@ -5,11 +5,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rules/replay"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // Whatever callers do, and in whatever order: a held key never runs twice, a
@@ -90,7 +88,7 @@ func TestRandomCallersKeepThePromises(t *testing.T) {
 
 			if r.Phase != replay.Free && step%20 == 19 {
 				stored, err := replay.Decode(r.Append(nil), r.Expires)
-				if diff := cmp.Diff(r, stored, cmpopts.EquateEmpty()); err != nil || diff != "" {
+				if diff := testkit.Diff(r, stored); err != nil || diff != "" {
 					fail("stored as %s: %v", diff, err)
 				}
 			}

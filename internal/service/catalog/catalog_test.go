@@ -11,13 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 var always catalog.Condition
@@ -118,7 +117,7 @@ func TestEntriesSurviveARestart(t *testing.T) {
 	tenants, _, err := c.Tenants("", catalog.Page{})
 	must(t, err)
 	want := []catalog.Entry[core.Tenant]{{Value: tenant, Version: stored.Version, Source: catalog.FromAPI}}
-	if diff := cmp.Diff(policy, gotPolicy.Value) + cmp.Diff(want, tenants) + cmp.Diff(until, c.DryRunUntil()); diff != "" {
+	if diff := testkit.Diff(policy, gotPolicy.Value) + testkit.Diff(want, tenants) + testkit.Diff(until, c.DryRunUntil()); diff != "" {
 		t.Error(diff)
 	}
 	if _, ok := c.Authenticate(key.Value.Secret); !ok {
@@ -144,7 +143,7 @@ func TestStoredForm(t *testing.T) {
 		"penstock:catalog:key:root": `{"format":1,"name":"root","role":"admin","namespace":"default",` +
 			`"sha256":"41edece42d63e8d9bf515a9ba6932e1c20cbc9f5a5d134645adb5db1b9737ea3"}`,
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := testkit.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
 
@@ -220,7 +219,7 @@ func TestPaging(t *testing.T) {
 				}
 				page.After = next
 			}
-			if diff := cmp.Diff(slices.Sorted(slices.Values(want[plan])), got); diff != "" {
+			if diff := testkit.Diff(slices.Sorted(slices.Values(want[plan])), got); diff != "" {
 				t.Errorf("plan %q: %s", plan, diff)
 			}
 		}

@@ -9,9 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestARefusalCostsNothing(t *testing.T) {
@@ -46,7 +45,7 @@ func TestDecision(t *testing.T) {
 			{Name: "daily", Algorithm: core.FixedWindow, Limit: 100, Period: 24 * time.Hour, Per: core.PerTenant, Remaining: 96, Reset: toMidnight},
 		},
 	}
-	if diff := cmp.Diff(want, r.expect(acme, cost(2), core.Refused, 1)); diff != "" {
+	if diff := testkit.Diff(want, r.expect(acme, cost(2), core.Refused, 1)); diff != "" {
 		t.Error(diff)
 	}
 }

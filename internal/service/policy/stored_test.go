@@ -8,12 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestKeys(t *testing.T) {
@@ -40,7 +39,7 @@ func TestKeys(t *testing.T) {
 		for i := range tc.want {
 			tc.want[i] = "penstock:" + tc.want[i]
 		}
-		if diff := cmp.Diff(slices.Sorted(slices.Values(tc.want)), slices.Sorted(maps.Keys(r.stored()))); diff != "" {
+		if diff := testkit.Diff(slices.Sorted(slices.Values(tc.want)), slices.Sorted(maps.Keys(r.stored()))); diff != "" {
 			t.Error(diff)
 		}
 	}
@@ -77,7 +76,7 @@ func TestStoredForm(t *testing.T) {
 		prefix + "flight":    form(5, first, start+2*day, second-first, day),
 		prefix + "#check::x": form(6, second),
 	}
-	if diff := cmp.Diff(want, r.stored()); diff != "" {
+	if diff := testkit.Diff(want, r.stored()); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -114,7 +113,7 @@ func TestCheckKey(t *testing.T) {
 	check := func(l core.Limit, cost int64, want core.Decision) {
 		t.Helper()
 		got, err := r.CheckKey(t.Context(), "k", l, cost)
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		if diff := testkit.Diff(want, got); err != nil || diff != "" {
 			t.Fatal(err, diff)
 		}
 	}

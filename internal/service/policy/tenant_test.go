@@ -4,12 +4,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestPlansAndOverridesKeepUsage(t *testing.T) {
@@ -78,7 +77,7 @@ func TestBillingMonths(t *testing.T) {
 		{Start: utc(time.January, 31, 5), End: utc(time.February, 28, 5), Used: 9},
 		{Start: utc(0, 31, 5), End: utc(time.January, 31, 5), Used: 10},
 	}
-	if diff := cmp.Diff(want, r.used(acme, 0).Limits[0].Closed); diff != "" {
+	if diff := testkit.Diff(want, r.used(acme, 0).Limits[0].Closed); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestDelivery(t *testing.T) {
@@ -24,7 +24,7 @@ func TestDelivery(t *testing.T) {
 		hub.Namespace("other").Publish(Channel, "orders", payload),
 	}
 	copy(payload, "two")
-	if diff := cmp.Diff([]int{2, 1, 0, 0}, counts); diff != "" {
+	if diff := testkit.Diff([]int{2, 1, 0, 0}, counts); diff != "" {
 		t.Error("deliveries:", diff)
 	}
 	got, err := s.Take()
@@ -33,7 +33,7 @@ func TestDelivery(t *testing.T) {
 		{Kind: Pattern, Pattern: "o*", Channel: "orders", Payload: []byte("one")},
 		{Kind: Shard, Channel: "orders", Payload: []byte("one")},
 	}
-	if diff := cmp.Diff(want, got); diff != "" || err != nil || notified != 1 {
+	if diff := testkit.Diff(want, got); diff != "" || err != nil || notified != 1 {
 		t.Errorf("error %v after %d notices: %s", err, notified, diff)
 	}
 

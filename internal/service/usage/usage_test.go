@@ -7,12 +7,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/service/usage"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func open(t *testing.T, cfg node.Config) *node.Node {
@@ -42,7 +41,7 @@ func history(t *testing.T, n *node.Node, tenant string, from, to time.Time) []us
 
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := testkit.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
 }

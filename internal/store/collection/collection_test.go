@@ -11,11 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"github.com/penstock-gateway/penstock/internal/base/codec"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 var kinds = []backend.Kind{backend.Hash, backend.List, backend.Set, backend.SortedSet, backend.Stream}
@@ -199,7 +197,7 @@ func TestEffectsAndSaveRebuildTheModel(t *testing.T) {
 				journal = nil
 				for name, o := range map[string]Object{"live": live, "replayed": replayed, "saved": rebuild(t, kind, live)} {
 					if got := contents(o); !slices.Equal(got, m.contents()) {
-						t.Fatalf("step %d, %s (-want +got):\n%s", i, name, cmp.Diff(m.contents(), got, cmpopts.EquateEmpty()))
+						t.Fatalf("step %d, %s:\n%s", i, name, testkit.Diff(m.contents(), got))
 					}
 					if o.Size() != live.Size() || o.Empty() != (len(m.contents()) == 0) {
 						t.Fatalf("step %d, %s: size %d and empty %t, live size %d", i, name, o.Size(), o.Empty(), live.Size())

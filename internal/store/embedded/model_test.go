@@ -10,11 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 type slot struct {
@@ -104,7 +103,7 @@ func TestAgreesWithAModelThroughSnapshotsAndRestarts(t *testing.T) {
 		rng, clock, disk, m := rand.New(rand.NewPCG(seed, 7)), newFakeClock(), simdisk.New(), model{}
 		for range 4 {
 			s := open(t, embedded.Options{Dir: disk, Clock: clock.now})
-			if diff := cmp.Diff(m, s.dump()); diff != "" {
+			if diff := testkit.Diff(m, s.dump()); diff != "" {
 				t.Fatalf("seed %d, after a restart (-want +got):\n%s", seed, diff)
 			}
 			var snapshots sync.WaitGroup
@@ -121,7 +120,7 @@ func TestAgreesWithAModelThroughSnapshotsAndRestarts(t *testing.T) {
 			}
 			snapshots.Wait()
 			m.expire(clock.now().UnixMilli())
-			if diff := cmp.Diff(m, s.dump()); diff != "" {
+			if diff := testkit.Diff(m, s.dump()); diff != "" {
 				t.Fatalf("seed %d (-want +got):\n%s", seed, diff)
 			}
 			s.all(func(tx *embedded.Tx) {
@@ -162,7 +161,7 @@ func TestWritesDuringASnapshotAreAppliedOnce(t *testing.T) {
 	if rounds < 6 {
 		t.Errorf("the snapshots paused only %d times", rounds)
 	}
-	if diff := cmp.Diff(m, open(t, embedded.Options{Dir: disk, Clock: clock.now}).dump()); diff != "" {
+	if diff := testkit.Diff(m, open(t, embedded.Options{Dir: disk, Clock: clock.now}).dump()); diff != "" {
 		t.Fatalf("(-want +got):\n%s", diff)
 	}
 }

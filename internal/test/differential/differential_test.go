@@ -15,8 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/internal/resp"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
@@ -225,8 +223,8 @@ func TestRestart(t *testing.T) {
 			stop()
 			addr, stop = startPenstock(t, cfg)
 			c = dial(t, addr, protocol)
-			if diff := cmp.Diff(before, state(c)); diff != "" {
-				t.Fatalf("restart %d (-before +after):\n%s", round, diff)
+			if diff := testkit.Diff(before, state(c)); diff != "" {
+				t.Fatalf("restart %d:\n%s", round, diff)
 			}
 		}
 	})

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
@@ -70,8 +68,8 @@ func TestKilledServerKeepsWhatItAcknowledged(t *testing.T) {
 	}
 	before := timeless(c)
 	server.Restart()
-	if diff := cmp.Diff(before, timeless(dial(t, server.RESP, 2))); diff != "" || len(before) < 20 {
-		t.Errorf("%d lines of state (-before +after):\n%s", len(before), diff)
+	if diff := testkit.Diff(before, timeless(dial(t, server.RESP, 2))); diff != "" || len(before) < 20 {
+		t.Errorf("%d lines of state:\n%s", len(before), diff)
 	}
 }
 

@@ -10,12 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 	"github.com/penstock-gateway/penstock/internal/store/collection/streams"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 var key = []byte("jobs")
@@ -320,7 +319,7 @@ func TestRandomWorkDeliversOnceAndOnTime(t *testing.T) {
 				want := describe(w.stream)
 				w.journal = nil
 				w.restart()
-				if diff := cmp.Diff(want, describe(replayed)) + cmp.Diff(want, describe(w.stream)); diff != "" {
+				if diff := testkit.Diff(want, describe(replayed)) + testkit.Diff(want, describe(w.stream)); diff != "" {
 					t.Fatalf("live against replayed or saved:\n%s", diff)
 				}
 				wantRange(t, w.stream.(*collection.Stream), w.ids[w.r.IntN(len(w.ids))], w.ids[len(w.ids)*9/10], w.due)
@@ -345,7 +344,7 @@ func wantRange(t *testing.T, s *collection.Stream, first, last collection.ID, in
 			t.Fatalf("out of order: %v", forward)
 		}
 	}
-	if len(forward) != want || !cmp.Equal(forward, backward) {
+	if len(forward) != want || !slices.Equal(forward, backward) {
 		t.Fatalf("want %d entries, got %v and from the other end %v", want, forward, backward)
 	}
 }
