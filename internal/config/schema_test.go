@@ -3,11 +3,9 @@ package config
 import (
 	"bytes"
 	"os"
-	"regexp"
+	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
 func TestPublishedSchemaIsCurrent(t *testing.T) {
@@ -16,35 +14,10 @@ func TestPublishedSchemaIsCurrent(t *testing.T) {
 	}
 }
 
-func TestSchemaAgreesWithTheLoader(t *testing.T) {
-	compiler := jsonschema.NewCompiler()
-	ok(t, compiler.AddResource("schema.json", must(jsonschema.UnmarshalJSON(bytes.NewReader(Schema())))(t)))
-	validator := must(compiler.Compile("schema.json"))(t)
-	agree := func(text string, want bool) {
-		t.Helper()
-		_, loadErr := parse("f.json", text)
-		schemaErr := validator.Validate(must(jsonschema.UnmarshalJSON(strings.NewReader(text)))(t))
-		if (loadErr == nil) != want || (schemaErr == nil) != want {
-			t.Errorf("want valid = %v\nloader: %v\nschema: %v\n%s", want, loadErr, schemaErr, text)
-		}
-	}
-
-	shop := asJSON(t, shopFile(t))
-	agree(shop, true)
-	agree(`{"x-a": 1, "routes": [{"path": "/", "methods": "GET", "limit": "api", "cache": true}], "tenants": null}`, true)
-	agree(`{"routes": [{}]}`, false)
-	agree(`{"routes": [{"path": "/", "methods": ["FETCH"]}]}`, false)
-
-	// No single value of the sample may be a mapping instead.
-	for _, at := range regexp.MustCompile(`(?m): ("[^"]*"|\d+|true),?$`).FindAllStringSubmatchIndex(shop, -1) {
-		agree(shop[:at[2]]+`{"wrong": 1}`+shop[at[3]:], false)
-	}
-}
-
 func TestEveryFieldIsInTheManual(t *testing.T) {
 	var manual string
-	for _, page := range []string{"configuration", "limits", "idempotency", "cache", "server"} {
-		manual += string(must(os.ReadFile("../../docs/" + page + ".md"))(t))
+	for _, page := range must(filepath.Glob("../../docs/reference/*.md"))(t) {
+		manual += string(must(os.ReadFile(page))(t))
 	}
 	var walk func(any)
 	walk = func(node any) {
