@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 	"github.com/penstock-gateway/penstock/middleware/internal/singleflight"
 )
 
@@ -300,7 +301,7 @@ func (l *cacheLoad) fill(reply format.Response) (entry *httpcache.Entry, stored 
 	urlTags := httpcache.URLTags(l.page, l.r.Header)
 	l.tags.add(httpcache.Tags(reply.Header))
 	tags, err := l.tags.list()
-	if err = cmp.Or(err, checkTags(slices.Concat(tags, urlTags[1:]))); err != nil {
+	if err = cmp.Or(err, settings.CheckTags(slices.Concat(tags, urlTags[1:]))); err != nil {
 		// Stored without its tags, it would survive their purge.
 		l.reporter.report(l.ctx, Event{Middleware: KindCache, Outcome: cacheStoreError, Key: l.key, Err: err})
 	}

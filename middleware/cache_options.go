@@ -3,12 +3,12 @@ package middleware
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 	"github.com/penstock-gateway/penstock/middleware/internal/singleflight"
 )
 
@@ -86,43 +86,21 @@ type CacheOptions struct {
 
 // Validate returns a [*core.InvalidError] for the first wrong option.
 func (o CacheOptions) Validate() error {
-	if o.MaxResponseSize < 0 || o.MaxResponseSize > core.MaxResultSize {
-		return invalid("max_response_size", fmt.Sprintf("must be from 0 to %d bytes", core.MaxResultSize))
-	}
-	if o.PerCaller && o.PerTenant {
-		return invalid("per_tenant", "cannot be set together with per_caller")
-	}
-	return cmp.Or(
-		checkLifetimes(o.TTL, o.StaleWhileRevalidate, o.StaleIfError, o.Jitter),
-		checkTags(o.Tags),
-		checkTokens("credential_headers", o.CredentialHeaders...),
-		checkDuration("pass_ttl", o.PassTTL, maxCacheWait),
-		o.timing().check(),
-	)
+	return settings.Cache{
+		TTL: o.TTL, StaleWhileRevalidate: o.StaleWhileRevalidate, StaleIfError: o.StaleIfError, Jitter: o.Jitter, Tags: o.Tags,
+		PerCaller: o.PerCaller, PerTenant: o.PerTenant, CredentialHeaders: o.CredentialHeaders, MaxResponseSize: o.MaxResponseSize, PassTTL: o.PassTTL,
+		Wait: o.Wait, Lock: o.Lock, LoadTimeout: o.LoadTimeout, Timeout: o.Timeout,
+	}.Validate()
 }
 
 func (o CacheOptions) timing() loadTiming {
 	return loadTiming{o.Wait, o.Lock, o.LoadTimeout, o.Timeout}
 }
 
-const (
-	defaultPassTTL = 5 * time.Second
-
-	maxCacheWait     = time.Hour
-	maxCacheLifetime = 10 * 365 * 24 * time.Hour
-)
+const defaultPassTTL = 5 * time.Second
 
 // loadTiming holds the options that pages and values have in common.
 type loadTiming struct{ wait, lock, load, store time.Duration }
-
-func (t loadTiming) check() error {
-	return cmp.Or(
-		checkDuration("wait", t.wait, maxCacheWait),
-		checkDuration("lock", t.lock, maxCacheWait),
-		checkDuration("load_timeout", t.load, maxCacheWait),
-		checkDuration("timeout", t.store, maxCacheWait),
-	)
-}
 
 func (t loadTiming) withDefaults() loadTiming {
 	t.wait = cmp.Or(t.wait, 10*time.Second)
@@ -139,17 +117,6 @@ func (t loadTiming) group(store core.Cache, rep *reporter) *singleflight.Group {
 			rep.report(ctx, Event{Middleware: KindCache, Outcome: cacheStoreError, Key: key, Err: err})
 		},
 	})
-}
-
-func checkLifetimes(ttl, whileRevalidate, ifError time.Duration, jitter float64) error {
-	if !(jitter >= 0 && jitter < 1) { // also refuses NaN
-		return invalid("jitter", "must be at least 0 and less than 1")
-	}
-	return cmp.Or(
-		checkDuration("ttl", ttl, maxCacheLifetime),
-		checkDuration("stale_while_revalidate", whileRevalidate, maxCacheLifetime),
-		checkDuration("stale_if_error", ifError, maxCacheLifetime),
-	)
 }
 
 // jittered takes a random part, of at most the share jitter, off ttl.

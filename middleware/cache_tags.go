@@ -2,12 +2,12 @@ package middleware
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // CacheTag tags the response or value that is being built under ctx, so that
@@ -67,16 +67,5 @@ func (s *tagSet) list() ([]string, error) {
 	defer s.mu.Unlock()
 	tags := slices.Compact(slices.Sorted(slices.Values(s.tags)))
 	tags = slices.DeleteFunc(tags, func(tag string) bool { return tag == "" })
-	return tags, checkTags(tags)
-}
-
-// checkTags leaves room for the tag of a page's URL.
-func checkTags(tags []string) error {
-	if len(tags) >= core.MaxTags {
-		return invalid("tags", fmt.Sprintf("must be at most %d", core.MaxTags-1))
-	}
-	if slices.ContainsFunc(tags, func(tag string) bool { return tag == "" || len(tag) > core.MaxKeySize }) {
-		return invalid("tags", fmt.Sprintf("must each have 1 to %d bytes", core.MaxKeySize))
-	}
-	return nil
+	return tags, settings.CheckTags(tags)
 }

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // A KeySource says where a request carries its idempotency key.
@@ -25,14 +25,14 @@ func KeyFromHeader(name string) KeySource {
 	return KeySource{
 		place: "the " + name + " header",
 		find:  func(r *http.Request, _ []byte) (string, error) { return format.ParseKey(r.Header[canonical]) },
-		err:   checkTokens("key", name),
+		err:   settings.CheckTokens("key", name),
 	}
 }
 
 // KeyFromJSON takes the key from the string or number at an RFC 6901 pointer
 // into the body, such as "/data/id".
 func KeyFromJSON(pointer string) KeySource {
-	steps, err := parsePointer(pointer)
+	steps, err := settings.ParsePointer(pointer)
 	return KeySource{
 		place: pointer + " of the JSON body", needsBody: true, err: err,
 		find: func(_ *http.Request, body []byte) (string, error) { return keyAt(body, steps) },
@@ -55,19 +55,6 @@ func KeyFromFunc(find func(r *http.Request, body []byte) string) KeySource {
 			return key, format.CheckKey(key)
 		},
 	}
-}
-
-func parsePointer(pointer string) ([]string, error) {
-	escapes := strings.Count(pointer, "~0") + strings.Count(pointer, "~1")
-	if !strings.HasPrefix(pointer, "/") || strings.Count(pointer, "~") != escapes {
-		return nil, invalid("key", `must be a JSON pointer such as "/data/id"`)
-	}
-	steps := strings.Split(pointer[1:], "/")
-	unescape := strings.NewReplacer("~1", "/", "~0", "~")
-	for i, step := range steps {
-		steps[i] = unescape.Replace(step)
-	}
-	return steps, nil
 }
 
 var errKeyType = errors.New("the key is neither a string nor a number")

@@ -13,7 +13,6 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
-	"github.com/penstock-gateway/penstock/internal/httpx/retain"
 )
 
 // maxRefusedBody bounds a body that is searched for a key although a limit has
@@ -38,7 +37,7 @@ func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, v
 		}
 		switch {
 		case err != nil:
-			verdict.RetryAfter = min(verdict.RetryAfter, retain.UnsureWait)
+			verdict.RetryAfter = min(verdict.RetryAfter, gate.UnsureWait)
 			return false
 		case claim.State == core.Unknown:
 			markUnused(op.ctx)
@@ -88,7 +87,7 @@ func (op *operation) sameLookup(other *operation) bool {
 // webhook's answer would go to a request whose signature nobody has checked.
 func (op *operation) peek(w http.ResponseWriter, r *http.Request, wait time.Duration) (claim core.Claim, err error) {
 	ctx, cancel := context.WithTimeout(op.ctx, op.Timeout)
-	found, err := retain.Record(ctx, op.store, op.storeKey, wait)
+	found, err := gate.KeepRecord(ctx, op.store, op.storeKey, wait)
 	cancel()
 	if !found || op.readBody(w, r) != nil {
 		return claim, err
@@ -114,7 +113,7 @@ func (op *operation) retentionUnder(rateLimit []string) time.Duration {
 		digits, _, _ := strings.Cut(rest, ";")
 		seconds, _ := strconv.ParseUint(digits, 10, 31)
 		if wait := time.Duration(seconds) * time.Second; wait > op.Retention/2 {
-			retention = max(retention, retain.Past(wait))
+			retention = max(retention, gate.RetentionPast(wait))
 		}
 	}
 	return retention

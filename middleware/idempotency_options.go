@@ -2,14 +2,13 @@ package middleware
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // IdempotencyOptions configure [IdempotencyWith]. The zero value is what
@@ -95,31 +94,10 @@ func StoreSuccess(status int, _ http.Header) bool { return status/100 == 2 }
 
 // Validate returns a [*core.InvalidError] for the first wrong option.
 func (o IdempotencyOptions) Validate() error {
-	if err := cmp.Or(
-		checkDuration("retention", o.Retention, core.MaxRetention),
-		checkDuration("lock", o.Lock, cmp.Or(o.Retention, core.DefaultRetention)),
-		checkDuration("wait", o.Wait, core.MaxRetention),
-		checkDuration("timeout", o.Timeout, time.Hour),
-		checkDuration("save_wait", o.SaveWait, time.Hour),
-		checkTokens("methods", o.Methods...),
-		checkTokens("credential_headers", o.CredentialHeaders...),
-		o.Key.err,
-	); err != nil {
-		return err
-	}
-	switch {
-	case o.OnUnknown != "" && o.OnUnknown != core.Hold && o.OnUnknown != core.Retry:
-		return invalid("on_unknown", "must be hold or retry")
-	case slices.ContainsFunc(o.Methods, func(m string) bool { return m != strings.ToUpper(m) }):
-		return invalid("methods", "must be in upper case")
-	case slices.Contains(o.Methods, http.MethodHead):
-		return invalid("methods", "must not include HEAD, whose answer has no body to store")
-	case o.MaxRequestSize < 0 || o.MaxRequestSize > 1<<30:
-		return invalid("max_request_size", "must be from 0 to 1 GiB")
-	case o.MaxResponseSize < 0 || o.MaxResponseSize > core.MaxResultSize:
-		return invalid("max_response_size", fmt.Sprintf("must be from 0 to %d", core.MaxResultSize))
-	}
-	return nil
+	return settings.Idempotency{
+		Retention: o.Retention, Lock: o.Lock, Wait: o.Wait, Timeout: o.Timeout, SaveWait: o.SaveWait,
+		OnUnknown: o.OnUnknown, Methods: o.Methods, CredentialHeaders: o.CredentialHeaders, MaxRequestSize: o.MaxRequestSize, MaxResponseSize: o.MaxResponseSize,
+	}.Validate(o.Key.err)
 }
 
 func (o IdempotencyOptions) withDefaults() IdempotencyOptions {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // An Identifier says whose request this is. A tenant is a customer of the API,
@@ -76,7 +77,7 @@ func By(tenant, caller Source) Identifier {
 // FromHeader reads a header that something in front has verified. Several
 // lines are joined, so one that a client slipped in cannot name another tenant.
 func FromHeader(name string) Source {
-	mustConstruct("FromHeader", name, checkTokens("name", name))
+	mustConstruct("FromHeader", name, settings.CheckTokens("name", name))
 	name = http.CanonicalHeaderKey(name)
 	return func(r *http.Request) string { return strings.Join(r.Header[name], ", ") }
 }
@@ -105,13 +106,6 @@ func FromContext(key any) Source {
 // X-Forwarded-For only from the trusted proxies. It suits limits. Strangers
 // share addresses and clients change them, so do not scope replays by it.
 func FromAddress(trusted ...netip.Prefix) Source {
-	mustConstruct("FromAddress", trusted, checkPrefixes(trusted))
+	mustConstruct("FromAddress", trusted, settings.CheckPrefixes(trusted))
 	return clientaddr.Resolver(slices.Clone(trusted)).Client
-}
-
-func checkPrefixes(trusted []netip.Prefix) error {
-	if slices.ContainsFunc(trusted, func(p netip.Prefix) bool { return !p.IsValid() }) {
-		return invalid("trusted_proxies", "has an invalid prefix")
-	}
-	return nil
 }

@@ -1,17 +1,14 @@
 package middleware
 
 import (
-	"cmp"
-	"errors"
 	"log/slog"
-	"maps"
 	"net/http"
 	"net/netip"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // OutageMode says what becomes of a request while the store is unreachable or
@@ -93,50 +90,12 @@ type LimitOptions struct {
 // Validate returns a [*core.InvalidError] for the first wrong option. Whether
 // the store has the policy shows only on a request, as a 500.
 func (o LimitOptions) Validate() error {
-	switch {
-	case o.OnOutage != "" && o.OnOutage != Allow && o.OnOutage != Local && o.OnOutage != Deny:
-		return invalid("on_outage", "must be allow, local or deny")
-	case len(o.Fallback) > 0 && cmp.Or(o.OnOutage, Local) != Local:
-		return invalid("fallback", "applies only when on_outage is local")
-	}
-	for _, unit := range slices.Sorted(maps.Keys(o.UsageHeaders)) {
-		if err := cmp.Or(checkName("usage_headers unit", cmp.Or(unit, "cost")), checkTokens("usage_headers", o.UsageHeaders[unit])); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(
-		checkName("policy", o.Policy),
-		checkLimits("limits", o.named(o.Limits)),
-		checkLimits("fallback", o.named(o.Fallback)),
-		checkLimits("assume", o.named(o.Assume)),
-		checkPrefixes(o.TrustedProxies),
-		checkDuration("timeout", o.Timeout, time.Hour),
-	)
+	return settings.Limit{
+		Policy: o.Policy, Limits: o.Limits, Fallback: o.Fallback, Assume: o.Assume, UsageHeaders: o.UsageHeaders,
+		TrustedProxies: o.TrustedProxies, Timeout: o.Timeout, OnOutage: gate.Mode(o.OnOutage),
+	}.Validate()
 }
 
-// named returns a copy of limits in which a single one has a name.
 func (o LimitOptions) named(limits []core.Limit) []core.Limit {
-	limits = slices.Clone(limits)
-	if len(limits) == 1 {
-		limits[0].Name = cmp.Or(limits[0].Name, o.Policy)
-	}
-	return limits
-}
-
-// checkName applies the rule that the names of policies, limits and units share.
-func checkName(field, name string) error {
-	if fault, ok := errors.AsType[*core.InvalidError](core.Limit{Name: name, Limit: 1, Period: time.Second}.Validate()); ok {
-		return invalid(field, fault.Reason)
-	}
-	return nil
-}
-
-func checkLimits(field string, limits []core.Limit) error {
-	if len(limits) == 0 {
-		return nil
-	}
-	if fault, ok := errors.AsType[*core.InvalidError](core.ValidateLimits(limits)); ok {
-		return invalid(strings.Replace(fault.Field, "limits", field, 1), fault.Reason)
-	}
-	return nil
+	return settings.Named(o.Policy, limits)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/lock"
 	"github.com/penstock-gateway/penstock/internal/base/hold"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // LockOptions configure [LockWith].
@@ -46,7 +47,7 @@ func (o LockOptions) Validate() error {
 	case o.Holders < 0 || o.Holders > core.MaxCount:
 		return invalid("holders", "must be between 1 and 2^53")
 	}
-	return cmp.Or(err, checkDuration("wait", max(o.Wait, 0), core.MaxDuration), hold.CheckTTL("ttl", o.TTL))
+	return cmp.Or(err, settings.CheckDuration("wait", max(o.Wait, 0), core.MaxDuration), hold.CheckTTL("ttl", o.TTL))
 }
 
 // Lock lets one request at a time work on a resource, across every instance.

@@ -18,8 +18,6 @@ package middleware
 import (
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 )
@@ -36,29 +34,4 @@ func mustConstruct(constructor string, store any, err error) {
 
 func invalid(field, reason string) error {
 	return &core.InvalidError{Field: field, Reason: reason}
-}
-
-// checkDuration accepts zero, which stands for an option's default.
-func checkDuration(field string, d, most time.Duration) error {
-	switch {
-	case d < 0:
-		return invalid(field, "must not be negative")
-	case d > 0 && d < time.Millisecond:
-		return invalid(field, fmt.Sprintf("is %v, less than a millisecond: is its unit missing?", d))
-	case d > most:
-		return invalid(field, fmt.Sprintf("must be at most %v", most))
-	}
-	return nil
-}
-
-// checkTokens accepts header names and methods.
-func checkTokens(field string, names ...string) error {
-	for _, name := range names {
-		if name == "" || strings.ContainsFunc(name, func(r rune) bool {
-			return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
-		}) {
-			return invalid(field, fmt.Sprintf("has %q, which HTTP does not allow as a name", name))
-		}
-	}
-	return nil
 }

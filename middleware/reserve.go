@@ -1,14 +1,14 @@
 package middleware
 
 import (
-	"cmp"
 	"log/slog"
-	"math"
 	"net/http"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // ReserveOptions configure [Reserve].
@@ -41,31 +41,22 @@ type ReserveOptions struct {
 
 // Validate returns a [*core.InvalidError] for the first wrong option.
 func (o ReserveOptions) Validate() error {
-	switch {
-	case o.Critical == nil:
+	if o.Critical == nil {
 		return invalid("critical", "is required")
-	case !(o.Share >= 0 && o.Share < 1): // NaN too
-		return invalid("share", "must be between 0 and 1")
-	case o.Capacity < 1 || o.Capacity > core.MaxCount || o.unreserved() < 1:
-		return invalid("capacity", "must be at most 2^53 and leave room for requests that are not critical")
 	}
-	return cmp.Or(
-		checkName("name", cmp.Or(o.Name, "fleet")),
-		checkDuration("permit_ttl", o.PermitTTL, core.MaxDuration),
-		o.asLimit().Validate(),
-	)
+	return o.settings().Validate()
 }
 
-func (o ReserveOptions) unreserved() int64 {
-	return o.Capacity - max(int64(math.Round(float64(o.Capacity)*cmp.Or(o.Share, 0.2))), 1)
+func (o ReserveOptions) settings() settings.Reserve {
+	return settings.Reserve{
+		Name: o.Name, Capacity: o.Capacity, Share: o.Share, PermitTTL: o.PermitTTL, OnOutage: gate.Mode(o.OnOutage), Timeout: o.Timeout,
+	}
 }
 
 func (o ReserveOptions) asLimit() LimitOptions {
+	limit := o.settings().Limit()
 	return LimitOptions{
-		Policy: cmp.Or(o.Name, "fleet"),
-		Limits: []core.Limit{{
-			Name: "unreserved", Algorithm: core.Concurrency, Limit: o.unreserved(), Period: o.PermitTTL, Per: core.PerAll,
-		}},
+		Policy: limit.Policy, Limits: limit.Limits,
 		Exempt:    o.Critical,
 		OnRefused: func(w http.ResponseWriter, _ *http.Request, _ core.Decision) { overloaded().Write(w) },
 		DryRun:    o.DryRun, OnOutage: o.OnOutage, Timeout: o.Timeout, Observer: o.Observer, Logger: o.Logger,

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/httpx/revoked"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // A TokenSource returns the claims of the request's token, which authentication
@@ -28,7 +29,7 @@ func (o RevocationOptions) Validate() error {
 	if o.Token == nil {
 		return invalid("token", "is required")
 	}
-	return checkDuration("timeout", o.Timeout, core.MaxDuration)
+	return settings.CheckDuration("timeout", o.Timeout, core.MaxDuration)
 }
 
 // Revocation refuses revoked tokens with a 401. It fails closed: while the store
@@ -49,7 +50,7 @@ func RevocationWith(store core.Revocations, opts RevocationOptions) func(http.Ha
 				next.ServeHTTP(w, r)
 				return
 			}
-			refusal, err := revoked.Check(r.Context(), store, token, cmp.Or(opts.Timeout, revoked.DefaultTimeout))
+			refusal, err := gate.CheckToken(r.Context(), store, token, cmp.Or(opts.Timeout, gate.RevocationTimeout))
 			event := Event{Middleware: KindRevocation, Outcome: "passed", Err: err}
 			event.Tenant, event.Caller = Identity(r.Context())
 			if err != nil {

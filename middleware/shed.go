@@ -1,11 +1,11 @@
 package middleware
 
 import (
-	"math"
 	"net/http"
 	"sync/atomic"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // Priority says how late a request is shed.
@@ -34,12 +34,7 @@ type ShedOptions struct {
 }
 
 // Validate returns a [*core.InvalidError] for the first wrong option.
-func (o ShedOptions) Validate() error {
-	if o.Capacity < 1 || o.Capacity > math.MaxInt32 {
-		return invalid("capacity", "must be from 1 to 2^31-1")
-	}
-	return nil
-}
+func (o ShedOptions) Validate() error { return settings.CheckShedCapacity(int64(o.Capacity)) }
 
 // Shed answers 503 as this process fills up, to reads before writes. It needs
 // no store, so it also works in an outage. It protects a process and is no

@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 	"github.com/penstock-gateway/penstock/middleware/internal/singleflight"
 )
 
@@ -53,7 +53,10 @@ func (o ValueOptions) Validate() error {
 	case (o.Marshal == nil) != (o.Unmarshal == nil):
 		return invalid("marshal", "and unmarshal must be set together")
 	}
-	return cmp.Or(checkLifetimes(o.TTL, o.StaleWhileRevalidate, o.StaleIfError, o.Jitter), checkTags(o.Tags), o.timing().check())
+	return settings.Cache{
+		TTL: o.TTL, StaleWhileRevalidate: o.StaleWhileRevalidate, StaleIfError: o.StaleIfError, Jitter: o.Jitter, Tags: o.Tags,
+		Wait: o.Wait, Lock: o.Lock, LoadTimeout: o.LoadTimeout, Timeout: o.Timeout,
+	}.Validate()
 }
 
 func (o ValueOptions) timing() loadTiming {

@@ -11,8 +11,8 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config/match"
 	"github.com/penstock-gateway/penstock/internal/httpx/jwtauth"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
-	"github.com/penstock-gateway/penstock/middleware"
 )
 
 // A Config is a file that has passed every check. Treat it as read-only.
@@ -28,7 +28,7 @@ type Config struct {
 	CredentialHeaders []string
 	JWT               *jwtauth.Options // nil if the file has none
 	Shed              *Shed            // likewise
-	Reserve           *middleware.ReserveOptions
+	Reserve           *settings.Reserve
 
 	Envoy Envoy
 

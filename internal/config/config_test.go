@@ -16,17 +16,22 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config/match"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
-	"github.com/penstock-gateway/penstock/middleware"
 )
 
 const shopSecret = "a-secret-of-some-length"
 
-// settingsDiff compares two configs but for where their routes stand in the file
-// and the limits that a route has taken from its policy.
+// settingsDiff compares two configs but for where their routes stand in the file,
+// the limits that a route has taken from its policy, and the zones of their times.
 func settingsDiff(want, got *Config) string {
 	for _, c := range []*Config{want, got} {
+		for _, tenant := range c.Tenants {
+			for i := range tenant.Overrides {
+				tenant.Overrides[i].Expires = tenant.Overrides[i].Expires.UTC()
+			}
+		}
 		for i := range c.Routes {
 			c.Routes[i].Line = 0
 			if limit := c.Routes[i].Limit; limit != nil {
@@ -91,10 +96,10 @@ func TestLoad(t *testing.T) {
 			Tenant:      Source{Header: "X-Tenant-Id"},
 			Caller:      Source{Header: "X-User-Id"},
 			Limit:       &Limit{Policy: "api", OnOutage: "allow"},
-			Idempotency: &middleware.IdempotencyOptions{Required: true, Retention: day, Lock: 30 * time.Second, OnUnknown: core.Hold},
+			Idempotency: &settings.Idempotency{Required: true, Retention: day, Lock: 30 * time.Second, OnUnknown: core.Hold},
 		}, {
 			Path:  must(match.ParsePath("/catalog/*"))(t),
-			Cache: &middleware.CacheOptions{TTL: 30 * time.Second, StaleWhileRevalidate: 5 * time.Minute, StaleIfError: time.Hour},
+			Cache: &settings.Cache{TTL: 30 * time.Second, StaleWhileRevalidate: 5 * time.Minute, StaleIfError: time.Hour},
 		}},
 		TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")},
 		AccessKeys:     []AccessKey{{Name: "shop", Secret: shopSecret, Role: access.App, Namespace: "shop"}},

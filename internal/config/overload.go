@@ -1,9 +1,7 @@
 package config
 
 import (
-	"net/http"
-
-	"github.com/penstock-gateway/penstock/middleware"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // Priority ranks the requests of a route when the service is overloaded.
@@ -27,12 +25,10 @@ func shedShape(s *Shed) shape {
 	return object(
 		required("capacity", count(&s.Capacity), "How many requests one proxy can have in flight."),
 		optional("dry_run", boolean(&s.DryRun), "Report, but let every request pass."),
-	).then(func(p place) { p.report(middleware.ShedOptions{Capacity: int(s.Capacity)}.Validate()) })
+	).then(func(p place) { p.report(settings.CheckShedCapacity(s.Capacity)) })
 }
 
-func reserveShape(o *middleware.ReserveOptions) shape {
-	// The proxy leaves the middleware out of critical routes instead.
-	o.Critical = func(*http.Request) bool { return false }
+func reserveShape(o *settings.Reserve) shape {
 	return object(
 		required("capacity", count(&o.Capacity), "How many requests all the proxies together can have in flight."),
 		optional("share", positive(&o.Share, share), "The part that is kept for critical routes. The default is 20%."),

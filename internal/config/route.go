@@ -8,7 +8,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/config/match"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
-	"github.com/penstock-gateway/penstock/middleware"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // A Route says what applies to the requests that it matches.
@@ -25,8 +25,8 @@ type Route struct {
 
 	// Each is nil if the route does not do that job.
 	Limit       *Limit
-	Idempotency *middleware.IdempotencyOptions
-	Cache       *middleware.CacheOptions
+	Idempotency *settings.Idempotency
+	Cache       *settings.Cache
 }
 
 // TokenRule says what becomes of a request without a JWT. One with a bad JWT is

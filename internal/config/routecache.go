@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/penstock-gateway/penstock/middleware"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
-func cacheShape(o *middleware.CacheOptions) shape {
+func cacheShape(o *settings.Cache) shape {
 	return object(
 		optional("ttl", duration(&o.TTL), "How long a response is fresh, unless it says so itself."),
 		optional("stale_while_revalidate", duration(&o.StaleWhileRevalidate), "How long it is then served while it is refreshed."),

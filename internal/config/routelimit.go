@@ -3,14 +3,14 @@ package config
 import (
 	"cmp"
 	"errors"
-	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/middleware"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // Limit is the limit section of a route.
@@ -24,7 +24,7 @@ type Limit struct {
 	UsageHeaders map[string]string // by unit, or "" for the cost: where the upstream gives the true amount
 
 	Exempt        []netip.Prefix
-	OnOutage      middleware.OutageMode
+	OnOutage      gate.Mode
 	Fallback      []core.Limit
 	Timeout       time.Duration
 	LegacyHeaders bool
@@ -56,8 +56,8 @@ func routeLimitShape(l *Limit) shape {
 	}).or(text(&l.Policy).then(l.validate))
 }
 
-func outageField(mode *middleware.OutageMode) field {
-	modes := choice(mode, middleware.Allow, middleware.Local, middleware.Deny)
+func outageField(mode *gate.Mode) field {
+	modes := choice(mode, gate.Allow, gate.Local, gate.Deny)
 	return optional("on_outage", modes, "What to do while the store is unreachable. The default is local.")
 }
 
@@ -95,29 +95,10 @@ func (l *Limit) setUsage(name string, u unit) {
 }
 
 func (l *Limit) validate(p place) {
-	options := l.Options()
-	options.Policy = cmp.Or(l.Policy, "unnamed") // the route names it once it is read
-	p.report(options.Validate())
-}
-
-// Options returns the section as the middleware takes it, but for what depends
-// on the client's address.
-func (l *Limit) Options() middleware.LimitOptions {
-	o := middleware.LimitOptions{
-		Policy: l.Policy, Limits: l.Limits, UsageHeaders: l.UsageHeaders, DryRun: l.Charge.DryRun,
-		OnOutage: l.OnOutage, Fallback: l.Fallback, Timeout: l.Timeout, LegacyHeaders: l.LegacyHeaders,
-	}
-	if l.Limits == nil {
-		o.Assume = l.Known
-	}
-	// Either function makes the middleware track each request's usage.
-	if l.Charge.Cost != 0 {
-		o.Cost = func(*http.Request) int64 { return l.Charge.Cost }
-	}
-	if l.Charge.Units != nil {
-		o.Units = func(*http.Request) map[string]int64 { return l.Charge.Units }
-	}
-	return o
+	p.report(settings.Limit{
+		Policy: cmp.Or(l.Policy, "unnamed"), // the route names it once it is read
+		Limits: l.Limits, Fallback: l.Fallback, UsageHeaders: l.UsageHeaders, OnOutage: l.OnOutage, Timeout: l.Timeout,
+	}.Validate())
 }
 
 // Exempts reports whether a client, given as an address or as the /64 that an

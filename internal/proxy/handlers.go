@@ -46,7 +46,7 @@ func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
 		})
 	}
 	if cfg.Reserve != nil {
-		options := *cfg.Reserve
+		options := reserveOptions(cfg.Reserve)
 		options.Observer, options.Logger = p.observe, p.options.Logger
 		h.reserve = middleware.Reserve(p.options.Store, options)
 	}
@@ -61,12 +61,12 @@ func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
 func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	cfg, store, next := h.table.Config, p.options.Store, h.forward
 	if route.Idempotency != nil {
-		options := *route.Idempotency
+		options := idempotencyOptions(route.Idempotency)
 		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
 		next = middleware.IdempotencyWith(store, options)(next)
 	}
 	if route.Cache != nil {
-		options := *route.Cache
+		options := cacheOptions(route.Cache)
 		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
 		next = withCache(store, options, h.guard, next)
 		if route.Limit != nil {
@@ -79,7 +79,7 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 		next = h.reserve(next)
 	}
 	if limit := route.Limit; limit != nil {
-		options := limit.Options()
+		options := limitOptions(limit)
 		options.TrustedProxies, options.Observer, options.Logger = cfg.TrustedProxies, p.observe, p.options.Logger
 		if limit.Exempt != nil {
 			options.Exempt = func(r *http.Request) bool { return limit.Exempts(clientaddr.Resolver(cfg.TrustedProxies).Client(r)) }

@@ -14,7 +14,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
-	"github.com/penstock-gateway/penstock/internal/httpx/revoked"
 )
 
 // gatewayRoutes is a table with the state that its limits need.
@@ -60,7 +59,7 @@ func (g *gateway) decide(header http.Header, r *http.Request, original originalR
 	id, refusal := table.Identify(r.Context(), m, r.Header)
 	if refusal == nil && m.Route.Revocation && id.Token != nil {
 		var err error
-		refusal, err = revoked.Check(r.Context(), g.options.Revocations(namespace), id.Claims(), revoked.DefaultTimeout)
+		refusal, err = gate.CheckToken(r.Context(), g.options.Revocations(namespace), id.Claims(), gate.RevocationTimeout)
 		g.logFailure("", err)
 	}
 	limit := table.limits[m.Index]
@@ -98,7 +97,6 @@ func (g *gateway) charge(ctx context.Context, header http.Header, limit *gateway
 		g.logFailure(limit.Policy, err)
 		return problem.FromStore(err)
 	}
-	defer verdict.Recycle()
 	g.logFailure(limit.Policy, verdict.Outage)
 	if verdict.Permit != 0 {
 		g.release(ctx, limit, verdict)

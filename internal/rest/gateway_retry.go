@@ -10,8 +10,8 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
-	"github.com/penstock-gateway/penstock/internal/httpx/retain"
 )
 
 const (
@@ -33,9 +33,9 @@ func (g *gateway) keepRecord(r *http.Request, namespace string, id routes.Identi
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), keepTimeout)
 	defer cancel()
 	for _, key := range recordKeys(r.Header, id) {
-		if _, err := retain.Record(ctx, store, key, refusal.RetryAfter); err != nil {
+		if _, err := gate.KeepRecord(ctx, store, key, refusal.RetryAfter); err != nil {
 			g.logFailure("", err)
-			refusal.RetryAfter = min(refusal.RetryAfter, retain.UnsureWait)
+			refusal.RetryAfter = min(refusal.RetryAfter, gate.UnsureWait)
 			return
 		}
 	}

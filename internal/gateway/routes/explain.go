@@ -13,7 +13,8 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/config/match"
-	"github.com/penstock-gateway/penstock/middleware"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // Explain says, for a person, which route a request takes and what applies to
@@ -99,7 +100,7 @@ func (e explanation) limit(l *config.Limit, tenantName string) {
 	if i := slices.IndexFunc(e.cfg.Tenants, func(t core.Tenant) bool { return t.Name == tenantName }); i >= 0 {
 		tenant = e.cfg.Tenants[i]
 	}
-	e.row("Limits", "%s; cost %d; in an outage: %s%s", origin, max(l.Charge.Cost, 1), cmp.Or(l.OnOutage, middleware.Local),
+	e.row("Limits", "%s; cost %d; in an outage: %s%s", origin, max(l.Charge.Cost, 1), cmp.Or(l.OnOutage, gate.Local),
 		when(l.Charge.DryRun || policy.DryRun, "; dry run"))
 	if tenant.Blocked || tenant.Exempt {
 		e.row("", "the tenant is %s%s", when(tenant.Blocked, "blocked"), when(tenant.Exempt, "exempt"))
@@ -152,7 +153,7 @@ func describePatch(p core.Patch) string {
 	return strings.TrimPrefix(text, ", ")
 }
 
-func (e explanation) idempotency(o *middleware.IdempotencyOptions, method string) {
+func (e explanation) idempotency(o *settings.Idempotency, method string) {
 	switch {
 	case o == nil:
 	case !Replays(o, method):
@@ -163,7 +164,7 @@ func (e explanation) idempotency(o *middleware.IdempotencyOptions, method string
 	}
 }
 
-func (e explanation) cache(o *middleware.CacheOptions, method string) {
+func (e explanation) cache(o *settings.Cache, method string) {
 	switch {
 	case o == nil:
 	case method != http.MethodGet && method != http.MethodHead:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
-	"github.com/penstock-gateway/penstock/middleware"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // strictest returns the earliest match whose route can stand in for all the
@@ -56,11 +56,11 @@ func standsIn(a, b *config.Route, byRate bool) bool {
 	return byRate && rate(a.Limit) <= rate(b.Limit)
 }
 
-func replaysAsMuch(a, b *middleware.IdempotencyOptions) bool {
+func replaysAsMuch(a, b *settings.Idempotency) bool {
 	return a != nil && (a.Required || !b.Required) && slices.Equal(a.Methods, b.Methods)
 }
 
-func sharesAlike(a, b *middleware.CacheOptions) bool {
+func sharesAlike(a, b *settings.Cache) bool {
 	return b != nil && a.PerCaller == b.PerCaller && a.PerTenant == b.PerTenant
 }
 
@@ -82,7 +82,7 @@ func rate(l *config.Limit) float64 {
 }
 
 // Replays reports whether a route's idempotency, which may be nil, covers a method.
-func Replays(o *middleware.IdempotencyOptions, method string) bool {
+func Replays(o *settings.Idempotency, method string) bool {
 	if o == nil {
 		return false
 	}

@@ -344,7 +344,7 @@ func wantRange(t *testing.T, s *collection.Stream, first, last collection.ID, in
 			t.Fatalf("out of order: %v", forward)
 		}
 	}
-	if len(forward) != want || !slices.Equal(forward, backward) {
+	if len(forward) != want || testkit.Diff(forward, backward) != "" {
 		t.Fatalf("want %d entries, got %v and from the other end %v", want, forward, backward)
 	}
 }

@@ -1,6 +1,4 @@
-// Package revoked decides what becomes of a request whose token may have been
-// revoked, for the middleware, the proxy and the gateway checks.
-package revoked
+package gate
 
 import (
 	"context"
@@ -10,12 +8,12 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
-// DefaultTimeout is how long a check may take.
-const DefaultTimeout = 3 * time.Second
+// RevocationTimeout is how long a check of a token may take.
+const RevocationTimeout = 3 * time.Second
 
-// Check returns nil only if the store says in time that the token is good. The
+// CheckToken returns nil only if the store says in time that the token is good. The
 // error, which comes with a refusal, is for the log.
-func Check(ctx context.Context, store core.Revocations, token core.TokenClaims, timeout time.Duration) (*problem.Problem, error) {
+func CheckToken(ctx context.Context, store core.Revocations, token core.TokenClaims, timeout time.Duration) (*problem.Problem, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	switch revoked, err := store.Revoked(ctx, token); {

@@ -1,0 +1,82 @@
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+)
+
+// Limit is the part of middleware.LimitOptions that can be wrong.
+type Limit struct {
+	Policy                   string
+	Limits, Fallback, Assume []core.Limit
+	UsageHeaders             map[string]string
+	TrustedProxies           []netip.Prefix
+	OnOutage                 gate.Mode
+	Timeout                  time.Duration
+}
+
+// Validate reports the first wrong setting.
+func (o Limit) Validate() error {
+	switch {
+	case o.OnOutage != "" && o.OnOutage != gate.Allow && o.OnOutage != gate.Local && o.OnOutage != gate.Deny:
+		return invalid("on_outage", "must be allow, local or deny")
+	case len(o.Fallback) > 0 && cmp.Or(o.OnOutage, gate.Local) != gate.Local:
+		return invalid("fallback", "applies only when on_outage is local")
+	}
+	for _, unit := range slices.Sorted(maps.Keys(o.UsageHeaders)) {
+		if err := cmp.Or(checkName("usage_headers unit", cmp.Or(unit, "cost")), CheckTokens("usage_headers", o.UsageHeaders[unit])); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		checkName("policy", o.Policy),
+		checkLimits("limits", Named(o.Policy, o.Limits)),
+		checkLimits("fallback", Named(o.Policy, o.Fallback)),
+		checkLimits("assume", Named(o.Policy, o.Assume)),
+		CheckPrefixes(o.TrustedProxies),
+		CheckDuration("timeout", o.Timeout, time.Hour),
+	)
+}
+
+// Named returns a copy of limits in which a single one has a name.
+func Named(policy string, limits []core.Limit) []core.Limit {
+	limits = slices.Clone(limits)
+	if len(limits) == 1 {
+		limits[0].Name = cmp.Or(limits[0].Name, policy)
+	}
+	return limits
+}
+
+// checkName applies the rule that the names of policies, limits and units share.
+func checkName(field, name string) error {
+	if fault, ok := errors.AsType[*core.InvalidError](core.Limit{Name: name, Limit: 1, Period: time.Second}.Validate()); ok {
+		return invalid(field, fault.Reason)
+	}
+	return nil
+}
+
+func checkLimits(field string, limits []core.Limit) error {
+	if len(limits) == 0 {
+		return nil
+	}
+	if fault, ok := errors.AsType[*core.InvalidError](core.ValidateLimits(limits)); ok {
+		return invalid(strings.Replace(fault.Field, "limits", field, 1), fault.Reason)
+	}
+	return nil
+}
+
+// CheckPrefixes accepts the networks of trusted proxies.
+func CheckPrefixes(trusted []netip.Prefix) error {
+	if slices.ContainsFunc(trusted, func(p netip.Prefix) bool { return !p.IsValid() }) {
+		return invalid("trusted_proxies", "has an invalid prefix")
+	}
+	return nil
+}
