@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/valkey-io/valkey-go"
-
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
@@ -138,16 +136,16 @@ func (c *Client) persist(ctx context.Context, cmd *command) (reply, error) {
 		if err != nil {
 			return reply{}, err
 		}
-		message, err := l.send(ctx, cmd)
-		if err == nil || valkey.IsValkeyNil(err) {
-			return reply{message: message}, nil
+		r, err := l.send(ctx, cmd)
+		if err == nil {
+			return r, nil
 		}
 
-		sent := !errors.Is(err, errNotSent) && !notRun(err)
+		sent := !errors.Is(err, errNotSent)
 		cmd.inDoubt = cmd.inDoubt || sent
-		switch refusal, answered := valkey.IsValkeyErr(err); {
+		switch answer, answered := errors.AsType[refusal](err); {
 		case answered:
-			if err = serverError(refusal); !errors.Is(err, core.ErrUnavailable) {
+			if err = serverError(answer); !errors.Is(err, core.ErrUnavailable) {
 				return reply{}, err
 			}
 		case ctx.Err() != nil && (cmd.wait > 0 || errors.Is(ctx.Err(), context.Canceled)):
@@ -167,21 +165,6 @@ func (c *Client) persist(ctx context.Context, cmd *command) (reply, error) {
 	}
 }
 
-func (l *link) send(ctx context.Context, cmd *command) (valkey.ValkeyMessage, error) {
-	if cmd.wait > 0 {
-		ctx = context.WithValue(ctx, mayDial{}, true)
-		return l.parked.Do(ctx, l.parked.B().Arbitrary(cmd.args...).Blocking()).ToMessage()
-	}
-	message, err := l.shared.Do(ctx, l.shared.B().Arbitrary(cmd.args...).Build()).ToMessage()
-	if notRun(err) {
-		l.stopping.Store(true)
-	}
-	if _, answered := valkey.IsValkeyErr(err); err != nil && !answered && !valkey.IsValkeyNil(err) && ctx.Err() == nil && l.stopping.Load() {
-		err = fmt.Errorf("%w: %w", errNotSent, err) // it came after a command that was not run
-	}
-	return message, err
-}
-
 // await asks on the shared connection, and only if the answer is to wait does
 // it ask again, with WAIT, on a connection of its own.
 func (c *Client) await(ctx context.Context, cmd *command, wait time.Duration, mustWait func(reply) bool) (reply, error) {
@@ -197,15 +180,15 @@ func (c *Client) await(ctx context.Context, cmd *command, wait time.Duration, mu
 }
 
 // confirm runs a command that answers 1, or 0 for refusal.
-func (c *Client) confirm(ctx context.Context, cmd *command, refusal error) error {
+func (c *Client) confirm(ctx context.Context, cmd *command, refused error) error {
 	r, err := c.do(ctx, cmd)
 	if err != nil {
 		return err
 	}
-	if n, err := r.message.AsInt64(); err != nil {
-		return unexpected(err)
+	if n, err := r.int(); err != nil {
+		return err
 	} else if n == 0 {
-		return refusal
+		return refused
 	}
 	return nil
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/valkey-io/valkey-go"
-
 	"github.com/penstock-gateway/penstock/engine/core"
 )
 
@@ -36,29 +34,28 @@ func connectError(err error) error {
 	if _, bad := errors.AsType[*tls.CertificateVerificationError](err); bad {
 		return fmt.Errorf("%w: %w", core.ErrDenied, err)
 	}
-	if refusal, ok := valkey.IsValkeyErr(err); ok {
-		if err := serverError(refusal); errors.Is(err, core.ErrDenied) {
+	if answer, ok := errors.AsType[refusal](err); ok {
+		if err := serverError(answer); errors.Is(err, core.ErrDenied) {
 			return err
 		}
-	}
-	if strings.HasSuffix(err.Error(), answeredHTTP) {
-		return fmt.Errorf("%w: the address answers HTTP; give the server's RESP address, port 6379 by default", core.ErrUnavailable)
 	}
 	return fmt.Errorf("%w: %w", core.ErrUnavailable, err)
 }
 
-// answeredHTTP is what the driver makes of the H of "HTTP/1.1".
-const answeredHTTP = "unknown message type: 72"
+// A refusal is an error reply.
+type refusal string
 
-// notRun reports whether err is the reply of a node that is stopping.
+func (r refusal) Error() string { return string(r) }
+
+// notRun reports whether err is the reply of a node that is stopping. It runs
+// neither that command nor any later one of the connection.
 func notRun(err error) bool {
-	refusal, ok := valkey.IsValkeyErr(err)
-	return ok && strings.HasPrefix(refusal.Error(), "UNAVAILABLE NOTRUN ")
+	return err != nil && strings.HasPrefix(err.Error(), "UNAVAILABLE NOTRUN ")
 }
 
 // serverError turns an error reply into the error that the engine would give.
-func serverError(refusal *valkey.ValkeyError) error {
-	text := refusal.Error() // from which the driver has cut a leading "ERR "
+func serverError(answer refusal) error {
+	text := strings.TrimPrefix(string(answer), "ERR ")
 	word, rest, _ := strings.Cut(text, " ")
 	switch word {
 	case "WRONGTYPE":

@@ -2,15 +2,10 @@ package penstock
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"sync/atomic"
 	"time"
-
-	"github.com/valkey-io/valkey-go"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
@@ -89,18 +84,15 @@ func (s *subscription) listen() error {
 			s.client.links.suspect(l)
 		}
 	}()
-	conn, hangUp, err := l.dedicate(s.life)
+	// Messages may arrive before the last confirmation, and belong after the marker.
+	s.inbox.pause()
+	c, err := l.dial(s.life, s.receive)
 	if err != nil {
 		return connectError(err)
 	}
-	defer hangUp()
-
-	// Messages may arrive before the last confirmation, and belong after the marker.
-	s.inbox.pause()
-	lost := conn.SetPubSubHooks(valkey.PubSubHooks{OnMessage: func(m valkey.PubSubMessage) {
-		s.inbox.put(core.Event{Channel: m.Channel, Pattern: m.Pattern, Payload: []byte(m.Message)})
-	}})
-	if err := s.subscribe(conn); err != nil {
+	defer c.close()
+	go c.keepAlive(max(l.timeout, leastPingTimeout))
+	if err := s.subscribe(c); err != nil {
 		return err
 	}
 	s.inbox.resume(s.joined)
@@ -109,25 +101,44 @@ func (s *subscription) listen() error {
 		close(s.ready)
 	}
 	select {
-	case <-lost:
+	case <-c.life.Done():
 	case <-s.life.Done():
 	}
 	return core.ErrUnavailable
 }
 
-func (s *subscription) subscribe(conn valkey.DedicatedClient) (err error) {
-	if len(s.topics.Channels) > 0 {
-		err = conn.Do(s.life, conn.B().Subscribe().Channel(s.topics.Channels...).Build()).Error()
+// subscribe sends a command for each topic, since each topic gets a reply.
+func (s *subscription) subscribe(c *conn) error {
+	var confirmations []pending
+	for _, channel := range s.topics.Channels {
+		confirmations = append(confirmations, c.start("SUBSCRIBE", channel))
 	}
-	if err == nil && len(s.topics.Patterns) > 0 {
-		err = conn.Do(s.life, conn.B().Psubscribe().Pattern(s.topics.Patterns...).Build()).Error()
+	for _, pattern := range s.topics.Patterns {
+		confirmations = append(confirmations, c.start("PSUBSCRIBE", pattern))
 	}
-	if refusal, answered := valkey.IsValkeyErr(err); answered {
-		return serverError(refusal)
-	} else if err != nil {
-		return connectError(err)
+	for _, confirmation := range confirmations {
+		_, err := confirmation.wait(s.life)
+		if answer, answered := errors.AsType[refusal](err); answered {
+			return serverError(answer)
+		} else if err != nil {
+			return connectError(err)
+		}
 	}
 	return nil
+}
+
+// receive puts r into the inbox if it is a message.
+func (s *subscription) receive(r reply) bool {
+	f := r.fields()
+	switch f.text() {
+	case "message":
+		s.inbox.put(core.Event{Channel: f.text(), Payload: f.bytes()})
+	case "pmessage":
+		s.inbox.put(core.Event{Pattern: f.text(), Channel: f.text(), Payload: f.bytes()})
+	default:
+		return false
+	}
+	return true
 }
 
 func (s *subscription) Next(ctx context.Context) (core.Event, error) {
@@ -148,26 +159,4 @@ func (s *subscription) Next(ctx context.Context) (core.Event, error) {
 func (s *subscription) Close() error {
 	s.end(errUnsubscribed)
 	return nil
-}
-
-// dedicate opens a connection that ends with the link. The driver lends one
-// without a context, and so without [mayDial], which is why each needs a
-// client of its own.
-func (l *link) dedicate(ctx context.Context) (_ valkey.DedicatedClient, hangUp func(), _ error) {
-	var lending atomic.Bool
-	option := l.lender
-	option.BlockingPoolSize, option.BlockingPoolCleanup = 1, 0
-	option.DialCtxFn = func(_ context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-		if !lending.Swap(false) {
-			return nil, errNotSent
-		}
-		return l.dial(context.WithValue(ctx, mayDial{}, true), addr, dialer, config)
-	}
-	client, err := valkey.NewClient(option)
-	if !errors.Is(err, errNotSent) {
-		return nil, nil, fmt.Errorf("set up the connection of a subscription: %w", err)
-	}
-	lending.Store(true)
-	conn, _ := client.Dedicate()
-	return conn, func() { conn.Close(); client.Close() }, nil
 }

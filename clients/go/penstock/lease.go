@@ -17,7 +17,7 @@ func (c *Client) Acquire(ctx context.Context, key string, lease core.Lease) (cor
 	if lease.Holders != 0 {
 		cmd = keyCommand(onlyOnce, "SEMAPHORE", key).int(lease.Holders)
 	}
-	held := func(r reply) bool { return r.message.IsNil() }
+	held := func(r reply) bool { return r.isNull() }
 	r, err := c.await(ctx, cmd.millis("ttl", lease.TTL), lease.Wait, held)
 	if err != nil {
 		return 0, err
@@ -25,11 +25,8 @@ func (c *Client) Acquire(ctx context.Context, key string, lease core.Lease) (cor
 	if held(r) {
 		return 0, core.ErrHeld
 	}
-	token, err := r.message.AsInt64()
-	if err != nil {
-		return 0, unexpected(err)
-	}
-	return core.Token(token), nil
+	token, err := r.int()
+	return core.Token(token), err
 }
 
 // RenewLease implements [core.Leases].

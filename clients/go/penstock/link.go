@@ -3,140 +3,110 @@ package penstock
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
-	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/valkey-io/valkey-go"
 )
 
-// A link is the connections to one server. It lives as long as its shared
-// connection: the driver may not replace that by itself, because a call that
-// waits for the driver to connect cannot be cancelled.
+// A link is the connections to one server: one that calls share, and one for
+// each call that waits and each subscription. Closing it ends them all.
 type link struct {
-	shared valkey.Client
-	parked valkey.Client       // a connection for each waiting call
-	lender valkey.ClientOption // of parked
-
+	settings
 	addr   string
-	tls    *tls.Config
-	dialed atomic.Bool // the shared connection
+	life   context.Context
+	end    context.CancelCauseFunc
+	shared *conn
+	parked chan struct{} // holds an element for each waiting call
 
-	stopping atomic.Bool // the server runs no more commands of the shared connection
-
-	mu     sync.Mutex
-	conns  map[*conn]struct{} // nil once closed
-	closed sync.Once
+	mu   sync.Mutex
+	idle []idleConn // left by waiting calls, the latest last
 }
 
-// errNotSent marks a failure that the server cannot have seen.
-var errNotSent = errors.New("not connected")
+type idleConn struct {
+	*conn
+	expiry *time.Timer
+}
 
-// mayDial is in the context of a call that gets a connection of its own.
-type mayDial struct{}
+const (
+	maxParked   = 4096
+	idleTimeout = time.Minute
 
-const maxParked = 4096
+	// leastPingTimeout keeps a short timeout for calls from ending a slow connection.
+	leastPingTimeout = 5 * time.Second
+)
 
-func openLink(addr string, s settings) (*link, error) {
-	l := &link{addr: addr, tls: s.tls, conns: map[*conn]struct{}{}}
-	option := valkey.ClientOption{
-		InitAddress:         []string{addr},
-		Password:            s.key,
-		Dialer:              net.Dialer{Timeout: s.timeout},
-		DialCtxFn:           l.dial,
-		ClientSetInfo:       valkey.DisableClientSetInfo,
-		ForceSingleClient:   true,
-		DisableCache:        true,
-		DisableRetry:        true, // only we know what is safe to repeat
-		PipelineMultiplex:   -1,
-		AlwaysPipelining:    true, // which also notices at once that the server has gone
-		RingScaleEachConn:   12,
-		ReadBufferEachConn:  64 << 10,
-		WriteBufferEachConn: 64 << 10,
-		ConnWriteTimeout:    max(s.timeout, 5*time.Second),
-	}
-	var err error
-	if l.shared, err = valkey.NewClient(option); err != nil {
+func openLink(addr string, s settings) (l *link, err error) {
+	l = &link{settings: s, addr: addr, parked: make(chan struct{}, maxParked)}
+	l.life, l.end = context.WithCancelCause(context.Background())
+	if l.shared, err = l.dial(l.life, nil); err != nil {
 		l.close()
 		return nil, err
 	}
-
-	option.RingScaleEachConn, option.ReadBufferEachConn, option.WriteBufferEachConn = 2, 4<<10, 4<<10
-	option.BlockingPoolSize, option.BlockingPoolCleanup = maxParked, time.Minute
-	l.lender = option
-	// This client only lends out connections, so it is refused a shared one.
-	if l.parked, err = valkey.NewClient(option); !errors.Is(err, errNotSent) {
-		l.close()
-		return nil, fmt.Errorf("set up the connections for waiting: %w", err)
-	}
+	go l.shared.keepAlive(max(s.timeout, leastPingTimeout))
 	return l, nil
 }
 
-func (l *link) dial(ctx context.Context, addr string, dialer *net.Dialer, _ *tls.Config) (net.Conn, error) {
-	if ctx.Value(mayDial{}) == nil && l.dialed.Swap(true) {
-		return nil, errNotSent
-	}
-	dial := dialer.DialContext
-	if l.tls != nil {
-		dial = (&tls.Dialer{NetDialer: dialer, Config: l.tls}).DialContext
-	}
-	raw, err := dial(ctx, "tcp", addr)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errNotSent, err)
-	}
+func (l *link) close() { l.end(errHungUp) }
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.conns == nil {
-		return nil, errors.Join(errNotSent, raw.Close())
+// dial opens a connection and shows the access key. See [newConn] for unasked.
+func (l *link) dial(ctx context.Context, unasked func(reply) bool) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	dial := new(net.Dialer).DialContext
+	if l.tls != nil {
+		dial = (&tls.Dialer{Config: l.tls}).DialContext
 	}
-	c := &conn{raw, l}
-	l.conns[c] = struct{}{}
+	socket, err := dial(ctx, "tcp", l.addr)
+	if err != nil {
+		return nil, err
+	}
+	c := newConn(l.life, socket, unasked)
+	if l.key != "" {
+		if _, err := c.start("AUTH", "default", l.key).wait(ctx); err != nil {
+			c.close()
+			return nil, err
+		}
+	}
 	return c, nil
 }
 
-// A conn is known to its link, so that closing the link ends waiting calls too.
-type conn struct {
-	net.Conn
-	link *link
+func (l *link) send(ctx context.Context, cmd *command) (reply, error) {
+	if cmd.wait == 0 {
+		return l.shared.start(cmd.args...).wait(ctx)
+	}
+	select {
+	case l.parked <- struct{}{}:
+		defer func() { <-l.parked }()
+	case <-ctx.Done():
+		return reply{}, fmt.Errorf("%w: %w", errNotSent, ctx.Err())
+	}
+	c, err := l.borrow(ctx)
+	if err != nil {
+		return reply{}, fmt.Errorf("%w: %w", errNotSent, err)
+	}
+	r, err := c.start(cmd.args...).wait(ctx)
+	if err != nil {
+		c.close() // which ends the wait on the server too
+		return r, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.idle = append(l.idle, idleConn{c, time.AfterFunc(idleTimeout, c.close)})
+	return r, nil
 }
 
-// Write lets other goroutines run before the driver looks for more to send. It
-// would otherwise get ahead of them, and pay for a write with each command.
-func (c *conn) Write(p []byte) (int, error) {
-	defer runtime.Gosched()
-	return c.Conn.Write(p)
-}
-
-func (c *conn) Close() error {
-	c.link.mu.Lock()
-	delete(c.link.conns, c)
-	c.link.mu.Unlock()
-	return c.Conn.Close()
-}
-
-func (l *link) close() {
-	l.closed.Do(func() {
-		l.mu.Lock()
-		conns := l.conns
-		l.conns = nil
-		l.mu.Unlock()
-		for c := range conns {
-			_ = c.Conn.Close() // whoever uses it gets an error
+// borrow returns a connection that no other call uses.
+func (l *link) borrow(ctx context.Context) (*conn, error) {
+	l.mu.Lock()
+	for len(l.idle) > 0 {
+		c := l.idle[len(l.idle)-1]
+		l.idle = l.idle[:len(l.idle)-1]
+		if c.expiry.Stop() && c.life.Err() == nil {
+			l.mu.Unlock()
+			return c.conn, nil
 		}
-		for _, client := range []valkey.Client{l.shared, l.parked} {
-			if client != nil {
-				client.Close()
-			}
-		}
-	})
-}
-
-func (l *link) ping(ctx context.Context) error {
-	_, err := l.send(ctx, newCommand(repeatable, "PING"))
-	return err
+	}
+	l.mu.Unlock()
+	return l.dial(ctx, nil)
 }

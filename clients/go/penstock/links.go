@@ -132,7 +132,7 @@ func (ls *links) vet(l *link) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	err := l.ping(ctx)
+	_, err := l.shared.start("PING").wait(ctx)
 	if err != nil {
 		l.close()
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/valkey-io/valkey-go"
-
 	"github.com/penstock-gateway/penstock/engine/core"
 )
 
@@ -147,11 +145,8 @@ func (c *Client) count(ctx context.Context, cmd *command) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	n, err := r.message.AsInt64()
-	if err != nil {
-		return 0, unexpected(err)
-	}
-	return int(n), nil
+	n, err := r.int()
+	return int(n), err
 }
 
 // rows reads a reply that is an array of arrays, unless the call failed.
@@ -159,7 +154,7 @@ func rows[T any](r reply, err error, item func(*fields) T) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := fields{rest: []valkey.ValkeyMessage{r.message}}
+	f := fields{rest: []reply{r}}
 	items := list(&f, item)
 	return items, f.end()
 }
