@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +26,7 @@ func addStorageFlags(cmd *cobra.Command) func() node.Config {
 	return func() node.Config {
 		cfg := node.Config{Dir: string(dir), Relaxed: durability.value == "relaxed", MaxMemory: maxMemory.bytes}
 		if cfg.MaxMemory == 0 {
-			cfg.MaxMemory = memory.DefaultLimit(os.DirFS("/"))
+			cfg.MaxMemory = memory.DefaultLimit()
 		}
 		if *inMemory {
 			cfg.Dir = ""
