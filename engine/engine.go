@@ -33,11 +33,11 @@ type retries = retry.Owner
 // Open opens the store in dir, creating the directory if need be, and locks it
 // against other processes. With an empty dir the store lives in memory only.
 func Open(dir string, options ...Option) (*Engine, error) {
-	cfg := node.Config{Dir: dir}
+	cfg := settings{Dir: dir}
 	for _, option := range options {
 		option(&cfg)
 	}
-	n := cfg.Shared
+	n := cfg.Existing
 	if n == nil {
 		var err error
 		if n, err = node.Open(cfg); err != nil {
@@ -45,7 +45,7 @@ func Open(dir string, options ...Option) (*Engine, error) {
 		}
 	}
 	e := (&Engine{retries: retry.NewOwner(), node: n}).Namespace(backend.DefaultNamespace)
-	e.owner = cfg.Shared == nil
+	e.owner = cfg.Existing == nil
 	return e, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
 )
 
@@ -12,13 +11,13 @@ import (
 // [Open], which fails if one is invalid. Their counters keep the usage so far
 // when the figures change.
 func WithPolicies(policies ...core.Policy) Option {
-	return func(cfg *node.Config) { cfg.Catalog.Policies = append(cfg.Catalog.Policies, policies...) }
+	return func(cfg *settings) { cfg.Catalog.Policies = append(cfg.Catalog.Policies, policies...) }
 }
 
 // WithTenants adds the plans, overrides and standing of tenants. Like policies
 // they are not stored, and what they refer to must be among [WithPolicies].
 func WithTenants(tenants ...core.Tenant) Option {
-	return func(cfg *node.Config) { cfg.Catalog.Tenants = append(cfg.Catalog.Tenants, tenants...) }
+	return func(cfg *settings) { cfg.Catalog.Tenants = append(cfg.Catalog.Tenants, tenants...) }
 }
 
 // Usage reads how much of each limit the subject has used, and spends nothing.

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/penstock-gateway/penstock/cmd/penstock/internal/migrate"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/valkeystore"
 )
 
@@ -28,7 +29,7 @@ first node starts. It overwrites nothing, so it can be run again.`,
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		opts.Logger = logger()
-		target, err := valkeystore.Open(*url, valkeystore.Options{Logger: opts.Logger})
+		target, err := valkeystore.Open(*url, backend.SharedOptions{Logger: opts.Logger})
 		if err != nil {
 			return err
 		}

@@ -32,7 +32,7 @@ func addStorageFlags(cmd *cobra.Command) func() node.Config {
 			cfg.Dir = ""
 		}
 		if cmd.Flags().Changed("backend") {
-			valkeystore.At(*remote)(&cfg)
+			return node.Config{Relaxed: cfg.Relaxed, Connect: valkeystore.At(*remote), Remote: valkeystore.Redact(*remote)}
 		}
 		return cfg
 	}

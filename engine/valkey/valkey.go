@@ -6,6 +6,7 @@ package valkey
 
 import (
 	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/store/valkeystore"
 )
 
@@ -18,5 +19,6 @@ import (
 // It refuses a store that may evict keys. With [engine.Relaxed] no write waits
 // for a replica, and [engine.WithMaxMemory] has no effect.
 func Open(url string, options ...engine.Option) (*engine.Engine, error) {
-	return engine.Open("", append([]engine.Option{valkeystore.At(url)}, options...)...)
+	connect := func(c *node.Config) { c.Connect = valkeystore.At(url) }
+	return engine.Open("", append([]engine.Option{connect}, options...)...)
 }

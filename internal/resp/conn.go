@@ -56,7 +56,7 @@ func (c *conn) serve() {
 	defer c.socket.Close()
 	defer func() { c.panicked(recover()) }() // the last replies may meet the same fault
 	err := c.loop()
-	refuses := c.server.stateless && errors.Is(err, errDraining) && c.session.Authenticated() && !c.session.Subscribed()
+	refuses := c.server.host.Node.Shared && errors.Is(err, errDraining) && c.session.Authenticated() && !c.session.Subscribed()
 	c.session.Close()
 	if errors.Is(err, errForeign) || errors.Is(err, errBacklog) || errors.Is(err, pubsub.ErrOverflow) {
 		c.server.logger.Warn("dropped a RESP connection", "client", c.socket.RemoteAddr(), "error", err)

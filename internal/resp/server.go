@@ -18,7 +18,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/resp/command/redis"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/node"
-	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 // Defaults of [Config].
@@ -53,7 +52,6 @@ type Server struct {
 	host        *command.Host
 	logger      *slog.Logger
 	maxConns    int
-	stateless   bool // its clients may have other nodes
 	stall, idle time.Duration
 
 	ctx      context.Context // ends when Shutdown stops waiting
@@ -76,7 +74,6 @@ func NewServer(cfg Config) *Server {
 		listeners: make(map[net.Listener]struct{}),
 		conns:     make(map[*conn]struct{}),
 	}
-	_, s.stateless = cfg.Node.Backend.(backend.Shared)
 	s.host = command.NewHost(command.Config{
 		Keyspace: redis.Families(),
 		Node:     cfg.Node, Keys: cfg.Keys, Logger: s.logger, Version: cfg.Version,

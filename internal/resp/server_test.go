@@ -198,7 +198,7 @@ func TestShutdownFinishesWritesAndEndsWaits(t *testing.T) {
 	gate := make(chan struct{})
 	disk.onSync(func() error { <-gate; return nil })
 	writer := s.dial().send("SET k v")
-	testkit.Eventually(t, "the write", func() bool { return s.node.Keyspace.Stats().Keys == 2 })
+	testkit.Eventually(t, "the write", func() bool { return s.node.Backend.Stats().Keys == 2 })
 
 	var stopping sync.WaitGroup
 	defer stopping.Wait()
@@ -217,8 +217,7 @@ func TestShutdownFinishesWritesAndEndsWaits(t *testing.T) {
 
 func TestStoppingNodeRefusesEachCommandBehindAParkedOne(t *testing.T) {
 	const behind = 20 // more than the reader takes at once
-	var cfg node.Config
-	valkeystore.At(testkit.StartValkey(t).URL)(&cfg)
+	cfg := node.Config{Connect: valkeystore.At(testkit.StartValkey(t).URL)}
 	s := serve(t, resp.Config{Node: openNode(t, cfg)})
 	c := s.dial().send("LEASE l 600000").expect(":")
 	c.send(append([]string{"LEASE l 1000 WAIT 600000"}, slices.Repeat([]string{"LIMIT k 100 60000"}, behind)...)...)

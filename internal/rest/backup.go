@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/listen/stall"
 	"github.com/penstock-gateway/penstock/internal/rest/oapi"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 // backupChunk is what a client must take within each stall.Timeout, because
@@ -16,9 +18,6 @@ import (
 const backupChunk = 64 << 10
 
 func (s *session) GetBackup(ctx context.Context, _ oapi.GetBackupRequestObject) (oapi.GetBackupResponseObject, error) {
-	if s.Node.Keyspace == nil {
-		return nil, problem.New(problem.NotFound, "This server keeps its data in another store. Back that one up.")
-	}
 	return backupResponse(func(w http.ResponseWriter) error { return s.sendBackup(ctx, w) }), nil
 }
 
@@ -34,9 +33,13 @@ func (s *session) sendBackup(ctx context.Context, w http.ResponseWriter) error {
 	defer func() { _ = out.control.SetWriteDeadline(time.Time{}) }()
 
 	w.Header().Set("Content-Type", "application/octet-stream")
-	err := s.Node.Keyspace.Backup(ctx, out)
+	err := s.Node.Backend.Backup(ctx, out)
 	if err == nil {
 		s.audit("backup", "*", "bytes", out.sent)
+		return nil
+	}
+	if errors.Is(err, backend.ErrNoBackup) {
+		problem.New(problem.NotFound, "This server keeps its data in another store. Back that one up.").Write(w)
 		return nil
 	}
 	s.Logger.Warn("backup failed", "by", s.grant.Name, "remote", s.remote, "bytes", out.sent, "error", err)

@@ -35,9 +35,6 @@ type claim struct {
 // answers. At a reboot their services stop too, and cannot retry until the server
 // is back. It refuses nothing meanwhile, so a restart is no longer an outage for it.
 func (s *server) awaitClaims() {
-	if s.node.Keyspace == nil {
-		return // the claims on a shared back end can be ended through any node
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), s.ClaimTimeout)
 	defer cancel()
 	for range claimRounds {
@@ -58,9 +55,10 @@ func (s *server) awaitClaims() {
 	}
 }
 
+// liveClaims finds none on a shared back end, where any node can end a claim.
 func (s *server) liveClaims(ctx context.Context) (claims []claim) {
-	for _, name := range s.node.Keyspace.Names() {
-		namespace := s.node.Keyspace.Namespace(name)
+	for _, name := range s.node.Backend.Names() {
+		namespace := s.node.Backend.Namespace(name)
 		for db := range backend.Databases {
 			// If the store or the time fails the scan, what it has found is waited for.
 			_ = namespace.Each(ctx, db, func(key []byte, v backend.Value) bool {

@@ -47,9 +47,7 @@ func (s *server) apply(cfg *config.Config) error {
 		return err
 	}
 	s.http.SetRoutes(table)
-	if s.node.Keyspace != nil {
-		s.node.Keyspace.SetCaps(cfg.MemoryCaps)
-	}
+	s.node.Backend.SetCaps(cfg.MemoryCaps)
 	s.envoy.Configure(cfg.Envoy)
 	if len(cfg.Envoy.Domains) > 0 && s.GRPC == "" {
 		s.Logger.Warn("config warning", "warning", "the ratelimit rules do nothing without --grpc")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 // redisVersion is the Redis whose behaviour the commands have. Clients choose
@@ -108,9 +109,7 @@ func (s *Session) enter(namespace string) {
 	n := s.host.Node
 	s.space, s.broker = n.Backend.Namespace(namespace), n.Events.Namespace(namespace)
 	s.distant, _ = s.space.(backend.Remote)
-	if n.Keyspace != nil {
-		s.embedded = n.Keyspace.Space(namespace)
-	}
+	s.embedded, _ = s.space.(*embedded.Namespace)
 }
 
 func helloCmd(c *Call) error {
@@ -192,10 +191,8 @@ func pingCmd(c *Call) error {
 	} else if len(c.Args) == 2 {
 		message = c.Args[1]
 	}
-	if shared, ok := c.Node.Backend.(backend.Shared); ok && !c.session.Subscribed() {
-		if err := shared.Lost(); err != nil {
-			return err // so that clients and load balancers leave for another node
-		}
+	if err := c.Node.Backend.Lost(); err != nil && !c.session.Subscribed() {
+		return err // so that clients and load balancers leave for another node
 	}
 	switch {
 	case c.session.Subscribed() && !c.resp3 && !c.nested:

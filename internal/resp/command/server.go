@@ -13,7 +13,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/glob"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
-	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 func serverCommands() []Command {
@@ -35,14 +34,6 @@ func timeCmd(c *Call) error {
 	return nil
 }
 
-// storage is all zero on a back end that is not the embedded one.
-func (h *Host) storage() embedded.Stats {
-	if h.Node.Keyspace == nil {
-		return embedded.Stats{}
-	}
-	return h.Node.Keyspace.Stats()
-}
-
 func choose(condition bool, yes, no string) string {
 	if condition {
 		return yes
@@ -55,7 +46,7 @@ const evictionPolicy = "noeviction"
 
 func configGetCmd(c *Call) error {
 	host := c.session.host
-	storage := host.storage()
+	storage := c.Node.Backend.Stats()
 	settings := [][2]string{
 		{"appendfsync", choose(storage.Relaxed, "everysec", "always")},
 		{"appendonly", choose(storage.Durable, "yes", "no")},
@@ -88,7 +79,7 @@ func configGetCmd(c *Call) error {
 type infoPage struct {
 	strings.Builder
 	host    *Host
-	storage embedded.Stats
+	storage backend.Stats
 	admin   bool
 }
 
@@ -96,7 +87,7 @@ func (p *infoPage) field(name string, value any) { fmt.Fprintf(p, "%s:%v\r\n", n
 
 func infoCmd(c *Call) error {
 	host := c.session.host
-	p := &infoPage{host: host, storage: host.storage(), admin: c.session.grant.Role == access.Admin}
+	p := &infoPage{host: host, storage: c.Node.Backend.Stats(), admin: c.session.grant.Role == access.Admin}
 	var err error
 	for _, section := range []struct {
 		title string
@@ -194,7 +185,7 @@ func (p *infoPage) stats() {
 }
 
 func (p *infoPage) keyspace(c *Call) error {
-	if c.session.embedded == nil {
+	if !p.storage.Local {
 		return nil
 	}
 	err := c.WithAllKeys(func(c *Call) error {

@@ -47,7 +47,8 @@ type Catalog struct {
 	layers   layers
 	index    index
 
-	// On a shared back end.
+	// For a back end that other nodes may change.
+	shared     bool
 	lastChange int64 // the mark of the latest change that layers has
 	announce   func(context.Context)
 	unfollow   func()
@@ -100,9 +101,10 @@ func (s Static) documents() (map[string]string, error) {
 }
 
 // Open loads what was set over the API from the system namespace, and lays it
-// over static. The clock is the wall clock.
-func Open(ctx context.Context, system backend.Namespace, clock func() time.Time, static Static) (*Catalog, error) {
-	c := &Catalog{system: system, clock: clock, announce: func(context.Context) {}, unfollow: func() {}}
+// over static. Shared says that other nodes may change it too. The clock is the
+// wall clock.
+func Open(ctx context.Context, system backend.Namespace, shared bool, clock func() time.Time, static Static) (*Catalog, error) {
+	c := &Catalog{system: system, shared: shared, clock: clock, announce: func(context.Context) {}, unfollow: func() {}}
 	changes, err := c.readChanges(ctx) // first, so that none is missed
 	if err == nil {
 		c.layers.api, err = c.readAll(ctx)
@@ -225,7 +227,7 @@ func (c *Catalog) store(ctx context.Context, id, doc string) error {
 		if err := tx.Admit(key, value.Kind, backend.Synced); err != nil {
 			return err
 		}
-		if c.shared() {
+		if c.shared {
 			if mark, err = appendChange(tx, c.lastChange, id); err != nil {
 				return err
 			}

@@ -152,7 +152,7 @@ func TestStoredForm(t *testing.T) {
 		tx.Put(key, backend.Value{Kind: backend.String, Data: []byte(`{"format":2,"name":"acme"}`)}, backend.Synced)
 		return nil
 	})))
-	if _, err := catalog.Open(t.Context(), system, time.Now, catalog.Static{}); err == nil || !strings.Contains(err.Error(), "newer version") {
+	if _, err := catalog.Open(t.Context(), system, false, time.Now, catalog.Static{}); err == nil || !strings.Contains(err.Error(), "newer version") {
 		t.Errorf("a later format opened with %v", err)
 	}
 }

@@ -66,13 +66,8 @@ func appendChange(tx backend.Tx, after int64, id string) (int64, error) {
 	return all.last(), nil
 }
 
-func (c *Catalog) shared() bool {
-	_, ok := c.system.(backend.Remote)
-	return ok
-}
-
 func (c *Catalog) readChanges(ctx context.Context) (all changes, err error) {
-	if !c.shared() {
+	if !c.shared {
 		return nil, nil
 	}
 	err = backend.Run(ctx, c.system, database, [][]byte{[]byte(changesKey)}, backend.OpFunc(func(tx backend.Tx) (err error) {

@@ -5,7 +5,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/service/usage"
-	"github.com/penstock-gateway/penstock/internal/store/embedded"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 // Figures are all that a node counts, over all its namespaces.
@@ -13,7 +13,7 @@ type Figures struct {
 	stats.Totals
 	Checks   usage.Counts            // of policies and of single limits
 	Policies map[string]usage.Counts // of the catalog only, as callers choose the names of inline ones
-	Store    *embedded.Stats         // nil unless the back end is the embedded one
+	Store    *backend.Stats          // nil unless the keys are in this process
 	Healthy  bool
 }
 
@@ -31,8 +31,8 @@ func Read(n *node.Node) Figures {
 			f.Policies[total.Policy] = total.Counts
 		}
 	}
-	if n.Keyspace != nil {
-		f.Store = new(n.Keyspace.Stats())
+	if store := n.Backend.Stats(); store.Local {
+		f.Store = &store
 	}
 	return f
 }

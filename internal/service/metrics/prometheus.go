@@ -10,7 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/service/usage"
-	"github.com/penstock-gateway/penstock/internal/store/embedded"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 // New returns a registry with the figures of n, the Go runtime and the process.
@@ -110,7 +110,7 @@ func (s sink) protocols(t stats.Totals) {
 	}
 }
 
-func (s sink) store(k *embedded.Stats) {
+func (s sink) store(k *backend.Stats) {
 	s.gauge(describe("keys", "Keys in memory."), k.Keys)
 	s.gauge(describe("memory_bytes", "Memory that keys and values take."), k.Memory)
 	s.gauge(describe("memory_max_bytes", "The bound on that memory, or 0 if there is none."), k.MaxMemory)

@@ -34,23 +34,23 @@ type Config struct {
 
 	// Connect opens a shared back end in place of the embedded one, and Remote
 	// names it in logs.
-	Connect func(Config, *Node) (backend.Shared, error)
+	Connect func(backend.SharedOptions) (backend.Shared, error)
 	Remote  string
 
-	// Shared is a node that an engine uses instead of opening its own.
-	Shared *Node
+	// Existing is a node that an engine uses instead of opening its own.
+	Existing *Node
 
 	// Err is what was wrong with an option that filled this in.
 	Err error
 }
 
 // Use returns the option that puts an engine on n. Closing that engine leaves n open.
-func Use(n *Node) func(*Config) { return func(c *Config) { c.Shared = n } }
+func Use(n *Node) func(*Config) { return func(c *Config) { c.Existing = n } }
 
 // A Node is an open store.
 type Node struct {
 	Backend  backend.Backend
-	Keyspace *embedded.Keyspace // the back end, if it is the embedded one
+	Shared   bool // other nodes may use the same back end
 	Logger   *slog.Logger
 	Catalog  *catalog.Catalog
 	Policies *policy.Service
@@ -64,73 +64,72 @@ type Node struct {
 	end  context.CancelFunc
 }
 
-// Open opens the store, recovering what its directory holds.
+// Open opens the store, recovering what its directory holds. It is the one place
+// that chooses a back end, and fits the services to it.
 func Open(cfg Config) (*Node, error) {
 	if cfg.Err != nil {
 		return nil, cfg.Err
 	}
+	n := &Node{Logger: cmp.Or(cfg.Logger, slog.Default()), Stats: stats.New()}
+	open := n.openEmbedded
 	if cfg.Connect != nil {
-		return connect(cfg)
+		open = n.openShared
 	}
+	if err := open(cfg); err != nil {
+		return nil, err
+	}
+	n.Life, n.end = context.WithCancel(context.Background())
+	return n, nil
+}
+
+func (n *Node) openEmbedded(cfg Config) error {
 	if cfg.Disk == nil && cfg.Dir != "" {
 		cfg.Disk = journal.OSDir(cfg.Dir)
 	}
-	logger := cmp.Or(cfg.Logger, slog.Default())
-	counters := stats.New()
 	keys, err := embedded.Open(embedded.Options{
 		Dir: cfg.Disk, Relaxed: cfg.Relaxed, MaxMemory: cfg.MaxMemory,
-		Resume: ops.Resume, Logger: logger, Stats: counters, Clock: cfg.Clock, Wall: cfg.Wall,
+		Resume: ops.Resume, Logger: n.Logger, Stats: n.Stats, Clock: cfg.Clock, Wall: cfg.Wall,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	n := &Node{Backend: keys, Keyspace: keys, Logger: logger, Stats: counters, Queues: queue.Streams{}}
-	if err := n.openPolicies(cfg); err != nil {
-		return nil, errors.Join(err, keys.Close())
-	}
-	n.Life, n.end = context.WithCancel(context.Background())
-	return n, nil
-}
-
-func connect(cfg Config) (*Node, error) {
-	n := &Node{Logger: cmp.Or(cfg.Logger, slog.Default()), Stats: stats.New(), Queues: queue.Remote{}}
-	shared, err := cfg.Connect(cfg, n)
-	if err != nil {
-		return nil, err
-	}
-	n.Backend, cfg.Wall = shared, shared.Now
-	if err := n.openPolicies(cfg); err != nil {
-		return nil, errors.Join(err, shared.Close())
-	}
-	n.Catalog.Follow(shared, n.Logger)
-	n.Events.Share(shared)
-	n.Life, n.end = context.WithCancel(context.Background())
-	return n, nil
-}
-
-func (n *Node) openPolicies(cfg Config) (err error) {
+	n.Backend, n.Queues = keys, queue.Streams{}
 	wall := time.Now
 	if cfg.Wall != nil {
 		wall = cfg.Wall
 	} else if cfg.Clock != nil {
 		wall = cfg.Clock
 	}
-	system := n.Backend.Namespace(backend.SystemNamespace)
-	if n.Catalog, err = catalog.Open(context.Background(), system, wall, cfg.Catalog); err != nil {
+	return n.openPolicies(cfg.Catalog, wall, usage.Interval)
+}
+
+func (n *Node) openShared(cfg Config) error {
+	shared, err := cfg.Connect(backend.SharedOptions{Relaxed: cfg.Relaxed, Logger: n.Logger, Stats: n.Stats, Clock: cfg.Clock})
+	if err != nil {
 		return err
 	}
-	n.Usage = usage.Open(system, wall, n.Logger)
+	n.Backend, n.Queues, n.Shared = shared, queue.Remote{}, true
+	if err := n.openPolicies(cfg.Catalog, shared.Now, usage.SharedInterval); err != nil {
+		return err
+	}
+	n.Catalog.Follow(shared, n.Logger)
+	n.Events.Share(shared)
+	return nil
+}
+
+// openPolicies closes the back end if it fails.
+func (n *Node) openPolicies(static catalog.Static, wall func() time.Time, usageInterval time.Duration) (err error) {
+	system := n.Backend.Namespace(backend.SystemNamespace)
+	if n.Catalog, err = catalog.Open(context.Background(), system, n.Shared, wall, static); err != nil {
+		return errors.Join(err, n.Backend.Close())
+	}
+	n.Usage = usage.Open(system, usageInterval, wall, n.Logger)
 	n.Policies = policy.NewService(n.Catalog, n.Usage)
 	return nil
 }
 
 // Memory returns the bytes that keys and values take in this process.
-func (n *Node) Memory() int64 {
-	if n.Keyspace == nil {
-		return 0
-	}
-	return n.Keyspace.Stats().Memory
-}
+func (n *Node) Memory() int64 { return n.Backend.Stats().Memory }
 
 // Close makes everything durable and ends parked waits.
 func (n *Node) Close() error {

@@ -28,9 +28,10 @@ const (
 	// whose names callers choose, come near it.
 	MaxPolicies = 1024
 
-	// sharedInterval is how often counts are stored where other nodes add theirs,
-	// and so how far those lag in a history.
-	sharedInterval = 10 * time.Second
+	// Interval is how often counts are stored. SharedInterval replaces it where
+	// other nodes add theirs, and so is how far those lag in a history.
+	Interval       = time.Minute
+	SharedInterval = 10 * time.Second
 
 	shards = 16
 	minute = int64(time.Minute / time.Millisecond)
@@ -107,9 +108,9 @@ type bucket struct {
 	Counts
 }
 
-// Open returns a recorder that stores its history in the system namespace each
-// minute, until it is closed.
-func Open(system backend.Namespace, clock func() time.Time, logger *slog.Logger) *Recorder {
+// Open returns a recorder that stores its history in the system namespace at each
+// interval, until it is closed.
+func Open(system backend.Namespace, interval time.Duration, clock func() time.Time, logger *slog.Logger) *Recorder {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Recorder{
 		system: system, clock: clock, logger: logger, seed: maphash.MakeSeed(),
@@ -117,10 +118,6 @@ func Open(system backend.Namespace, clock func() time.Time, logger *slog.Logger)
 	}
 	for i := range r.shards {
 		r.shards[i].tallies = map[series]*tally{}
-	}
-	interval := time.Minute
-	if _, shared := system.(backend.Remote); shared {
-		interval = sharedInterval
 	}
 	go func() {
 		defer close(r.done)

@@ -7,6 +7,8 @@ package backend
 
 import (
 	"context"
+	"errors"
+	"io"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/stats"
@@ -21,7 +23,8 @@ const (
 // Databases is how many numbered databases a namespace has.
 const Databases = 16
 
-// A Backend stores state.
+// A Backend stores state. Each answers every method, so that callers need not
+// know which one they have.
 type Backend interface {
 	// Namespace returns a private set of keys, creating it if need be.
 	Namespace(name string) Namespace
@@ -29,12 +32,47 @@ type Backend interface {
 	// Health returns why durable writes would fail now, or nil.
 	Health() error
 
+	// Lost returns an error while this node cannot reach a store that other nodes
+	// may still reach.
+	Lost() error
+
+	// Stats returns the current figures. It takes no lock, so an operation may ask.
+	Stats() Stats
+
+	// Names returns the namespaces whose keys are in this process.
+	Names() []string
+
+	// SetCaps limits the memory that the named namespaces take in this process.
+	SetCaps(bytes map[string]int64)
+
+	// Backup writes all keys to w, or returns [ErrNoBackup].
+	Backup(ctx context.Context, w io.Writer) error
+
 	// UnknownOutcomes counts the idempotency records of all namespaces that are
 	// held until someone settles them. It reads only records without a result.
 	UnknownOutcomes(ctx context.Context) (int64, error)
 
 	// Close makes everything durable and ends parked waits.
 	Close() error
+}
+
+// ErrNoBackup means that the keys are in another store, which has its own backups.
+var ErrNoBackup = errors.New("the data is kept in another store")
+
+// Stats are figures about a back end in this process.
+type Stats struct {
+	Parked int64 // operations that are waiting
+
+	// Local says that the keys are in this process. If not, the rest is zero.
+	Local     bool
+	Keys      int64 // with those that have expired and await the sweeper
+	Memory    int64 // that keys and values take, in bytes
+	MaxMemory int64
+	Expired   int64 // keys swept since the start
+	Evicted   int64
+	Disk      int64 // bytes that a start would read
+	Durable   bool  // there is a data directory
+	Relaxed   bool
 }
 
 // A Namespace is a private set of keys.

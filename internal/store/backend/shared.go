@@ -2,7 +2,10 @@ package backend
 
 import (
 	"context"
+	"log/slog"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/base/stats"
 )
 
 // Shared is a back end that several nodes use at once. Its namespaces are
@@ -13,16 +16,22 @@ type Shared interface {
 	// Now is the time that all nodes go by.
 	Now() time.Time
 
-	// Lost returns an error while this node cannot reach the store, which other
-	// nodes may.
-	Lost() error
-
 	// Broadcast hands payload to the listeners of topic on the other nodes.
 	Broadcast(ctx context.Context, topic string, payload []byte) error
 
 	// Listen sets the listener of topic. Neither function may block. Missed is
 	// called when broadcasts may have been lost.
 	Listen(topic string, receive func(payload []byte), missed func())
+}
+
+// SharedOptions are what the URL of a shared back end does not say.
+type SharedOptions struct {
+	Relaxed bool // no write waits for a replica
+	Logger  *slog.Logger
+	Stats   *stats.Counters
+
+	// Clock stands in for the store's, in tests. Tokens still follow the store.
+	Clock func() time.Time
 }
 
 // Remote is a namespace whose keys are a round trip away.

@@ -151,7 +151,7 @@ func (k *Keyspace) append(op *effects) backend.Position {
 
 func (k *Keyspace) synced() backend.Position { return backend.Position(k.journal.Synced()) }
 
-// Names returns the namespaces that are in use.
+// Names implements [backend.Backend].
 func (k *Keyspace) Names() (names []string) {
 	for _, n := range k.spaces() {
 		names = append(names, n.name)
@@ -170,23 +170,13 @@ func (k *Keyspace) Health() error {
 	return k.journal.Err()
 }
 
-// Stats are figures about the whole keyspace.
-type Stats struct {
-	Keys      int64 // with those that have expired and await the sweeper
-	Memory    int64 // that keys and values take, in bytes
-	MaxMemory int64
-	Expired   int64 // keys swept since the start
-	Evicted   int64
-	Parked    int64 // operations that are waiting
-	Disk      int64 // bytes that a start would read
-	Durable   bool  // there is a data directory
-	Relaxed   bool
-}
+// Lost implements [backend.Backend].
+func (k *Keyspace) Lost() error { return nil }
 
-// Stats returns the current figures. It takes no lock, so an operation may ask.
-func (k *Keyspace) Stats() Stats {
-	figures := Stats{
-		Keys:   k.usage.keys.Load(),
+// Stats implements [backend.Backend].
+func (k *Keyspace) Stats() backend.Stats {
+	figures := backend.Stats{
+		Local: true, Keys: k.usage.keys.Load(),
 		Memory: k.usage.total(), MaxMemory: k.usage.limit.Load(),
 		Expired: k.expired.Load(), Evicted: k.evicted.Load(), Parked: k.parked.Load(),
 		Durable: k.journal != nil, Relaxed: k.relaxed,

@@ -15,7 +15,7 @@ import (
 
 func open(t *testing.T, url string) *Store {
 	t.Helper()
-	s, err := Open(url, Options{Logger: slog.New(slog.DiscardHandler)})
+	s, err := Open(url, backend.SharedOptions{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,8 +45,8 @@ type member struct {
 
 func join(t *testing.T, url string, options ...engine.Option) member {
 	t.Helper()
-	cfg := node.Config{Logger: slog.New(slog.DiscardHandler)}
-	for _, option := range append(options, valkeystore.At(url)) {
+	cfg := node.Config{Connect: valkeystore.At(url), Logger: slog.New(slog.DiscardHandler)}
+	for _, option := range options {
 		option(&cfg)
 	}
 	n := must(node.Open(cfg))(t)
@@ -56,7 +56,7 @@ func join(t *testing.T, url string, options ...engine.Option) member {
 
 func (m member) awaitParked(t *testing.T, calls int) {
 	t.Helper()
-	testkit.Eventually(t, "the calls to park", func() bool { return m.store.Parked() == int64(calls) })
+	testkit.Eventually(t, "the calls to park", func() bool { return m.store.Stats().Parked == int64(calls) })
 }
 
 func check(t *testing.T, err error) {

@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -40,16 +41,6 @@ func unavailable(err error) error {
 	return fmt.Errorf("%w: Valkey: %w", core.ErrUnavailable, err)
 }
 
-// Options are what a URL does not say.
-type Options struct {
-	Relaxed bool // no write waits for a replica
-	Logger  *slog.Logger
-	Stats   *stats.Counters
-
-	// Clock stands in for the store's, in tests. Tokens still follow the store.
-	Clock func() time.Time
-}
-
 // A Store is one node's use of a Valkey deployment. It meets [backend.Shared].
 type Store struct {
 	settings
@@ -75,7 +66,7 @@ var _ backend.Shared = (*Store)(nil)
 
 // Open connects to the deployment that address names. It refuses one that may
 // evict keys, or lose them in a crash.
-func Open(address string, opts Options) (*Store, error) {
+func Open(address string, opts backend.SharedOptions) (*Store, error) {
 	cfg, err := parseURL(address)
 	if err != nil {
 		return nil, err
@@ -94,6 +85,12 @@ func Open(address string, opts Options) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", Redact(address), err), s.Close())
 	}
 	return s, nil
+}
+
+// At returns a function that opens address, for a node's configuration. A node
+// cannot call [Open] itself, or every engine would link the driver.
+func At(address string) func(backend.SharedOptions) (backend.Shared, error) {
+	return func(opts backend.SharedOptions) (backend.Shared, error) { return Open(address, opts) }
 }
 
 func (s *Store) start() error {
@@ -129,7 +126,7 @@ func (s *Store) Health() error {
 	return nil
 }
 
-// Lost implements [backend.Shared].
+// Lost implements [backend.Backend].
 func (s *Store) Lost() error {
 	if slices.ContainsFunc(s.topology.primaries(), func(srv *server) bool { return !srv.silent.Load() }) {
 		return nil
@@ -137,8 +134,17 @@ func (s *Store) Lost() error {
 	return errLost
 }
 
-// Parked returns how many operations are waiting for a key to change.
-func (s *Store) Parked() int64 { return s.parked.Load() }
+// Stats implements [backend.Backend].
+func (s *Store) Stats() backend.Stats { return backend.Stats{Parked: s.parked.Load()} }
+
+// Names implements [backend.Backend]. No key is in this process.
+func (s *Store) Names() []string { return nil }
+
+// SetCaps implements [backend.Backend]. Valkey has its own memory limit.
+func (s *Store) SetCaps(map[string]int64) {}
+
+// Backup implements [backend.Backend].
+func (s *Store) Backup(context.Context, io.Writer) error { return backend.ErrNoBackup }
 
 // Now implements [backend.Shared].
 func (s *Store) Now() time.Time { return time.UnixMilli(s.clock.millis()) }

@@ -24,6 +24,6 @@ func Embedded(t *testing.T, dir string) (*node.Node, Harness) {
 	})
 	return n, Harness{Advance: clock.Advance, AwaitParked: func(calls int) {
 		t.Helper()
-		testkit.Eventually(t, "the calls to park", func() bool { return n.Keyspace.Stats().Parked == int64(calls) })
+		testkit.Eventually(t, "the calls to park", func() bool { return n.Backend.Stats().Parked == int64(calls) })
 	}}
 }

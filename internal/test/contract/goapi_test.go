@@ -40,8 +40,7 @@ func publicAPI(t *testing.T) (lines []string) {
 func TestGoAPIKeepsToItsRecord(t *testing.T) {
 	lines := publicAPI(t)
 	for _, line := range lines {
-		// An option is opaque on purpose: users can neither write one nor look inside.
-		if strings.Contains(line, "internal/") && !strings.Contains(line, ": type Option func(") {
+		if strings.Contains(line, "internal/") {
 			t.Fatalf("users cannot name a type in %s", line)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
@@ -98,8 +99,8 @@ func cleanStop(m *machine, meanwhile func()) {
 func powerCut(m *machine, meanwhile func()) {
 	for range 2 { // the first flush may have been under way
 		m.want("SET tick 1", "+OK")
-		size := m.node.Keyspace.Stats().Disk
-		testkit.Eventually(m.t, "a flush", func() bool { return m.node.Keyspace.Stats().Disk > size })
+		size := m.node.Backend.Stats().Disk
+		testkit.Eventually(m.t, "a flush", func() bool { return m.node.Backend.Stats().Disk > size })
 	}
 	m.want("SET tick 1", "+OK")
 	m.disk = m.disk.AfterPowerLoss(newRand())
@@ -146,7 +147,7 @@ func TestAnEarlierJumpDoesNotCountAtTheNextStart(t *testing.T) {
 			m.makeThings()
 			m.pass(30 * time.Second)
 			restart(m, func() {})
-			if err := m.node.Keyspace.Snapshot(m.t.Context()); err != nil {
+			if err := m.node.Backend.(*embedded.Keyspace).Snapshot(m.t.Context()); err != nil {
 				m.t.Fatal(err)
 			}
 			restart(m, func() {})

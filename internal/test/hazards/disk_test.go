@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
@@ -120,7 +121,7 @@ func TestADiskThatFillsDuringATransactionDoesNotSplitIt(t *testing.T) {
 	t.Parallel()
 	disk := simdisk.New()
 	s := start(t, config(disk, new(clocks)))
-	_, err := s.node.Keyspace.Space("other").UpdateAll(t.Context(), 0, backend.OpFunc(func(tx backend.Tx) error {
+	_, err := s.node.Backend.(*embedded.Keyspace).Space("other").UpdateAll(t.Context(), 0, backend.OpFunc(func(tx backend.Tx) error {
 		if err := tx.Admit([]byte("from"), backend.String, backend.Synced); err != nil {
 			return err
 		}
@@ -169,7 +170,7 @@ func TestNoFlippedByteChangesWhatANodeServes(t *testing.T) {
 	disk := simdisk.New()
 	s := start(t, config(disk, new(clocks)))
 	write(s.client, 1, 1)
-	snapshot := s.node.Keyspace.Snapshot(t.Context())
+	snapshot := s.node.Backend.(*embedded.Keyspace).Snapshot(t.Context())
 	write(s.client, 2, 2)
 	if err := errors.Join(snapshot, s.stop()); err != nil {
 		t.Fatal(err)

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 )
 
@@ -72,7 +73,7 @@ func (e *experiment) run(t *testing.T) {
 			e.update(func() { e.now.token = max(e.now.token, token) })
 		})
 		if n%3 == 0 {
-			if err := s.node.Keyspace.Snapshot(t.Context()); err != nil && !e.filling {
+			if err := s.node.Backend.(*embedded.Keyspace).Snapshot(t.Context()); err != nil && !e.filling {
 				t.Error(err)
 			}
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
@@ -110,9 +111,9 @@ func TestWhatIsWrittenTodayMatchesTheFixture(t *testing.T) {
 	s.do("FILLPUT below-the-floor old 1000 TAG dropped")
 	s.do("PERSIST below-the-floor")
 	s.do("INVALIDATE TAG dropped")
-	withStamp := s.Keyspace.Stats().Memory
+	withStamp := s.Backend.Stats().Memory
 	late.Store(0)
-	testkit.Eventually(t, "the stamp to be dropped", func() bool { return s.Keyspace.Stats().Memory < withStamp })
+	testkit.Eventually(t, "the stamp to be dropped", func() bool { return s.Backend.Stats().Memory < withStamp })
 
 	putCatalog(t, s.Catalog)
 	s.client = dial(t, s.conn.RemoteAddr().String())
@@ -122,7 +123,7 @@ func TestWhatIsWrittenTodayMatchesTheFixture(t *testing.T) {
 		must(t, err)
 		s.play(script(t, filepath.Join(source, "written.txt"), part))
 		if part == "snap" {
-			must(t, s.Keyspace.Snapshot(t.Context()))
+			must(t, s.Backend.(*embedded.Keyspace).Snapshot(t.Context()))
 		}
 	}
 	if *newFixture != "" {

@@ -123,7 +123,7 @@ func (s store) backup() string {
 	path := newPath(s.t)
 	file, err := os.Create(path)
 	must(s.t, err)
-	must(s.t, s.Keyspace.Backup(s.t.Context(), file))
+	must(s.t, s.Backend.Backup(s.t.Context(), file))
 	must(s.t, file.Close())
 	return path
 }

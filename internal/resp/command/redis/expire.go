@@ -3,7 +3,6 @@ package redis
 import (
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
-	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 func expiryCommands() []command.Command {
@@ -38,8 +37,8 @@ func setExpiry(c *command.Call, key []byte, expires int64) error {
 	if err := c.Tx.Admit(key, backend.None, backend.Synced); err != nil {
 		return err
 	}
-	if tx, ok := c.Tx.(*embedded.Tx); ok {
-		tx.SetExpiry(key, expires, backend.Synced)
+	if !isRemote(c) {
+		c.Embedded().SetExpiry(key, expires, backend.Synced)
 		return nil
 	}
 	v := c.Tx.Get(key)
