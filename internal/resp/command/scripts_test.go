@@ -17,8 +17,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/resp"
 	"github.com/penstock-gateway/penstock/internal/service/access"
@@ -64,7 +62,7 @@ func TestScripts(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { got = play(t, want) })
 			if *rewrite {
 				err = os.WriteFile(path, []byte(strings.Join(got, "\n")), 0o644)
-			} else if diff := cmp.Diff(want, got); diff != "" {
+			} else if diff := testkit.Diff(want, got); diff != "" {
 				t.Errorf("%s (-want +got):\n%s", path, diff)
 			}
 			if err != nil {
