@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/penstock-gateway/penstock/internal/listen/socket"
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/resp/command/redis"
 	"github.com/penstock-gateway/penstock/internal/service/access"
@@ -97,7 +96,7 @@ func (s *Server) Serve(listener net.Listener) error {
 		accepted, err := listener.Accept()
 		switch {
 		case err == nil:
-			s.admit(socket.Wrap(accepted))
+			s.admit(accepted)
 		case s.draining.Load():
 		case errors.Is(err, net.ErrClosed):
 			return err
