@@ -18,6 +18,8 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/store/valkeystore"
 	"github.com/penstock-gateway/penstock/internal/test/resptest"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
@@ -80,11 +82,16 @@ func TestParkedClientThatLeavesIsNoticed(t *testing.T) {
 
 func TestPanicCostsOneConnection(t *testing.T) {
 	n := openNode(t, node.Config{})
-	n.Backend = &spy{Backend: n.Backend}
+	keys := n.Backend
+	n.Backend = &spy{Backend: keys}
 	s := serve(t, resp.Config{Node: n})
 	other := s.dial()
 	s.dial().send("SET k v", "GET bug", "PING").expect("+OK", "-ERR internal error", "EOF")
-	other.send("GET k", "DBSIZE").expect(`"v"`, ":1") // DBSIZE takes every lock
+	other.send("GET k").expect(`"v"`)
+
+	// This takes every lock, so it hangs if the panic kept one.
+	space := keys.(*embedded.Keyspace).Space(backend.DefaultNamespace)
+	testkit.Must(space.UpdateAll(t.Context(), 0, backend.OpFunc(func(backend.Tx) error { return nil })))
 }
 
 func TestBadFramingEndsTheConnectionAfterEarlierReplies(t *testing.T) {

@@ -71,6 +71,12 @@ func TestANodeWhoseWritesAreNotConfirmedSaysSo(t *testing.T) {
 	}
 }
 
+func TestBackupIsLeftToValkey(t *testing.T) {
+	s := testkit.Serve(t, "--backend", testkit.StartValkey(t).URL)
+	answer := body(t, s.URL+"/v1/admin/backup")
+	equal(t, answer+" naming the other store", strings.Contains(answer, `"status":404`) && strings.Contains(answer, "Back that one up"), true)
+}
+
 func body(t *testing.T, url string) string {
 	t.Helper()
 	res := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))(t)))(t)
