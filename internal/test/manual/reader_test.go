@@ -16,7 +16,7 @@ import (
 
 var (
 	background = regexp.MustCompile(`^(.*) & # listens on (\d+)$`)
-	outside    = regexp.MustCompile(`\b(curl|caddy|redis-cli|valkey-server|openssl|python3) `)
+	outside    = regexp.MustCompile(`\b(curl|caddy|redis-cli|valkey-server|openssl|jq) `)
 	exampleDir = regexp.MustCompile(`(?m)^cd (examples/\S+)`)
 )
 
