@@ -50,23 +50,6 @@ func CacheWith(store core.Cache, opts CacheOptions) func(http.Handler) http.Hand
 	}
 }
 
-// The outcomes that an Observer is told.
-const (
-	cacheHit          = "hit"
-	cacheStale        = "stale"
-	cacheCollapsed    = "collapsed"
-	cacheMiss         = "miss"
-	cacheRevalidated  = "revalidated"
-	cacheStaleIfError = "stale_if_error"
-	cacheFailed       = "failed"
-	cacheBusy         = "busy"
-	cacheBypass       = "bypass"
-
-	cacheRefreshed     = "refreshed"
-	cacheRefreshFailed = "refresh_failed"
-	cacheStoreError    = "store_error"
-)
-
 // The members of the Cache-Status header (RFC 9211), or how they start.
 const (
 	cacheStatusHit    = "Penstock; hit; ttl="
@@ -248,26 +231,26 @@ func (v *cacheVisit) await(turn *singleflight.Turn, kept *httpcache.Entry) (serv
 	case entry == nil, entry.Pass:
 		v.bypass()
 	default:
-		v.serve(entry, cacheCollapsed, cacheStatusMiss+"; collapsed")
+		v.serve(entry, CacheCollapsed, cacheStatusMiss+"; collapsed")
 	}
 	return true
 }
 
 func (v *cacheVisit) giveUp(kept *httpcache.Entry) {
 	if kept.CoversError(time.Now()) {
-		v.serve(kept, cacheStaleIfError, cacheStatusStale+"; collapsed; detail=stale-if-error")
+		v.serve(kept, CacheStaleIfError, cacheStatusStale+"; collapsed; detail=stale-if-error")
 		return
 	}
-	v.report(cacheBusy)
+	v.report(CacheBusy)
 	markUnused(v.r.Context())
 	httpcache.AddStatus(v.w.Header(), cacheStatusMiss+"; detail=busy")
 	problem.New(problem.CacheBusy, "Another request is building it. Try again.").After(time.Second).Write(v.w)
 }
 
 func (v *cacheVisit) serveStored(entry *httpcache.Entry, state core.EntryState) {
-	outcome := cacheHit
+	outcome := CacheHit
 	if state == core.Stale {
-		outcome = cacheStale
+		outcome = CacheStale
 	}
 	v.serve(entry, outcome, cacheStatusHit+strconv.Itoa(entry.TTL(time.Now())))
 }
@@ -277,7 +260,7 @@ func (v *cacheVisit) serve(entry *httpcache.Entry, outcome, status string) {
 	if v.background {
 		return
 	}
-	if outcome != cacheMiss {
+	if outcome != CacheMiss {
 		markUnused(v.r.Context())
 	}
 	v.show(entry)
@@ -301,7 +284,7 @@ func (v *cacheVisit) sign(status string) {
 
 // bypass runs the handler and stores nothing.
 func (v *cacheVisit) bypass() {
-	v.report(cacheBypass)
+	v.report(CacheBypass)
 	v.relay(func(int) { v.sign(cacheStatusBypass) })
 }
 
@@ -324,7 +307,7 @@ func (v *cacheVisit) relay(beforeHeader func(status int)) {
 
 func (v *cacheVisit) report(outcome string) {
 	if v.background {
-		outcome = refreshOutcome(outcome == cacheMiss || outcome == cacheRevalidated)
+		outcome = refreshOutcome(outcome == CacheMiss || outcome == CacheRevalidated)
 	}
 	v.reporter.report(v.r.Context(), Event{Middleware: KindCache, Outcome: outcome, Tenant: v.tenant, Caller: v.caller, Key: v.key})
 }

@@ -106,7 +106,7 @@ func (l *cacheLoad) run(r *http.Request) (returned bool) {
 		if l.background || l.canCover() {
 			logPanic(l.ctx, l.opts.Logger, l.key, recover())
 		} else {
-			l.report(cacheFailed)
+			l.report(CacheFailed)
 		}
 	}()
 	l.next.ServeHTTP(l.writer, r)
@@ -192,20 +192,20 @@ func (l *cacheLoad) conclude(returned bool) {
 	}
 	switch l.verdict {
 	case verdictStore:
-		l.store(l.reply(), cacheMiss, l.forwarded())
+		l.store(l.reply(), CacheMiss, l.forwarded())
 	case verdictConfirm:
 		l.confirm(rec.sent)
 	case verdictCover:
 		l.claim.Fail()
-		l.serve(l.previous, cacheStaleIfError, cacheStatusStale+l.failure()+"; detail=stale-if-error")
+		l.serve(l.previous, CacheStaleIfError, cacheStatusStale+l.failure()+"; detail=stale-if-error")
 	case verdictUnseen:
 		l.stepAside()
 	case verdictPass:
-		l.report(cacheMiss)
+		l.report(CacheMiss)
 		l.writer.finish()
 	case verdictFail:
 		l.claim.Fail()
-		l.report(cacheFailed)
+		l.report(CacheFailed)
 		l.writer.finish()
 	}
 }
@@ -229,7 +229,7 @@ func (l *cacheLoad) stepAside() {
 	if l.previous == nil {
 		l.pass(nil)
 	}
-	l.report(cacheBypass)
+	l.report(CacheBypass)
 	l.writer.finish()
 	l.writer.relay.announce(0)
 }
@@ -255,7 +255,7 @@ func (l *cacheLoad) confirm(notModified http.Header) {
 		l.w.Header().Add("Set-Cookie", cookie)
 	}
 	l.tags.add(l.previous.Tags)
-	l.store(l.previous.Freshen(notModified), cacheRevalidated, cacheStatusStale+"; fwd-status=304")
+	l.store(l.previous.Freshen(notModified), CacheRevalidated, cacheStatusStale+"; fwd-status=304")
 }
 
 // store fills the claim with a complete answer, and gives that to the client.
@@ -284,7 +284,7 @@ func (l *cacheLoad) store(reply format.Response, outcome, status string) {
 	if l.report(outcome); l.background {
 		return
 	}
-	if outcome != cacheMiss {
+	if outcome != CacheMiss {
 		markUnused(l.r.Context())
 	}
 	l.show(entry)
@@ -303,7 +303,7 @@ func (l *cacheLoad) fill(reply format.Response) (entry *httpcache.Entry, stored 
 	tags, err := l.tags.list()
 	if err = cmp.Or(err, settings.CheckTags(slices.Concat(tags, urlTags[1:]))); err != nil {
 		// Stored without its tags, it would survive their purge.
-		l.reporter.report(l.ctx, Event{Middleware: KindCache, Outcome: cacheStoreError, Key: l.key, Err: err})
+		l.reporter.report(l.ctx, Event{Middleware: KindCache, Outcome: CacheStoreError, Key: l.key, Err: err})
 	}
 	entry = httpcache.NewEntry(l.r, reply, terms, tags, time.Now())
 	if !storable || err != nil {

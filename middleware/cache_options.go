@@ -114,7 +114,7 @@ func (t loadTiming) group(store core.Cache, rep *reporter) *singleflight.Group {
 	return singleflight.NewGroup(store, singleflight.Options{
 		Wait: t.wait, Lock: t.lock, Timeout: t.store,
 		Report: func(ctx context.Context, key string, err error) {
-			rep.report(ctx, Event{Middleware: KindCache, Outcome: cacheStoreError, Key: key, Err: err})
+			rep.report(ctx, Event{Middleware: KindCache, Outcome: CacheStoreError, Key: key, Err: err})
 		},
 	})
 }

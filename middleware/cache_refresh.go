@@ -58,7 +58,7 @@ func detach(ctx context.Context) context.Context {
 
 func refreshOutcome(ok bool) string {
 	if ok {
-		return cacheRefreshed
+		return CacheRefreshed
 	}
-	return cacheRefreshFailed
+	return CacheRefreshFailed
 }

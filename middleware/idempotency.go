@@ -81,12 +81,12 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 	}
 	if p != nil {
 		markUnused(op.ctx)
-		op.refuse(w, "rejected", p)
+		op.refuse(w, IdempotencyRejected, p)
 		return
 	}
 	// Mounted twice, the inner one would find the outer one's claim and refuse.
 	if outer := attemptOf(r.Context()); op.key == "" || outer != nil && outer.storeKey == op.storeKey {
-		op.report("skipped", nil)
+		op.report(IdempotencySkipped, nil)
 		next.ServeHTTP(w, op.forHandler(r.Context(), r))
 		return
 	}
@@ -98,9 +98,9 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 	markUnused(op.ctx)
 	switch {
 	case err != nil && r.Context().Err() != nil:
-		op.refuse(w, "cancelled", problem.FromStore(err))
+		op.refuse(w, IdempotencyCancelled, problem.FromStore(err))
 	case err != nil:
-		op.report("error", err)
+		op.report(IdempotencyError, err)
 		problem.FromStore(err).Write(w)
 	default:
 		op.answer(w, r, claim)
@@ -191,16 +191,16 @@ func (op *operation) ask(ctx context.Context, r *http.Request, req *core.Request
 func claimProblem(state core.ClaimState) (outcome string, p *problem.Problem) {
 	switch state {
 	case core.Pending:
-		return "in_progress", problem.New(problem.InProgress,
+		return IdempotencyInProgress, problem.New(problem.InProgress,
 			"A request with this key is still running. Retry with the same key to get its answer.").After(time.Second)
 	case core.Conflict:
-		return "conflict", problem.New(problem.KeyReused,
+		return IdempotencyConflict, problem.New(problem.KeyReused,
 			"The method, path, query or body differs from the first request with this key.")
 	case core.OtherCredentials:
-		return "other_credentials", problem.New(problem.OtherCredentials,
+		return IdempotencyOtherCredentials, problem.New(problem.OtherCredentials,
 			"This key was first used with other credentials. If that was you, the request may have run: do not send it under a new key.")
 	}
-	return "held", unknownOutcome()
+	return IdempotencyHeld, unknownOutcome()
 }
 
 func unknownOutcome() *problem.Problem {

@@ -41,7 +41,7 @@ func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, v
 			return false
 		case claim.State == core.Unknown:
 			markUnused(op.ctx)
-			op.refuse(w, "held", unknownOutcome().After(verdict.RetryAfter)) // no takeover comes sooner
+			op.refuse(w, IdempotencyHeld, unknownOutcome().After(verdict.RetryAfter)) // no takeover comes sooner
 			return true
 		case claim.State == core.Completed, claim.State == core.Pending:
 			markUnused(op.ctx)

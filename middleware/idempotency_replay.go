@@ -19,15 +19,15 @@ func (op *operation) replay(w http.ResponseWriter, r *http.Request, result []byt
 	if err == nil && stored.TooLarge {
 		p := problem.New(problem.ResponseTooLarge, "The answer went to the first request only. The request will not run again.")
 		p.OriginalStatus = stored.Status
-		op.refuse(w, "not_replayable", p)
+		op.refuse(w, IdempotencyNotReplayable, p)
 		return
 	}
 	if err != nil || stored.Status < http.StatusOK {
-		op.report("error", format.ErrNotResponse)
+		op.report(IdempotencyError, format.ErrNotResponse)
 		problem.New(problem.ResponseUnreadable, "The request will not run again.").Write(w)
 		return
 	}
-	op.report("replayed", nil)
+	op.report(IdempotencyReplayed, nil)
 
 	format.FitToRetry(stored.Header, r.Header)
 	if w.Header().Get("Access-Control-Allow-Origin") != "" { // outer middleware has answered for this origin

@@ -38,7 +38,7 @@ func (a *attempt) insist(outcome string, end func(context.Context) error) bool {
 	case err := <-last:
 		return !retry.Worthwhile(err)
 	case <-time.After(a.SaveWait - time.Since(began)):
-		a.report("delayed", err)
+		a.report(IdempotencyDelayed, err)
 		return false
 	}
 }

@@ -81,7 +81,7 @@ const correctionTime = 10 * time.Minute
 func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, h http.Header) {
 	for unit, name := range m.UsageHeaders {
 		if err := usage.read(unit, h, name); err != nil {
-			m.report(ctx, &v.Subject, "correction_failed", "", err)
+			m.report(ctx, &v.Subject, LimitCorrectionFailed, "", err)
 		}
 	}
 	delta := usage.delta()
@@ -91,7 +91,7 @@ func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, h 
 	if delta.ID == "" { // a try whose reply is lost must not count again
 		delta.ID, delta.IDTTL = rand.Text(), correctionTime+time.Minute
 	}
-	m.persist(ctx, v, "correction_failed", retry.Task{Kind: retry.Correction, For: correctionTime, Call: v.Correct(delta)})
+	m.persist(ctx, v, LimitCorrectionFailed, retry.Task{Kind: retry.Correction, For: correctionTime, Call: v.Correct(delta)})
 }
 
 // read takes the amount of a unit from a header or trailer, unless the handler

@@ -101,7 +101,7 @@ func (l *locker) holding(keyOf Source, next http.Handler) http.Handler {
 			return
 		}
 
-		event := Event{Middleware: KindLock, Outcome: "acquired", Key: held.key}
+		event := Event{Middleware: KindLock, Outcome: LockAcquired, Key: held.key}
 		event.Tenant, event.Caller = Identity(ctx)
 		var refusal *problem.Problem
 		held.Lock, refusal = takeLock(ctx, l.store, l.terms, &event)
@@ -113,7 +113,7 @@ func (l *locker) holding(keyOf Source, next http.Handler) http.Handler {
 		}
 		defer func() {
 			if event.Err = held.Release(); errors.Is(event.Err, lock.ErrLost) {
-				event.Outcome = "lost"
+				event.Outcome = LockLost
 				l.reporter.report(ctx, event)
 			}
 		}()
@@ -124,7 +124,7 @@ func (l *locker) holding(keyOf Source, next http.Handler) http.Handler {
 // takeLock acquires the event's key, and notes in it what became of that.
 func takeLock(ctx context.Context, store core.Leases, terms lock.Options, event *Event) (*lock.Lock, *problem.Problem) {
 	if event.Key == "" {
-		event.Outcome, event.Err = "error", errors.New("the request names no resource; is the middleware mounted on its route?")
+		event.Outcome, event.Err = LockError, errors.New("the request names no resource; is the middleware mounted on its route?")
 		return nil, problem.New(problem.Misconfigured, "The route does not say which resource to lock.")
 	}
 	held, err := lock.Acquire(ctx, store, event.Key, terms)
@@ -132,12 +132,12 @@ func takeLock(ctx context.Context, store core.Leases, terms lock.Options, event 
 	case err == nil:
 		return held, nil
 	case errors.Is(err, core.ErrHeld), errors.Is(err, lock.ErrLost):
-		event.Outcome = "busy"
+		event.Outcome = LockBusy
 		return nil, problem.New(problem.ResourceBusy, "The request was not run. Try again shortly.").After(time.Second)
 	case errors.Is(err, context.Canceled):
-		event.Outcome = "cancelled"
+		event.Outcome = LockCancelled
 	default:
-		event.Outcome, event.Err = "error", err
+		event.Outcome, event.Err = LockError, err
 	}
 	return nil, problem.FromStore(err)
 }

@@ -31,7 +31,7 @@ const (
 // values and suit metric labels. Tenant, Caller and Key do not.
 type Event struct {
 	Middleware Kind
-	Outcome    string // one of the words that the middleware's page in the manual lists
+	Outcome    string // one of the constants for that kind, such as [CacheHit]
 
 	Policy string // of a limit
 	Limit  string // the limit that refused, or would have

@@ -51,12 +51,12 @@ func RevocationWith(store core.Revocations, opts RevocationOptions) func(http.Ha
 				return
 			}
 			refusal, err := gate.CheckToken(r.Context(), store, token, cmp.Or(opts.Timeout, gate.RevocationTimeout))
-			event := Event{Middleware: KindRevocation, Outcome: "passed", Err: err}
+			event := Event{Middleware: KindRevocation, Outcome: RevocationPassed, Err: err}
 			event.Tenant, event.Caller = Identity(r.Context())
 			if err != nil {
-				event.Outcome = "error"
+				event.Outcome = RevocationError
 			} else if refusal != nil {
-				event.Outcome = "revoked"
+				event.Outcome = RevocationRevoked
 			}
 			if rep.report(r.Context(), event); refusal == nil {
 				next.ServeHTTP(w, r)

@@ -130,7 +130,7 @@ func (c *Values[T]) get(ctx context.Context, key string, create func(context.Con
 		// Read it again, since it may have run out or been purged meanwhile.
 		if kept := c.group.Peek(ctx, key, nil); kept.Kept || kept.State != core.Miss {
 			if copied, decodeErr := c.decode(kept.Value); decodeErr == nil {
-				value, outcome, err = copied, cacheStaleIfError, nil
+				value, outcome, err = copied, CacheStaleIfError, nil
 			}
 		}
 	}
@@ -141,10 +141,10 @@ func (c *Values[T]) get(ctx context.Context, key string, create func(context.Con
 // noteStored reports a value from the store, and has a stale one rebuilt.
 func (c *Values[T]) noteStored(ctx context.Context, key string, state core.EntryState, create func(context.Context) (T, error)) {
 	if state == core.Hit {
-		c.report(ctx, key, cacheHit)
+		c.report(ctx, key, CacheHit)
 		return
 	}
-	c.report(ctx, key, cacheStale)
+	c.report(ctx, key, CacheStale)
 	if run := c.group.Refresh(key); run != nil {
 		ctx := withoutMeter(detach(ctx))
 		go run(ctx, func(claim *singleflight.Claim) {
@@ -156,14 +156,14 @@ func (c *Values[T]) noteStored(ctx context.Context, key string, state core.Entry
 func (c *Values[T]) await(ctx context.Context, key string, turn *singleflight.Turn, create func(context.Context) (T, error)) (value T, outcome string, err error) {
 	data, claim, err := c.group.Await(ctx, key, turn)
 	if err != nil {
-		return value, cacheBusy, err
+		return value, CacheBusy, err
 	}
 	if claim == nil {
 		if value, err = c.decode(data); err != nil && !turn.Refresh {
 			turn.Refresh = true
 			return c.await(ctx, key, turn, create)
 		}
-		return value, cacheCollapsed, err
+		return value, CacheCollapsed, err
 	}
 
 	type result struct {
@@ -174,12 +174,12 @@ func (c *Values[T]) await(ctx context.Context, key string, turn *singleflight.Tu
 	go c.load(detach(ctx), key, claim, create, func(value T, err error) { done <- result{value, err} })
 	select {
 	case <-ctx.Done():
-		return value, cacheBusy, ctx.Err()
+		return value, CacheBusy, ctx.Err()
 	case r := <-done:
 		if r.err != nil {
-			return value, cacheFailed, r.err
+			return value, CacheFailed, r.err
 		}
-		return r.value, cacheMiss, nil
+		return r.value, CacheMiss, nil
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/base/retry"
+	"github.com/penstock-gateway/penstock/middleware"
 )
 
 const claimPoll = 10 * time.Millisecond
@@ -39,10 +40,11 @@ func (p *Proxy) drain(front *http.Server, timeout time.Duration) error {
 // followClaim hears each outcome of the idempotency middleware.
 func (p *Proxy) followClaim(outcome string) {
 	switch outcome {
-	case "stored", "too_large", "released", "lost", "unknown":
+	case middleware.IdempotencyStored, middleware.IdempotencyTooLarge, middleware.IdempotencyReleased,
+		middleware.IdempotencyLost, middleware.IdempotencyUnknown:
 		p.claims.Add(-1)
 	}
-	if !p.outOfReach || outcome != "unknown" && outcome != "held" {
+	if !p.outOfReach || outcome != middleware.IdempotencyUnknown && outcome != middleware.IdempotencyHeld {
 		return
 	}
 	if minute := time.Now().Unix() / 60; p.hintedAt.Swap(minute) != minute {

@@ -100,7 +100,7 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 // observe counts each outcome, and logs it for debugging. Whom a dry run would
 // have refused shows nowhere else, so that is logged by default.
 func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
-	if e.Middleware == middleware.KindCache && e.Outcome == "hit" { // which is reported before it is written
+	if e.Middleware == middleware.KindCache && e.Outcome == middleware.CacheHit { // which is reported before it is written
 		cork(ctx)
 	}
 	if p.monitor != nil {
@@ -110,7 +110,7 @@ func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
 		p.followClaim(e.Outcome)
 	}
 	level := slog.LevelDebug
-	if e.Outcome == string(core.WouldRefuse) {
+	if e.Outcome == middleware.LimitWouldRefuse {
 		level = slog.LevelInfo
 	}
 	if p.options.Logger.Enabled(ctx, level) {

@@ -47,7 +47,7 @@ func newMonitor(embedded *node.Node) *monitor {
 	m.inFlight = add.NewGauge(prometheus.GaugeOpts{Name: "penstock_proxy_requests_in_flight", Help: "Requests under way."})
 
 	// An alert on an increase misses the first event of a series that was absent before.
-	m.outcomes.WithLabelValues(string(middleware.KindIdempotency), "unknown", "")
+	m.outcomes.WithLabelValues(string(middleware.KindIdempotency), middleware.IdempotencyUnknown, "")
 	for _, kind := range []middleware.Kind{middleware.KindLimit, middleware.KindIdempotency, middleware.KindCache} {
 		m.storeErrors.WithLabelValues(string(kind))
 	}
