@@ -8,7 +8,7 @@ const (
 	MaxNameSize      = 64  // bytes in the name of a policy, limit, plan or unit
 	MaxIdentitySize  = 512 // bytes in a tenant, caller or address
 	MaxChargeIDSize  = 128
-	MaxOverrides     = 256 // on one tenant
+	maxOverrides     = 256 // on one tenant
 	DefaultPermitTTL = 30 * time.Second
 )
 

@@ -153,8 +153,8 @@ func (t *Tenant) fault() *InvalidError {
 		return invalid("exempt", "cannot be set on a blocked tenant")
 	case t.BillingDay < 0 || t.BillingDay > 31:
 		return invalid("billing_day", "must be from 1 to 31")
-	case len(t.Overrides) > MaxOverrides:
-		return invalid("overrides", fmt.Sprintf("may hold at most %d entries", MaxOverrides))
+	case len(t.Overrides) > maxOverrides:
+		return invalid("overrides", fmt.Sprintf("may hold at most %d entries", maxOverrides))
 	}
 	for i, o := range t.Overrides {
 		if fault := o.fault(); fault != nil {
