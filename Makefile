@@ -1,4 +1,4 @@
-# Benchmarks against peers and examples with heavy dependencies are modules of their own.
+# Tests, benchmarks and examples that need libraries of their own are nested modules.
 MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/node_modules/*')))
 PACKAGES := ./...
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
@@ -26,6 +26,7 @@ lint: $(NODE_TOOLS) ## Needs golangci-lint and npm.
 	$(npm) run --silent lint:openapi
 	$(call each,golangci-lint run ./...)
 	go mod tidy -diff
+	go mod tidy -C internal/test/thirdparty -diff
 
 generate: $(NODE_TOOLS) ## Rewrite the generated code and reference pages. Needs npm.
 	go generate ./...
