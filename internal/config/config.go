@@ -1,5 +1,7 @@
 // Package config reads the config file, in YAML or JSON, and watches it for
 // changes. Whatever is wrong with a file is reported with its line and field.
+//
+// It may import service, httpx and base.
 package config
 
 import (

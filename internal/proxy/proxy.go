@@ -1,5 +1,7 @@
 // Package proxy puts the middleware around a reverse proxy, as the routes of a
 // config file say, so that a service in any language gets it without code.
+//
+// It may import middleware, server, gateway, config, listen, service, httpx and base.
 package proxy
 
 import (

@@ -1,5 +1,7 @@
 // Package server is the process behind "penstock serve": one node, the listeners
 // that lead to it, and the order in which they start and stop.
+//
+// It may import engine and every folder of internal but proxy and test.
 package server
 
 import (
