@@ -1,5 +1,7 @@
 // Package resp serves Penstock's commands over the Redis protocol. It owns the
 // sockets, the framing and the bounds on input; package command owns the meaning.
+//
+// It may import listen, service, store and base.
 package resp
 
 import (

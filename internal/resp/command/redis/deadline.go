@@ -56,7 +56,7 @@ func deadlineOf(c *command.Call, n int64, form timeForm) (int64, bool) {
 	return max(at, 1), ok // zero would mean never
 }
 
-// positiveDeadline is deadline for an argument that must be more than zero.
+// positiveDeadline is deadlineOf for an argument that must be more than zero.
 func positiveDeadline(c *command.Call, arg []byte, form timeForm) (int64, error) {
 	n, ok := command.ParseInt(arg)
 	if !ok {

@@ -118,7 +118,8 @@ func (l *libraries) scriptExistsCmd(c *command.Call) error {
 
 func (l *libraries) scriptFlushCmd(c *command.Call) error {
 	p := c.Parse(2)
-	if err := flushMode(&p); err != nil {
+	_ = p.Word("ASYNC") || p.Word("SYNC")
+	if err := p.End(); err != nil {
 		return err
 	}
 	l.of(c).Flush()

@@ -35,7 +35,7 @@ func keyCommands() []command.Command {
 			Syntax: "key db", Summary: "Moves a key to another database."},
 		{Name: "SCAN", Arity: -2, Flags: command.Embedded | command.NoTx, Run: scanCmd, Remote: scanCmd,
 			Syntax: "cursor [MATCH pattern] [COUNT n] [TYPE type]", Summary: "Lists keys a few at a time."},
-		{Name: "KEYS", Arity: 2, Flags: command.AllKeys, Run: keysCmd, Remote: remoteKeysCmd,
+		{Name: "KEYS", Arity: 2, Flags: command.AllKeys, Run: keysCmd(eachKey), Remote: keysCmd(eachRemoteKey),
 			Syntax: "pattern", Summary: "Lists the keys that match, holding up the namespace meanwhile."},
 		{Name: "RANDOMKEY", Arity: 1, Flags: command.AllKeys, Run: randomKeyCmd, Remote: remoteRandomKeyCmd,
 			Summary: "Answers some key."},
@@ -232,19 +232,25 @@ func scanCmd(c *command.Call) error {
 	return err
 }
 
-func keysCmd(c *command.Call) error {
-	const step = 1 << 20
-	mark, found := c.Mark(), 0
-	visit := func(key []byte, v backend.Value) {
-		if glob.Match(c.Args[1], key) && listed(c.Args[1], key, v.Kind) {
-			c.Bulk(key)
-			found++
-		}
+func keysCmd(each func(*command.Call, func([]byte, backend.Value)) error) func(*command.Call) error {
+	return func(c *command.Call) error {
+		mark, found := c.Mark(), 0
+		err := each(c, func(key []byte, v backend.Value) {
+			if glob.Match(c.Args[1], key) && listed(c.Args[1], key, v.Kind) {
+				c.Bulk(key)
+				found++
+			}
+		})
+		c.ArrayAt(mark, found)
+		return err
 	}
+}
+
+func eachKey(c *command.Call, visit func([]byte, backend.Value)) error {
+	const step = 1 << 20
 	for cursor := c.Embedded().Scan(0, step, visit); cursor != 0; {
 		cursor = c.Embedded().Scan(cursor, step, visit)
 	}
-	c.ArrayAt(mark, found)
 	return nil
 }
 
@@ -260,14 +266,7 @@ func dbSizeCmd(c *command.Call) error {
 	return nil
 }
 
-// flushMode takes the ASYNC or SYNC of a flush, which change nothing here, and
-// ends the parse.
-func flushMode(p *command.Parser) error {
-	_ = p.Word("ASYNC") || p.Word("SYNC")
-	return p.End()
-}
-
-// flushesEverything parses FLUSHDB and FLUSHALL.
+// flushesEverything parses FLUSHDB and FLUSHALL. ASYNC and SYNC change nothing here.
 func flushesEverything(c *command.Call) (bool, error) {
 	p := c.Parse(1)
 	_ = p.Word("ASYNC") || p.Word("SYNC")

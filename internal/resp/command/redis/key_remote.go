@@ -3,7 +3,6 @@ package redis
 import (
 	"math/rand/v2"
 
-	"github.com/penstock-gateway/penstock/internal/base/glob"
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
@@ -19,27 +18,15 @@ func isRemote(c *command.Call) bool {
 }
 
 // eachRemoteKey visits each key of the database once.
-func eachRemoteKey(c *command.Call, visit func(key []byte, kind backend.Kind)) error {
+func eachRemoteKey(c *command.Call, visit func([]byte, backend.Value)) error {
 	seen := map[string]bool{}
 	return c.Space().Each(c.Context(), c.DB, func(key []byte, v backend.Value) bool {
 		if !seen[string(key)] {
 			seen[string(key)] = true
-			visit(key, v.Kind)
+			visit(key, v)
 		}
 		return true
 	})
-}
-
-func remoteKeysCmd(c *command.Call) error {
-	mark, found := c.Mark(), 0
-	err := eachRemoteKey(c, func(key []byte, kind backend.Kind) {
-		if glob.Match(c.Args[1], key) && listed(c.Args[1], key, kind) {
-			c.Bulk(key)
-			found++
-		}
-	})
-	c.ArrayAt(mark, found)
-	return err
 }
 
 func remoteRandomKeyCmd(c *command.Call) error {
@@ -58,9 +45,8 @@ func remoteRandomKeyCmd(c *command.Call) error {
 
 func remoteDBSizeCmd(c *command.Call) error {
 	keys := 0
-	err := eachRemoteKey(c, func([]byte, backend.Kind) { keys++ })
-	c.Count(keys)
-	return err
+	err := eachRemoteKey(c, func([]byte, backend.Value) { keys++ })
+	return c.Counted(keys, err)
 }
 
 func remoteFlushCmd(all bool) func(*command.Call) error {
