@@ -14,12 +14,6 @@ var _ core.Limiter = (*Engine)(nil)
 
 // Check implements [core.Limiter].
 func (e *Engine) Check(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
-	return e.AppendCheck(ctx, nil, subject, charge)
-}
-
-// AppendCheck is Check with [core.Decision.Limits] appended to limits, so that a
-// caller that keeps its buffer allocates nothing.
-func (e *Engine) AppendCheck(ctx context.Context, limits []core.Status, subject core.Subject, charge core.Charge) (core.Decision, error) {
 	op := newPolicyOp(policy.Check, subject)
 	defer freePolicyOp(op)
 	op.Charge = charge
@@ -28,7 +22,7 @@ func (e *Engine) AppendCheck(ctx context.Context, limits []core.Status, subject 
 	}
 	op.Record()
 	decision := op.Decision
-	decision.Limits = append(limits, decision.Limits...)
+	decision.Limits = append([]core.Status(nil), decision.Limits...) // op is used again
 	return decision, nil
 }
 

@@ -6,7 +6,6 @@ package gate
 import (
 	"cmp"
 	"context"
-	"reflect"
 	"slices"
 	"time"
 
@@ -54,38 +53,20 @@ func New(memory *Memory, opts Options) *Gate {
 	return &Gate{opts: opts, memory: memory}
 }
 
-// An appendLimiter is a store that can check without allocating.
-type appendLimiter interface {
-	AppendCheck(ctx context.Context, limits []core.Status, subject core.Subject, charge core.Charge) (core.Decision, error)
-}
-
-// isEngine tells the engine from a type that embeds it. That has AppendCheck too,
-// which would pass by its own Check.
-func isEngine(store core.Limiter) bool {
-	t := reflect.TypeOf(store)
-	return t.Kind() == reflect.Pointer && t.Elem().PkgPath() == "github.com/penstock-gateway/penstock/engine"
-}
-
 // Check charges a request. It fails on every error of the store but an outage,
 // and on that too in mode Deny.
 //
 // The cancellation of ctx is ignored: a charge cut off by a client that hangs
 // up would leak its permit, and must not pass for an outage.
 func (g *Gate) Check(ctx context.Context, store core.Limiter, subject *core.Subject, charge core.Charge) (*Verdict, error) {
-	v := verdicts.Get().(*Verdict)
 	asked := g.memory.now()
 	timed := bounded.New(ctx, g.opts.Timeout)
-	var err error
-	if appender, ok := store.(appendLimiter); ok && isEngine(store) {
-		v.Decision, err = appender.AppendCheck(timed, v.Limits[:0], *subject, charge)
-	} else {
-		v.Decision, err = store.Check(timed, *subject, charge)
-	}
+	decision, err := store.Check(timed, *subject, charge)
 	timed.Release()
 	if err != nil {
 		return g.without(store, subject, charge, err)
 	}
-	v.Outage, v.Subject, v.gate, v.store, v.counted = nil, *subject, g, store, nil
+	v := &Verdict{Decision: decision, Subject: *subject, gate: g, store: store}
 	if g.opts.OnOutage == Local {
 		g.memory.note(subject, &v.Decision, asked)
 		if v.Permit != 0 {

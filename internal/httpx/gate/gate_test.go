@@ -145,7 +145,4 @@ func TestAStoreThatEmbedsTheEngineIsAskedItself(t *testing.T) {
 	if v, err := New(NewMemory(), Options{}).Check(t.Context(), &blocking{store}, &subject, core.Charge{}); err != nil || v.Outcome != core.Blocked {
 		t.Errorf("got %+v, %v", v, err)
 	}
-	if !isEngine(store) {
-		t.Error("the engine itself is not recognised, so its checks allocate")
-	}
 }

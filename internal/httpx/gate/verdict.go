@@ -2,7 +2,6 @@ package gate
 
 import (
 	"context"
-	"sync"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/bounded"
@@ -20,12 +19,6 @@ type Verdict struct {
 	store   core.Limiter // nil in an outage
 	counted *tally       // where this process counts the request, if it does
 }
-
-var verdicts = sync.Pool{New: func() any { return new(Verdict) }}
-
-// Recycle lets another check use the memory of v and of its Limits. It is for
-// the usual request, of which nothing is kept, and may be left out.
-func (v *Verdict) Recycle() { verdicts.Put(v) }
 
 // Renew restarts the life of the permit.
 func (v *Verdict) Renew(ctx context.Context) error {
@@ -65,3 +58,6 @@ func (v *Verdict) onStore(ctx context.Context, do func(context.Context) error) e
 	defer timed.Release()
 	return do(timed)
 }
+
+// Recycle does nothing.
+func (v *Verdict) Recycle() {}

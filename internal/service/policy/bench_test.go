@@ -19,25 +19,27 @@ func threeLimits(limit int64) []core.Limit {
 	}
 }
 
-func TestChecksDoNotAllocate(t *testing.T) {
+func TestChecksAllocateOnlyTheLimitsThatTheyReport(t *testing.T) {
 	r := newRig(t, threeLimits(core.MaxCount)...)
 	r.setTenant(core.Tenant{Name: "acme", BillingDay: 5})
-	ctx, statuses := t.Context(), make([]core.Status, 0, 3)
+	ctx := t.Context()
 	inline := core.Subject{Tenant: "acme", Limits: threeLimits(1)}
 	for name, check := range map[string]func() (core.Decision, error){
-		"allowed": func() (core.Decision, error) { return r.AppendCheck(ctx, statuses, as("acme", "ann"), one) },
-		"refused": func() (core.Decision, error) { return r.AppendCheck(ctx, statuses, inline, one) },
+		"allowed": func() (core.Decision, error) { return r.Check(ctx, as("acme", "ann"), one) },
+		"refused": func() (core.Decision, error) { return r.Check(ctx, inline, one) },
 		"one key": func() (core.Decision, error) { return r.CheckKey(ctx, "k", hourly("", core.MaxCount, ""), 1) },
 	} {
 		// The least of many, since pools drop items at random under the race detector.
 		least := math.Inf(1)
+		var decision core.Decision
 		for range 100 {
 			least = min(least, testing.AllocsPerRun(1, func() {
-				_, err := check()
+				var err error
+				decision, err = check()
 				r.must(err)
 			}))
 		}
-		if least != 0 {
+		if least > float64(min(len(decision.Limits), 1)) {
 			t.Errorf("%s: %v allocations", name, least)
 		}
 	}
@@ -51,10 +53,9 @@ func BenchmarkCheck(b *testing.B) {
 				cfg.Catalog.Tenants = append(cfg.Catalog.Tenants, core.Tenant{Name: strconv.Itoa(i), BillingDay: 5})
 			}
 			r, ctx := openRig(b, cfg, threeLimits(core.MaxCount)...), b.Context()
-			statuses := make([]core.Status, 0, 3)
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := r.AppendCheck(ctx, statuses, as("0", "ann"), one); err != nil {
+				if _, err := r.Check(ctx, as("0", "ann"), one); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -84,10 +85,10 @@ func BenchmarkCheckSpread(b *testing.B) {
 	for i := range subjects {
 		subjects[i] = as("tenant-"+strconv.Itoa(i), "")
 	}
-	ctx, statuses := b.Context(), make([]core.Status, 0, 1)
+	ctx := b.Context()
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		if _, err := store.AppendCheck(ctx, statuses, subjects[i%len(subjects)], one); err != nil {
+		if _, err := store.Check(ctx, subjects[i%len(subjects)], one); err != nil {
 			b.Fatal(err)
 		}
 	}
