@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,6 +8,9 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/penstock-gateway/penstock/cmd/penstock/internal/remote"
 )
@@ -113,10 +115,9 @@ func (s *Session) PutPolicy(ctx context.Context, name, file string) error {
 	if err != nil {
 		return err
 	}
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		return fmt.Errorf("%s is UTF-16: save it as UTF-8", file)
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var read struct{ Name, Etag string }
 	if err := json.Unmarshal(data, &read); err != nil {
 		return fmt.Errorf(`%s is not a policy in JSON, as "penstock policies get --json" prints one: %w`, file, err)
