@@ -170,34 +170,25 @@ func (r *reader) cutArray(data []byte) (int, error) {
 // takeArray appends the arguments of a whole, well-formed command to args and
 // returns its size. For anything else it returns zero.
 func (r *reader) takeArray(data []byte) int {
-	count, at := plainLength(data, 0, '*')
+	count, at, _ := length(data)
 	args := r.args
-	for ; count > 0 && at > 0; count-- {
-		size, start := plainLength(data, at, '$')
-		end := start + size
-		if start == 0 || end+1 >= len(data) || data[end] != '\r' || data[end+1] != '\n' {
+	for ; count > 0; count-- {
+		if at == len(data) || data[at] != '$' {
+			return 0
+		}
+		n, size, _ := length(data[at:])
+		start := at + size
+		if size == 0 || n < 0 || n+2 > int64(len(data)-start) {
+			return 0
+		}
+		end := start + int(n)
+		if data[end] != '\r' || data[end+1] != '\n' {
 			return 0
 		}
 		args, at = append(args, data[start:end:end]), end+2
 	}
 	r.args = args
 	return at
-}
-
-// plainLength reads a whole line such as "$12\r\n" at data[at:], and returns its
-// number and its end. For anything else the end is zero.
-func plainLength(data []byte, at int, mark byte) (n, end int) {
-	if at >= len(data) || data[at] != mark {
-		return 0, 0
-	}
-	i := at + 1
-	for ; i < len(data) && i-at < maxLengthLine && data[i]-'0' <= 9 && n <= maxCommandSize; i++ {
-		n = n*10 + int(data[i]-'0')
-	}
-	if i == at+1 || i+1 >= len(data) || data[i] != '\r' || data[i+1] != '\n' {
-		return 0, 0
-	}
-	return n, i + 2
 }
 
 // bulkSize returns the size that the bulk string at the start of data will have,
@@ -236,6 +227,8 @@ func length(data []byte) (n int64, size int, ok bool) {
 		return 0, 0, false
 	case i+1 == len(data):
 		return 0, 0, true
+	case data[i+1] != '\n':
+		return 0, 0, false
 	}
-	return sign * n, i + 2, data[i+1] == '\n'
+	return sign * n, i + 2, true
 }
