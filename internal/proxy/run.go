@@ -16,7 +16,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
 	"github.com/penstock-gateway/penstock/internal/listen/certs"
-	"github.com/penstock-gateway/penstock/internal/listen/socket"
 	"github.com/penstock-gateway/penstock/internal/listen/stall"
 	"github.com/penstock-gateway/penstock/internal/server"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
@@ -168,7 +167,7 @@ func listen(s Service, logger *slog.Logger) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
-	listener = netutil.LimitListener(stall.Listener(newLingerListener(socket.Listener(listener)), stall.Timeout), maxConnections)
+	listener = netutil.LimitListener(stall.Listener(newLingerListener(listener), stall.Timeout), maxConnections)
 	if tlsConfig != nil {
 		return tls.NewListener(listener, tlsConfig), nil
 	}

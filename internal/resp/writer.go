@@ -6,12 +6,15 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"github.com/penstock-gateway/penstock/internal/listen/socket"
 )
 
-// writeStep is how much must go out within each stall timeout.
-const writeStep = 64 << 10
+const (
+	// writeStep is how much must go out within each stall timeout.
+	writeStep = 64 << 10
+
+	// directTimeout is how long the caller waits for a full socket.
+	directTimeout = 5 * time.Millisecond
+)
 
 var errBacklog = errors.New("too many unread replies")
 
@@ -24,7 +27,7 @@ var errBacklog = errors.New("too many unread replies")
 type writer struct {
 	conn   net.Conn
 	stall  time.Duration
-	direct *socket.Conn // conn, if it can write without waiting
+	direct bool // conn survives a write that times out, which TLS does not
 
 	mu      sync.Mutex // guards the rest
 	changed sync.Cond  // backlog has shrunk
@@ -35,7 +38,7 @@ type writer struct {
 
 func newWriter(conn net.Conn, stall time.Duration) *writer {
 	w := &writer{conn: conn, stall: stall}
-	w.direct, _ = conn.(*socket.Conn)
+	_, w.direct = conn.(*net.TCPConn)
 	w.changed.L = &w.mu
 	return w
 }
@@ -55,8 +58,9 @@ func (w *writer) send(b []byte, limit int, patient bool) error {
 	if w.err != nil {
 		return w.err
 	}
-	if w.backlog == 0 && w.direct != nil {
-		b = b[w.direct.Offer(b):]
+	if w.backlog == 0 && w.direct && w.conn.SetWriteDeadline(time.Now().Add(directTimeout)) == nil {
+		n, _ := w.conn.Write(b) // drain meets any error but the timeout again
+		b = b[n:]
 	}
 	if len(b) == 0 {
 		return nil

@@ -88,14 +88,6 @@ func (d *Handler) SetRoutes(table *routes.Table) { d.gateway.SetRoutes(table) }
 
 const gatewayPrefix = "/v1/gateway/"
 
-// IsCheck reports whether a request is a limit check, which never parks and
-// has a short answer.
-func (*Handler) IsCheck(r *http.Request) bool {
-	path := r.URL.Path
-	return strings.HasPrefix(path, gatewayPrefix) || r.Method == http.MethodPost &&
-		(path == "/v1/limits/check" || strings.HasPrefix(path, "/v1/policies/") && strings.HasSuffix(path, "/check"))
-}
-
 func (d *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A gateway forwards the end user's path, Host, Origin and Authorization,
 	// so none of them may be judged here.

@@ -10,9 +10,6 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/penstock-gateway/penstock/internal/base/stats"
-	"github.com/penstock-gateway/penstock/internal/httpx/gate"
-	"github.com/penstock-gateway/penstock/internal/listen/quickhttp"
-	"github.com/penstock-gateway/penstock/internal/listen/socket"
 	"github.com/penstock-gateway/penstock/internal/listen/stall"
 	"github.com/penstock-gateway/penstock/internal/resp"
 )
@@ -37,7 +34,7 @@ func (d *endpoint) bind(addr *net.TCPAddr) error {
 	if err != nil {
 		return err
 	}
-	d.listener = socket.Listener(listener)
+	d.listener = listener
 	if d.most > 0 {
 		d.listener = countingListener{netutil.LimitListener(stall.Listener(d.listener, stall.Timeout), d.most), d.connected}
 	}
@@ -52,7 +49,7 @@ func (s *server) respEndpoint() *endpoint {
 }
 
 func (s *server) httpEndpoint() *endpoint {
-	srv := quickhttp.NewServer(&http.Server{
+	srv := &http.Server{
 		Handler: stall.Streams(s.http, stall.Timeout),
 		// There is no WriteTimeout, as it would cut parked waits short.
 		ReadHeaderTimeout: 10 * time.Second,
@@ -60,12 +57,14 @@ func (s *server) httpEndpoint() *endpoint {
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    256 << 10,
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
-	}, func(r *http.Request) bool {
-		return s.http.IsCheck(r) && !gate.Resuming() // only net/http notices that a gateway has hung up
-	})
+	}
 	return &endpoint{
 		name: "http", addr: s.HTTP, protocols: []string{"h2", "http/1.1"}, most: 10_000, connected: s.connected(stats.HTTP),
-		serve: srv.Serve, shutdown: srv.Shutdown,
+		serve: srv.Serve,
+		shutdown: func(ctx context.Context) error {
+			defer srv.Close()
+			return srv.Shutdown(ctx)
+		},
 	}
 }
 

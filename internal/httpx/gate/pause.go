@@ -23,7 +23,7 @@ var (
 	lastPulse, caughtUp atomic.Int64
 )
 
-// WatchForPauses lets [Resuming] see the pauses of this process until ctx ends.
+// WatchForPauses lets [Abandoned] see the pauses of this process until ctx ends.
 func WatchForPauses(ctx context.Context) {
 	lastPulse.Store(int64(time.Since(started)))
 	watchers.Add(1)
@@ -46,8 +46,8 @@ func WatchForPauses(ctx context.Context) {
 
 func paused(now time.Duration) bool { return now-time.Duration(lastPulse.Load()) > leastPause }
 
-// Resuming reports whether the process has just come out of a pause.
-func Resuming() bool {
+// resuming reports whether the process has just come out of a pause.
+func resuming() bool {
 	now := time.Since(started)
 	return watchers.Load() > 0 && (paused(now) || int64(now) < caughtUp.Load())
 }
@@ -55,7 +55,7 @@ func Resuming() bool {
 // Abandoned reports whether the gateway that sent a check has stopped waiting
 // for it. Its request has been answered without the check, and must cost nothing.
 func Abandoned(ctx context.Context) bool {
-	if ctx.Done() != nil && Resuming() {
+	if ctx.Done() != nil && resuming() {
 		select {
 		case <-ctx.Done():
 		case <-time.After(hangUpWait):

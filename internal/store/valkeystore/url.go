@@ -2,7 +2,6 @@ package valkeystore
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -18,7 +17,6 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/listen/socket"
 )
 
 // settings are what a URL says.
@@ -58,18 +56,9 @@ func parseURL(address string) (settings, error) {
 	c.PipelineMultiplex = -1                    // one connection
 	c.ReadBufferEachConn, c.WriteBufferEachConn = 64<<10, 64<<10
 	c.Dialer.Timeout, c.ConnWriteTimeout = cfg.timeout, 2*cfg.timeout
-	c.DialCtxFn = dial
 	c.ForceSingleClient = c.Sentinel.MasterSet == ""
 	c.Sentinel.Dialer, c.Sentinel.TLSConfig, c.Sentinel.TopologyRefreshInterval = c.Dialer, c.TLSConfig, time.Second
 	return cfg, nil
-}
-
-func dial(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-	if config != nil {
-		return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", addr)
-	}
-	conn, err := dialer.DialContext(ctx, "tcp", addr)
-	return socket.Wrap(conn), err
 }
 
 func (cfg *settings) parse(address string) error {
