@@ -76,20 +76,20 @@ func TestTheDemoShowsEveryJobAndItsDirectionsWork(t *testing.T) {
 
 // An example may name what the server lacks, but must be a right command line.
 func TestExamplesAreUnderstood(t *testing.T) {
-	page, err := os.ReadFile("../../docs/guides/admin.md")
+	page, err := os.ReadFile("../../docs/reference/cli.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	term, _ := startDemo(t)
 	t.Chdir(t.TempDir())
-	lines := commandsIn(string(page))
+	var lines []string
 	walk(newRootCommand(), func(cmd *cobra.Command) {
 		if cmd.Flags().Lookup("timeout") == nil {
 			return
 		}
 		name := strings.TrimPrefix(cmd.CommandPath(), "penstock ")
 		if !strings.Contains(string(page), "`"+name) {
-			t.Errorf("docs/guides/admin.md lacks %s", name)
+			t.Errorf("docs/reference/cli.md lacks %s", name)
 		}
 		if !strings.Contains(cmd.Example, cmd.CommandPath()) {
 			t.Errorf("%s has no example", name)

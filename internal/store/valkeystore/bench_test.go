@@ -14,7 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
-// BenchmarkSizing gives the figures of docs/guides/valkey.md: the processor time that a
+// BenchmarkSizing gives the figures of docs/reference/valkey.md: the processor time that a
 // check costs Valkey and the nodes, under 50 clients that pipeline 16 commands each.
 //
 //	go test ./internal/store/valkeystore -run '^$' -bench Sizing -benchtime 400000x
