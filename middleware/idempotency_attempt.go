@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/hold"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
@@ -27,8 +28,7 @@ type attempt struct {
 	notRun  atomic.Bool // set by NotRun
 	unknown atomic.Bool // set by OutcomeUnknown
 
-	renewal      chan struct{} // holds an element during a renewal, and for good after abandon
-	stopRenewing func()
+	renewal hold.Renewal
 }
 
 type attemptKey struct{}
@@ -79,7 +79,7 @@ func OutcomeUnknown(ctx context.Context) {
 
 // run calls the handler and ends the claim, however the handler ends.
 func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handler, claim core.Claim) {
-	a := &attempt{operation: op, token: claim.Token, number: claim.Attempt, asked: r.Header, renewal: make(chan struct{}, 1)}
+	a := &attempt{operation: op, token: claim.Token, number: claim.Attempt, asked: r.Header}
 
 	// The handler outlives its client, but not a deadline that the service set.
 	ctx, cancel := context.WithCancelCause(context.WithValue(op.ctx, attemptKey{}, a))
@@ -90,7 +90,7 @@ func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handl
 		defer release()
 	}
 	began := time.Now()
-	a.stopRenewing = keepAlive(op.Lock, func() bool {
+	a.renewal.Start(op.Lock, began, func() hold.Next {
 		if time.Since(began) >= orphanLimit && r.Context().Err() != nil {
 			cancel(context.Canceled)
 		}
@@ -120,23 +120,17 @@ func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handl
 	a.conclude(ctx, rec, end)
 }
 
-// renew reports whether to go on renewing.
-func (a *attempt) renew(cancel context.CancelCauseFunc) bool {
-	select {
-	case a.renewal <- struct{}{}:
-		defer func() { <-a.renewal }()
-	default:
-		return false
-	}
+// renew extends the claim, and cancels the handler if the claim is lost.
+func (a *attempt) renew(cancel context.CancelCauseFunc) hold.Next {
 	err := a.call(func(ctx context.Context) error { return a.store.Renew(ctx, a.storeKey, a.token) })
 	if errors.Is(err, core.ErrNotOwner) {
 		cancel(core.ErrNotOwner)
-		return false
+		return hold.Never
 	}
 	if err != nil {
 		a.report("renew_failed", err)
 	}
-	return true
+	return hold.OnSchedule
 }
 
 // An ending is what becomes of a claim whose handler has returned.
@@ -207,8 +201,7 @@ func (a *attempt) end(end ending, answer format.Response) bool {
 // abandon tries only once, since the lock's lapse has the same effect. A cause
 // is a mistake in the service, and is logged.
 func (a *attempt) abandon(cause error) {
-	a.stopRenewing()
-	a.renewal <- struct{}{} // a renewal that landed later would make the key pending again
+	a.renewal.StopAndWait() // a renewal that landed later would make the key pending again
 	err := a.call(func(ctx context.Context) error { return a.store.Abandon(ctx, a.storeKey, a.token) })
 	a.ended("unknown", cmp.Or(err, cause))
 }
@@ -232,7 +225,7 @@ func (a *attempt) save(answer format.Response) bool {
 }
 
 func (a *attempt) ended(outcome string, err error) {
-	a.stopRenewing()
+	a.renewal.Stop()
 	switch {
 	case errors.Is(err, core.ErrNotOwner):
 		outcome = "lost"

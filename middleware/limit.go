@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/hold"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
@@ -111,8 +113,6 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	}
 	if writer != nil {
 		w = writer
-	} else if !metered {
-		verdict.Recycle()
 	}
 	next.ServeHTTP(w, r)
 }
@@ -152,16 +152,20 @@ func (m *limiter) hold(ctx context.Context, v *gate.Verdict) (release func()) {
 		return nil
 	}
 	var released atomic.Bool
-	stop := keepAlive(v.PermitTTL, func() bool {
+	var renewal hold.Renewal
+	renewal.Start(v.PermitTTL, time.Now(), func() hold.Next {
 		err := v.Renew(ctx)
 		if err != nil && !released.Load() {
 			m.report(ctx, &v.Subject, "renew_failed", "", err)
 		}
-		return !errors.Is(err, core.ErrNotOwner)
+		if errors.Is(err, core.ErrNotOwner) {
+			return hold.Never
+		}
+		return hold.OnSchedule
 	})
 	return func() {
 		released.Store(true)
-		stop()
+		renewal.Stop()
 		m.persist(ctx, v, "release_failed", retry.Task{Kind: retry.Withdrawal, For: v.PermitTTL, Call: v.Release})
 	}
 }

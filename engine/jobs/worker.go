@@ -50,15 +50,15 @@ func (w *worker) work(ctx context.Context) error {
 
 	// Leases are kept until the last handler returns, even one that was cancelled.
 	renewing, stopRenewing := context.WithCancel(detached)
-	var renewer sync.WaitGroup
-	renewer.Go(func() { w.keepLeases(renewing) })
+	var renewal hold.Renewal
+	renewal.Start(w.Lease, time.Now(), func() hold.Next { return w.renew(renewing) })
 
 	err := w.fetchUntil(ctx)
 	cutOff := time.AfterFunc(w.Drain, func() { stopJobs(ErrStopped) })
 	w.handlers.Wait()
 	cutOff.Stop()
 	stopRenewing()
-	renewer.Wait()
+	renewal.StopAndWait()
 
 	leaving, cancel := context.WithTimeout(detached, hold.CallTimeout)
 	defer cancel()
@@ -180,14 +180,12 @@ func (w *worker) verdict(job core.Delivery, failure error) func(context.Context)
 	}
 }
 
-func (w *worker) keepLeases(ctx context.Context) {
-	for wait := w.Lease / 3; timing.Sleep(ctx, wait); {
-		wait = w.Lease / 3
-		if err := w.extend(ctx); err != nil && ctx.Err() == nil {
-			w.Logger.Warn("penstock: could not renew the leases of jobs", "error", err)
-			wait = hold.RetryGap(w.Lease)
-		}
+func (w *worker) renew(ctx context.Context) hold.Next {
+	if err := w.extend(ctx); err != nil && ctx.Err() == nil {
+		w.Logger.Warn("penstock: could not renew the leases of jobs", "error", err)
+		return hold.Soon
 	}
+	return hold.OnSchedule
 }
 
 // extend renews every lease, and cancels the jobs that have been taken over.

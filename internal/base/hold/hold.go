@@ -1,5 +1,6 @@
-// Package hold keeps a lease alive in the background, and tells its holder
-// before it can have lapsed.
+// Package hold renews things in the background. A [Renewal] is the schedule for
+// anything that expires. A [Hold] renews a lease, and tells its holder before
+// the lease can have expired.
 package hold
 
 import (
@@ -8,7 +9,6 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // DefaultTTL is how long the lease of a dead holder stays taken.
@@ -36,7 +36,7 @@ type Hold struct {
 	cancel   context.CancelCauseFunc
 	renewing context.Context // ends with the lease, not with the holder's context
 	stop     context.CancelCauseFunc
-	stopped  chan struct{}
+	renewal  Renewal
 	deadline *time.Timer
 }
 
@@ -60,35 +60,33 @@ func Keep(ctx context.Context, l Lease, asked time.Time) (*Hold, error) {
 			return nil, err
 		}
 	}
-	h := &Hold{Lease: l, stopped: make(chan struct{})}
+	h := &Hold{Lease: l}
 	h.Context, h.cancel = context.WithCancelCause(ctx)
 	h.renewing, h.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	h.deadline = time.AfterFunc(time.Until(l.safeUntil(asked)), h.lose)
-	go h.renew(asked)
+	h.renewal.Start(l.TTL, asked, h.renew)
 	return h, nil
 }
 
 func (h *Hold) lose() {
+	h.renewal.Stop()
 	h.stop(ErrLost)
 	h.cancel(ErrLost)
 }
 
-func (h *Hold) renew(asked time.Time) {
-	defer close(h.stopped)
-	for wait := h.TTL/3 - time.Since(asked); timing.Sleep(h.renewing, wait); {
-		asked = time.Now()
-		switch err := h.Store.RenewLease(h.renewing, h.Key, h.Token, h.TTL); {
-		case err == nil:
-			if h.deadline.Stop() {
-				h.deadline.Reset(time.Until(h.safeUntil(asked)))
-			}
-			wait = h.TTL/3 - time.Since(asked)
-		case errors.Is(err, core.ErrNotOwner):
-			h.lose()
-		default:
-			wait = RetryGap(h.TTL)
-		}
+func (h *Hold) renew() Next {
+	asked := time.Now()
+	switch err := h.Store.RenewLease(h.renewing, h.Key, h.Token, h.TTL); {
+	case errors.Is(err, core.ErrNotOwner):
+		h.lose()
+		return Never
+	case err != nil:
+		return Soon
 	}
+	if h.deadline.Stop() {
+		h.deadline.Reset(time.Until(h.safeUntil(asked)))
+	}
+	return OnSchedule
 }
 
 // End stops renewing, and frees the lease at once or after linger. It returns
@@ -96,7 +94,7 @@ func (h *Hold) renew(asked time.Time) {
 func (h *Hold) End(linger time.Duration) error {
 	h.stop(nil)
 	h.cancel(nil)
-	<-h.stopped
+	h.renewal.StopAndWait()
 	h.deadline.Stop()
 	err := h.end(h.Context, linger)
 	if errors.Is(context.Cause(h.renewing), ErrLost) || errors.Is(err, core.ErrNotOwner) {

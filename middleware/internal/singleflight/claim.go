@@ -3,10 +3,10 @@ package singleflight
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/hold"
 )
 
 // A Claim is the duty to load a value. It is renewed until the first call of
@@ -23,57 +23,26 @@ type Claim struct {
 	token   core.Token // zero if the store gave none
 	flight  *flight    // nil for a refresh, which nobody waits for
 	started uint64
-
-	mu      sync.Mutex // guards ended and renewal
-	ended   bool
-	renewal *time.Timer
+	renewal hold.Renewal // whoever stops it first ends the claim
 }
-
-// renewalsPerLock leaves room for a renewal to be lost or late.
-const renewalsPerLock = 3
 
 func (g *Group) claim(ctx context.Context, key string, entry core.Entry, f *flight) *Claim {
 	c := &Claim{Previous: entry.Value, group: g, ctx: ctx, key: key, token: entry.Token, flight: f, started: g.now()}
 	if c.token != 0 {
-		c.renewLater()
+		c.renewal.Start(g.opts.Lock, time.Now(), c.renew)
 	}
 	return c
 }
 
-func (c *Claim) renewLater() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.ended {
-		c.renewal = time.AfterFunc(c.group.opts.Lock/renewalsPerLock, c.renew)
-	}
-}
-
-func (c *Claim) renew() {
+func (c *Claim) renew() hold.Next {
 	g := c.group
 	err := g.write(c.ctx, c.key, func(ctx context.Context) error {
 		return g.store.RenewFill(ctx, c.key, c.token, g.opts.Lock)
 	})
-	switch {
-	case !errors.Is(err, core.ErrNotOwner):
-		c.renewLater()
-	case c.end():
-		// The fill would be refused, so followers need not sit out the load.
-		c.leave(outcome{})
+	if errors.Is(err, core.ErrNotOwner) && c.renewal.Stop() {
+		c.leave(outcome{}) // the fill would be refused, so waiters need not wait for the load
 	}
-}
-
-// end reports whether this call is the one that ends the claim.
-func (c *Claim) end() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.ended {
-		return false
-	}
-	c.ended = true
-	if c.renewal != nil {
-		c.renewal.Stop()
-	}
-	return true
+	return hold.OnSchedule
 }
 
 func (c *Claim) leave(result outcome) {
@@ -85,7 +54,7 @@ func (c *Claim) leave(result outcome) {
 // Fill offers item to the store and reports whether it was accepted. Waiters
 // get it unless an invalidation or a takeover came first.
 func (c *Claim) Fill(item core.Item) (stored bool) {
-	if !c.end() {
+	if !c.renewal.Stop() {
 		return false
 	}
 	g, err := c.group, core.ErrUnavailable
@@ -119,7 +88,7 @@ func (c *Claim) Fail() { c.abandon(outcome{failed: true}) }
 func (c *Claim) Release() { c.abandon(outcome{}) }
 
 func (c *Claim) abandon(result outcome) {
-	if c.end() {
+	if c.renewal.Stop() {
 		c.group.giveBack(c.ctx, c.key, c.token)
 		c.leave(result)
 	}
