@@ -58,6 +58,3 @@ func (v *Verdict) onStore(ctx context.Context, do func(context.Context) error) e
 	defer timed.Release()
 	return do(timed)
 }
-
-// Recycle does nothing.
-func (v *Verdict) Recycle() {}
