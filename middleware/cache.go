@@ -277,7 +277,9 @@ func (v *cacheVisit) show(entry *httpcache.Entry) {
 // sign completes the header of an answer.
 func (v *cacheVisit) sign(status string) {
 	httpcache.AddStatus(v.w.Header(), status)
-	if (v.tenant != "" || v.caller != "") && (v.r.Method == http.MethodGet || v.r.Method == http.MethodHead) {
+	// A cache further on would give even the anonymous page of such a route to everyone.
+	divided := v.opts.PerTenant || v.opts.PerCaller
+	if (divided || v.tenant != "" || v.caller != "") && (v.r.Method == http.MethodGet || v.r.Method == http.MethodHead) {
 		httpcache.MakePrivate(v.w.Header())
 	}
 }

@@ -34,10 +34,23 @@ func TestCachePerTenant(t *testing.T) {
 		c.get("X-Org", "acme", "X-Who", "bob", "Cookie", "b=1").want("v1")
 		c.get("X-Org", "globex", "X-Who", "ann").want("v2")
 		c.get("X-Org", "acme").want("v3")
-		c.get("X-Org", "acme", "Cookie", "forged=1").want("v4")
-		c.get("X-Who", "ann").want("v5")
-		c.get("X-Who", "bob").want("v6")
+		c.get("X-Org", "acme", "Cookie", "session=ann").want("v4")
+		c.get("X-Org", "acme", "Cookie", "forged=1").want("v5")
+		c.get("X-Who", "ann").want("v6")
+		c.get("X-Who", "bob").want("v7")
 	})
+}
+
+// A cache further on would give the anonymous page to every tenant and caller.
+func TestCacheSendsTheAnonymousPageOfADividedRouteAsPrivate(t *testing.T) {
+	for _, opts := range []middleware.CacheOptions{{PerTenant: true}, {PerCaller: true}} {
+		cacheTest(t, cacheVersions(0, "Cache-Control", "public, max-age=60"), func(_ *testing.T, rig *cacheRig) {
+			c := rig.instance(opts)
+			for range 2 {
+				c.get().want("v1", "Cache-Control", "private, max-age=60")
+			}
+		})
+	}
 }
 
 func TestCacheKeepsNothingForACallerIdentifiedInsideIt(t *testing.T) {

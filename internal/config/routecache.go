@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
@@ -46,6 +47,9 @@ func (r *Route) checkCache(p place) {
 	}
 	if r.Cache.PerTenant && r.Tenant.Path != "" {
 		p.at("per_tenant").warn("gives a tenant's pages to any caller who names it in the path; take the tenant from a claim or a verified header")
+	}
+	if r.Cache.PerTenant && !hasCaller && r.Token == "" && !format.IsSecret(r.Tenant.Header) {
+		p.at("per_tenant").warn("has no effect, as the route cannot tell who is signed in; give it a caller or a token")
 	}
 }
 

@@ -12,6 +12,7 @@ func TestACacheMustFitItsRoute(t *testing.T) {
 		"tenant: {header: T}, caller: {header: C}, cache: {per_tenant: true, per_caller: true}": "together with per_caller",
 		"caller: {header: C, required: true}, cache: true":                                      "add per_caller or per_tenant",
 		"tenant: {path: org}, cache: {per_tenant: true}":                                        "any caller who names it",
+		"tenant: {header: T}, cache: {per_tenant: true}":                                        "give it a caller or a token",
 	} {
 		cfg, err := parse("f.yaml", "routes: [{path: '/{org}', "+route+"}]")
 		got := fmt.Sprint(err)

@@ -163,3 +163,20 @@ func TestAWritePurgesAPageThatAnotherRouteCached(t *testing.T) {
 	g.send("PUT /a").says("2")
 	g.send("GET /a").says("3")
 }
+
+func TestATenantsPagesGoOnlyToThoseWhoProveTheTenant(t *testing.T) {
+	g := newRig(t, "routes: [{path: /*, tenant: {header: X-Tenant}, cache: {ttl: 1m, per_tenant: true}}]", numbered())
+	g.send("GET /", "X-Tenant: acme", "Cookie: session=ann").says("1")
+	g.send("GET /", "X-Tenant: acme", "Cookie: forged=1").says("2")
+
+	g.configure("routes: [{path: /*, tenant: {header: X-Api-Key, hash: true}, cache: {ttl: 1m, per_tenant: true}}]")
+	g.send("GET /", "X-Api-Key: a").says("3")
+	g.send("GET /", "X-Api-Key: a").says("3")
+	g.send("GET /", "X-Api-Key: b").says("4")
+
+	t.Setenv("JWT_SECRET", testkit.JWTSecret)
+	g.configure("jwt: {secret_env: JWT_SECRET}\nroutes: [{path: /*, tenant: {value: acme}, token: optional, cache: {ttl: 1m, per_tenant: true}}]")
+	g.send("GET /", "Authorization: Bearer "+testkit.JWT(t, "acme", "ann")).says("5")
+	g.send("GET /", "Authorization: Bearer "+testkit.JWT(t, "acme", "bob")).says("5")
+	g.send("GET /", "Cookie: forged=1").says("6")
+}

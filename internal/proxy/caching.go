@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"net/http"
 
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
 	"github.com/penstock-gateway/penstock/middleware"
 )
@@ -34,30 +36,38 @@ func cachesURL(table *routes.Table, r *http.Request) bool {
 	return refusal == nil && m.Route != nil && m.Route.Cache != nil
 }
 
-// withCache wraps next in a cache, which two kinds of read pass by. One has a header
-// such as Accept_Language, which the upstream may take for a credential or for
-// one that its answer varies on. The other is from a signed-in user without a
-// name, who can neither share pages nor have any of their own.
-func withCache(store Store, options middleware.CacheOptions, guard headerGuard, next http.Handler) http.Handler {
-	cache := middleware.CacheWith(store, options)(next)
+// withCache wraps next in a cache. A request that is signed in without a name
+// counts as from a caller, but can have no pages of its own. A read with a header
+// such as Accept_Language passes the cache by, since the upstream may take that
+// for a credential or for one that its answer varies on.
+func withCache(store Store, route *config.Route, options middleware.CacheOptions, guard headerGuard, next http.Handler) http.Handler {
 	// A known caller passes this one by, and the answer leaves as private.
-	bypass := middleware.CacheWith(store, middleware.CacheOptions{
-		Identify: func(r *http.Request) (string, string) {
-			tenant, caller := middleware.Identity(r.Context())
-			return tenant, cmp.Or(caller, "(unnamed)")
-		},
-		Observer: options.Observer, Logger: options.Logger,
-	})(next)
+	bypass := middleware.CacheWith(store, middleware.CacheOptions{Identify: asCaller, Observer: options.Observer, Logger: options.Logger})(next)
+	cache, nameless := middleware.CacheWith(store, options)(next), bypass
+	if options.PerTenant {
+		options.Identify = asCaller
+		nameless = middleware.CacheWith(store, options)(next)
+	}
+	keyed := options.PerTenant && format.IsSecret(route.Tenant.Header) && route.Caller == config.Source{} // an API key names the tenant
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		tenant, caller := middleware.Identity(r.Context())
-		_, signedIn := claimsOf(r)
-		nameless := signedIn && caller == "" && (tenant == "" || !options.PerTenant)
-		if (nameless || guard.hasAlias(r.Header)) && !isWrite(r) {
+		_, hasToken := claimsOf(r)
+		switch {
+		case isWrite(r):
+			cache.ServeHTTP(w, r)
+		case guard.hasAlias(r.Header):
 			bypass.ServeHTTP(w, r)
-			return
+		case caller == "" && (hasToken || keyed && tenant != ""):
+			nameless.ServeHTTP(w, r)
+		default:
+			cache.ServeHTTP(w, r)
 		}
-		cache.ServeHTTP(w, r)
 	})
+}
+
+func asCaller(r *http.Request) (tenant, caller string) {
+	tenant, caller = middleware.Identity(r.Context())
+	return tenant, cmp.Or(caller, "(unnamed)")
 }
 
 func isWrite(r *http.Request) bool { return httpcache.Classify(r, false) == httpcache.Unsafe }

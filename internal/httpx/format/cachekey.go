@@ -64,8 +64,6 @@ func (r Reader) Locate(page Page, site string) (key string, audience Audience) {
 		group = ":callers"
 	case r.Caller != "":
 		return "", ""
-	case r.Credentials && perTenant:
-		group = ":unidentified" // anyone can send a cookie, which must not earn the callers' page
 	case r.Credentials:
 		audience = Credentialed
 	}

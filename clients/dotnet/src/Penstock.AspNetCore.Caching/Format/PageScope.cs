@@ -19,8 +19,7 @@ internal sealed record PageScope(string Tenant, string Owner = "", string Group 
             _ when perCaller && who.Caller.Length > 0 => new(who.Tenant, Owner: who.Caller),
             (true, _, true) => new(who.Tenant, Group: ":callers"),
             (true, _, false) => null,
-            (_, true, true) => new(who.Tenant, Group: ":unidentified"), // anyone can send a cookie, which must not earn the callers' page
-            (_, true, false) => new(who.Tenant, Audience: Audiences.Credentialed),
+            (_, true, _) => new(who.Tenant, Audience: Audiences.Credentialed),
             _ => new(who.Tenant),
         };
 

@@ -76,7 +76,7 @@ internal sealed class CacheMiddleware(
 
         var who = requester.Of(context);
         var known = who.Caller.Length > 0 || context.IsSignedIn() || await RequiresAuthorizationAsync(plan.Access);
-        if ((known || who.Tenant.Length > 0) && context.Request.IsRead())
+        if ((known || who.Tenant.Length > 0 || plan.Options.PerTenant || plan.Options.PerCaller) && context.Request.IsRead())
         {
             KeepPrivate(context.Response, edge);
         }
