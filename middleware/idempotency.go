@@ -67,8 +67,13 @@ type operation struct {
 	form           []byte // stands in for a body that outer middleware has parsed
 }
 
+// covers ignores the case of the method, as some servers do.
+func (m *idempotency) covers(r *http.Request) bool {
+	return slices.Contains(m.Methods, strings.ToUpper(r.Method))
+}
+
 func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	if !slices.Contains(m.Methods, r.Method) {
+	if !m.covers(r) {
 		next.ServeHTTP(w, r)
 		return
 	}

@@ -61,7 +61,7 @@ func refusedOperations(w http.ResponseWriter, r *http.Request, store core.Replay
 
 	var ops []*operation
 	for _, m := range mounted.on(store) {
-		if !slices.Contains(m.Methods, r.Method) || m.Key.custom ||
+		if !m.covers(r) || m.Key.custom ||
 			m.Key.needsBody && (r.ContentLength <= 0 || r.ContentLength > maxRefusedBody) {
 			continue
 		}

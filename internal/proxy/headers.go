@@ -44,12 +44,12 @@ func newHeaderGuard(cfg *config.Config) headerGuard {
 	for _, name := range append([]string{attemptHeader}, forwardedHeaders...) {
 		g.reserved[name] = reservedHeader{name, true}
 	}
-	identifying := []string{"Idempotency-Key", "Authorization"}
+	identifying := append([]string{"Idempotency-Key", "Authorization"}, cfg.CredentialHeaders...) // which has the token's
 	for _, route := range cfg.Routes {
 		identifying = append(identifying, route.Tenant.Header, route.Caller.Header)
-	}
-	if cfg.JWT != nil {
-		identifying = append(identifying, cfg.JWT.Header)
+		if route.Idempotency != nil {
+			identifying = append(identifying, route.Idempotency.KeyHeader)
+		}
 	}
 	for _, name := range identifying {
 		if name = http.CanonicalHeaderKey(name); name != "" {

@@ -117,3 +117,30 @@ func TestSignedInUserWithoutANameSharesNoPage(t *testing.T) {
 	}
 	g.wantCalls(2)
 }
+
+func TestEveryHeaderThatTheFileNamesIsGuarded(t *testing.T) {
+	g := newRig(t, "credential_headers: X-Pass\n"+idempotent("key: {header: x-delivery}"), echoing("X-Delivery", "X-Pass"))
+	for _, alias := range []string{"X_Delivery: k", "X_Pass: a"} {
+		g.send("POST /", alias).isProblem(problem.Malformed)
+	}
+	for range 2 {
+		g.send("POST /", "X-Delivery: k", "X-Pass: a", "Connection: X-Delivery, X-Pass").says("X-Delivery[k]X-Pass[a]")
+	}
+	g.wantCalls(1)
+}
+
+// Kestrel serves "patch" as PATCH, and fetch sends it as the script wrote it.
+func TestAMethodInAnyCaseRunsOnce(t *testing.T) {
+	g := newRig(t, "routes: [{path: /*, idempotency: {required: true}, limit: {limits: [{name: n, limit: 3, period: 1h}]}}]", numbered())
+	g.send("Post /").isProblem(problem.KeyMissing)
+	for range 3 { // the last is past the limit
+		g.send("patch /", key).says("1")
+	}
+}
+
+func TestNoRouteStandsInForOneWithAnotherKey(t *testing.T) {
+	for _, source := range []string{"header: X-Delivery", "json: /id"} {
+		g := newRig(t, "routes: [{path: /hook, idempotency: {key: {"+source+"}}}, {path: /*, idempotency: {required: true}}]", numbered())
+		g.send(`POST /Hook {"id":1}`, "X-Delivery: 1", key).isProblem(problem.Malformed)
+	}
+}

@@ -57,7 +57,12 @@ func standsIn(a, b *config.Route, byRate bool) bool {
 }
 
 func replaysAsMuch(a, b *settings.Idempotency) bool {
-	return a != nil && (a.Required || !b.Required) && slices.Equal(a.Methods, b.Methods)
+	return a != nil && (a.Required || !b.Required) && slices.Equal(a.Methods, b.Methods) &&
+		a.KeyPointer == b.KeyPointer && keyHeader(a) == keyHeader(b)
+}
+
+func keyHeader(o *settings.Idempotency) string {
+	return cmp.Or(o.KeyHeader, "Idempotency-Key")
 }
 
 func sharesAlike(a, b *settings.Cache) bool {
