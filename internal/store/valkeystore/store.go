@@ -5,7 +5,7 @@
 // script then compares that copy with the store and writes the outcome, or
 // answers with the current state for another run. Operations that wait for the
 // same keys go together as a [batch], and unrelated batches share a round trip.
-// docs/guides/valkey.md has the design.
+// docs/reference/valkey.md has the design.
 package valkeystore
 
 import (
