@@ -20,6 +20,16 @@ func TestAMalformedReplyIsAnError(t *testing.T) {
 	}
 }
 
+func TestALongErrorLeavesTheNextReplyIntact(t *testing.T) {
+	in := bufio.NewReader(strings.NewReader("-ERR " + strings.Repeat("x", 100_000) + "\r\n:7\r\n"))
+	if r, err := readReply(in, 0); err != nil || !strings.HasPrefix(string(r.data), "ERR xxx") {
+		t.Fatalf("got %.20q, %v", r.data, err)
+	}
+	if r, err := readReply(in, 0); err != nil || r.n != 7 {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
+
 func TestASilentServerEndsItsConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		socket, _ := net.Pipe()

@@ -37,6 +37,10 @@ var errHTTP = errors.New("the address answers HTTP; give the server's RESP addre
 // readReply reads a value that lies within depth arrays.
 func readReply(in *bufio.Reader, depth int) (reply, error) {
 	line, err := in.ReadSlice('\n')
+	for errors.Is(err, bufio.ErrBufferFull) && line[0] == errorKind { // it may quote long input, and is cut short
+		line = bytes.Clone(line)
+		_, err = in.ReadSlice('\n')
+	}
 	if err != nil {
 		return reply{}, err
 	}
