@@ -128,7 +128,7 @@ func (a *attempt) renew(cancel context.CancelCauseFunc) hold.Next {
 		return hold.Never
 	}
 	if err != nil {
-		a.report("renew_failed", err)
+		a.report(IdempotencyRenewFailed, err)
 	}
 	return hold.OnSchedule
 }
@@ -203,11 +203,11 @@ func (a *attempt) end(end ending, answer format.Response) bool {
 func (a *attempt) abandon(cause error) {
 	a.renewal.StopAndWait() // a renewal that landed later would make the key pending again
 	err := a.call(func(ctx context.Context) error { return a.store.Abandon(ctx, a.storeKey, a.token) })
-	a.ended("unknown", cmp.Or(err, cause))
+	a.ended(IdempotencyUnknown, cmp.Or(err, cause))
 }
 
 func (a *attempt) release() {
-	a.insist("released", func(ctx context.Context) error { return a.store.Abort(ctx, a.storeKey, a.token) })
+	a.insist(IdempotencyReleased, func(ctx context.Context) error { return a.store.Abort(ctx, a.storeKey, a.token) })
 }
 
 func (a *attempt) save(answer format.Response) bool {
@@ -217,9 +217,9 @@ func (a *attempt) save(answer format.Response) bool {
 		answer.TooLarge = true
 		result = answer.Append(nil)
 	}
-	outcome := "stored"
+	outcome := IdempotencyStored
 	if answer.TooLarge {
-		outcome = "too_large"
+		outcome = IdempotencyTooLarge
 	}
 	return a.insist(outcome, func(ctx context.Context) error { return a.store.Complete(ctx, a.storeKey, a.token, result) })
 }
@@ -228,9 +228,9 @@ func (a *attempt) ended(outcome string, err error) {
 	a.renewal.Stop()
 	switch {
 	case errors.Is(err, core.ErrNotOwner):
-		outcome = "lost"
+		outcome = IdempotencyLost
 	case err != nil:
-		outcome = "unknown"
+		outcome = IdempotencyUnknown
 	}
 	a.report(outcome, err)
 }

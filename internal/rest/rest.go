@@ -1,7 +1,7 @@
 // Package rest serves the HTTP port: the routes of openapi.yaml, the console, and
 // the checks that gateways call. It only translates; the rules are the engine's.
 //
-// It may import engine, gateway, config, listen, service and the groups below those.
+// It may import api, engine, gateway, config, listen, service, store, httpx, rules and base.
 package rest
 
 import (

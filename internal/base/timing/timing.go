@@ -1,5 +1,5 @@
-// Package timing has the two things that the engine and the client both do with
-// a duration: round it for storage or the wire, and wait for it.
+// Package timing rounds a duration for storage or the wire, waits for it, and
+// makes it the deadline of a call.
 package timing
 
 import (

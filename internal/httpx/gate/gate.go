@@ -1,6 +1,6 @@
-// Package gate is what the limit middleware and the gateway checks share: asking
-// a limiter under a deadline, deciding without it in an outage, and putting a
-// decision into HTTP.
+// Package gate is how the middleware and the gateway checks admit a request: asking
+// a limiter under a deadline, deciding without it in an outage, putting a decision
+// into HTTP, and refusing a revoked token.
 package gate
 
 import (
@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/base/bounded"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
@@ -60,7 +60,7 @@ func New(memory *Memory, opts Options) *Gate {
 // up would leak its permit, and must not pass for an outage.
 func (g *Gate) Check(ctx context.Context, store core.Limiter, subject *core.Subject, charge core.Charge) (*Verdict, error) {
 	asked := g.memory.now()
-	timed := bounded.New(ctx, g.opts.Timeout)
+	timed := timing.Bound(ctx, g.opts.Timeout)
 	decision, err := store.Check(timed, *subject, charge)
 	timed.Release()
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/base/bounded"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // A Verdict is a decision, with the means to follow it up wherever it was counted.
@@ -54,7 +54,7 @@ func (v *Verdict) onStore(ctx context.Context, do func(context.Context) error) e
 	if v.store == nil {
 		return nil
 	}
-	timed := bounded.New(ctx, v.gate.opts.Timeout)
+	timed := timing.Bound(ctx, v.gate.opts.Timeout)
 	defer timed.Release()
 	return do(timed)
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/base/bounded"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // ErrBusy means that the wait for another caller's load ran out.
@@ -251,7 +251,7 @@ func (g *Group) get(ctx context.Context, key string, lookup core.Lookup) (core.E
 	var timed context.Context
 	if lookup.Wait == 0 {
 		// It ignores cancellation, or a claim could be granted and never heard of.
-		brief := bounded.New(ctx, g.opts.Timeout)
+		brief := timing.Bound(ctx, g.opts.Timeout)
 		defer brief.Release()
 		timed = brief
 	} else {

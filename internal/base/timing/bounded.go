@@ -1,6 +1,4 @@
-// Package bounded gives a call to a store its deadline, at next to no cost when
-// the store does not have to wait.
-package bounded
+package timing
 
 import (
 	"context"
@@ -8,19 +6,19 @@ import (
 	"time"
 )
 
-// A Context is context.WithTimeout(context.WithoutCancel(values), timeout),
+// A Bounded is context.WithTimeout(context.WithoutCancel(values), timeout),
 // started by the first call of Done or Deadline, which a store makes as soon as
 // it may have to wait. The embedded engine seldom does, and a timer would cost
 // about as much as its whole check.
-type Context struct {
+type Bounded struct {
 	values  context.Context
 	timeout time.Duration
 	timed   atomic.Pointer[timed]
 }
 
-// New returns a context that the caller must release.
-func New(values context.Context, timeout time.Duration) *Context {
-	return &Context{values: values, timeout: timeout}
+// Bound gives a call to a store its deadline. The caller must release the context.
+func Bound(values context.Context, timeout time.Duration) *Bounded {
+	return &Bounded{values: values, timeout: timeout}
 }
 
 type timed struct {
@@ -28,7 +26,7 @@ type timed struct {
 	cancel context.CancelFunc
 }
 
-func (d *Context) start() context.Context {
+func (d *Bounded) start() context.Context {
 	if d.timed.Load() == nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(d.values), d.timeout)
 		if !d.timed.CompareAndSwap(nil, &timed{ctx, cancel}) {
@@ -39,13 +37,13 @@ func (d *Context) start() context.Context {
 }
 
 // Deadline implements [context.Context].
-func (d *Context) Deadline() (time.Time, bool) { return d.start().Deadline() }
+func (d *Bounded) Deadline() (time.Time, bool) { return d.start().Deadline() }
 
 // Done implements [context.Context].
-func (d *Context) Done() <-chan struct{} { return d.start().Done() }
+func (d *Bounded) Done() <-chan struct{} { return d.start().Done() }
 
 // Err implements [context.Context].
-func (d *Context) Err() error {
+func (d *Bounded) Err() error {
 	if t := d.timed.Load(); t != nil {
 		return t.Err()
 	}
@@ -53,7 +51,7 @@ func (d *Context) Err() error {
 }
 
 // Value implements [context.Context].
-func (d *Context) Value(key any) any {
+func (d *Bounded) Value(key any) any {
 	if t := d.timed.Load(); t != nil {
 		return t.Value(key)
 	}
@@ -61,7 +59,7 @@ func (d *Context) Value(key any) any {
 }
 
 // Release frees the timer, if it was started.
-func (d *Context) Release() {
+func (d *Bounded) Release() {
 	if t := d.timed.Load(); t != nil {
 		t.cancel()
 	}
