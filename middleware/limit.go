@@ -82,11 +82,8 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 		problem.FromStore(err).Write(w)
 		return
 	}
-	var writer *limitWriter
-	if verdict.Permit != 0 || len(m.UsageHeaders) > 0 {
-		writer = &limitWriter{ResponseWriter: w, bodiless: r.Method == http.MethodHead, release: m.hold(ctx, verdict)}
-		defer writer.finish()
-	}
+	writer := &limitWriter{ResponseWriter: w, bodiless: r.Method == http.MethodHead, release: m.hold(ctx, verdict)}
+	defer writer.finish()
 	if m.Observer != nil || verdict.Outage != nil {
 		m.report(ctx, &subject, string(verdict.Outcome), limit.Refuser(verdict.Limits), verdict.Outage)
 	}
@@ -99,8 +96,7 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 		}
 		return
 	}
-	metered := m.meters(verdict)
-	if metered {
+	if m.meters(verdict) {
 		usage, inner := newMeter(ctx, charge), ctx
 		defer m.correct(ctx, verdict, usage, w.Header())
 		if len(m.UsageHeaders) > 0 {
@@ -111,10 +107,7 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 		}
 		r = r.WithContext(context.WithValue(inner, meterKey{}, usage))
 	}
-	if writer != nil {
-		w = writer
-	}
-	next.ServeHTTP(w, r)
+	next.ServeHTTP(writer, r)
 }
 
 func (m *limiter) chargeFor(r *http.Request) core.Charge {

@@ -2,13 +2,16 @@ package middleware
 
 import (
 	"bufio"
+	"io"
 	"net"
 	"net/http"
 	"strconv"
+
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 )
 
-// A limitWriter stands between a handler and its client when the request holds
-// a permit, or when its usage is to come in a header or trailer.
+// A limitWriter stands between a handler and its client. It sees the RateLimit
+// items that the handler adds, and the usage that it gives in a header or trailer.
 //
 // It keeps the end of the answer from the client until the permit is back, or a
 // client's next request could be refused because of its last. The server sends
@@ -40,10 +43,13 @@ func (w *limitWriter) start(status int) {
 		return
 	}
 	w.started, w.left = true, -1
+	gate.RenameAdded(w.Header())
 	if w.bodiless = w.bodiless || !bodyAllowed(status); w.bodiless {
 		w.left = 0
-	} else if n, err := strconv.ParseUint(w.Header().Get("Content-Length"), 10, 63); err == nil {
-		w.left = int64(n)
+	} else if length := w.Header()["Content-Length"]; len(length) > 0 {
+		if n, err := strconv.ParseUint(length[0], 10, 63); err == nil {
+			w.left = int64(n)
+		}
 	}
 	if w.linger != nil {
 		w.linger.sawHeader(w.Header())
@@ -68,6 +74,25 @@ func (w *limitWriter) Write(p []byte) (int, error) {
 	return size, nil
 }
 
+// ReadFrom keeps the server's way of sending files without copying them.
+func (w *limitWriter) ReadFrom(r io.Reader) (int64, error) {
+	if w.release != nil || w.linger != nil {
+		return io.Copy(struct{ io.Writer }{w}, r)
+	}
+	w.start(http.StatusOK)
+	return io.Copy(w.ResponseWriter, r)
+}
+
+// CloseNotify is what gin's Stream asks of the writer under it.
+func (w *limitWriter) CloseNotify() <-chan bool {
+	for inner := range unwrapped(w.ResponseWriter) {
+		if notifier, ok := inner.(interface{ CloseNotify() <-chan bool }); ok && w.linger == nil {
+			return notifier.CloseNotify()
+		}
+	}
+	return nil
+}
+
 // Flush meets [http.Flusher].
 func (w *limitWriter) Flush() { _ = w.FlushError() }
 
@@ -89,6 +114,9 @@ func (w *limitWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 // finish frees the permit, and then lets the client have the end of the answer.
 func (w *limitWriter) finish() {
+	if !w.started {
+		gate.RenameAdded(w.Header())
+	}
 	if w.release != nil {
 		w.release()
 	}

@@ -119,3 +119,46 @@ func TestAHandlerOutlivesItsClientOnlyForItsUsage(t *testing.T) {
 		})
 	}
 }
+
+func TestAHandlersRateLimitItemRepeatsNoName(t *testing.T) {
+	for name, answer := range map[string]func(http.ResponseWriter){
+		"nothing": func(http.ResponseWriter) {},
+		"status":  func(w http.ResponseWriter) { w.WriteHeader(http.StatusCreated) },
+		"body":    func(w http.ResponseWriter) { _, _ = io.WriteString(w, "x") },
+		"file":    func(w http.ResponseWriter) { _, _ = io.CopyN(w, strings.NewReader("x"), 1) },
+		"flush":   func(w http.ResponseWriter) { w.(http.Flusher).Flush() },
+	} {
+		limits := []core.Limit{{Name: "rate", Limit: 5, Period: time.Minute}}
+		handler := limited(newStore(t), limitOptions{Limits: limits}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Add("RateLimit", `"rate";r=1, "own";r=2`)
+			w.Header().Add("RateLimit-Policy", `"rate";q=9`)
+			answer(w)
+		}))
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		sent := w.Result().Header
+		got := strings.Join(append(sent.Values("RateLimit"), sent.Values("RateLimit-Policy")...), " | ")
+		if want := `"rate";r=4;t=60;a=4;w=60 | "upstream-rate";r=1, "own";r=2 | "rate";q=5;w=60 | "upstream-rate";q=9`; got != want {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}
+
+// Gin's Stream panics without it.
+func TestALimitedHandlerHearsOfAClosedConnection(t *testing.T) {
+	limits, heard := []core.Limit{{Limit: 5, Period: time.Minute}}, make(chan bool)
+	address := serve(t, limited(newStore(t), limitOptions{Limits: limits}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		closed := w.(interface{ CloseNotify() <-chan bool }).CloseNotify()
+		w.(http.Flusher).Flush()
+		heard <- <-closed
+	})))
+	r, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
+	answer, err := http.DefaultClient.Do(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	answer.Body.Close()
+	if !<-heard {
+		t.Error("the handler was not told")
+	}
+}

@@ -69,9 +69,6 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 		options := cacheOptions(route.Cache)
 		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
 		next = withCache(store, route, options, h.guard, next)
-		if route.Limit != nil {
-			next = withLimitHeaders(next)
-		}
 	} else if h.invalidate != nil {
 		next = h.invalidate(next)
 	}
@@ -117,17 +114,6 @@ func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
 		p.options.Logger.Log(ctx, level, "outcome", "middleware", e.Middleware, "outcome", e.Outcome,
 			"policy", e.Policy, "limit", e.Limit, "tenant", e.Tenant, "caller", e.Caller)
 	}
-}
-
-type limitHeadersKey struct{}
-
-// withLimitHeaders shows the limit's headers to a forwarder behind the cache,
-// which gives it a header map of its own.
-func withLimitHeaders(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ours := http.Header{"Ratelimit": w.Header()["Ratelimit"], "Ratelimit-Policy": w.Header()["Ratelimit-Policy"]}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), limitHeadersKey{}, ours)))
-	})
 }
 
 type claimsKey struct{}

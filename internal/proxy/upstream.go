@@ -75,11 +75,7 @@ func (p *Proxy) forwarder(rewrite func(*httputil.ProxyRequest)) http.Handler {
 			if response.StatusCode == http.StatusSwitchingProtocols && !isWebSocket(response.Request.Header, response.Header) {
 				return errUpgrade
 			}
-			if ours, ok := response.Request.Context().Value(limitHeadersKey{}).(http.Header); ok {
-				gate.RenameRepeats(response.Header, ours)
-			} else {
-				gate.RenameRepeats(response.Header, exchangeOf(response.Request).outer)
-			}
+			gate.RenameRepeats(response.Header, exchangeOf(response.Request).outer) // a 101 goes past the limit's writer
 			exchangeOf(response.Request).answered()
 			return nil
 		},

@@ -64,6 +64,18 @@ func putItem(items []string, item string) []string {
 	return append(items, item)
 }
 
+// RenameAdded is [RenameRepeats] for the lines that a handler has added to those
+// of [SetHeaders].
+func RenameAdded(h http.Header) {
+	for _, header := range []string{stateHeader, policyHeader} {
+		if lines := h[header]; len(lines) > 1 {
+			added := http.Header{header: lines[1:]}
+			RenameRepeats(added, http.Header{header: lines[:1]})
+			h[header] = append(lines[:1:1], added[header]...)
+		}
+	}
+}
+
 // RenameRepeats puts "upstream-" before the name of each RateLimit and
 // RateLimit-Policy item in upstream that has a namesake in ours.
 func RenameRepeats(upstream, ours http.Header) {
