@@ -44,9 +44,13 @@ func newReader(t *testing.T) *reader {
 	for _, port := range []string{"6379", "8379", "6380", "8000", "8080", "8081"} {
 		pairs = append(pairs, port, unusedPort(t, pairs))
 	}
+	bin := t.TempDir()
+	if err := os.Symlink(testkit.Binary(t), filepath.Join(bin, "penstock")); err != nil {
+		t.Fatal(err)
+	}
 	r := &reader{t: t, dir: t.TempDir(), local: strings.NewReplacer(pairs...)}
 	r.env = append(os.Environ(),
-		"PATH="+filepath.Dir(testkit.Binary(t))+string(os.PathListSeparator)+os.Getenv("PATH"),
+		"PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"SHELL_STATE="+testkit.WriteFile(t, "state", ""),
 		"GOBIN="+t.TempDir(),
 		r.local.Replace("PENSTOCK_RESP=127.0.0.1:6379"),
