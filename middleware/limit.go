@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
@@ -44,13 +45,14 @@ type limiter struct {
 }
 
 func newLimiter(kind Kind, store core.Limiter, opts LimitOptions) *limiter {
-	opts.Limits = opts.named(opts.Limits)
+	opts.Limits = settings.Named(opts.Policy, opts.Limits)
 	opts.TrustedProxies = slices.Clone(opts.TrustedProxies)
 	opts.UsageHeaders = maps.Clone(opts.UsageHeaders)
 	return &limiter{
 		LimitOptions: opts, kind: kind, store: store,
 		gate: gate.New(gate.MemoryOf(store), gate.Options{
-			OnOutage: gate.Mode(opts.OnOutage), Timeout: opts.Timeout, Fallback: opts.named(opts.Fallback), Assume: opts.named(opts.Assume),
+			OnOutage: gate.Mode(opts.OnOutage), Timeout: opts.Timeout,
+			Fallback: settings.Named(opts.Policy, opts.Fallback), Assume: settings.Named(opts.Policy, opts.Assume),
 		}),
 		retries:  retry.Of(store),
 		reporter: newReporter(opts.Observer, opts.Logger),
@@ -66,7 +68,7 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	subject := core.Subject{Policy: m.Policy, Limits: m.Limits}
 	subject.Tenant, subject.Caller = m.Identify.of(r)
 	if m.Exempt != nil && m.Exempt(r) {
-		m.report(ctx, &subject, string(core.Exempt), "", nil)
+		m.report(ctx, &subject, LimitExempt, "", nil)
 		next.ServeHTTP(w, r)
 		return
 	}
@@ -77,7 +79,7 @@ func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	charge := m.chargeFor(r)
 	verdict, err := m.gate.Check(ctx, m.store, &subject, charge)
 	if err != nil {
-		m.report(ctx, &subject, "error", "", err)
+		m.report(ctx, &subject, LimitError, "", err)
 		markUnused(ctx)
 		problem.FromStore(err).Write(w)
 		return
@@ -149,7 +151,7 @@ func (m *limiter) hold(ctx context.Context, v *gate.Verdict) (release func()) {
 	renewal.Start(v.PermitTTL, time.Now(), func() hold.Next {
 		err := v.Renew(ctx)
 		if err != nil && !released.Load() {
-			m.report(ctx, &v.Subject, "renew_failed", "", err)
+			m.report(ctx, &v.Subject, LimitRenewFailed, "", err)
 		}
 		if errors.Is(err, core.ErrNotOwner) {
 			return hold.Never
@@ -159,7 +161,7 @@ func (m *limiter) hold(ctx context.Context, v *gate.Verdict) (release func()) {
 	return func() {
 		released.Store(true)
 		renewal.Stop()
-		m.persist(ctx, v, "release_failed", retry.Task{Kind: retry.Withdrawal, For: v.PermitTTL, Call: v.Release})
+		m.persist(ctx, v, LimitReleaseFailed, retry.Task{Kind: retry.Withdrawal, For: v.PermitTTL, Call: v.Release})
 	}
 }
 

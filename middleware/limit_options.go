@@ -95,7 +95,3 @@ func (o LimitOptions) Validate() error {
 		TrustedProxies: o.TrustedProxies, Timeout: o.Timeout, OnOutage: gate.Mode(o.OnOutage),
 	}.Validate()
 }
-
-func (o LimitOptions) named(limits []core.Limit) []core.Limit {
-	return settings.Named(o.Policy, limits)
-}
