@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // An Observer is told each outcome, for metrics and traces. The context has
@@ -45,21 +46,19 @@ type Event struct {
 
 // A reporter passes events to the observer and logs those with an error.
 type reporter struct {
-	observer Observer
-	logger   *slog.Logger // nil means slog.Default() at the time
-	loggedAt atomic.Int64 // Unix seconds
+	observer   Observer
+	logger     *slog.Logger // nil means slog.Default() at the time
+	failureLog rate.Sometimes
 }
 
 func newReporter(observer Observer, logger *slog.Logger) *reporter {
-	return &reporter{observer: observer, logger: logger}
+	return &reporter{observer: observer, logger: logger, failureLog: rate.Sometimes{Interval: time.Second}}
 }
 
 // report logs at most one error a second, or an outage would flood the log.
 func (rep *reporter) report(ctx context.Context, e Event) {
 	if e.Err != nil {
-		if now := time.Now().Unix(); rep.loggedAt.Swap(now) != now {
-			rep.log(ctx, e)
-		}
+		rep.failureLog.Do(func() { rep.log(ctx, e) })
 	}
 	if rep.observer != nil {
 		rep.observer(ctx, e)

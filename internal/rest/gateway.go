@@ -7,6 +7,9 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
@@ -29,16 +32,16 @@ type gatewayOptions struct {
 // It must get requests as they arrive. Their Host, Origin, Authorization and path
 // may be the end user's, so it does its own authentication.
 type gateway struct {
-	options  gatewayOptions
-	routes   atomic.Pointer[gatewayRoutes]
-	memories sync.Map     // a *gate.Memory for each namespace; it outlasts a reload
-	loggedAt atomic.Int64 // Unix seconds of the last logged failure
+	options    gatewayOptions
+	routes     atomic.Pointer[gatewayRoutes]
+	memories   sync.Map // a *gate.Memory for each namespace; it outlasts a reload
+	failureLog rate.Sometimes
 }
 
 // newGateway returns a gateway with no routes, which lets everything pass.
 func newGateway(options gatewayOptions) *gateway {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	g := &gateway{options: options}
+	g := &gateway{options: options, failureLog: rate.Sometimes{Interval: time.Second}}
 	g.SetRoutes(&routes.Table{Config: new(config.Config)})
 	return g
 }

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
@@ -119,10 +118,7 @@ func (g *gateway) release(ctx context.Context, limit *gatewayLimit, v *gate.Verd
 
 // logFailure logs at most one error a second, or an outage would flood the log.
 func (g *gateway) logFailure(policy string, err error) {
-	if err == nil {
-		return
-	}
-	if now := time.Now().Unix(); g.loggedAt.Swap(now) != now {
-		g.options.Logger.Warn("gateway check failed", "policy", policy, "error", err)
+	if err != nil {
+		g.failureLog.Do(func() { g.options.Logger.Warn("gateway check failed", "policy", policy, "error", err) })
 	}
 }

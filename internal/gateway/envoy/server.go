@@ -17,6 +17,7 @@ import (
 	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -43,16 +44,16 @@ const (
 
 // A Server answers rate limit requests and health checks.
 type Server struct {
-	node     *node.Node
-	grpc     *grpc.Server
-	config   atomic.Pointer[config.Envoy]
-	memories sync.Map     // a *gate.Memory for each namespace
-	loggedAt atomic.Int64 // Unix seconds of the last logged failure
+	node       *node.Node
+	grpc       *grpc.Server
+	config     atomic.Pointer[config.Envoy]
+	memories   sync.Map // a *gate.Memory for each namespace
+	failureLog rate.Sometimes
 }
 
 // NewServer returns a server that spends the counters of n, and has no domains yet.
 func NewServer(n *node.Node) *Server {
-	s := &Server{node: n, grpc: grpc.NewServer(
+	s := &Server{node: n, failureLog: rate.Sometimes{Interval: time.Second}, grpc: grpc.NewServer(
 		grpc.UnaryInterceptor(containPanics(n.Logger)),
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.MaxHeaderListSize(maxMetadata),
@@ -152,9 +153,9 @@ func statusOf(err error) error {
 // logFailure logs at most one error a second. Envoy passes requests on after an
 // error unless told otherwise, so this may be the only sign of a fault.
 func (s *Server) logFailure(request *rls.RateLimitRequest, err error) {
-	if now := time.Now().Unix(); s.loggedAt.Swap(now) != now {
+	s.failureLog.Do(func() {
 		s.node.Logger.Warn("envoy check failed", slog.String("domain", clip(request.GetDomain())), slog.Any("error", err))
-	}
+	})
 }
 
 // clip shortens a client's text for a message.
