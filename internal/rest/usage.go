@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -17,25 +18,21 @@ func (s *session) GetUsage(ctx context.Context, r oapi.GetUsageRequestObject) (o
 	return oapi.GetUsage200JSONResponse(shown), err
 }
 
-// usage runs the op itself, which knows more about each limit than the engine hands on.
 func (s *session) usage(ctx context.Context, subject core.Subject) (oapi.Usage, error) {
 	op, err := s.viewer().Usage(ctx, subject)
 	if err != nil {
 		return oapi.Usage{}, err
 	}
-	shown := oapi.Usage{Plan: op.Usage.Plan, Blocked: op.Usage.Blocked, Exempt: op.Usage.Exempt}
-	for i, u := range op.Usage.Limits {
-		shown.Limits = append(shown.Limits, showUsage(u, op.Capacity(i), op.Per(i)))
-	}
-	return shown, nil
+	u := op.Usage
+	return oapi.Usage{Plan: u.Plan, Blocked: u.Blocked, Exempt: u.Exempt, Limits: mapped(u.Limits, showUsage)}, nil
 }
 
-func showUsage(u core.LimitUsage, capacity int64, per core.Per) oapi.LimitUsage {
+func showUsage(u core.LimitUsage) oapi.LimitUsage {
 	s := showStatus(u.Status)
 	return oapi.LimitUsage{
 		Name: s.Name, Algorithm: s.Algorithm, Limit: s.Limit, PeriodMs: s.PeriodMs, Unit: s.Unit,
 		Remaining: s.Remaining, RetryAfterMs: s.RetryAfterMs, ResetMs: s.ResetMs, Exceeded: s.Exceeded,
-		Used: u.Used, Capacity: capacity, Per: string(per),
+		Used: u.Used, Capacity: cmp.Or(u.Burst, u.Limit), Per: string(u.Per),
 		Closed: mapped(u.Closed, func(p core.PeriodTotal) oapi.PeriodTotal {
 			return oapi.PeriodTotal{Start: p.Start.UTC(), End: p.End.UTC(), Used: p.Used}
 		}),

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -85,10 +84,3 @@ func (op *Op) reset(tx backend.Tx) error {
 	}
 	return op.commit(tx, false)
 }
-
-// Capacity returns the most that limit i admits at once, under the tenant's
-// terms, after the op has run. For a token bucket that is its burst.
-func (op *Op) Capacity(i int) int64 { return op.meters[i].Rule.Capacity }
-
-// Per returns who shares limit i of a prepared op.
-func (op *Op) Per(i int) core.Per { return cmp.Or(op.meters[i].Per, core.PerTenant) }
