@@ -3,12 +3,12 @@ package proxy
 import (
 	"net/http"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
@@ -29,7 +29,7 @@ var forwardedHeaders = []string{
 // A headerGuard makes a request's headers what the upstream will get. That comes
 // before the middleware, so that both go by the same tenant, key and site.
 type headerGuard struct {
-	trusted  []netip.Prefix
+	trusted  clientaddr.Resolver
 	reserved map[string]reservedHeader // by foldName
 }
 
@@ -87,10 +87,7 @@ func (g headerGuard) hasAlias(h http.Header) bool {
 
 // admit edits the headers of r, or returns why r is refused.
 func (g headerGuard) admit(r *http.Request) *problem.Problem {
-	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // no prefix contains the zero address
-	addr := peer.Addr().Unmap().WithZone("")
-	trusted := slices.ContainsFunc(g.trusted, func(p netip.Prefix) bool { return p.Contains(addr) })
-
+	addr, trusted := g.trusted.Peer(r.RemoteAddr)
 	g.dropHopByHop(r)
 	delete(r.Header, attemptHeader)
 	for name := range r.Header {

@@ -2,12 +2,12 @@ package routes
 
 import (
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/config/match"
+	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 )
 
 // A Request is what a route is chosen by.
@@ -28,22 +28,19 @@ func RequestOf(r *http.Request) Request {
 const maxClaims = 8
 
 // appendHosts appends each host that the service may take the request to be for.
-func (r *Request) appendHosts(hosts []string, trusted []netip.Prefix) []string {
+func (r *Request) appendHosts(hosts []string, proxies clientaddr.Resolver) []string {
 	hosts = appendList(hosts, r.Host, match.HostName)
 	if !strings.HasPrefix(r.Target, "/") {
 		if u, err := url.ParseRequestURI(r.Target); err == nil {
 			hosts = appendList(hosts, u.Host, match.HostName)
 		}
 	}
-	if lines := r.Header["X-Forwarded-Host"]; lines != nil && r.isFrom(trusted) {
-		hosts = appendList(hosts, strings.Join(lines, ","), match.HostName)
+	if lines := r.Header["X-Forwarded-Host"]; lines != nil {
+		if _, trusted := proxies.Peer(r.Peer); trusted {
+			hosts = appendList(hosts, strings.Join(lines, ","), match.HostName)
+		}
 	}
 	return hosts
-}
-
-func (r *Request) isFrom(networks []netip.Prefix) bool {
-	peer, err := netip.ParseAddrPort(r.Peer)
-	return err == nil && slices.ContainsFunc(networks, func(p netip.Prefix) bool { return p.Contains(peer.Addr().Unmap().WithZone("")) })
 }
 
 // overrideHeaders are where frameworks let a client name another method.

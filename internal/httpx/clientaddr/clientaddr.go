@@ -42,6 +42,14 @@ func (res Resolver) Forwarded(r *http.Request) string {
 	return r.RemoteAddr
 }
 
+// Peer returns the address in a request's RemoteAddr, and whether it is that of a
+// trusted proxy. The address is invalid if the peer has none.
+func (res Resolver) Peer(remoteAddr string) (addr netip.Addr, trusted bool) {
+	peer, err := netip.ParseAddrPort(remoteAddr)
+	addr = peer.Addr().Unmap().WithZone("")
+	return addr, err == nil && res.trusts(addr)
+}
+
 // Of returns what a client is counted under whose address a gateway has already
 // found. Text that is no IP address is returned as it is.
 func Of(address string) string {
