@@ -2,7 +2,6 @@ package rest
 
 import (
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/config/match"
@@ -74,8 +73,6 @@ func (kind gatewayKind) fail(w http.ResponseWriter, p *problem.Problem) {
 		return
 	}
 	w.Header().Set("Penstock-Problem", string(p.Type))
-	if p.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.FormatInt(problem.Seconds(p.RetryAfter), 10))
-	}
+	p.SetRetryAfter(w.Header())
 	w.WriteHeader(p.Status)
 }

@@ -7,7 +7,6 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -45,9 +44,7 @@ func respond(b *batch, explain bool) *rls.RateLimitResponse {
 		p.Status = http.StatusTooManyRequests // Envoy has one status for every refusal
 		response.RawBody, _ = json.Marshal(p) // strings and integers always marshal
 		header.Set("Content-Type", problem.ContentType)
-		if p.RetryAfter > 0 {
-			header.Set("Retry-After", strconv.FormatInt(problem.Seconds(p.RetryAfter), 10))
-		}
+		p.SetRetryAfter(header)
 	}
 	for _, name := range slices.Sorted(maps.Keys(header)) {
 		response.ResponseHeadersToAdd = append(response.ResponseHeadersToAdd,

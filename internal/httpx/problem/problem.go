@@ -58,6 +58,13 @@ func (p *Problem) Challenge(h http.Header) {
 	}
 }
 
+// SetRetryAfter sets the Retry-After header, if the problem has a time to wait.
+func (p *Problem) SetRetryAfter(h http.Header) {
+	if p.RetryAfter > 0 {
+		h.Set("Retry-After", strconv.FormatInt(Seconds(p.RetryAfter), 10))
+	}
+}
+
 // Write sends the problem as the whole response.
 func (p *Problem) Write(w http.ResponseWriter) {
 	body, _ := json.Marshal(p) // strings and integers always marshal
@@ -67,9 +74,7 @@ func (p *Problem) Write(w http.ResponseWriter) {
 	h.Set("Content-Type", ContentType)
 	h.Set("Cache-Control", "no-store")
 	h.Set("X-Content-Type-Options", "nosniff")
-	if p.RetryAfter > 0 {
-		h.Set("Retry-After", strconv.FormatInt(Seconds(p.RetryAfter), 10))
-	}
+	p.SetRetryAfter(h)
 	w.WriteHeader(p.Status)
 	_, _ = w.Write(body) // a client that has left needs no answer
 }
