@@ -47,8 +47,8 @@ func (p *Proxy) followClaim(outcome string) {
 	if !p.outOfReach || outcome != middleware.IdempotencyUnknown && outcome != middleware.IdempotencyHeld {
 		return
 	}
-	if minute := time.Now().Unix() / 60; p.hintedAt.Swap(minute) != minute {
+	p.hintLog.Do(func() {
 		p.options.Logger.Warn("a request's outcome is unknown",
 			"help", `to settle it, restart the proxy with --http 127.0.0.1:8379 and run "penstock records list --state unknown"`)
-	}
+	})
 }

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
@@ -52,19 +54,21 @@ type Proxy struct {
 	buffers   bufferPool
 	current   atomic.Pointer[handlers]
 	claims    atomic.Int64 // that have been forwarded, and not yet ended in the store
-	loggedAt  atomic.Int64 // Unix seconds of the last logged failure of the upstream
+
+	failureLog rate.Sometimes // of the upstream
 
 	monitor *monitor    // nil without a metrics port
 	api     *server.API // nil without an HTTP port
 
-	outOfReach bool         // the store is the proxy's own, and has no API
-	hintedAt   atomic.Int64 // Unix minutes of the last hint at that
+	outOfReach bool           // the store is the proxy's own, and has no API
+	hintLog    rate.Sometimes // says how to give it one
 }
 
 // New returns a Proxy with no routes, which passes every request on.
 func New(options Options) *Proxy {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	p := &Proxy{options: options, transport: newTransport(options.UpstreamTLS, options.UpstreamTimeout)}
+	p.failureLog.Interval, p.hintLog.Interval = time.Second, time.Minute
 	p.handler = stall.Bodies(http.HandlerFunc(p.route), stall.Timeout)
 	p.current.Store(new(handlers))
 	p.SetRoutes(&routes.Table{Config: new(config.Config)})

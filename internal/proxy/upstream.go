@@ -112,8 +112,10 @@ func (p *Proxy) upstreamFailed(w http.ResponseWriter, r *http.Request, err error
 	}
 	// A client that hangs up is not the upstream's failure, and an upstream that
 	// is down must not flood the log.
-	if now := time.Now().Unix(); !errors.Is(err, context.Canceled) && p.loggedAt.Swap(now) != now {
-		p.options.Logger.Warn("upstream failed", "method", r.Method, "path", r.URL.Path, "sent", x.connected.Load(), "error", err)
+	if !errors.Is(err, context.Canceled) {
+		p.failureLog.Do(func() {
+			p.options.Logger.Warn("upstream failed", "method", r.Method, "path", r.URL.Path, "sent", x.connected.Load(), "error", err)
+		})
 	}
 	answer.Write(w)
 }
