@@ -1,10 +1,6 @@
 package middleware
 
-import (
-	"context"
-	"maps"
-	"slices"
-)
+import "context"
 
 // Adapters for gin let a handler reach gin's writer directly, and its WriteHeader
 // only notes a status. So within gin the handler works on the client's header until
@@ -22,15 +18,11 @@ func (w *cacheWriter) takeFromGinLocked() bool {
 	}
 	h := l.w.Header()
 	for name, values := range h {
-		if n := len(l.outer[name]); n <= len(values) && slices.Equal(values[:n], l.outer[name]) {
-			values = values[n:]
-		}
-		if len(values) > 0 {
+		if values = addedLines(l.outer[name], values); len(values) > 0 {
 			w.rec.header[name] = values
 		}
 	}
-	clear(h)
-	maps.Copy(h, l.outer)
+	replaceHeaders(h, l.outer)
 	if w.writeHeaderLocked(l.gin.Status()); l.verdict == verdictStore {
 		w.rec.stream()
 	}

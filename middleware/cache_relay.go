@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"errors"
 	"io"
-	"maps"
 	"net"
 	"net/http"
 	"slices"
@@ -51,12 +50,12 @@ func (c *cacheRelay) showOwn() {
 }
 
 func (c *cacheRelay) WriteHeader(status int) {
-	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+	if !isInterim(status) {
 		c.announce(status)
 	} else if !c.announced {
 		// The handler may yet withdraw what it shows in a 1xx answer.
 		h := c.client.Header()
-		defer func(outer http.Header) { clear(h); maps.Copy(h, outer) }(h.Clone())
+		defer replaceHeaders(h, h.Clone())
 		c.showOwn()
 	}
 	c.client.WriteHeader(status)

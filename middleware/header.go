@@ -1,27 +1,41 @@
 package middleware
 
 import (
+	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
-// ownHeaders returns what a handler may have stored of all, the headers of its
-// answer: the lines that outer middleware had not put there before it ran.
+// ownHeaders returns the headers of a response that are to be stored: those
+// that outer middleware had not already set when the handler began.
 func ownHeaders(outer, all http.Header) http.Header {
 	own := make(http.Header, len(all))
 	for name, values := range all {
-		if n := len(outer[name]); n <= len(values) && slices.Equal(values[:n], outer[name]) {
-			values = values[n:]
-		}
-		if len(values) > 0 && !strings.HasPrefix(name, http.TrailerPrefix) {
+		if values = addedLines(outer[name], values); len(values) > 0 && !strings.HasPrefix(name, http.TrailerPrefix) {
 			own[name] = slices.Clip(values)
 		}
 	}
 	format.StripUnstored(own)
 	return own
+}
+
+// addedLines returns the lines of a header that were appended to before, or all
+// of them if before was replaced.
+func addedLines(before, now []string) []string {
+	if n := len(before); n <= len(now) && slices.Equal(now[:n], before) {
+		return now[n:]
+	}
+	return now
+}
+
+// replaceHeaders makes dst hold exactly what src holds. They must be different maps.
+func replaceHeaders(dst, src http.Header) {
+	clear(dst)
+	maps.Copy(dst, src)
 }
 
 // mergeHeaders puts stored headers among those that outer middleware set for
@@ -86,6 +100,21 @@ func setTrailers(h, trailers http.Header) {
 	for name, values := range trailers {
 		h[http.TrailerPrefix+name] = slices.Clone(values)
 	}
+}
+
+// declaredLength returns the Content-Length of h, or -1 if it has no valid one.
+func declaredLength(h http.Header) int64 {
+	if length := h["Content-Length"]; len(length) > 0 {
+		if n, err := strconv.ParseUint(length[0], 10, 63); err == nil {
+			return int64(n)
+		}
+	}
+	return -1
+}
+
+// isInterim reports whether another status will follow this one.
+func isInterim(status int) bool {
+	return status < http.StatusOK && status != http.StatusSwitchingProtocols
 }
 
 func bodyAllowed(status int) bool {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strconv"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 )
@@ -42,14 +41,10 @@ func (w *limitWriter) start(status int) {
 	if w.started {
 		return
 	}
-	w.started, w.left = true, -1
+	w.started = true
 	gate.RenameAdded(w.Header())
-	if w.bodiless = w.bodiless || !bodyAllowed(status); w.bodiless {
-		w.left = 0
-	} else if length := w.Header()["Content-Length"]; len(length) > 0 {
-		if n, err := strconv.ParseUint(length[0], 10, 63); err == nil {
-			w.left = int64(n)
-		}
+	if !w.bodiless && bodyAllowed(status) {
+		w.left = declaredLength(w.Header())
 	}
 	if w.linger != nil {
 		w.linger.sawHeader(w.Header())

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"strconv"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
@@ -79,15 +78,13 @@ func (rec *recorder) commit(status int) {
 		return
 	case status < 100 || status > 999:
 		panic(fmt.Sprintf("invalid WriteHeader code %d", status)) // as net/http does
-	case status < http.StatusOK && status != http.StatusSwitchingProtocols:
+	case isInterim(status):
 		rec.inform(status)
 		return
 	}
 	rec.status, rec.sent = status, rec.header.Clone()
 	rec.own = ownHeaders(rec.outer, rec.sent)
-	if n, err := strconv.ParseUint(rec.sent.Get("Content-Length"), 10, 63); err == nil {
-		rec.length = int64(n)
-	}
+	rec.length = declaredLength(rec.sent)
 	if status == http.StatusSwitchingProtocols {
 		rec.stream()
 	}
@@ -104,8 +101,7 @@ func (rec *recorder) showClient(h http.Header) {
 	if rec.gin != nil {
 		h = maps.Clone(h) // it may be the client's own map
 	}
-	clear(rec.client.Header())
-	maps.Copy(rec.client.Header(), h)
+	replaceHeaders(rec.client.Header(), h)
 }
 
 func (rec *recorder) Write(p []byte) (int, error) {
