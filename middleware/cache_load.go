@@ -78,11 +78,7 @@ func (v *cacheVisit) load(claim *singleflight.Claim, previous *httpcache.Entry) 
 	// Others wait for this answer, so the client's hanging up does not end it.
 	l.ctx, l.tags = withTagSet(context.WithoutCancel(v.r.Context()), v.opts.Tags)
 	l.ctx = context.WithValue(l.ctx, loadKey{}, l)
-	if deadline, ok := v.r.Context().Deadline(); ok {
-		l.ctx, l.cancel = context.WithDeadline(l.ctx, deadline)
-	} else {
-		l.ctx, l.cancel = context.WithCancel(l.ctx)
-	}
+	l.ctx, l.cancel = withDeadlineOf(l.ctx, v.r.Context())
 	defer l.cancel()
 	defer time.AfterFunc(v.timing.load, l.fail).Stop()
 
@@ -158,7 +154,7 @@ func (l *cacheLoad) judge(status int, h http.Header) {
 	}
 }
 
-// pass releases the waiters to run side by side. Like fail, it may be called
+// pass lets the waiters call the handler concurrently. Like fail, it may be called
 // from a timer.
 func (l *cacheLoad) pass(h http.Header) {
 	l.claim.Fill(core.Item{Value: httpcache.Marker(h, l.r.Header, l.audience), TTL: l.opts.PassTTL})
@@ -224,7 +220,7 @@ func (l *cacheLoad) reply() format.Response {
 }
 
 // stepAside leaves the answer to outer middleware. It may be an error, so an earlier
-// copy is kept; without one, the waiters run side by side.
+// copy is kept; without one, the waiters call the handler concurrently.
 func (l *cacheLoad) stepAside() {
 	if l.previous == nil {
 		l.pass(nil)

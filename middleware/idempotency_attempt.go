@@ -81,14 +81,10 @@ func OutcomeUnknown(ctx context.Context) {
 func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handler, claim core.Claim) {
 	a := &attempt{operation: op, token: claim.Token, number: claim.Attempt, asked: r.Header}
 
-	// The handler outlives its client, but not a deadline that the service set.
-	ctx, cancel := context.WithCancelCause(context.WithValue(op.ctx, attemptKey{}, a))
+	ctx, release := withDeadlineOf(context.WithValue(op.ctx, attemptKey{}, a), r.Context())
+	defer release()
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	if deadline, ok := r.Context().Deadline(); ok {
-		var release context.CancelFunc
-		ctx, release = context.WithDeadline(ctx, deadline)
-		defer release()
-	}
 	began := time.Now()
 	a.renewal.Start(op.Lock, began, func() hold.Next {
 		if time.Since(began) >= orphanLimit && r.Context().Err() != nil {

@@ -27,11 +27,7 @@ type linger struct {
 // the client's. The caller must call stop.
 func newLinger(client context.Context, names map[string]string) (l *linger, stop func()) {
 	l = &linger{names: names}
-	if deadline, ok := client.Deadline(); ok {
-		l.ctx, l.cancel = context.WithDeadline(context.WithoutCancel(client), deadline)
-	} else {
-		l.ctx, l.cancel = context.WithCancel(context.WithoutCancel(client))
-	}
+	l.ctx, l.cancel = withDeadlineOf(context.WithoutCancel(client), client)
 	unwatch := context.AfterFunc(client, func() {
 		if errors.Is(client.Err(), context.Canceled) {
 			l.clientLeft()

@@ -16,6 +16,7 @@
 package middleware
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -30,6 +31,16 @@ func mustConstruct(constructor string, store any, err error) {
 	if err != nil {
 		panic(fmt.Errorf("middleware.%s: %w", constructor, err))
 	}
+}
+
+// withDeadlineOf derives a context from parent that also has the deadline of
+// client, if there is one. It is for handlers that outlive a client who hangs
+// up, but not a deadline that the service has set.
+func withDeadlineOf(parent, client context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := client.Deadline(); ok {
+		return context.WithDeadline(parent, deadline)
+	}
+	return context.WithCancel(parent)
 }
 
 func invalid(field, reason string) error {
