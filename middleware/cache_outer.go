@@ -3,40 +3,12 @@ package middleware
 import (
 	"maps"
 	"net/http"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
 )
-
-// intercepted reports whether w passes through code that may add to the header as
-// it leaves, as a session library does, or that belongs to a framework which
-// hands its context to another request once this one is answered. No interface
-// tells, so that is every writer but those known to do neither.
-func intercepted(w http.ResponseWriter) bool {
-	for w := range unwrapped(w) {
-		t := reflect.TypeOf(w)
-		if t.Kind() == reflect.Pointer {
-			t = t.Elem()
-		}
-		if !isPassivePackage(t.PkgPath()) {
-			return true
-		}
-	}
-	return false
-}
-
-func isPassivePackage(path string) bool {
-	const module = "github.com/penstock-gateway/penstock/"
-	switch path {
-	case "net/http", "golang.org/x/net/http2", "github.com/go-chi/chi/v5/middleware", module + "middleware":
-		return true
-	}
-	return strings.HasPrefix(path, "net/http/") || strings.HasPrefix(path, module+"internal/")
-}
 
 // judgeTerms decides on the handler's own header, and again on the header as the
 // client gets it. So outer middleware can restrict storage, and never widen it.

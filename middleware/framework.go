@@ -36,12 +36,42 @@ func ginWriterOf(w http.ResponseWriter) ginWriter {
 // nothing has then not answered 200.
 func answersLater(w http.ResponseWriter) bool {
 	for w := range unwrapped(w) {
-		t := reflect.TypeOf(w)
-		if t.Kind() == reflect.Pointer && strings.HasPrefix(t.Elem().PkgPath(), "github.com/labstack/echo") {
+		if strings.HasPrefix(packageOf(w), "github.com/labstack/echo") {
 			return true
 		}
 	}
 	return ginWriterOf(w) != nil
+}
+
+// intercepted reports whether w passes through code that may add to the header as
+// it leaves, as a session library does, or that belongs to a framework which
+// hands its context to another request once this one is answered. No interface
+// tells, so that is every writer but those known to do neither.
+func intercepted(w http.ResponseWriter) bool {
+	for w := range unwrapped(w) {
+		if !isPassivePackage(packageOf(w)) {
+			return true
+		}
+	}
+	return false
+}
+
+func isPassivePackage(path string) bool {
+	const module = "github.com/penstock-gateway/penstock/"
+	switch path {
+	case "net/http", "golang.org/x/net/http2", "github.com/go-chi/chi/v5/middleware", module + "middleware":
+		return true
+	}
+	return strings.HasPrefix(path, "net/http/") || strings.HasPrefix(path, module+"internal/")
+}
+
+// packageOf returns the import path of the package that declares w's type.
+func packageOf(w http.ResponseWriter) string {
+	t := reflect.TypeOf(w)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.PkgPath()
 }
 
 // unwrapped yields w and each writer that it wraps.
