@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -133,9 +132,7 @@ func (m *limiter) refuse(w http.ResponseWriter, r *http.Request, d core.Decision
 		p.Write(w)
 		return
 	}
-	if p.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.FormatInt(problem.Seconds(p.RetryAfter), 10))
-	}
+	p.SetRetryAfter(w.Header())
 	m.OnRefused(w, r, d)
 }
 
