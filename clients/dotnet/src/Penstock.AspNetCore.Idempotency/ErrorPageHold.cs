@@ -12,8 +12,10 @@ internal sealed class ErrorPageHold(HttpContext context) : IHttpResponseBodyFeat
     private readonly IHttpResponseBodyFeature _client = context.Features.GetRequiredFeature<IHttpResponseBodyFeature>();
     private StreamResponseBodyFeature? _page;
     private Func<byte[]?, Task>? _conclude;
+    private Stream? _stream;
 
-    public Stream Stream => Body.Stream;
+    // Middleware such as compression takes the stream before the exception, and writes the page to it afterwards.
+    public Stream Stream => _stream ??= new BodyStream((bytes, ct) => Body.Stream.WriteAsync(bytes, ct), ct => Body.Stream.FlushAsync(ct));
 
     public PipeWriter Writer => Body.Writer;
 
@@ -30,7 +32,11 @@ internal sealed class ErrorPageHold(HttpContext context) : IHttpResponseBodyFeat
     private IHttpResponseBodyFeature Body => _page ?? _client;
 
     /// <param name="conclude">Gets the page to send, or null if nothing handled the exception.</param>
-    public void Begin(Func<byte[]?, Task> conclude) => (_page, _conclude) = (new StreamResponseBodyFeature(new MemoryStream()), conclude);
+    public void Begin(Func<byte[]?, Task> conclude)
+    {
+        (_page, _conclude) = (new StreamResponseBodyFeature(new MemoryStream()), conclude);
+        context.Request.Headers.AcceptEncoding = "identity"; // a retry may not accept the coding that this request does
+    }
 
     /// <summary>Says that there will be no page, and passes everything through again.</summary>
     public Task CancelAsync() => ConcludeAsync(null);

@@ -16,7 +16,7 @@ internal sealed class PermitBody : IHttpResponseBodyFeature
     private long _written;
 
     public PermitBody(HttpResponse response, IHttpResponseBodyFeature inner, Func<Task> release) =>
-        (_response, _inner, _release, Stream, Writer) = (response, inner, release, new BodyStream(this), new BodyWriter(this));
+        (_response, _inner, _release, Stream, Writer) = (response, inner, release, new BodyStream(WriteAsync, FlushAsync), new BodyWriter(this));
 
     public Stream Stream { get; }
 
@@ -57,48 +57,10 @@ internal sealed class PermitBody : IHttpResponseBodyFeature
         await _inner.Stream.WriteAsync(bytes, cancellationToken);
     }
 
-    private sealed class BodyStream(PermitBody body) : Stream
+    private async Task FlushAsync(CancellationToken cancellationToken)
     {
-        public override bool CanRead => false;
-
-        public override bool CanSeek => false;
-
-        public override bool CanWrite => true;
-
-        public override long Length => throw new NotSupportedException();
-
-        public override long Position { get => throw new NotSupportedException(); set => throw new NotSupportedException(); }
-
-        public override int Read(byte[] buffer, int offset, int count) => throw new NotSupportedException();
-
-        public override long Seek(long offset, SeekOrigin origin) => throw new NotSupportedException();
-
-        public override void SetLength(long value) => throw new NotSupportedException();
-
-        public override void Write(byte[] buffer, int offset, int count)
-        {
-            body._written += count;
-            body.ReleaseIfWholeAsync().GetAwaiter().GetResult();
-            body._inner.Stream.Write(buffer, offset, count);
-        }
-
-        public override Task WriteAsync(byte[] buffer, int offset, int count, CancellationToken cancellationToken) =>
-            body.WriteAsync(buffer.AsMemory(offset, count), cancellationToken).AsTask();
-
-        public override ValueTask WriteAsync(ReadOnlyMemory<byte> buffer, CancellationToken cancellationToken = default) =>
-            body.WriteAsync(buffer, cancellationToken);
-
-        public override void Flush()
-        {
-            body.ReleaseIfWholeAsync().GetAwaiter().GetResult();
-            body._inner.Stream.Flush();
-        }
-
-        public override async Task FlushAsync(CancellationToken cancellationToken)
-        {
-            await body.ReleaseIfWholeAsync();
-            await body._inner.Stream.FlushAsync(cancellationToken);
-        }
+        await ReleaseIfWholeAsync();
+        await _inner.Stream.FlushAsync(cancellationToken);
     }
 
     private sealed class BodyWriter(PermitBody body) : PipeWriter

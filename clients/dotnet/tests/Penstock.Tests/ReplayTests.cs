@@ -85,6 +85,7 @@ internal static class ReplayTests
         {
             app => app.UseExceptionHandler(errors => errors.Run(Explain)),
             app => app.UseExceptionHandler("/error"),
+            app => app.UseResponseCompression().UseExceptionHandler("/error"),
             app => app.Use(async (context, next) =>
             {
                 try

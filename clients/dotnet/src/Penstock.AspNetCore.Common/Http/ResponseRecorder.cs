@@ -71,7 +71,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
 
     public CancellationToken RequestAborted { get; set; }
 
-    public Stream Stream => _stream ??= new RecorderStream(this, FlushStreamAsync);
+    public Stream Stream => _stream ??= new BodyStream(async (bytes, ct) => await WriteAsync(bytes, ct), FlushStreamAsync);
 
     public PipeWriter Writer => this;
 

@@ -1,9 +1,7 @@
-using System.IO.Pipelines;
-
 namespace Penstock;
 
-/// <summary>A <see cref="ResponseRecorder"/> as a stream, which tells a flush from a write.</summary>
-internal sealed class RecorderStream(PipeWriter recorder, Func<CancellationToken, Task> flush) : Stream
+/// <summary>The stream of a response body, for middleware that stands between a handler and its client.</summary>
+internal sealed class BodyStream(Func<ReadOnlyMemory<byte>, CancellationToken, ValueTask> write, Func<CancellationToken, Task> flush) : Stream
 {
     public override bool CanRead => false;
 
@@ -15,8 +13,7 @@ internal sealed class RecorderStream(PipeWriter recorder, Func<CancellationToken
 
     public override long Position { get => throw new NotSupportedException(); set => throw new NotSupportedException(); }
 
-    public override async ValueTask WriteAsync(ReadOnlyMemory<byte> buffer, CancellationToken cancellationToken = default) =>
-        await recorder.WriteAsync(buffer, cancellationToken);
+    public override ValueTask WriteAsync(ReadOnlyMemory<byte> buffer, CancellationToken cancellationToken = default) => write(buffer, cancellationToken);
 
     public override Task WriteAsync(byte[] buffer, int offset, int count, CancellationToken cancellationToken) =>
         WriteAsync(buffer.AsMemory(offset, count), cancellationToken).AsTask();
