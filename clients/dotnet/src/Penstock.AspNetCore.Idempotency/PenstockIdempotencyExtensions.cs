@@ -20,7 +20,7 @@ public static class PenstockIdempotencyExtensions
         return builder;
     }
 
-    /// <summary>Adds the middleware. It belongs after routing, authentication, authorization and limits.</summary>
+    /// <summary>Adds the middleware. It belongs after routing, CORS, authentication, authorization and limits.</summary>
     public static IApplicationBuilder UsePenstockIdempotency(this IApplicationBuilder app) =>
         Pipeline.Use<IdempotencyMiddleware>(app, nameof(AddIdempotency));
 

@@ -1,5 +1,7 @@
+using System.ComponentModel;
 using System.Text.RegularExpressions;
 using Microsoft.AspNetCore.Http;
+using Microsoft.Extensions.Configuration;
 using Microsoft.Extensions.Options;
 
 namespace Penstock;
@@ -60,6 +62,16 @@ public sealed partial class LimitOptions
     /// <summary>Answers a refused or blocked request in place of the problem. The status and headers are already set.</summary>
     public Func<HttpContext, LimitDecision, Task>? OnRefused { get; set; }
 
+#pragma warning disable CA1822 // The binder sets only instance properties.
+    /// <summary>For the configuration binder, which would drop a limit that it cannot read. Use <see cref="Limits"/>.</summary>
+    [ConfigurationKeyName(nameof(Limits)), EditorBrowsable(EditorBrowsableState.Never)]
+    public IConfigurationSection? LimitsSection { get => null; set => ThrowIfUnreadable(value); }
+
+    /// <summary>The same for <see cref="Fallback"/>.</summary>
+    [ConfigurationKeyName(nameof(Fallback)), EditorBrowsable(EditorBrowsableState.Never)]
+    public IConfigurationSection? FallbackSection { get => null; set => ThrowIfUnreadable(value); }
+#pragma warning restore CA1822
+
     internal static bool IsName(string? name) => name is not null && NamePattern().IsMatch(name);
 
     internal LimitOptions Copy() => (LimitOptions)MemberwiseClone();
@@ -73,6 +85,8 @@ public sealed partial class LimitOptions
         Check(checks, Fallback, nameof(Fallback));
         return checks;
     }
+
+    private static void ThrowIfUnreadable(IConfigurationSection? list) => list?.Get<Limit[]>(binder => binder.ErrorOnUnknownConfiguration = true);
 
     // The server would refuse these too, but only once a request has come, and as if that were at fault.
     private static void Check(Checks checks, IReadOnlyList<Limit>? limits, string property)

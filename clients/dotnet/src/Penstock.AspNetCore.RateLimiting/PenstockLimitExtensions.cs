@@ -17,7 +17,7 @@ public static class PenstockLimitExtensions
         return builder;
     }
 
-    /// <summary>Adds the middleware. It belongs after routing and authentication, and before idempotency and the cache.</summary>
+    /// <summary>Adds the middleware. It belongs after routing, CORS, authentication and authorization, and before idempotency and the cache.</summary>
     public static IApplicationBuilder UsePenstockLimits(this IApplicationBuilder app) => Pipeline.Use<LimitMiddleware>(app, nameof(AddLimits));
 
     /// <summary>Charges each request to a policy, for its tenant and caller or else its address. An endpoint may have several.</summary>

@@ -125,6 +125,20 @@ internal static class SetupTests
             Contains(wrong, (await Throws<OptionsValidationException>(() => Read("Penstock:TrustedProxies:0", wrong))).Message);
         }
     }
+
+    public static async Task LimitsAreBoundFromConfigurationOrRefused()
+    {
+        static LimitOptions Bind(string list, string fields) => new ConfigurationBuilder()
+            .AddCommandLine([.. $"Name=m Algorithm=FixedWindow Allowance=5 {fields}".Split(' ').Select(field => $"{list}:0:{field}")])
+            .Build().Get<LimitOptions>()!;
+
+        Equal(Limit.FixedWindow("m", 5, CalendarPeriod.Month), Bind("Limits", "Calendar=Month").Limits.Single());
+        Equal(Limit.FixedWindow("m", 5, Hour), Bind("Fallback", "Period=01:00:00").Fallback.Single());
+        foreach (var (list, field, cause) in new[] { ("Limits", "Period=1m", "1m"), ("Limits", "Brust=9", "Brust"), ("Fallback", "Per=user", "user") })
+        {
+            Contains(cause, (await Throws<Exception>(() => Task.FromResult(Bind(list, field)))).ToString());
+        }
+    }
 }
 
 public sealed class CheckoutModel : PageModel

@@ -47,7 +47,7 @@ public enum CalendarPeriod
 /// <param name="Algorithm">The way it counts.</param>
 /// <param name="Allowance">How much it admits per period, from 1 to 2^53.</param>
 /// <param name="Period">The window, the time in which a bucket regains its allowance, or how long a permit lasts unless renewed.</param>
-public sealed record Limit(string Name, LimitAlgorithm Algorithm, long Allowance, TimeSpan Period)
+public sealed record Limit(string Name, LimitAlgorithm Algorithm, long Allowance, TimeSpan Period = default)
 {
     /// <summary>In place of <see cref="Period"/>, for a fixed window.</summary>
     public CalendarPeriod? Calendar { get; init; }
@@ -75,7 +75,7 @@ public sealed record Limit(string Name, LimitAlgorithm Algorithm, long Allowance
 
     /// <summary>Admits <paramref name="allowance"/> in each day, week or month.</summary>
     public static Limit FixedWindow(string name, long allowance, CalendarPeriod period) =>
-        new(name, LimitAlgorithm.FixedWindow, allowance, TimeSpan.Zero) { Calendar = period };
+        new(name, LimitAlgorithm.FixedWindow, allowance) { Calendar = period };
 
     /// <summary>Admits about <paramref name="allowance"/> in any stretch of one period.</summary>
     public static Limit SlidingWindow(string name, long allowance, TimeSpan period) => new(name, LimitAlgorithm.SlidingWindow, allowance, period);
