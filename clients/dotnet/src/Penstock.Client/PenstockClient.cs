@@ -136,6 +136,10 @@ public sealed partial class PenstockClient : IDisposable
         }
     }
 
+    /// <summary>Sends a command that answers at once and is harmless to repeat, so that it outlasts a broken connection.</summary>
+    internal Task<RespValue> ExecuteRepeatableAsync(string command, IReadOnlyList<RespArgument> arguments, CancellationToken cancellationToken = default) =>
+        CallAsync(Raw(command, arguments, repeatable: true), cancellationToken);
+
     private async Task<bool> ConfirmAsync(Command command, CancellationToken cancellationToken) =>
         (await CallAsync(command, cancellationToken).ConfigureAwait(false)).AsInt64() == 1;
 
@@ -210,8 +214,8 @@ public sealed partial class PenstockClient : IDisposable
         }
     }
 
-    private static Command Raw(string name, IReadOnlyList<RespArgument> arguments) =>
-        arguments.Aggregate(new Command(name), (command, argument) => argument.AddTo(command));
+    private static Command Raw(string name, IReadOnlyList<RespArgument> arguments, bool repeatable = false) =>
+        arguments.Aggregate(new Command(name) { Repeatable = repeatable }, (command, argument) => argument.AddTo(command));
 
     [LoggerMessage(3, LogLevel.Debug, "A call that nobody waits for failed.", EventName = "Ignored")]
     private static partial void LogIgnored(ILogger logger, Exception exception);

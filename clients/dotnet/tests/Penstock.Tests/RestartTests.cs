@@ -1,3 +1,5 @@
+using Microsoft.Extensions.Caching.Distributed;
+
 namespace Penstock.Tests;
 
 /// <summary>What happens when the server, or the host, goes away for a moment.</summary>
@@ -39,6 +41,22 @@ internal static class RestartTests
         relay.Restore();
         await owner.CompleteAsync(key, claim.Token, "done"u8.ToArray());
         Equal(ClaimState.Completed, (await waiter).State);
+    }
+
+    public static async Task TheDistributedCacheOutlastsALostReply()
+    {
+        using var relay = new Relay();
+        using var client = Connect(relay.Address, options => options.ReconnectWait = Patience);
+        var (cache, key) = (new DistributedCache(client), Unique());
+        await client.PingAsync();
+
+        relay.LoseReply();
+        await cache.SetStringAsync(key, "cart", new DistributedCacheEntryOptions { SlidingExpiration = Hour });
+        relay.LoseReply();
+        Equal("cart", await cache.GetStringAsync(key));
+        relay.LoseReply();
+        await cache.RemoveAsync(key);
+        Equal(null, await cache.GetStringAsync(key));
     }
 
     public static async Task ALongerOutageOpensTheBreaker()

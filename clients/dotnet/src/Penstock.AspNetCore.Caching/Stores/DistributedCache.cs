@@ -24,7 +24,7 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
 
     public Task RefreshAsync(string key, CancellationToken token = default) => ReadAsync("GETRANGE", [KeyOf(key), 0, HeaderSize - 1], token);
 
-    public Task RemoveAsync(string key, CancellationToken token = default) => client.ExecuteAsync("DEL", [KeyOf(key)], token);
+    public Task RemoveAsync(string key, CancellationToken token = default) => client.ExecuteRepeatableAsync("DEL", [KeyOf(key)], token);
 
     public Task SetAsync(string key, byte[] value, DistributedCacheEntryOptions options, CancellationToken token = default)
     {
@@ -49,7 +49,7 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
         BinaryPrimitives.WriteInt64BigEndian(stored, absolute ?? 0);
         BinaryPrimitives.WriteInt64BigEndian(stored.AsSpan(sizeof(long)), sliding);
         value.CopyTo(stored.AsSpan(HeaderSize));
-        await client.ExecuteAsync("SET", Life(absolute ?? 0, sliding, now) is { } life ? [KeyOf(key), stored, "PX", life] : [KeyOf(key), stored], token)
+        await client.ExecuteRepeatableAsync("SET", Life(absolute ?? 0, sliding, now) is { } life ? [KeyOf(key), stored, "PX", life] : [KeyOf(key), stored], token)
             .ConfigureAwait(false);
     }
 
@@ -75,7 +75,7 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
 
     private async Task<ReadOnlyMemory<byte>?> ReadAsync(string command, RespArgument[] arguments, CancellationToken token)
     {
-        var reply = await client.ExecuteAsync(command, arguments, token).ConfigureAwait(false);
+        var reply = await client.ExecuteRepeatableAsync(command, arguments, token).ConfigureAwait(false);
         if (reply.IsNull || reply.AsBytes() is not { Length: >= HeaderSize } stored)
         {
             return null;
@@ -85,7 +85,7 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
         // GT, so that a longer life from a write in between is not cut short.
         if (sliding > 0 && Life(absolute, sliding, Now) is > 0 and var life)
         {
-            await client.ExecuteAsync("PEXPIRE", [arguments[0], life, "GT"], token).ConfigureAwait(false);
+            await client.ExecuteRepeatableAsync("PEXPIRE", [arguments[0], life, "GT"], token).ConfigureAwait(false);
         }
         return stored.AsMemory(HeaderSize);
     }

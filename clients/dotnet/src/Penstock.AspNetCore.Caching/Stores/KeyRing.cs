@@ -10,7 +10,7 @@ internal sealed class KeyRing(PenstockClient client, string name) : IXmlReposito
 
     public IReadOnlyCollection<XElement> GetAllElements()
     {
-        var ring = client.ExecuteAsync("GET", [_key]).GetAwaiter().GetResult();
+        var ring = client.ExecuteRepeatableAsync("GET", [_key]).GetAwaiter().GetResult();
         return ring.IsNull ? [] : [.. XElement.Parse($"<ring>{ring.AsString()}</ring>").Elements()];
     }
 
