@@ -13,7 +13,7 @@ internal sealed class OutermostMiddleware(IOptions<IdempotencyOptions> options) 
     private Task InvokeAsync(HttpContext context, RequestDelegate next)
     {
         var request = context.Request;
-        if (HttpMethods.IsGet(request.Method) || HttpMethods.IsHead(request.Method))
+        if (request.IsRead())
         {
             return next(context);
         }

@@ -56,6 +56,24 @@ internal static class PagePrivacyTests
         }
     }
 
+    public static async Task APublicPageVariesByTheCredentialsThatItsHandlerReads()
+    {
+        await using var site = await Site.StartAsync(
+            app => app.MapGet("/{header}", (string header, HttpContext context) =>
+            {
+                context.Response.Headers.CacheControl = "public";
+                return "for " + context.Request.Headers[header];
+            }).CacheResponse(Hour),
+            penstock => penstock.Configure(options => options.CredentialHeaders.Add("X-Pass")));
+        foreach (var header in new[] { "Api-Key", "Authorization", "X-Pass" })
+        {
+            (await site.GetAsync("/" + header, header + ": a")).Is(200, "for a").Has("Vary", header);
+            (await site.GetAsync("/" + header)).Is(200, "for ");
+            (await site.GetAsync("/" + header, header + ": b")).Is(200, "for b");
+            Contains("hit", (await site.GetAsync("/" + header, header + ": a", "X-Auth-Token: unread")).Is(200, "for a")["Cache-Status"]!);
+        }
+    }
+
     public static async Task AUserWhoIsSignedInBehindTheCacheKeepsTheirPage()
     {
         await using var site = await Site.StartAsync(

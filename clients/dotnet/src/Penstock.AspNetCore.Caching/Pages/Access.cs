@@ -1,6 +1,5 @@
 using Microsoft.AspNetCore.Authorization;
 using Microsoft.AspNetCore.Http;
-using Microsoft.AspNetCore.Http.Features.Authentication;
 using Microsoft.AspNetCore.Mvc;
 using Microsoft.AspNetCore.Mvc.Authorization;
 using Microsoft.AspNetCore.Mvc.Filters;
@@ -33,11 +32,6 @@ internal static class AccessRules
             : metadata.Any(item => item is IAuthorizeData or AuthorizationPolicy or IAuthorizationRequirementData) ? Access.Policy
             : Access.Fallback;
     }
-
-    public static bool IsSignedIn(this HttpContext context) =>
-        context.Features.Get<IHttpAuthenticationFeature>()?.User?.Identities.Any(identity => identity.IsAuthenticated) == true;
-
-    public static bool IsRead(this HttpRequest request) => HttpMethods.IsGet(request.Method) || HttpMethods.IsHead(request.Method);
 
     // The framework's other filters of this kind check the scheme or the size of a request, not who sent it.
     private static bool Authorizes(object metadata) =>

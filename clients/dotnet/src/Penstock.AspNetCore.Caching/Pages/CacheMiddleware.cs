@@ -75,7 +75,7 @@ internal sealed class CacheMiddleware(
         }
 
         var who = requester.Of(context);
-        var known = who.Caller.Length > 0 || context.IsSignedIn() || await RequiresAuthorizationAsync(plan.Access);
+        var known = who.Caller.Length > 0 || context.SignedIn().Any() || await RequiresAuthorizationAsync(plan.Access);
         if ((known || who.Tenant.Length > 0 || plan.Options.PerTenant || plan.Options.PerCaller) && context.Request.IsRead())
         {
             KeepPrivate(context.Response, edge);
@@ -83,7 +83,7 @@ internal sealed class CacheMiddleware(
         var scope = PageScope.Of(
             who, known, requester.Credentials.ArePresent(context), plan.Options.PerCaller, plan.Options.PerTenant && plan.Access != Access.Filter);
         var key = scope is null ? "" : scope.Key(site.Page, site.Digest()) + CultureSuffix(context);
-        var visit = new PageVisit(plan, context, next, site, scope?.Audience ?? "") { Key = key };
+        var visit = new PageVisit(plan, context, next, site, scope?.Audience ?? "") { Key = key, Credentials = known ? null : requester.Credentials };
         await visit.RunAsync(use switch
         {
             _ when scope is null || edge is null => CacheUse.Bypass,

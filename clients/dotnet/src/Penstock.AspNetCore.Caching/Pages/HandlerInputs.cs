@@ -1,3 +1,4 @@
+using System.Collections.Immutable;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
 using Microsoft.Extensions.Primitives;
@@ -5,34 +6,29 @@ using Microsoft.Extensions.Primitives;
 namespace Penstock;
 
 /// <summary>
-/// Notes what a handler reads of its client. The framework negotiates content, picks a culture and opens a session without
-/// saying so in Vary or Cache-Control.
+/// Notes what a handler reads of its client. The framework negotiates content, picks a culture and opens a session, and a filter
+/// checks a key, without saying so in Vary or Cache-Control.
 /// </summary>
-internal sealed class HandlerInputs : ISessionFeature
+/// <param name="context">The request.</param>
+/// <param name="credentials">Null if the caller is known, since the endpoint's options then say who shares a page.</param>
+internal sealed class HandlerInputs(HttpContext context, Credentials? credentials) : ISessionFeature
 {
-    private static readonly string[] Negotiated = ["Accept", "Accept-Charset", "Accept-Language", "Cookie"];
+    private static readonly ImmutableSortedSet<string> Negotiated =
+        ImmutableSortedSet.Create(StringComparer.OrdinalIgnoreCase, "Accept", "Accept-Charset", "Accept-Language", "Cookie");
 
-    private readonly HttpContext _context;
-    private readonly ISessionFeature? _session;
-    private readonly bool _wasSignedIn;
-    private readonly bool[] _read = new bool[Negotiated.Length];
+    private readonly ISessionFeature? _session = context.Features.Get<ISessionFeature>();
+    private readonly bool _wasSignedIn = context.SignedIn().Any();
+    private ImmutableSortedSet<string> _read = Negotiated.Clear();
     private bool _usedSession;
 
-    public HandlerInputs(HttpContext context)
-    {
-        (_context, _session, _wasSignedIn) = (context, context.Features.Get<ISessionFeature>(), context.IsSignedIn());
-        Sent = context.Request.Headers;
-        Headers = new WatchedHeaders(this, new Dictionary<string, StringValues>(Sent, StringComparer.OrdinalIgnoreCase));
-    }
-
     /// <summary>The request's own headers.</summary>
-    public IHeaderDictionary Sent { get; }
+    public IHeaderDictionary Sent { get; } = context.Request.Headers;
 
     /// <summary>The copy of them that the handler gets.</summary>
-    public IHeaderDictionary Headers { get; }
+    public IHeaderDictionary Headers => field ??= new WatchedHeaders(this, new Dictionary<string, StringValues>(Sent, StringComparer.OrdinalIgnoreCase));
 
     /// <summary>Whether the answer was made for a visitor whom the key does not name.</summary>
-    public bool IsPersonal => _usedSession || (!_wasSignedIn && _context.IsSignedIn());
+    public bool IsPersonal => _usedSession || (!_wasSignedIn && context.SignedIn().Any());
 
     ISession ISessionFeature.Session
     {
@@ -54,7 +50,7 @@ internal sealed class HandlerInputs : ISessionFeature
     }
 
     /// <summary>Names the headers that have been read so far.</summary>
-    public void AddVary(IHeaderDictionary response) => AddVary(response, Negotiated.Where((_, i) => _read[i]));
+    public void AddVary(IHeaderDictionary response) => AddVary(response, _read);
 
     public async Task WatchAsync(Func<Task> handler)
     {
@@ -71,15 +67,15 @@ internal sealed class HandlerInputs : ISessionFeature
 
     private void Install(IHeaderDictionary headers, ISessionFeature? session)
     {
-        _context.Features.GetRequiredFeature<IHttpRequestFeature>().Headers = headers;
-        _context.Features.Set(session);
+        context.Features.GetRequiredFeature<IHttpRequestFeature>().Headers = headers;
+        context.Features.Set(session);
     }
 
     private string Note(string name)
     {
-        if (Array.FindIndex(Negotiated, other => other.Equals(name, StringComparison.OrdinalIgnoreCase)) is >= 0 and var i)
+        if (Negotiated.TryGetValue(name, out var spelt) || credentials?.Includes(name) == true)
         {
-            _read[i] = true;
+            ImmutableInterlocked.Update(ref _read, static (read, header) => read.Add(header), spelt);
         }
         return name;
     }

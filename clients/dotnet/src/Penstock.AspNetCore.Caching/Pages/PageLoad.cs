@@ -19,7 +19,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
     private readonly ResponseCacheOptions _options = visit.Cache.Options;
     private readonly TimeProvider _time = visit.Cache.Time;
     private readonly ResponseTags _tags = new(visit.Cache.Options.Tags);
-    private readonly HandlerInputs _inputs = new(visit.Context);
+    private readonly HandlerInputs _inputs = new(visit.Context, visit.Credentials);
     private readonly CancellationToken _hangUp = visit.Context.RequestAborted;
 
     // Timers may still reach this after the load, so it is left to the collector.

@@ -24,6 +24,9 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
 
     public string Audience => audience;
 
+    /// <summary>Tells which headers are credentials. Null if the caller is known.</summary>
+    public Credentials? Credentials { get; init; }
+
     /// <summary>Moves on with each redirect.</summary>
     public required string Key { get; set; }
 

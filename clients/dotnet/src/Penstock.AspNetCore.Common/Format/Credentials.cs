@@ -1,7 +1,6 @@
 using System.Security.Claims;
 using System.Text.RegularExpressions;
 using Microsoft.AspNetCore.Http;
-using Microsoft.AspNetCore.Http.Features.Authentication;
 
 namespace Penstock;
 
@@ -12,18 +11,19 @@ internal sealed partial class Credentials(IEnumerable<string> extraHeaders)
     private readonly string[] _listed =
         [.. extraHeaders.Select(name => name.ToLowerInvariant()).Union(["authorization", "x-api-key"]).Order(StringComparer.Ordinal)];
 
-    public bool ArePresent(HttpContext context) =>
-        context.Connection.ClientCertificate is not null || SignedIn(context).Any() || ArePresent(context.Request.Headers);
+    public bool Includes(string header) => RoleOf(header) != HeaderRole.None;
+
+    public bool ArePresent(HttpContext context) => context.Connection.ClientCertificate is not null || ArePresent(context.Request.Headers);
 
     /// <summary>Every cookie counts here.</summary>
     public bool ArePresent(IHeaderDictionary headers) =>
-        headers.Joined("cookie").Length > 0 || headers.Any(header => RoleOf(header.Key) != HeaderRole.None && headers.Joined(header.Key).Length > 0);
+        headers.Joined("cookie").Length > 0 || headers.Any(header => Includes(header.Key) && headers.Joined(header.Key).Length > 0);
 
     /// <summary>Gets the digest for a new record, and then those under which others may have stored this sender's.</summary>
     public IEnumerable<string> Digests(HttpContext context)
     {
         var (headers, certificate) = (context.Request.Headers, context.Connection.ClientCertificate?.RawDataMemory ?? default);
-        ClaimsIdentity[] user = [.. SignedIn(context)];
+        ClaimsIdentity[] user = [.. context.SignedIn()];
         if (user.Length > 0)
         {
             yield return Digest(headers, certificate, user);
@@ -88,9 +88,6 @@ internal sealed partial class Credentials(IEnumerable<string> extraHeaders)
         AddClaims(digest, user, IdOf(user) ?? user.FindFirst(user.NameClaimType));
         return digest.ToHex();
     }
-
-    private static IEnumerable<ClaimsIdentity> SignedIn(HttpContext context) =>
-        context.Features.Get<IHttpAuthenticationFeature>()?.User?.Identities.Where(identity => identity.IsAuthenticated) ?? [];
 
     private static Claim? IdOf(ClaimsIdentity user) => user.FindFirst(ClaimTypes.NameIdentifier) ?? user.FindFirst("sub");
 

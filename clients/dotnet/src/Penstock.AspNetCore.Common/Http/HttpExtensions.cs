@@ -1,7 +1,9 @@
+using System.Security.Claims;
 using Microsoft.AspNetCore.Diagnostics;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Extensions;
 using Microsoft.AspNetCore.Http.Features;
+using Microsoft.AspNetCore.Http.Features.Authentication;
 
 namespace Penstock;
 
@@ -16,6 +18,11 @@ internal static class HttpExtensions
     /// <summary>Gets the path and query as the client sent them, whatever middleware has decoded or stripped since.</summary>
     public static string Target(this HttpRequest request) =>
         request.HttpContext.Features.Get<IHttpRequestFeature>()?.RawTarget is ['/', ..] raw ? raw : request.GetEncodedPathAndQuery();
+
+    public static bool IsRead(this HttpRequest request) => HttpMethods.IsGet(request.Method) || HttpMethods.IsHead(request.Method);
+
+    public static IEnumerable<ClaimsIdentity> SignedIn(this HttpContext context) =>
+        context.Features.Get<IHttpAuthenticationFeature>()?.User?.Identities.Where(identity => identity.IsAuthenticated) ?? [];
 
     /// <summary>Whether this pass through the pipeline only renders an error page for a request that has been through it.</summary>
     public static bool IsErrorPage(this HttpContext context) =>
