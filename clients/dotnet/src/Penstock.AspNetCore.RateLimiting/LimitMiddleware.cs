@@ -1,5 +1,4 @@
 using System.Collections.Concurrent;
-using System.Globalization;
 using Microsoft.AspNetCore.Builder;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
@@ -170,17 +169,15 @@ internal sealed class LimitMiddleware(
     private static void AddHeaders(HttpContext context, List<Verdict> verdicts)
     {
         var response = context.Response;
-        foreach (var verdict in verdicts)
-        {
-            LimitHeaders.Add(response.Headers, verdict.Decision, verdict.Options.LegacyHeaders);
-        }
+        void Add() => verdicts.ForEach(verdict => LimitHeaders.Add(response.Headers, verdict.Decision, verdict.Options.LegacyHeaders));
+        Add();
 
         // An exception handler clears the headers before it writes its page.
         response.OnStarting(() =>
         {
             if (!response.Headers.ContainsKey("RateLimit"))
             {
-                verdicts.ForEach(verdict => LimitHeaders.Add(response.Headers, verdict.Decision, verdict.Options.LegacyHeaders));
+                Add();
             }
             LimitHeaders.RenameRepeats(response.Headers);
             return Task.CompletedTask;
@@ -203,11 +200,7 @@ internal sealed class LimitMiddleware(
             await problem.WriteAsync(context.Response);
             return;
         }
-        context.Response.StatusCode = problem.Status;
-        if (problem.RetryAfter > TimeSpan.Zero)
-        {
-            context.Response.Headers.RetryAfter = Problem.Seconds(problem.RetryAfter).ToString(CultureInfo.InvariantCulture);
-        }
+        problem.SetStatus(context.Response);
         await refuse(context, verdict.Decision);
     }
 

@@ -94,7 +94,7 @@ internal sealed class CacheMiddleware(
 
     private static void KeepPrivate(HttpResponse response, PipelineEdge? edge)
     {
-        Action<Func<Task>> onSending = edge is null ? response.OnStarting : edge.OnSending;
+        Action<Func<Task>> onSending = edge is null ? response.OnStarting : edge.OnSending.Push;
         onSending(() =>
         {
             PageWriter.MakePrivate(response.Headers);

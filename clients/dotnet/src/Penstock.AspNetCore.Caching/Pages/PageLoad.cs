@@ -76,7 +76,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
         using var onTimeout = (Context.Features.Get<IHttpRequestTimeoutFeature>()?.RequestTimeoutToken ?? default).Register(_stop.Cancel);
         using var overdue = After(_options.LoadTimeout, FailAsync);
         Context.Features.Set(_tags);
-        visit.Edge.OnSending(OnSendingAsync);
+        visit.Edge.OnSending.Push(OnSendingAsync);
         try
         {
             await AskHandlerAsync();

@@ -29,20 +29,20 @@ internal static class PageWriter
         var control = string.Join(", ", new CacheControl(headers.CacheControl).HasAny("no-store") ? kept : kept.Prepend("private"));
 
         // Some CDNs and gateways obey these in place of Cache-Control.
-        RemoveAll(headers, name =>
+        headers.RemoveAll(name =>
             name.EndsWith("cache-control", StringComparison.Ordinal) || name is "surrogate-control" or "edge-control" or "x-accel-expires");
         headers.CacheControl = control;
     }
 
     /// <summary>Takes out what is true only of the request that fills an entry.</summary>
     public static void RemoveUnstored(IHeaderDictionary headers) =>
-        RemoveAll(headers, name => name is "age" or "cache-tag" || ReplayHeaders.IsPerRequest(name));
+        headers.RemoveAll(name => name is "age" or "cache-tag" || ReplayHeaders.IsPerRequest(name));
 
     /// <summary>Gives the request that fills an entry those of its handler's headers that are not stored, but for the framing.</summary>
     public static void AddUnstored(IHeaderDictionary headers, IHeaderDictionary own)
     {
         var rest = own.Copy();
-        RemoveAll(rest, name => name is "content-length" or "content-encoding" or "transfer-encoding" or "vary");
+        rest.RemoveAll(name => name is "content-length" or "content-encoding" or "transfer-encoding" or "vary");
         HeaderRules.Merge(headers, rest);
     }
 
@@ -70,13 +70,5 @@ internal static class PageWriter
                 entityTag: EntityTagHeaderValue.TryParse(headers.ETag.ToString(), out var tag) ? tag : null).ExecuteAsync(context);
         }
         return context.Response.SendBodyAsync(stored);
-    }
-
-    private static void RemoveAll(IHeaderDictionary headers, Func<string, bool> matchesLowerCase)
-    {
-        foreach (var name in headers.Keys.Where(name => matchesLowerCase(name.ToLowerInvariant())).ToArray())
-        {
-            headers.Remove(name);
-        }
     }
 }

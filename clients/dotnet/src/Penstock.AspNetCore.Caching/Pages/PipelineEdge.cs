@@ -7,20 +7,10 @@ namespace Penstock;
 /// <summary>A GET or HEAD as it is outside all middleware: the request as it arrived, and the headers as they leave.</summary>
 internal sealed class PipelineEdge(RequestCopy request)
 {
-    private Stack<Func<Task>>? _onSending;
-
     public RequestCopy Request => request;
 
-    /// <summary>Like OnStarting, but called after the callbacks of all middleware.</summary>
-    public void OnSending(Func<Task> callback) => (_onSending ??= new()).Push(callback);
-
-    private async Task SendAsync()
-    {
-        while (_onSending?.TryPop(out var callback) == true)
-        {
-            await callback();
-        }
-    }
+    /// <summary>Like those of OnStarting, but called after the callbacks of all middleware.</summary>
+    public Callbacks OnSending { get; } = new();
 
     /// <summary>Gives requests this feature. The server calls OnStarting callbacks in reverse, so the first to come has the last word.</summary>
     internal sealed class Filter(CacheMiddleware cache, IServiceProvider services) : IStartupFilter
@@ -38,7 +28,7 @@ internal sealed class PipelineEdge(RequestCopy request)
                 {
                     var edge = new PipelineEdge(new RequestCopy(context, pipeline, _contexts));
                     context.Features.Set(edge);
-                    context.Response.OnStarting(static edge => ((PipelineEdge)edge).SendAsync(), edge);
+                    context.Response.OnStarting(edge.OnSending.CallAsync);
                 }
                 return next(context);
             };

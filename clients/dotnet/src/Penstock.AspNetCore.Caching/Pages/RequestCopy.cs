@@ -1,4 +1,3 @@
-using System.Net;
 using System.Security.Claims;
 using System.Security.Cryptography.X509Certificates;
 using Microsoft.AspNetCore.Http;
@@ -14,13 +13,26 @@ namespace Penstock;
 /// </summary>
 internal sealed class RequestCopy(HttpContext context, RequestDelegate pipeline, IHttpContextFactory contexts)
 {
-    private readonly (string Protocol, string Scheme, string Method, PathString Base, PathString Path, QueryString Query, string Target) _line = (
-        context.Request.Protocol, context.Request.Scheme, context.Request.Method, context.Request.PathBase, context.Request.Path,
-        context.Request.QueryString, context.Request.Target());
+    private readonly HttpRequestFeature _request = new()
+    {
+        Protocol = context.Request.Protocol,
+        Scheme = context.Request.Scheme,
+        Method = context.Request.Method,
+        PathBase = context.Request.PathBase.Value ?? "",
+        Path = context.Request.Path.Value ?? "",
+        QueryString = context.Request.QueryString.Value ?? "",
+        RawTarget = context.Request.Target(),
+    };
+
+    private readonly HttpConnectionFeature _connection = new()
+    {
+        RemoteIpAddress = context.Connection.RemoteIpAddress,
+        RemotePort = context.Connection.RemotePort,
+        LocalIpAddress = context.Connection.LocalIpAddress,
+        LocalPort = context.Connection.LocalPort,
+    };
 
     private readonly KeyValuePair<string, StringValues>[] _headers = [.. context.Request.Headers];
-    private readonly (IPAddress? Address, int Port) _remote = (context.Connection.RemoteIpAddress, context.Connection.RemotePort);
-    private readonly (IPAddress? Address, int Port) _local = (context.Connection.LocalIpAddress, context.Connection.LocalPort);
     private readonly X509Certificate2? _certificate = context.Features.Get<ITlsConnectionFeature>()?.ClientCertificate;
     private readonly ClaimsPrincipal? _user = context.Features.Get<IHttpAuthenticationFeature>()?.User;
 
@@ -28,24 +40,9 @@ internal sealed class RequestCopy(HttpContext context, RequestDelegate pipeline,
     public async Task RunAsync(IFeatureCollection features)
     {
         var response = new UnsentResponse();
-        features.Set<IHttpRequestFeature>(new HttpRequestFeature
-        {
-            Protocol = _line.Protocol,
-            Scheme = _line.Scheme,
-            Method = _line.Method,
-            PathBase = _line.Base.Value ?? "",
-            Path = _line.Path.Value ?? "",
-            QueryString = _line.Query.Value ?? "",
-            RawTarget = _line.Target,
-            Headers = new HeaderDictionary(new Dictionary<string, StringValues>(_headers, StringComparer.OrdinalIgnoreCase)),
-        });
-        features.Set<IHttpConnectionFeature>(new HttpConnectionFeature
-        {
-            RemoteIpAddress = _remote.Address,
-            RemotePort = _remote.Port,
-            LocalIpAddress = _local.Address,
-            LocalPort = _local.Port,
-        });
+        _request.Headers = _headers.Copy();
+        features.Set<IHttpRequestFeature>(_request);
+        features.Set<IHttpConnectionFeature>(_connection);
         features.Set<ITlsConnectionFeature>(new TlsConnectionFeature { ClientCertificate = _certificate });
         features.Set<IHttpAuthenticationFeature>(new HttpAuthenticationFeature { User = _user });
         features.Set<IHttpResponseFeature>(response);
@@ -55,28 +52,20 @@ internal sealed class RequestCopy(HttpContext context, RequestDelegate pipeline,
         try
         {
             await pipeline(copy);
-            await UnsentResponse.CallAsync(response.Starting);
+            await response.Starting.CallAsync();
         }
         finally
         {
-            await UnsentResponse.CallAsync(response.Completed); // this disposes the scope
+            await response.Completed.CallAsync(); // this disposes the scope
             contexts.Dispose(copy);
         }
     }
 
     private sealed class UnsentResponse : HttpResponseFeature
     {
-        public Stack<Func<Task>> Starting { get; } = new();
+        public Callbacks Starting { get; } = new();
 
-        public Stack<Func<Task>> Completed { get; } = new();
-
-        public static async Task CallAsync(Stack<Func<Task>> callbacks)
-        {
-            while (callbacks.TryPop(out var callback))
-            {
-                await callback();
-            }
-        }
+        public Callbacks Completed { get; } = new();
 
         public override void OnStarting(Func<object, Task> callback, object state) => Starting.Push(() => callback(state));
 

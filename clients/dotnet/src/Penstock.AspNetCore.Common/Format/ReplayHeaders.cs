@@ -25,17 +25,14 @@ internal static partial class ReplayHeaders
     {
         var fit = HeaderRules.Storable(stored); // the record may have been settled by hand
         var (origin, allowed) = (retry.Origin.FirstOrDefault() ?? "", stored.AccessControlAllowOrigin.FirstOrDefault() ?? "");
-        bool Keeps(string name) => name.ToLowerInvariant() switch
+        bool Keeps(string name) => name switch
         {
             "penstock-echoed" or "date" => false,
             "timing-allow-origin" => stored[name].Members().Any(member => member == "*" || member == origin),
-            _ when name.StartsWith("Access-Control-", StringComparison.OrdinalIgnoreCase) => allowed is "" or "*" || allowed == origin,
-            var lower => !(IsPerRequest(name) || stored[Echoed].Members().Contains(lower)) || Echoes(stored, retry, name),
+            _ when name.StartsWith("access-control-", StringComparison.Ordinal) => allowed is "" or "*" || allowed == origin,
+            _ => !(IsPerRequest(name) || stored[Echoed].Members().Contains(name)) || Echoes(stored, retry, name),
         };
-        foreach (var name in fit.Keys.Where(name => !Keeps(name)).ToList())
-        {
-            fit.Remove(name);
-        }
+        fit.RemoveAll(name => !Keeps(name));
         return fit;
     }
 

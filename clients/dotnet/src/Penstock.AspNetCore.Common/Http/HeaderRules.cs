@@ -39,8 +39,11 @@ internal static class HeaderRules
     public static IEnumerable<string> Members(this StringValues lines) =>
         lines.SelectMany(line => (line ?? "").Split(',', StringSplitOptions.TrimEntries | StringSplitOptions.RemoveEmptyEntries));
 
-    public static IHeaderDictionary Copy(this IHeaderDictionary headers) =>
+    public static IHeaderDictionary Copy(this IEnumerable<KeyValuePair<string, StringValues>> headers) =>
         new HeaderDictionary(new Dictionary<string, StringValues>(headers, StringComparer.OrdinalIgnoreCase));
+
+    public static void RemoveAll(this IHeaderDictionary headers, Func<string, bool> matchesLowerCase) =>
+        headers.Keys.Where(name => matchesLowerCase(name.ToLowerInvariant())).ToList().ForEach(name => headers.Remove(name));
 
     /// <summary>Gets the lines that outer middleware had not put there before the handler ran.</summary>
     public static IHeaderDictionary Own(IHeaderDictionary outer, IHeaderDictionary all)
@@ -57,18 +60,8 @@ internal static class HeaderRules
     /// <summary>Gets the headers that may be stored.</summary>
     public static IHeaderDictionary Storable(IHeaderDictionary headers)
     {
-        var storable = new HeaderDictionary();
-        foreach (var (name, values) in headers)
-        {
-            if (!Unstored.Contains(name))
-            {
-                storable[name] = values;
-            }
-        }
-        foreach (var name in headers.Connection.Members())
-        {
-            storable.Remove(name);
-        }
+        var (storable, hopByHop) = (headers.Copy(), headers.Connection.Members());
+        storable.RemoveAll(name => Unstored.Contains(name) || hopByHop.Contains(name, StringComparer.OrdinalIgnoreCase));
         if (headers.ContentLength == 0)
         {
             storable.ContentLength = 0; // it tells an answer that is meant to be empty from one that awaits a status code page

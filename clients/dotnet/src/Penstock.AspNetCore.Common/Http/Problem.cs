@@ -65,6 +65,16 @@ internal sealed record Problem(string Name, int Status, string Title)
 
     public Problem Soon() => this with { RetryAfter = TimeSpan.FromSeconds(1) };
 
+    /// <summary>Sets the status, and Retry-After with it.</summary>
+    public void SetStatus(HttpResponse response)
+    {
+        response.StatusCode = Status;
+        if (RetryAfter > TimeSpan.Zero)
+        {
+            response.Headers.RetryAfter = Seconds(RetryAfter).ToString(CultureInfo.InvariantCulture);
+        }
+    }
+
     public Task WriteAsync(HttpResponse response)
     {
         var body = new ArrayBufferWriter<byte>(512);
@@ -83,15 +93,11 @@ internal sealed record Problem(string Name, int Status, string Title)
         }
         body.Write("\n"u8);
 
-        response.StatusCode = Status;
+        SetStatus(response);
         response.ContentType = "application/problem+json";
         response.ContentLength = body.WrittenCount;
         response.Headers.CacheControl = "no-store";
         response.Headers.XContentTypeOptions = "nosniff";
-        if (RetryAfter > TimeSpan.Zero)
-        {
-            response.Headers.RetryAfter = Seconds(RetryAfter).ToString(CultureInfo.InvariantCulture);
-        }
         return response.Body.WriteAsync(body.WrittenMemory).AsTask();
     }
 }

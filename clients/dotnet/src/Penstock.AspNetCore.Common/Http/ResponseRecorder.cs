@@ -20,6 +20,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
     private readonly IHttpResponseBodyFeature _body;
     private readonly IHttpRequestLifetimeFeature? _lifetime;
     private readonly ArrayBufferWriter<byte> _buffer = new();
+    private readonly Callbacks _onStarting = new();
     private readonly long _limit;
 
     // Set for the code that a write to the client runs, such as compression and outer middleware's OnStarting callbacks.
@@ -30,7 +31,6 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
     private bool _holding;
     private Task _lateSend = Task.CompletedTask;
 
-    private Stack<(Func<object, Task> Callback, object State)>? _onStarting;
     private Stream? _stream;
     private long _written;
     private long _flushed;
@@ -130,9 +130,9 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
             }
 
             // After an exception these belong to the error page, as they would without us.
-            foreach (var (callback, state) in _onStarting?.Reverse() ?? [])
+            foreach (var callback in _onStarting.Reverse())
             {
-                _response.OnStarting(callback, state);
+                Context.Response.OnStarting(callback);
             }
         }
     }
@@ -174,7 +174,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         {
             throw new InvalidOperationException("OnStarting cannot be set because the response has already started.");
         }
-        (_onStarting ??= new()).Push((callback, state));
+        _onStarting.Push(() => callback(state));
     }
 
     public void OnCompleted(Func<object, Task> callback, object state) => _response.OnCompleted(callback, state);
@@ -226,10 +226,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         await StopHoldingAsync();
         if (!HasStarted)
         {
-            while (_onStarting?.TryPop(out var starting) == true)
-            {
-                await starting.Callback(starting.State);
-            }
+            await _onStarting.CallAsync();
             _declaredLength = Headers.ContentLength;
             OwnHeaders = HidesOuterHeaders ? Headers.Copy() : HeaderRules.Own(OuterHeaders, Headers);
             if (HidesOuterHeaders)
