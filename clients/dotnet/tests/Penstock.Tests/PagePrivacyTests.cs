@@ -74,6 +74,33 @@ internal static class PagePrivacyTests
         }
     }
 
+    public static async Task VaryLeavesAsOneLine()
+    {
+        await using var site = await Site.StartAsync(
+            app => app.MapGet("/", (HttpContext context) => "for " + context.Request.Headers["Api-Key"]).CacheResponse(Hour),
+            penstock => penstock.Services.AddResponseCompression(),
+            pipeline: app => app.UseResponseCompression().UsePenstock());
+        for (var i = 0; i < 2; i++)
+        {
+            using var answer = await site.OpenAsync("GET", "/", null, ["Accept-Encoding: gzip"]);
+            Equal("Api-Key, Accept-Encoding", answer.Headers.NonValidated["Vary"].Single());
+        }
+    }
+
+    public static async Task AnAnonymousPageStaysPrivateWhereCallersGetTheirOwn()
+    {
+        await using var site = await Site.StartAsync(
+            app =>
+            {
+                static void Public(HttpResponse response) => response.Headers.CacheControl = "public, max-age=60";
+                app.MapGet("/caller", Public).CacheResponse(options => options.PerCaller = true);
+                app.MapGet("/tenant", Public).CacheResponse(options => options.PerTenant = true);
+            },
+            penstock => penstock.Identify(_ => default));
+        (await site.GetAsync("/caller")).Has("Cache-Control", "private, max-age=60");
+        (await site.GetAsync("/tenant")).Has("Cache-Control", "private, max-age=60");
+    }
+
     public static async Task AUserWhoIsSignedInBehindTheCacheKeepsTheirPage()
     {
         await using var site = await Site.StartAsync(

@@ -36,6 +36,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     public async Task RunAsync(CacheUse use)
     {
         _start = Key;
+        context.Features.Get<PipelineEdge>()?.OnSending.Push(JoinVaryAsync);
         if (context.Features.Get<Refresh>() is { } refresh)
         {
             await RebuildAsync(refresh);
@@ -66,6 +67,16 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
 
     public void Report(string outcome, Exception? failure = null) => cache.Reporter.Report(
         FlightGroup.Kind, !IsBackground ? outcome : outcome is "miss" or "revalidated" ? "refreshed" : "refresh_failed", failure);
+
+    // Compression and CORS add lines of their own, and nginx before 1.23 obeys only the last.
+    private Task JoinVaryAsync()
+    {
+        if (context.Response.Headers is { Vary.Count: > 1 } headers)
+        {
+            headers.Vary = headers.Joined("Vary");
+        }
+        return Task.CompletedTask;
+    }
 
     // The request is not turned into a GET, since routing has chosen the handler by its method.
     private async Task<bool> AnswerHeadFromGetAsync(CacheUse use)
