@@ -16,6 +16,7 @@ import (
 	echomw "github.com/labstack/echo/v4/middleware"
 
 	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
@@ -130,6 +131,24 @@ func TestIdempotency(t *testing.T) {
 			}
 			if runs.Load() != 1 {
 				t.Errorf("the handler ran %d times", runs.Load())
+			}
+		})
+	}
+}
+
+func TestLimitChangesNoAnswer(t *testing.T) {
+	limit := middleware.LimitWith(newStore(t), middleware.LimitOptions{Policy: "api", Limits: []core.Limit{{Limit: 1000, Period: time.Hour}}})
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			want, once := unwrapped(t, c.app, "POST"), idempotency(t, 0)
+			for _, m := range []wrapper{limit, func(h http.Handler) http.Handler { return limit(once(h)) }} {
+				post := client(t, c.app(m, new(atomic.Int32)), "POST")
+				if got := post(); got != want {
+					t.Errorf("got %+v, want %+v", got, want)
+				}
+				if got := post(); got != want && got.status != c.retry {
+					t.Errorf("the retry got %+v", got)
+				}
 			}
 		})
 	}
