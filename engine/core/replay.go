@@ -74,6 +74,12 @@ type Request struct {
 	// kept, up to 32 and 256 bytes, and without any query.
 	Method, Path string
 
+	// Database, up to 128 bytes, names a database that commits the result with
+	// the operation itself, and in which the caller holds the key's lock. So the
+	// claim at once takes over an unfinished one with the same name, and no other
+	// claim takes it over. It is not held unless it is abandoned.
+	Database string
+
 	// Peek makes Begin only look: it neither claims, takes over nor waits, and
 	// answers [Unclaimed] for a free key.
 	Peek bool

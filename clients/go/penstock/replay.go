@@ -25,6 +25,7 @@ func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.
 		textOption("CREDENTIAL", req.Credential).
 		textOption("METHOD", req.Method).
 		textOption("PATH", req.Path).
+		textOption("DATABASE", req.Database).
 		millisOption("KEEP", "keep", req.Keep)
 	if req.Peek {
 		cmd.add("PEEK")

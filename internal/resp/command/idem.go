@@ -13,7 +13,7 @@ func idempotencyCommands() []Command {
 			Syntax:  "key BEGIN fingerprint owner ttl_ms | key COMPLETE fingerprint owner result | key ABORT fingerprint owner",
 			Summary: "Claims, completes or frees a record under an owner of the caller's choosing."},
 		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: OneKey, Run: idemBeginCmd,
-			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest] [METHOD method] [PATH path] [PEEK [KEEP ms]]",
+			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest] [METHOD method] [PATH path] [DATABASE name] [PEEK [KEEP ms]]",
 			Summary: "Claims a key and answers a token, or reports what became of an earlier claim."},
 		{Name: "IDEM.RENEW", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: tokenCmd(ops.Renew),
 			Syntax: "key token", Summary: "Restarts the owner's lock."},
@@ -84,6 +84,8 @@ func idemBeginCmd(c *Call) error {
 			req.Method = View(p.Bytes())
 		case p.Option("PATH"):
 			req.Path = View(p.Bytes())
+		case p.Option("DATABASE"):
+			req.Database = View(p.Bytes())
 		case p.Option("PEEK"):
 			req.Peek = true
 		case p.Option("KEEP"):

@@ -40,6 +40,7 @@ type Record struct {
 	Retention    int64      // zero if it is not known
 	KeptUntil    int64      // no result makes it expire before this
 	Method, Path []byte
+	Database     []byte // the database that knows the outcome, if one does
 }
 
 const retryBit = 0x80
@@ -74,8 +75,11 @@ func (r *Record) Append(buf []byte) []byte {
 func (r *Record) appendDetails(buf []byte) []byte {
 	buf = codec.AppendInt(codec.AppendInt(buf, int64(r.AttemptID)), r.Retention)
 	buf = codec.AppendBytes(codec.AppendBytes(buf, r.Method), r.Path)
-	if r.KeptUntil != 0 {
+	if r.KeptUntil != 0 || len(r.Database) > 0 {
 		buf = codec.AppendInt(buf, r.KeptUntil)
+	}
+	if len(r.Database) > 0 {
+		buf = codec.AppendBytes(buf, r.Database)
 	}
 	return buf
 }
@@ -111,6 +115,9 @@ func (r *Record) readDetails(data []byte) error {
 	r.AttemptID, r.Retention, r.Method, r.Path = core.Token(in.Int()), in.Int(), in.Bytes(), in.Bytes()
 	if in.More() {
 		r.KeptUntil = in.Int()
+	}
+	if in.More() {
+		r.Database = in.Bytes()
 	}
 	return in.Err()
 }

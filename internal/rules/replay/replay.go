@@ -32,6 +32,7 @@ type Request struct {
 	Fingerprint []byte
 	ClaimID     []byte
 	Credential  []byte
+	Database    []byte
 	Lock        int64 // zero: last as long as the record, and never take over
 	Retention   int64
 	Retry       bool
@@ -96,6 +97,9 @@ func Keep(r Record, until int64) (Record, bool) {
 // Begin answers a claim. The state is Acquired exactly when next must be stored.
 // A new attempt has no owner and no ID yet, and the caller gives it both.
 func Begin(r Record, req Request, now int64) (next Record, state core.ClaimState) {
+	if r.supersededBy(req) {
+		r, _ = Abort(r, r.Owner)
+	}
 	if r.Phase == Free {
 		path, _, _ := strings.Cut(req.Path, "?") // a query may hold secrets
 		first := Record{
@@ -110,15 +114,22 @@ func Begin(r Record, req Request, now int64) (next Record, state core.ClaimState
 	case r.Phase == Running && len(req.ClaimID) > 0 && bytes.Equal(r.ClaimID, req.ClaimID):
 		// The owner never heard that it won. This is its Renew.
 		return relock(r, now), core.Acquired
-	case state == core.Unknown && r.Retry && req.Lock != 0:
+	case state == core.Unknown && r.Retry && req.Lock != 0 && len(r.Database) == 0:
 		return attempt(r, req, now), core.Acquired
 	}
 	return r, state
 }
 
+// supersededBy reports whether req holds the database lock that r's owner had,
+// which proves that the owner is no longer at work.
+func (r *Record) supersededBy(req Request) bool {
+	return r.Phase == Running && len(r.Database) > 0 && bytes.Equal(r.Database, req.Database) &&
+		(len(req.ClaimID) == 0 || !bytes.Equal(r.ClaimID, req.ClaimID))
+}
+
 func attempt(r Record, req Request, now int64) Record {
 	r.Attempt++
-	r.Owner, r.ClaimID, r.Lock = nil, req.ClaimID, req.Lock
+	r.Owner, r.ClaimID, r.Lock, r.Database = nil, req.ClaimID, req.Lock, req.Database
 	return relock(r, now)
 }
 
@@ -137,7 +148,7 @@ func relock(r Record, now int64) Record {
 
 // held reports whether retries are refused if the outcome is, or becomes, unknown.
 func (r *Record) held() bool {
-	return (r.Phase == Running || r.Phase == Abandoned) && !r.Retry && r.Lock != 0
+	return (r.Phase == Running || r.Phase == Abandoned) && !r.Retry && r.Lock != 0 && len(r.Database) == 0
 }
 
 // hold keeps a held record for the greatest retention. That is done from its
@@ -217,7 +228,7 @@ func Abort(r Record, owner []byte) (Record, bool) {
 	if r.Attempt == 1 {
 		return Record{}, true
 	}
-	r.Phase, r.Owner, r.ClaimID = Abandoned, nil, nil
+	r.Phase, r.Owner, r.ClaimID, r.Database = Abandoned, nil, nil, nil
 	r.Attempt--
 	return r, true
 }
@@ -227,8 +238,8 @@ func Abandon(r Record, owner []byte) (Record, bool) {
 	if !r.openTo(owner) {
 		return r, false
 	}
-	r.Phase = Abandoned
-	return r, true
+	r.Phase, r.Database = Abandoned, nil // it may have had an effect that no database knows of
+	return hold(r), true
 }
 
 // is reports whether the record is in a state, and id names its latest attempt.
@@ -241,7 +252,7 @@ func Settle(r Record, id core.Token, result []byte, now int64) (Record, bool) {
 	if !r.is(core.Unknown, id, now) {
 		return r, false
 	}
-	r.Owner = nil
+	r.Owner, r.Database = nil, nil
 	return finish(r, result, now), true
 }
 

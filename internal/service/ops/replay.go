@@ -25,11 +25,12 @@ func Begin(tx backend.Tx, key []byte, req core.Request, budget *backend.WaitBudg
 	if err != nil {
 		return core.Claim{}, err
 	}
-	var room [3][maxLabel]byte // so that a claim allocates nothing
+	var room [4][maxLabel]byte // so that a claim allocates nothing
 	asked := replay.Request{
 		Fingerprint: append(room[0][:0], req.Fingerprint...),
 		ClaimID:     append(room[1][:0], req.ClaimID...),
 		Credential:  append(room[2][:0], req.Credential...),
+		Database:    append(room[3][:0], req.Database...),
 		Lock:        timing.Millis(lock),
 		Retention:   timing.Millis(retention),
 		Retry:       req.OnUnknown == core.Retry,
@@ -112,6 +113,7 @@ func checkRequest(req core.Request, lock, retention time.Duration) error {
 		checkSize("fingerprint", len(req.Fingerprint), 1, maxLabel),
 		checkSize("claim_id", len(req.ClaimID), 0, maxLabel),
 		checkSize("credential", len(req.Credential), 0, maxLabel),
+		checkSize("database", len(req.Database), 0, maxLabel),
 		checkRetention("retention", retention),
 		checkLife("lock", lock),
 		checkSpan("wait", req.Wait),
@@ -196,6 +198,9 @@ func Free(tx backend.Tx, key []byte, attempt core.Token) error {
 
 // Forget frees a key that an attempt has completed, so that a retry runs again.
 func Forget(tx backend.Tx, key []byte, attempt core.Token) error {
+	if r, _ := LoadRecord(tx, key); r.Phase == replay.Done && len(r.Database) > 0 { // revise reports the error
+		return invalid("key", "has its answer committed in the service's database, which would go on replaying it; send the request under a new key")
+	}
 	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
 		return replay.Release(r, attempt, core.Completed, tx.Now())
 	})
@@ -268,10 +273,14 @@ func storeRecord(tx backend.Tx, key []byte, r *replay.Record) error {
 	if r.Phase == replay.Free {
 		return remove(tx, key)
 	}
-	if err := tx.Admit(key, backend.Record, backend.Synced); err != nil {
+	durability := backend.Synced
+	if r.Phase == replay.Running && len(r.Database) > 0 {
+		durability = backend.Lazy // the database's lock is the real claim
+	}
+	if err := tx.Admit(key, backend.Record, durability); err != nil {
 		return err
 	}
-	tx.Put(key, backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(tx.Scratch())}, backend.Synced)
+	tx.Put(key, backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(tx.Scratch())}, durability)
 	return nil
 }
 

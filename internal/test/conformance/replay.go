@@ -19,6 +19,8 @@ func replayTests() map[string]func(*suite) {
 		"Replay/PeekClaimsNothing":    peekClaimsNothing,
 		"Replay/PeekKeeps":            peekKeeps,
 		"Replay/TakeoverFencesOwner":  takeoverFencesOwner,
+		"Replay/DatabaseTakesOver":    databaseTakesOver,
+		"Replay/DatabaseIsNotHeld":    databaseIsNotHeld,
 		"Replay/RepeatedClaim":        repeatedClaim,
 		"Replay/Credentials":          credentials,
 		"Replay/WaitersGetTheOutcome": waitersGetTheOutcome,
@@ -163,6 +165,34 @@ func peekKeeps(s *suite) {
 
 	_, err := s.Begin(s.ctx, "order", core.Request{Fingerprint: "fp", Keep: month})
 	s.is(err, core.ErrInvalid)
+}
+
+func databaseTakesOver(s *suite) {
+	dead := s.begin(core.Request{Database: "shop", Fingerprint: "other", OnUnknown: core.Retry}, core.Acquired)
+	s.begin(core.Request{Database: "bank", Fingerprint: "other"}, core.Pending)
+	s.Advance(core.DefaultLock)
+	s.begin(core.Request{Fingerprint: "other"}, core.Unknown)
+
+	req := core.Request{Database: "shop", ClaimID: "second"}
+	claim := s.begin(req, core.Acquired)
+	equal(s, "the attempt", claim.Attempt, 1)
+	equal(s, "the token of a repeat", s.begin(req, core.Acquired).Token, claim.Token)
+	s.is(s.Abort(s.ctx, "order", dead.Token), core.ErrNotOwner)
+	s.is(s.Complete(s.ctx, "order", claim.Token, []byte("paid")), nil)
+	s.begin(core.Request{Database: "shop"}, core.Completed)
+}
+
+func databaseIsNotHeld(s *suite) {
+	req := core.Request{Database: "shop"}
+	s.begin(req, core.Acquired)
+	s.Advance(core.DefaultRetention)
+	plain := s.begin(core.Request{}, core.Acquired)
+	s.begin(req, core.Pending)
+	s.is(s.Abort(s.ctx, "order", plain.Token), nil)
+
+	s.is(s.Abandon(s.ctx, "order", s.begin(req, core.Acquired).Token), nil)
+	s.Advance(2 * core.DefaultRetention)
+	s.begin(req, core.Unknown)
 }
 
 func takeoverFencesOwner(s *suite) {

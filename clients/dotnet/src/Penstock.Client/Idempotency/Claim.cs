@@ -39,6 +39,12 @@ public readonly record struct IdempotencyRequest
     /// <summary>The path of the request, for an operator to see. The first 256 bytes are kept, and no query.</summary>
     public string? Path { get; init; }
 
+    /// <summary>
+    /// Names a database that commits the result with the operation itself, and in which the caller holds the key's lock.
+    /// The claim at once takes over an unfinished one with the same name, and is not held unless it is abandoned.
+    /// </summary>
+    public string? Database { get; init; }
+
     /// <summary>Only looks: it neither claims, takes over nor waits, and answers <see cref="ClaimState.Unclaimed"/> for a free key.</summary>
     public bool Peek { get; init; }
 

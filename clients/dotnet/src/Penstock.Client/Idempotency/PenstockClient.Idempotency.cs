@@ -21,6 +21,7 @@ public sealed partial class PenstockClient
             .Option("CREDENTIAL"u8, request.Credential)
             .Option("METHOD"u8, request.Method)
             .Option("PATH"u8, request.Path)
+            .Option("DATABASE"u8, request.Database)
             .Flag("PEEK"u8, request.Peek)
             .Option("KEEP"u8, request.Keep);
 
@@ -28,7 +29,7 @@ public sealed partial class PenstockClient
         {
             return ReadClaim(await WaitAsync(Build, static reply => reply[0].Is("pending"u8), request.Peek ? default : request.Wait, cancellationToken).ConfigureAwait(false));
         }
-        catch (Exception e) when (!request.Peek && e is (OperationCanceledException and not UnsentException) or PenstockException { IsOutage: true, NotSent: false })
+        catch (Exception e) when (!request.Peek && request.Database is null && e is (OperationCanceledException and not UnsentException) or PenstockException { IsOutage: true, NotSent: false })
         {
             _ = Backlog.RetryAsync(() => WithdrawAsync(key, Build()), WithdrawalTime);
             throw;
