@@ -1,0 +1,89 @@
+package middleware
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+)
+
+func (v *cacheVisit) giveUp(kept *httpcache.Entry) {
+	if kept.CoversError(time.Now()) {
+		v.serve(kept, CacheStaleIfError, cacheStatusStale+"; collapsed; detail=stale-if-error")
+		return
+	}
+	v.report(CacheBusy)
+	markUnused(v.r.Context())
+	httpcache.AddStatus(v.w.Header(), cacheStatusMiss+"; detail=busy")
+	problem.New(problem.CacheBusy, "Another request is building it. Try again.").After(time.Second).Write(v.w)
+}
+
+func (v *cacheVisit) serveStored(entry *httpcache.Entry, state core.EntryState) {
+	outcome := CacheHit
+	if state == core.Stale {
+		outcome = CacheStale
+	}
+	v.serve(entry, outcome, cacheStatusHit+strconv.Itoa(entry.TTL(time.Now())))
+}
+
+func (v *cacheVisit) serve(entry *httpcache.Entry, outcome, status string) {
+	v.report(outcome)
+	if v.background {
+		return
+	}
+	if outcome != CacheMiss {
+		markUnused(v.r.Context())
+	}
+	v.show(entry)
+	v.sign(status)
+	entry.Serve(v.w, v.r, time.Now())
+}
+
+// show puts the entry's headers among those of outer middleware.
+func (v *cacheVisit) show(entry *httpcache.Entry) {
+	mergeHeaders(v.w.Header(), entry.Reply.Header)
+	setTrailers(v.w.Header(), entry.Reply.Trailer)
+}
+
+// sign completes the header of an answer.
+func (v *cacheVisit) sign(status string) {
+	httpcache.AddStatus(v.w.Header(), status)
+	// A cache further on would give even the anonymous page of such a route to everyone.
+	divided := v.opts.PerTenant || v.opts.PerCaller
+	if (divided || v.tenant != "" || v.caller != "") && (v.r.Method == http.MethodGet || v.r.Method == http.MethodHead) {
+		httpcache.MakePrivate(v.w.Header())
+	}
+}
+
+// bypass runs the handler and stores nothing.
+func (v *cacheVisit) bypass() {
+	v.report(CacheBypass)
+	v.relay(func(int) { v.sign(cacheStatusBypass) })
+}
+
+// write runs the handler of an unsafe method. What that has changed is purged
+// before the client hears of it, so that its next read sees its own write.
+func (v *cacheVisit) write() {
+	v.relay(func(status int) {
+		if tags := httpcache.Invalidated(v.page, v.r.Header, status, v.w.Header()); len(tags) > 0 {
+			v.group.Invalidate(v.r.Context(), tags)
+		}
+		v.sign(cacheStatusMethod)
+	})
+}
+
+func (v *cacheVisit) relay(beforeHeader func(status int)) {
+	relay := &cacheRelay{client: v.w, beforeHeader: beforeHeader}
+	v.next.ServeHTTP(relay, v.r)
+	relay.announce(http.StatusOK)
+}
+
+func (v *cacheVisit) report(outcome string) {
+	if v.background {
+		outcome = refreshOutcome(outcome == CacheMiss || outcome == CacheRevalidated)
+	}
+	v.reporter.report(v.r.Context(), Event{Middleware: KindCache, Outcome: outcome, Tenant: v.tenant, Caller: v.caller, Key: v.key})
+}
