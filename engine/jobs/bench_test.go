@@ -25,7 +25,7 @@ type store interface {
 // onDisk runs a benchmark on both stores, at standard durability.
 func onDisk(b *testing.B, run func(*testing.B, store)) {
 	on := func(b *testing.B, s store, err error) {
-		check(b, err)
+		testkit.NoError(b, err)
 		defer s.Close()
 		b.ResetTimer()
 		run(b, s)
@@ -59,7 +59,7 @@ func consume[T any](b *testing.B, s store, handle func(n int64, value T)) (wait 
 			return nil
 		})
 	}()
-	return func() { check(b, <-ended) }
+	return func() { testkit.NoError(b, <-ended) }
 }
 
 // BenchmarkThroughput enqueues, delivers and acknowledges jobs of 100 bytes,
@@ -82,7 +82,7 @@ func BenchmarkThroughput(b *testing.B) {
 		}
 		producers.Wait()
 		close(failed)
-		check(b, <-failed)
+		testkit.NoError(b, <-failed)
 		wait()
 		b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "jobs/s")
 	})
@@ -100,7 +100,7 @@ func BenchmarkDelay(b *testing.B) {
 			<-pace.C
 			delay := 100*time.Millisecond + time.Duration(i%97)*time.Millisecond
 			_, err := jobs.Queue[time.Time]("q").Enqueue(b.Context(), s, time.Now().Add(delay), jobs.After(delay))
-			check(b, err)
+			testkit.NoError(b, err)
 		}
 		wait()
 		if slices.Sort(late); late[0] < 0 {

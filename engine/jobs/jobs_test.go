@@ -15,6 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/engine/jobs"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 const queue = jobs.Queue[string]("q")
@@ -31,23 +32,16 @@ type rig struct {
 func inBubble(t *testing.T, test func(*rig), options ...engine.Option) {
 	synctest.Test(t, func(t *testing.T) {
 		store, err := engine.Open("", options...)
-		check(t, err)
+		testkit.NoError(t, err)
 		t.Cleanup(func() { store.Close() })
 		test(&rig{T: t, Engine: store, start: time.Now()})
 	})
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (r *rig) add(values ...string) {
 	for _, value := range values {
 		_, err := queue.Enqueue(r.Context(), r, value)
-		check(r, err)
+		testkit.NoError(r, err)
 	}
 }
 
@@ -64,7 +58,7 @@ func (r *rig) work(store core.Jobs, opts jobs.Options, handle func(context.Conte
 			return handle(ctx, job.Value)
 		})
 	}()
-	stop := sync.OnceFunc(func() { cancel(); check(r, <-ended) })
+	stop := sync.OnceFunc(func() { cancel(); testkit.NoError(r, <-ended) })
 	r.Cleanup(stop)
 	synctest.Wait()
 	return stop
@@ -74,7 +68,7 @@ func (r *rig) expect(runs string, depth core.Depth) {
 	r.Helper()
 	synctest.Wait()
 	got, err := r.QueueDepth(r.Context(), "q")
-	check(r, err)
+	testkit.NoError(r, err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if ran := strings.Join(r.runs, " "); ran != runs || got != depth {
@@ -106,7 +100,7 @@ func TestThreeRetriesThenADeadLetter(t *testing.T) {
 		})
 		time.Sleep(20 * time.Second)
 		letters, err := r.DeadLetters(r.Context(), "q", "", 10)
-		check(r, err)
+		testkit.NoError(r, err)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if fmt.Sprint(delays) != "[0s 1s 2s 4s]" || len(letters) != 1 || !strings.HasPrefix(letters[0].Reason, "panic: oops") {
@@ -119,7 +113,7 @@ func TestHopelessJobsAreNotRetried(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.add("a")
 		_, err := jobs.Queue[[]byte]("q").Enqueue(r.Context(), r, []byte("no JSON"))
-		check(r, err)
+		testkit.NoError(r, err)
 		r.work(r, jobs.Options{}, func(context.Context, string) error { return fmt.Errorf("x: %w", jobs.Permanent(errors.New("no"))) })
 		r.expect("a#1@0", core.Depth{Dead: 2})
 	})
@@ -211,7 +205,7 @@ func TestRestartedWorkerTakesItsOwnJobsFirst(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.add("mine", "next")
 		_, err := r.FetchJobs(r.Context(), "q", core.Fetch{Worker: "me"})
-		check(r, err)
+		testkit.NoError(r, err)
 		r.work(r, jobs.Options{Name: "me", Concurrency: 1}, takes(0))
 		r.expect("mine#2@0 next#1@0", core.Depth{})
 	})
@@ -249,7 +243,7 @@ func TestAJobIsDueAtItsTimeAndItsKeyIsKeptFromThen(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		add := func(value string, options ...jobs.EnqueueOption) {
 			_, err := queue.Enqueue(r.Context(), r, value, append(options, jobs.Key("k"), jobs.Keep(time.Minute))...)
-			check(r, err)
+			testkit.NoError(r, err)
 		}
 		r.work(r, jobs.Options{}, takes(0))
 		add("first", jobs.At(r.start.Add(10*time.Second)))

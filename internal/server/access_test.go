@@ -40,10 +40,10 @@ func TestKeysHoldOnEveryProtocolAndAcrossRestarts(t *testing.T) {
 	s.Stop()
 	written += s.Output()
 	files, err := filepath.Glob(filepath.Join(s.Dir, "*"))
-	check(t, err)
+	testkit.NoError(t, err)
 	for _, file := range files {
 		data, err := os.ReadFile(file)
-		check(t, err)
+		testkit.NoError(t, err)
 		written += string(data)
 	}
 	if len(files) == 0 || strings.Contains(written, secret) || strings.Contains(written, rootSecret) {
@@ -64,12 +64,12 @@ func TestTLSOnEveryListenerWithRenewal(t *testing.T) {
 	}
 
 	newCert, newKey := ca.Issue("new")
-	check(t, os.Rename(newCert, certFile))
-	check(t, os.Rename(newKey, keyFile))
+	testkit.NoError(t, os.Rename(newCert, certFile))
+	testkit.NoError(t, os.Rename(newKey, keyFile))
 	for _, addr := range []string{s.RESP, s.HTTP} {
 		testkit.Eventually(t, "the new certificate", func() bool {
 			conn, err := tls.Dial("tcp", addr, ca.ClientConfig())
-			check(t, err)
+			testkit.NoError(t, err)
 			defer conn.Close()
 			return conn.ConnectionState().PeerCertificates[0].Subject.CommonName == "new"
 		})

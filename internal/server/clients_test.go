@@ -89,9 +89,9 @@ type respClient struct {
 func newRESP(t *testing.T, s *testkit.Server, config *tls.Config) respClient {
 	t.Helper()
 	conn, err := net.Dial("tcp", s.RESP)
-	check(t, err)
+	testkit.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
+	testkit.NoError(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
 	if config != nil {
 		config.ServerName = "localhost"
 		return respClient{t: t}.on(tls.Client(conn, config))
@@ -124,12 +124,5 @@ func (c respClient) call(command, want string) {
 	c.t.Helper()
 	if got, err := c.try(command); err != nil || !strings.HasPrefix(got, want) {
 		c.t.Fatalf("%s: got %q, error %v; want %q", command, got, err, want)
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -38,7 +38,7 @@ func TestProfilesAreForAdmins(t *testing.T) {
 		req, _ := http.NewRequest(http.MethodGet, s.URL+"/debug/pprof/"+test.path, nil)
 		req.Header.Set("Authorization", "Bearer "+test.secret)
 		res, err := http.DefaultClient.Do(req)
-		check(t, err)
+		testkit.NoError(t, err)
 		body, _ := io.ReadAll(res.Body)
 		res.Body.Close()
 		if res.StatusCode != test.status || !strings.Contains(string(body), test.says) {
@@ -57,7 +57,7 @@ func TestOperatorsAreLoggedAndServicesAreNot(t *testing.T) {
 		resp := newRESP(t, s, nil)
 		for _, command := range []string{"AUTH " + secret, "SET k v", "IDEM.SETTLE pay private", "MULTI", "FLUSHDB", "EXEC"} {
 			_, err := resp.try(command)
-			check(t, err)
+			testkit.NoError(t, err)
 		}
 	}
 	s.Stop()

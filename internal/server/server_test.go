@@ -48,14 +48,14 @@ func TestCleanStopLosesNothing(t *testing.T) {
 func upload(t *testing.T, s *testkit.Server, path, body string) (send func(), status func() int) {
 	t.Helper()
 	conn, err := net.Dial("tcp", s.HTTP)
-	check(t, err)
+	testkit.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
 	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"+
 		"Content-Length: %d\r\nExpect: 100-continue\r\n\r\n", path, len(body))
 	in := bufio.NewReader(conn)
 	status = func() int {
 		res, err := http.ReadResponse(in, nil)
-		check(t, err)
+		testkit.NoError(t, err)
 		defer res.Body.Close()
 		return res.StatusCode
 	}
@@ -141,7 +141,7 @@ func TestReload(t *testing.T) {
 		t.Helper()
 		testkit.Eventually(t, msg, func() bool { return len(s.Logs(msg)) >= times })
 	}
-	replace := func(content string) { check(t, os.Rename(testkit.WriteFile(t, "next.yaml", content), file)) }
+	replace := func(content string) { testkit.NoError(t, os.Rename(testkit.WriteFile(t, "next.yaml", content), file)) }
 	remaining(9)
 	rest.call(201, "PUT /v1/admin/tenants/zenith", `{"plan": "pro"}`)
 
@@ -168,14 +168,14 @@ func TestEveryProtocolSpendsOneQuota(t *testing.T) {
 	gateway := func(want int) {
 		t.Helper()
 		req, err := http.NewRequest(http.MethodPost, s.URL+"/v1/gateway/envoy//orders/../orders/1", nil)
-		check(t, err)
+		testkit.NoError(t, err)
 		req.Host = "shop.example"
 		req.Header = http.Header{
 			"X-Tenant-Id": {"acme"}, "X-Forwarded-For": {"203.0.113.7"},
 			"Origin": {"https://app.example"}, "Authorization": {"Bearer of-the-end-user"},
 		}
 		res, err := rest.client.Do(req)
-		check(t, err)
+		testkit.NoError(t, err)
 		res.Body.Close()
 		if res.StatusCode != want {
 			t.Fatalf("the gateway check got %d, want %d", res.StatusCode, want)

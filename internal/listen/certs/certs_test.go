@@ -20,24 +20,24 @@ func TestRenewalTakesEffectOnceBothFilesAreReplaced(t *testing.T) {
 		newCert, newKey := ca.Issue("new")
 		var log bytes.Buffer
 		source, err := certs.Open(certFile, keyFile, slog.New(slog.NewTextHandler(&log, nil)))
-		check(t, err)
+		testkit.NoError(t, err)
 		serves := func(want string) {
 			t.Helper()
 			time.Sleep(time.Second)
 			cert, err := source.Config().GetCertificate(nil)
-			check(t, err)
+			testkit.NoError(t, err)
 			if got := cert.Leaf.Subject.CommonName; got != want {
 				t.Fatalf("serving certificate %q, want %q", got, want)
 			}
 		}
 
-		check(t, os.Rename(newCert, certFile))
+		testkit.NoError(t, os.Rename(newCert, certFile))
 		serves("old")
 		serves("old")
 		if n := strings.Count(log.String(), "certificate not reloaded"); n != 1 {
 			t.Errorf("the mismatch was logged %d times, want once:\n%s", n, &log)
 		}
-		check(t, os.Rename(newKey, keyFile))
+		testkit.NoError(t, os.Rename(newKey, keyFile))
 		serves("new")
 	})
 }
@@ -45,7 +45,7 @@ func TestRenewalTakesEffectOnceBothFilesAreReplaced(t *testing.T) {
 func TestOpen(t *testing.T) {
 	certFile, keyFile := testkit.NewCA(t).Issue("server")
 	pem, err := os.ReadFile(certFile)
-	check(t, err)
+	testkit.NoError(t, err)
 	logger := slog.New(slog.DiscardHandler)
 
 	fromWindows := testkit.WriteFile(t, "cert.pem", "\ufeff"+strings.ReplaceAll(string(pem), "\n", "\r\n"))
@@ -56,12 +56,5 @@ func TestOpen(t *testing.T) {
 		if _, err := certs.Open(bad, keyFile, logger); err == nil || !strings.Contains(err.Error(), bad) {
 			t.Errorf("Open(%s) = %v, want an error that names the file", bad, err)
 		}
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

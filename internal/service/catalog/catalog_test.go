@@ -24,16 +24,9 @@ var always catalog.Condition
 func open(t *testing.T, cfg node.Config) *node.Node {
 	t.Helper()
 	n, err := node.Open(cfg)
-	must(t, err)
+	testkit.NoError(t, err)
 	t.Cleanup(func() { n.Close() })
 	return n
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantErr(t *testing.T, got, want error) {
@@ -60,16 +53,16 @@ func TestLayers(t *testing.T) {
 	inEffect := func(limit int64, source catalog.Source) {
 		t.Helper()
 		entry, err := c.Policy("api")
-		must(t, err)
+		testkit.NoError(t, err)
 		if entry.Source != source || entry.Value.Limits[0].Limit != limit || c.View().Policy("api").Limits[0].Limit != limit {
 			t.Fatalf("got %+v, want a limit of %d from %s", entry, limit, source)
 		}
 	}
 	wantErr(t, c.DeletePolicy(t.Context(), "api", always), catalog.ErrConflict)
-	must(t, errOf(c.PutPolicy(t.Context(), api(2), always)))
-	must(t, c.SetStatic(withAPI(3)))
+	testkit.NoError(t, errOf(c.PutPolicy(t.Context(), api(2), always)))
+	testkit.NoError(t, c.SetStatic(withAPI(3)))
 	inEffect(2, catalog.FromAPI)
-	must(t, c.DeletePolicy(t.Context(), "api", always))
+	testkit.NoError(t, c.DeletePolicy(t.Context(), "api", always))
 	inEffect(3, catalog.FromConfig)
 
 	wantErr(t, c.SetStatic(withAPI(0)), core.ErrInvalid)
@@ -78,7 +71,7 @@ func TestLayers(t *testing.T) {
 	wantErr(t, errOf(c.PutTenant(t.Context(), core.Tenant{Name: "acme", Plan: "gold"}, always)), core.ErrInvalid)
 	inEffect(3, catalog.FromConfig)
 
-	must(t, c.SetStatic(catalog.Static{}))
+	testkit.NoError(t, c.SetStatic(catalog.Static{}))
 	wantErr(t, c.DeletePolicy(t.Context(), "api", always), catalog.ErrNotFound)
 	if c.View().Policy("api") != nil {
 		t.Error("the policy outlived its config")
@@ -101,21 +94,21 @@ func TestEntriesSurviveARestart(t *testing.T) {
 	}
 
 	n := open(t, node.Config{Dir: dir})
-	must(t, errOf(n.Catalog.PutPolicy(t.Context(), policy, always)))
+	testkit.NoError(t, errOf(n.Catalog.PutPolicy(t.Context(), policy, always)))
 	stored, _, err := n.Catalog.PutTenant(t.Context(), tenant, always)
-	must(t, err)
-	must(t, errOf(n.Catalog.PutTenant(t.Context(), core.Tenant{Name: "gone", Exempt: true}, always)))
-	must(t, n.Catalog.DeleteTenant(t.Context(), "gone", always))
+	testkit.NoError(t, err)
+	testkit.NoError(t, errOf(n.Catalog.PutTenant(t.Context(), core.Tenant{Name: "gone", Exempt: true}, always)))
+	testkit.NoError(t, n.Catalog.DeleteTenant(t.Context(), "gone", always))
 	key, _, err := n.Catalog.PutKey(t.Context(), catalog.Key{Name: "root", Role: access.Admin}, always)
-	must(t, err)
-	must(t, n.Catalog.SetDryRun(t.Context(), until))
-	must(t, n.Close())
+	testkit.NoError(t, err)
+	testkit.NoError(t, n.Catalog.SetDryRun(t.Context(), until))
+	testkit.NoError(t, n.Close())
 
 	c := open(t, node.Config{Dir: dir}).Catalog
 	gotPolicy, err := c.Policy("llm")
-	must(t, err)
+	testkit.NoError(t, err)
 	tenants, _, err := c.Tenants("", catalog.Page{})
-	must(t, err)
+	testkit.NoError(t, err)
 	want := []catalog.Entry[core.Tenant]{{Value: tenant, Version: stored.Version, Source: catalog.FromAPI}}
 	if diff := testkit.Diff(policy, gotPolicy.Value) + testkit.Diff(want, tenants) + testkit.Diff(until, c.DryRunUntil()); diff != "" {
 		t.Error(diff)
@@ -128,12 +121,12 @@ func TestEntriesSurviveARestart(t *testing.T) {
 func TestStoredForm(t *testing.T) {
 	n := open(t, node.Config{})
 	policy := core.Policy{Name: "api", Limits: api(1).Limits, Plans: map[string]core.Plan{"pro": {"rate": {Limit: 2}}}}
-	must(t, errOf(n.Catalog.PutPolicy(t.Context(), policy, always)))
-	must(t, errOf(n.Catalog.PutTenant(t.Context(), core.Tenant{Name: "acme", Plan: "pro"}, always)))
-	must(t, errOf(n.Catalog.PutKey(t.Context(), catalog.Key{Name: "root", Role: access.Admin, Secret: strings.Repeat("a", 1000)}, always)))
+	testkit.NoError(t, errOf(n.Catalog.PutPolicy(t.Context(), policy, always)))
+	testkit.NoError(t, errOf(n.Catalog.PutTenant(t.Context(), core.Tenant{Name: "acme", Plan: "pro"}, always)))
+	testkit.NoError(t, errOf(n.Catalog.PutKey(t.Context(), catalog.Key{Name: "root", Role: access.Admin, Secret: strings.Repeat("a", 1000)}, always)))
 
 	system, got := n.Backend.Namespace(backend.SystemNamespace), map[string]string{}
-	must(t, system.Each(t.Context(), 0, func(key []byte, v backend.Value) bool {
+	testkit.NoError(t, system.Each(t.Context(), 0, func(key []byte, v backend.Value) bool {
 		got[string(key)] = string(v.Data)
 		return true
 	}))
@@ -148,7 +141,7 @@ func TestStoredForm(t *testing.T) {
 	}
 
 	key := []byte("penstock:catalog:tenant:acme")
-	must(t, backend.Run(t.Context(), system, 0, [][]byte{key}, backend.OpFunc(func(tx backend.Tx) error {
+	testkit.NoError(t, backend.Run(t.Context(), system, 0, [][]byte{key}, backend.OpFunc(func(tx backend.Tx) error {
 		tx.Put(key, backend.Value{Kind: backend.String, Data: []byte(`{"format":2,"name":"acme"}`)}, backend.Synced)
 		return nil
 	})))
@@ -186,7 +179,7 @@ func TestAFailedWriteChangesNothing(t *testing.T) {
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	wantErr(t, errOf(n.Catalog.PutPolicy(cancelled, api(2), always)), context.Canceled)
-	must(t, n.Close())
+	testkit.NoError(t, n.Close())
 	wantErr(t, errOf(n.Catalog.PutPolicy(t.Context(), api(2), always)), core.ErrUnavailable)
 	if got := n.Catalog.View().Policy("api").Limits[0].Limit; got != 1 {
 		t.Errorf("checks see a limit of %d", got)
@@ -227,9 +220,9 @@ func TestPaging(t *testing.T) {
 	compare()
 
 	moved := want["pro"][0]
-	must(t, errOf(c.PutTenant(t.Context(), core.Tenant{Name: moved, Plan: "Pro"}, always)))
-	must(t, errOf(c.PutTenant(t.Context(), core.Tenant{Name: "brief", Plan: "pro"}, always)))
-	must(t, c.DeleteTenant(t.Context(), "brief", always))
+	testkit.NoError(t, errOf(c.PutTenant(t.Context(), core.Tenant{Name: moved, Plan: "Pro"}, always)))
+	testkit.NoError(t, errOf(c.PutTenant(t.Context(), core.Tenant{Name: "brief", Plan: "pro"}, always)))
+	testkit.NoError(t, c.DeleteTenant(t.Context(), "brief", always))
 	want["pro"], want["Pro"] = want["pro"][1:], append(want["Pro"], moved)
 	compare()
 

@@ -7,6 +7,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func grantOf(t *testing.T, c *catalog.Catalog, secret string) access.Grant {
@@ -46,17 +47,17 @@ func TestAccessWithoutKeys(t *testing.T) {
 	c := open(t, node.Config{}).Catalog
 	anyone := grantOf(t, c, "")
 	turnedAway(t, c, "guess")
-	must(t, c.SetStatic(withAPI(1)))
+	testkit.NoError(t, c.SetStatic(withAPI(1)))
 	wantRevoked(t, anyone, false)
 
-	must(t, c.SetStatic(withKeys(root)))
+	testkit.NoError(t, c.SetStatic(withKeys(root)))
 	wantRevoked(t, anyone, true)
 	turnedAway(t, c, "")
 
 	c.RequireKeys()
 	admin := grantOf(t, c, root.Secret)
 	wantRevoked(t, admin, false)
-	must(t, c.SetStatic(catalog.Static{}))
+	testkit.NoError(t, c.SetStatic(catalog.Static{}))
 	wantRevoked(t, admin, true)
 	turnedAway(t, c, "")
 }
@@ -66,29 +67,29 @@ func TestOnlyAChangedKeyIsRevoked(t *testing.T) {
 	admin := grantOf(t, c, root.Secret)
 	shop := catalog.Key{Name: "shop", Role: access.App, Namespace: "shop"}
 	made, _, err := c.PutKey(ctx, shop, always)
-	must(t, err)
+	testkit.NoError(t, err)
 	secret := made.Value.Secret
 	app := grantOf(t, c, secret)
 	if read, _ := c.Key("shop"); read.Value != shop || app.Namespace != "shop" || app.Role != access.App {
 		t.Fatalf("read %+v, granted %+v", read, app)
 	}
 
-	must(t, c.SetStatic(withKeys(root)))
-	must(t, errOf(c.PutKey(ctx, shop, always)))
+	testkit.NoError(t, c.SetStatic(withKeys(root)))
+	testkit.NoError(t, errOf(c.PutKey(ctx, shop, always)))
 	wantRevoked(t, app, false)
 
 	shop.Role = access.Read
-	must(t, errOf(c.PutKey(ctx, shop, always)))
+	testkit.NoError(t, errOf(c.PutKey(ctx, shop, always)))
 	wantRevoked(t, app, true)
 	reader := grantOf(t, c, secret)
 
 	shop.Secret = "another secret of the shop"
-	must(t, errOf(c.PutKey(ctx, shop, always)))
+	testkit.NoError(t, errOf(c.PutKey(ctx, shop, always)))
 	wantRevoked(t, reader, true)
 	turnedAway(t, c, secret)
 
 	reader = grantOf(t, c, shop.Secret)
-	must(t, c.DeleteKey(ctx, "shop", always))
+	testkit.NoError(t, c.DeleteKey(ctx, "shop", always))
 	wantRevoked(t, reader, true)
 	turnedAway(t, c, shop.Secret)
 	wantRevoked(t, admin, false)
@@ -98,7 +99,7 @@ func TestKeysThatAreRefused(t *testing.T) {
 	c, ctx := open(t, node.Config{}).Catalog, t.Context()
 	wantErr(t, errOf(c.PutKey(ctx, catalog.Key{Name: "shop", Role: access.App}, always)), catalog.ErrConflict)
 	const secret = "long enough to be stored"
-	must(t, errOf(c.PutKey(ctx, catalog.Key{Name: "ops", Role: access.Admin, Secret: secret}, always)))
+	testkit.NoError(t, errOf(c.PutKey(ctx, catalog.Key{Name: "ops", Role: access.Admin, Secret: secret}, always)))
 	wantErr(t, c.DeleteKey(ctx, "ops", always), catalog.ErrConflict)
 	wantErr(t, errOf(c.PutKey(ctx, catalog.Key{Name: "ops", Role: access.Read}, always)), catalog.ErrConflict)
 
@@ -114,7 +115,7 @@ func TestKeysThatAreRefused(t *testing.T) {
 	wantErr(t, withKeys(catalog.Key{Name: "k", Role: access.App}).Validate(), core.ErrInvalid)
 	wantErr(t, withKeys(root, catalog.Key{Name: "k", Role: access.App, Secret: root.Secret}).Validate(), core.ErrInvalid)
 
-	must(t, c.SetStatic(withKeys(root)))
+	testkit.NoError(t, c.SetStatic(withKeys(root)))
 	wantErr(t, errOf(c.PutKey(ctx, catalog.Key{Name: "root", Role: access.Admin}, always)), catalog.ErrConflict)
 	wantRevoked(t, grantOf(t, c, secret), false)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A dawdler lets other work happen before it takes each piece of a backup.
@@ -25,16 +26,16 @@ func TestASlowBackupIsGivenUp(t *testing.T) {
 		s := open(t, opts)
 		overwrite := func(letter string) {
 			for i := range 1000 {
-				must(t, s.set(name(i%200), strings.Repeat(letter, 10_000), 0))
+				testkit.NoError(t, s.set(name(i%200), strings.Repeat(letter, 10_000), 0))
 			}
 		}
 		overwrite("a")
-		must(t, s.Snapshot(t.Context()))
+		testkit.NoError(t, s.Snapshot(t.Context()))
 		if err := s.Backup(t.Context(), dawdler(func() { overwrite("b") })); err == nil || !strings.Contains(err.Error(), "too slowly") {
 			t.Errorf("a backup that %s: %v", what, err)
 		}
 		var next strings.Builder
-		must(t, s.Backup(t.Context(), &next))
+		testkit.NoError(t, s.Backup(t.Context(), &next))
 		if got := strings.Count(next.String(), strings.Repeat("b", 10_000)); got != 200 {
 			t.Errorf("the next backup holds %d values", got)
 		}
@@ -48,5 +49,5 @@ func TestBackupNeedsNoDisk(t *testing.T) {
 	if s.set("k", "v", 0) == nil {
 		t.Fatal("the disk is not full")
 	}
-	must(t, s.Backup(t.Context(), io.Discard))
+	testkit.NoError(t, s.Backup(t.Context(), io.Discard))
 }

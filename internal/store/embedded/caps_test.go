@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 var aRecord = putting(backend.Record, strings.Repeat("x", 1000), time.Hour, backend.Lazy)
@@ -54,7 +55,7 @@ func TestOneTenantCannotCrowdOutTheRest(t *testing.T) {
 				"a flush": func() { s.all(func(tx *embedded.Tx) { tx.Flush(0) }) },
 				"expiry":  func() { s.expireAll() },
 				"a restart": func() {
-					must(t, s.Close())
+					testkit.NoError(t, s.Close())
 					s = open(t, opts)
 				},
 			} {
@@ -80,39 +81,39 @@ func TestANamespaceStaysWithinItsCap(t *testing.T) {
 		keys := [][]byte{[]byte(key)}
 		return backend.Run(t.Context(), s.Space("other"), 0, keys, asOp(func(tx *embedded.Tx) error { return run(tx, keys[0]) }))
 	}
-	must(t, inOther("page", caching(time.Hour)))
+	testkit.NoError(t, inOther("page", caching(time.Hour)))
 	others := s.Stats().Memory
 	for i := range 5000 {
-		must(t, s.run(fmt.Sprint("page:", i), caching(time.Hour)))
+		testkit.NoError(t, s.run(fmt.Sprint("page:", i), caching(time.Hour)))
 	}
 	s.SetCaps(map[string]int64{backend.DefaultNamespace: limit})
 	fillUp(t, "namespace's memory cap", func(i int) error { return s.run(name(i), aRecord) })
-	must(t, s.run("cached in what counters leave", caching(time.Hour)))
+	testkit.NoError(t, s.run("cached in what counters leave", caching(time.Hour)))
 	if used := s.Stats().Memory - others; used > limit || used < limit*9/10 {
 		t.Errorf("the namespace takes %d bytes under a cap of %d", used, limit)
 	}
-	must(t, inOther("record", aRecord))
-	must(t, inOther("page", func(tx *embedded.Tx, key []byte) error {
+	testkit.NoError(t, inOther("record", aRecord))
+	testkit.NoError(t, inOther("page", func(tx *embedded.Tx, key []byte) error {
 		if tx.Get(key).Kind != backend.Cached {
 			t.Error("another namespace's entry was evicted")
 		}
 		return nil
 	}))
 	s.SetCaps(nil)
-	must(t, s.run("one more", aRecord))
+	testkit.NoError(t, s.run("one more", aRecord))
 }
 
 func TestStampsCannotCrowdOutRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, embedded.Options{MaxMemory: 1 << 20})
-		must(t, s.run("page", caching(time.Hour, name(0))))
+		testkit.NoError(t, s.run("page", caching(time.Hour, name(0))))
 		for i := range 10_000 {
-			must(t, s.run("", func(tx *embedded.Tx, _ []byte) error { return ops.Invalidate(tx, nil, [][]byte{[]byte(name(i))}) }))
+			testkit.NoError(t, s.run("", func(tx *embedded.Tx, _ []byte) error { return ops.Invalidate(tx, nil, [][]byte{[]byte(name(i))}) }))
 		}
 		time.Sleep(time.Second)
 		if memory := s.Stats().Memory; memory > 1<<20/7 || s.get("page") != "" {
 			t.Errorf("stamps take %d bytes, and the invalidated page is %q", memory, s.get("page"))
 		}
-		must(t, s.run("record", aRecord))
+		testkit.NoError(t, s.run("record", aRecord))
 	})
 }

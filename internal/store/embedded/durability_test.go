@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func crash(t *testing.T, disk *simdisk.Disk, opts embedded.Options) store {
@@ -35,12 +36,12 @@ func holdSyncs(disk *simdisk.Disk) (release func()) {
 func TestOnlyRepliesThatRevealAWriteWaitForIt(t *testing.T) {
 	disk := simdisk.New()
 	s := open(t, embedded.Options{Dir: disk})
-	must(t, s.set("{t}flushed", "v", 0))
+	testkit.NoError(t, s.set("{t}flushed", "v", 0))
 	defer holdSyncs(disk)()
 	read := func(tx *embedded.Tx, key []byte) error { tx.Get(key); return nil }
 	position := func(key string, run func(*embedded.Tx, []byte) error) backend.Position {
 		receipt, err := s.start(key, run)
-		must(t, err)
+		testkit.NoError(t, err)
 		return receipt.Position
 	}
 
@@ -58,7 +59,7 @@ func TestOnlyRepliesThatRevealAWriteWaitForIt(t *testing.T) {
 	}
 
 	flushed, err := s.space().UpdateAll(t.Context(), 0, asOp(func(tx *embedded.Tx) error { tx.Flush(0); return nil }))
-	must(t, err)
+	testkit.NoError(t, err)
 	if got := position("{t}flushed", read); got != flushed.Position {
 		t.Errorf("a reader after a flush waits for %d, want %d", got, flushed.Position)
 	}
@@ -72,7 +73,7 @@ func TestLazyWritesReachTheDiskWithinASecond(t *testing.T) {
 			t.Error("a write waits for the disk in relaxed mode")
 		}
 		for i := range 10_000 {
-			must(t, s.run("counter", putting(backend.Counter, strconv.Itoa(i), time.Hour, backend.Coalesced)))
+			testkit.NoError(t, s.run("counter", putting(backend.Counter, strconv.Itoa(i), time.Hour, backend.Coalesced)))
 		}
 		time.Sleep(time.Second)
 		after := crash(t, disk, embedded.Options{})
@@ -89,7 +90,7 @@ func TestFullDiskLeavesReadsAndCounters(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New()
 		s := open(t, embedded.Options{Dir: disk})
-		must(t, s.set("old", "v", 0))
+		testkit.NoError(t, s.set("old", "v", 0))
 		disk.SetFree(0)
 		if err := s.set("doubtful", "v", 0); !errors.Is(err, core.ErrUnavailable) {
 			t.Errorf("the write that met the full disk: %v", err)
@@ -97,14 +98,14 @@ func TestFullDiskLeavesReadsAndCounters(t *testing.T) {
 		if err := s.set("refused", "v", 0); !errors.Is(err, core.ErrFull) || !errors.Is(s.Health(), core.ErrFull) {
 			t.Errorf("a later write: %v; health: %v", err, s.Health())
 		}
-		must(t, s.run("counter", putting(backend.Counter, "1", time.Hour, backend.Coalesced)))
+		testkit.NoError(t, s.run("counter", putting(backend.Counter, "1", time.Hour, backend.Coalesced)))
 		if got := s.get("old") + s.get("refused") + s.get("counter"); got != "v1" {
 			t.Errorf("read %q", got)
 		}
 
 		disk.SetFree(-1)
 		time.Sleep(time.Second)
-		must(t, s.Health())
+		testkit.NoError(t, s.Health())
 		if got := crash(t, disk, embedded.Options{}).get("counter"); got != "1" {
 			t.Errorf("the counter recovered as %q", got)
 		}
@@ -127,7 +128,7 @@ func TestAPanicReleasesTheLocksAndKeepsTheJournalTrue(t *testing.T) {
 }
 
 func (s store) token() (token core.Token) {
-	must(s.t, s.run("k", func(tx *embedded.Tx, _ []byte) error { token = tx.Token(); return nil }))
+	testkit.NoError(s.t, s.run("k", func(tx *embedded.Tx, _ []byte) error { token = tx.Token(); return nil }))
 	return token
 }
 
@@ -138,8 +139,8 @@ func TestTimeAndTokensOnlyGrow(t *testing.T) {
 			disk := simdisk.New()
 			opts := embedded.Options{Dir: disk, Relaxed: relaxed, Wall: func() time.Time { return time.Now().Add(time.Duration(jump.Load())) }}
 			s := open(t, opts)
-			must(t, s.set("brief", "v", time.Second))
-			must(t, s.set("long", "v", time.Hour))
+			testkit.NoError(t, s.set("brief", "v", time.Second))
+			testkit.NoError(t, s.set("long", "v", time.Hour))
 			time.Sleep(3 * time.Second)
 
 			jump.Store(int64(48 * time.Hour))
@@ -183,7 +184,7 @@ func TestCountersChargedTogetherOnAFullDiskStayTogether(t *testing.T) {
 		disk.SetFree(-1)
 		time.Sleep(250 * time.Millisecond) // one tick: the disk is back, the counters not yet flushed
 		synctest.Wait()
-		must(t, s.set("durable", "v", 0))
+		testkit.NoError(t, s.set("durable", "v", 0))
 
 		after := crash(t, disk, embedded.Options{})
 		for i := range 100 {

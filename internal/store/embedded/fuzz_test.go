@@ -6,6 +6,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // FuzzEffects feeds recovery a payload whose checksum is taken to be right. What
@@ -22,7 +23,7 @@ func FuzzEffects(f *testing.F) {
 			return
 		}
 		again, err := embedded.Load(logger, func(r journal.Reader) error { return image.Export(t.Context())(r.Apply) })
-		must(t, err)
+		testkit.NoError(t, err)
 		before, _ := image.Size()
 		if after, _ := again.Size(); after != before {
 			t.Errorf("%d keys were saved as %d", before, after)

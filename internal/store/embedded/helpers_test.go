@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A store is a keyspace with shorthands for its default namespace.
@@ -19,16 +20,9 @@ type store struct {
 func open(t *testing.T, opts embedded.Options) store {
 	t.Helper()
 	k, err := embedded.Open(opts)
-	must(t, err)
+	testkit.NoError(t, err)
 	t.Cleanup(func() { _ = k.Close() })
 	return store{k, t}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (s store) space() *embedded.Namespace { return s.Space(backend.DefaultNamespace) }
@@ -51,8 +45,8 @@ func (s store) run(key string, run func(tx *embedded.Tx, key []byte) error) erro
 func (s store) all(run func(tx *embedded.Tx)) {
 	s.t.Helper()
 	receipt, err := s.space().UpdateAll(s.t.Context(), 0, asOp(func(tx *embedded.Tx) error { run(tx); return nil }))
-	must(s.t, err)
-	must(s.t, s.space().Sync(s.t.Context(), receipt.Position))
+	testkit.NoError(s.t, err)
+	testkit.NoError(s.t, s.space().Sync(s.t.Context(), receipt.Position))
 }
 
 func putting(kind backend.Kind, data string, life time.Duration, d backend.Durability) func(*embedded.Tx, []byte) error {
@@ -75,7 +69,7 @@ func (s store) set(key, data string, life time.Duration) error {
 
 func (s store) get(key string) (data string) {
 	s.t.Helper()
-	must(s.t, s.run(key, func(tx *embedded.Tx, key []byte) error {
+	testkit.NoError(s.t, s.run(key, func(tx *embedded.Tx, key []byte) error {
 		data = string(tx.Get(key).Data)
 		return nil
 	}))

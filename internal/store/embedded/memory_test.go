@@ -12,6 +12,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func caching(life time.Duration, tags ...string) func(*embedded.Tx, []byte) error {
@@ -24,9 +25,9 @@ func TestExpiryGivesMemoryBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, embedded.Options{Dir: simdisk.New()})
 		for i := range 20_000 {
-			must(t, s.run(name(i), putting(backend.Counter, "1", time.Duration(1+i%3)*time.Second, backend.Coalesced)))
+			testkit.NoError(t, s.run(name(i), putting(backend.Counter, "1", time.Duration(1+i%3)*time.Second, backend.Coalesced)))
 		}
-		must(t, s.set("stays", "v", time.Hour))
+		testkit.NoError(t, s.set("stays", "v", time.Hour))
 		time.Sleep(5 * time.Second)
 		if stats := s.Stats(); stats.Keys != 1 || stats.Expired != 20_000 || stats.Memory > 100 {
 			t.Errorf("%+v", stats)
@@ -37,10 +38,10 @@ func TestExpiryGivesMemoryBack(t *testing.T) {
 func TestEvictionSparesWhatIsRead(t *testing.T) {
 	const limit = 1 << 20
 	s := open(t, embedded.Options{MaxMemory: limit})
-	must(t, s.run("hot", caching(time.Hour)))
-	must(t, s.set("plain", "v", 0))
+	testkit.NoError(t, s.run("hot", caching(time.Hour)))
+	testkit.NoError(t, s.set("plain", "v", 0))
 	for i := range 20_000 {
-		must(t, s.run(name(i), caching(time.Hour)))
+		testkit.NoError(t, s.run(name(i), caching(time.Hour)))
 		if s.get("hot") == "" {
 			t.Fatalf("the hot entry was evicted after %d others", i)
 		}
@@ -64,8 +65,8 @@ func TestRecordsAndCountersCannotStarveEachOther(t *testing.T) {
 		if !errors.Is(err, core.ErrFull) {
 			t.Fatalf("filling up with %v: %v", greedy, err)
 		}
-		must(t, write(name(0), greedy))
-		must(t, write("other", kinds[1-i]))
+		testkit.NoError(t, write(name(0), greedy))
+		testkit.NoError(t, write("other", kinds[1-i]))
 	}
 }
 
@@ -73,8 +74,8 @@ func TestAStampOutlivesWhatItGuards(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New()
 		s := open(t, embedded.Options{Dir: disk})
-		must(t, s.run("page", caching(time.Minute, "tag")))
-		must(t, s.run("page", func(tx *embedded.Tx, key []byte) error {
+		testkit.NoError(t, s.run("page", caching(time.Minute, "tag")))
+		testkit.NoError(t, s.run("page", func(tx *embedded.Tx, key []byte) error {
 			tx.SetExpiry(key, 0, backend.Synced) // it will now outlive the stamp
 			return ops.Invalidate(tx, nil, [][]byte{[]byte("tag")})
 		}))
@@ -83,8 +84,8 @@ func TestAStampOutlivesWhatItGuards(t *testing.T) {
 		if s.Stats().Memory >= withStamp {
 			t.Error("the stamp was never dropped")
 		}
-		must(t, s.run("newer", caching(time.Minute, "tag")))
-		must(t, s.Snapshot(t.Context()))
+		testkit.NoError(t, s.run("newer", caching(time.Minute, "tag")))
+		testkit.NoError(t, s.Snapshot(t.Context()))
 		for _, s := range []store{s, crash(t, disk, embedded.Options{})} {
 			if s.get("page") != "" || s.get("newer") == "" {
 				t.Errorf("page %q, newer %q", s.get("page"), s.get("newer"))

@@ -36,7 +36,7 @@ func (m model) expire(now int64) {
 func (s store) dump() model {
 	m := model{}
 	for db := range 2 {
-		must(s.t, s.space().Each(s.t.Context(), db, func(key []byte, v backend.Value) bool {
+		testkit.NoError(s.t, s.space().Each(s.t.Context(), db, func(key []byte, v backend.Value) bool {
 			m[slot{db, string(key)}] = content{string(v.Data), v.Expires}
 			return true
 		}))
@@ -94,7 +94,7 @@ func step(s store, m model, rng *rand.Rand) {
 	default:
 		_, err = s.space().Update(s.t.Context(), a.DB, [][]byte{key, []byte(b.Key)}, op)
 	}
-	must(s.t, err)
+	testkit.NoError(s.t, err)
 }
 
 // Splices are not idempotent, so a snapshot that caught one twice would show.
@@ -131,7 +131,7 @@ func TestAgreesWithAModelThroughSnapshotsAndRestarts(t *testing.T) {
 				}
 				tx.Flush(2)
 			})
-			must(t, s.Close())
+			testkit.NoError(t, s.Close())
 		}
 	}
 }
@@ -142,7 +142,7 @@ func TestWritesDuringASnapshotAreAppliedOnce(t *testing.T) {
 	rng, clock, disk, m := rand.New(rand.NewPCG(3, 3)), newFakeClock(), simdisk.New(), model{}
 	s := open(t, embedded.Options{Dir: disk, Clock: clock.now})
 	for i := range 300 {
-		must(t, s.set(name(i), strings.Repeat("v", 8000), 0))
+		testkit.NoError(t, s.set(name(i), strings.Repeat("v", 8000), 0))
 		m[slot{0, name(i)}] = content{Data: strings.Repeat("v", 8000)}
 	}
 	rounds := 0
@@ -155,9 +155,9 @@ func TestWritesDuringASnapshotAreAppliedOnce(t *testing.T) {
 		return nil
 	})
 	for range 2 {
-		must(t, s.Snapshot(t.Context()))
+		testkit.NoError(t, s.Snapshot(t.Context()))
 	}
-	must(t, s.Close())
+	testkit.NoError(t, s.Close())
 	if rounds < 6 {
 		t.Errorf("the snapshots paused only %d times", rounds)
 	}
@@ -170,15 +170,15 @@ func TestScanMeetsEveryKeyThatStays(t *testing.T) {
 	s := open(t, embedded.Options{})
 	const keys = 3000
 	for i := range keys {
-		must(t, s.set("{t}"+name(i), "v", 0))
+		testkit.NoError(t, s.set("{t}"+name(i), "v", 0))
 	}
 	seen, victim := map[string]bool{}, 1
 	for cursor, first := uint64(0), true; first || cursor != 0; first = false {
 		var err error
 		cursor, _, err = s.space().Scan(t.Context(), 0, cursor, 10, func(key []byte, _ backend.Value) { seen[string(key)] = true })
-		must(t, err)
+		testkit.NoError(t, err)
 		for range 5 {
-			must(t, s.run("{t}"+name(victim), func(tx *embedded.Tx, key []byte) error { tx.Delete(key, backend.Synced); return nil }))
+			testkit.NoError(t, s.run("{t}"+name(victim), func(tx *embedded.Tx, key []byte) error { tx.Delete(key, backend.Synced); return nil }))
 			victim += 2
 		}
 	}

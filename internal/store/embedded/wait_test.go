@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 func TestWaitersAreServedInOrderWithoutPolling(t *testing.T) {
@@ -42,10 +43,10 @@ func TestWaitersAreServedInOrderWithoutPolling(t *testing.T) {
 			}
 		})
 		for range 5 {
-			must(t, s.set("queue", "item", 0))
+			testkit.NoError(t, s.set("queue", "item", 0))
 			synctest.Wait()
 		}
-		must(t, s.Close())
+		testkit.NoError(t, s.Close())
 		wg.Wait()
 		if !slices.Equal(served, []int{0, 1, 2, 3, 4}) {
 			t.Errorf("served in the order %v", served)
@@ -55,15 +56,15 @@ func TestWaitersAreServedInOrderWithoutPolling(t *testing.T) {
 
 func TestWatch(t *testing.T) {
 	changes := map[string]func(store, *fakeClock){
-		"nothing": func(s store, _ *fakeClock) { must(t, s.set("other", "v", 0)) },
-		"write":   func(s store, _ *fakeClock) { must(t, s.set("k", "v", time.Second)) },
+		"nothing": func(s store, _ *fakeClock) { testkit.NoError(t, s.set("other", "v", 0)) },
+		"write":   func(s store, _ *fakeClock) { testkit.NoError(t, s.set("k", "v", time.Second)) },
 		"expiry":  func(_ store, c *fakeClock) { c.move(time.Second) },
 		"flush":   func(s store, _ *fakeClock) { s.all(func(tx *embedded.Tx) { tx.Flush(0) }) },
 	}
 	for change, apply := range changes {
 		clock := newFakeClock()
 		s := open(t, embedded.Options{Clock: clock.now})
-		must(t, s.set("k", "v", time.Second))
+		testkit.NoError(t, s.set("k", "v", time.Second))
 		var w *embedded.Watch
 		s.all(func(tx *embedded.Tx) { w = tx.Watch([]byte("k")) })
 		apply(s, clock)

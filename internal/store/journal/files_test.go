@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A crowdedDir has no file descriptor for one kind of call, so many times.
@@ -49,25 +50,25 @@ func TestRunningOutOfFilesIsNoDiskFailure(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				dir := &crowdedDir{Disk: simdisk.New(), call: call}
 				tp := open(t, dir)
-				defer func() { must(t, tp.Close()) }()
+				defer func() { testkit.NoError(t, tp.Close()) }()
 				wantDurable := func() {
 					t.Helper()
 					if got := recovered(t, dir.AfterPowerLoss(rand.New(rand.NewPCG(1, 2)))); got != tp.text {
 						t.Errorf("recovered %q, want %q", got, tp.text)
 					}
 				}
-				must(t, tp.add("a;"))
+				testkit.NoError(t, tp.add("a;"))
 
 				dir.refusals.Store(3)
-				err := tp.snapshot(func() { must(t, tp.add("b;")) })
+				err := tp.snapshot(func() { testkit.NoError(t, tp.add("b;")) })
 				if givenUp := call == "create"; errors.Is(err, syscall.EMFILE) != givenUp || !givenUp && err != nil {
 					t.Errorf("snapshot: %v", err)
 				}
-				must(t, tp.add("c;"))
+				testkit.NoError(t, tp.add("c;"))
 				wantDurable()
 
 				dir.refusals.Store(0)
-				must(t, tp.snapshot(func() { must(t, tp.add("d;")) }))
+				testkit.NoError(t, tp.snapshot(func() { testkit.NoError(t, tp.add("d;")) }))
 				wantDurable()
 				if strings.Contains(tp.logs.String(), "disk") {
 					t.Errorf("the disk was blamed: %s", tp.logs)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // FuzzLog overwrites a part of a log and cuts off its end. Neither a start nor a
@@ -23,15 +24,15 @@ func FuzzLog(f *testing.F) {
 		disk := simdisk.New()
 		tp := open(t, disk)
 		for _, op := range ops {
-			must(t, tp.add(string(op)))
+			testkit.NoError(t, tp.add(string(op)))
 		}
-		must(t, tp.Close())
+		testkit.NoError(t, tp.Close())
 		data := disk.Files()[name]
 		copy(data[int(offset)%len(data):], junk)
 		disk = simdisk.With(map[string][]byte{name: data[:max(len(data)-int(cut), 0)]})
 
 		rest, gaps := ops, 0
-		must(t, journal.Reader{
+		testkit.NoError(t, journal.Reader{
 			Logger:  slog.New(slog.DiscardHandler),
 			Salvage: func(journal.Gap) { gaps++ },
 			Apply: func(payload []byte) error {
@@ -48,7 +49,7 @@ func FuzzLog(f *testing.F) {
 			t.Errorf("a salvage found %d gaps, and a start %v", gaps, err)
 		}
 		if err == nil {
-			must(t, tp.Close())
+			testkit.NoError(t, tp.Close())
 			if !strings.HasPrefix(ops, tp.text) {
 				t.Errorf("a start found %q", tp.text)
 			}

@@ -23,6 +23,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
+	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
 // A tape is a journal whose state is the text of all its operations.
@@ -46,15 +47,8 @@ func tryOpen(t *testing.T, dir journal.Dir) (*tape, error) {
 func open(t *testing.T, dir journal.Dir) *tape {
 	t.Helper()
 	tp, err := tryOpen(t, dir)
-	must(t, err)
+	testkit.NoError(t, err)
 	return tp
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (tp *tape) add(op string) error {
@@ -75,7 +69,7 @@ func (tp *tape) snapshot(between func()) error {
 func recovered(t *testing.T, dir journal.Dir) string {
 	t.Helper()
 	tp := open(t, dir)
-	must(t, tp.Close())
+	testkit.NoError(t, tp.Close())
 	return tp.text
 }
 
@@ -85,10 +79,10 @@ func TestRealDirectory(t *testing.T) {
 	if _, err := tryOpen(t, dir); !errors.Is(err, journal.ErrLocked) {
 		t.Errorf("second open: %v, want ErrLocked", err)
 	}
-	must(t, tp.add("a;"))
-	must(t, tp.snapshot(func() { must(t, tp.add("b;")) }))
+	testkit.NoError(t, tp.add("a;"))
+	testkit.NoError(t, tp.snapshot(func() { testkit.NoError(t, tp.add("b;")) }))
 	tp.Append([]byte("lazy;"))
-	must(t, tp.Close())
+	testkit.NoError(t, tp.Close())
 
 	if got := recovered(t, dir); got != "a;b;lazy;" {
 		t.Errorf("recovered %q", got)
@@ -99,7 +93,7 @@ func TestRealDirectory(t *testing.T) {
 	}
 
 	file := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(file, nil, 0o600))
+	testkit.NoError(t, os.WriteFile(file, nil, 0o600))
 	if _, err := tryOpen(t, journal.OSDir(file)); err == nil || !strings.Contains(err.Error(), "is a file") {
 		t.Errorf("opening a file: %v", err)
 	}
@@ -129,7 +123,7 @@ func TestWaitersShareOneSync(t *testing.T) {
 		if n := syncs.Load(); n > 2 {
 			t.Errorf("500 callers took %d syncs", n)
 		}
-		must(t, tp.Close())
+		testkit.NoError(t, tp.Close())
 	})
 }
 
@@ -160,15 +154,15 @@ func TestPowerLossAtEveryStep(t *testing.T) {
 	add := func() {
 		tp.Append([]byte("lazy;"))
 		tp.text += "lazy;"
-		must(t, tp.add(fmt.Sprintf("%d%s;", len(tp.text), strings.Repeat("x", 40))))
+		testkit.NoError(t, tp.add(fmt.Sprintf("%d%s;", len(tp.text), strings.Repeat("x", 40))))
 		acked.Store(int64(len(tp.text)))
 	}
 	for range 3 {
 		tp = open(t, disk)
 		add()
-		must(t, tp.snapshot(add))
+		testkit.NoError(t, tp.snapshot(add))
 		add()
-		must(t, tp.Close())
+		testkit.NoError(t, tp.Close())
 	}
 
 	for _, c := range crashes {
@@ -185,12 +179,12 @@ func TestPowerLossAtEveryStep(t *testing.T) {
 func history(t *testing.T) (files map[string][]byte, text string) {
 	disk := simdisk.New()
 	tp := open(t, disk)
-	must(t, tp.add("one;"))
-	must(t, tp.snapshot(func() { must(t, tp.add("two;")) }))
+	testkit.NoError(t, tp.add("one;"))
+	testkit.NoError(t, tp.snapshot(func() { testkit.NoError(t, tp.add("two;")) }))
 	tp.Cut().Abort()
-	must(t, tp.add("three;"))
-	must(t, tp.add("four;"))
-	must(t, tp.Close())
+	testkit.NoError(t, tp.add("three;"))
+	testkit.NoError(t, tp.add("four;"))
+	testkit.NoError(t, tp.Close())
 	return disk.Files(), tp.text
 }
 
@@ -208,8 +202,8 @@ func TestEveryFlippedByteIsNoticed(t *testing.T) {
 				continue
 			}
 			// Only the empty frame at the very end passes for a tear, and it holds nothing.
-			must(t, err)
-			must(t, tp.Close())
+			testkit.NoError(t, err)
+			testkit.NoError(t, tp.Close())
 			if tp.text != text || !strings.Contains(tp.logs.String(), "dropping the end") {
 				t.Errorf("byte %d of %s: recovered %q and logged %q", i, name, tp.text, tp.logs)
 			}
@@ -252,7 +246,7 @@ func TestFullDiskRecovers(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			disk := simdisk.New()
 			tp := open(t, disk)
-			must(t, tp.add("before;"))
+			testkit.NoError(t, tp.add("before;"))
 			disk.SetFree(free)
 			snapshotErr := tp.snapshot(func() { synctest.Wait() })
 			err := tp.add(strings.Repeat("x", 200) + ";")
@@ -266,9 +260,9 @@ func TestFullDiskRecovers(t *testing.T) {
 			disk.SetFree(-1)
 			tp.Flush()
 			synctest.Wait()
-			must(t, tp.Err())
-			must(t, tp.add("after;"))
-			must(t, tp.Close())
+			testkit.NoError(t, tp.Err())
+			testkit.NoError(t, tp.add("after;"))
+			testkit.NoError(t, tp.Close())
 			if got := recovered(t, disk); got != tp.text {
 				t.Errorf("recovered %q, want %q", got, tp.text)
 			}
@@ -280,7 +274,7 @@ func TestNothingIsAcknowledgedAfterAFailedSync(t *testing.T) {
 	for _, cause := range []error{syscall.EIO, syscall.ENOSPC} {
 		disk := simdisk.New()
 		tp := open(t, disk)
-		must(t, tp.add("safe;"))
+		testkit.NoError(t, tp.add("safe;"))
 		disk.SetHook(func(op, _ string) error {
 			if op != "Sync" {
 				return nil

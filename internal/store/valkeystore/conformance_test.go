@@ -34,7 +34,7 @@ func TestConformanceThroughRESP(t *testing.T) {
 		m, h := harness(t, v)
 		listener, server := must(net.Listen("tcp", "127.0.0.1:0"))(t), resp.NewServer(resp.Config{Node: m.node})
 		go func() { _ = server.Serve(listener) }()
-		t.Cleanup(func() { check(t, server.Shutdown(context.Background())) })
+		t.Cleanup(func() { testkit.NoError(t, server.Shutdown(context.Background())) })
 		h.Store = dial(t, &testkit.Server{RESP: listener.Addr().String()})
 		return h
 	})

@@ -253,7 +253,7 @@ func dial(t *testing.T, nodes ...*testkit.Server) *penstock.Client {
 		addrs = append(addrs, n.RESP)
 	}
 	client := must(penstock.Dial(t.Context(), strings.Join(addrs, ","), penstock.WithTimeout(testkit.Timeout)))(t)
-	t.Cleanup(func() { check(t, client.Close()) })
+	t.Cleanup(func() { testkit.NoError(t, client.Close()) })
 	return client
 }
 

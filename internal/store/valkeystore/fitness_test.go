@@ -16,11 +16,11 @@ func TestAValkeyThatACrashWouldRollBackIsRefused(t *testing.T) {
 	t.Parallel()
 	stock := testkit.StartValkey(t, "--appendonly", "no", "--save", "3600 1")
 	refusedWith(t, stock.URL, "Set appendonly yes")
-	check(t, join(t, private(stock)+"&persistence=managed").Health())
+	testkit.NoError(t, join(t, private(stock)+"&persistence=managed").Health())
 
 	ctx, v := t.Context(), testkit.StartValkey(t)
 	m := join(t, private(v))
-	check(t, m.Complete(ctx, "paid", must(m.Begin(ctx, "paid", request))(t).Token, []byte("answer")))
+	testkit.NoError(t, m.Complete(ctx, "paid", must(m.Begin(ctx, "paid", request))(t).Token, []byte("answer")))
 	v.Restart()
 	testkit.Eventually(t, "the node to be back", func() bool {
 		claim, err := m.Begin(ctx, "paid", request)
@@ -38,7 +38,7 @@ func TestAValkeyThatACrashWouldRollBackIsRefused(t *testing.T) {
 	})
 	_, err := m.Begin(ctx, "new", request)
 	is(t, err, core.ErrUnavailable)
-	check(t, m.Complete(ctx, "running", running, nil))
+	testkit.NoError(t, m.Complete(ctx, "running", running, nil))
 }
 
 func TestANodeWhoseWritesAreNotConfirmedSaysSo(t *testing.T) {

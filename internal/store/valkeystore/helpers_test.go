@@ -50,7 +50,7 @@ func join(t *testing.T, url string, options ...engine.Option) member {
 		option(&cfg)
 	}
 	n := must(node.Open(cfg))(t)
-	t.Cleanup(func() { check(t, n.Close()) })
+	t.Cleanup(func() { testkit.NoError(t, n.Close()) })
 	return member{must(engine.Open("", node.Use(n)))(t), n, n.Backend.(*valkeystore.Store)}
 }
 
@@ -59,17 +59,10 @@ func (m member) awaitParked(t *testing.T, calls int) {
 	testkit.Eventually(t, "the calls to park", func() bool { return m.store.Stats().Parked == int64(calls) })
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func must[T any](v T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
-		check(t, err)
+		testkit.NoError(t, err)
 		return v
 	}
 }

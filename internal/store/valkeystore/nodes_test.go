@@ -151,15 +151,15 @@ func tagged(value string) core.Item {
 func invalidateEachOthersTags(t *testing.T, nodes []member) {
 	ctx, a, b := t.Context(), nodes[0], nodes[1]
 	for range 20 {
-		check(t, a.Put(ctx, "page", tagged("stored")))
+		testkit.NoError(t, a.Put(ctx, "page", tagged("stored")))
 		equal(t, "the entry", must(a.Get(ctx, "page", core.Lookup{}))(t).State, core.Hit)
-		check(t, b.Invalidate(ctx, nil, []string{"b"}))
+		testkit.NoError(t, b.Invalidate(ctx, nil, []string{"b"}))
 		entry := must(a.Get(ctx, "page", core.Lookup{}))(t)
 		equal(t, "the invalidated entry", entry.State, core.Fill)
-		check(t, b.Invalidate(ctx, nil, []string{"a"}))
+		testkit.NoError(t, b.Invalidate(ctx, nil, []string{"a"}))
 		is(t, a.Fill(ctx, "page", entry.Token, tagged("overtaken")), core.ErrNotOwner)
 		entry = must(a.Get(ctx, "page", core.Lookup{}))(t)
-		check(t, a.Fill(ctx, "page", entry.Token, tagged("new")))
+		testkit.NoError(t, a.Fill(ctx, "page", entry.Token, tagged("new")))
 	}
 }
 
@@ -168,7 +168,7 @@ func invalidateEachOthersTags(t *testing.T, nodes []member) {
 func doNotRefreshByAFillTheyNeverSaw(t *testing.T, nodes []member) {
 	ctx, a, b := t.Context(), nodes[0], nodes[1]
 	token := must(a.Get(ctx, "page", core.Lookup{Fill: time.Hour}))(t).Token
-	check(t, b.Fill(ctx, "page", token, tagged("old")))
+	testkit.NoError(t, b.Fill(ctx, "page", token, tagged("old")))
 	equal(t, "the refresh", must(a.Get(ctx, "page", core.Lookup{Refresh: true, Wait: time.Hour}))(t).State, core.Fill)
 }
 
@@ -186,12 +186,12 @@ func followTheCatalog(t *testing.T, nodes []member) {
 	ctx, from, to := t.Context(), nodes[0].node.Catalog, nodes[1].node.Catalog
 	for i := range 140 { // more than the list of changes holds
 		_, _, err := from.PutPolicy(ctx, plan("p"+strconv.Itoa(i), 1), catalog.Condition{})
-		check(t, err)
+		testkit.NoError(t, err)
 	}
-	check(t, from.DeletePolicy(ctx, "p0", catalog.Condition{}))
+	testkit.NoError(t, from.DeletePolicy(ctx, "p0", catalog.Condition{}))
 	testkit.Eventually(t, "the other node", func() bool { return to.View().Policy("p139") != nil && to.View().Policy("p0") == nil })
 	policies, _, err := to.Policies(catalog.Page{Size: 1000})
-	check(t, err)
+	testkit.NoError(t, err)
 	equal(t, "the number of policies", len(policies), 139)
 }
 
@@ -246,7 +246,7 @@ func TestNewNodeLoadsTheCatalog(t *testing.T) {
 	t.Parallel()
 	url := private(testkit.StartValkey(t))
 	_, _, err := join(t, url).node.Catalog.PutPolicy(t.Context(), plan("api", 7), catalog.Condition{})
-	check(t, err)
+	testkit.NoError(t, err)
 	d := must(join(t, url, engine.WithPolicies(plan("api", 100))).Check(t.Context(), core.Subject{Policy: "api", Tenant: "t"}, core.Charge{}))(t)
 	equal(t, "what remains", d.Remaining, 6)
 }

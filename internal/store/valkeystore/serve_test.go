@@ -16,7 +16,7 @@ func converse(t *testing.T, s *testkit.Server, commands ...string) []string {
 	t.Helper()
 	conn := must(net.Dial("tcp", s.RESP))(t)
 	defer conn.Close()
-	check(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
+	testkit.NoError(t, conn.SetDeadline(time.Now().Add(testkit.Timeout)))
 	must(conn.Write([]byte(strings.Join(commands, "\r\n") + "\r\n")))(t)
 	in, replies := bufio.NewReader(conn), make([]string, len(commands))
 	for i := range replies {

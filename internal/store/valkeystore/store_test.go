@@ -53,7 +53,7 @@ func TestUnfitStoresAreRefused(t *testing.T) {
 
 	v.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
 	m := join(t, private(v))
-	check(t, m.Health())
+	testkit.NoError(t, m.Health())
 	v.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
 	testkit.Eventually(t, "the node to notice", func() bool { return errors.Is(m.Health(), core.ErrUnavailable) })
 }
@@ -67,7 +67,7 @@ func TestCredentials(t *testing.T) {
 	refusedWith(t, v.URL, "NOAUTH")
 	e := must(valkey.Open("valkey://shop:p%40ss@" + v.Addr + "/3?timeout=30s"))(t)
 	equal(t, "what remains", must(e.CheckKey(t.Context(), "k", hourly, 1))(t).Remaining, 99)
-	check(t, e.Close())
+	testkit.NoError(t, e.Close())
 	_, err := e.CheckKey(t.Context(), "k", hourly, 1)
 	is(t, err, core.ErrUnavailable)
 }
@@ -95,7 +95,7 @@ func TestRepeatNeedsItsReplicaToo(t *testing.T) {
 	ctx, v := t.Context(), testkit.StartValkey(t)
 	alone, strict := join(t, v.URL+"?timeout=30s"), join(t, v.URL+"?timeout=1s&replicas=1")
 	token := must(alone.Begin(ctx, "order", request))(t).Token
-	check(t, alone.Put(ctx, "page", core.Item{TTL: time.Hour}))
+	testkit.NoError(t, alone.Put(ctx, "page", core.Item{TTL: time.Hour}))
 	subject := core.Subject{Policy: "p", Tenant: "t", Limits: []core.Limit{{Name: "l", Limit: 9, Period: time.Hour, Durable: true}}}
 	for name, call := range map[string]func(member) error{
 		"completion":   func(m member) error { return m.Complete(ctx, "order", token, nil) },
@@ -109,11 +109,11 @@ func TestRepeatNeedsItsReplicaToo(t *testing.T) {
 			return err
 		},
 	} {
-		check(t, call(alone))
+		testkit.NoError(t, call(alone))
 		if err := call(strict); !errors.Is(err, core.ErrUnavailable) {
 			t.Errorf("the repeated %s: got %v", name, err)
 		}
-		check(t, call(alone))
+		testkit.NoError(t, call(alone))
 	}
 }
 
@@ -197,7 +197,7 @@ func TestWaiterIsWokenByAMessage(t *testing.T) {
 	url := private(v)
 	owner, other := join(t, url), join(t, url)
 	published := func() bool { return strings.Contains(v.Do("INFO", "commandstats"), "cmdstat_publish") }
-	check(t, owner.Complete(ctx, "unwatched", must(owner.Begin(ctx, "unwatched", request))(t).Token, nil))
+	testkit.NoError(t, owner.Complete(ctx, "unwatched", must(owner.Begin(ctx, "unwatched", request))(t).Token, nil))
 	equal(t, "a message with nobody waiting", published(), false)
 
 	token := must(owner.Begin(ctx, "k", request))(t).Token
@@ -207,7 +207,7 @@ func TestWaiterIsWokenByAMessage(t *testing.T) {
 		replayed <- string(claim.Result)
 	}()
 	other.awaitParked(t, 1)
-	check(t, owner.Complete(ctx, "k", token, []byte("done")))
+	testkit.NoError(t, owner.Complete(ctx, "k", token, []byte("done")))
 	equal(t, "the replay", <-replayed, "done")
 	equal(t, "a message for the waiter", published(), true)
 }
@@ -218,7 +218,7 @@ func TestFullStore(t *testing.T) {
 	url := private(v)
 	m := join(t, url)
 	v.Do("SETRANGE", "ballast", "50000000", "x") // beside which buffers do not count
-	check(t, m.Put(ctx, "old", tagged("v")))
+	testkit.NoError(t, m.Put(ctx, "old", tagged("v")))
 	must(m.CheckKey(ctx, "counter", hourly, 1))(t)
 
 	used := int(sumOf(`used_memory:(\d+)`, v.Do("INFO", "memory")))
@@ -232,7 +232,7 @@ func TestFullStore(t *testing.T) {
 	is(t, err, core.ErrFull)
 	equal(t, "what remains of a counter that exists", must(m.CheckKey(ctx, "counter", hourly, 1))(t).Remaining, 98)
 	equal(t, "the keys that expire, of all", sumOf(`expires=(\d+)`, v.Do("INFO", "keyspace")), sumOf(`:keys=(\d+)`, v.Do("INFO", "keyspace"))-1)
-	check(t, m.Invalidate(ctx, []string{"old"}, []string{"a new tag"}))
+	testkit.NoError(t, m.Invalidate(ctx, []string{"old"}, []string{"a new tag"}))
 	equal(t, "the entry", must(m.Get(ctx, "old", core.Lookup{Peek: true}))(t).State, core.Miss)
 }
 
@@ -253,8 +253,8 @@ func TestTagOutlivesItsEntries(t *testing.T) {
 	v := testkit.StartValkey(t)
 	m := join(t, v.URL+"?timeout=30s")
 	life := func(key string) int { return must(strconv.Atoi(v.Do("PTTL", "penstock:default:"+key)))(t) }
-	check(t, m.Put(t.Context(), "short", tagged("v")))
-	check(t, m.Put(t.Context(), "long", core.Item{TTL: 1000 * time.Hour, Tags: []string{"a"}}))
-	check(t, m.Invalidate(t.Context(), nil, []string{"a"}))
+	testkit.NoError(t, m.Put(t.Context(), "short", tagged("v")))
+	testkit.NoError(t, m.Put(t.Context(), "long", core.Item{TTL: 1000 * time.Hour, Tags: []string{"a"}}))
+	testkit.NoError(t, m.Invalidate(t.Context(), nil, []string{"a"}))
 	equal(t, "the tag outliving the entry", life("tag:a") > life("0:long"), true)
 }

@@ -19,16 +19,16 @@ func TestNodesCountUnknownOutcomes(t *testing.T) {
 		equal(t, "the count of an empty store", count(a), 0)
 
 		must(a.Begin(ctx, "running", request))(t)
-		check(t, a.Complete(ctx, "done", must(a.Begin(ctx, "done", request))(t).Token, nil))
-		check(t, a.Abandon(ctx, "retried", must(a.Begin(ctx, "retried", core.Request{Fingerprint: "f", OnUnknown: core.Retry}))(t).Token))
+		testkit.NoError(t, a.Complete(ctx, "done", must(a.Begin(ctx, "done", request))(t).Token, nil))
+		testkit.NoError(t, a.Abandon(ctx, "retried", must(a.Begin(ctx, "retried", core.Request{Fingerprint: "f", OnUnknown: core.Retry}))(t).Token))
 		abandoned := must(a.Begin(ctx, "abandoned", request))(t).Token
-		check(t, a.Abandon(ctx, "abandoned", abandoned))
+		testkit.NoError(t, a.Abandon(ctx, "abandoned", abandoned))
 		must(a.Begin(ctx, "silent", core.Request{Fingerprint: "f", Lock: time.Millisecond}))(t)
 		testkit.Eventually(t, "the silent lock to lapse", func() bool { return count(a) == 2 })
 
 		b := join(t, url)
 		equal(t, "the count of a node that wrote none", count(b), 2)
-		check(t, a.Free(ctx, "abandoned", abandoned))
+		testkit.NoError(t, a.Free(ctx, "abandoned", abandoned))
 		equal(t, "its count after another has settled one", count(b), 1)
 	})
 }
@@ -37,7 +37,7 @@ func TestARecordWithoutDetailsIsHeldOnceANodeStarts(t *testing.T) {
 	onBoth(t, func(t *testing.T, v *testkit.Valkey) {
 		url, key := private(v), []byte("pay")
 		update := func(m member, op backend.OpFunc) {
-			check(t, backend.Run(t.Context(), m.store.Namespace("shop"), 3, [][]byte{key}, op))
+			testkit.NoError(t, backend.Run(t.Context(), m.store.Namespace("shop"), 3, [][]byte{key}, op))
 		}
 		update(join(t, url), func(tx backend.Tx) error {
 			data := []byte{1} // running, with a lock that has lapsed

@@ -21,7 +21,7 @@ import (
 func (c client) number(command string) int64 {
 	c.t.Helper()
 	n, err := strconv.ParseInt(strings.Trim(c.do(command), `:"`), 10, 64)
-	must(c.t, err)
+	testkit.NoError(c.t, err)
 	return n
 }
 
@@ -87,7 +87,7 @@ func TestTokensGrowAcrossARestore(t *testing.T) {
 		tool, _ := newTool(now)
 		tool.TokensAbove = core.Token(above)
 		dir := newPath(t)
-		must(t, tool.Restore(t.Context(), file, dir))
+		testkit.NoError(t, tool.Restore(t.Context(), file, dir))
 		s := open(t, dir, at(now))
 		if token := s.number("LEASE c 1000"); token <= last {
 			t.Errorf("restored at %v: token %d follows %d", now, token, last)
@@ -111,14 +111,14 @@ func TestNoDamagedBackupIsAccepted(t *testing.T) {
 	s := open(t, "", at(fixtureTime))
 	s.do("SET k v")
 	whole, err := os.ReadFile(s.backup())
-	must(t, err)
+	testkit.NoError(t, err)
 	tool, _ := newTool(fixtureTime)
 	path := newPath(t)
 	for i := range whole {
 		flipped := bytes.Clone(whole)
 		flipped[i] ^= 1
 		for _, data := range [][]byte{flipped, whole[:i]} {
-			must(t, os.WriteFile(path, data, 0o600))
+			testkit.NoError(t, os.WriteFile(path, data, 0o600))
 			wantError(t, tool.Verify(t.Context(), path), "is damaged at offset")
 		}
 	}
@@ -129,9 +129,9 @@ func TestNoDamagedBackupIsAccepted(t *testing.T) {
 
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(whole[:len(whole)-24]) }))
 	defer server.Close()
-	must(t, os.WriteFile(path, whole, 0o600))
+	testkit.NoError(t, os.WriteFile(path, whole, 0o600))
 	wantError(t, tool.Download(t.Context(), remote.Server{URL: server.URL}, path), "not send a whole backup")
-	must(t, tool.Verify(t.Context(), path))
+	testkit.NoError(t, tool.Verify(t.Context(), path))
 	if left, _ := os.ReadDir(filepath.Dir(path)); len(left) != 1 {
 		t.Errorf("a failed download left %v", left)
 	}
@@ -150,7 +150,7 @@ func TestRepairSaysWhatWasLost(t *testing.T) {
 	wantError(t, tool.Verify(t.Context(), dir), "0000000000000001.log is damaged at offset")
 	wantError(t, tool.Repair(t.Context(), dir, dir), "already holds data")
 	repaired := newPath(t)
-	must(t, tool.Repair(t.Context(), dir, repaired))
+	testkit.NoError(t, tool.Repair(t.Context(), dir, repaired))
 	wantText(t, out.String(), "written between 2026-01-15T12:00:00.000Z and 2026", "Dropped 1 cache entries",
 		"may be others:\n  namespace \"default\", database 0: \"victim\"", "what was lost:\n  namespace \"default\", database 0: \"victim\"")
 	open(t, repaired, at(fixtureTime)).want("MGET before after page", `["1" "2" nil]`)
@@ -164,7 +164,7 @@ func TestRepairReadsOnAfterEveryKindOfDamage(t *testing.T) {
 		}
 	}
 	remove := func(name string) func(string) {
-		return func(dir string) { must(t, os.Remove(filepath.Join(dir, name))) }
+		return func(dir string) { testkit.NoError(t, os.Remove(filepath.Join(dir, name))) }
 	}
 	for _, c := range []struct {
 		damage       func(dir string)
@@ -180,7 +180,7 @@ func TestRepairReadsOnAfterEveryKindOfDamage(t *testing.T) {
 		dir, repaired := copyOf(t, fixtureDir), newPath(t)
 		c.damage(dir)
 		tool, out := newTool(fixtureTime)
-		must(t, tool.Repair(t.Context(), dir, repaired))
+		testkit.NoError(t, tool.Repair(t.Context(), dir, repaired))
 		wantText(t, out.String(), c.report)
 		s := open(t, repaired, at(fixtureTime))
 		s.do("AUTH secret-of-the-admin-key") // unless it is lost, and none is needed

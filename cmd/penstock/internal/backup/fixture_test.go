@@ -37,7 +37,7 @@ var (
 // script returns the lines of a file, with part in place of each %.
 func script(t *testing.T, path, part string) (lines []string) {
 	text, err := os.ReadFile(path)
-	must(t, err)
+	testkit.NoError(t, err)
 	for line := range strings.Lines(string(text)) {
 		if !strings.HasPrefix(line, "#") {
 			lines = append(lines, strings.ReplaceAll(strings.TrimSpace(line), "%", part))
@@ -65,9 +65,9 @@ func TestVersion1IsRestoredAndRepaired(t *testing.T) {
 	for _, source := range []string{fixtureDir, fixtureBackup} {
 		tool, out := newTool(fixtureTime)
 		restored, repaired := newPath(t), newPath(t)
-		must(t, tool.Verify(t.Context(), source))
-		must(t, tool.Restore(t.Context(), source, restored))
-		must(t, tool.Repair(t.Context(), source, repaired))
+		testkit.NoError(t, tool.Verify(t.Context(), source))
+		testkit.NoError(t, tool.Restore(t.Context(), source, restored))
+		testkit.NoError(t, tool.Repair(t.Context(), source, repaired))
 		wantText(t, out.String(), source+" is sound", "as of 2026-01-15T12:00:00.000Z", "Nothing was damaged.")
 		wantFixtureContents(t, restored)
 		wantFixtureContents(t, repaired)
@@ -92,8 +92,8 @@ func TestNewerFormatIsRefused(t *testing.T) {
 
 func edit(t *testing.T, path string, change func([]byte) []byte) {
 	data, err := os.ReadFile(path)
-	must(t, err)
-	must(t, os.WriteFile(path, change(data), 0o600))
+	testkit.NoError(t, err)
+	testkit.NoError(t, os.WriteFile(path, change(data), 0o600))
 }
 
 // TestWhatIsWrittenTodayMatchesTheFixture also makes the fixture of a new format.
@@ -101,7 +101,7 @@ func TestWhatIsWrittenTodayMatchesTheFixture(t *testing.T) {
 	dir, source := newPath(t), "testdata/v1"
 	if *newFixture != "" {
 		dir, source = filepath.Join(*newFixture, "data"), *newFixture
-		must(t, os.Mkdir(dir, 0o700)) // fails where there is a fixture
+		testkit.NoError(t, os.Mkdir(dir, 0o700)) // fails where there is a fixture
 	}
 	var late atomic.Int64
 	late.Store(int64(2 * time.Hour))
@@ -120,15 +120,15 @@ func TestWhatIsWrittenTodayMatchesTheFixture(t *testing.T) {
 	s.want("AUTH secret-of-the-admin-key", "+OK")
 	for _, part := range []string{"snap", "log"} {
 		_, _, err := s.Catalog.PutTenant(t.Context(), core.Tenant{Name: part, Plan: "pro"}, catalog.Condition{})
-		must(t, err)
+		testkit.NoError(t, err)
 		s.play(script(t, filepath.Join(source, "written.txt"), part))
 		if part == "snap" {
-			must(t, s.Backend.(*embedded.Keyspace).Snapshot(t.Context()))
+			testkit.NoError(t, s.Backend.(*embedded.Keyspace).Snapshot(t.Context()))
 		}
 	}
 	if *newFixture != "" {
 		data, err := os.ReadFile(s.backup())
-		must(t, errors.Join(err, os.WriteFile(filepath.Join(source, "backup"), data, 0o600)))
+		testkit.NoError(t, errors.Join(err, os.WriteFile(filepath.Join(source, "backup"), data, 0o600)))
 	}
 	s.close()
 	wantFixtureContents(t, copyOf(t, dir))
@@ -140,13 +140,13 @@ func putCatalog(t *testing.T, c *catalog.Catalog) {
 		Limits: []core.Limit{{Name: "monthly", Limit: 100, Calendar: core.Month}},
 		Plans:  map[string]core.Plan{"pro": {"monthly": {Limit: 500}}},
 	}, catalog.Condition{})
-	must(t, err)
+	testkit.NoError(t, err)
 	for _, key := range []catalog.Key{
 		{Name: "admin", Role: access.Admin, Secret: "secret-of-the-admin-key"},
 		{Name: "shop", Role: access.App, Namespace: "shop", Secret: "secret-of-the-shop-key"},
 	} {
 		_, _, err := c.PutKey(t.Context(), key, catalog.Condition{})
-		must(t, err)
+		testkit.NoError(t, err)
 	}
 }
 

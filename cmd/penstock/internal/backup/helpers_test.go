@@ -19,13 +19,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantText(t testing.TB, got string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -54,7 +47,7 @@ func newPath(t testing.TB) string { return filepath.Join(t.TempDir(), "new") }
 
 func copyOf(t testing.TB, dir string) string {
 	path := newPath(t)
-	must(t, os.CopyFS(path, os.DirFS(dir)))
+	testkit.NoError(t, os.CopyFS(path, os.DirFS(dir)))
 	return path
 }
 
@@ -67,9 +60,9 @@ type client struct {
 
 func dial(t testing.TB, addr string) client {
 	conn, err := net.Dial("tcp", addr)
-	must(t, err)
+	testkit.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(4*testkit.Timeout)))
+	testkit.NoError(t, conn.SetDeadline(time.Now().Add(4*testkit.Timeout)))
 	return client{t, conn, bufio.NewReader(conn)}
 }
 
@@ -83,7 +76,7 @@ func (c client) try(command string) (string, error) {
 func (c client) do(command string) string {
 	c.t.Helper()
 	reply, err := c.try(command)
-	must(c.t, err)
+	testkit.NoError(c.t, err)
 	return reply
 }
 
@@ -104,16 +97,16 @@ type store struct {
 func open(t testing.TB, dir string, clock func() time.Time) store {
 	t.Helper()
 	n, err := node.Open(node.Config{Dir: dir, Clock: clock})
-	must(t, err)
+	testkit.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.NoError(t, err)
 	server := resp.NewServer(resp.Config{Node: n, Keys: n.Catalog})
 	go func() { _ = server.Serve(listener) }() // a failure shows in the replies
 	s := store{Node: n, client: dial(t, listener.Addr().String())}
 	s.close = sync.OnceFunc(func() {
 		s.conn.Close()
-		must(t, server.Shutdown(context.Background()))
-		must(t, n.Close())
+		testkit.NoError(t, server.Shutdown(context.Background()))
+		testkit.NoError(t, n.Close())
 	})
 	t.Cleanup(s.close)
 	return s
@@ -122,8 +115,8 @@ func open(t testing.TB, dir string, clock func() time.Time) store {
 func (s store) backup() string {
 	path := newPath(s.t)
 	file, err := os.Create(path)
-	must(s.t, err)
-	must(s.t, s.Backend.Backup(s.t.Context(), file))
-	must(s.t, file.Close())
+	testkit.NoError(s.t, err)
+	testkit.NoError(s.t, s.Backend.Backup(s.t.Context(), file))
+	testkit.NoError(s.t, file.Close())
 	return path
 }

@@ -1,7 +1,6 @@
 package migrate_test
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -14,13 +13,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/test/resptest"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
-
-func check(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
 
 func migrate(t *testing.T, wantCode int, wantText string, args ...string) {
 	t.Helper()
@@ -38,29 +30,29 @@ func TestMigrate(t *testing.T) {
 	migrate(t, 1, "not a data directory", "--data", dir, "--backend", url)
 
 	old, err := engine.Open(dir)
-	check(t, err)
+	testkit.NoError(t, err)
 	before, err1 := old.Namespace("shop").CheckKey(ctx, "limit", limit, 7)
 	claim, err2 := old.Begin(ctx, "order", request)
 	fence, err3 := old.Acquire(ctx, "lock", core.Lease{TTL: time.Hour})
-	check(t, err1, err2, err3, old.Put(ctx, "live", page("a")), old.Put(ctx, "outdated", page("b")),
+	testkit.NoError(t, err1, err2, err3, old.Put(ctx, "live", page("a")), old.Put(ctx, "outdated", page("b")),
 		old.Invalidate(ctx, nil, []string{"b"}))
 	migrate(t, 1, "", "--data", dir, "--backend", url) // it is in use
-	check(t, old.Close())
+	testkit.NoError(t, old.Close())
 
 	server := testkit.Serve(t, "--data", dir)
 	client := &resptest.Client{Addr: server.RESP, Timeout: testkit.Timeout}
 	_, err = client.Do("SADD", "set", "member")
-	check(t, err)
+	testkit.NoError(t, err)
 	client.Close()
 	server.Stop()
 	migrate(t, 1, "1 Redis collections", "--data", dir, "--backend", url)
 	migrate(t, 0, "Copied 4 keys and 0 jobs; 0 and 0 were", "--data", dir, "--backend", url, "--skip-collections")
 
 	moved, err := valkey.Open(url)
-	check(t, err)
+	testkit.NoError(t, err)
 	defer moved.Close()
 	after, err := moved.Namespace("shop").CheckKey(ctx, "limit", limit, 1)
-	check(t, err, moved.Complete(ctx, "order", claim.Token, nil), moved.ReleaseLease(ctx, "lock", fence))
+	testkit.NoError(t, err, moved.Complete(ctx, "order", claim.Token, nil), moved.ReleaseLease(ctx, "lock", fence))
 	if after.Remaining != 2 || after.Reset >= before.Reset {
 		t.Errorf("the limit went from %+v to %+v", before, after)
 	}
@@ -96,14 +88,14 @@ func TestMigrateQueues(t *testing.T) {
 		testkit.Must(old.Enqueue(ctx, "mail", core.NewJob{Payload: []byte(payload)}))
 	}
 	held := fetch(old, "mail", 3)
-	check(t, old.BuryJob(ctx, "mail", held[1].Receipt, "no such address"), old.RetryJob(ctx, "mail", held[2].Receipt, 0, "busy"))
+	testkit.NoError(t, old.BuryJob(ctx, "mail", held[1].Receipt, "no such address"), old.RetryJob(ctx, "mail", held[2].Receipt, 0, "busy"))
 	testkit.Must(old.Enqueue(ctx, "mail", core.NewJob{Delay: time.Hour}))
 	for i := range waiting {
 		testkit.Must(old.Enqueue(ctx, "mail", core.NewJob{Payload: []byte(strconv.Itoa(i))}))
 	}
 	late := testkit.Must(old.Enqueue(ctx, "used", core.NewJob{}))
 	letters := testkit.Must(old.DeadLetters(ctx, "mail", "", 10))
-	check(t, root.Close())
+	testkit.NoError(t, root.Close())
 
 	root = testkit.Must(valkey.Open(url))
 	defer root.Close()
