@@ -45,6 +45,20 @@ func TestWhoSharesAResponse(t *testing.T) {
 	g.send("GET /me", "X-Tenant: globex", "X-User: bob").says("9")
 }
 
+func TestAPageIsNotSharedBecauseMVCCallsItPublic(t *testing.T) {
+	next := numbered()
+	g := newRig(t, cached(""), func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", map[string]string{"/mvc": "public,max-age=60", "/meant": "public, max-age=60"}[r.URL.Path])
+		next(w, r)
+	})
+	g.send("GET /mvc", "Cookie: .AspNetCore.Cookies=ann").says("1")
+	g.send("GET /mvc", "Cookie: .AspNetCore.Cookies=bob").says("2")
+	g.send("GET /mvc").says("3")
+	g.send("GET /mvc").says("3")
+	g.send("GET /meant", "Cookie: session=ann").says("4")
+	g.send("GET /meant", "Cookie: session=bob").says("4")
+}
+
 func TestHeadersWithSecretsAreCredentials(t *testing.T) {
 	t.Setenv("JWT_SECRET", "thirty-two bytes of HMAC secret.")
 	g := newRig(t, `

@@ -51,13 +51,20 @@ func Judge(status int, h http.Header, audience format.Audience, route Terms, now
 	}
 
 	switch {
-	case !shareable(status, h, c), !t.restrict(h), audience == format.Credentialed && !t.Public:
+	case !shareable(status, h, c), !t.restrict(h), audience == format.Credentialed && (!t.Public || publicUnasked(h)):
 		return t, false
 	case !explicit && !cacheableByDefault(status):
 		return t, false
 	}
 	// A response that is stale on arrival is stored only if it asks to be used so.
 	return t, t.Age < t.Lifetime || c.has("stale-while-revalidate") && t.Age < t.Lifetime+t.StaleWhileRevalidate
+}
+
+// publicUnasked recognises the spelling of ASP.NET Core's ResponseCache attribute,
+// which says public by default, even on a page that requires authorization.
+func publicUnasked(h http.Header) bool {
+	seconds, ok := strings.CutPrefix(first(h, "Cache-Control"), "public,max-age=")
+	return ok && !strings.Contains(seconds, ",")
 }
 
 // restrict applies what h tells CDNs and gateways (RFC 9213), where that is
