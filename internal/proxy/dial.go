@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"sync"
 )
 
 // ParseUpstream reads the address of an upstream. Without a scheme it is plain HTTP.
@@ -56,32 +55,6 @@ func dialUpstream(dial dialFunc) dialFunc {
 		if err != nil {
 			return nil, err
 		}
-		return &upstreamConn{Conn: conn, closed: make(chan struct{})}, nil
+		return newUpstreamConn(conn), nil
 	}
-}
-
-// An upstreamConn reports a failed write only once it is closed. An upstream
-// that refuses a request may hang up without reading its body, and a Transport
-// that heard of that first would throw the answer away. The Transport is always
-// reading, so it meets the answer or the failure, and then closes.
-type upstreamConn struct {
-	net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
-
-func (c *upstreamConn) Write(p []byte) (int, error) {
-	n, err := c.Conn.Write(p)
-	if err != nil {
-		<-c.closed
-	}
-	return n, err
-}
-
-// CloseWrite passes on the half-close of an upgraded connection. TCP and TLS both have it.
-func (c *upstreamConn) CloseWrite() error { return c.Conn.(halfCloser).CloseWrite() }
-
-func (c *upstreamConn) Close() error {
-	c.once.Do(func() { close(c.closed) })
-	return c.Conn.Close()
 }

@@ -20,9 +20,7 @@ const continueTimeout = time.Second
 
 // An exchange is the state of one request to the upstream.
 type exchange struct {
-	// connected is set once there is a connection to write the request to. From
-	// then on, the upstream may have run it.
-	connected atomic.Bool
+	delivery *delivery // nil until there is a connection to write the request to
 
 	header http.Header // of the response
 	outer  http.Header // what middleware had put in header beforehand
@@ -38,7 +36,7 @@ func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKe
 func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*exchange, context.Context) {
 	x := &exchange{header: w.Header(), outer: maps.Clone(w.Header())}
 	ctx := context.WithValue(r.Context(), exchangeKey{}, x)
-	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { x.connected.Store(true) }}
+	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { x.delivery = got.Conn.(*upstreamConn).deliver() }}
 	if r.ContentLength != 0 {
 		x.body = &outgoingBody{client: clientOf(ctx), timeout: timeout}
 		ctx, x.body.cancel = context.WithCancelCause(ctx)

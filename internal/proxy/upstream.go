@@ -22,7 +22,7 @@ const (
 	connectTimeout = 5 * time.Second
 
 	// idleTimeout is shorter than that of the usual application servers. If the
-	// upstream closed a connection just as a request went out on it, nobody could
+	// upstream closed a connection just as a request arrived on it, nobody could
 	// say whether that request had run.
 	idleTimeout = time.Second
 
@@ -53,10 +53,11 @@ func newTransport(tlsConfig *tls.Config, timeout time.Duration) *http.Transport 
 }
 
 // refuseResend stops the second attempt that a Transport makes when a reused
-// connection breaks, as it does for any request with an Idempotency-Key. There
-// is no setting for that, but the Proxy hook is asked before each attempt.
+// connection breaks, as it does for any request with an Idempotency-Key, unless
+// the first cannot have arrived. There is no setting for that, but the Proxy
+// hook is asked before each attempt.
 func refuseResend(r *http.Request) (*url.URL, error) {
-	if exchangeOf(r).connected.Load() {
+	if exchangeOf(r).delivery.mayHaveArrived() {
 		return nil, errNoResend
 	}
 	return nil, nil
@@ -100,7 +101,8 @@ func (p *Proxy) upstreamFailed(w http.ResponseWriter, r *http.Request, err error
 	x := exchangeOf(r)
 	x.answered()
 	answer := problem.New(problem.UpstreamUnreachable, "The request was not run.")
-	if x.connected.Load() {
+	sent := x.delivery.mayHaveArrived()
+	if sent {
 		middleware.OutcomeUnknown(r.Context())
 		kind := problem.UpstreamLost
 		if errors.Is(err, context.DeadlineExceeded) {
@@ -114,7 +116,7 @@ func (p *Proxy) upstreamFailed(w http.ResponseWriter, r *http.Request, err error
 	// is down must not flood the log.
 	if !errors.Is(err, context.Canceled) {
 		p.failureLog.Do(func() {
-			p.options.Logger.Warn("upstream failed", "method", r.Method, "path", r.URL.Path, "sent", x.connected.Load(), "error", err)
+			p.options.Logger.Warn("upstream failed", "method", r.Method, "path", r.URL.Path, "sent", sent, "error", err)
 		})
 	}
 	answer.Write(w)
