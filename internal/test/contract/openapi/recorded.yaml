@@ -118,7 +118,7 @@ paths:
       x-role: app
       summary: Renew a permit
       description: >-
-        Restarts the life of a place in the concurrency limits of the policy.
+        Restarts the life of a permit in the concurrency limits of the policy.
       parameters:
         - $ref: "#/components/parameters/PolicyName"
       requestBody:
@@ -142,7 +142,7 @@ paths:
       x-role: app
       summary: Release a permit
       description: >-
-        Frees a place in the concurrency limits of the policy.
+        Frees a permit in the concurrency limits of the policy.
       parameters:
         - $ref: "#/components/parameters/PolicyName"
       requestBody:
@@ -629,7 +629,7 @@ paths:
       x-role: app
       summary: Take a lease
       description: >-
-        Takes a lock, or a place in a semaphore. Tokens only grow, so a resource can use them as a
+        Takes a lock, or a semaphore slot. Tokens only grow, so a resource can use them as a
         fence.
       requestBody:
         required: true
@@ -1313,7 +1313,7 @@ paths:
       x-role: read
       summary: Read the counters
       description: >-
-        Shows the figures of `/metrics` as JSON. They cover every namespace and door of this
+        Shows the figures of `/metrics` as JSON. They cover every namespace and protocol of this
         process, and counts run from its start.
       responses:
         "200":
@@ -1735,7 +1735,7 @@ components:
         retry_after_ms: {type: integer, format: int64}
         reset_ms: {type: integer, format: int64}
         limits: {type: array, items: {$ref: "#/components/schemas/LimitStatus"}}
-        permit: {type: string, description: "A place in the concurrency limits, to renew and release."}
+        permit: {type: string, description: "A slot in the concurrency limits, to renew and release."}
         permit_ttl_ms: {type: integer, format: int64, description: How long the permit lasts unless renewed.}
       examples:
         - allowed: true
@@ -2056,8 +2056,8 @@ components:
       properties:
         key: {$ref: "#/components/schemas/Key"}
         ttl_ms: {$ref: "#/components/schemas/Millis", description: How long the lease lasts unless renewed.}
-        holders: {$ref: "#/components/schemas/OptionalCount", description: Makes the key a semaphore with this many places.}
-        wait_ms: {$ref: "#/components/schemas/MillisOrZero", description: How long to wait for a place.}
+        holders: {$ref: "#/components/schemas/OptionalCount", description: Makes the key a semaphore with this many slots.}
+        wait_ms: {$ref: "#/components/schemas/MillisOrZero", description: How long to wait for the lease.}
     Acquisition:
       type: object
       required: [acquired]
