@@ -116,7 +116,7 @@ func (r *Route) finish(p place) {
 	if r.Cache != nil {
 		r.checkCache(p.at("cache"))
 	}
-	if r.Idempotency != nil && r.Idempotency.Methods == nil && !slices.ContainsFunc([]string{"POST", "PUT", "PATCH", "DELETE"}, r.Takes) {
+	if r.Idempotency != nil && r.Idempotency.Methods == nil && !slices.ContainsFunc(r.Idempotency.ActsOn(), r.Takes) {
 		p.at("idempotency").warn("has no effect, as the route matches none of POST, PUT, PATCH and DELETE")
 	}
 }

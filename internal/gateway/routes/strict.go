@@ -88,12 +88,5 @@ func rate(l *config.Limit) float64 {
 
 // Replays reports whether a route's idempotency, which may be nil, covers a method.
 func Replays(o *settings.Idempotency, method string) bool {
-	if o == nil {
-		return false
-	}
-	methods := o.Methods
-	if methods == nil {
-		methods = []string{"POST", "PUT", "PATCH", "DELETE"}
-	}
-	return slices.Contains(methods, strings.ToUpper(method))
+	return o != nil && slices.Contains(o.ActsOn(), strings.ToUpper(method))
 }

@@ -24,6 +24,14 @@ type Idempotency struct {
 	ReleaseOn             []int  // likewise, unless it is nil
 }
 
+// ActsOn returns the methods that are replayed.
+func (o Idempotency) ActsOn() []string {
+	if len(o.Methods) == 0 {
+		return []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+	}
+	return slices.Clone(o.Methods)
+}
+
 // Validate reports the first wrong setting. keyErr is what is wrong with the
 // source of the key, if anything is.
 func (o Idempotency) Validate(keyErr error) error {
