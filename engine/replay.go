@@ -9,7 +9,10 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-var _ core.Replays = (*Engine)(nil)
+var (
+	_ core.Replays   = (*Engine)(nil)
+	_ core.Questions = (*Engine)(nil)
+)
 
 // Begin implements [core.Replays].
 func (e *Engine) Begin(ctx context.Context, key string, req core.Request) (core.Claim, error) {
@@ -58,4 +61,14 @@ func (e *Engine) Settle(ctx context.Context, key string, attempt core.Token, res
 // request runs. It takes an attempt, and fails, like [Engine.Settle].
 func (e *Engine) Free(ctx context.Context, key string, attempt core.Token) error {
 	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Free(tx, key, attempt) })
+}
+
+// NextQuestion implements [core.Questions].
+func (e *Engine) NextQuestion(ctx context.Context, resolver string) (*core.Question, error) {
+	return ops.NextQuestion(ctx, e.space, 0, resolver)
+}
+
+// Postpone implements [core.Questions].
+func (e *Engine) Postpone(ctx context.Context, key string, attempt core.Token) error {
+	return e.update(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Postpone(tx, key, attempt) })
 }

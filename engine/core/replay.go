@@ -37,6 +37,9 @@ const (
 	MaxRetention     = 90 * 24 * time.Hour
 )
 
+// NoFingerprint is the fingerprint of requests that are told apart by key alone.
+const NoFingerprint = "none"
+
 // A Request asks to run an operation at most once.
 type Request struct {
 	_ growing
@@ -80,6 +83,12 @@ type Request struct {
 	// claim takes it over. It is not held unless it is abandoned.
 	Database string
 
+	// Resolver, up to 128 bytes, names who can say what became of the attempt: see
+	// [Questions]. About, up to 1 MiB, is kept for it until there is a result.
+	// A request with a Resolver that finds an unknown outcome may get the turn to
+	// ask, and finds the key [Pending] while another caller has that turn.
+	Resolver, About string
+
 	// Peek makes Begin only look: it neither claims, takes over nor waits, and
 	// answers [Unclaimed] for a free key.
 	Peek bool
@@ -116,8 +125,10 @@ const (
 type Claim struct {
 	State   ClaimState
 	Token   Token  // set when Acquired
-	Attempt int    // set when Acquired: 1, or more after a takeover
+	Attempt int    // set when Acquired: 1, or more after a takeover or a resolver's answer
 	Result  []byte // set when Completed
+
+	Question *Question // set when Unknown, if the caller is to ask its resolver
 }
 
 // A Record describes an idempotency key to whoever may have to settle it.

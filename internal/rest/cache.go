@@ -27,7 +27,7 @@ func (s *session) GetEntry(ctx context.Context, r oapi.GetEntryRequestObject) (o
 
 func (s *session) FillEntry(ctx context.Context, r oapi.FillEntryRequestObject) (oapi.FillEntryResponseObject, error) {
 	b := r.Body
-	value, err := decodeBytes("value", *b.Value, b.Encoding)
+	value, err := format.DecodeBytes("value", *b.Value, string(b.Encoding))
 	if err != nil {
 		return nil, err
 	}

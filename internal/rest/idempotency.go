@@ -2,11 +2,6 @@ package rest
 
 import (
 	"context"
-	"maps"
-	"net/http"
-	"slices"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
@@ -134,35 +129,7 @@ func showClaim(claim core.Claim) oapi.Claim {
 	return shown
 }
 
-func encodeResponse(r *oapi.Response) (result []byte, err error) {
-	stored := format.Response{Status: r.Status}
-	if stored.Header, err = storedHeader("response.headers", r.Headers); err != nil {
-		return nil, err
-	}
-	if stored.Trailer, err = storedHeader("response.trailers", r.Trailers); err != nil {
-		return nil, err
-	}
-	if stored.Body, err = decodeBytes("response.body", r.Body, r.Encoding); err != nil {
-		return nil, err
-	}
-	return stored.Append(nil), nil
-}
-
-// storedHeader keeps what the middleware would keep, because the middleware may
-// be the one that replays it. Sorting makes a repeat encode to the same bytes.
-func storedHeader(field string, given oapi.Headers) (http.Header, error) {
-	header := make(http.Header, len(given))
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if !httpguts.ValidHeaderFieldName(name) {
-			return nil, invalidField(field+"."+name, "is not a header name")
-		}
-		for _, value := range given[name] {
-			if !httpguts.ValidHeaderFieldValue(value) {
-				return nil, invalidField(field+"."+name, "may not hold a line break or another control character")
-			}
-			header.Add(name, value)
-		}
-	}
-	format.StripUnstored(header)
-	return header, nil
+func encodeResponse(r *oapi.Response) ([]byte, error) {
+	stored, err := format.GivenResponse{Status: r.Status, Headers: r.Headers, Trailers: r.Trailers, Body: r.Body, Encoding: string(r.Encoding)}.Stored()
+	return stored.Append(nil), err
 }

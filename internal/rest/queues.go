@@ -6,13 +6,14 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/rest/oapi"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 )
 
 func (s *session) EnqueueJob(ctx context.Context, r oapi.EnqueueJobRequestObject) (oapi.EnqueueJobResponseObject, error) {
 	b := r.Body
-	payload, err := decodeBytes("payload", *b.Payload, b.Encoding)
+	payload, err := format.DecodeBytes("payload", *b.Payload, string(b.Encoding))
 	if err != nil {
 		return nil, err
 	}

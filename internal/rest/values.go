@@ -73,17 +73,6 @@ func formatToken(token core.Token) string {
 	return token.String()
 }
 
-func decodeBytes(field, text string, encoding oapi.Encoding) ([]byte, error) {
-	if encoding != oapi.EncodingBase64 {
-		return []byte(text), nil
-	}
-	data, err := base64.StdEncoding.DecodeString(text)
-	if err != nil {
-		return nil, invalidField(field, "must be standard base64 with padding")
-	}
-	return data, nil
-}
-
 func encodeBytes(data []byte) (string, oapi.Encoding) {
 	if utf8.Valid(data) {
 		return string(data), ""

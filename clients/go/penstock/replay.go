@@ -7,7 +7,10 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 )
 
-var _ core.Replays = (*Client)(nil)
+var (
+	_ core.Replays   = (*Client)(nil)
+	_ core.Questions = (*Client)(nil)
+)
 
 // Begin implements [core.Replays]. A request without a ClaimID gets one, so
 // that it can be sent again after a lost reply.
@@ -27,6 +30,9 @@ func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.
 		textOption("PATH", req.Path).
 		textOption("DATABASE", req.Database).
 		millisOption("KEEP", "keep", req.Keep)
+	if req.Resolver != "" {
+		cmd.add("RESOLVER", req.Resolver, req.About)
+	}
 	if req.Peek {
 		cmd.add("PEEK")
 		req.Wait = 0
@@ -42,6 +48,10 @@ func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.
 		claim.Token, claim.Attempt = core.Token(f.int()), int(f.int())
 	case core.Completed:
 		claim.Result = f.bytes()
+	case core.Unknown:
+		if len(f.rest) > 0 {
+			claim.Question = readQuestion(key, &f)
+		}
 	}
 	return claim, f.end()
 }
@@ -90,4 +100,24 @@ func (c *Client) Settle(ctx context.Context, key string, attempt core.Token, res
 // request runs. It takes an attempt, and fails, like [Client.Settle].
 func (c *Client) Free(ctx context.Context, key string, attempt core.Token) error {
 	return c.confirm(ctx, keyCommand(onlyOnce, "IDEM.SETTLE", key).add("ATTEMPT").token(attempt), core.ErrNothingToSettle)
+}
+
+// NextQuestion implements [core.Questions].
+func (c *Client) NextQuestion(ctx context.Context, resolver string) (*core.Question, error) {
+	r, err := c.do(ctx, newCommand(repeatable, "IDEM.ASK", resolver))
+	if err != nil || r.isNull() {
+		return nil, err
+	}
+	f := r.fields()
+	question := readQuestion(f.text(), &f)
+	return question, f.end()
+}
+
+func readQuestion(key string, f *fields) *core.Question {
+	return &core.Question{Key: key, AttemptID: core.Token(f.int()), Attempt: int(f.int()), About: f.text()}
+}
+
+// Postpone implements [core.Questions].
+func (c *Client) Postpone(ctx context.Context, key string, attempt core.Token) error {
+	return c.confirm(ctx, keyCommand(repeatable, "IDEM.POSTPONE", key).add("ATTEMPT").token(attempt), core.ErrNothingToSettle)
 }

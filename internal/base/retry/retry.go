@@ -60,6 +60,9 @@ type Group struct {
 	running map[Kind]int  // has no zeros
 	changed chan struct{} // closed when a task ends; nil if nobody waits
 	closed  bool
+
+	open  context.Context // ends when closing begins; nil until someone asks
+	close context.CancelFunc
 }
 
 // An Owner is embedded in a store, so that [Of] finds the store's group without
@@ -78,6 +81,16 @@ func Of(store any) *Group {
 		return owner.group()
 	}
 	return new(Group)
+}
+
+// Open returns a context that ends when the store begins to close.
+func (g *Group) Open() context.Context {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.open == nil {
+		g.open, g.close = context.WithCancel(context.Background())
+	}
+	return g.open
 }
 
 // Go starts a task with the values of ctx but not its cancellation. It reports
@@ -175,6 +188,8 @@ func (g *Group) Close() error {
 }
 
 func (g *Group) drain(deadline func(left map[Kind]int) context.Context) map[Kind]int {
+	g.Open()
+	g.close()
 	defer func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()

@@ -5,10 +5,12 @@ import (
 	"mime"
 	"net/http"
 	"strings"
+
+	"github.com/penstock-gateway/penstock/engine/core"
 )
 
 // NoFingerprint stands in for the fingerprint where only the key counts.
-const NoFingerprint = "none"
+const NoFingerprint = core.NoFingerprint
 
 // Target returns the path and query of r as the client sent them, whatever a
 // router has stripped since.

@@ -8,6 +8,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"net/url"
+	"strings"
 )
 
 // AppendPart appends one part of a key, percent-escaping every byte that RFC
@@ -25,6 +27,22 @@ func AppendPart(dst []byte, part string) []byte {
 		}
 	}
 	return dst
+}
+
+// Parts undoes [AppendPart] for a key with a prefix. It returns nil for any other key.
+func Parts(key, prefix string) []string {
+	rest, ok := strings.CutPrefix(key, prefix)
+	if !ok {
+		return nil
+	}
+	all := strings.Split(rest, ":")
+	for i, part := range all {
+		var err error
+		if all[i], err = url.PathUnescape(part); err != nil {
+			return nil
+		}
+	}
+	return all
 }
 
 // appendField appends s after its length, so that neighbouring fields cannot

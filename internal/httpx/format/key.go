@@ -19,9 +19,12 @@ var (
 	ErrKeyMalformed = errors.New("the key has broken quoting, a control character or invalid UTF-8")
 )
 
+// IdempotencyPrefix starts every key of [IdempotencyKey].
+const IdempotencyPrefix = "penstock:idem:"
+
 // IdempotencyKey returns the store's key for a client's key.
 func IdempotencyKey(tenant, caller, key string) string {
-	b := append(make([]byte, 0, 128), "penstock:idem:"...)
+	b := append(make([]byte, 0, 128), IdempotencyPrefix...)
 	b = append(AppendPart(b, tenant), ':')
 	b = append(AppendPart(b, caller), ':')
 	return string(AppendPart(b, key))

@@ -5,10 +5,10 @@ package settings
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 func invalid(field, reason string) error {
@@ -31,9 +31,7 @@ func CheckDuration(field string, d, most time.Duration) error {
 // CheckTokens accepts header names and methods.
 func CheckTokens(field string, names ...string) error {
 	for _, name := range names {
-		if name == "" || strings.ContainsFunc(name, func(r rune) bool {
-			return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
-		}) {
+		if !format.IsToken(name) {
 			return invalid(field, fmt.Sprintf("has %q, which HTTP does not allow as a name", name))
 		}
 	}

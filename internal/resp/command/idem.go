@@ -13,7 +13,7 @@ func idempotencyCommands() []Command {
 			Syntax:  "key BEGIN fingerprint owner ttl_ms | key COMPLETE fingerprint owner result | key ABORT fingerprint owner",
 			Summary: "Claims, completes or frees a record under an owner of the caller's choosing."},
 		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: OneKey, Run: idemBeginCmd,
-			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest] [METHOD method] [PATH path] [DATABASE name] [PEEK [KEEP ms]]",
+			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest] [METHOD method] [PATH path] [DATABASE name] [RESOLVER name about] [PEEK [KEEP ms]]",
 			Summary: "Claims a key and answers a token, or reports what became of an earlier claim."},
 		{Name: "IDEM.RENEW", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: tokenCmd(ops.Renew),
 			Syntax: "key token", Summary: "Restarts the owner's lock."},
@@ -27,7 +27,11 @@ func idempotencyCommands() []Command {
 			Syntax: "key", Summary: "Answers a record's state, the ID of its latest attempt, its method and its path."},
 		{Name: "IDEM.SETTLE", Arity: -2, Flags: Write | Overlaps, Keys: OneKey, Run: idemSettleCmd,
 			Syntax: "key ATTEMPT id [result]", Summary: "Gives the unknown outcome of that attempt a result, or frees its key."},
-		{Name: "IDEM.FORGET", Arity: 4, Flags: Write | Overlaps, Role: access.Admin, Keys: OneKey, Run: idemForgetCmd,
+		{Name: "IDEM.ASK", Arity: 2, Flags: Write | NoTx | NoMulti | NoScript, Run: idemAskCmd,
+			Syntax: "resolver", Summary: "Takes the turn to ask a resolver about an unknown outcome, and answers the key, the attempt's ID and number, and what it was about."},
+		{Name: "IDEM.POSTPONE", Arity: 4, Flags: Write | Overlaps, Keys: OneKey, Run: attemptCmd(ops.Postpone),
+			Syntax: "key ATTEMPT id", Summary: "Ends a turn to ask in which the resolver gave no answer."},
+		{Name: "IDEM.FORGET", Arity: 4, Flags: Write | Overlaps, Role: access.Admin, Keys: OneKey, Run: attemptCmd(ops.Forget),
 			Syntax: "key ATTEMPT id", Summary: "Frees a key that the attempt has completed, so that a retry runs again."},
 		{Name: "ONCE", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: onceCmd,
 			Syntax: "key ttl_ms", Summary: "Answers 1 to the first caller and 0 to the rest, until the key expires."},
@@ -86,6 +90,8 @@ func idemBeginCmd(c *Call) error {
 			req.Path = View(p.Bytes())
 		case p.Option("DATABASE"):
 			req.Database = View(p.Bytes())
+		case p.Option("RESOLVER"):
+			req.Resolver, req.About = View(p.Bytes()), View(p.Bytes())
 		case p.Option("PEEK"):
 			req.Peek = true
 		case p.Option("KEEP"):
@@ -115,6 +121,8 @@ func (c *Call) claim(claim core.Claim, err error) error {
 		c.Text(string(claim.State))
 		c.Int(int64(claim.Token))
 		c.Count(claim.Attempt)
+	case claim.Question != nil:
+		c.question(string(claim.State), claim.Question)
 	case claim.State == core.Completed:
 		c.Array(2)
 		c.Text(string(claim.State))
@@ -123,6 +131,25 @@ func (c *Call) claim(claim core.Claim, err error) error {
 		c.Array(1)
 		c.Text(string(claim.State))
 	}
+	return nil
+}
+
+// question writes a question after its key, or after the state of a claim.
+func (r *Reply) question(first string, q *core.Question) {
+	r.Array(4)
+	r.Text(first)
+	r.Int(int64(q.AttemptID))
+	r.Count(q.Attempt)
+	r.Text(q.About)
+}
+
+func idemAskCmd(c *Call) error {
+	question, err := ops.NextQuestion(c.Context(), c.Space(), c.DB, string(c.Args[1]))
+	if question == nil {
+		c.NullArray()
+		return err
+	}
+	c.question(question.Key, question)
 	return nil
 }
 
@@ -170,13 +197,16 @@ func idemSettleCmd(c *Call) error {
 	return c.Owned(ops.Free(c.Tx, c.Args[1], attempt))
 }
 
-func idemForgetCmd(c *Call) error {
-	p := c.Parse(2)
-	attempt := p.attempt()
-	if err := p.End(); err != nil {
-		return err
+// attemptCmd is the handler of a command that takes only a key and an attempt.
+func attemptCmd(op func(tx backend.Tx, key []byte, attempt core.Token) error) func(*Call) error {
+	return func(c *Call) error {
+		p := c.Parse(2)
+		attempt := p.attempt()
+		if err := p.End(); err != nil {
+			return err
+		}
+		return c.Owned(op(c.Tx, c.Args[1], attempt))
 	}
-	return c.Owned(ops.Forget(c.Tx, c.Args[1], attempt))
 }
 
 func onceCmd(c *Call) error {

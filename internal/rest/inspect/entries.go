@@ -87,7 +87,7 @@ func loadEntry(tx backend.Tx, key []byte) (*Entry, error) {
 }
 
 func (e *Entry) describePage() {
-	p := parts(e.Key, "penstock:cache:")
+	p := format.Parts(e.Key, "penstock:cache:")
 	if len(p) < 4 {
 		return
 	}

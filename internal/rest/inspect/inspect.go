@@ -7,9 +7,7 @@ package inspect
 
 import (
 	"context"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -83,21 +81,4 @@ func date(tx backend.Tx, t int64) time.Time {
 		return time.Time{}
 	}
 	return time.UnixMilli(t - tx.Now() + tx.Wall()).UTC()
-}
-
-// parts reverses the escaping of a key that the middleware derived. It returns
-// nil for any other key.
-func parts(key, prefix string) []string {
-	rest, ok := strings.CutPrefix(key, prefix)
-	if !ok {
-		return nil
-	}
-	all := strings.Split(rest, ":")
-	for i, part := range all {
-		var err error
-		if all[i], err = url.PathUnescape(part); err != nil {
-			return nil
-		}
-	}
-	return all
 }

@@ -33,7 +33,7 @@ type Record struct {
 type Scope struct{ Tenant, Caller, ClientKey string }
 
 func scopeOf(key string) Scope {
-	if p := parts(key, "penstock:idem:"); len(p) == 3 {
+	if p := format.Parts(key, format.IdempotencyPrefix); len(p) == 3 {
 		return Scope{p[0], p[1], p[2]}
 	}
 	return Scope{}
@@ -75,7 +75,7 @@ func (r Reader) Records(ctx context.Context, f RecordFilter, page Page) ([]*Reco
 
 func (f RecordFilter) matcher(now int64) func([]byte, backend.Value) bool {
 	// Comparing the escaped ends first spares nearly every key its parsing.
-	prefix := append(format.AppendPart([]byte("penstock:idem:"), f.Tenant), ':')
+	prefix := append(format.AppendPart([]byte(format.IdempotencyPrefix), f.Tenant), ':')
 	suffix := format.AppendPart([]byte{':'}, f.Key)
 	return func(key []byte, v backend.Value) bool {
 		switch {

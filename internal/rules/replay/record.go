@@ -13,7 +13,7 @@ type Phase uint8
 
 // The phases.
 const (
-	Free      Phase = 0 // there is no record
+	Free      Phase = 0 // there is no record, or one that holds only Spent
 	Running   Phase = 1 // claimed; unknown once the lock has lapsed
 	Abandoned Phase = 2 // unknown, whatever the lock says
 	Done      Phase = 3
@@ -41,6 +41,11 @@ type Record struct {
 	KeptUntil    int64      // no result makes it expire before this
 	Method, Path []byte
 	Database     []byte // the database that knows the outcome, if one does
+
+	Spent           int64  // no new attempt gets this number or a lower one, even once the key is free
+	Resolver, About []byte // who can tell the outcome, and what to ask about
+	AskedUntil      int64  // when the latest question ended, or will
+	Asks            int64  // how many questions no retry had prompted
 }
 
 const retryBit = 0x80
@@ -75,11 +80,16 @@ func (r *Record) Append(buf []byte) []byte {
 func (r *Record) appendDetails(buf []byte) []byte {
 	buf = codec.AppendInt(codec.AppendInt(buf, int64(r.AttemptID)), r.Retention)
 	buf = codec.AppendBytes(codec.AppendBytes(buf, r.Method), r.Path)
-	if r.KeptUntil != 0 || len(r.Database) > 0 {
+	resolved := r.Spent != 0 || len(r.Resolver) > 0
+	if r.KeptUntil != 0 || len(r.Database) > 0 || resolved {
 		buf = codec.AppendInt(buf, r.KeptUntil)
 	}
-	if len(r.Database) > 0 {
+	if len(r.Database) > 0 || resolved {
 		buf = codec.AppendBytes(buf, r.Database)
+	}
+	if resolved {
+		buf = codec.AppendInt(codec.AppendInt(codec.AppendInt(buf, r.Spent), r.AskedUntil), r.Asks)
+		buf = codec.AppendBytes(codec.AppendBytes(buf, r.Resolver), r.About)
 	}
 	return buf
 }
@@ -98,10 +108,10 @@ func Decode(data []byte, expires int64) (Record, error) {
 	if r.Phase == Done {
 		details, r.Result, r.ClaimID = r.ClaimID, details, nil
 	}
-	if r.Phase == Free || r.Phase > Done {
+	err := r.readDetails(details)
+	if r.Phase == Free && r.Spent == 0 || r.Phase > Done {
 		return Record{}, codec.ErrMalformed
 	}
-	err := r.readDetails(details)
 	return r, cmp.Or(in.Err(), err)
 }
 
@@ -118,6 +128,9 @@ func (r *Record) readDetails(data []byte) error {
 	}
 	if in.More() {
 		r.Database = in.Bytes()
+	}
+	if in.More() {
+		r.Spent, r.AskedUntil, r.Asks, r.Resolver, r.About = in.Int(), in.Int(), in.Int(), in.Bytes(), in.Bytes()
 	}
 	return in.Err()
 }

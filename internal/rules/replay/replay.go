@@ -37,7 +37,8 @@ type Request struct {
 	Retention   int64
 	Retry       bool
 
-	Method, Path string
+	Method, Path    string
+	Resolver, About string
 }
 
 // State returns Pending, Unknown or Completed for a record that is not free.
@@ -106,6 +107,10 @@ func Begin(r Record, req Request, now int64) (next Record, state core.ClaimState
 			Retry: req.Retry, Began: now, Expires: now + req.Retention, Retention: req.Retention,
 			Fingerprint: req.Fingerprint, Credential: req.Credential,
 			Method: []byte(req.Method[:min(len(req.Method), maxMethod)]), Path: []byte(path[:min(len(path), maxPath)]),
+			Attempt: r.Spent, Spent: r.Spent,
+		}
+		if req.Resolver != "" {
+			first.Resolver, first.About = []byte(req.Resolver), []byte(req.About)
 		}
 		return hold(attempt(first, req, now)), core.Acquired
 	}
@@ -210,12 +215,13 @@ func Complete(r Record, owner, result []byte, now int64) (Record, bool) {
 func finish(r Record, result []byte, now int64) Record {
 	if r.Lock != 0 && r.Expires != 0 {
 		retention, from := cmp.Or(r.Retention, r.Expires-r.Began), r.Began
-		if r.Phase == Abandoned || r.Attempt > 1 || now >= r.Began+r.Lock {
+		if r.Phase == Abandoned || r.Attempt > r.Spent+1 || now >= r.Began+r.Lock {
 			from = now
 		}
 		r.Expires = max(from+retention, r.KeptUntil)
 	}
 	r.Phase, r.Result, r.ClaimID, r.Lock, r.LockedUntil = Done, result, nil, 0, 0
+	r.Spent, r.Resolver, r.About, r.AskedUntil, r.Asks = r.free().Spent, nil, nil, 0, 0
 	return r
 }
 
@@ -225,8 +231,8 @@ func Abort(r Record, owner []byte) (Record, bool) {
 	if !r.openTo(owner) {
 		return r, false
 	}
-	if r.Attempt == 1 {
-		return Record{}, true
+	if r.Attempt == r.Spent+1 {
+		return r.free(), true
 	}
 	r.Phase, r.Owner, r.ClaimID, r.Database = Abandoned, nil, nil, nil
 	r.Attempt--
@@ -261,7 +267,7 @@ func Release(r Record, id core.Token, state core.ClaimState, now int64) (Record,
 	if !r.is(state, id, now) {
 		return r, false
 	}
-	return Record{}, true
+	return r.free(), true
 }
 
 // Resume gives a fresh lock to a record that was pending when the store

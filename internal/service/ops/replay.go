@@ -36,15 +36,24 @@ func Begin(tx backend.Tx, key []byte, req core.Request, budget *backend.WaitBudg
 		Retry:       req.OnUnknown == core.Retry,
 		Method:      req.Method,
 		Path:        req.Path,
+		Resolver:    req.Resolver,
+		About:       req.About,
 	}
 	if req.Peek {
 		return peek(tx, key, old, asked, req.Keep)
 	}
 	r, state := replay.Begin(old, asked, tx.Now())
+	until := old.PendingUntil()
+	if state == core.Unknown {
+		if r, state = replay.Ask(r, asked, tx.Now()); state == core.Acquired {
+			return askOnRetry(tx, key, &r)
+		}
+		until = r.AskedUntil
+	}
 	switch {
 	case state == core.Acquired:
 		return grant(tx, key, r)
-	case state == core.Pending && budget.Park(tx, key, req.Wait, old.PendingUntil()):
+	case state == core.Pending && budget.Park(tx, key, req.Wait, until):
 		return core.Claim{State: state}, nil
 	}
 	return deny(tx, state, old.Result), nil
@@ -114,6 +123,8 @@ func checkRequest(req core.Request, lock, retention time.Duration) error {
 		checkSize("claim_id", len(req.ClaimID), 0, maxLabel),
 		checkSize("credential", len(req.Credential), 0, maxLabel),
 		checkSize("database", len(req.Database), 0, maxLabel),
+		checkSize("resolver", len(req.Resolver), 0, maxLabel),
+		checkSize("about", len(req.About), 0, maxAbout),
 		checkRetention("retention", retention),
 		checkLife("lock", lock),
 		checkSpan("wait", req.Wait),
@@ -225,7 +236,7 @@ func BeginAs(tx backend.Tx, key, fingerprint, owner []byte, ttl time.Duration) (
 		return core.Claim{}, err
 	}
 	tx.Note(stats.ClaimAcquired)
-	return core.Claim{State: state, Attempt: 1}, nil
+	return core.Claim{State: state, Attempt: int(r.Attempt)}, nil
 }
 
 // CompleteAs is [Complete] for a claim of [BeginAs].
@@ -270,7 +281,7 @@ func LoadRecord(tx backend.Tx, key []byte) (replay.Record, error) {
 }
 
 func storeRecord(tx backend.Tx, key []byte, r *replay.Record) error {
-	if r.Phase == replay.Free {
+	if r.Phase == replay.Free && r.Spent == 0 {
 		return remove(tx, key)
 	}
 	durability := backend.Synced

@@ -92,6 +92,10 @@ type Namespace interface {
 	// until visit returns false. Visit must not call the back end, and what it
 	// is handed is valid only until it returns.
 	Each(ctx context.Context, db int, visit func(key []byte, v Value) bool) error
+
+	// DueQuestions returns up to most keys of idempotency records about which the
+	// resolver seems due to be asked. It reads only records without a result.
+	DueQuestions(ctx context.Context, db int, resolver string, most int) ([][]byte, error)
 }
 
 // An Op is one atomic operation. Hot paths reuse a struct; others use [OpFunc].

@@ -22,7 +22,7 @@ type table struct {
 	objects map[string]collection.Object
 	most    peak // of objects
 
-	held     map[uint64]int64 // by the hash of its key, from when a held record is unknown
+	held     map[uint64]heldRecord // by the hash of the key
 	mostHeld peak
 
 	soonest  []int64 // for each page, a time before which none of it expires
@@ -68,7 +68,7 @@ func (t *table) find(hash uint64, key []byte) int {
 func (t *table) put(hash uint64, key []byte, v backend.Value, object collection.Object) int {
 	pos := t.find(hash, key)
 	if v.Kind == backend.Record || pos >= 0 && t.at(pos).kind == backend.Record {
-		t.noteHeld(hash, v)
+		t.noteHeld(hash, key, v)
 	}
 	var before usage
 	if pos < 0 {

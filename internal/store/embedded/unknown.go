@@ -7,15 +7,27 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
+// A heldRecord is an idempotency record whose outcome is or may become unknown.
+type heldRecord struct {
+	unknownFrom int64
+
+	key, resolver string // empty unless it has a resolver
+	askFrom       int64
+}
+
 // noteHeld keeps t.held in step with a value that is or replaces a record.
-func (t *table) noteHeld(hash uint64, v backend.Value) {
+func (t *table) noteHeld(hash uint64, key []byte, v backend.Value) {
 	if v.Kind == backend.Record && replay.IsOpen(v.Data) {
 		r, _ := replay.Decode(v.Data, v.Expires) // whoever reads the value reports a fault in it
 		if from, held := r.UnknownFrom(); held {
 			if t.held == nil {
-				t.held = make(map[uint64]int64)
+				t.held = make(map[uint64]heldRecord)
 			}
-			t.held[hash] = from
+			h := heldRecord{unknownFrom: from}
+			if len(r.Resolver) > 0 {
+				h.key, h.resolver, h.askFrom = string(key), string(r.Resolver), r.AskFrom()
+			}
+			t.held[hash] = h
 			t.mostHeld.note(len(t.held))
 			return
 		}
@@ -41,11 +53,28 @@ func (s *shard) unknownOutcomes(now int64) (count int64) {
 		if t == nil {
 			continue
 		}
-		for _, from := range t.held {
-			if from <= now {
+		for _, h := range t.held {
+			if h.unknownFrom <= now {
 				count++
 			}
 		}
 	}
 	return count
+}
+
+// DueQuestions implements [backend.Namespace].
+func (n *Namespace) DueQuestions(_ context.Context, db int, resolver string, most int) (keys [][]byte, _ error) {
+	now := n.keyspace.clock.now()
+	for s := range n.each(allShards) {
+		s.mu.Lock()
+		if t := s.tables[db]; t != nil {
+			for _, h := range t.held {
+				if h.resolver == resolver && h.askFrom <= now && len(keys) < most {
+					keys = append(keys, []byte(h.key))
+				}
+			}
+		}
+		s.mu.Unlock()
+	}
+	return keys, nil
 }

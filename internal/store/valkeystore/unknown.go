@@ -17,7 +17,7 @@ import (
 )
 
 // Between two walks a node rests for walkRest times as long as the last took, and
-// at least for minWalkGap. Unless somebody wants the count, it waits idleWalkGap more.
+// at least for minWalkGap. Unless somebody wants what it finds, it waits idleWalkGap more.
 const (
 	walkRest    = 50
 	minWalkGap  = time.Minute
@@ -30,24 +30,31 @@ const (
 // itself, and finds those of other nodes by a walk in the background.
 type openRecords struct {
 	mu    sync.Mutex
-	names map[string]struct{}
+	names map[string]question
 
-	wanted chan struct{} // holds a value once the count was asked for
+	wanted chan struct{} // holds a value once the count or a question was asked for
 	walked chan struct{} // closed after the first whole walk
 }
 
+// A question says whom to ask about a record, if anyone, and from when.
+type question struct {
+	resolver string
+	from     int64
+}
+
 func (o *openRecords) init() {
-	o.names, o.wanted, o.walked = map[string]struct{}{}, make(chan struct{}, 1), make(chan struct{})
+	o.names, o.wanted, o.walked = map[string]question{}, make(chan struct{}, 1), make(chan struct{})
 }
 
 func isOpen(v backend.Value) bool { return v.Kind == backend.Record && replay.IsOpen(v.Data) }
 
-// note takes in what a cell holds, of which the start is enough.
+// note takes in what a cell holds.
 func (o *openRecords) note(name string, v backend.Value) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if isOpen(v) {
-		o.names[name] = struct{}{}
+		r, _ := replay.Decode(v.Data, v.Expires) // whoever claims the key reports a fault in it
+		o.names[name] = question{string(r.Resolver), r.AskFrom()}
 	} else {
 		delete(o.names, name)
 	}
@@ -69,6 +76,31 @@ func (s *Store) UnknownOutcomes(ctx context.Context) (int64, error) {
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
+}
+
+// due returns up to most names with a prefix whose question was due when last seen.
+func (o *openRecords) due(prefix, resolver string, now int64, most int) (names []string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for name, q := range o.names {
+		if q.resolver == resolver && q.from <= now && strings.HasPrefix(name, prefix) && len(names) < most {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// DueQuestions implements [backend.Namespace]. A record that another node left
+// is among them from this node's next walk on.
+func (n *namespace) DueQuestions(ctx context.Context, db int, resolver string, most int) (keys [][]byte, err error) {
+	s, prefix := n.store, string(n.appendPrefix(nil, db))
+	signal(s.open.wanted)
+	names := s.open.due(prefix, resolver, s.clock.millis(), most)
+	for _, name := range names {
+		keys = append(keys, []byte(name[len(prefix):]))
+	}
+	_, err = s.review(ctx, names) // which forgets those that other nodes have dealt with
+	return keys, err
 }
 
 func (s *Store) keepWalking() {

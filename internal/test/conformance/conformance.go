@@ -17,6 +17,7 @@ import (
 type Store interface {
 	core.Limiter
 	core.Replays
+	core.Questions
 	core.Cache
 	core.Windows
 	core.Enqueuer
@@ -25,8 +26,6 @@ type Store interface {
 	core.Events
 	core.Revocations
 	Inspect(ctx context.Context, key string) (core.Record, error)
-	Settle(ctx context.Context, key string, attempt core.Token, result []byte) error
-	Free(ctx context.Context, key string, attempt core.Token) error
 	Put(ctx context.Context, key string, item core.Item) error
 	Usage(ctx context.Context, subject core.Subject) (core.Usage, error)
 	Reset(ctx context.Context, subject core.Subject, limits ...string) error
@@ -67,7 +66,7 @@ func (c *Clock) Advance(d time.Duration) { c.moved.Add(int64(d)) }
 // Run runs the suite, each test on a new harness.
 func Run(t *testing.T, open func(*testing.T) Harness) {
 	for _, tests := range []map[string]func(*suite){
-		replayTests(), cacheTests(), leaseTests(), limitTests(), errorTests(),
+		replayTests(), questionTests(), cacheTests(), leaseTests(), limitTests(), errorTests(),
 		windowTests(), queueTests(), eventTests(), revocationTests(),
 	} {
 		for name, test := range tests {
