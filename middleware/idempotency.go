@@ -14,15 +14,16 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/txtable"
 )
 
 // Idempotency runs a POST, PUT, PATCH or DELETE that has an Idempotency-Key at
 // most once, and gives every retry the first answer. Keys are scoped by the
 // tenant and caller of [Identify].
 //
-// It cannot make the handler's own commit and the saving of its answer one
-// step. If the process dies between the two, retries are told that the outcome
-// is unknown: see [IdempotencyOptions.OnUnknown].
+// The handler's own commit and the saving of its answer are two steps, unless
+// [IdempotencyOptions.Database] makes them one. If the process dies between the
+// two, retries are told that the outcome is unknown: see [IdempotencyOptions.OnUnknown].
 func Idempotency(store core.Replays) func(http.Handler) http.Handler {
 	return IdempotencyWith(store, IdempotencyOptions{})
 }
@@ -31,6 +32,7 @@ func Idempotency(store core.Replays) func(http.Handler) http.Handler {
 func IdempotencyWith(store core.Replays, opts IdempotencyOptions) func(http.Handler) http.Handler {
 	mustConstruct("IdempotencyWith", store, opts.Validate())
 	m := newIdempotency(store, opts)
+	mustConstruct("IdempotencyWith", store, m.useDatabase())
 	mounted.add(m)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.serve(w, r, next) })
@@ -43,6 +45,9 @@ type idempotency struct {
 	credentials format.Credentials
 	reporter    *reporter
 	retries     *retry.Group
+
+	table  *txtable.Table // nil without a Database, as is mirror
+	mirror *txtable.Mirror
 }
 
 func newIdempotency(store core.Replays, opts IdempotencyOptions) *idempotency {
@@ -90,7 +95,14 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 		return
 	}
 	// Mounted twice, the inner one would find the outer one's claim and refuse.
-	if outer := attemptOf(r.Context()); op.key == "" || outer != nil && outer.storeKey == op.storeKey {
+	outer := attemptOf(r.Context())
+	covered := op.key != "" && outer != nil && outer.storeKey == op.storeKey
+	skip := op.key == "" || covered
+	if m.table != nil && (!skip || !m.table.Within(r.Context())) {
+		op.transact(w, r, next, covered)
+		return
+	}
+	if skip {
 		op.report(IdempotencySkipped, nil)
 		next.ServeHTTP(w, op.forHandler(r.Context(), r))
 		return
@@ -149,7 +161,8 @@ func (op *operation) forHandler(ctx context.Context, r *http.Request) *http.Requ
 	return r
 }
 
-func (op *operation) begin(w http.ResponseWriter, r *http.Request) (core.Claim, error) {
+// request returns the claim for r, without its credential.
+func (op *operation) request(w http.ResponseWriter, r *http.Request) core.Request {
 	req := core.Request{
 		Fingerprint: format.NoFingerprint,
 		Lock:        op.Lock, Retention: op.retentionUnder(w.Header()["Ratelimit"]), Wait: op.Wait, OnUnknown: op.OnUnknown,
@@ -159,6 +172,19 @@ func (op *operation) begin(w http.ResponseWriter, r *http.Request) (core.Claim, 
 	if !op.NoFingerprint {
 		req.Fingerprint = op.fingerprint(r)
 	}
+	return req
+}
+
+// credential is empty for a known caller, whose keys nobody else can name.
+func (op *operation) credential(r *http.Request) string {
+	if op.caller != "" {
+		return ""
+	}
+	return op.credentials.Digest(r)
+}
+
+func (op *operation) begin(w http.ResponseWriter, r *http.Request) (core.Claim, error) {
+	req := op.request(w, r)
 	parent := op.ctx
 	if op.Wait > 0 {
 		parent = r.Context() // nobody waits for a client that has left
@@ -175,10 +201,7 @@ func (op *operation) begin(w http.ResponseWriter, r *http.Request) (core.Claim, 
 
 // ask sends req with the credentials of r, and leaves it as it was last sent.
 func (op *operation) ask(ctx context.Context, r *http.Request, req *core.Request) (core.Claim, error) {
-	if op.caller != "" {
-		return op.store.Begin(ctx, op.storeKey, *req)
-	}
-	req.Credential = op.credentials.Digest(r)
+	req.Credential = op.credential(r)
 	claim, err := op.store.Begin(ctx, op.storeKey, *req)
 	if err != nil || claim.State != core.OtherCredentials {
 		return claim, err
@@ -219,7 +242,9 @@ func (op *operation) refuse(w http.ResponseWriter, outcome string, p *problem.Pr
 }
 
 func (op *operation) report(outcome string, err error) {
-	op.reporter.report(op.ctx, Event{
-		Middleware: KindIdempotency, Outcome: outcome, Tenant: op.tenant, Caller: op.caller, Key: op.key, Err: err,
-	})
+	op.reporter.report(op.ctx, op.event(outcome, err))
+}
+
+func (op *operation) event(outcome string, err error) Event {
+	return Event{Middleware: KindIdempotency, Outcome: outcome, Tenant: op.tenant, Caller: op.caller, Key: op.key, Err: err}
 }

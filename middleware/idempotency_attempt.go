@@ -25,8 +25,9 @@ type attempt struct {
 	number int
 	asked  http.Header // the request's headers
 
-	notRun  atomic.Bool // set by NotRun
-	unknown atomic.Bool // set by OutcomeUnknown
+	notRun     atomic.Bool // set by NotRun
+	unknown    atomic.Bool // set by OutcomeUnknown
+	keepWrites atomic.Bool // set by KeepWrites
 
 	renewal hold.Renewal
 }

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"reflect"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/httpx/txtable"
 )
 
 // maxRefusedBody bounds a body that is searched for a key although a limit has
@@ -39,7 +41,7 @@ func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, v
 		case err != nil:
 			verdict.RetryAfter = min(verdict.RetryAfter, gate.UnsureWait)
 			return false
-		case claim.State == core.Unknown:
+		case claim.State == core.Unknown && op.table == nil: // with a table, a dead attempt without a row has not run
 			markUnused(op.ctx)
 			op.refuse(w, IdempotencyHeld, unknownOutcome().After(verdict.RetryAfter)) // no takeover comes sooner
 			return true
@@ -78,7 +80,7 @@ func refusedOperations(w http.ResponseWriter, r *http.Request, store core.Replay
 }
 
 func (op *operation) sameLookup(other *operation) bool {
-	return op.storeKey == other.storeKey && op.MaxRequestSize <= other.MaxRequestSize &&
+	return op.storeKey == other.storeKey && op.table == other.table && op.MaxRequestSize <= other.MaxRequestSize &&
 		slices.Equal(op.CredentialHeaders, other.CredentialHeaders)
 }
 
@@ -88,12 +90,21 @@ func (op *operation) sameLookup(other *operation) bool {
 func (op *operation) peek(w http.ResponseWriter, r *http.Request, wait time.Duration) (claim core.Claim, err error) {
 	ctx, cancel := context.WithTimeout(op.ctx, op.Timeout)
 	found, err := gate.KeepRecord(ctx, op.store, op.storeKey, wait)
+	var row *txtable.Row
+	if op.table != nil {
+		var tableErr error
+		row, tableErr = op.table.Keep(ctx, op.storeKey, gate.RetentionPast(wait))
+		err = cmp.Or(err, tableErr)
+	}
 	cancel()
-	if !found || op.readBody(w, r) != nil {
+	if !found && row == nil || op.readBody(w, r) != nil {
 		return claim, err
 	}
 	op.putBodyBack(r)
-	req := core.Request{Fingerprint: op.fingerprint(r), Peek: true}
+	req := core.Request{Fingerprint: op.fingerprint(r), Credential: op.credential(r), Peek: true}
+	if row != nil {
+		return row.Answer(req), nil
+	}
 	ctx, cancel = context.WithTimeout(op.ctx, op.Timeout)
 	defer cancel()
 	return op.ask(ctx, r, &req)

@@ -18,6 +18,12 @@ type IdempotencyOptions struct {
 	// request runs as usual.
 	Required bool
 
+	// Database, from sqltx.New or pgxtx.New, runs the handler in a PostgreSQL
+	// transaction that also stores its answer, so that no crash leaves an unknown
+	// outcome. A status below 400 commits. A 4xx is stored without the handler's
+	// writes, unless it calls [KeepWrites]. A 5xx or a panic rolls back and frees the key.
+	Database *Database
+
 	// Retention is how long a key is remembered, from its first use. Zero means
 	// 24 hours, and the most is 90 days. A held key stays until it is settled.
 	Retention time.Duration

@@ -20,6 +20,7 @@ const (
 	IdempotencyCancelled        = "cancelled"         // the client left before there was a claim
 	IdempotencyError            = "error"             // the store failed, or holds something unreadable
 	IdempotencyRenewFailed      = "renew_failed"      // the request's final event follows
+	IdempotencyStoreSkipped     = "store_skipped"     // a transaction went on without the store; the final event follows
 	IdempotencyDelayed          = "delayed"           // SaveWait ran out; the final event follows
 )
 

@@ -24,6 +24,7 @@ type recorder struct {
 	limit  int64 // on the recorded body
 
 	guess bool      // store the Content-Type that net/http would guess
+	held  bool      // send nothing until release
 	gin   *ginState // set by adaptToGin
 
 	// after gets what is written once the middleware has returned. Echo keeps
@@ -118,6 +119,9 @@ func (rec *recorder) Write(p []byte) (int, error) {
 		return 0, http.ErrBodyNotAllowed
 	case rec.length >= 0 && rec.written+int64(len(p)) > rec.length:
 		return 0, http.ErrContentLength
+	case rec.held && rec.written+int64(len(p)) > rec.limit:
+		rec.written = rec.limit + 1
+		return 0, errHeldTooLarge
 	}
 	if rec.written+int64(len(p)) > rec.limit {
 		rec.stream()
@@ -136,7 +140,7 @@ func (rec *recorder) Write(p []byte) (int, error) {
 
 // stream sends what is held, and lets later writes through.
 func (rec *recorder) stream() {
-	if rec.streaming {
+	if rec.streaming || rec.held {
 		return
 	}
 	rec.guessType()
@@ -177,7 +181,7 @@ func (rec *recorder) Flush() {
 		return
 	}
 	rec.commit(http.StatusOK)
-	if rec.hijacked || !rec.streaming && (rec.length == 0 || !bodyAllowed(rec.status)) {
+	if rec.held || rec.hijacked || !rec.streaming && (rec.length == 0 || !bodyAllowed(rec.status)) {
 		return // the header would be the whole answer
 	}
 	rec.stream()
@@ -186,6 +190,9 @@ func (rec *recorder) Flush() {
 
 // Hijack meets [http.Hijacker].
 func (rec *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if rec.held {
+		return nil, nil, errHeldHijack
+	}
 	if rec.status != 0 {
 		rec.stream()
 	}

@@ -1,0 +1,222 @@
+package middleware
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/hold"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/httpx/txtable"
+)
+
+var (
+	errUnstorable = errors.New("the answer cannot be committed: it exceeds MaxResponseSize, switches protocols or bypasses the middleware")
+	errIncomplete = errors.New("the handler ended without a whole answer")
+)
+
+// run calls the handler and ends the transaction, however the handler ends.
+func (t *transaction) run(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	ctx, cancel := withDeadlineOf(txtable.With(context.WithValue(t.ctx, attemptKey{}, &t.attempt), t.tx), r.Context())
+	defer cancel()
+	began := time.Now()
+	defer t.showLife(began, func() {
+		if time.Since(began) >= orphanLimit && r.Context().Err() != nil {
+			cancel()
+		}
+	})()
+
+	rec := newRecorder(w, t.MaxResponseSize)
+	rec.guess, rec.held = true, true
+	rec.adaptToGin()
+	returned := false
+	defer func() {
+		if !returned { // a panic goes on with its stack intact
+			t.discard(nil)
+			rec.catchUpWithGin()
+			rec.retract()
+			rec.fail()
+		}
+	}()
+	next.ServeHTTP(rec, withReplayableCodings(t.forHandler(ctx, r)))
+	rec.catchUpWithGin()
+	silent := rec.status == 0
+	if silent && answersLater(w) {
+		returned = true
+		t.discard(nil)
+		rec.leaveToFramework(r, func() { t.reporter.log(t.ctx, t.event(IdempotencyReleased, errNoAnswer)) })
+		return
+	}
+	rec.commit(http.StatusOK)
+	keep := rec.status < 400 || rec.status < 500 && t.keepWrites.Load()
+	store := keep || t.key != "" && rec.status < 500 && rec.status != http.StatusRequestTimeout && t.ShouldStore(rec.status, rec.sent)
+	returned = true
+
+	answer := rec.response()
+	format.MarkEchoes(answer.Header, t.asked)
+	row := t.row(answer.Append(nil), time.Since(began))
+	switch conflict := t.tx.Conflict(); {
+	case conflict != nil && !t.unknown.Load():
+		t.discard(conflict)
+		rec.replace(txtable.Problem(conflict).Write)
+	case answer.TooLarge || int64(len(row.Response)) > t.MaxResponseSize:
+		t.discard(errUnstorable)
+		rec.replace(problem.New(problem.Internal, "The answer is too large to store, so nothing was committed.").Write)
+	case rec.cutShort(), silent && ctx.Err() != nil:
+		t.discard(errIncomplete)
+		rec.replace(problem.New(problem.Internal, "The handler ended without a whole answer, so nothing was committed.").Write)
+	case !store, t.notRun.Load(), t.unknown.Load():
+		t.discard(nil)
+		rec.release()
+	default:
+		t.commit(rec, r, row, keep)
+	}
+}
+
+// showLife keeps retries from taking a slow handler for a stalled one. Either
+// sign is enough, since the store may be down or the pool used up.
+func (t *transaction) showLife(began time.Time, each func()) (stop func()) {
+	t.renewal.Start(t.Lock, began, func() hold.Next {
+		each()
+		if t.token != 0 {
+			_ = t.mirror.Call(t.ctx, func(ctx context.Context) error { return t.store.Renew(ctx, t.storeKey, t.token) })
+		}
+		return hold.OnSchedule
+	})
+	var heartbeat hold.Renewal
+	if t.key != "" {
+		heartbeat.Start(t.Lock, began, func() hold.Next {
+			ctx, cancel := context.WithTimeout(t.ctx, t.Lock)
+			defer cancel()
+			if err := t.table.Heartbeat(ctx, t.storeKey, t.Lock); err != nil {
+				t.report(IdempotencyRenewFailed, err)
+			}
+			return hold.OnSchedule
+		})
+	}
+	return func() { t.renewal.Stop(); heartbeat.Stop() }
+}
+
+// row returns the record of an answer. As in the store, the retention of a slow one counts from its end.
+func (t *transaction) row(response []byte, took time.Duration) *txtable.Row {
+	row := &txtable.Row{
+		Key: t.storeKey, Fingerprint: t.req.Fingerprint, Credential: t.req.Credential,
+		Method: t.req.Method, Path: t.req.Path, Response: response, Left: t.req.Retention,
+	}
+	if took >= t.Lock {
+		row.Left += took
+	}
+	return row
+}
+
+// commit stores the answer, with the handler's writes or without, and then sends it.
+func (t *transaction) commit(rec *recorder, r *http.Request, row *txtable.Row, keep bool) {
+	ctx, cancel := context.WithTimeout(t.ctx, t.SaveWait)
+	defer cancel()
+	if !keep {
+		if undone, err := t.tx.Undo(ctx); err != nil {
+			t.discard(err)
+			rec.replace(txtable.Problem(err).Write)
+			return
+		} else if !undone {
+			t.discard(nil)
+			rec.release()
+			return
+		}
+	}
+	err := t.tx.Commit(ctx, row)
+	committed, known := row, true
+	switch {
+	case err == nil:
+	case txtable.Refused(err):
+		committed = nil
+	default:
+		committed, known = t.lookUp()
+	}
+
+	switch {
+	case !known:
+		t.leaveNoTrace()
+		t.report(IdempotencyDelayed, err)
+		rec.replace(t.unconfirmed().Write)
+	case committed == nil:
+		t.free(err)
+		rec.replace(txtable.Problem(err).Write)
+	case t.key == "":
+		t.report(IdempotencySkipped, nil)
+		rec.release()
+	case committed.Answer(t.req).State == core.Completed && bytes.Equal(committed.Response, row.Response):
+		t.publish(committed)
+		t.report(IdempotencyStored, nil)
+		rec.release()
+	default: // this attempt had stalled, and a retry has committed
+		rec.replace(func(w http.ResponseWriter) { t.answer(w, r, committed.Answer(t.req)) })
+	}
+}
+
+// lookUp finds out what became of a commit that got no reply. Only the key's
+// lock proves that a transaction without a row is over.
+func (t *transaction) lookUp() (row *txtable.Row, known bool) {
+	if t.key == "" {
+		return nil, false
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, t.Timeout)
+	defer cancel()
+	poll(ctx, func() bool {
+		var tx *txtable.Tx
+		if tx, row, _ = t.table.Claim(ctx, t.storeKey, t.req.Retention); tx != nil {
+			t.rollback(tx)
+		}
+		known = tx != nil || row != nil
+		return known
+	})
+	return row, known
+}
+
+func (t *transaction) unconfirmed() *problem.Problem {
+	if t.key == "" {
+		return problem.New(problem.NotSaved, "The database did not confirm the commit. The request had no key, so a retry may repeat it.")
+	}
+	return problem.New(problem.NotSaved, "The database did not confirm the commit. Retry with the same key to get the answer.").After(time.Second)
+}
+
+// discard rolls back. An unknown outcome reaches the store first, while the lock still keeps retries out.
+func (t *transaction) discard(cause error) {
+	if t.key == "" || !t.unknown.Load() {
+		t.rollback(t.tx)
+		t.free(cause)
+		return
+	}
+	t.renewal.StopAndWait() // a renewal that landed later would make the key pending again
+	if t.covered {
+		OutcomeUnknown(t.ctx)
+	} else {
+		store, key, req := t.store, t.storeKey, t.req // t would keep the body alive
+		t.mirror.Insist(t.ctx, func(ctx context.Context) error {
+			claim, err := store.Begin(ctx, key, req) // the same claim again, or the one that an outage prevented
+			if err != nil || claim.State != core.Acquired {
+				return err
+			}
+			return store.Abandon(ctx, key, claim.Token)
+		})
+	}
+	t.rollback(t.tx)
+	t.report(IdempotencyUnknown, cause)
+}
+
+// free follows a transaction that has not committed.
+func (t *transaction) free(cause error) {
+	if store, key, token := t.store, t.storeKey, t.token; token != 0 {
+		t.mirror.Insist(t.ctx, func(ctx context.Context) error { return store.Abort(ctx, key, token) })
+	}
+	t.leaveNoTrace()
+	if t.key == "" {
+		t.report(IdempotencySkipped, cause)
+	} else {
+		t.report(IdempotencyReleased, cause)
+	}
+}
