@@ -113,6 +113,10 @@ func (c *Call) Keys() [][]byte { return c.keys }
 // Nested reports whether a transaction or script made the call.
 func (c *Call) Nested() bool { return c.nested }
 
+// Remote returns the connection's namespace if the back end is a remote one, whose
+// transactions have only what [backend.Tx] offers. Otherwise it returns nil.
+func (c *Call) Remote() backend.Remote { return c.session.distant }
+
 // Embedded returns the transaction of a command with the flag of that name.
 func (c *Call) Embedded() *embedded.Tx { return c.Tx.(*embedded.Tx) }
 

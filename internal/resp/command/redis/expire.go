@@ -37,7 +37,7 @@ func setExpiry(c *command.Call, key []byte, expires int64) error {
 	if err := c.Tx.Admit(key, backend.None, backend.Synced); err != nil {
 		return err
 	}
-	if !isRemote(c) {
+	if c.Remote() == nil {
 		c.Embedded().SetExpiry(key, expires, backend.Synced)
 		return nil
 	}

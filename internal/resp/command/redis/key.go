@@ -110,7 +110,7 @@ func renameCmd(replace bool) func(*command.Call) error {
 		if err := admitDelete(c, source); err != nil {
 			return err
 		}
-		if isRemote(c) {
+		if c.Remote() != nil {
 			c.Tx.Put(destination, c.Tx.Get(source), backend.Synced)
 			c.Tx.Delete(source, backend.Synced)
 			return nil
@@ -151,7 +151,7 @@ func copyCmd(c *command.Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
-	if db != c.DB && isRemote(c) {
+	if db != c.DB && c.Remote() != nil {
 		return command.ErrNotEmbedded
 	}
 	kind, old := c.Tx.Get(source).Kind, kindIn(c, db, destination)
@@ -165,7 +165,7 @@ func copyCmd(c *command.Call) error {
 	if err := c.Tx.Admit(destination, kind, backend.Synced); err != nil {
 		return err
 	}
-	if isRemote(c) {
+	if c.Remote() != nil {
 		c.Tx.Put(destination, c.Tx.Get(source), backend.Synced)
 	} else {
 		c.Embedded().Copy(source, db, destination)
@@ -221,7 +221,7 @@ func scanCmd(c *command.Call) error {
 		c.ScanAt(mark, found, next)
 		return nil
 	}
-	if remote, ok := c.Space().(backend.Remote); ok {
+	if remote := c.Remote(); remote != nil {
 		next, err := remote.Scan(c.Context(), c.DB, s.cursor, visit)
 		c.ScanAt(mark, found, next)
 		return err

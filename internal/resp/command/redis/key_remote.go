@@ -5,17 +5,10 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
-	"github.com/penstock-gateway/penstock/internal/store/embedded"
 )
 
 // This file has the key commands as they are on a remote back end, which cannot
 // hold a whole namespace still.
-
-// isRemote reports whether the operation has only what [backend.Tx] offers.
-func isRemote(c *command.Call) bool {
-	_, ok := c.Tx.(*embedded.Tx)
-	return !ok
-}
 
 // eachRemoteKey visits each key of the database once.
 func eachRemoteKey(c *command.Call, visit func([]byte, backend.Value)) error {
@@ -63,7 +56,7 @@ func remoteFlushCmd(all bool) func(*command.Call) error {
 			if !all && db != c.DB {
 				continue
 			}
-			if err := c.Space().(backend.Remote).Flush(c.Context(), db, keep); err != nil {
+			if err := c.Remote().Flush(c.Context(), db, keep); err != nil {
 				return err
 			}
 		}

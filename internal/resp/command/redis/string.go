@@ -223,7 +223,7 @@ func spliceStr(c *command.Call, s str, offset int64, patch []byte) error {
 	}
 	size := max(len(s.text), int(offset)+len(patch))
 	c.Count(size)
-	if isRemote(c) {
+	if c.Remote() != nil {
 		text := append(append(c.Tx.Scratch(), s.text...), make([]byte, size-len(s.text))...)
 		copy(text[offset:], patch)
 		putStr(c, key, text, s.Expires)
