@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 	"github.com/penstock-gateway/penstock/internal/rules/replay"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -44,13 +45,11 @@ func (s *server) awaitClaims() {
 		}
 		s.Logger.Info("waiting for idempotent requests to finish", "requests", len(claims))
 		for len(claims) > 0 {
-			select {
-			case <-ctx.Done():
+			if !timing.Sleep(ctx, claimPoll) {
 				s.Logger.Warn("idempotent requests have not finished", "requests", len(claims))
 				return
-			case <-time.After(claimPoll):
-				claims = slices.DeleteFunc(claims, func(c claim) bool { return !c.live() })
 			}
+			claims = slices.DeleteFunc(claims, func(c claim) bool { return !c.live() })
 		}
 	}
 }

@@ -18,10 +18,8 @@ func Millis(d time.Duration) int64 {
 
 // Sleep waits for d, and reports false if ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(d):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil

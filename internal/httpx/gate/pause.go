@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // A process that was stopped, swapped out or frozen finds checks in its sockets
@@ -56,10 +58,7 @@ func resuming() bool {
 // for it. Its request has been answered without the check, and must cost nothing.
 func Abandoned(ctx context.Context) bool {
 	if ctx.Done() != nil && resuming() {
-		select {
-		case <-ctx.Done():
-		case <-time.After(hangUpWait):
-		}
+		timing.Sleep(ctx, hangUpWait)
 	}
 	return ctx.Err() != nil
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // customers make the shop's traffic.
@@ -38,13 +40,8 @@ func (c *customers) keepShopping(ctx context.Context) {
 	var wg sync.WaitGroup
 	every := func(mean time.Duration, visit func() error) {
 		wg.Go(func() {
-			for {
-				select {
-				case <-ctx.Done():
-					return
-				case <-time.After(mean/2 + mathrand.N(mean)):
-					_ = visit() // a customer who is turned away comes back
-				}
+			for timing.Sleep(ctx, mean/2+mathrand.N(mean)) {
+				_ = visit() // a customer who is turned away comes back
 			}
 		})
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/service/queue"
@@ -136,12 +137,8 @@ func (m *migration) awaitTokens(ctx context.Context) error {
 	if wait > maxTokenWait {
 		return fmt.Errorf("fencing tokens would go back: those of the directory are ahead of Valkey's clock until %s", safe.UTC().Format(time.RFC3339))
 	}
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	timing.Sleep(ctx, wait)
+	return ctx.Err()
 }
 
 func (m *migration) copy(ctx context.Context, name string, db int) error {
