@@ -30,7 +30,7 @@ func (e *Engine) Fill(ctx context.Context, key string, token core.Token, item co
 	return e.updateWithSpare(ctx, key, func(tx backend.Tx, key []byte) error { return ops.Fill(tx, key, token, item) })
 }
 
-// Put stores an item without a claim, and defeats a fill in flight.
+// Put stores an item without a claim, and discards a fill in flight.
 func (e *Engine) Put(ctx context.Context, key string, item core.Item) error {
 	return e.updateWithSpare(ctx, key, func(tx backend.Tx, key []byte) error { return ops.PutItem(tx, key, item) })
 }

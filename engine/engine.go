@@ -1,5 +1,5 @@
 // Package engine is Penstock's store, to embed in a Go program. An [Engine]
-// meets [core.Limiter], [core.Replays], [core.Cache] and [core.Leases], as the
+// implements [core.Limiter], [core.Replays], [core.Cache] and [core.Leases], as the
 // network client does, so the middleware runs on either.
 //
 // Every method is atomic and safe for concurrent use.

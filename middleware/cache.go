@@ -17,7 +17,7 @@ import (
 // themselves. When one is missing, a single request among all the processes
 // that share the store runs the handler, and the others wait for its answer.
 //
-// A request with a known caller passes the cache by, unless [CacheOptions] say
+// A request with a known caller bypasses the cache, unless [CacheOptions] say
 // PerCaller or PerTenant. For the rest it is a shared cache as RFC 9111 has it: a
 // request with credentials or cookies uses only answers marked public, and an
 // answer that is private or sets a cookie is never shared. A successful request

@@ -37,7 +37,7 @@ type CacheOptions struct {
 	Identify Identifier
 
 	// PerCaller gives each known caller its own entries. Without it or PerTenant,
-	// a request with a known caller passes the cache by.
+	// a request with a known caller bypasses the cache.
 	PerCaller bool
 
 	// PerTenant lets the callers of a tenant share entries. It has no effect where
@@ -60,7 +60,7 @@ type CacheOptions struct {
 	// MaxResponseSize is the largest body to store. Zero means the most, 4 MiB.
 	MaxResponseSize int64
 
-	// PassTTL is how long requests run side by side after a response that could
+	// PassTTL is how long requests run concurrently after a response that could
 	// not be stored. Zero means 5 s.
 	PassTTL time.Duration
 

@@ -7,10 +7,10 @@ import (
 
 // Cache is a store of values that one caller at a time rebuilds.
 //
-// The methods that take a token return [ErrNotOwner] once the claim has lapsed,
+// The methods that take a token return [ErrNotOwner] once the claim has expired,
 // was used, or was cancelled by a write to the key or an invalidation.
 type Cache interface {
-	// Get reads key and, where the value needs rebuilding and nobody is at it,
+	// Get reads key and, where the value needs rebuilding and nobody has claimed it,
 	// hands the caller the claim to do so.
 	Get(ctx context.Context, key string, lookup Lookup) (Entry, error)
 
@@ -25,7 +25,7 @@ type Cache interface {
 	AbandonFill(ctx context.Context, key string, token Token) error
 
 	// Invalidate removes the keys and every entry with one of the tags, stale
-	// and kept copies included, and defeats their fills in flight.
+	// and kept copies included, and discards their fills in flight.
 	Invalidate(ctx context.Context, keys, tags []string) error
 }
 

@@ -1,5 +1,5 @@
-// Package core holds the types and interfaces that every way into Penstock
-// shares. The embedded engine and the network client both meet [Limiter],
+// Package core holds the types and interfaces that all parts of Penstock
+// share. The embedded engine and the network client both implement [Limiter],
 // [Replays], [Cache] and [Leases], so code written against them runs on either.
 //
 // An interface here never gains a method, so it is safe to implement or wrap:

@@ -37,7 +37,7 @@ var (
 	// another attempt than the one named.
 	ErrNothingToSettle = errors.New("penstock: no unknown outcome to settle")
 
-	// ErrHeld means every place of a lease is taken.
+	// ErrHeld means every slot of a lease is taken.
 	ErrHeld = errors.New("penstock: lease is held")
 )
 

@@ -25,9 +25,9 @@ type Enqueuer interface {
 // Jobs is what a worker needs of a store. Package jobs has a worker.
 //
 // A receipt holds its job until that is finished or given to another worker,
-// which can happen once the lease has lapsed.
+// which can happen once the lease has expired.
 type Jobs interface {
-	// FetchJobs leases jobs that are due, first those whose lease has lapsed.
+	// FetchJobs leases jobs that are due, first those whose lease has expired.
 	FetchJobs(ctx context.Context, queue string, fetch Fetch) ([]Delivery, error)
 
 	// ExtendJobs makes leases last for d from now, and reports for each receipt
@@ -98,10 +98,10 @@ type Fetch struct {
 	Wait   time.Duration // how long to wait for the first job
 
 	// Attempts is how often a job may be delivered; zero means [DefaultAttempts].
-	// A job whose last lease has lapsed becomes a dead letter.
+	// A job whose last lease has expired becomes a dead letter.
 	Attempts int
 
-	// Resume says that the worker has restarted: the leases under its name lapse
+	// Resume says that the worker has restarted: the leases under its name expire
 	// now, and it gets those jobs first.
 	Resume bool
 }

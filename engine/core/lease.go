@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Leases is a store of locks and semaphores that lapse unless renewed. The
-// token of a lease is a fence: a resource that remembers the greatest token it
+// Leases is a store of locks and semaphores that expire unless renewed. The
+// token of a lease is a fencing token: a resource that remembers the greatest token it
 // has seen can refuse a holder that was paused past its time.
 type Leases interface {
 	// Acquire takes the lease, or fails with [ErrHeld].

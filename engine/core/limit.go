@@ -138,7 +138,7 @@ type Decision struct {
 	Limits     []Status      // each limit, in the policy's order
 
 	// Permit is set when the request holds a slot in Concurrency limits. It
-	// lapses after PermitTTL unless renewed, and should be released.
+	// expires after PermitTTL unless renewed, and should be released.
 	Permit    Token
 	PermitTTL time.Duration
 

@@ -60,7 +60,7 @@ type Job[T any] struct {
 
 // The causes with which the context of a handler is cancelled.
 var (
-	ErrTakenOver = errors.New("penstock: the job's lease lapsed and it was taken over")
+	ErrTakenOver = errors.New("penstock: the job's lease expired and it was taken over")
 	ErrStopped   = errors.New("penstock: the worker has stopped")
 )
 

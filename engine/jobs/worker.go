@@ -63,7 +63,7 @@ func (w *worker) work(ctx context.Context) error {
 	leaving, cancel := context.WithTimeout(detached, hold.CallTimeout)
 	defer cancel()
 	if _, leaveErr := w.store.LeaveQueue(leaving, w.queue, w.Name); leaveErr != nil && err == nil {
-		w.Logger.Warn("penstock: could not give jobs back; their leases will lapse", "error", leaveErr)
+		w.Logger.Warn("penstock: could not give jobs back; their leases will expire", "error", leaveErr)
 	}
 	return err
 }
@@ -92,7 +92,7 @@ func (w *worker) fetchUntil(ctx context.Context) error {
 			return err
 		default:
 			w.Logger.Warn("penstock: could not fetch jobs", "error", err)
-			// Leases may have lapsed in the outage. Renewing them comes first, or
+			// Leases may have expired in the outage. Renewing them comes first, or
 			// the next fetch would take this worker's own jobs over.
 			for timing.Sleep(ctx, hold.RetryGap(w.Lease)) && hold.Passing(w.extend(ctx)) {
 				continue

@@ -2,7 +2,7 @@
 // engine or the client.
 //
 // A lock is a lease that is renewed in the background. Its context is cancelled
-// before the lease can have lapsed. That cannot stop a process that is paused
+// before the lease can have expired. That cannot stop a process that is paused
 // between a check and a write, so give the fence to whatever the lock guards,
 // and have that refuse a lower one than it has seen.
 package lock
@@ -20,7 +20,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
-// ErrLost means that the lease lapsed, or could not be renewed in time.
+// ErrLost means that the lease expired, or could not be renewed in time.
 var ErrLost = hold.ErrLost
 
 // Forever is a wait that only the context ends.
@@ -73,14 +73,14 @@ func Acquire(ctx context.Context, store core.Leases, key string, opts Options) (
 }
 
 // Context ends with the context given to [Acquire], on release, and with the
-// cause [ErrLost] before the lease can have lapsed.
+// cause [ErrLost] before the lease can have expired.
 func (l *Lock) Context() context.Context { return l.hold.Context }
 
 // Fence returns a number that is greater than that of every earlier holder.
 func (l *Lock) Fence() core.Token { return l.hold.Token }
 
 // Release frees the lock. It returns [ErrLost] if the lock did not last until
-// now. After any other error the lease lapses by itself. Later calls do nothing
+// now. After any other error the lease expires by itself. Later calls do nothing
 // and return the same.
 func (l *Lock) Release() error { return l.release() }
 

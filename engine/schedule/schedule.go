@@ -47,7 +47,7 @@ type Window struct {
 }
 
 // A Task is what runs in a window. Runs do not overlap: each holds a lock, and
-// its context is cancelled with the cause lock.ErrLost before that can lapse.
+// its context is cancelled with the cause lock.ErrLost before that can expire.
 type Task func(ctx context.Context, w Window) error
 
 // Validate returns a [*core.InvalidError] for the first wrong field.
@@ -136,7 +136,7 @@ func (s Schedule) Run(ctx context.Context, store core.Windows, task Task) error 
 
 // contend returns once the window has been taken or is over. A claim whose
 // answer was lost may hold the window and its lock, so that one is asked about
-// past the window's end, until the lock would have lapsed.
+// past the window's end, until the lock would have expired.
 func (s Schedule) contend(ctx context.Context, store core.Windows, w Window, task Task) error {
 	logger := cmp.Or(s.Logger, slog.Default()).With("schedule", s.Name, "window", w.Start)
 	for id := rand.Text(); ; {

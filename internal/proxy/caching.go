@@ -38,7 +38,7 @@ func cachesURL(table *routes.Table, r *http.Request) bool {
 
 // withCache wraps next in a cache. A request that is signed in without a name
 // counts as from a caller, but can have no pages of its own. A read with a header
-// such as Accept_Language passes the cache by, since the upstream may take that
+// such as Accept_Language bypasses the cache, since the upstream may take that
 // for a credential or for one that its answer varies on.
 func withCache(store Store, route *config.Route, options middleware.CacheOptions, guard headerGuard, next http.Handler) http.Handler {
 	// A known caller passes this one by, and the answer leaves as private.

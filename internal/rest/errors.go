@@ -33,7 +33,7 @@ func problemOf(err error) *problem.Problem {
 	}
 	switch {
 	case errors.Is(err, core.ErrNotOwner):
-		return problem.New(problem.NotOwner, "The claim lapsed, was used, was taken over or never existed.")
+		return problem.New(problem.NotOwner, "The claim expired, was used, was taken over or never existed.")
 	case errors.Is(err, core.ErrNothingToSettle):
 		return problem.New(problem.NothingToSettle, "The record is in another state, or has had another attempt. Look at it again.")
 	case errors.Is(err, core.ErrWrongType):

@@ -108,7 +108,7 @@ func (g *gateway) charge(ctx context.Context, header http.Header, limit *gateway
 }
 
 // release frees a permit at once. No gateway says when its request has ended, and
-// permits left to lapse would turn a concurrency limit into a very low rate.
+// permits left to expire would turn a concurrency limit into a very low rate.
 func (g *gateway) release(ctx context.Context, limit *gatewayLimit, v *gate.Verdict) {
 	if !limit.warned.Swap(true) {
 		g.options.Logger.Warn("a gateway check cannot hold a permit of a concurrency limit; use the proxy or middleware", "policy", limit.Policy)

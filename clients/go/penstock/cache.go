@@ -13,7 +13,7 @@ import (
 var _ core.Cache = (*Client)(nil)
 
 // Get implements [core.Cache]. A claim whose reply was lost is not used, and
-// lapses after Fill.
+// expires after Fill.
 func (c *Client) Get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
 	cmd := keyCommand(repeatable, "FILLGET", key).millis("fill", cmp.Or(lookup.Fill, core.DefaultFill)).
 		add("WITHKEPT").flag("PEEK", lookup.Peek).flag("REFRESH", lookup.Refresh)
@@ -43,7 +43,7 @@ func (c *Client) Fill(ctx context.Context, key string, token core.Token, item co
 	return c.confirm(ctx, itemOptions(cmd, item), core.ErrNotOwner)
 }
 
-// Put stores an item without a claim, and defeats a fill in flight.
+// Put stores an item without a claim, and discards a fill in flight.
 func (c *Client) Put(ctx context.Context, key string, item core.Item) error {
 	// A repeat could undo an invalidation that came after the first run.
 	_, err := c.do(ctx, itemOptions(itemCommand(onlyOnce, "FILLPUT", key, item), item))

@@ -11,7 +11,7 @@ import (
 var _ core.Windows = (*Client)(nil)
 
 // Acquire implements [core.Leases]. A lease whose reply was lost is not used,
-// and lapses after its TTL.
+// and expires after its TTL.
 func (c *Client) Acquire(ctx context.Context, key string, lease core.Lease) (core.Token, error) {
 	cmd := keyCommand(onlyOnce, "LEASE", key)
 	if lease.Holders != 0 {

@@ -29,7 +29,7 @@ func (c *Client) Enqueue(ctx context.Context, queue string, job core.NewJob) (co
 }
 
 // FetchJobs implements [core.Jobs]. Jobs whose reply was lost are delivered
-// again when their lease lapses.
+// again when their lease expires.
 func (c *Client) FetchJobs(ctx context.Context, queue string, fetch core.Fetch) ([]core.Delivery, error) {
 	cmd := newCommand(onlyOnce, "JOB.FETCH", queue, fetch.Worker).intOption("COUNT", int64(fetch.Count)).
 		millisOption("LEASE", "lease", fetch.Lease).flag("RESUME", fetch.Resume)

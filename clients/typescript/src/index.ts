@@ -109,7 +109,7 @@ export class Penstock {
     invalidate: (body: Schemas["Invalidation"]) => unwrap(this.api.POST("/v1/cache/invalidate", this.#send(body))),
   };
 
-  /** Locks and semaphores that lapse unless renewed. */
+  /** Locks and semaphores that expire unless renewed. */
   readonly leases = {
     acquire: (body: Schemas["Lease"]) => unwrap(this.api.POST("/v1/leases/acquire", this.#send(body, body.wait_ms))),
     renew: (body: Schemas["LeaseRenewal"]) => unwrap(this.api.POST("/v1/leases/renew", this.#send(body))),

@@ -18,7 +18,7 @@ const DefaultTTL = 30 * time.Second
 const CallTimeout = 3 * time.Second
 
 // ErrLost is the cause with which the context of a lease is cancelled.
-var ErrLost = errors.New("penstock: the lock is lost, or is about to lapse")
+var ErrLost = errors.New("penstock: the lock is lost, or is about to expire")
 
 // A Lease is one that the store has granted.
 type Lease struct {
@@ -56,7 +56,7 @@ func Keep(ctx context.Context, l Lease, asked time.Time) (*Hold, error) {
 			err = core.ErrNotOwner
 		}
 		if err != nil {
-			_ = l.end(ctx, 0) // or else it lapses
+			_ = l.end(ctx, 0) // or else it expires
 			return nil, err
 		}
 	}
@@ -114,7 +114,7 @@ func (l Lease) end(ctx context.Context, linger time.Duration) error {
 
 // While runs work and ends the hold, whichever way work ends. It returns work's
 // error, joined with [ErrLost] if the lease did not last. A lease that cannot
-// be freed is no failure of the work, and lapses.
+// be freed is no failure of the work, and expires.
 func (h *Hold) While(linger time.Duration, work func(context.Context) error) (err error) {
 	defer func() {
 		if lost := h.End(linger); errors.Is(lost, ErrLost) && !errors.Is(err, ErrLost) {

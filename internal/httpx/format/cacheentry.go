@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// MaxCacheHops is how many keys one lookup visits before it passes the cache by.
+// MaxCacheHops is how many keys one lookup visits before it bypasses the cache.
 const MaxCacheHops = 4
 
 // An Audience is the kind of request that a cache entry is meant for.
@@ -26,7 +26,7 @@ const (
 // A CacheEntry is the value under a cache key: a response, or the marker that
 // the last response could not be stored.
 type CacheEntry struct {
-	Pass     bool // the marker: requests it applies to run side by side
+	Pass     bool // the marker: requests it applies to run concurrently
 	Audience Audience
 	Vary     []string // from [VaryNames]
 	Variant  string   // from [Variant], for the request that filled the entry

@@ -26,7 +26,7 @@ func (hs Holders) Live(now int64) Holders {
 }
 
 // Full reports whether the live holders take all the slots, and if so, when
-// the first of them lapses.
+// the first of them expires.
 func (hs Holders) Full(slots int64) (full bool, until int64) {
 	if int64(len(hs)) < slots {
 		return false, 0

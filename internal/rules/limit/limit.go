@@ -57,7 +57,7 @@ type Counter struct {
 	Previous int64    // Sliding: the use of the window before
 	Fraction int64    // Bucket: how much of the next token is back, in parts of Period
 	Deadline int64    // Calendar: on the steady clock, when the window ends at the latest
-	Permits  []Permit // Concurrent: the first to lapse comes first
+	Permits  []Permit // Concurrent: the first to expire comes first
 }
 
 // Advance brings the counter to time t under rule r, which the other methods

@@ -25,7 +25,7 @@ func (c *Counter) Hold(r Rule, t Time, token core.Token) {
 // Holds reports whether token has a slot.
 func (c *Counter) Holds(token core.Token) bool { return c.place(token) >= 0 }
 
-// Release frees the place of token, and reports whether it had one.
+// Release frees the slot of token, and reports whether it had one.
 func (c *Counter) Release(token core.Token) bool {
 	i := c.place(token)
 	if i >= 0 {

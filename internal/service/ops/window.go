@@ -36,7 +36,7 @@ func ClaimWindow(tx backend.Tx, key []byte, want core.WindowClaim, budget *backe
 
 	if last := log.Latest; last.Start == start && last.ID == want.ID {
 		// The caller never heard the answer, so the window has not run. If its
-		// lease has lapsed meanwhile, it gets a new one.
+		// lease has expired meanwhile, it gets a new one.
 		if err := RenewLease(tx, key, last.Token, want.TTL); !errors.Is(err, core.ErrNotOwner) {
 			return last.Token, err
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 // An Image is stored data loaded without a server, to be checked or copied.
-// Its time stands still, so nothing expires and no lock lapses.
+// Its time stands still, so no key or lock expires.
 type Image struct {
 	recovery recovery
 

@@ -211,7 +211,7 @@ func (s *scheduler) conclude(b *batch) {
 	if written && lost || b.sent && errors.Is(err, core.ErrNotSent) || landed && errors.Is(err, errFull) {
 		err = errPartial // the error of one slot may say that nothing was written
 	} else if written {
-		err = nil // a hold that it failed to release lapses
+		err = nil // a hold that it failed to release expires
 	}
 	if err != nil || written {
 		s.finish(b, err)

@@ -48,8 +48,7 @@ func penstockQueue(ctx context.Context, addr string) (queue, error) {
 	}, err
 }
 
-// streamQueue is the least that a queue on a consumer group can do. It uses the
-// driver that Penstock's client does.
+// streamQueue is the least that a queue on a consumer group can do.
 func streamQueue(ctx context.Context, addr string) (queue, error) {
 	c, err := driver.NewClient(driver.ClientOption{InitAddress: []string{addr}, DisableCache: true, ForceSingleClient: true, PipelineMultiplex: -1})
 	if err != nil {

@@ -277,7 +277,7 @@ func (g *Group) write(ctx context.Context, key string, call func(context.Context
 	return err
 }
 
-// giveBack abandons the claim, if there is one. Should that fail, it lapses.
+// giveBack abandons the claim, if there is one. Should that fail, it expires.
 func (g *Group) giveBack(ctx context.Context, key string, token core.Token) {
 	if token != 0 {
 		_ = g.write(ctx, key, func(ctx context.Context) error { return g.store.AbandonFill(ctx, key, token) })

@@ -80,7 +80,7 @@ public sealed class ResponseCacheOptions : CacheOptions
     /// <summary>The largest body to store. The default, and the most, is 4 MiB.</summary>
     public int MaxResponseSize { get; set; } = StoredResponse.MaxSize;
 
-    /// <summary>How long requests run side by side after a response that could not be stored. The default is 5 seconds.</summary>
+    /// <summary>How long requests run concurrently after a response that could not be stored. The default is 5 seconds.</summary>
     public TimeSpan PassTtl { get; set; } = TimeSpan.FromSeconds(5);
 
     internal ResponseCacheOptions Copy() => (ResponseCacheOptions)MemberwiseClone();

@@ -69,7 +69,7 @@ public static class PenstockCacheExtensions
 
     /// <summary>Caches the answers to GET and HEAD. When one is missing, a single request among all processes runs the handler.</summary>
     /// <remarks>
-    /// A request with a known caller or a signed-in user, or for an endpoint that requires authorization, passes the cache by
+    /// A request with a known caller or a signed-in user, or for an endpoint that requires authorization, bypasses the cache
     /// unless PerCaller or PerTenant is set. Other requests with credentials or cookies use only answers marked public. An answer
     /// that is private, sets a cookie or uses the session is never shared. A successful unsafe request invalidates its URL.
     /// </remarks>

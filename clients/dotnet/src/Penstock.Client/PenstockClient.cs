@@ -115,8 +115,8 @@ public sealed partial class PenstockClient : IDisposable
         ArgumentOutOfRangeException.ThrowIfLessThanOrEqual(wait, TimeSpan.Zero);
 
         // The arguments fix how long the server waits, so time spent in the queue cannot come off the deadline.
-        using var place = await _parked.EnterAsync(wait, cancellationToken).ConfigureAwait(false);
-        return place is null ? default : await ParkAsync(() => Raw(command, arguments), () => wait, cancellationToken).ConfigureAwait(false);
+        using var slot = await _parked.EnterAsync(wait, cancellationToken).ConfigureAwait(false);
+        return slot is null ? default : await ParkAsync(() => Raw(command, arguments), () => wait, cancellationToken).ConfigureAwait(false);
     }
 
     /// <summary>Closes every connection. Calls in flight fail as unavailable, and subscriptions end.</summary>
@@ -165,8 +165,8 @@ public sealed partial class PenstockClient : IDisposable
             return reply;
         }
 
-        using var place = await _parked.EnterAsync(wait, cancellationToken).ConfigureAwait(false);
-        if (place is null || Time.GetElapsedTime(started) >= wait)
+        using var slot = await _parked.EnterAsync(wait, cancellationToken).ConfigureAwait(false);
+        if (slot is null || Time.GetElapsedTime(started) >= wait)
         {
             return await CallAsync(build(), cancellationToken).ConfigureAwait(false);
         }
@@ -188,7 +188,7 @@ public sealed partial class PenstockClient : IDisposable
             sample.Name, () => _resender.SendAsync(sample.Repeatable, (_parked, build, wait), TryOnceAsync, cancellationToken)).ConfigureAwait(false);
     }
 
-    /// <summary>Runs a clean-up whose failure is no one's concern: what it would have freed lapses by itself.</summary>
+    /// <summary>Runs a clean-up whose failure is no one's concern: what it would have freed expires by itself.</summary>
     internal async Task TryAsync(Func<Task> cleanUp)
     {
         try

@@ -23,7 +23,7 @@ type Purge struct {
 	URLs []string `json:"urls,omitempty"`
 }
 
-// Purge removes entries, and defeats their fills in flight.
+// Purge removes entries, and discards their fills in flight.
 func (s *Session) Purge(ctx context.Context, p Purge) error {
 	return s.change(ctx, http.MethodPost, "/v1/cache/invalidate", p, "Purged.")
 }

@@ -36,7 +36,7 @@ internal sealed class Flight() : TaskCompletionSource<Landing>(TaskCreationOptio
 }
 
 /// <summary>
-/// Lets the callers in one process share one dealing with the server. Of those who miss the same key, one leads: it waits on
+/// Merges a process's concurrent cache misses on one key (singleflight). One caller leads: it waits on
 /// the server or rebuilds the value, while the others wait for it in memory. In an outage that is all the protection there is.
 /// </summary>
 internal sealed class FlightGroup(PenstockClient client, CacheOptions options, Reporter reporter)

@@ -299,7 +299,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
 
     private byte[] Marker(string[] vary) => new PageEntry(visit.Audience, vary, Variants.Of(vary, _inputs.Sent)).Encode();
 
-    // Releases the waiters to run side by side. Like FailAsync it may be called by a timer, so it leaves the context alone.
+    // Releases the waiters to run concurrently. Like FailAsync it may be called by a timer, so it leaves the context alone.
     private async Task PassAsync(byte[] marker)
     {
         await claim.FillAsync(marker, new CacheItem(default, _options.PassTtl));

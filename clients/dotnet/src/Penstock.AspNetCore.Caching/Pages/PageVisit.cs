@@ -19,7 +19,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
 
     public PageSite Site => site;
 
-    /// <summary>A request without one passes the cache by.</summary>
+    /// <summary>A request without one bypasses the cache.</summary>
     public PipelineEdge Edge => context.Features.GetRequiredFeature<PipelineEdge>();
 
     public string Audience => audience;

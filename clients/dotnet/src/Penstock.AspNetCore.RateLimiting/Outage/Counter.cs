@@ -41,7 +41,7 @@ internal struct Counter
     private long _used;
     private long _previous; // what a sliding window used in the period before
     private long _fraction; // how much of a bucket's next token is back, in parts of the period
-    private (long Token, long Until)[]? _permits; // replaced, never changed; the first to lapse comes first
+    private (long Token, long Until)[]? _permits; // replaced, never changed; the first to expire comes first
 
     public readonly Rule Rule => _rule;
 

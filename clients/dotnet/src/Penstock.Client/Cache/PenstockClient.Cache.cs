@@ -29,7 +29,7 @@ public sealed partial class PenstockClient
     }
 
     /// <summary>Stores the item and ends the claim.</summary>
-    /// <returns>False if the claim has lapsed, or the key or one of the item's tags was written or invalidated since it began.</returns>
+    /// <returns>False if the claim has expired, or the key or one of the item's tags was written or invalidated since it began.</returns>
     public Task<bool> FillAsync(string key, long token, CacheItem item, CancellationToken cancellationToken = default) =>
         ConfirmAsync(WithItemOptions(new Command("FILLSET").Add(key).Add(item.Value.Span).Add(item.Ttl).Add(token), item), cancellationToken);
 
@@ -47,7 +47,7 @@ public sealed partial class PenstockClient
     public Task<bool> AbandonFillAsync(string key, long token, CancellationToken cancellationToken = default) =>
         ConfirmAsync(new Command("FILLABANDON").Add(key).Add(token), cancellationToken);
 
-    /// <summary>Removes the keys and every entry with one of the tags, stale and kept copies included, and defeats their fills in flight.</summary>
+    /// <summary>Removes the keys and every entry with one of the tags, stale and kept copies included, and discards their fills in flight.</summary>
     public Task InvalidateAsync(IEnumerable<string>? keys = null, IEnumerable<string>? tags = null, CancellationToken cancellationToken = default)
     {
         string[] allKeys = [.. keys ?? []], allTags = [.. tags ?? []];

@@ -15,7 +15,7 @@ public interface IScheduledTask
 {
     /// <summary>Does the window's work. If it throws, that is logged and the window is not run again.</summary>
     /// <param name="window">The window.</param>
-    /// <param name="cancellationToken">Cancelled when the host stops, and before the run's lock can lapse.</param>
+    /// <param name="cancellationToken">Cancelled when the host stops, and before the run's lock can expire.</param>
     Task RunAsync(ScheduleWindow window, CancellationToken cancellationToken);
 }
 
@@ -24,6 +24,6 @@ public interface ILeader
 {
     /// <summary>Leads until it is cancelled. By returning earlier it resigns, and by throwing it fails as a background service does.</summary>
     /// <param name="fence">Greater than that of every earlier term.</param>
-    /// <param name="cancellationToken">Cancelled when the host stops, and before the leader's lock can lapse.</param>
+    /// <param name="cancellationToken">Cancelled when the host stops, and before the leader's lock can expire.</param>
     Task LeadAsync(long fence, CancellationToken cancellationToken);
 }

@@ -12,7 +12,7 @@ internal enum Ending
     /// <summary>The server does not have it yet. It is being retried, with the lock kept.</summary>
     Delayed,
 
-    /// <summary>The server will not have it, so the outcome is unknown once the lock lapses.</summary>
+    /// <summary>The server will not have it, so the outcome is unknown once the lock expires.</summary>
     Failed,
 }
 
@@ -47,7 +47,7 @@ internal sealed class HeldClaim
 
     public Task<Ending> AbortAsync() => InsistAsync(ct => _client.AbortAsync(_key, _token, ct));
 
-    /// <summary>Tries only once, since the lapse of the lock has the same effect.</summary>
+    /// <summary>Tries only once, since the expiry of the lock has the same effect.</summary>
     public async Task<Ending> AbandonAsync()
     {
         // A renewal that landed later would make the key pending again.

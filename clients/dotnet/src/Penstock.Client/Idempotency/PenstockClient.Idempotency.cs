@@ -36,7 +36,7 @@ public sealed partial class PenstockClient
         }
     }
 
-    /// <summary>Restarts the owner's lock. A lapsed lock alone does not end ownership.</summary>
+    /// <summary>Restarts the owner's lock. An expired lock alone does not end ownership.</summary>
     /// <returns>False once the record was taken over, settled, freed or has expired.</returns>
     public Task<bool> RenewAsync(string key, long token, CancellationToken cancellationToken = default) =>
         ConfirmAsync(new Command("IDEM.RENEW") { Repeatable = true }.Add(key).Add(token), cancellationToken);
@@ -51,7 +51,7 @@ public sealed partial class PenstockClient
     public Task<bool> AbortAsync(string key, long token, CancellationToken cancellationToken = default) =>
         ConfirmAsync(new Command("IDEM.ABORT").Add(key).Add(token), cancellationToken);
 
-    /// <summary>Says that the attempt ended with an unknown outcome, as if its lock had lapsed.</summary>
+    /// <summary>Says that the attempt ended with an unknown outcome, as if its lock had expired.</summary>
     /// <returns>False if the token does not hold the key.</returns>
     public Task<bool> AbandonAsync(string key, long token, CancellationToken cancellationToken = default) =>
         ConfirmAsync(new Command("IDEM.ABANDON") { Repeatable = true }.Add(key).Add(token), cancellationToken);
@@ -73,7 +73,7 @@ public sealed partial class PenstockClient
     public Task<bool> FreeAsync(string key, long attemptId, CancellationToken cancellationToken = default) =>
         ConfirmAsync(new Command("IDEM.SETTLE").Add(key).Add("ATTEMPT").Add(attemptId), cancellationToken);
 
-    // The server may have granted a claim whose reply never came, and it would lapse into an unknown outcome for work that
+    // The server may have granted a claim whose reply never came, and it would become an unknown outcome for work that
     // never ran. Asking again with the same claim ID yields its token. If it had not arrived, the new one is given back.
     private async Task WithdrawAsync(string key, Command begin) =>
         await AbortUnclaimedAsync(key, await CallAsync(begin, CancellationToken.None).ConfigureAwait(false)).ConfigureAwait(false);

@@ -97,7 +97,7 @@ internal sealed partial class Worker(PenstockClient client, string queue, Worker
         return count;
     }
 
-    // Leases may have lapsed in an outage. Renewing them comes first, or the next fetch would take this worker's own jobs over.
+    // Leases may have expired in an outage. Renewing them comes first, or the next fetch would take this worker's own jobs over.
     private async Task RecoverAsync(CancellationToken stop)
     {
         while (await client.SleepAsync(_retryGap, stop).ConfigureAwait(false))

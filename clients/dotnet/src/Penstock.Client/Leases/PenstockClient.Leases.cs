@@ -39,12 +39,12 @@ public sealed partial class PenstockClient
     }
 
     /// <summary>Makes a lease last for <paramref name="ttl"/> from now.</summary>
-    /// <returns>False if the lease has lapsed.</returns>
+    /// <returns>False if the lease has expired.</returns>
     public Task<bool> RenewLeaseAsync(string key, long token, TimeSpan ttl, CancellationToken cancellationToken = default) =>
         ConfirmAsync(new Command("RENEW") { Repeatable = true }.Add(key).Add(token).Add(ttl), cancellationToken);
 
     /// <summary>Frees a lease.</summary>
-    /// <returns>False if the lease has lapsed.</returns>
+    /// <returns>False if the lease has expired.</returns>
     public Task<bool> ReleaseLeaseAsync(string key, long token, CancellationToken cancellationToken = default) =>
         ConfirmAsync(new Command("RELEASE").Add(key).Add(token), cancellationToken);
 

@@ -25,10 +25,10 @@ public sealed class PenstockLock : IAsyncDisposable
     /// <summary>The fence: a resource that remembers the greatest token it has seen can refuse a holder that was paused.</summary>
     public long Fence { get; }
 
-    /// <summary>Cancelled before the lease can have lapsed, and as soon as it is known to be gone.</summary>
+    /// <summary>Cancelled before the lease can have expired, and as soon as it is known to be gone.</summary>
     public CancellationToken Lost { get; }
 
-    /// <summary>Releases the lease. If the server cannot be reached, the lease is left to lapse.</summary>
+    /// <summary>Releases the lease. If the server cannot be reached, the lease is left to expire.</summary>
     public async ValueTask DisposeAsync() => await ReleaseAsync().ConfigureAwait(false);
 
     /// <summary>Releases the lease as disposal does. Later calls do nothing, and give the same answer.</summary>

@@ -84,7 +84,7 @@ public sealed record Limit(string Name, LimitAlgorithm Algorithm, long Allowance
     public static Limit TokenBucket(string name, long allowance, TimeSpan period, long burst = 0) =>
         new(name, LimitAlgorithm.TokenBucket, allowance, period) { Burst = burst };
 
-    /// <summary>Admits <paramref name="allowance"/> at a time. The permit of a holder that dies lapses after 30 seconds.</summary>
+    /// <summary>Admits <paramref name="allowance"/> at a time. The permit of a holder that dies expires after 30 seconds.</summary>
     public static Limit Concurrency(string name, long allowance) => new(name, LimitAlgorithm.Concurrency, allowance, TimeSpan.FromSeconds(30));
 }
 

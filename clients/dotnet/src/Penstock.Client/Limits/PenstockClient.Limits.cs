@@ -42,12 +42,12 @@ public sealed partial class PenstockClient
     }
 
     /// <summary>Restarts the life of a <see cref="LimitDecision.Permit"/>.</summary>
-    /// <returns>False if the permit has lapsed.</returns>
+    /// <returns>False if the permit has expired.</returns>
     public Task<bool> RenewPermitAsync(LimitSubject subject, long permit, CancellationToken cancellationToken = default) =>
         ConfirmAsync(About(new Command("POLICY.RENEW") { Repeatable = true }, subject).Add("PERMIT"u8).Add(permit), cancellationToken);
 
     /// <summary>Frees a <see cref="LimitDecision.Permit"/>.</summary>
-    /// <returns>False if the permit has lapsed.</returns>
+    /// <returns>False if the permit has expired.</returns>
     public Task<bool> ReleasePermitAsync(LimitSubject subject, long permit, CancellationToken cancellationToken = default) =>
         ConfirmAsync(About(new Command("POLICY.RELEASE"), subject).Add("PERMIT"u8).Add(permit), cancellationToken);
 

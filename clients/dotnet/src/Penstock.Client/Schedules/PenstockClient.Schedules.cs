@@ -7,7 +7,7 @@ public sealed partial class PenstockClient
     /// <summary>Runs a task if no instance has taken the current window. It first waits for an earlier run and its hold.</summary>
     /// <param name="name">Names the schedule.</param>
     /// <param name="options">Its windows.</param>
-    /// <param name="task">Gets the window, and a token that is also cancelled before the run's lock can lapse.</param>
+    /// <param name="task">Gets the window, and a token that is also cancelled before the run's lock can expire.</param>
     /// <param name="cancellationToken">Ends the wait, or is passed on to the task.</param>
     /// <returns>False if another instance has the window. An outage is an exception, never false.</returns>
     /// <exception cref="TimeoutException">An earlier run or its hold outlasted the window.</exception>
@@ -32,7 +32,7 @@ public sealed partial class PenstockClient
     /// </remarks>
     /// <param name="name">Names the schedule.</param>
     /// <param name="options">Its windows.</param>
-    /// <param name="task">Gets the window, and a token that is also cancelled before the run's lock can lapse.</param>
+    /// <param name="task">Gets the window, and a token that is also cancelled before the run's lock can expire.</param>
     /// <param name="stoppingToken">Ends the schedule, and the call then returns normally.</param>
     public async Task RunScheduleAsync(
         string name, ScheduleOptions options, Func<ScheduleWindow, CancellationToken, Task> task, CancellationToken stoppingToken = default)
@@ -57,7 +57,7 @@ public sealed partial class PenstockClient
     /// <summary>Returns once the window has been taken or is over.</summary>
     /// <remarks>
     /// A claim whose answer was lost may hold the window and its lock, so that one is asked about past the window's end,
-    /// until the lock would have lapsed.
+    /// until the lock would have expired.
     /// </remarks>
     private async Task ContendAsync(Schedule schedule, ScheduleWindow window, CancellationToken stoppingToken)
     {

@@ -5,7 +5,7 @@ internal sealed class ParkedLines(Dialer dialer, PenstockClientOptions options) 
 {
     private const int MaxIdle = 16;
 
-    private readonly SemaphoreSlim _places = new(options.MaxParkedCalls);
+    private readonly SemaphoreSlim _slots = new(options.MaxParkedCalls);
 
     // Guards the three fields below.
     private readonly Lock _gate = new();
@@ -13,15 +13,15 @@ internal sealed class ParkedLines(Dialer dialer, PenstockClientOptions options) 
     private readonly HashSet<Connection> _busy = [];
     private bool _disposed;
 
-    /// <summary>Queues for one of the places that bound the number of connections.</summary>
-    /// <returns>The place, or null if the wait ran out first.</returns>
+    /// <summary>Queues for one of the slots that bound the number of connections.</summary>
+    /// <returns>The slot, or null if the wait ran out first.</returns>
     public async Task<IDisposable?> EnterAsync(TimeSpan wait, CancellationToken cancellationToken)
     {
         var timeout = wait.TotalMilliseconds < int.MaxValue ? wait : Timeout.InfiniteTimeSpan;
-        return await _places.WaitAsync(timeout, cancellationToken).ConfigureAwait(false) ? new Place(_places) : null;
+        return await _slots.WaitAsync(timeout, cancellationToken).ConfigureAwait(false) ? new Slot(_slots) : null;
     }
 
-    /// <summary>Sends a command for a caller that holds a place.</summary>
+    /// <summary>Sends a command for a caller that holds a slot.</summary>
     public async Task<RespValue> SendAsync(Command command, TimeSpan wait, CancellationToken cancellationToken)
     {
         cancellationToken.ThrowIfCancellationRequested();
@@ -108,8 +108,8 @@ internal sealed class ParkedLines(Dialer dialer, PenstockClientOptions options) 
         connection.Dispose();
     }
 
-    private sealed class Place(SemaphoreSlim places) : IDisposable
+    private sealed class Slot(SemaphoreSlim slots) : IDisposable
     {
-        public void Dispose() => places.Release();
+        public void Dispose() => slots.Release();
     }
 }

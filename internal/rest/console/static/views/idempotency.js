@@ -122,7 +122,7 @@ function recordCard(view, record) {
       Began: [view.when(record.began), h("small", {}, `${record.began.slice(0, 19).replace("T", " ")}Z`)],
       Attempts: count(record.attempt),
       "Attempt ID": record.attempt_id,
-      "Lock lapses": record.locked_until && view.when(record.locked_until),
+      "Lock expires": record.locked_until && view.when(record.locked_until),
       Expires: record.expires && view.when(record.expires),
       Size: record.state === "completed" && bytes(record.size),
     }),
