@@ -61,9 +61,10 @@ func TestANewAppInstallsThePackages(t *testing.T) {
 
 	server := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", policies))
 	url := startApp(t, filepath.Join(dir, "bin", "App.dll"), server.RESP)
-	first, _ := order(t, url)
-	for _, want := range []string{first, first, "429"} {
-		got, header := order(t, url)
+	first, _ := order(t, url, "1")
+	for _, next := range [][2]string{{"1", first}, {"1", first}, {"2", "429"}, {"1", first}} {
+		key, want := next[0], next[1]
+		got, header := order(t, url, key)
 		if !strings.HasPrefix(got, want) || header.Get("RateLimit") == "" {
 			t.Errorf("got %s with %v, want %s", got, header, want)
 		}
@@ -74,13 +75,13 @@ func TestANewAppInstallsThePackages(t *testing.T) {
 }
 
 // order returns the status and the body of an order that always has the same key.
-func order(t *testing.T, url string) (string, http.Header) {
+func order(t *testing.T, url, key string) (string, http.Header) {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/orders", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	req.Header.Set("Idempotency-Key", "1")
+	req.Header.Set("Idempotency-Key", key)
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		t.Fatal(err)

@@ -295,7 +295,7 @@ export interface paths {
         put?: never;
         /**
          * Give up with an unknown outcome
-         * @description Marks the outcome as unknown at once, as if the lock had lapsed.
+         * @description Marks the outcome as unknown at once, as if the lock had expired.
          */
         post: operations["abandonOperation"];
         delete?: never;
@@ -395,7 +395,7 @@ export interface paths {
         put?: never;
         /**
          * Store a rebuilt value
-         * @description Stores the value and wakes the waiters. It is refused if the claim lapsed, or if the key or one of the tags was invalidated since the claim began.
+         * @description Stores the value and wakes the waiters. It is refused if the claim expired, or if the key or one of the tags was invalidated since the claim began.
          */
         post: operations["fillEntry"];
         delete?: never;
