@@ -33,6 +33,7 @@ func IdempotencyWith(store core.Replays, opts IdempotencyOptions) func(http.Hand
 	mustConstruct("IdempotencyWith", store, opts.Validate())
 	m := newIdempotency(store, opts)
 	mustConstruct("IdempotencyWith", store, m.useDatabase())
+	mustConstruct("IdempotencyWith", store, m.useResolver())
 	mounted.add(m)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.serve(w, r, next) })
@@ -45,6 +46,7 @@ type idempotency struct {
 	credentials format.Credentials
 	reporter    *reporter
 	retries     *retry.Group
+	questions   core.Questions // nil without a Resolver
 
 	table  *txtable.Table // nil without a Database, as is mirror
 	mirror *txtable.Mirror
@@ -107,7 +109,7 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 		next.ServeHTTP(w, op.forHandler(r.Context(), r))
 		return
 	}
-	claim, err := op.begin(w, r)
+	claim, err := op.claim(w, r)
 	if err == nil && claim.State == core.Acquired {
 		op.run(w, r, next, claim)
 		return
@@ -131,6 +133,9 @@ func (op *operation) answer(w http.ResponseWriter, r *http.Request, claim core.C
 		return
 	}
 	outcome, p := claimProblem(claim.State)
+	if claim.State == core.Unknown && op.questions != nil {
+		p = p.After(time.Second) // then a retry asks again
+	}
 	op.refuse(w, outcome, p)
 }
 
@@ -185,6 +190,9 @@ func (op *operation) credential(r *http.Request) string {
 
 func (op *operation) begin(w http.ResponseWriter, r *http.Request) (core.Claim, error) {
 	req := op.request(w, r)
+	if op.questions != nil {
+		req.Resolver, req.About = op.Resolver.Name, about(r)
+	}
 	parent := op.ctx
 	if op.Wait > 0 {
 		parent = r.Context() // nobody waits for a client that has left

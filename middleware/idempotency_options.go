@@ -42,6 +42,9 @@ type IdempotencyOptions struct {
 	// also after a 5xx, so the handler must look at [Attempt].
 	OnUnknown core.OnUnknown
 
+	// Resolver, if set, is asked what became of a held key, so that no person has to.
+	Resolver Resolver
+
 	// Methods are those that the middleware acts on. Empty means POST, PUT,
 	// PATCH and DELETE.
 	Methods []string
@@ -103,7 +106,7 @@ func (o IdempotencyOptions) Validate() error {
 	return settings.Idempotency{
 		Retention: o.Retention, Lock: o.Lock, Wait: o.Wait, Timeout: o.Timeout, SaveWait: o.SaveWait,
 		OnUnknown: o.OnUnknown, Methods: o.Methods, CredentialHeaders: o.CredentialHeaders, MaxRequestSize: o.MaxRequestSize, MaxResponseSize: o.MaxResponseSize,
-	}.Validate(o.Key.err)
+	}.Validate(cmp.Or(o.Key.err, o.checkResolver()))
 }
 
 func (o IdempotencyOptions) withDefaults() IdempotencyOptions {

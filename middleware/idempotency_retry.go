@@ -48,7 +48,7 @@ func (a *attempt) insist(outcome string, end func(context.Context) error) bool {
 // for a handler that never ran. Asking again with the same claim ID yields its
 // token; if the claim had not arrived, the new one is given back just the same.
 func (op *operation) withdraw(req core.Request) {
-	req.Wait = 0
+	req.Wait, req.Resolver = 0, ""
 	store, key := op.store, op.storeKey // op would keep the body alive
 	op.retries.Go(op.ctx, retry.Task{
 		Kind: retry.Withdrawal, For: withdrawalTime, Timeout: op.Timeout,

@@ -41,7 +41,7 @@ type Event struct {
 	Caller string
 	Key    string // the client's idempotency key, or the key of the cache or the lock
 
-	Err error // what went wrong with the store, if anything did
+	Err error // what went wrong with the store or a resolver, if anything did
 }
 
 // A reporter passes events to the observer and logs those with an error.
@@ -66,6 +66,10 @@ func (rep *reporter) report(ctx context.Context, e Event) {
 }
 
 func (rep *reporter) log(ctx context.Context, e Event) {
-	cmp.Or(rep.logger, slog.Default()).WarnContext(ctx, "penstock: store call failed",
+	message := "penstock: store call failed"
+	if e.Outcome == IdempotencyUnresolved {
+		message = "penstock: the resolver gave no answer"
+	}
+	cmp.Or(rep.logger, slog.Default()).WarnContext(ctx, message,
 		"middleware", e.Middleware, "outcome", e.Outcome, "policy", e.Policy, "tenant", e.Tenant, "key", e.Key, "error", e.Err)
 }

@@ -22,6 +22,12 @@ const (
 	IdempotencyRenewFailed      = "renew_failed"      // the request's final event follows
 	IdempotencyStoreSkipped     = "store_skipped"     // a transaction went on without the store; the final event follows
 	IdempotencyDelayed          = "delayed"           // SaveWait ran out; the final event follows
+
+	// What came of a question to a [Resolver]. If a retry prompted it, that request's final event follows.
+	IdempotencyResolvedRan    = "resolved_ran"
+	IdempotencyResolvedNotRun = "resolved_not_run"
+	IdempotencyUnresolved     = "unresolved"    // the resolver gave no answer
+	IdempotencyResolveError   = "resolve_error" // the store failed
 )
 
 // The values of [Event.Outcome] for [KindLimit], [KindReserve] and [KindShed].

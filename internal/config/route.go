@@ -119,6 +119,9 @@ func (r *Route) finish(p place) {
 	if r.Idempotency != nil && r.Idempotency.Methods == nil && !slices.ContainsFunc(r.Idempotency.ActsOn(), r.Takes) {
 		p.at("idempotency").warn("has no effect, as the route matches none of POST, PUT, PATCH and DELETE")
 	}
+	if reserved, ok := r.Reserved(); ok && reserved.CoversInAnyCase(r.Path) {
+		p.at("idempotency").at("resolve").fail("would keep clients from the route itself; give the resolver a path of its own")
+	}
 }
 
 func (r *Route) checkSource(p place, s Source) {

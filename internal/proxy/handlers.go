@@ -25,11 +25,15 @@ type handlers struct {
 
 	// All routes share these. Each is nil if the config does not ask for it.
 	shed, reserve, invalidate wrapper
+
+	inForce context.Context // ends the background work of the routes
+	retire  context.CancelFunc
 }
 
 func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
 	cfg := table.Config
 	h := &handlers{table: table, guard: newHeaderGuard(cfg)}
+	h.inForce, h.retire = context.WithCancel(context.Background())
 	h.forward = p.forwarder(rewriter{p.options.Upstream, p.options.RewriteHost, h.guard}.rewrite)
 	h.unrouted = h.forward
 	if slices.ContainsFunc(cfg.Routes, func(route config.Route) bool { return route.Cache != nil }) {
@@ -63,6 +67,7 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	if route.Idempotency != nil {
 		options := idempotencyOptions(route.Idempotency)
 		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
+		options.Resolver = p.resolver(route.Idempotency, h.inForce.Done())
 		next = middleware.IdempotencyWith(store, options)(next)
 	}
 	if route.Cache != nil {

@@ -56,7 +56,7 @@ func newMonitor(embedded *node.Node) *monitor {
 
 func (m *monitor) count(e middleware.Event) {
 	m.outcomes.WithLabelValues(string(e.Middleware), e.Outcome, e.Policy).Inc()
-	if e.Err != nil {
+	if e.Err != nil && e.Outcome != middleware.IdempotencyUnresolved {
 		m.storeErrors.WithLabelValues(string(e.Middleware)).Inc()
 	}
 }

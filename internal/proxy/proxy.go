@@ -30,6 +30,7 @@ import (
 type Store interface {
 	core.Limiter
 	core.Replays
+	core.Questions
 	core.Cache
 	core.Revocations
 }
@@ -60,8 +61,9 @@ type Proxy struct {
 	monitor *monitor    // nil without a metrics port
 	api     *server.API // nil without an HTTP port
 
-	outOfReach bool           // the store is the proxy's own, and has no API
-	hintLog    rate.Sometimes // says how to give it one
+	privateStore bool           // no other process has the store
+	outOfReach   bool           // the store is the proxy's own, and has no API
+	hintLog      rate.Sometimes // says how to give it one
 }
 
 // New returns a Proxy with no routes, which passes every request on.
@@ -70,18 +72,21 @@ func New(options Options) *Proxy {
 	p := &Proxy{options: options, transport: newTransport(options.UpstreamTLS, options.UpstreamTimeout)}
 	p.failureLog.Interval, p.hintLog.Interval = time.Second, time.Minute
 	p.handler = stall.Bodies(http.HandlerFunc(p.route), stall.Timeout)
-	p.current.Store(new(handlers))
+	p.current.Store(&handlers{retire: func() {}})
 	p.SetRoutes(&routes.Table{Config: new(config.Config)})
 	return p
 }
 
 // SetRoutes replaces the routes. Requests under way finish on the old ones.
 func (p *Proxy) SetRoutes(table *routes.Table) {
-	p.current.Store(p.build(table, p.current.Load()))
+	p.current.Swap(p.build(table, p.current.Load())).retire()
 }
 
-// Close closes the idle connections to the upstream.
-func (p *Proxy) Close() { p.transport.CloseIdleConnections() }
+// Close stops asking resolvers, and closes the idle connections to the upstream.
+func (p *Proxy) Close() {
+	p.current.Load().retire()
+	p.transport.CloseIdleConnections()
+}
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header()["Content-Type"] = nil // or net/http would guess one, and turn an upload into a page

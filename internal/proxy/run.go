@@ -59,6 +59,10 @@ func (p *Proxy) Run(ctx context.Context, s Service) (err error) {
 	var embedded *catalog.Catalog
 	if s.Embedded != nil {
 		embedded, p.outOfReach = s.Embedded.Catalog, s.HTTP == ""
+		p.privateStore = s.Embedded.Backend.Stats().Local
+	}
+	if s.Metrics != "" {
+		p.monitor = newMonitor(s.Embedded) // before the routes, whose resolvers report to it
 	}
 	loading := []config.Option{config.SecretsOptional}
 	if s.HTTP != "" {
@@ -85,7 +89,6 @@ func (p *Proxy) Run(ctx context.Context, s Service) (err error) {
 		defer stop()
 	}
 	if s.Metrics != "" {
-		p.monitor = newMonitor(s.Embedded)
 		var stop func() error
 		if s.Metrics, stop, err = p.monitor.serve(s.Metrics, logger, failed); err != nil {
 			return err

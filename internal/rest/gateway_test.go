@@ -27,7 +27,7 @@ tenants: {bad: {blocked: true}}
 trusted_proxies: 10.0.0.0/8
 routes:
   - {path: /orders/*, host: shop.example, methods: POST, tenant: {header: X-Tenant}, limit: {policy: api, exempt: 192.0.2.99}}
-  - {path: /open, idempotency: {required: true}}
+  - {path: /open, idempotency: {required: true, resolve: /resolve}}
   - {path: /busy, limit: busy}
   - {path: /unknown, limit: {policy: gone, external: true}}
   - {path: /deny, limit: {policy: api, on_outage: deny}}
@@ -165,6 +165,14 @@ func TestGatewayRefusesWhatMustRunOnce(t *testing.T) {
 		if !strings.Contains(g.log.String(), "has idempotency, which only the proxy applies") {
 			t.Errorf("logged %q", g.log.String())
 		}
+	}
+}
+
+func TestGatewayKeepsClientsFromAResolver(t *testing.T) {
+	g := newGatewayRig(t, gatewayFile)
+	for kind, status := range map[string]int{"forward-auth": 404, "nginx": 403, "envoy": 404} {
+		g.expect(status, kind, "POST /resolve")
+		g.expect(status, kind, "GET /a/../%52esolve/")
 	}
 }
 

@@ -161,6 +161,9 @@ func (e explanation) idempotency(o *settings.Idempotency, method string) {
 	default:
 		e.row("Idempotency", "key %s%s%s, on_unknown %s (proxy only)", cmp.Or(when(o.Required, "required"), "optional"),
 			span("retention", cmp.Or(o.Retention, core.DefaultRetention)), span("wait", o.Wait), cmp.Or(o.OnUnknown, core.Hold))
+		if o.Resolve != "" {
+			e.row("", "the upstream's %s is asked about an unknown outcome, and is closed to clients", o.Resolve)
+		}
 	}
 }
 

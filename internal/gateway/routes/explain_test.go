@@ -27,7 +27,7 @@ routes:
     methods: POST
     tenant: {header: X-Tenant}
     limit: {policy: api, units: {tokens: {header: X-Tokens}}}
-    idempotency: {required: true}
+    idempotency: {required: true, resolve: /resolve}
   - path: /menu
     caller: {header: X-User, required: true}
     limit: {name: menu, limits: [{name: busy, algorithm: concurrency, limit: 3}], on_outage: deny}
@@ -46,6 +46,7 @@ Limits       policy api; cost 1; in an outage: local
              llm: 9 tokens per calendar month in UTC, for each caller
              the upstream's X-Tokens header corrects the tokens
 Idempotency  key required, retention 1d, on_unknown hold (proxy only)
+             the upstream's /resolve is asked about an unknown outcome, and is closed to clients
 `,
 		"GET /menu": `
 Request  GET "/menu"

@@ -31,6 +31,9 @@ func (t *Table) Route(r Request) (Match, *problem.Problem) {
 	if err != nil {
 		return Match{}, unreadable()
 	}
+	if slices.ContainsFunc(readings, t.isReserved) {
+		return Match{}, problem.New(problem.NotFound, "This path is a resolver's, which only Penstock may ask.")
+	}
 	hosts := r.appendHosts(make([]string, 0, 2), t.Config.TrustedProxies)
 	methods := r.appendOverrides(append(make([]string, 0, 2), strings.ToUpper(r.Method)))
 	overridden := len(methods) > 1
@@ -60,6 +63,10 @@ func (t *Table) Route(r Request) (Match, *problem.Problem) {
 		return Match{}, ambiguous("tenants or callers")
 	}
 	return m, nil
+}
+
+func (t *Table) isReserved(reading match.Reading) bool {
+	return slices.ContainsFunc(t.reserved, func(p match.Path) bool { return p.Fit(reading.Path, match.CaseUnknown) != match.Never })
 }
 
 // appendMatches appends the routes that some server takes a reading for, up to

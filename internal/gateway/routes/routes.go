@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/config/match"
 	"github.com/penstock-gateway/penstock/internal/httpx/jwtauth"
 )
 
@@ -14,11 +15,17 @@ import (
 type Table struct {
 	Config   *config.Config
 	verifier *jwtauth.Verifier // nil if the config has no jwt section
+	reserved []match.Path      // for resolvers
 }
 
 // New returns the table of a config. The logger may be nil.
 func New(cfg *config.Config, logger *slog.Logger) (*Table, error) {
 	t := &Table{Config: cfg}
+	for i := range cfg.Routes {
+		if path, ok := cfg.Routes[i].Reserved(); ok {
+			t.reserved = append(t.reserved, path)
+		}
+	}
 	if cfg.JWT == nil {
 		return t, nil
 	}

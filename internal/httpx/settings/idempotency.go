@@ -22,6 +22,8 @@ type Idempotency struct {
 	KeyHeader, KeyPointer string // for Key; at most one is set
 	OnlySuccess           bool   // for ShouldStore
 	ReleaseOn             []int  // likewise, unless it is nil
+
+	Resolve, ResolverName string // for Resolver; the first is a path of the upstream
 }
 
 // ActsOn returns the methods that are replayed.
@@ -50,6 +52,10 @@ func (o Idempotency) Validate(keyErr error) error {
 	switch {
 	case o.OnUnknown != "" && o.OnUnknown != core.Hold && o.OnUnknown != core.Retry:
 		return invalid("on_unknown", "must be hold or retry")
+	case o.Resolve != "" && o.OnUnknown == core.Retry:
+		return invalid("resolve", "would never be asked, since on_unknown is retry")
+	case o.Resolve == "" && o.ResolverName != "":
+		return invalid("resolver_name", "needs resolve")
 	case slices.ContainsFunc(o.Methods, func(m string) bool { return m != strings.ToUpper(m) }):
 		return invalid("methods", "must be in upper case")
 	case slices.Contains(o.Methods, http.MethodHead):
