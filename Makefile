@@ -7,7 +7,7 @@ each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 NODE_TOOLS := clients/typescript/node_modules/.package-lock.json
 npm = cd clients/typescript && REDOCLY_SUPPRESS_UPDATE_NOTICE=true npm
 
-.PHONY: dist run test crashes soak lint generate record bench
+.PHONY: dist run test crashes kills soak lint generate record bench
 
 run: ## Start the server. ARGS takes its flags.
 	go run ./cmd/penstock serve $(ARGS)
@@ -18,6 +18,9 @@ test: ## Run the tests. Those that need a missing program are skipped.
 
 crashes: ## Check histories through 1,000 kills; see docs/guarantees.md. ARGS may give -crashes and -seed.
 	go test -C internal/test/thirdparty ./linearizability -v -count 1 -timeout 0 -run Linearizable -crashes 1000 -ballast 1048576 $(ARGS)
+
+kills: ## Check payments through 1,000 kills of examples/payments; see docs/guarantees.md. ARGS may give -kills and -seed.
+	go test ./internal/test/exactlyonce -v -count 1 -timeout 0 -run EachKey -kills 1000 $(ARGS)
 
 soak: ## Run mixed traffic for 20 minutes and fail on growth. ARGS may give a longer -duration.
 	go test ./internal/test/soak -v -count 1 -timeout 0 -run TestSoak -duration 20m $(ARGS)

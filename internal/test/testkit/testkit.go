@@ -76,8 +76,8 @@ func build(pkg string) (string, error) {
 	}
 	defer lock.Close()
 
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", dir+string(filepath.Separator), pkg)
-	cmd.Dir = root
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", dir+string(filepath.Separator), ".")
+	cmd.Dir = filepath.Join(root, pkg) // which may be in a nested module
 	if os.Getenv("CI") != "" {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as CI's earlier steps, whose build cache then serves
 	}
