@@ -24,11 +24,17 @@ internal sealed partial class IdempotencyMiddleware : IRetryAnswers
         {
             return retryAfter;
         }
+        var request = new KeyedRequest(context, options, key, client, requester);
+        var fromTable = options.Database is null ? false : await AnswerRefusedFromTableAsync(context, options, request, Past(retryAfter));
         try
         {
-            if (!storeIsDown)
+            if (fromTable == true || (!storeIsDown && await AnswerRefusedAsync(context, options, request, retryAfter)))
             {
-                return await AnswerRefusedAsync(context, options, new KeyedRequest(context, options, key, client, requester), retryAfter) ? null : retryAfter;
+                return null;
+            }
+            if (!storeIsDown && fromTable is not null)
+            {
+                return retryAfter;
             }
         }
         catch (PenstockException e)
@@ -41,6 +47,9 @@ internal sealed partial class IdempotencyMiddleware : IRetryAnswers
     // The margin of an hour to a day is for a client that comes back late.
     private static TimeSpan Past(TimeSpan wait) =>
         TimeSpan.FromHours(Math.Min(wait.TotalHours + Math.Clamp(wait.TotalHours, 1, 24), IdempotencyOptions.MaxRetention.TotalHours));
+
+    private static IdempotencyRequest TermsOf(HttpContext context, IdempotencyOptions options, KeyedRequest request) =>
+        request.Terms() with { Retention = RetentionUnder(context.Response.Headers, options.Retention) };
 
     // The record of a request that has spent a limit stays until that recovers, in case the limit cannot find it.
     private static TimeSpan RetentionUnder(IHeaderDictionary response, TimeSpan retention) => SpentLimit().Matches(response.Joined("RateLimit"))
@@ -64,7 +73,9 @@ internal sealed partial class IdempotencyMiddleware : IRetryAnswers
             return false;
         }
         var claim = await request.BeginAsync(request.Terms() with { Peek = true, Wait = TimeSpan.Zero });
-        if (claim.State is not (ClaimState.Completed or ClaimState.Pending or ClaimState.Unknown))
+
+        // With a table, a claim that has lapsed in the store is no unknown outcome.
+        if (claim.State is not (ClaimState.Completed or ClaimState.Pending) && (claim.State != ClaimState.Unknown || options.Database is not null))
         {
             return false;
         }

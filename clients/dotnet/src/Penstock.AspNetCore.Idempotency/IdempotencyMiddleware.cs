@@ -40,6 +40,10 @@ internal sealed partial class IdempotencyMiddleware(PenstockClient client, IOpti
         {
             await RefuseAsync(context, "rejected", problem);
         }
+        else if (options.Database is not null)
+        {
+            await TransactAsync(context, next, options, key is null ? null : new KeyedRequest(context, options, key, client, requester));
+        }
         else if (key is null)
         {
             reporter.Report(Kind, "skipped");
@@ -53,7 +57,7 @@ internal sealed partial class IdempotencyMiddleware(PenstockClient client, IOpti
 
     private async Task ClaimAsync(HttpContext context, RequestDelegate next, IdempotencyOptions options, KeyedRequest request)
     {
-        var terms = request.Terms() with { Retention = RetentionUnder(context.Response.Headers, options.Retention) };
+        var terms = TermsOf(context, options, request);
         IdempotencyClaim claim;
         try
         {

@@ -1,3 +1,4 @@
+using System.Data;
 using Microsoft.AspNetCore.Http;
 using Microsoft.Extensions.Options;
 
@@ -31,6 +32,15 @@ public sealed class IdempotencyOptions
     /// </summary>
     public OnUnknown OnUnknown { get; set; }
 
+    /// <summary>
+    /// Runs the handler in a PostgreSQL transaction, which it gets from <c>GetTransaction</c>, and commits its answer in
+    /// the same one. A 4xx is stored without the handler's writes. A 5xx or an exception rolls back and frees the key.
+    /// </summary>
+    public IdempotencyDatabase? Database { get; set; }
+
+    /// <summary>That of the transaction, with <see cref="Database"/>. The default is the provider's, which is read committed for Npgsql.</summary>
+    public IsolationLevel IsolationLevel { get; set; } = IsolationLevel.Unspecified;
+
     /// <summary>The methods that the middleware acts on. Null means POST, PUT, PATCH and DELETE.</summary>
     public IReadOnlyList<string>? Methods { get; set; }
 
@@ -58,7 +68,7 @@ public sealed class IdempotencyOptions
     /// <summary>Bounds a stored answer, headers included. The default, and the most, is 4 MiB.</summary>
     public int MaxResponseSize { get; set; } = StoredResponse.MaxSize;
 
-    /// <summary>Bounds each call to the server. The default is 3 seconds.</summary>
+    /// <summary>Bounds each call to the server or to the database. The default is 3 seconds.</summary>
     public TimeSpan Timeout { get; set; } = HeldClaim.DefaultTimeout;
 
     /// <summary>How long a client waits while a failed save is retried. Then it gets a 503, and the retries go on. The default is 10 seconds.</summary>
@@ -66,6 +76,11 @@ public sealed class IdempotencyOptions
 
     /// <summary>How long a flushed answer is held for its handler to return, before it starts to stream.</summary>
     internal TimeSpan FlushGrace { get; set; } = TimeSpan.FromMilliseconds(50);
+
+    /// <summary>How long a request that has a table waits for the store before it goes on without it.</summary>
+    internal TimeSpan StoreGrace { get; set; } = TimeSpan.FromSeconds(1);
+
+    internal TimeSpan StoreTimeout => Database is not null && StoreGrace < Timeout ? StoreGrace : Timeout;
 
     /// <summary>True for every answer but those that ask the client to try again: 401, 403, 425, 429, and 503 with Retry-After.</summary>
     public static bool StoreFinal(HttpResponse response)

@@ -39,6 +39,9 @@ internal sealed class KeyedRequest(HttpContext context, IdempotencyOptions optio
         Path = context.Request.Target().Split('?', 2)[0],
     };
 
+    /// <summary>Gets the digests that stand for a sender who is no known caller. The first is the one for a new record.</summary>
+    public IEnumerable<string> Credentials() => requester.Of(context).Caller.Length > 0 ? [] : requester.Credentials.Digests(context);
+
     /// <summary>Asks as the request's sender, who is its caller or else its credentials.</summary>
     public async Task<IdempotencyClaim> BeginAsync(IdempotencyRequest terms)
     {
@@ -48,7 +51,7 @@ internal sealed class KeyedRequest(HttpContext context, IdempotencyOptions optio
         }
 
         var (claim, own) = (default(IdempotencyClaim), true);
-        foreach (var digest in requester.Credentials.Digests(context))
+        foreach (var digest in Credentials())
         {
             claim = await AskAsync(terms with { Credential = digest });
             if (!own && claim is { State: ClaimState.Acquired, Attempt: 1 })
@@ -71,7 +74,7 @@ internal sealed class KeyedRequest(HttpContext context, IdempotencyOptions optio
     {
         // Nobody waits for a client that has left, but a claim that is answered at once is seen through.
         var leaving = terms.Wait > TimeSpan.Zero ? context.RequestAborted : default;
-        return client.WithinAsync(terms.Wait + options.Timeout, ct => client.BeginAsync(StoreKey, terms, ct), leaving);
+        return client.WithinAsync(terms.Wait + options.StoreTimeout, ct => client.BeginAsync(StoreKey, terms, ct), leaving);
     }
 
     private static Problem? Explain(KeyFault fault, string place, bool required) => fault switch

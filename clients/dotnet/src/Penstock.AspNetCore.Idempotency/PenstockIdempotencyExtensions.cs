@@ -1,3 +1,4 @@
+using System.Data.Common;
 using Microsoft.AspNetCore.Hosting;
 using Microsoft.AspNetCore.Http;
 using Microsoft.Extensions.DependencyInjection;
@@ -27,7 +28,7 @@ public static class PenstockIdempotencyExtensions
     /// <summary>Runs a request that has an idempotency key at most once, and gives every retry the first answer.</summary>
     /// <remarks>
     /// The handler's own commit and the saving of its answer are two steps. If the process dies between them, retries are
-    /// told that the outcome is unknown: see <see cref="IdempotencyOptions.OnUnknown"/>.
+    /// told that the outcome is unknown: see <see cref="IdempotencyOptions.OnUnknown"/>. <see cref="IdempotencyOptions.Database"/> makes them one.
     /// </remarks>
     /// <param name="builder">An endpoint or a group.</param>
     /// <param name="configure">Changes the options for these endpoints.</param>
@@ -45,5 +46,21 @@ public static class PenstockIdempotencyExtensions
     {
         ArgumentNullException.ThrowIfNull(context);
         return context.Features.Get<IIdempotencyFeature>();
+    }
+
+    /// <summary>Gets the transaction of an endpoint that has an <see cref="IdempotencyOptions.Database"/>, and through it the connection.</summary>
+    /// <remarks>Both belong to the middleware. A handler that commits, rolls back or disposes of them fails its request.</remarks>
+    /// <exception cref="InvalidOperationException">The request has no transaction.</exception>
+    public static DbTransaction GetTransaction(this HttpContext context) => AttemptOf(context).Transaction;
+
+    /// <summary>Makes a 4xx that the handler returns commit its writes, and be stored with them. It suits a declined card, which must leave a trace.</summary>
+    /// <exception cref="InvalidOperationException">The request has no transaction.</exception>
+    public static void KeepWrites(this HttpContext context) => AttemptOf(context).KeepsWrites = true;
+
+    private static TableAttempt AttemptOf(HttpContext context)
+    {
+        ArgumentNullException.ThrowIfNull(context);
+        return context.Features.Get<TableAttempt>() ?? throw new InvalidOperationException(
+            "The request has no transaction. Its endpoint needs RequireIdempotency with the option Database, and its method must be among Methods.");
     }
 }

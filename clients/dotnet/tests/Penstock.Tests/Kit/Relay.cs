@@ -1,20 +1,24 @@
 using System.Collections.Concurrent;
 using System.Net;
 using System.Net.Sockets;
+using System.Text;
 
 namespace Penstock.Tests;
 
-/// <summary>Passes connections on to the test's server, and fails as a network does.</summary>
+/// <summary>Passes connections on to a server, by default the test's Penstock, and fails as a network does.</summary>
 internal sealed class Relay : IDisposable
 {
     private readonly TcpListener _listener = new(IPAddress.Loopback, 0);
     private readonly ConcurrentBag<Socket> _sockets = [];
+    private readonly IPEndPoint _server;
     private volatile TaskCompletionSource? _held;
     private volatile bool _cut;
     private int _loseReply;
+    private Trap? _trap;
 
-    public Relay()
+    public Relay(string? server = null)
     {
+        _server = IPEndPoint.Parse(server ?? Server);
         _listener.Start();
         _ = AcceptAsync();
     }
@@ -41,6 +45,9 @@ internal sealed class Relay : IDisposable
 
     /// <summary>Closes the connection of the next reply in its place.</summary>
     public void LoseReply() => _loseReply = 1;
+
+    /// <summary>Closes the connection of the next command that has a text, in place of the command or else of its reply.</summary>
+    public void LoseAt(string text, bool deliver) => _trap = new Trap(Encoding.UTF8.GetBytes(text), deliver);
 
     public void Restore()
     {
@@ -70,7 +77,7 @@ internal sealed class Relay : IDisposable
         _sockets.Add(near);
         if (!_cut)
         {
-            await far.ConnectAsync(IPEndPoint.Parse(Server));
+            await far.ConnectAsync(_server);
             await Task.WhenAny(CopyAsync(near, far, replies: false), CopyAsync(far, near, replies: true));
         }
     }
@@ -80,6 +87,13 @@ internal sealed class Relay : IDisposable
         var buffer = new byte[16 << 10];
         while (await from.ReceiveAsync(buffer) is > 0 and var read && !(replies && Interlocked.Exchange(ref _loseReply, 0) == 1))
         {
+            if (!replies && _trap is { } trap && buffer.AsSpan(0, read).IndexOf(trap.Text) >= 0)
+            {
+                _trap = null;
+                from.Shutdown(SocketShutdown.Send);
+                await to.SendAsync(buffer.AsMemory(0, trap.Deliver ? read : 0));
+                return;
+            }
             if (replies && _held is { Task.IsCompleted: false } held)
             {
                 Holding.TrySetResult();
@@ -88,4 +102,6 @@ internal sealed class Relay : IDisposable
             await to.SendAsync(buffer.AsMemory(0, read));
         }
     }
+
+    private sealed record Trap(byte[] Text, bool Deliver);
 }
