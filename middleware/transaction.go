@@ -134,7 +134,7 @@ func (t *transaction) try(r *http.Request) (core.Claim, error) {
 	}
 	switch {
 	case row != nil:
-		t.publish(row)
+		t.mirror.Publish(row, 0)
 		return row.Answer(t.req), nil
 	case tx == nil:
 		return core.Claim{State: core.Pending}, err
@@ -177,8 +177,6 @@ func (t *transaction) askStore(r *http.Request, peek bool) (claim core.Claim, er
 	err = t.mirror.Call(t.ctx, func(ctx context.Context) (err error) { claim, err = t.ask(ctx, r, &req); return err })
 	return claim, err
 }
-
-func (t *transaction) publish(row *txtable.Row) { t.mirror.Publish(t.ctx, row, t.token) }
 
 func (t *transaction) rollback(tx *txtable.Tx) {
 	ctx, cancel := context.WithTimeout(t.ctx, t.Timeout)

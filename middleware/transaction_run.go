@@ -150,7 +150,7 @@ func (t *transaction) commit(rec *recorder, r *http.Request, row *txtable.Row, k
 		t.report(IdempotencySkipped, nil)
 		rec.release()
 	case committed.Answer(t.req).State == core.Completed && bytes.Equal(committed.Response, row.Response):
-		t.publish(committed)
+		t.mirror.Publish(committed, t.token)
 		t.report(IdempotencyStored, nil)
 		rec.release()
 	default: // this attempt had stalled, and a retry has committed

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -27,7 +28,7 @@ import (
 )
 
 const (
-	clients       = 16
+	connections   = 16
 	insertPayment = "INSERT INTO payments (amount) VALUES ($1) RETURNING id"
 )
 
@@ -54,8 +55,8 @@ func BenchmarkAgainstBareTransaction(b *testing.B) {
 	b.Run("sql", func(b *testing.B) {
 		pool := testkit.Must(sql.Open("pgx", pg.URL))
 		defer pool.Close()
-		pool.SetMaxOpenConns(clients)
-		pool.SetMaxIdleConns(clients)
+		pool.SetMaxOpenConns(connections)
+		pool.SetMaxIdleConns(connections)
 		compare(b, store, sqltx.New(pool, "sql"), func(ctx context.Context, amount int64) (id int64, err error) {
 			tx, err := pool.BeginTx(ctx, nil)
 			if err != nil {
@@ -95,18 +96,22 @@ func (pay payer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func compare(b *testing.B, store *penstock.Client, db *middleware.Database, bare, joined payer) {
 	testkit.NoError(b, db.CreateTable(b.Context()))
 	once := middleware.IdempotencyWith(store, options{Database: db})(joined)
-	load(b, once, 300*time.Millisecond) // opens the connections
-	var bareRate, onceRate float64
-	for b.Loop() {
-		bareRate += load(b, bare, time.Second)
-		onceRate += load(b, once, time.Second)
+	load(b, once, connections, 300*time.Millisecond) // opens the connections
+	for _, clients := range []int{1, connections} {
+		b.Run(fmt.Sprint("clients=", clients), func(b *testing.B) {
+			var bareRate, onceRate float64
+			for b.Loop() {
+				bareRate += load(b, bare, clients, time.Second)
+				onceRate += load(b, once, clients, time.Second)
+			}
+			b.ReportMetric(bareRate/float64(b.N), "bare/s")
+			b.ReportMetric(onceRate/float64(b.N), "once/s")
+			b.ReportMetric(onceRate/bareRate, "ratio")
+		})
 	}
-	b.ReportMetric(bareRate/float64(b.N), "bare/s")
-	b.ReportMetric(onceRate/float64(b.N), "once/s")
-	b.ReportMetric(onceRate/bareRate, "ratio")
 }
 
-func load(b *testing.B, h http.Handler, d time.Duration) (rate float64) {
+func load(b *testing.B, h http.Handler, clients int, d time.Duration) (rate float64) {
 	server := httptest.NewServer(h)
 	defer server.Close()
 	server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = clients

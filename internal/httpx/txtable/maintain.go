@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 	"weak"
 )
@@ -25,8 +24,8 @@ func maintain(mirror weak.Pointer[Mirror]) {
 		if m == nil {
 			return
 		}
-		err := errors.Join(m.catchUp(), m.sweep())
-		if err != nil && !failing {
+		err := cmp.Or(m.catchUp(), m.sweep())
+		if err != nil && !failing && !errors.Is(err, ErrNoConnection) { // as after the pool is closed
 			m.report(err)
 		}
 		failing = err != nil
@@ -45,10 +44,10 @@ func (m *Mirror) catchUp() error {
 		if err := m.mark(); err != nil || !more || m.silent.Load() {
 			return err
 		}
-		var rows []*Row
+		var rows []committed
 		err := m.run("unpublished", func(from Scanner) error {
 			row, err := scanRow(from)
-			rows = append(rows, row)
+			rows = append(rows, committed{Row: row})
 			return err
 		}, m.table.service)
 		if err == nil {
@@ -59,18 +58,6 @@ func (m *Mirror) catchUp() error {
 		}
 		more = len(rows) == publishBatch
 	}
-}
-
-func (m *Mirror) publishAll(rows []*Row) error {
-	ctx, cancel := context.WithTimeout(context.Background(), m.timeout)
-	defer cancel()
-	errs := make([]error, len(rows))
-	var calls sync.WaitGroup
-	for i, row := range rows {
-		calls.Go(func() { errs[i] = m.publish(ctx, row, 0) })
-	}
-	calls.Wait()
-	return cmp.Or(errs...)
 }
 
 // mark notes in the table what has been published. A row that it misses is published again.

@@ -1,6 +1,7 @@
 package txtable
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,8 +18,10 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
-// storeWait is the longest that a request waits for a store that it can do without.
-const storeWait = time.Second
+const (
+	storeWait  = time.Second // the longest that a request waits for a store that it can do without
+	publishGap = 20 * time.Millisecond
+)
 
 var errSilent = fmt.Errorf("%w: it is skipped until it answers again", core.ErrUnavailable)
 
@@ -32,8 +35,10 @@ type Mirror struct {
 
 	silent atomic.Bool // a call has timed out, and no probe has been answered since
 
-	mu        sync.Mutex
-	published []string // the keys whose rows have yet to be marked
+	mu         sync.Mutex // guards the rest
+	queue      []committed
+	publishing bool     // publishQueue is running
+	published  []string // the keys whose rows have yet to be marked
 }
 
 // Mirror returns the table's one mirror. The first call starts its background
@@ -93,16 +98,51 @@ func (m *Mirror) Insist(ctx context.Context, do func(context.Context) error) {
 	}
 }
 
-// Publish gives the store a committed row, in the background. The token is that
-// of the store's claim, or zero. It tries once, since the table remembers what is left to do.
-func (m *Mirror) Publish(ctx context.Context, row *Row, token core.Token) {
+// A committed row is on its way to the store. The token is that of the store's claim, or zero.
+type committed struct {
+	*Row
+	token core.Token
+}
+
+// Publish gives the store a committed row, in the background. It tries once,
+// since the table remembers what is left to do.
+func (m *Mirror) Publish(row *Row, token core.Token) {
 	if row.Response == nil || m.silent.Load() {
 		return
 	}
-	m.retries.Go(ctx, retry.Task{
-		Kind: retry.Save, Timeout: m.timeout,
-		Call: func(ctx context.Context) error { return m.publish(ctx, row, token) },
-	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.publishing = m.publishing || m.retries.Go(context.Background(), retry.Task{Kind: retry.Save, Call: m.publishQueue})
+	if m.publishing {
+		m.queue = append(m.queue, committed{row, token})
+	}
+}
+
+// publishQueue sends the first row at once and the rest in batches, which share the store's syncs.
+func (m *Mirror) publishQueue(context.Context) error {
+	for {
+		m.mu.Lock()
+		batch := m.queue
+		m.queue, m.publishing = nil, len(batch) > 0
+		m.mu.Unlock()
+		if len(batch) == 0 {
+			return nil
+		}
+		_ = m.publishAll(batch) // catchUp tries again, and reports
+		time.Sleep(publishGap)
+	}
+}
+
+func (m *Mirror) publishAll(rows []committed) error {
+	ctx, cancel := context.WithTimeout(context.Background(), m.timeout)
+	defer cancel()
+	errs := make([]error, len(rows))
+	var calls sync.WaitGroup
+	for i, row := range rows {
+		calls.Go(func() { errs[i] = m.publish(ctx, row.Row, row.token) })
+	}
+	calls.Wait()
+	return cmp.Or(errs...)
 }
 
 func (m *Mirror) publish(ctx context.Context, row *Row, token core.Token) error {
