@@ -5,7 +5,8 @@ using Microsoft.Extensions.Options;
 namespace Penstock;
 
 /// <summary>Claims a request's key, and then runs the handler, replays its answer or refuses.</summary>
-internal sealed partial class IdempotencyMiddleware(PenstockClient client, IOptions<IdempotencyOptions> defaults, Requester requester, Reporter reporter)
+internal sealed partial class IdempotencyMiddleware(
+    PenstockClient client, IOptions<IdempotencyOptions> defaults, Requester requester, Reporter reporter, Questions questions)
     : EndpointMiddleware<IdempotencyOptions>
 {
     public const string Kind = "idempotency";
@@ -22,8 +23,15 @@ internal sealed partial class IdempotencyMiddleware(PenstockClient client, IOpti
     private static readonly Problem OtherCredentials = Problem.OtherCredentials.Saying(
         "This key was first used with other credentials. If that was you, the request may have run: do not send it under a new key.");
 
-    protected override IdempotencyOptions? Plan(EndpointMetadataCollection metadata) =>
-        metadata.GetMetadata<DisableIdempotencyAttribute>() is null ? metadata.Configure(defaults.Value.Copy(), static o => o.Validate()) : null;
+    protected override IdempotencyOptions? Plan(EndpointMetadataCollection metadata)
+    {
+        var plan = metadata.GetMetadata<DisableIdempotencyAttribute>() is null ? metadata.Configure(defaults.Value.Copy(), static o => o.Validate()) : null;
+        if (plan?.Resolver is not null)
+        {
+            questions.Watch(plan);
+        }
+        return plan;
+    }
 
     protected override Task InvokeAsync(HttpContext context, RequestDelegate next, IdempotencyOptions plan) =>
         plan.ActsOn(context.Request.Method) ? HandleAsync(context, next, plan) : next(context);
@@ -58,14 +66,27 @@ internal sealed partial class IdempotencyMiddleware(PenstockClient client, IOpti
     private async Task ClaimAsync(HttpContext context, RequestDelegate next, IdempotencyOptions options, KeyedRequest request)
     {
         var terms = TermsOf(context, options, request);
+        if (options.Resolver is { } resolver)
+        {
+            terms = terms with { Resolver = (resolver.Name, Questions.About(context.Request)) };
+        }
         IdempotencyClaim claim;
         try
         {
-            claim = await request.BeginAsync(terms);
+            do
+            {
+                claim = await request.BeginAsync(terms);
+            }
+            while (claim.Question is { } turn && await questions.ResolveAsync(options, turn));
         }
         catch (PenstockException e)
         {
             await RefuseAsync(context, "error", Problem.From(e), e);
+            return;
+        }
+        if (claim.State == ClaimState.Unknown && options.Resolver is not null)
+        {
+            await RefuseAsync(context, "held", OutcomeUnknown.Soon()); // then a retry asks again
             return;
         }
         if (claim.State != ClaimState.Acquired)

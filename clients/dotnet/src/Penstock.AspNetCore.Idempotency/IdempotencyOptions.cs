@@ -1,4 +1,5 @@
 using System.Data;
+using System.Text;
 using Microsoft.AspNetCore.Http;
 using Microsoft.Extensions.Options;
 
@@ -31,6 +32,9 @@ public sealed class IdempotencyOptions
     /// also after a 5xx, so the handler must look at <see cref="IIdempotencyFeature.Attempt"/>.
     /// </summary>
     public OnUnknown OnUnknown { get; set; }
+
+    /// <summary>Is asked what became of a held key, so that no person has to.</summary>
+    public IdempotencyResolver? Resolver { get; set; }
 
     /// <summary>
     /// Runs the handler in a PostgreSQL transaction, which it gets from <c>GetTransaction</c>, and commits its answer in
@@ -107,6 +111,8 @@ public sealed class IdempotencyOptions
         .Timeout(Timeout)
         .Timeout(SaveWait)
         .That(Enum.IsDefined(OnUnknown), "OnUnknown must be Hold or Retry.")
+        .That(Resolver is null or { Name.Length: > 0, Ask: not null } && Encoding.UTF8.GetByteCount(Resolver?.Name ?? "") <= 128, "Resolver needs Ask, and a Name of 1 to 128 bytes.")
+        .That(Resolver is null || (OnUnknown == OnUnknown.Hold && Database is null), "Resolver would never be asked, since no outcome is held with a Database or OnUnknown.Retry.")
         .That(Methods?.All(m => HeaderRules.IsToken(m) && !HttpMethods.IsHead(m)) != false, "Methods must be HTTP methods other than HEAD.")
         .That(HeaderRules.IsToken(KeyHeader), "KeyHeader must be a header name.")
         .That(ShouldStore is not null, "ShouldStore must not be null.")

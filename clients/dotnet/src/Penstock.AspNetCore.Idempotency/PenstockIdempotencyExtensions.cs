@@ -15,6 +15,7 @@ public static class PenstockIdempotencyExtensions
     {
         ArgumentNullException.ThrowIfNull(builder);
         builder.Services.AddChecked(static options => options.Validate(), configure);
+        builder.Services.TryAddSingleton<Questions>();
         builder.Services.TryAddSingleton<IdempotencyMiddleware>();
         builder.Services.TryAddSingleton<IRetryAnswers>(services => services.GetRequiredService<IdempotencyMiddleware>());
         builder.Services.TryAddEnumerable(ServiceDescriptor.Singleton<IStartupFilter, OutermostMiddleware>());

@@ -51,6 +51,9 @@ public readonly record struct IdempotencyRequest
     /// <summary>With <see cref="Peek"/>, makes a record that exists last at least this long from now, up to 90 days.</summary>
     public TimeSpan Keep { get; init; }
 
+    /// <summary>Who can say what became of the attempt, and what the store keeps for it. An unknown claim may then bring the turn to ask.</summary>
+    internal (string Name, string About)? Resolver { get; init; }
+
     internal TimeSpan RetentionOrDefault => Retention == TimeSpan.Zero ? TimeSpan.FromHours(24) : Retention;
 
     internal TimeSpan LockOrDefault =>
@@ -85,9 +88,12 @@ public enum ClaimState
 /// <summary>The state of a key as <see cref="PenstockClient.BeginAsync"/> found or made it.</summary>
 /// <param name="State">What was found.</param>
 /// <param name="Token">When acquired, the proof of the claim.</param>
-/// <param name="Attempt">When acquired: 1, or more after a takeover.</param>
+/// <param name="Attempt">When acquired: 1, or more after a takeover or a resolver's answer.</param>
 /// <param name="Result">When completed, what the owner stored.</param>
-public readonly record struct IdempotencyClaim(ClaimState State, long Token, int Attempt, ReadOnlyMemory<byte> Result);
+public readonly record struct IdempotencyClaim(ClaimState State, long Token, int Attempt, ReadOnlyMemory<byte> Result)
+{
+    internal QuestionTurn? Question { get; init; }
+}
 
 /// <summary>Describes a key to whoever may have to settle it.</summary>
 /// <param name="State">Unclaimed, pending, unknown or completed.</param>

@@ -22,15 +22,17 @@ public sealed partial class PenstockClient
             .Option("METHOD"u8, request.Method)
             .Option("PATH"u8, request.Path)
             .Option("DATABASE"u8, request.Database)
+            .AddAll(request.Resolver is var (name, about) ? ["RESOLVER", name, about] : [])
             .Flag("PEEK"u8, request.Peek)
             .Option("KEEP"u8, request.Keep);
 
         try
         {
-            return ReadClaim(await WaitAsync(Build, static reply => reply[0].Is("pending"u8), request.Peek ? default : request.Wait, cancellationToken).ConfigureAwait(false));
+            return ReadClaim(key, await WaitAsync(Build, static reply => reply[0].Is("pending"u8), request.Peek ? default : request.Wait, cancellationToken).ConfigureAwait(false));
         }
         catch (Exception e) when (!request.Peek && request.Database is null && e is (OperationCanceledException and not UnsentException) or PenstockException { IsOutage: true, NotSent: false })
         {
+            request = request with { Resolver = null }; // a withdrawal would not use its turn to ask
             _ = Backlog.RetryAsync(() => WithdrawAsync(key, Build()), WithdrawalTime);
             throw;
         }
@@ -79,12 +81,13 @@ public sealed partial class PenstockClient
         await AbortUnclaimedAsync(key, await CallAsync(begin, CancellationToken.None).ConfigureAwait(false)).ConfigureAwait(false);
 
     private Task<bool> AbortUnclaimedAsync(string key, RespValue reply) =>
-        ReadClaim(reply) is { State: ClaimState.Acquired } claim ? AbortAsync(key, claim.Token) : Task.FromResult(false);
+        ReadClaim(key, reply) is { State: ClaimState.Acquired } claim ? AbortAsync(key, claim.Token) : Task.FromResult(false);
 
-    private static IdempotencyClaim ReadClaim(RespValue reply) => ClaimStates.Read(reply[0]) switch
+    private static IdempotencyClaim ReadClaim(string key, RespValue reply) => ClaimStates.Read(reply[0]) switch
     {
         ClaimState.Acquired => new(ClaimState.Acquired, reply[1].AsInt64(), (int)reply[2].AsInt64(), default),
         ClaimState.Completed => new(ClaimState.Completed, 0, 0, reply[1].AsBytes()),
+        ClaimState.Unknown when reply.AsArray().Count > 1 => new() { State = ClaimState.Unknown, Question = QuestionTurn.Read(key, reply) },
         var state => new(state, 0, 0, default),
     };
 }
