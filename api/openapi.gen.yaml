@@ -2370,6 +2370,7 @@ components:
         method: {type: string}
         path: {type: string, description: Without the query.}
         on_unknown: {type: string, description: "`hold` or `retry`."}
+        database: {type: string, description: "The service that commits the response in its own database. Such a record needs no settling, is left out of a list of `unknown` ones, and cannot be freed once completed."}
         began: {type: string, format: date-time, description: When the first attempt claimed the key.}
         locked_until: {type: string, format: date-time, description: When a pending outcome becomes unknown unless renewed.}
         expires: {type: string, format: date-time}

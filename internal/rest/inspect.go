@@ -66,7 +66,7 @@ func showRecord(r *inspect.Record) oapi.Record {
 	return oapi.Record{
 		Key: r.Key, Tenant: r.Tenant, Caller: r.Caller, ClientKey: r.ClientKey,
 		State: oapi.RecordState(r.State), Attempt: r.Attempt, AttemptID: r.AttemptID.String(),
-		Method: r.Method, Path: r.Path, OnUnknown: string(onUnknown),
+		Method: r.Method, Path: r.Path, OnUnknown: string(onUnknown), Database: r.Database,
 		Began: r.Began, LockedUntil: r.LockedUntil, Expires: r.Expires, Status: r.Status, Size: r.Size,
 	}
 }

@@ -1894,6 +1894,8 @@ export interface components {
             path?: string;
             /** @description `hold` or `retry`. */
             on_unknown: string;
+            /** @description The service that commits the response in its own database. Such a record needs no settling, is left out of a list of `unknown` ones, and cannot be freed once completed. */
+            database?: string;
             /**
              * Format: date-time
              * @description When the first attempt claimed the key.

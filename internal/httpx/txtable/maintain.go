@@ -7,7 +7,8 @@ import (
 	"errors"
 	"slices"
 	"time"
-	"weak"
+
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // The sizes of batches, as in statements.sql.
@@ -17,13 +18,9 @@ const (
 )
 
 // maintain does the background work of a mirror. It reports only the first of a run of failures.
-func maintain(mirror weak.Pointer[Mirror]) {
+func (m *Mirror) maintain() {
 	failing := false
-	for range time.Tick(time.Second) {
-		m := mirror.Value()
-		if m == nil {
-			return
-		}
+	for open := m.retries.Open(); timing.Sleep(open, time.Second); {
 		err := cmp.Or(m.catchUp(), m.sweep())
 		if err != nil && !failing && !errors.Is(err, ErrNoConnection) { // as after the pool is closed
 			m.report(err)

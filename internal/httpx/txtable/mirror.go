@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"weak"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
@@ -42,11 +41,11 @@ type Mirror struct {
 }
 
 // Mirror returns the table's one mirror. The first call starts its background
-// work, which ends once the table is garbage.
+// work, which ends when the store is closed.
 func (t *Table) Mirror(store core.Replays, timeout time.Duration, report func(error)) (*Mirror, error) {
 	m := &Mirror{table: t, store: store, retries: retry.Of(store), timeout: timeout, report: report}
 	if t.mirror.CompareAndSwap(nil, m) {
-		go maintain(weak.Make(m))
+		go m.maintain()
 	}
 	if m = t.mirror.Load(); reflect.ValueOf(store).Comparable() && m.store != store {
 		return nil, &core.InvalidError{Field: "database", Reason: "is in use with another store; give each store or namespace a service name of its own"}

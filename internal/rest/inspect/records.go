@@ -22,6 +22,7 @@ type Record struct {
 	AttemptID                   core.Token
 	Method, Path                string
 	Retry                       bool
+	Database                    string // that knows the outcome, if one does
 	Began, LockedUntil, Expires time.Time
 
 	Status int    // of the result, if it is an HTTP response
@@ -86,6 +87,9 @@ func (f RecordFilter) matcher(now int64) func([]byte, backend.Value) bool {
 			return false
 		}
 		record, err := replay.Decode(v.Data, v.Expires)
+		if f.State == core.Unknown && len(record.Database) > 0 {
+			return false // there is nothing to settle
+		}
 		return err == nil && (f.State == "" || record.State(now) == f.State)
 	}
 }
@@ -98,7 +102,7 @@ func loadRecord(tx backend.Tx, key []byte) (*Record, error) {
 	}
 	record := &Record{
 		Key: string(key), Scope: scopeOf(string(key)),
-		State: stored.State(tx.Now()), Attempt: stored.Attempt, Retry: stored.Retry,
+		State: stored.State(tx.Now()), Attempt: stored.Attempt, Retry: stored.Retry, Database: string(stored.Database),
 		AttemptID: stored.AttemptID, Method: string(stored.Method), Path: string(stored.Path),
 		Began: date(tx, stored.Began), Expires: date(tx, stored.Expires),
 		Size: len(stored.Result), Result: stored.Result,

@@ -1110,8 +1110,11 @@ type Record struct {
 	Caller string    `json:"caller,omitempty,omitzero"`
 
 	// ClientKey The `Idempotency-Key`, if the key was scoped as the middleware does.
-	ClientKey string    `json:"client_key,omitempty,omitzero"`
-	Expires   time.Time `json:"expires,omitempty,omitzero"`
+	ClientKey string `json:"client_key,omitempty,omitzero"`
+
+	// Database The service that commits the response in its own database. Such a record needs no settling, is left out of a list of `unknown` ones, and cannot be freed once completed.
+	Database string    `json:"database,omitempty,omitzero"`
+	Expires  time.Time `json:"expires,omitempty,omitzero"`
 
 	// Key The whole key, which `settle` takes without `tenant` and `caller`.
 	Key string `json:"key"`

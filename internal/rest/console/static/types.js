@@ -22,7 +22,7 @@
  * @typedef {{response?: StoredResponse, response_too_large?: boolean, value?: string, encoding?: string}} Stored
  * @typedef {{key: string, client_key?: string, tenant?: string, caller?: string, state: "pending" | "completed" | "unknown",
  *   attempt: number, on_unknown: string, began: string, locked_until?: string, expires?: string, status?: number,
- *   attempt_id: string, method?: string, path?: string, size: number, stored?: Stored}} ReplayRecord
+ *   attempt_id: string, method?: string, path?: string, database?: string, size: number, stored?: Stored}} ReplayRecord
  * @typedef {{key: string, state: "fresh" | "stale" | "kept", filling: boolean, tags?: string[], size: number,
  *   fresh_until?: string, expires?: string, url?: string, tenant?: string, caller?: string, vary?: string[],
  *   status?: number, pass?: boolean, stored?: Stored}} CachedEntry

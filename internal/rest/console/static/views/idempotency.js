@@ -97,14 +97,19 @@ const stateBadge = ({ state }) => badge(state === "completed" ? "good" : state =
 
 /** @param {View} view @param {ReplayRecord} record */
 function verdict(view, record) {
-  const { state, status = 0 } = record;
+  const { state, status = 0, database } = record;
   if (state === "pending") {
     return notice("info", "It is still running", "Retries are told to wait.", button("Refresh", () => view.refresh()));
   }
   if (state === "completed") {
     return notice(status >= 400 ? "warn" : "good", status ? `It ran, and answered ${status}` : "It ran, and stored a result",
-      "Every retry gets that answer, and it will not run again.",
-      view.may("admin") && button("Let it run again", () => free(view, record)));
+      `Every retry gets that answer, and it will not run again.${database ? ` The answer is committed in the database of ${database}, so it cannot be freed here.` : ""}`,
+      view.may("admin") && !database && button("Let it run again", () => free(view, record)));
+  }
+  if (database) {
+    return notice("info", "It needs no settling",
+      `The database of ${database} knows whether it committed. If it did, the answer will appear here. If not, the next retry will run it.`,
+      button("Refresh", () => view.refresh()));
   }
   const retries = record.on_unknown === "retry" ? "The next retry will run it again." : "Retries are held until someone settles it.";
   return notice("warn", "It may or may not have run",
