@@ -216,7 +216,7 @@ func (op *operation) ask(ctx context.Context, r *http.Request, req *core.Request
 	}
 	req.Credential = op.credentials.DigestV1(r)
 	claim, err = op.store.Begin(ctx, op.storeKey, *req)
-	if err == nil && claim.State == core.Acquired && claim.Attempt == 1 {
+	if err == nil && claim.State == core.Acquired && (claim.Attempt == 1 || req.Resolver != "") {
 		// The key was freed in between, and a new record must not have this digest.
 		op.withdraw(*req)
 		return core.Claim{State: core.Pending}, nil

@@ -80,16 +80,20 @@ func TestOtherAnswersOfAResolverChangeNothing(t *testing.T) {
 	} {
 		resolvers = append(resolvers, saying(answer))
 	}
-	var current atomic.Int64
+	var current, asked atomic.Int64
 	g := newRig(t, idempotent("resolve: /resolve, wait: 1m, max_response_size: 1KiB"), forgetful(func(w http.ResponseWriter, r *http.Request) {
-		resolvers[current.Load()](w, r)
+		i := current.Load()
+		asked.Store(i + 1)
+		resolvers[i](w, r)
 	}))
 	g.send("POST /", key)
 	for i := range resolvers {
 		current.Store(int64(i))
-		g.elapsed.Add(int64(time.Second))
-		g.send("POST /", key).isProblem(problem.OutcomeUnknown)
-		g.wantCalls(int64(i + 2))
+		testkit.Eventually(t, "a question", func() bool { // one in the background may have come in between
+			g.elapsed.Add(int64(time.Second))
+			g.send("POST /", key).isProblem(problem.OutcomeUnknown)
+			return asked.Load() > int64(i)
+		})
 	}
 }
 

@@ -54,7 +54,7 @@ internal sealed class KeyedRequest(HttpContext context, IdempotencyOptions optio
         foreach (var digest in Credentials())
         {
             claim = await AskAsync(terms with { Credential = digest });
-            if (!own && claim is { State: ClaimState.Acquired, Attempt: 1 })
+            if (!own && claim.State == ClaimState.Acquired && (claim.Attempt == 1 || terms.Resolver is not null))
             {
                 // The record went away between two questions, and no new one may get a digest that tells fewer senders apart.
                 await new HeldClaim(client, StoreKey, claim.Token, terms, () => { }) { Timeout = options.Timeout, SaveWait = options.SaveWait }.AbortAsync();
