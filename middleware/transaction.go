@@ -127,7 +127,7 @@ func (t *transaction) try(r *http.Request) (core.Claim, error) {
 	if tx == nil && row == nil && err == nil {
 		// The store knows what the owner was asked for, and that it is alive.
 		switch seen, _ := t.askStore(r, true); seen.State {
-		case core.Pending, core.Conflict, core.OtherCredentials:
+		case core.Pending, core.Completed, core.Conflict, core.OtherCredentials:
 			return seen, nil
 		}
 		tx, row, err = t.evict()

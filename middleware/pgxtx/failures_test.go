@@ -210,7 +210,9 @@ func TestOtherServicesShareTheAnswers(t *testing.T) {
 		r.is(post(r.plain(), "ours", ""), "replay 201 1")
 
 		r.is(post(r.plain(), "theirs", ""), "200 plain")
-		r.is(post(h, "theirs", ""), "replay 200 plain")
+		for _, answer := range []<-chan string{later(h, "theirs"), later(h, "theirs"), later(h, "theirs")} {
+			r.is(<-answer, "replay 200 plain")
+		}
 		r.is(post(r.wrap(options{}, func(http.ResponseWriter, *http.Request) { panic("boom") }), "died", ""), "panic")
 		r.is(post(h, "died", ""), "409", "outcome-unknown")
 		r.has(1, 3)

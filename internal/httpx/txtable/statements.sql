@@ -59,7 +59,7 @@ WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND (l.classid::b
 
 -- name: mark
 UPDATE {table} SET published = true WHERE id = ANY (ARRAY(
-  SELECT id FROM {table} WHERE id = ANY (string_to_array($1::text, ',')::bytea[]) FOR UPDATE SKIP LOCKED)) AND NOT published
+  SELECT id FROM {table} WHERE id = ANY (string_to_array($1::text, ',')::bytea[]) FOR UPDATE SKIP LOCKED)) AND published IS NOT TRUE
 
 -- name: unpublished
 SELECT key, fingerprint, credential, method, path, response, (extract(epoch FROM expires_at - now()) * 1000)::bigint

@@ -258,7 +258,7 @@ func Settle(r Record, id core.Token, result []byte, now int64) (Record, bool) {
 	if !r.is(core.Unknown, id, now) {
 		return r, false
 	}
-	r.Owner, r.Database = nil, nil
+	r.Owner = nil
 	return finish(r, result, now), true
 }
 

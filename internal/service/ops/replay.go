@@ -195,6 +195,9 @@ func Settle(tx backend.Tx, key []byte, attempt core.Token, result []byte) error 
 	if err := checkResult(result); err != nil {
 		return err
 	}
+	if inDatabase(tx, key, core.Unknown) {
+		return invalid("key", "needs no settling: the service's database knows the outcome, and a retry will get it")
+	}
 	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
 		return replay.Settle(r, attempt, result, tx.Now())
 	})
@@ -209,12 +212,18 @@ func Free(tx backend.Tx, key []byte, attempt core.Token) error {
 
 // Forget frees a key that an attempt has completed, so that a retry runs again.
 func Forget(tx backend.Tx, key []byte, attempt core.Token) error {
-	if r, _ := LoadRecord(tx, key); r.Phase == replay.Done && len(r.Database) > 0 { // revise reports the error
+	if inDatabase(tx, key, core.Completed) {
 		return invalid("key", "has its answer committed in the service's database, which would go on replaying it; send the request under a new key")
 	}
 	return revise(tx, key, core.ErrNothingToSettle, func(r replay.Record) (replay.Record, bool) {
 		return replay.Release(r, attempt, core.Completed, tx.Now())
 	})
+}
+
+// inDatabase reports whether key's record is in a state, and only mirrors what a database knows.
+func inDatabase(tx backend.Tx, key []byte, state core.ClaimState) bool {
+	r, err := LoadRecord(tx, key)
+	return err == nil && len(r.Database) > 0 && r.State(tx.Now()) == state
 }
 
 // BeginAs is [Begin] for a caller that names its own owner. Its claim lasts as
