@@ -12,9 +12,12 @@ import (
 )
 
 // A Database is a PostgreSQL database in which a handler's writes and its answer
-// commit together. The packages sqltx and pgxtx make one. Its one method,
-// CreateTable(ctx), creates the table that it needs.
-type Database = txtable.Database
+// commit together. The packages sqltx and pgxtx make one.
+type Database txtable.Table
+
+// CreateTable creates the table penstock_idempotency, unless it exists.
+// Several instances may call it at once.
+func (d *Database) CreateTable(ctx context.Context) error { return (*txtable.Table)(d).Create(ctx) }
 
 // KeepWrites makes a 4xx commit the handler's writes, as a success does, and
 // be stored with them. It is for a refusal that must leave a trace, such as a
@@ -30,7 +33,7 @@ func (m *idempotency) useDatabase() (err error) {
 	if m.Database == nil {
 		return nil
 	}
-	m.table = txtable.Of(m.Database)
+	m.table = (*txtable.Table)(m.Database)
 	m.mirror, err = m.table.Mirror(m.store, m.Timeout, func(err error) {
 		m.reporter.log(context.Background(), Event{Middleware: KindIdempotency, Outcome: IdempotencyError, Err: err})
 	})

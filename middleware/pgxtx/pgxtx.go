@@ -38,7 +38,7 @@ func NewWith(pool *pgxpool.Pool, service string, opts Options) *middleware.Datab
 	if pool == nil {
 		panic("pgxtx: the pool is nil")
 	}
-	return txtable.New(driver{pool, opts.Isolation}, service, opts.Schema)
+	return (*middleware.Database)(txtable.New(driver{pool, opts.Isolation}, service, opts.Schema))
 }
 
 // From returns the transaction of the request that ctx belongs to. Every request

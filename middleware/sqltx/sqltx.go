@@ -34,7 +34,7 @@ func NewWith(pool *sql.DB, service string, opts Options) *middleware.Database {
 	if pool == nil {
 		panic("sqltx: the pool is nil")
 	}
-	return txtable.New(driver{pool, opts.Isolation}, service, opts.Schema)
+	return (*middleware.Database)(txtable.New(driver{pool, opts.Isolation}, service, opts.Schema))
 }
 
 // A Tx is a [sql.Tx] without Commit and Rollback, which are the middleware's.

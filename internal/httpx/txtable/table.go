@@ -45,9 +45,6 @@ type DriverTx interface {
 	Rollback(ctx context.Context)
 }
 
-// A Database is what users see of a [Table].
-type Database struct{ table *Table }
-
 // A Table is one service's share of the table.
 type Table struct {
 	driver          Driver
@@ -65,19 +62,15 @@ type location struct {
 }
 
 // New asks the database nothing. It panics on a wrong service name.
-func New(driver Driver, service, schema string) *Database {
+func New(driver Driver, service, schema string) *Table {
 	if service == "" || len(service) > 128 || !utf8.ValidString(service) || strings.ContainsRune(service, 0) {
 		panic(&core.InvalidError{Field: "service", Reason: "must be 1 to 128 bytes of text"})
 	}
-	return &Database{&Table{driver: driver, service: service, schema: schema}}
+	return &Table{driver: driver, service: service, schema: schema}
 }
 
-// Of returns the table of d.
-func Of(d *Database) *Table { return d.table }
-
-// CreateTable creates the table and its index, unless they exist.
-func (d *Database) CreateTable(ctx context.Context) error {
-	t := d.table
+// Create creates the table and its index, unless they exist.
+func (t *Table) Create(ctx context.Context) error {
 	// CREATE INDEX would wait for every open transaction, even with nothing to do.
 	if _, err := t.locate(ctx); !errors.Is(err, ErrNoTable) {
 		return err

@@ -56,7 +56,7 @@ var mayImport = map[string]string{
 	"engine":     "service store base",
 	"middleware": "engine/lock httpx rules base",
 	"examples":   "clients engine middleware",
-	"cmd":        "clients engine middleware proxy server gateway config service store rules base",
+	"cmd":        "clients engine middleware proxy server gateway config service store httpx/txtable rules base",
 }
 
 // place returns a package's path from its group on, and the group.
@@ -138,7 +138,8 @@ func TestPublicPackagesLinkInLittle(t *testing.T) {
 		"engine/schedule":         append(storage, "valkey"),
 		"engine/jobs":             append(storage, "valkey"),
 		"engine/events":           append(storage, "valkey"),
-		"middleware":              append(storage, "valkey"),
+		"middleware":              append(storage, "valkey", "pgx"),
+		"middleware/sqltx":        append(storage, "valkey", "pgx"),
 		"middleware/otelpenstock": append(storage, "otel/sdk", "auto/sdk"),
 		"clients/go/penstock":     append(storage, "valkey"),
 		"engine":                  {"gopher-lua", "grpc", "valkey", "redcon", "sql", "pgx"},

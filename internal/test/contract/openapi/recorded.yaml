@@ -26,7 +26,7 @@ tags:
   - {name: Policies, description: "Named sets of limits, stated on the server and charged all or none."}
   - {name: Idempotency, description: Run an operation at most once and replay its response.}
   - {name: Cache, description: Values that one caller at a time rebuilds.}
-  - {name: Leases, description: Locks and semaphores that lapse unless renewed.}
+  - {name: Leases, description: Locks and semaphores that expire unless renewed.}
   - {name: Jobs, description: "Queues of jobs for Go and .NET workers, and their dead letters."}
   - {name: Revocation, description: JSON Web Tokens that must no longer be accepted.}
   - {name: Catalog, description: "The policies, tenants and access keys of the whole server."}
@@ -376,7 +376,7 @@ paths:
       x-role: app
       summary: Give up with an unknown outcome
       description: >-
-        Marks the outcome as unknown at once, as if the lock had lapsed.
+        Marks the outcome as unknown at once, as if the lock had expired.
       requestBody:
         required: true
         content:
@@ -497,7 +497,7 @@ paths:
       x-role: app
       summary: Store a rebuilt value
       description: >-
-        Stores the value and wakes the waiters. It is refused if the claim lapsed, or if the key or
+        Stores the value and wakes the waiters. It is refused if the claim expired, or if the key or
         one of the tags was invalidated since the claim began.
       requestBody:
         required: true
@@ -2370,6 +2370,7 @@ components:
         method: {type: string}
         path: {type: string, description: Without the query.}
         on_unknown: {type: string, description: "`hold` or `retry`."}
+        database: {type: string, description: "The service that commits the response in its own database. Such a record needs no settling, is left out of a list of `unknown` ones, and cannot be freed once completed."}
         began: {type: string, format: date-time, description: When the first attempt claimed the key.}
         locked_until: {type: string, format: date-time, description: When a pending outcome becomes unknown unless renewed.}
         expires: {type: string, format: date-time}
