@@ -157,6 +157,7 @@ internal static class TransactionFaultTests
         Equal("True", await Lasts());
         (await site.PostAsync("/limited", "new")).IsProblem(Problem.LimitExceeded);
         True((await site.PostAsync("/limited", "k")).Is(200, "1").IsReplay);
+        (await without.PostAsync("/limited", "other")).Is(200, "2");
         True((await without.PostAsync("/limited", "k")).Is(200, "1").IsReplay);
     }
 

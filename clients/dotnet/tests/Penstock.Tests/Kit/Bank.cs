@@ -67,7 +67,7 @@ internal sealed class Bank : IAsyncDisposable
         {
             app.MapPost("/{*path}", handler).RequireIdempotency();
             app.MapPost("/limited", handler).RequireIdempotency()
-                .RequireLimit("quota", options => (options.Limits, options.OnOutage) = ([Limit.TokenBucket("month", 1, TimeSpan.FromDays(30))], OutageMode.Deny));
+                .RequireLimit("quota", options => (options.Limits, options.OnOutage) = ([Limit.TokenBucket("month", 1, TimeSpan.FromDays(30))], OutageMode.Local));
         },
         penstock =>
         {

@@ -84,7 +84,7 @@ internal sealed class PgCommand : DbCommand
         public override void Remove(object value) => throw new NotSupportedException();
         public override void RemoveAt(int index) => throw new NotSupportedException();
         public override void RemoveAt(string parameterName) => throw new NotSupportedException();
-        protected override DbParameter GetParameter(int index) => throw new NotSupportedException();
+        protected override DbParameter GetParameter(int index) => (DbParameter)_all[index]!;
         protected override DbParameter GetParameter(string parameterName) => throw new NotSupportedException();
         protected override void SetParameter(int index, DbParameter value) => throw new NotSupportedException();
         protected override void SetParameter(string parameterName, DbParameter value) => throw new NotSupportedException();
