@@ -172,7 +172,7 @@ internal static class TransactionTests
         Contains("ended its transaction", (await site.SendAsync("POST", "/commit/200", "{}")).IsProblem(Problem.Internal).Body);
     }
 
-    public static async Task AClosedConnectionCannotBeReopened()
+    public static async Task AReopenedConnectionCannotWriteOutsideTheTransaction()
     {
         await using var bank = await OpenAsync();
         await using var site = await bank.StartAsync(async context =>

@@ -160,33 +160,34 @@ internal sealed class TableAttempt(
         }
         await CloseAsync();
         claim?.Publish(row!);
-        keeper.Report(claim is null ? "skipped" : "stored");
+        Report("stored");
         return true;
     }
 
     private async Task<bool> RecoverAsync(Exception failure, ReadOnlyMemory<byte> result)
     {
-        keeper.Report("commit_failed", failure);
-
         // An error that the session outlives is the database's refusal. Any other may have come after the commit.
         if (DatabaseFailure.StateOf(failure) is not null && session.IsOpen)
         {
+            Report("released", failure);
             await FreeAsync();
             return await RefuseAsync(DatabaseFailure.Explain(failure));
         }
         if (claim is null)
         {
+            keeper.Report("delayed", failure);
             await CloseAsync();
             return await RefuseAsync(Unsure);
         }
         var found = await claim.RecoverAsync();
         if (found.State is ClaimState.Unclaimed or ClaimState.Pending)
         {
+            Report(found.State == ClaimState.Pending ? "delayed" : "released", failure);
             return await RefuseAsync(found.State == ClaimState.Pending ? NotSaved : DatabaseFailure.Unavailable);
         }
         if (found.Result.Span.SequenceEqual(result.Span))
         {
-            keeper.Report("stored");
+            Report("stored", failure);
             return true;
         }
 
@@ -216,7 +217,7 @@ internal sealed class TableAttempt(
             return false;
         }
 
-        keeper.Report(Unknown ? "unknown" : "released", standing == Standing.Running ? failure : new InvalidOperationException(
+        Report(Unknown ? "unknown" : "released", standing == Standing.Running ? failure : new InvalidOperationException(
             "The request's connection broke, or the handler closed it or left a reader open. The transaction is rolled back.", failure));
         if (!Unknown || claim is null)
         {
@@ -257,6 +258,8 @@ internal sealed class TableAttempt(
             return e;
         }
     }
+
+    private void Report(string outcome, Exception? failure = null) => keeper.Report(claim is null ? "skipped" : outcome, failure);
 
     private Task FreeAsync() => claim?.FreeAsync() ?? CloseAsync();
 

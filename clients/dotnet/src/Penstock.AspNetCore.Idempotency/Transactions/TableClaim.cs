@@ -108,7 +108,7 @@ internal sealed class TableClaim(TableKeeper keeper, IdempotencyOptions options,
             }
             catch (Exception e)
             {
-                keeper.Report("lookup_failed", e);
+                keeper.Report("error", e);
             }
         }
         while (await PauseAsync(deadline.Token));
@@ -219,7 +219,7 @@ internal sealed class TableClaim(TableKeeper keeper, IdempotencyOptions options,
         }
         catch (DbException e)
         {
-            keeper.Report("evict_failed", e);
+            keeper.Report("error", e);
             return false;
         }
     }
@@ -232,7 +232,7 @@ internal sealed class TableClaim(TableKeeper keeper, IdempotencyOptions options,
         }
         catch (Exception e)
         {
-            keeper.Report("upkeep_failed", e);
+            keeper.Report("renew_failed", e);
         }
     }
 

@@ -158,7 +158,7 @@ internal sealed class TableKeeper(IdempotencyDatabase table, IdempotencyOptions 
         }
         catch (Exception e) when (!_stopped)
         {
-            Report("upkeep_failed", e);
+            Report("error", e);
         }
     }
 

@@ -21,11 +21,12 @@ internal sealed class TableSession(DbConnection connection, IdempotencyDatabase.
         await RunAsync(Statements.Savepoint, [], cancel);
 
         // Dapper and EF Core reopen a connection that has broken, and would go on writing outside the transaction.
-        connection.StateChange += static (_, change) =>
+        // Closing it again makes their command fail. To throw as well would make Npgsql return it to its pool twice.
+        connection.StateChange += (_, change) =>
         {
             if (change.CurrentState == ConnectionState.Open)
             {
-                throw new InvalidOperationException("The request's connection was closed, and its transaction has ended. It cannot be opened again.");
+                connection.Close();
             }
         };
         return _transaction!;
@@ -70,8 +71,9 @@ internal sealed class TableSession(DbConnection connection, IdempotencyDatabase.
 
     public async Task<List<object[]>> QueryAsync(string statement, object[] values, CancellationToken cancel)
     {
+        // Its Transaction is left unset. PostgreSQL needs none, and Npgsql refuses one that has ended, which is for the database to tell.
         await using var command = connection.CreateCommand();
-        (command.CommandText, command.Transaction) = (statement.Replace("{table}", table.Name, StringComparison.Ordinal), _transaction);
+        command.CommandText = statement.Replace("{table}", table.Name, StringComparison.Ordinal);
         foreach (var value in values)
         {
             var parameter = command.CreateParameter();

@@ -21,7 +21,11 @@ internal sealed class PgCommand : DbCommand
 
     protected override DbConnection? DbConnection { get; set; }
 
-    protected override DbTransaction? DbTransaction { get; set; }
+    protected override DbTransaction? DbTransaction
+    {
+        get;
+        set => field = value?.Connection is PgConnection { Session.InTransaction: false } ? throw new InvalidOperationException("The transaction has ended.") : value;
+    }
 
     protected override DbParameterCollection DbParameterCollection { get; } = new PgParameters();
 

@@ -6,7 +6,7 @@ using System.Diagnostics.CodeAnalysis;
 namespace Penstock.Tests;
 
 /// <summary>As much of an ADO.NET provider for PostgreSQL as the tests need, since there is no feed to get Npgsql from.</summary>
-/// <remarks>Like Npgsql, it reports the commit of a failed transaction as a success, and runs commands after a transaction has ended.</remarks>
+/// <remarks>Like Npgsql, it reports the commit of a failed transaction as a success, and runs a command that names no transaction in whichever is open.</remarks>
 internal sealed class PgDataSource(Uri url, int size) : DbDataSource
 {
     private readonly SemaphoreSlim _free = new(size);
