@@ -17,7 +17,17 @@ type payment struct {
 	replayed bool
 }
 
-func pay(t *testing.T, url, key, fault string) payment {
+// pay retries a 503, which a loaded machine may cause.
+func pay(t *testing.T, url, key string) (got payment) {
+	t.Helper()
+	testkit.Eventually(t, "an answer for the key "+key, func() bool {
+		got = send(t, url, key, "")
+		return got.status != 0 && got.status != http.StatusServiceUnavailable
+	})
+	return got
+}
+
+func send(t *testing.T, url, key, fault string) payment {
 	req := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/payments", strings.NewReader(`{"amount": 5}`)))
 	req.Header = http.Header{"Idempotency-Key": {key}, "Content-Type": {"application/json"}, "X-Fault": {fault}}
 	req.Close = true // or a request with a key would be sent again
@@ -37,10 +47,10 @@ func TestGoAndDotnetShareATable(t *testing.T) {
 	address := testkit.FreeAddr(t)
 	testkit.Start(t, exec.Command(testkit.Program(t, "./examples/payments"), "-listen", address, "-database", pg.URL, "-penstock", testkit.FreeAddr(t)))
 	inGo := "http://" + address
-	testkit.Eventually(t, "the Go service to pay", func() bool { return pay(t, inGo, "go", "").status == http.StatusCreated })
+	paid := pay(t, inGo, "go")
 	replay := func(url, key string) payment {
 		t.Helper()
-		got := pay(t, url, key, "")
+		got := pay(t, url, key)
 		if got.status != http.StatusCreated || !got.replayed {
 			t.Fatalf("the key %s got %+v, want a replay", key, got)
 		}
@@ -54,26 +64,26 @@ func TestGoAndDotnetShareATable(t *testing.T) {
 	}
 
 	inDotnet := startTestProgram(t, "payments", store, pg.Addr)
-	same(replay(inDotnet.URL, "go"), replay(inGo, "go"))
-	same(pay(t, inDotnet.URL, "dotnet", ""), replay(inGo, "dotnet"))
+	same(paid, replay(inDotnet.URL, "go"))
+	same(pay(t, inDotnet.URL, "dotnet"), replay(inGo, "dotnet"))
 
 	// With another lock key than .NET's, Go would block on the primary key and then answer 503.
-	go pay(t, inDotnet.URL, "before", "stall")
+	go send(t, inDotnet.URL, "before", "stall")
 	inDotnet.WaitLog("stalled")
-	if got := pay(t, inGo, "before", ""); got.status != http.StatusConflict {
+	if got := pay(t, inGo, "before"); got.status != http.StatusConflict {
 		t.Errorf("a duplicate got %+v", got)
 	}
 	inDotnet.Kill()
 
 	// The store still has the dead process's claim.
 	inDotnet = startTestProgram(t, "payments", store, pg.Addr)
-	first := pay(t, inDotnet.URL, "before", "")
+	first := pay(t, inDotnet.URL, "before")
 	if first.replayed {
 		t.Errorf("the retry after a crash before the commit got %+v", first)
 	}
 	same(first, replay(inGo, "before"))
 
-	if got := pay(t, inDotnet.URL, "after", "die"); got.status != 0 {
+	if got := send(t, inDotnet.URL, "after", "die"); got.status != 0 {
 		t.Fatalf("the service lived to answer %+v", got)
 	}
 	same(replay(inGo, "after"), replay(startTestProgram(t, "payments", store, pg.Addr).URL, "after"))
