@@ -67,11 +67,13 @@ func TestGoAndDotnetShareATable(t *testing.T) {
 	same(paid, replay(inDotnet.URL, "go"))
 	same(pay(t, inDotnet.URL, "dotnet"), replay(inGo, "dotnet"))
 
-	// With another lock key than .NET's, Go would block on the primary key and then answer 503.
 	go send(t, inDotnet.URL, "before", "stall")
 	inDotnet.WaitLog("stalled")
 	if got := pay(t, inGo, "before"); got.status != http.StatusConflict {
 		t.Errorf("a duplicate got %+v", got)
+	}
+	if pg.Query("SELECT count(*) FROM pg_locks WHERE NOT granted") != "0" {
+		t.Error("a duplicate blocks on the primary key, so Go and .NET derive different lock keys")
 	}
 	inDotnet.Kill()
 
