@@ -63,6 +63,9 @@ var ErrNoBackup = errors.New("the data is kept in another store")
 type Stats struct {
 	Parked int64 // operations that are waiting
 
+	// Pools is the room that the store has, and what it has refused.
+	Pools []stats.Pool
+
 	// Local says that the keys are in this process. If not, the rest is zero.
 	Local     bool
 	Keys      int64 // with those that have expired and await the sweeper

@@ -1,0 +1,70 @@
+package stats
+
+import (
+	"cmp"
+	"log/slog"
+	"sync/atomic"
+	"time"
+)
+
+// A Pool is room of one kind, which has a bound of its own.
+type Pool struct {
+	Name        string // a metric's label, such as "counters"
+	Used, Bound int64  // in bytes. The pool refuses everyone at Bound; zero means that there is none
+	Refused
+}
+
+// Refused is what a pool has turned away since the start.
+type Refused struct {
+	Full      int64 // requests that found no room, whoever sent them
+	OverShare int64 // requests whose sender had its share already
+	Lately    bool  // there was one of either in the last minute
+}
+
+// Refusals counts and logs what one pool turns away. The zero value is ready,
+// and is safe for concurrent use.
+type Refusals struct {
+	full, overShare refusalCount
+}
+
+const (
+	refusalLogGap = 10 * time.Second
+	lately        = time.Minute
+)
+
+type refusalCount struct {
+	total          atomic.Int64
+	latest, logged atomic.Pointer[time.Time]
+}
+
+// Full notes a request for which the pool had no room. A nil logger is the default one.
+func (r *Refusals) Full(logger *slog.Logger, pool string) {
+	if total, due := r.full.add(); due {
+		cmp.Or(logger, slog.Default()).Error("out of room", "pool", pool, "refusals", total)
+	}
+}
+
+// OverShare notes a request that was refused so that others keep their room.
+// Who names the tenant or client in the log, so it must be no secret.
+func (r *Refusals) OverShare(logger *slog.Logger, pool, who string) {
+	if total, due := r.overShare.add(); due {
+		cmp.Or(logger, slog.Default()).Warn("over its share", "pool", pool, "who", who, "refusals", total)
+	}
+}
+
+// add counts a refusal, and reports whether a log line is due.
+func (c *refusalCount) add() (total int64, due bool) {
+	now, logged := time.Now(), c.logged.Load()
+	c.latest.Store(&now)
+	return c.total.Add(1), (logged == nil || now.Sub(*logged) >= refusalLogGap) && c.logged.CompareAndSwap(logged, &now)
+}
+
+func (c *refusalCount) recent() bool {
+	latest := c.latest.Load()
+	return latest != nil && time.Since(*latest) < lately
+}
+
+// Read returns the counts.
+func (r *Refusals) Read() Refused {
+	return Refused{Full: r.full.total.Load(), OverShare: r.overShare.total.Load(), Lately: r.full.recent() || r.overShare.recent()}
+}
