@@ -117,7 +117,7 @@ func (c *upstreamConn) write(p []byte) (int, error) {
 
 func (c *upstreamConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		return n, err
 	}
 	c.mu.Lock()

@@ -29,6 +29,7 @@ const (
 
 var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
+// Decode implements [oapi.Hooks].
 func (d *Handler) Decode(w http.ResponseWriter, r *http.Request, body any) error {
 	if err := checkMediaType(r.Header); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 )
 
+// Fail implements [oapi.Hooks].
 func (d *Handler) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	p := problemOf(err)
 	switch p.Status {

@@ -81,7 +81,7 @@ func (g *gateway) gateOf(limit *gatewayLimit, namespace string) *gate.Gate {
 	found, ok := limit.gates.Load(namespace)
 	if !ok {
 		memory, _ := g.memories.LoadOrStore(namespace, gate.NewMemory())
-		options := gate.Options{OnOutage: gate.Mode(limit.OnOutage), Timeout: limit.Timeout, Fallback: limit.Fallback}
+		options := gate.Options{OnOutage: limit.OnOutage, Timeout: limit.Timeout, Fallback: limit.Fallback}
 		found, _ = limit.gates.LoadOrStore(namespace, gate.New(memory.(*gate.Memory), options))
 	}
 	return found.(*gate.Gate)

@@ -28,6 +28,7 @@ type session struct {
 	began  time.Duration // the uptime at admission; zero if the request is not timed
 }
 
+// Admit implements [oapi.Hooks].
 func (d *Handler) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operation) (oapi.StrictServerInterface, error) {
 	if r.Method == http.MethodGet {
 		w.Header().Set("Cache-Control", "no-store")
@@ -58,6 +59,7 @@ func (d *Handler) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operati
 	return s, nil
 }
 
+// Leave implements [oapi.Hooks].
 func (d *Handler) Leave(server oapi.StrictServerInterface) {
 	if s := server.(*session); s.began != 0 {
 		d.Node.Stats.Served(stats.HTTP, s.began)

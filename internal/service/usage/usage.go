@@ -28,9 +28,11 @@ const (
 	// whose names callers choose, come near it.
 	MaxPolicies = 1024
 
-	// Interval is how often counts are stored. SharedInterval replaces it where
-	// other nodes add theirs, and so is how far those lag in a history.
-	Interval       = time.Minute
+	// Interval is how often counts are stored.
+	Interval = time.Minute
+
+	// SharedInterval replaces Interval where other nodes add their counts, and
+	// so is how far those lag in a history.
 	SharedInterval = 10 * time.Second
 
 	shards = 16
