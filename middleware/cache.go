@@ -126,7 +126,8 @@ func (v *cacheVisit) locate() bool {
 		told = maps.Clone(told)
 		delete(told, "Origin") // outer middleware does CORS, so all origins can share
 	}
-	v.home, v.audience = reader.Locate(v.page, format.Site(schemeOf(v.r), v.r.Host, told))
+	site := format.Site(schemeOf(v.r), v.r.Host, told) + format.ServiceOf(v.r.Context()).Pages
+	v.home, v.audience = reader.Locate(v.page, site)
 	v.key = v.home
 	return v.home != ""
 }

@@ -82,10 +82,11 @@ func digestUpload(upload *multipart.FileHeader) (string, error) {
 }
 
 func (op *operation) fingerprint(r *http.Request) string {
+	target := format.ServiceOf(r.Context()).Host + format.Target(r)
 	if op.form != nil {
-		return format.Fingerprint(r.Method, format.Target(r), "text/plain", op.form)
+		return format.Fingerprint(r.Method, target, "text/plain", op.form)
 	}
-	return format.Fingerprint(r.Method, format.Target(r), r.Header.Get("Content-Type"), op.body)
+	return format.Fingerprint(r.Method, target, r.Header.Get("Content-Type"), op.body)
 }
 
 // putBodyBack leaves r with its body still to be read.
