@@ -3,7 +3,11 @@
 // memory or in a temporary file, as the pools allow.
 package inflight
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/penstock-gateway/penstock/internal/base/stats"
+)
 
 // Small is the size up to which nothing is counted or refused. A connection's
 // own buffers and goroutine take about as much.
@@ -30,16 +34,9 @@ var (
 	RESP = NewPool("resp", 160<<20)
 )
 
-// Usage is the state of a pool.
-type Usage struct {
-	Name        string
-	Used, Bound int64 // bytes; what cannot be refused may take Used past Bound
-	Refused     int64 // since the start
-}
-
-// Usages returns the state of every pool.
-func Usages() []Usage {
-	return []Usage{Bodies.Usage(), Spill.Usage(), Work.Usage(), Pages.Usage(), RESP.Usage()}
+// Pools returns the state of every pool. What cannot be refused may take one past its bound.
+func Pools() []stats.Pool {
+	return []stats.Pool{Bodies.Read(), Spill.Read(), Work.Read(), Pages.Read(), RESP.Read()}
 }
 
 // Admit refuses a client that is to blame for an overdraft. Call it before work
@@ -47,7 +44,7 @@ func Usages() []Usage {
 func Admit(client string) error {
 	for _, p := range []*Pool{Bodies, Spill} {
 		if p.Overdrawn(client) {
-			return p.Refuse()
+			return p.Refuse(client)
 		}
 	}
 	return nil

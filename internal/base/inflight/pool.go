@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"github.com/penstock-gateway/penstock/internal/base/stats"
 )
 
 // A Pool shares a number of bytes among clients. A client gets more only while
@@ -11,8 +13,9 @@ import (
 // first, and leaves half to the others. If they fill the pool all the same, a
 // newcomer evicts from the largest.
 type Pool struct {
-	name                 string
-	bound, used, refused atomic.Int64 // used changes under mu
+	name        string
+	bound, used atomic.Int64 // used changes under mu
+	refusals    stats.Refusals
 
 	mu       sync.Mutex // guards the rest, and the holds
 	accounts map[string]*account
@@ -35,12 +38,21 @@ func NewPool(name string, bound int64) *Pool {
 // SetBound changes the bound, and returns the old one.
 func (p *Pool) SetBound(bound int64) int64 { return p.bound.Swap(bound) }
 
-// Usage returns the pool's state.
-func (p *Pool) Usage() Usage { return Usage{p.name, p.used.Load(), p.bound.Load(), p.refused.Load()} }
+// Read returns the pool's state.
+func (p *Pool) Read() stats.Pool {
+	return stats.Pool{Name: p.name, Used: p.used.Load(), Bound: p.bound.Load(), Refused: p.refusals.Read()}
+}
 
-// Refuse counts a refusal, and returns [ErrFull].
-func (p *Pool) Refuse() error {
-	p.refused.Add(1)
+// Refuse counts and logs the refusal of a client, and returns [ErrFull].
+func (p *Pool) Refuse(client string) error {
+	p.mu.Lock()
+	_, holds := p.accounts[client]
+	p.mu.Unlock()
+	if holds {
+		p.refusals.OverShare(nil, p.name, client)
+	} else {
+		p.refusals.Full(nil, p.name)
+	}
 	return ErrFull
 }
 
@@ -122,14 +134,18 @@ func (h *Hold) Release() { h.Force(0) }
 func (h *Hold) tryLocked(size int64) bool {
 	p := h.Pool
 	if size > h.Size() {
-		var others int64 // the client's other holds
+		var others, spare int64 // the client's other holds, and what must be left
 		if a := p.accounts[h.Client]; a != nil {
 			others = a.size - h.Size()
+			// Users behind one address are one client, so its lesser requests get further.
+			if spare = others; 2*size*int64(len(a.holds)) < others {
+				spare /= 2
+			}
 		}
 		left := func() int64 { return p.bound.Load() - p.used.Load() - (size - h.Size()) }
 		for left() < 0 && p.evictLocked(others+size) {
 		}
-		if left() < others {
+		if left() < spare {
 			return false
 		}
 	}
@@ -153,7 +169,7 @@ func (p *Pool) evictLocked(above int64) bool {
 	if victim == nil {
 		return false
 	}
-	p.refused.Add(1)
+	p.refusals.OverShare(nil, p.name, victim.Client)
 	victim.setLocked(0)
 	victim.evict()
 	return true

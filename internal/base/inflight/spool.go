@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync/atomic"
 )
 
@@ -19,6 +20,9 @@ type Spool struct {
 	// Keep makes every write succeed, for an answer that must not be lost. With
 	// no room or no file, it overdraws the pools.
 	Keep bool
+
+	// Counted keeps the body in memory, because its owner holds room for it.
+	Counted bool
 
 	tail  []byte // what follows the file's bytes
 	large *large // nil while the body is small
@@ -43,7 +47,7 @@ func (s *Spool) Size() int64 {
 // Write appends p, or fails with [ErrFull].
 func (s *Spool) Write(p []byte) (int, error) {
 	need := len(s.tail) + len(p)
-	if s.large == nil && need <= Small {
+	if s.Counted || s.large == nil && need <= Small {
 		s.tail = append(s.tail, p...)
 		return len(p), nil
 	}
@@ -61,6 +65,17 @@ func (s *Spool) Write(p []byte) (int, error) {
 	}
 	s.tail = append(s.tail, p...)
 	return len(p), nil
+}
+
+// Adopt makes body, which nobody may change, the content of an empty spool. It
+// fails like [Spool.Write], but copies only to a file.
+func (s *Spool) Adopt(body []byte) error {
+	if s.Counted || len(body) <= Small || s.grown().memory.Try(int64(len(body))) {
+		s.tail = slices.Clip(body)
+		return nil
+	}
+	_, err := s.Write(body)
+	return err
 }
 
 func (s *Spool) grown() *large {
@@ -86,7 +101,7 @@ func (s *Spool) spill(p []byte) (err error) {
 	} else if l.evicted.Load() {
 		return ErrFull
 	} else if !l.disk.Try(size) {
-		return Spill.Refuse()
+		return Spill.Refuse(s.Client)
 	}
 	if l.file == nil {
 		if l.file, err = os.CreateTemp("", "penstock-"); err == nil {
@@ -103,7 +118,7 @@ func (s *Spool) spill(p []byte) (err error) {
 		if l.disk.Force(l.filed); s.Keep {
 			return err
 		}
-		return fmt.Errorf("%w: %w", Spill.Refuse(), err)
+		return fmt.Errorf("%w: %w", Spill.Refuse(s.Client), err)
 	}
 	l.filed, s.tail = size, nil
 	l.memory.Release()
