@@ -11,7 +11,40 @@ import (
 type Pool struct {
 	Name        string // a metric's label, such as "counters"
 	Used, Bound int64  // in bytes. The pool refuses everyone at Bound; zero means that there is none
+
+	// Elastic says that being full is no fault: what does not fit is evicted, waits or goes elsewhere.
+	Elastic bool
+
 	Refused
+}
+
+// A PoolState says how a pool is doing.
+type PoolState string
+
+// The states, from best to worst.
+const (
+	PoolOK       PoolState = "ok"
+	PoolLow      PoolState = "low"      // it is lowPercent full
+	PoolRefusing PoolState = "refusing" // it has turned somebody away lately
+	PoolFull     PoolState = "full"
+)
+
+const lowPercent = 70
+
+// State returns the worst state that holds.
+func (p Pool) State() PoolState {
+	bounded := p.Bound > 0
+	switch {
+	case p.Elastic:
+		return PoolOK
+	case bounded && p.Used >= p.Bound:
+		return PoolFull
+	case p.Lately:
+		return PoolRefusing
+	case bounded && p.Used >= p.Bound/100*lowPercent:
+		return PoolLow
+	}
+	return PoolOK
 }
 
 // Refused is what a pool has turned away since the start.
