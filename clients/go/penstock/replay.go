@@ -48,6 +48,10 @@ func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.
 		claim.Token, claim.Attempt = core.Token(f.int()), int(f.int())
 	case core.Completed:
 		claim.Result = f.bytes()
+	case core.Unclaimed:
+		if len(f.rest) > 0 {
+			claim.Attempt = int(f.int())
+		}
 	case core.Unknown:
 		if len(f.rest) > 0 {
 			claim.Question = readQuestion(key, &f)

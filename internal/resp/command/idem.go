@@ -121,6 +121,10 @@ func (c *Call) claim(claim core.Claim, err error) error {
 		c.Text(string(claim.State))
 		c.Int(int64(claim.Token))
 		c.Count(claim.Attempt)
+	case claim.State == core.Unclaimed && claim.Attempt > 0:
+		c.Array(2)
+		c.Text(string(claim.State))
+		c.Count(claim.Attempt)
 	case claim.Question != nil:
 		c.question(string(claim.State), claim.Question)
 	case claim.State == core.Completed:

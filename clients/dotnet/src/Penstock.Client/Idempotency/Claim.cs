@@ -88,7 +88,7 @@ public enum ClaimState
 /// <summary>The state of a key as <see cref="PenstockClient.BeginAsync"/> found or made it.</summary>
 /// <param name="State">What was found.</param>
 /// <param name="Token">When acquired, the proof of the claim.</param>
-/// <param name="Attempt">When acquired: 1, or more after a takeover or a resolver's answer.</param>
+/// <param name="Attempt">When acquired: 1, or more after a takeover or a resolver's answer. When unclaimed: the last number that the key will not use again.</param>
 /// <param name="Result">When completed, what the owner stored.</param>
 public readonly record struct IdempotencyClaim(ClaimState State, long Token, int Attempt, ReadOnlyMemory<byte> Result)
 {

@@ -87,6 +87,7 @@ public sealed partial class PenstockClient
     {
         ClaimState.Acquired => new(ClaimState.Acquired, reply[1].AsInt64(), (int)reply[2].AsInt64(), default),
         ClaimState.Completed => new(ClaimState.Completed, 0, 0, reply[1].AsBytes()),
+        ClaimState.Unclaimed when reply.AsArray().Count > 1 => new(ClaimState.Unclaimed, 0, (int)reply[1].AsInt64(), default),
         ClaimState.Unknown when reply.AsArray().Count > 1 => new() { State = ClaimState.Unknown, Question = QuestionTurn.Read(key, reply) },
         var state => new(state, 0, 0, default),
     };
