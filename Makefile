@@ -33,6 +33,7 @@ lint: $(NODE_TOOLS) ## Needs golangci-lint and npm.
 
 generate: $(NODE_TOOLS) ## Rewrite the generated code and reference pages. Needs npm.
 	go generate ./...
+	go run ./cmd/penstock config schema > docs/penstock.schema.json
 	$(npm) run --silent generate
 
 record: ## Rewrite the records of exports, routes, flags, commands and config fields; see docs/contributing.md.

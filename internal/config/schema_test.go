@@ -10,7 +10,7 @@ import (
 
 func TestPublishedSchemaIsCurrent(t *testing.T) {
 	if !bytes.Equal(must(os.ReadFile("../../docs/penstock.schema.json"))(t), Schema()) {
-		t.Error("run: go run ./cmd/penstock config schema > docs/penstock.schema.json")
+		t.Error("docs/penstock.schema.json is stale: run make generate")
 	}
 }
 
