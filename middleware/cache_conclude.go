@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -45,7 +46,7 @@ func (l *cacheLoad) conclude(returned bool) {
 // a stored answer is never sniffed.
 func (l *cacheLoad) reply() format.Response {
 	reply := l.writer.rec.response()
-	reply.Header = l.writer.rec.sent.Clone()
+	reply.Header, reply.Body = l.writer.rec.sent.Clone(), l.writer.rec.body.Head(math.MaxInt)
 	_, typed := reply.Header["Content-Type"]
 	_, typedOutside := l.outer["Content-Type"]
 	if !typed && !typedOutside && len(reply.Body) > 0 && reply.Header.Get("Content-Encoding") == "" {

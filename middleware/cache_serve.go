@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
@@ -30,6 +31,16 @@ func (v *cacheVisit) serveStored(entry *httpcache.Entry, state core.EntryState) 
 }
 
 func (v *cacheVisit) serve(entry *httpcache.Entry, outcome, status string) {
+	if body := entry.Reply.Body; len(body) > inflight.Small && !v.background && v.r.Method != http.MethodHead {
+		client := holderOf(v.r, v.tenant, v.caller)
+		if pagesBeingSent.add(client, body) {
+			defer pagesBeingSent.remove(body)
+		} else if outcome != CacheStaleIfError { // the handler's answer is streamed, and takes no room
+			_ = inflight.Pages.Refuse(client)
+			v.bypass()
+			return
+		}
+	}
 	v.report(outcome)
 	if v.background {
 		return

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 )
 
 // flushGrace is how long the first flush of a storable answer is put off. A
@@ -21,6 +23,7 @@ type cacheWriter struct {
 
 	mu      sync.Mutex // guards the fields below and load.verdict against the timers
 	rec     *recorder
+	room    inflight.Hold // for the recorded body
 	relay   *cacheRelay
 	timers  []*time.Timer // set by the first flush
 	stopped bool
@@ -32,7 +35,10 @@ type cacheWriter struct {
 
 func newCacheWriter(l *cacheLoad) *cacheWriter {
 	relay := &cacheRelay{client: l.w, own: http.Header{}, beforeHeader: func(int) { l.signAndWatch(l.forwarded()) }}
-	return &cacheWriter{load: l, relay: relay, rec: newRecorder(relay, l.opts.MaxResponseSize)}
+	return &cacheWriter{
+		load: l, relay: relay, rec: newRecorder(relay, l.opts.MaxResponseSize, inflight.Spool{Counted: true}),
+		room: inflight.Hold{Pool: inflight.Pages, Client: holderOf(l.r, l.tenant, l.caller)},
+	}
 }
 
 func (w *cacheWriter) Header() http.Header {
@@ -46,6 +52,7 @@ func (w *cacheWriter) release() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.released = true
+	w.room.Release()
 }
 
 // Unwrap lets [http.ResponseController] reach deadlines and full duplex.
@@ -118,8 +125,13 @@ func (w *cacheWriter) Write(p []byte) (int, error) {
 	if !w.beginBodyLocked() {
 		return w.load.w.Write(p)
 	}
-	if max(w.rec.length, w.rec.written+int64(len(p))) > w.rec.limit {
+	if size := max(w.rec.length, w.rec.written+int64(len(p))); size > w.rec.limit {
 		w.passLocked()
+	} else if w.load.verdict == verdictStore && size > inflight.Small && !w.room.Try(fillCopies*size) {
+		// No marker is left, since the next request may find room.
+		_ = inflight.Pages.Refuse(w.room.Client)
+		w.load.verdict = verdictPass
+		w.load.fail()
 	}
 	switch {
 	case w.load.verdict == verdictStore:

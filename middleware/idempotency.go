@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
@@ -69,7 +70,8 @@ type operation struct {
 	tenant, caller string
 	key            string // as the client gave it
 	storeKey       string
-	body           []byte
+	body           inflight.Spool
+	fingerprint    string
 	bodyRead       bool
 	form           []byte // stands in for a body that outer middleware has parsed
 }
@@ -86,10 +88,11 @@ func (m *idempotency) serve(w http.ResponseWriter, r *http.Request, next http.Ha
 	}
 	op := &operation{idempotency: m, ctx: context.WithoutCancel(r.Context())}
 	op.tenant, op.caller = m.Identify.of(r)
+	defer op.body.Close()
 
 	p := op.findKey(w, r)
 	if p == nil && op.key != "" {
-		p = op.readBody(w, r)
+		p = op.takeIn(w, r)
 	}
 	if p != nil {
 		markUnused(op.ctx)
@@ -146,8 +149,11 @@ func (op *operation) findKey(w http.ResponseWriter, r *http.Request) *problem.Pr
 			return p
 		}
 	}
-	key, err := op.Key.find(r, op.body)
+	var key string
+	err := op.body.View(op.ctx, func(body []byte) (err error) { key, err = op.Key.find(r, body); return err })
 	switch missing := errors.Is(err, format.ErrKeyMissing); {
+	case errors.Is(err, inflight.ErrFull):
+		return noRoom()
 	case missing && op.Required:
 		return problem.New(problem.KeyMissing, "Send a key in "+op.Key.place+", and the same one with each retry.")
 	case missing:
@@ -175,7 +181,7 @@ func (op *operation) request(w http.ResponseWriter, r *http.Request) core.Reques
 	}
 	req.Path, _, _ = strings.Cut(format.Target(r), "?")
 	if !op.NoFingerprint {
-		req.Fingerprint = op.fingerprint(r)
+		req.Fingerprint = op.fingerprint
 	}
 	return req
 }

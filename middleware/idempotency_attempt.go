@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/hold"
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
@@ -30,6 +31,7 @@ type attempt struct {
 	keepWrites atomic.Bool // set by KeepWrites
 
 	renewal hold.Renewal
+	saving  inflight.Spool // the answer's body, until the claim has ended
 }
 
 type attemptKey struct{}
@@ -94,7 +96,8 @@ func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handl
 		return a.renew(cancel)
 	})
 
-	rec := newRecorder(w, op.MaxResponseSize)
+	rec := newRecorder(w, op.MaxResponseSize, inflight.Spool{Client: op.holder(r), Keep: true})
+	defer rec.body.Close()
 	rec.guess = true
 	rec.adaptToGin()
 	returned := false
@@ -173,7 +176,7 @@ func (a *attempt) conclude(ctx context.Context, rec *recorder, end ending) {
 	case end == endLater:
 		rec.finish()
 		rec.after = a.awaitAnswer(rec.client, rec.outer)
-	case !a.end(end, rec.response()):
+	case !a.end(end, rec.response(), &rec.body):
 		withhold(rec)
 	case rec.status == 0 && errors.Is(context.Cause(ctx), core.ErrNotOwner):
 		unknownOutcome().Write(rec.client)
@@ -183,10 +186,10 @@ func (a *attempt) conclude(ctx context.Context, rec *recorder, end ending) {
 }
 
 // end reports false if the answer is still waiting to be stored.
-func (a *attempt) end(end ending, answer format.Response) bool {
+func (a *attempt) end(end ending, answer format.Response, body *inflight.Spool) bool {
 	switch end {
 	case endSave:
-		return a.save(answer)
+		return a.save(answer, body)
 	case endRelease:
 		a.release()
 	case endAbandon, endLater:
@@ -207,22 +210,24 @@ func (a *attempt) release() {
 	a.insist(IdempotencyReleased, func(ctx context.Context) error { return a.store.Abort(ctx, a.storeKey, a.token) })
 }
 
-func (a *attempt) save(answer format.Response) bool {
+// save stores answer, which lacks its body. Only a try that has its turn holds all of that in memory.
+func (a *attempt) save(answer format.Response, body *inflight.Spool) bool {
 	format.MarkEchoes(answer.Header, a.asked)
-	result := answer.Append(nil)
-	if int64(len(result)) > a.MaxResponseSize {
+	head, outcome := answer.Append(nil), IdempotencyStored
+	if answer.TooLarge || int64(len(head))+body.Size() > a.MaxResponseSize {
 		answer.TooLarge = true
-		result = answer.Append(nil)
+		head, outcome = answer.Append(nil), IdempotencyTooLarge
+	} else {
+		a.saving = body.Share()
 	}
-	outcome := IdempotencyStored
-	if answer.TooLarge {
-		outcome = IdempotencyTooLarge
-	}
-	return a.insist(outcome, func(ctx context.Context) error { return a.store.Complete(ctx, a.storeKey, a.token, result) })
+	return a.insist(outcome, func(ctx context.Context) error {
+		return a.saving.View(ctx, func(body []byte) error { return a.store.Complete(ctx, a.storeKey, a.token, append(head, body...)) })
+	})
 }
 
 func (a *attempt) ended(outcome string, err error) {
 	a.renewal.Stop()
+	a.saving.Close()
 	switch {
 	case errors.Is(err, core.ErrNotOwner):
 		outcome = IdempotencyLost

@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -9,10 +8,25 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/url"
+	"time"
 
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
+
+// takeIn does what must precede the claim of a request with a key.
+func (op *operation) takeIn(w http.ResponseWriter, r *http.Request) *problem.Problem {
+	if inflight.Admit(op.holder(r)) != nil {
+		return noRoom() // once the handler has run, its answer is kept whatever that takes
+	}
+	if p := op.readBody(w, r); p != nil || op.NoFingerprint {
+		return p
+	}
+	return op.takeFingerprint(r)
+}
+
+func (op *operation) holder(r *http.Request) string { return holderOf(r, op.tenant, op.caller) }
 
 func (op *operation) readBody(w http.ResponseWriter, r *http.Request) *problem.Problem {
 	if op.bodyRead || r.Body == nil || r.Body == http.NoBody {
@@ -21,22 +35,25 @@ func (op *operation) readBody(w http.ResponseWriter, r *http.Request) *problem.P
 	if r.ContentLength > op.MaxRequestSize {
 		return bodyTooLarge(op.MaxRequestSize)
 	}
-	// A declared length is only a promise, so it reserves little.
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
-	_, err := buf.ReadFrom(http.MaxBytesReader(w, r.Body, op.MaxRequestSize))
-
+	op.body.Client = op.holder(r)
+	err := op.body.Receive(http.MaxBytesReader(w, r.Body, op.MaxRequestSize), r.ContentLength, func() {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0))
+	})
+	if errors.Is(err, inflight.ErrFull) {
+		return noRoom()
+	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return bodyTooLarge(tooLarge.Limit)
 	}
 	if err != nil {
 		return problem.New(problem.Malformed, "The body could not be read to its end.")
 	}
-	op.body, op.bodyRead = buf.Bytes(), true
+	op.bodyRead = true
 	if op.NoFingerprint {
 		return nil
 	}
 	// A multipart parser may leave the end of the body unread.
-	if r.MultipartForm != nil || buf.Len() == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
+	if r.MultipartForm != nil || op.body.Size() == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
 		if op.form, err = parsedForm(r); err != nil {
 			// Every body would look the same, and a different request get a replay.
 			return problem.New(problem.Misconfigured, "The body was consumed before the idempotency middleware could read it.")
@@ -81,17 +98,24 @@ func digestUpload(upload *multipart.FileHeader) (string, error) {
 	return string(sum.Sum(nil)), err
 }
 
-func (op *operation) fingerprint(r *http.Request) string {
+func (op *operation) takeFingerprint(r *http.Request) *problem.Problem {
 	target := format.ServiceOf(r.Context()).Host + format.Target(r)
 	if op.form != nil {
-		return format.Fingerprint(r.Method, target, "text/plain", op.form)
+		op.fingerprint = format.Fingerprint(r.Method, target, "text/plain", op.form)
+		return nil
 	}
-	return format.Fingerprint(r.Method, target, r.Header.Get("Content-Type"), op.body)
+	if op.body.View(op.ctx, func(body []byte) error {
+		op.fingerprint = format.Fingerprint(r.Method, target, r.Header.Get("Content-Type"), body)
+		return nil
+	}) != nil {
+		return noRoom()
+	}
+	return nil
 }
 
 // putBodyBack leaves r with its body still to be read.
 func (op *operation) putBodyBack(r *http.Request) {
 	if op.bodyRead {
-		r.Body = io.NopCloser(bytes.NewReader(op.body))
+		r.Body = io.NopCloser(op.body.Reader())
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
@@ -86,5 +87,8 @@ func (l *lateAnswer) end() {
 		l.attempt.abandon(errNoAnswer)
 		return
 	}
-	l.attempt.end(l.attempt.judgeAnswer(l.answer.Status, l.sent), l.answer)
+	body := inflight.Spool{Counted: true} // a framework's error page is small
+	_ = body.Adopt(l.answer.Body)
+	l.answer.Body = nil
+	l.attempt.end(l.attempt.judgeAnswer(l.answer.Status, l.sent), l.answer, &body)
 }

@@ -32,7 +32,11 @@ func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, v
 	if !ok || verdict.Outcome == core.Blocked || attemptOf(r.Context()) != nil {
 		return false
 	}
-	for _, op := range refusedOperations(w, r, store, &verdict.Subject) {
+	ops, tried := refusedOperations(w, r, store, &verdict.Subject)
+	for _, op := range tried {
+		defer op.body.Close()
+	}
+	for _, op := range ops {
 		claim, err := core.Claim{}, verdict.Outage
 		if err == nil {
 			claim, err = op.peek(w, r, verdict.RetryAfter)
@@ -56,12 +60,11 @@ func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, v
 
 // refusedOperations returns the different ways in which r may have reached a
 // record in store. They use only identities that are known at the limit, since
-// whatever would verify another has not run.
-func refusedOperations(w http.ResponseWriter, r *http.Request, store core.Replays, limited *core.Subject) []*operation {
+// whatever would verify another has not run. Any of those tried may hold the body.
+func refusedOperations(w http.ResponseWriter, r *http.Request, store core.Replays, limited *core.Subject) (ops, tried []*operation) {
 	var known identity
 	known.tenant, known.caller = Identity(r.Context())
 
-	var ops []*operation
 	for _, m := range mounted.on(store) {
 		if !m.covers(r) || m.Key.custom ||
 			m.Key.needsBody && (r.ContentLength <= 0 || r.ContentLength > maxRefusedBody) {
@@ -69,6 +72,7 @@ func refusedOperations(w http.ResponseWriter, r *http.Request, store core.Replay
 		}
 		for _, id := range []identity{known, {limited.Tenant, limited.Caller}} {
 			op := &operation{idempotency: m, ctx: context.WithoutCancel(r.Context()), tenant: id.tenant, caller: id.caller}
+			tried = append(tried, op)
 			p := op.findKey(w, r)
 			op.putBodyBack(r)
 			if p == nil && op.key != "" && !slices.ContainsFunc(ops, op.sameLookup) {
@@ -76,7 +80,7 @@ func refusedOperations(w http.ResponseWriter, r *http.Request, store core.Replay
 			}
 		}
 	}
-	return ops
+	return ops, tried
 }
 
 func (op *operation) sameLookup(other *operation) bool {
@@ -97,12 +101,12 @@ func (op *operation) peek(w http.ResponseWriter, r *http.Request, wait time.Dura
 		err = cmp.Or(err, tableErr)
 	}
 	cancel()
-	if !found && row == nil || op.readBody(w, r) != nil {
+	if !found && row == nil || op.readBody(w, r) != nil || op.takeFingerprint(r) != nil {
 		return claim, err
 	}
 	op.putBodyBack(r)
-	req := core.Request{Fingerprint: op.fingerprint(r), Credential: op.credential(r), Peek: true}
-	if row != nil {
+	req := core.Request{Fingerprint: op.fingerprint, Credential: op.credential(r), Peek: true}
+	if row != nil && row.Response != nil { // an unknown outcome may have been settled in the store
 		return row.Answer(req), nil
 	}
 	ctx, cancel = context.WithTimeout(op.ctx, op.Timeout)

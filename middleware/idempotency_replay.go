@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"bytes"
 	"compress/gzip"
 	"io"
 	"maps"
@@ -9,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
@@ -27,13 +27,20 @@ func (op *operation) replay(w http.ResponseWriter, r *http.Request, result []byt
 		problem.New(problem.ResponseUnreadable, "The request will not run again.").Write(w)
 		return
 	}
+	kept := inflight.Spool{Client: op.holder(r)} // for as long as the client takes to read it
+	defer kept.Close()
+	if kept.Adopt(stored.Body) != nil {
+		op.refuse(w, IdempotencyRejected, noRoom())
+		return
+	}
+	stored.Body = nil
 	op.report(IdempotencyReplayed, nil)
 
 	format.FitToRetry(stored.Header, r.Header)
 	if w.Header().Get("Access-Control-Allow-Origin") != "" { // outer middleware has answered for this origin
 		stored.Header.Del("Access-Control-Allow-Origin")
 	}
-	body := replayBody(stored, r)
+	body := replayBody(stored.Header, &kept, r)
 	mergeHeaders(w.Header(), stored.Header)
 	setTrailers(w.Header(), stored.Trailer)
 	if _, typed := w.Header()["Content-Type"]; !typed {
@@ -62,14 +69,14 @@ func withReplayableCodings(r *http.Request) *http.Request {
 
 // replayBody undoes the gzip of inner middleware for a retry that, unlike the
 // first request, does not accept it. It changes the stored header to match.
-func replayBody(stored format.Response, r *http.Request) io.Reader {
-	if strings.EqualFold(stored.Header.Get("Content-Encoding"), "gzip") && !replayAcceptsGzip(r.Header) {
-		if plain, err := gzip.NewReader(bytes.NewReader(stored.Body)); err == nil {
-			stored.Header.Del("Content-Encoding")
+func replayBody(stored http.Header, body *inflight.Spool, r *http.Request) io.Reader {
+	if strings.EqualFold(stored.Get("Content-Encoding"), "gzip") && !replayAcceptsGzip(r.Header) {
+		if plain, err := gzip.NewReader(body.Reader()); err == nil {
+			stored.Del("Content-Encoding")
 			return plain
 		}
 	}
-	return bytes.NewReader(stored.Body)
+	return body.Reader()
 }
 
 func replayAcceptsGzip(h http.Header) bool {

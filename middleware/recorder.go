@@ -3,10 +3,12 @@ package middleware
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/http"
 
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
@@ -38,7 +40,7 @@ type recorder struct {
 	status int         // zero until WriteHeader
 	length int64       // the declared Content-Length, or -1
 
-	body    []byte
+	body    inflight.Spool // which whoever made the recorder closes
 	written int64
 	last    []byte // the byte that is held back while streaming
 
@@ -46,9 +48,9 @@ type recorder struct {
 	hijacked  bool
 }
 
-func newRecorder(client http.ResponseWriter, limit int64) *recorder {
+func newRecorder(client http.ResponseWriter, limit int64, body inflight.Spool) *recorder {
 	outer := client.Header()
-	return &recorder{client: client, limit: limit, outer: maps.Clone(outer), header: outer.Clone(), length: -1}
+	return &recorder{client: client, limit: limit, body: body, outer: maps.Clone(outer), header: outer.Clone(), length: -1}
 }
 
 func (rec *recorder) Header() http.Header { return rec.header }
@@ -125,13 +127,14 @@ func (rec *recorder) Write(p []byte) (int, error) {
 	}
 	if rec.written+int64(len(p)) > rec.limit {
 		rec.stream()
-		rec.body = nil
+		rec.body.Close()
+		rec.body = inflight.Spool{}
 	} else {
-		rec.body = append(rec.body, p...)
+		_, _ = rec.body.Write(p) // it is kept or counted, and cannot fail
 	}
 	rec.written += int64(len(p))
 	if rec.streaming {
-		rec.forward(p)
+		rec.forward(p, rec.written)
 	} else if rec.gin != nil {
 		rec.stream() // or what goes to gin directly would overtake it
 	}
@@ -147,23 +150,42 @@ func (rec *recorder) stream() {
 	rec.streaming = true
 	rec.showClient(rec.sent)
 	rec.client.WriteHeader(rec.status)
-	rec.forward(rec.body)
+	rec.forwardBody()
+}
+
+// forwardBody sends all that has been recorded.
+func (rec *recorder) forwardBody() {
+	if _, err := io.Copy(&forwarder{rec: rec}, rec.body.Reader()); err != nil {
+		failWrites(rec.client) // a body with a gap must not pass for a whole one
+	}
+}
+
+// A forwarder takes the recorded body from its start.
+type forwarder struct {
+	rec *recorder
+	end int64
+}
+
+func (f *forwarder) Write(p []byte) (int, error) {
+	f.end += int64(len(p))
+	f.rec.forward(p, f.end)
+	return len(p), nil
 }
 
 // guessType gives an answer the Content-Type that net/http would, so that it is
 // stored. A replay never guesses.
 func (rec *recorder) guessType() {
 	_, typed := rec.sent["Content-Type"]
-	if rec.guess && !typed && !rec.streaming && len(rec.body) > 0 && rec.sent.Get("Content-Encoding") == "" {
-		guess := http.DetectContentType(rec.body)
+	if rec.guess && !typed && !rec.streaming && rec.body.Size() > 0 && rec.sent.Get("Content-Encoding") == "" {
+		guess := http.DetectContentType(rec.body.Head(512))
 		rec.sent.Set("Content-Type", guess)
 		rec.own.Set("Content-Type", guess)
 	}
 }
 
-// forward sends p, the latest bytes written.
-func (rec *recorder) forward(p []byte) {
-	if len(p) > 0 && rec.written == rec.length {
+// forward sends p, which ends at this offset of the body.
+func (rec *recorder) forward(p []byte, end int64) {
+	if len(p) > 0 && end == rec.length {
 		p, rec.last = p[:len(p)-1], []byte{p[len(p)-1]}
 	}
 	if len(p) > 0 {
@@ -211,13 +233,13 @@ func (rec *recorder) cutShort() bool {
 	return !rec.hijacked && !rec.gin.bypassed() && bodyAllowed(rec.status) && rec.written < rec.length
 }
 
-// response returns the answer of a handler that has returned.
+// response returns the answer of a handler that has returned, without its body.
 func (rec *recorder) response() format.Response {
 	rec.guessType()
 	trailers := trailersOf(rec.sent, rec.header)
 	format.StripUnstored(trailers)
 	return format.Response{
-		Status: rec.status, Header: rec.own, Trailer: trailers, Body: rec.body,
+		Status: rec.status, Header: rec.own, Trailer: trailers,
 		TooLarge: rec.written > rec.limit || rec.hijacked || rec.gin.bypassed() || rec.status == http.StatusSwitchingProtocols,
 	}
 }

@@ -20,7 +20,7 @@ var (
 func (rec *recorder) release() {
 	rec.held = false
 	if rec.streaming {
-		rec.forward(rec.body)
+		rec.forwardBody()
 	}
 	rec.finish()
 }

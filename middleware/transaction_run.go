@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/hold"
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/httpx/txtable"
@@ -30,7 +31,8 @@ func (t *transaction) run(w http.ResponseWriter, r *http.Request, next http.Hand
 		}
 	})()
 
-	rec := newRecorder(w, t.MaxResponseSize)
+	rec := newRecorder(w, t.MaxResponseSize, inflight.Spool{Client: t.holder(r), Keep: true})
+	defer rec.body.Close()
 	rec.guess, rec.held = true, true
 	rec.adaptToGin()
 	returned := false
@@ -59,6 +61,9 @@ func (t *transaction) run(w http.ResponseWriter, r *http.Request, next http.Hand
 	answer := rec.response()
 	format.MarkEchoes(answer.Header, t.asked)
 	row := t.row(answer.Append(nil), time.Since(began))
+	if rec.body.View(t.ctx, func(body []byte) error { row.Response = append(row.Response, body...); return nil }) != nil {
+		answer.TooLarge = true
+	}
 	switch conflict := t.tx.Conflict(); {
 	case conflict != nil && !t.unknown.Load():
 		t.discard(conflict)

@@ -96,7 +96,7 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	if h.shed != nil {
 		next = h.shed(next)
 	}
-	return next
+	return clientaddr.Resolver(cfg.TrustedProxies).Trust(next)
 }
 
 // observe counts each outcome, and logs it for debugging. Whom a dry run would

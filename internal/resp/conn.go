@@ -7,8 +7,10 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/service/pubsub"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -45,6 +47,9 @@ type conn struct {
 	out     *writer
 	skipped int // commands that the loop had taken from in, and not run when it ended
 
+	room    inflight.Hold // for in, and what the session keeps of it
+	evicted atomic.Bool
+
 	authBy   time.Time // when the client must have authenticated; zero once it has
 	deadline time.Time // the read deadline that the loop last set
 	woken    bool      // a wake has replaced that deadline
@@ -54,10 +59,18 @@ func (c *conn) wake() { _ = c.socket.SetReadDeadline(time.Unix(1, 0)) }
 
 func (c *conn) serve() {
 	defer c.socket.Close()
+	defer c.room.Release()
 	defer func() { c.panicked(recover()) }() // the last replies may meet the same fault
 	err := c.loop()
 	refuses := c.server.host.Node.Shared && errors.Is(err, errDraining) && c.session.Authenticated() && !c.session.Subscribed()
 	c.session.Close()
+	if errors.Is(err, command.ErrNoRoom) {
+		c.session.Refuse(err)
+	}
+	if !refuses {
+		c.in = reader{}
+	}
+	c.room.Release()
 	if errors.Is(err, errForeign) || errors.Is(err, errBacklog) || errors.Is(err, pubsub.ErrOverflow) {
 		c.server.logger.Warn("dropped a RESP connection", "client", c.socket.RemoteAddr(), "error", err)
 		return
@@ -91,7 +104,7 @@ func (c *conn) loop() (err error) {
 		return err
 	}
 	for {
-		c.in.compact()
+		c.in.compact(c.server.crowded.Load())
 		if err := c.prepareRead(c.nextDeadline()); err != nil {
 			return err
 		}
@@ -156,11 +169,17 @@ func (c *conn) interruption() error {
 	if c.server.draining.Load() {
 		return errDraining
 	}
+	if c.evicted.Load() {
+		return command.ErrNoRoom
+	}
 	return c.session.Ended()
 }
 
 // read returns nil once there is input, or after a wake.
 func (c *conn) read() error {
+	if err := c.reserve(); err != nil {
+		return err
+	}
 	err := c.in.fill(c.socket)
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
@@ -243,7 +262,7 @@ func (c *conn) readAhead() error {
 }
 
 func (c *conn) flush() error {
-	replies := c.session.Replies()
+	replies := c.session.Replies(c.server.crowded.Load())
 	if len(replies) == 0 {
 		return nil
 	}

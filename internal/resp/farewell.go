@@ -26,7 +26,7 @@ func (c *conn) refuseRest() {
 		if len(batch) > 0 {
 			err = c.refuse(len(batch))
 		} else {
-			c.in.compact()
+			c.in.compact(false)
 			c.deadline = time.Now().Add(lingerQuiet)
 			if err = c.socket.SetReadDeadline(c.deadline); err == nil {
 				err = c.read()

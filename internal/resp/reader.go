@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 )
 
@@ -61,11 +62,24 @@ type reader struct {
 // buffered returns how many bytes have arrived and are not yet a command.
 func (r *reader) buffered() int { return len(r.buf) - r.start }
 
-// compact makes room by dropping the commands that next has returned.
-func (r *reader) compact() {
-	rest := r.buf[r.start:]
+// need returns the size that the buffer will have once the next command, as far
+// as that is announced, has arrived. It is zero while little of it has.
+func (r *reader) need() int {
+	if r.buffered() <= inflight.Small {
+		return 0
+	}
+	return max(cap(r.buf), r.checked+r.checked/4+minBuffer)
+}
+
+// compact makes room by dropping the commands that next has returned. A frugal
+// reader keeps only a small buffer.
+func (r *reader) compact(frugal bool) {
+	rest, kept := r.buf[r.start:], keptBuffer
+	if frugal {
+		kept = inflight.Small
+	}
 	switch {
-	case cap(r.buf) > keptBuffer && len(rest) < minBuffer || cap(r.args) > keptArgs && r.start > 0:
+	case cap(r.buf) > kept && len(rest) <= inflight.Small && (r.start > 0 || len(rest) == 0) || cap(r.args) > keptArgs && r.start > 0:
 		r.buf, r.batch, r.args = bytes.Clone(rest), nil, nil
 	case r.start > 0:
 		r.buf = r.buf[:copy(r.buf, rest)]
@@ -93,6 +107,9 @@ func (r *reader) fill(src io.Reader) error {
 func (r *reader) grow() {
 	rest := r.buf[r.start:]
 	size := min(max(2*len(rest), minBuffer), maxCommandSize+minBuffer)
+	if len(rest) >= keptBuffer && r.checked > len(rest) {
+		size = min(size, r.checked+r.checked/4+minBuffer)
+	}
 	r.buf, r.start = append(make([]byte, 0, size), rest...), 0
 }
 

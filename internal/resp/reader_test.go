@@ -22,7 +22,7 @@ func readAll(src io.Reader, authenticated bool) (string, error) {
 		if batch != nil {
 			continue
 		}
-		if r.compact(); err == nil {
+		if r.compact(false); err == nil {
 			err = r.fill(src)
 		}
 		if err != nil {

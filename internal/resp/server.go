@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/resp/command/redis"
 	"github.com/penstock-gateway/penstock/internal/service/access"
@@ -39,6 +40,9 @@ type Config struct {
 
 	MaxConnections int
 
+	// InFlight bounds the input and unread replies of all connections. Nil means [inflight.RESP].
+	InFlight *inflight.Pool
+
 	// StallTimeout is how long a client may take to authenticate, stay silent in
 	// the middle of a command, or leave its replies unread.
 	StallTimeout time.Duration
@@ -58,6 +62,7 @@ type Server struct {
 	ctx      context.Context // ends when Shutdown stops waiting
 	cancel   context.CancelFunc
 	draining atomic.Bool
+	crowded  atomic.Bool
 	serving  sync.WaitGroup
 
 	mu        sync.Mutex // guards the maps, and orders their growth with draining
@@ -78,7 +83,7 @@ func NewServer(cfg Config) *Server {
 	s.host = command.NewHost(command.Config{
 		Keyspace: redis.Families(),
 		Node:     cfg.Node, Keys: cfg.Keys, Logger: s.logger, Version: cfg.Version,
-		MaxConnections: s.maxConns, IdleTimeout: s.idle,
+		MaxConnections: s.maxConns, IdleTimeout: s.idle, InFlight: cfg.InFlight,
 	})
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
@@ -122,14 +127,18 @@ func (s *Server) admit(socket net.Conn) {
 		s.serving.Go(func() { turnAway(socket) })
 		return
 	}
-	c := &conn{server: s, socket: socket, out: newWriter(socket, s.stall)}
+	c := &conn{server: s, socket: socket, room: inflight.Hold{Pool: s.host.InFlight}}
+	c.room.OnEvict(c.evict)
 	c.session = s.host.NewSession(s.ctx, socket.RemoteAddr(), socket.LocalAddr(), c.wake)
+	c.out = newWriter(socket, s.stall, s.host.InFlight, c.session.Client)
 	s.conns[c] = struct{}{}
+	s.crowded.Store(len(s.conns) > crowd)
 	s.serving.Go(func() {
 		c.serve()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, c)
+		s.crowded.Store(len(s.conns) > crowd)
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 )
 
 const (
@@ -28,27 +30,30 @@ type writer struct {
 	conn   net.Conn
 	stall  time.Duration
 	direct bool // conn survives a write that times out, which TLS does not
+	client func() string
 
 	mu      sync.Mutex // guards the rest
 	changed sync.Cond  // backlog has shrunk
 	queue   [][]byte
 	backlog int // bytes queued or being written
+	room    inflight.Hold
 	err     error
 }
 
-func newWriter(conn net.Conn, stall time.Duration) *writer {
-	w := &writer{conn: conn, stall: stall}
+func newWriter(conn net.Conn, stall time.Duration, pool *inflight.Pool, client func() string) *writer {
+	w := &writer{conn: conn, stall: stall, client: client, room: inflight.Hold{Pool: pool}}
+	w.room.OnEvict(func() { go conn.Close() }) // closing a TLS connection can block
 	_, w.direct = conn.(*net.TCPConn)
 	w.changed.L = &w.mu
 	return w
 }
 
-// send takes a copy of b. If that would put the backlog past limit, it waits for
-// room when patient, and otherwise fails.
+// send takes a copy of b. If that would put the backlog past limit or the pool's
+// bound, it waits for the client to read when patient, and otherwise fails.
 func (w *writer) send(b []byte, limit int, patient bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for w.backlog > 0 && w.backlog+len(b) > limit {
+	for w.backlog > 0 && (w.backlog+len(b) > limit || !w.reserve(w.backlog+len(b))) {
 		if !patient {
 			w.conn.Close()
 			return errBacklog
@@ -66,6 +71,14 @@ func (w *writer) send(b []byte, limit int, patient bool) error {
 		return nil
 	}
 	if w.backlog == 0 {
+		// The command has run, so its reply may overdraw the pool, though not for ever.
+		if !w.reserve(len(b)) {
+			if w.room.Pool.Overdrawn(w.room.Client) {
+				w.conn.Close()
+				return errors.Join(errBacklog, w.room.Pool.Refuse(w.room.Client))
+			}
+			w.room.Force(int64(len(b)))
+		}
 		go w.drain()
 	}
 	if last := len(w.queue) - 1; last >= 0 && len(w.queue[last])+len(b) <= writeStep {
@@ -75,6 +88,17 @@ func (w *writer) send(b []byte, limit int, patient bool) error {
 	}
 	w.backlog += len(b)
 	return nil
+}
+
+// reserve holds room for a backlog of this size, if there is any.
+func (w *writer) reserve(size int) bool {
+	if size <= inflight.Small {
+		return true
+	}
+	if w.room.Size() == 0 {
+		w.room.Client = w.client()
+	}
+	return w.room.Try(int64(size))
 }
 
 func (w *writer) drain() {
@@ -91,6 +115,7 @@ func (w *writer) drain() {
 			w.queue, w.backlog, w.err = nil, 0, err
 			w.conn.Close() // ends the connection's read too
 		}
+		w.room.Force(min(w.room.Size(), int64(w.backlog)))
 		w.changed.Broadcast()
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
@@ -23,8 +24,6 @@ const (
 	maxBody   = 24 << 20
 	maxDepth  = 128
 	maxTokens = 100_000 // names, values and brackets
-
-	maxPooledBody = 64 << 10 // a larger buffer is left to the collector
 )
 
 var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -34,16 +33,11 @@ func (d *Handler) Decode(w http.ResponseWriter, r *http.Request, body any) error
 	if err := checkMediaType(r.Header); err != nil {
 		return err
 	}
-	buf := bodyBuffers.Get().(*bytes.Buffer)
-	defer func() {
-		if buf.Reset(); buf.Cap() <= maxPooledBody {
-			bodyBuffers.Put(buf)
-		}
-	}()
-	if err := readBody(w, r, buf); err != nil {
-		return err
+	decode := decodeSmall
+	if r.ContentLength < 0 || r.ContentLength > inflight.Small {
+		decode = decodeLarge
 	}
-	if err := unmarshal(buf.Bytes(), body); err != nil {
+	if err := decode(w, r, body); err != nil {
 		return err
 	}
 	return d.validate(body)
@@ -69,24 +63,17 @@ func checkMediaType(h http.Header) error {
 	return nil
 }
 
-// readBody grows buf as bytes arrive, never by what the client merely announces.
-func readBody(w http.ResponseWriter, r *http.Request, buf *bytes.Buffer) error {
-	if r.ContentLength > maxBody {
-		return bodyTooLarge()
+func decodeSmall(_ http.ResponseWriter, r *http.Request, into any) error {
+	buf := bodyBuffers.Get().(*bytes.Buffer)
+	defer bodyBuffers.Put(buf)
+	buf.Reset()
+	if _, err := buf.ReadFrom(r.Body); err != nil {
+		return bodyCutShort()
 	}
-	body := r.Body
-	if r.ContentLength < 0 {
-		body = http.MaxBytesReader(w, body, maxBody)
-	}
-	_, err := buf.ReadFrom(body)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return bodyTooLarge()
-	}
-	if err != nil {
-		return problem.New(problem.Malformed, "The body did not arrive whole.")
-	}
-	return nil
+	return unmarshal(buf.Bytes(), into)
 }
+
+func bodyCutShort() error { return problem.New(problem.Malformed, "The body did not arrive whole.") }
 
 func bodyTooLarge() error { return problem.New(problem.TooLarge, "The body is larger than 24 MiB.") }
 

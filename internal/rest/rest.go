@@ -100,7 +100,7 @@ func (d *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(r.Context())
 		r.Method = http.MethodGet // net/http still drops the body
 	}
-	d.router.ServeHTTP(w, r)
+	(&spooledWriter{ResponseWriter: w, request: r}).serve(d.router)
 }
 
 func notFound(w http.ResponseWriter, _ *http.Request) {

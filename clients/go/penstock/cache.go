@@ -17,7 +17,21 @@ var _ core.Cache = (*Client)(nil)
 func (c *Client) Get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
 	cmd := keyCommand(repeatable, "FILLGET", key).millis("fill", cmp.Or(lookup.Fill, core.DefaultFill)).
 		add("WITHKEPT").flag("PEEK", lookup.Peek).flag("REFRESH", lookup.Refresh)
-	r, err := c.await(ctx, cmd, lookup.Wait, func(r reply) bool { return r.is("BUSY") })
+	cmd.sizable, cmd.largeReply = true, len(lookup.Known) > maxShared
+	if !lookup.Peek || lookup.Refresh || lookup.Wait != 0 || cmd.err != nil {
+		return readEntry(c.await(ctx, cmd, lookup.Wait, func(r reply) bool { return r.is("BUSY") }))
+	}
+	if !cmd.largeReply {
+		if r, large, err := c.ifSmall(ctx, cmd); !large {
+			return readEntry(r, err)
+		}
+	}
+	return c.peeks.read(ctx, key, lookup.Known, func() (core.Entry, error) {
+		return readEntry(c.do(context.WithoutCancel(ctx), cmd)) // others may be waiting for it
+	})
+}
+
+func readEntry(r reply, err error) (core.Entry, error) {
 	if err != nil {
 		return core.Entry{}, err
 	}
@@ -51,7 +65,7 @@ func (c *Client) Put(ctx context.Context, key string, item core.Item) error {
 }
 
 func itemCommand(resend resend, name, key string, item core.Item) *command {
-	return keyCommand(resend, name, key).sized("value", string(item.Value), core.MaxValueSize).millis("ttl", item.TTL)
+	return keyCommand(resend, name, key).payload("value", item.Value, core.MaxValueSize).millis("ttl", item.TTL)
 }
 
 func itemOptions(cmd *command, item core.Item) *command {

@@ -2,8 +2,8 @@
 // same interfaces as the embedded engine, so the middleware runs on either.
 //
 // Calls from all goroutines share one connection and are pipelined. A call that
-// waits for another caller gets a connection of its own. Errors are those of
-// package core; an outage is [core.ErrUnavailable].
+// waits for another caller, or moves a large value, gets a connection of its own.
+// Errors are those of package core; an outage is [core.ErrUnavailable].
 package penstock
 
 import (
@@ -24,6 +24,7 @@ type Client struct {
 	settings
 	retries
 	links *links
+	peeks *peeks
 }
 
 // retries are the calls that middleware repeats in the background.
@@ -77,7 +78,7 @@ func Dial(ctx context.Context, addr string, options ...Option) (*Client, error) 
 		}
 	}
 
-	c := &Client{settings: s, retries: retry.NewOwner(), links: newLinks(addrs, s)}
+	c := &Client{settings: s, retries: retry.NewOwner(), links: newLinks(addrs, s), peeks: &peeks{next: make(map[string]*peek)}}
 	first, _ := c.links.probe()
 	select {
 	case <-first.done:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+	"unsafe"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
@@ -21,11 +22,13 @@ const (
 
 // A command is a request to the server.
 type command struct {
-	args    []string
-	resend  resend
-	wait    time.Duration // for which the server may park it
-	inDoubt bool          // a run that failed may have had its effect
-	err     error         // an argument that is not worth sending
+	args       []string
+	resend     resend
+	wait       time.Duration // for which the server may park it
+	inDoubt    bool          // a run that failed may have had its effect
+	sizable    bool          // it takes MAXSIZE
+	largeReply bool
+	err        error // an argument that is not worth sending
 }
 
 func newCommand(resend resend, args ...string) *command {
@@ -47,6 +50,11 @@ func (c *command) sized(field, value string, most int) *command {
 		c.err = &core.InvalidError{Field: field, Reason: fmt.Sprintf("must be at most %d bytes", most)}
 	}
 	return c.add(value)
+}
+
+// payload adds a value without copying it, which would double what waits its turn.
+func (c *command) payload(field string, value []byte, most int) *command {
+	return c.sized(field, unsafe.String(unsafe.SliceData(value), len(value)), most)
 }
 
 func (c *command) int(n int64) *command { return c.add(strconv.FormatInt(n, 10)) }
@@ -157,7 +165,7 @@ func (c *Client) persist(ctx context.Context, cmd *command) (reply, error) {
 		if sent && cmd.resend == onlyOnce || ctx.Err() != nil {
 			return reply{}, err
 		}
-		if sent || cmd.wait > 0 {
+		if sent || cmd.lane() != shared {
 			if err := pause(ctx, err); err != nil {
 				return reply{}, err
 			}
@@ -165,13 +173,13 @@ func (c *Client) persist(ctx context.Context, cmd *command) (reply, error) {
 	}
 }
 
-// await asks on the shared connection, and only if the answer is to wait does
-// it ask again, with WAIT, on a connection of its own.
+// await asks without waiting, and only if the answer is to wait does it ask
+// again, with WAIT, on a connection of its own.
 func (c *Client) await(ctx context.Context, cmd *command, wait time.Duration, mustWait func(reply) bool) (reply, error) {
 	if wait < 0 || wait > core.MaxDuration {
 		return reply{}, &core.InvalidError{Field: "wait", Reason: "must be between zero and 100 years"}
 	}
-	r, err := c.do(ctx, cmd)
+	r, err := c.fetch(ctx, cmd)
 	if err != nil || wait == 0 || !mustWait(r) {
 		return r, err
 	}

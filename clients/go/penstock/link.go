@@ -10,17 +10,17 @@ import (
 )
 
 // A link is the connections to one server: one that calls share, and one for
-// each call that waits and each subscription. Closing it ends them all.
+// each call in another [lane] and each subscription. Closing it ends them all.
 type link struct {
 	settings
 	addr   string
 	life   context.Context
 	end    context.CancelCauseFunc
 	shared *conn
-	parked chan struct{} // holds an element for each waiting call
+	slots  [lanes]chan struct{} // hold an element for each call in the lane
 
 	mu   sync.Mutex
-	idle []idleConn // left by waiting calls, the latest last
+	idle []idleConn // left by those calls, the latest last
 }
 
 type idleConn struct {
@@ -29,7 +29,6 @@ type idleConn struct {
 }
 
 const (
-	maxParked   = 4096
 	idleTimeout = time.Minute
 
 	// leastPingTimeout keeps a short timeout for calls from ending a slow connection.
@@ -37,7 +36,10 @@ const (
 )
 
 func openLink(addr string, s settings) (l *link, err error) {
-	l = &link{settings: s, addr: addr, parked: make(chan struct{}, maxParked)}
+	l = &link{settings: s, addr: addr}
+	for lane, width := range laneWidth {
+		l.slots[lane] = make(chan struct{}, width)
+	}
 	l.life, l.end = context.WithCancelCause(context.Background())
 	if l.shared, err = l.dial(l.life, nil); err != nil {
 		l.close()
@@ -72,12 +74,13 @@ func (l *link) dial(ctx context.Context, unasked func(reply) bool) (*conn, error
 }
 
 func (l *link) send(ctx context.Context, cmd *command) (reply, error) {
-	if cmd.wait == 0 {
+	lane := cmd.lane()
+	if lane == shared {
 		return l.shared.start(cmd.args...).wait(ctx)
 	}
 	select {
-	case l.parked <- struct{}{}:
-		defer func() { <-l.parked }()
+	case l.slots[lane] <- struct{}{}:
+		defer func() { <-l.slots[lane] }()
 	case <-ctx.Done():
 		return reply{}, fmt.Errorf("%w: %w", errNotSent, ctx.Err())
 	}

@@ -16,7 +16,7 @@ var (
 // Enqueue implements [core.Enqueuer]. After a lost reply a job with a key is
 // sent again, and may then be reported as a duplicate of itself.
 func (c *Client) Enqueue(ctx context.Context, queue string, job core.NewJob) (core.Enqueued, error) {
-	cmd := newCommand(job.Key != "", "JOB.ADD", queue).sized("payload", string(job.Payload), core.MaxPayloadSize).
+	cmd := newCommand(job.Key != "", "JOB.ADD", queue).payload("payload", job.Payload, core.MaxPayloadSize).
 		millisOption("DELAY", "delay", job.Delay).timeOption("AT", roundUp(job.At)).
 		textOption("KEY", job.Key).millisOption("KEEP", "keep", job.Keep)
 	r, err := c.do(ctx, cmd)
@@ -32,7 +32,7 @@ func (c *Client) Enqueue(ctx context.Context, queue string, job core.NewJob) (co
 // again when their lease expires.
 func (c *Client) FetchJobs(ctx context.Context, queue string, fetch core.Fetch) ([]core.Delivery, error) {
 	cmd := newCommand(onlyOnce, "JOB.FETCH", queue, fetch.Worker).intOption("COUNT", int64(fetch.Count)).
-		millisOption("LEASE", "lease", fetch.Lease).flag("RESUME", fetch.Resume)
+		millisOption("LEASE", "lease", fetch.Lease).flag("RESUME", fetch.Resume).mayBeLarge()
 	if fetch.Attempts != 0 {
 		cmd.add("ATTEMPTS").int(int64(fetch.Attempts))
 	}
@@ -114,7 +114,7 @@ func (c *Client) QueueDepth(ctx context.Context, queue string) (core.Depth, erro
 
 // DeadLetters implements [core.Queues].
 func (c *Client) DeadLetters(ctx context.Context, queue, after string, count int) ([]core.DeadLetter, error) {
-	r, err := c.do(ctx, newCommand(repeatable, "JOB.DEAD", queue, "COUNT").int(int64(count)).textOption("AFTER", after))
+	r, err := c.do(ctx, newCommand(repeatable, "JOB.DEAD", queue, "COUNT").int(int64(count)).textOption("AFTER", after).mayBeLarge())
 	return rows(r, err, func(f *fields) core.DeadLetter {
 		return core.DeadLetter{
 			ID: f.text(), JobID: f.text(), Attempts: int(f.int()), Died: time.UnixMilli(f.int()), Reason: f.text(), Payload: f.bytes(),

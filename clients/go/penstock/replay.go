@@ -37,6 +37,7 @@ func (c *Client) Begin(ctx context.Context, key string, req core.Request) (core.
 		cmd.add("PEEK")
 		req.Wait = 0
 	}
+	cmd.sizable = true
 	r, err := c.await(ctx, cmd, req.Wait, func(r reply) bool { return r.is(string(core.Pending)) })
 	if err != nil {
 		return core.Claim{}, err
@@ -67,7 +68,7 @@ func (c *Client) Renew(ctx context.Context, key string, token core.Token) error 
 
 // Complete implements [core.Replays].
 func (c *Client) Complete(ctx context.Context, key string, token core.Token, result []byte) error {
-	cmd := keyCommand(repeatable, "IDEM.COMPLETE", key).token(token).sized("result", string(result), core.MaxResultSize)
+	cmd := keyCommand(repeatable, "IDEM.COMPLETE", key).token(token).payload("result", result, core.MaxResultSize)
 	return c.confirm(ctx, cmd, core.ErrNotOwner)
 }
 
@@ -96,7 +97,7 @@ func (c *Client) Inspect(ctx context.Context, key string) (core.Record, error) {
 // the [core.Record.AttemptID] of what was looked into. It fails with
 // [core.ErrNothingToSettle] if the outcome is not unknown, or is another attempt's.
 func (c *Client) Settle(ctx context.Context, key string, attempt core.Token, result []byte) error {
-	cmd := keyCommand(onlyOnce, "IDEM.SETTLE", key).add("ATTEMPT").token(attempt).sized("result", string(result), core.MaxResultSize)
+	cmd := keyCommand(onlyOnce, "IDEM.SETTLE", key).add("ATTEMPT").token(attempt).payload("result", result, core.MaxResultSize)
 	return c.confirm(ctx, cmd, core.ErrNothingToSettle)
 }
 

@@ -36,7 +36,12 @@ var (
 
 // Pools returns the state of every pool. What cannot be refused may take one past its bound.
 func Pools() []stats.Pool {
-	return []stats.Pool{Bodies.Read(), Spill.Read(), Work.Read(), Pages.Read(), RESP.Read()}
+	elastic := func(p *Pool) stats.Pool {
+		state := p.Read()
+		state.Elastic = true
+		return state
+	}
+	return []stats.Pool{elastic(Bodies), Spill.Read(), elastic(Work), elastic(Pages), RESP.Read()}
 }
 
 // Admit refuses a client that is to blame for an overdraft. Call it before work

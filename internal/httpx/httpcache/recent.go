@@ -17,9 +17,10 @@ type Recent struct {
 	slots [1024]atomic.Pointer[weak.Pointer[parsed]]
 }
 
+// A parsed lives as long as anyone uses its entry.
 type parsed struct {
 	value []byte
-	entry *Entry
+	entry Entry
 }
 
 // NewRecent returns an empty Recent.
@@ -29,19 +30,29 @@ func NewRecent() *Recent { return &Recent{seed: maphash.MakeSeed()} }
 // may have held before.
 func (r *Recent) Parse(key string, read func(known []byte) []byte) *Entry {
 	slot := &r.slots[maphash.String(r.seed, key)%uint64(len(r.slots))]
-	var last parsed
-	if held := slot.Load(); held != nil {
-		if p := held.Value(); p != nil {
-			last = *p
+	last := func() *parsed {
+		if held := slot.Load(); held != nil {
+			return held.Value()
 		}
+		return nil
 	}
-	value := read(last.value)
-	if bytes.Equal(value, last.value) {
-		return last.entry
+	var known []byte
+	p := last()
+	if p != nil {
+		known = p.value
+	}
+	value := read(known)
+	if p == nil || !bytes.Equal(value, known) {
+		p = last() // another reader may have got the same value meanwhile
+	}
+	if p != nil && bytes.Equal(value, p.value) {
+		return &p.entry
 	}
 	entry := Parse(value)
-	if entry != nil {
-		slot.Store(new(weak.Make(&parsed{value, entry})))
+	if entry == nil {
+		return nil
 	}
-	return entry
+	p = &parsed{value, *entry}
+	slot.Store(new(weak.Make(p)))
+	return &p.entry
 }

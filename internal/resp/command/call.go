@@ -42,12 +42,15 @@ type Call struct {
 	nested  bool     // inside a transaction or script, where nothing waits
 	budget  backend.WaitBudget
 	locals  map[any]any
+
+	unchanged bool // this run of a Write command has changed nothing
+	starved   bool // it has waited in vain for room for its reply
 }
 
 // begin readies the call for cmd and finds its keys.
 func (c *Call) begin(cmd *Command, args [][]byte) error {
 	c.Command, c.Args, c.State = cmd, args, nil
-	c.budget = backend.WaitBudget{}
+	c.budget, c.unchanged, c.starved = backend.WaitBudget{}, false, false
 	c.keys = cmd.Keys.appendKeys(c.keys[:0], args)
 	if cmd.Prepare != nil {
 		if err := cmd.Prepare(c); err != nil {
@@ -64,7 +67,7 @@ func (c *Call) begin(cmd *Command, args [][]byte) error {
 
 // Run runs the handler as a [backend.Op].
 func (c *Call) Run(tx backend.Tx) error {
-	c.Tx = tx
+	c.Tx, c.unchanged = tx, false
 	c.buf = c.buf[:c.mark]
 	if err := c.Command.Run(c); err != nil {
 		return err

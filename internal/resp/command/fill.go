@@ -14,7 +14,7 @@ func cacheCommands() []Command {
 	const itemOptions = " [SWR ms] [KEEP ms] [TAG tag]..."
 	return []Command{
 		{Name: "FILLGET", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: OneKey, Run: fillGetCmd,
-			Syntax:  "key fill_ms [WAIT ms] [PEEK] [REFRESH] [WITHKEPT]",
+			Syntax:  "key fill_ms [WAIT ms] [PEEK] [REFRESH] [WITHKEPT] [MAXSIZE bytes]",
 			Summary: "Reads an entry, and gives one caller a token to rebuild it when it is missing or stale."},
 		{Name: "FILLSET", Arity: -5, Flags: Write | Overlaps, Keys: OneKey, Prepare: declareSpare, Run: fillSetCmd,
 			Syntax: "key value ttl_ms token" + itemOptions, Summary: "Stores the entry if the token is still live."},
@@ -44,7 +44,7 @@ func renewalCmd(name string, op func(backend.Tx, []byte, core.Token, time.Durati
 func fillGetCmd(c *Call) error {
 	p := c.Parse(2)
 	lookup := core.Lookup{Fill: p.Millis("fill_ms")}
-	withKept := false
+	withKept, maxSize := false, 0
 	for p.More() {
 		switch {
 		case p.Option("WAIT"):
@@ -55,6 +55,8 @@ func fillGetCmd(c *Call) error {
 			lookup.Refresh = true
 		case p.Option("WITHKEPT"):
 			withKept = true
+		case p.Option("MAXSIZE"):
+			maxSize = p.maxSize()
 		default:
 			p.Fail(ErrSyntax)
 		}
@@ -62,10 +64,17 @@ func fillGetCmd(c *Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
+	if maxSize > 0 {
+		if value, ok := ops.Text(c.Tx.Get(c.Args[1])); ok && len(value) > maxSize {
+			c.tooLarge(len(value))
+			return nil
+		}
+	}
 	entry, err := ops.Lookup(c.Tx, c.Args[1], lookup, c.WaitBudget())
 	if err != nil {
 		return err
 	}
+	c.unchanged = entry.Token == 0
 	c.entry(entry, withKept)
 	return nil
 }

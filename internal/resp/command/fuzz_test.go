@@ -45,7 +45,7 @@ func FuzzSession(f *testing.F) {
 				s.Abandon(io.EOF)
 				return
 			}
-			replies := bufio.NewReader(bytes.NewReader(s.Replies()))
+			replies := bufio.NewReader(bytes.NewReader(s.Replies(false)))
 			_, first := resptest.Read(replies)
 			if _, rest := replies.Peek(1); first != nil || rest == nil {
 				t.Fatalf("%q did not get exactly one reply: %v", line, first)

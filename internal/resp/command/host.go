@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -21,6 +22,9 @@ type Config struct {
 	Node   *node.Node
 	Keys   access.Keys // nil lets everyone do everything
 	Logger *slog.Logger
+
+	// InFlight has the room for large replies. Nil means [inflight.RESP].
+	InFlight *inflight.Pool
 
 	// Keyspace is the commands to serve besides those of this package.
 	Keyspace []Family
@@ -58,6 +62,7 @@ func NewHost(cfg Config) *Host {
 	if cfg.Keys == nil {
 		cfg.Keys = noKeys{}
 	}
+	cfg.InFlight = cmp.Or(cfg.InFlight, inflight.RESP)
 	var id [20]byte
 	rand.Read(id[:])
 	return &Host{

@@ -13,7 +13,7 @@ func idempotencyCommands() []Command {
 			Syntax:  "key BEGIN fingerprint owner ttl_ms | key COMPLETE fingerprint owner result | key ABORT fingerprint owner",
 			Summary: "Claims, completes or frees a record under an owner of the caller's choosing."},
 		{Name: "IDEM.BEGIN", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: OneKey, Run: idemBeginCmd,
-			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest] [METHOD method] [PATH path] [DATABASE name] [RESOLVER name about] [PEEK [KEEP ms]]",
+			Syntax:  "key fingerprint [LOCK ms] [RETENTION ms] [WAIT ms] [ONUNKNOWN HOLD | RETRY] [CLAIM id] [CREDENTIAL digest] [METHOD method] [PATH path] [DATABASE name] [RESOLVER name about] [PEEK [KEEP ms]] [MAXSIZE bytes]",
 			Summary: "Claims a key and answers a token, or reports what became of an earlier claim."},
 		{Name: "IDEM.RENEW", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: tokenCmd(ops.Renew),
 			Syntax: "key token", Summary: "Restarts the owner's lock."},
@@ -71,9 +71,11 @@ func idemCmd(c *Call) error {
 
 func idemBeginCmd(c *Call) error {
 	req := core.Request{Fingerprint: View(c.Args[2])}
-	p := c.Parse(3)
+	p, maxSize := c.Parse(3), 0
 	for p.More() {
 		switch {
+		case p.Option("MAXSIZE"):
+			maxSize = p.maxSize()
 		case p.Option("LOCK"):
 			req.Lock = p.Millis("LOCK")
 		case p.Option("RETENTION"):
@@ -109,7 +111,12 @@ func idemBeginCmd(c *Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
-	return c.claim(ops.Begin(c.Tx, c.Args[1], req, c.WaitBudget()))
+	claim, err := ops.Begin(c.Tx, c.Args[1], req, c.WaitBudget())
+	if maxSize > 0 && len(claim.Result) > maxSize {
+		c.tooLarge(len(claim.Result))
+		return err
+	}
+	return c.claim(claim, err)
 }
 
 func (c *Call) claim(claim core.Claim, err error) error {
@@ -128,6 +135,7 @@ func (c *Call) claim(claim core.Claim, err error) error {
 	case claim.Question != nil:
 		c.question(string(claim.State), claim.Question)
 	case claim.State == core.Completed:
+		c.unchanged = true
 		c.Array(2)
 		c.Text(string(claim.State))
 		c.Bulk(claim.Result)

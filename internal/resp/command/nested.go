@@ -1,6 +1,10 @@
 package command
 
-import "github.com/penstock-gateway/penstock/internal/service/access"
+import (
+	"strings"
+
+	"github.com/penstock-gateway/penstock/internal/service/access"
+)
 
 // inner returns a call for the commands of a transaction or script.
 func (c *Call) inner(reply *Reply) *Call {
@@ -25,18 +29,28 @@ func (c *Call) runInner(cmd *Command, args [][]byte) {
 }
 
 // ScriptCaller returns the function through which a script runs commands in the
-// call's operation. A reply is valid until the next command.
-func (c *Call) ScriptCaller(readOnly bool) func(args [][]byte, resp3 bool) []byte {
+// call's operation, each within step. A reply is valid until the next command.
+func (c *Call) ScriptCaller(readOnly bool, step func(command func() (keys [][]byte, all bool))) func(args [][]byte, resp3 bool) []byte {
 	inner := c.inner(new(Reply))
 	return func(args [][]byte, resp3 bool) []byte {
 		inner.buf, inner.resp3 = inner.buf[:0], resp3
 		if cmd, err := c.session.scriptCommand(args, readOnly); err != nil {
 			inner.fail(0, err)
 		} else {
-			inner.runInner(cmd, args)
+			step(func() ([][]byte, bool) {
+				inner.runInner(cmd, args)
+				return inner.keys, cmd.keepsToItsKeys()
+			})
 		}
 		return inner.buf
 	}
+}
+
+// keepsToItsKeys reports whether the command uses nothing of the store but the
+// keys that it declares. Records also have their indexes.
+func (c *Command) keepsToItsKeys() bool {
+	scans := c.Flags&(Embedded|NoTx) == Embedded|NoTx
+	return c.Flags&AllKeys == 0 && !scans && !strings.HasPrefix(c.Name, "IDEM")
 }
 
 // scriptCommand returns the command that a script calls, if it may.

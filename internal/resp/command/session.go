@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/pubsub"
@@ -54,6 +55,7 @@ type Session struct {
 
 	call  Call
 	reply Reply
+	room  inflight.Hold // for a large reply, until Replies hands it over
 	held  overlap
 	ran   int64         // commands not yet counted by the host
 	began time.Duration // the uptime at the first of them; zero once one has waited
@@ -82,7 +84,7 @@ func (h *Host) NewSession(ctx context.Context, remote, local net.Addr, wake func
 	s := &Session{
 		host: h, ctx: ctx, id: h.accepted.Add(1),
 		remote: remote, local: local, opened: time.Now(), wake: wake,
-		stopGrant: func() {},
+		stopGrant: func() {}, room: inflight.Hold{Pool: h.InFlight},
 	}
 	s.call = Call{Reply: &s.reply, Node: h.Node, session: s, locals: make(map[any]any)}
 	s.signOut()
@@ -96,6 +98,7 @@ func (h *Host) NewSession(ctx context.Context, remote, local net.Addr, wake func
 // Close releases what the session holds. Its last replies can still be had.
 func (s *Session) Close() {
 	s.runHeld()
+	s.room.Release()
 	s.stopGrant()
 	s.multi.reset()
 	s.unsubscribeAll()
@@ -240,6 +243,9 @@ func (s *Session) execute() backend.Waiter {
 	default:
 		receipt, err = s.space.Update(s.ctx, c.DB, c.keys, c)
 	}
+	if receipt.Parked == nil && err == nil {
+		receipt.Parked, err = s.awaitRoom()
+	}
 	if receipt.Parked != nil {
 		c.buf = c.buf[:c.mark]
 		s.parked.Store(true)
@@ -267,8 +273,8 @@ func (s *Session) dependOn(pos backend.Position) {
 func (s *Session) Buffered() int { return len(s.reply.buf) }
 
 // Replies waits for the disk, once, and returns the replies since the last call.
-// They are valid until the session is next used.
-func (s *Session) Replies() []byte {
+// They are valid until the session is next used. A frugal session keeps only a small buffer.
+func (s *Session) Replies(frugal bool) []byte {
 	s.runHeld()
 	s.settle()
 	if s.ran > 0 {
@@ -279,7 +285,8 @@ func (s *Session) Replies() []byte {
 	}
 	replies := s.reply.buf
 	s.reply.buf, s.call.mark = replies[:0], 0
-	if cap(replies) > keptReplies {
+	s.room.Release()
+	if cap(replies) > keptReplies || frugal && cap(replies) > inflight.Small {
 		s.reply.buf = nil
 	}
 	if !s.parked.Load() {

@@ -77,7 +77,7 @@ func FuzzArguments(f *testing.F) {
 			if s.Do(args) != nil {
 				s.Abandon(io.EOF)
 			}
-			replies := bufio.NewReader(bytes.NewReader(s.Replies()))
+			replies := bufio.NewReader(bytes.NewReader(s.Replies(false)))
 			s.Close()
 			_, first := resptest.Read(replies)
 			if _, second := replies.Peek(1); first != nil || !errors.Is(second, io.EOF) {

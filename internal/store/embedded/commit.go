@@ -24,9 +24,9 @@ func (n *Namespace) newTx(db int) *Tx {
 
 // run takes the locks and runs op. If op panics, what it has changed is still
 // journalled, so that memory and disk agree, and the locks are released.
-func (tx *Tx) run(op backend.Op) (receipt backend.Receipt, err error) {
+func (tx *Tx) run(op backend.Op, keys ...[]byte) (receipt backend.Receipt, err error) {
 	k := tx.space.keyspace
-	tx.locked = tx.space.lockWhole(tx.locked)
+	tx.locked = tx.space.lockWhole(tx.locked, keys...)
 	defer tx.finish(&receipt)
 	if k.closed.Load() {
 		return receipt, errClosed
@@ -62,7 +62,7 @@ func (tx *Tx) finish(receipt *backend.Receipt) {
 	space, grew := tx.space, tx.grew
 	tx.reset()
 	k.txs.Put(tx)
-	if grew {
+	if grew && space.aside.Load() == nil { // evicting would wait for the script
 		space.makeRoom()
 	}
 }

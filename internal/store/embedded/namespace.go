@@ -26,6 +26,8 @@ type Namespace struct {
 	// shards. They must reach the journal together, so until they have, every
 	// operation locks all the shards.
 	entangled atomic.Bool
+
+	aside atomic.Pointer[Aside] // of the script that is running
 }
 
 const (
@@ -49,7 +51,20 @@ func (n *Namespace) each(set shardSet) iter.Seq[*shard] {
 	}
 }
 
-func (n *Namespace) lock(set shardSet) {
+// lock locks set for an operation on keys or, without any, on all that is in it.
+func (n *Namespace) lock(set shardSet, keys ...[]byte) {
+	for {
+		n.lockShards(set)
+		script := n.aside.Load()
+		if script == nil || script.passes(keys) {
+			return
+		}
+		n.unlock(set)
+		<-script.done
+	}
+}
+
+func (n *Namespace) lockShards(set shardSet) {
 	for s := range n.each(set) {
 		s.mu.Lock()
 	}
@@ -62,13 +77,13 @@ func (n *Namespace) unlock(set shardSet) {
 }
 
 // lockWhole locks set, or all shards if they are entangled, and returns which.
-func (n *Namespace) lockWhole(set shardSet) shardSet {
-	n.lock(set)
+func (n *Namespace) lockWhole(set shardSet, keys ...[]byte) shardSet {
+	n.lock(set, keys...)
 	if set == allShards || !n.entangled.Load() {
 		return set
 	}
 	n.unlock(set)
-	n.lock(allShards)
+	n.lock(allShards, keys...)
 	return allShards
 }
 
@@ -80,6 +95,18 @@ func (n *Namespace) drain(set shardSet, out *effects) {
 	if set == allShards {
 		n.entangled.Store(false)
 	}
+}
+
+// journalCoalesced drains such shards as an operation of its own, and leaves out empty.
+func (n *Namespace) journalCoalesced(set shardSet, out *effects) {
+	if n.drain(set, out); out.empty() {
+		return
+	}
+	pos := n.keyspace.append(out)
+	for s := range n.each(set) {
+		s.written = pos
+	}
+	out.reset()
 }
 
 func (n *Namespace) hash(key []byte) uint64 { return maphash.Bytes(n.seed, key) }
@@ -107,14 +134,14 @@ func (n *Namespace) table(s *shard, db int) *table {
 
 // Update implements [backend.Namespace]. It runs op once.
 func (n *Namespace) Update(_ context.Context, db int, keys [][]byte, op backend.Op) (backend.Receipt, error) {
+	if len(keys) == 0 {
+		keys = [][]byte{nil} // some lock must order the operation against Close
+	}
 	tx := n.newTx(db)
 	for _, key := range keys {
 		tx.declare(key)
 	}
-	if tx.locked == 0 {
-		tx.locked = 1 // some lock must order the operation against Close
-	}
-	return tx.run(op)
+	return tx.run(op, keys...)
 }
 
 // UpdateAll is Update for an operation that may touch any key of any database.

@@ -55,13 +55,7 @@ func (k *Keyspace) drain() {
 	for _, n := range k.spaces() {
 		for i := range shardCount {
 			locked := n.lockWhole(1 << i)
-			if n.drain(locked, out); !out.empty() {
-				pos := k.append(out)
-				for s := range n.each(locked) {
-					s.written = pos
-				}
-				out.reset()
-			}
+			n.journalCoalesced(locked, out)
 			n.unlock(locked)
 		}
 	}
@@ -112,7 +106,7 @@ func (k *Keyspace) sweepShard(s *shard, now int64, pace *pacer) {
 	// A dirty entry is kept for the next flush, unless there will be none.
 	keepDirty := k.Health() == nil
 	for db, t := range s.tables {
-		if t == nil {
+		if t == nil || t.space.aside.Load() != nil { // a script's clock stands still
 			continue
 		}
 		for page := len(t.pages) - 1; page >= 0 && s.tables[db] == t; page = min(page, len(t.pages)) - 1 {

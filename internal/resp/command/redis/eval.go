@@ -10,7 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/access"
 )
 
-// scriptTimeLimit is how long a script may hold up its namespace.
+// scriptTimeLimit is how long a script may hold up its keys.
 const scriptTimeLimit = 5 * time.Second
 
 const (
@@ -89,13 +89,19 @@ func (l *libraries) runScript(c *command.Call, s *script.Script, keys int) error
 	defer c.Embedded().Select(c.DB) // a script's SELECT ends with it
 	c.Embedded().KeepWhole()
 
+	step := func(command func() ([][]byte, bool)) { command() }
+	if !c.Nested() { // the keys of a transaction's other commands are not known
+		aside := c.Embedded().StepAside()
+		defer aside.End()
+		step = aside.Do
+	}
 	readOnly := s.ReadOnly || c.Command.Flags&command.Write == 0
 	return l.of(c).Run(ctx, s, script.Run{
 		Keys:   c.Args[3 : 3+keys],
 		Args:   c.Args[3+keys:],
 		Result: c.Reply,
 		Logger: c.Logger(),
-		Call:   c.ScriptCaller(readOnly),
+		Call:   c.ScriptCaller(readOnly, step),
 	})
 }
 
