@@ -3,14 +3,17 @@ package ops
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"strconv"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/rules/replay"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/share"
 )
 
 // Begin claims an idempotency key, or reports what became of an earlier claim.
@@ -151,15 +154,37 @@ func Renew(tx backend.Tx, key []byte, token core.Token) error {
 	})
 }
 
-// Complete stores the result of token's attempt.
+// Complete stores the result of token's attempt. Of an HTTP answer that its owner
+// has no room for, it keeps the status.
 func Complete(tx backend.Tx, key []byte, token core.Token, result []byte) error {
 	if err := checkResult(result); err != nil {
 		return err
 	}
 	var digits [20]byte
-	return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
-		return replay.Complete(r, ownerOf(digits[:0], token), result, tx.Now())
-	})
+	owner := ownerOf(digits[:0], token)
+	complete := func(result []byte) error {
+		return revise(tx, key, core.ErrNotOwner, func(r replay.Record) (replay.Record, bool) {
+			return replay.Complete(r, owner, result, tx.Now())
+		})
+	}
+	err := complete(result)
+	if err == nil {
+		return nil
+	}
+	// A request that has run must not be left without an outcome for want of room.
+	answer, notResponse := format.ParseResponse(result)
+	if notResponse != nil {
+		return err
+	}
+	answer.TooLarge = true
+	switch old, _ := LoadRecord(tx, key); {
+	case old.Phase == replay.Done: // the repeat of a call that may have stored only the status
+	case !errors.Is(err, backend.ErrNoRoom):
+		return err
+	case share.NotFound(result) || len(old.Database) > 0: // it had no effect, or the database has the answer
+		return Abort(tx, key, token)
+	}
+	return complete(answer.Append(nil))
 }
 
 // Abort undoes token's attempt.
@@ -297,10 +322,11 @@ func storeRecord(tx backend.Tx, key []byte, r *replay.Record) error {
 	if r.Phase == replay.Running && len(r.Database) > 0 {
 		durability = backend.Lazy // the database's lock is the real claim
 	}
-	if err := tx.Admit(key, backend.Record, durability); err != nil {
+	data := r.Append(tx.Scratch())
+	if err := tx.AdmitRecord(key, data, durability); err != nil {
 		return err
 	}
-	tx.Put(key, backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(tx.Scratch())}, durability)
+	tx.Put(key, backend.Value{Kind: backend.Record, Expires: r.Expires, Data: data}, durability)
 	return nil
 }
 

@@ -84,6 +84,9 @@ func (Remote) Enqueue(ctx context.Context, c Caller, queue string, job core.NewJ
 	if err != nil {
 		return core.Enqueued{}, err
 	}
+	if err := c.scripted().AdmitJob(string(Key(queue)), len(job.Payload)); err != nil {
+		return core.Enqueued{}, err
+	}
 	call := remoteCall{queue: queue}
 	if job.Key != "" {
 		call.extra = dedupInfix + job.Key

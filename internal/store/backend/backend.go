@@ -8,6 +8,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -154,6 +155,14 @@ type Tx interface {
 	// all its writes before it makes the first.
 	Admit(key []byte, kind Kind, d Durability) error
 
+	// AdmitRecord is Admit for an idempotency record, whose owner and size count.
+	// A refusal for lack of room wraps [ErrNoRoom].
+	AdmitRecord(key, data []byte, d Durability) error
+
+	// Crowded reports whether the room for a new counter under key is kept for
+	// those of a better standing.
+	Crowded(key []byte, s Standing) bool
+
 	// Put copies v into key, cancels its fill claim and wakes its waiters.
 	Put(key []byte, v Value, d Durability)
 
@@ -189,6 +198,21 @@ type Tx interface {
 	// writes nothing.
 	Park(key []byte, until int64)
 }
+
+// ErrNoRoom is the [core.ErrFull] of a pool that is used up, or of an owner that
+// has its share. Unlike a disk that has failed a write, it lets smaller writes through.
+var ErrNoRoom = fmt.Errorf("%w", core.ErrFull)
+
+// Standing says how sure it is that a new counter is not part of a flood.
+type Standing uint8
+
+// The standings, from the first to be turned away.
+const (
+	Stranger  Standing = iota
+	Returning          // its subject has been seen before
+	Customer           // it will be taken back if its subject turns out to be invented
+	Listed             // the catalog knows its subject
+)
 
 // Durability says how soon a write must reach the disk.
 type Durability uint8

@@ -88,6 +88,9 @@ type Scripted interface {
 	// others may watch, and the time.
 	Eval(ctx context.Context, source string, keys, args []string, d Durability) ([]string, error)
 
+	// AdmitJob reports whether the queue under key has room for a job of this size.
+	AdmitJob(key string, size int) error
+
 	// Watch starts to listen for key on that channel.
 	Watch(key string) Watch
 }

@@ -3,84 +3,153 @@ package embedded
 import (
 	"fmt"
 
-	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/rules/replay"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/share"
 )
 
-// refusals say which limit is reached.
-type refusals struct{ memory, counters, tenant error }
+// refusals say which limit is reached, and by whom.
+type refusals struct {
+	full, owner error
+	pool        [share.Pools]error
+}
 
 func refusalsAt(limit string) *refusals {
-	return &refusals{
-		memory:   fmt.Errorf("%w: %s is reached", core.ErrFull, limit),
-		counters: fmt.Errorf("%w: counters have used their share of %s", core.ErrFull, limit),
-		tenant:   fmt.Errorf("%w: the tenant's idempotency records have used their share of %s", core.ErrFull, limit),
+	r := &refusals{
+		full:  fmt.Errorf("%w: %s is reached", backend.ErrNoRoom, limit),
+		owner: fmt.Errorf("%w: the tenant's idempotency records have used their share of %s", backend.ErrNoRoom, limit),
 	}
+	for pool := range share.Pool(share.Pools) {
+		r.pool[pool] = fmt.Errorf("%w: %s have used their share of %s", backend.ErrNoRoom, pool.Contents(), limit)
+	}
+	return r
 }
 
 var (
 	atMemoryLimit  = refusalsAt("the memory limit")
 	atNamespaceCap = refusalsAt("the namespace's memory cap")
+	atDiskLimit    = refusalsAt("the disk's capacity")
 )
 
 // Admit implements [backend.Tx].
 func (tx *Tx) Admit(key []byte, kind backend.Kind, d backend.Durability) error {
+	return tx.admit(key, backend.Value{Kind: kind}, d)
+}
+
+// AdmitRecord implements [backend.Tx].
+func (tx *Tx) AdmitRecord(key, data []byte, d backend.Durability) error {
+	return tx.admit(key, backend.Value{Kind: backend.Record, Data: data}, d)
+}
+
+func (tx *Tx) admit(key []byte, v backend.Value, d backend.Durability) error {
 	if err := tx.admitToDisk(d); err != nil {
 		return err
 	}
 	if tx.whole.wanted {
-		return tx.admitWhole(key, kind)
+		return tx.admitWhole(key, v)
 	}
-	return tx.admitToMemory(key, kind)
+	return tx.admitToPool(key, v)
 }
 
-func (tx *Tx) admitToMemory(key []byte, kind backend.Kind) error {
-	n := tx.space
-	if kind == backend.None {
+func (tx *Tx) admitToPool(key []byte, v backend.Value) error {
+	n, k := tx.space, tx.space.keyspace
+	if v.Kind == backend.None || n.name == backend.SystemNamespace {
 		return nil
 	}
-	refusal := tx.fits(key, kind, &n.usage, atNamespaceCap)
-	if refusal == nil {
-		refusal = tx.fits(key, kind, &n.keyspace.usage, atMemoryLimit)
+	pool := share.PoolOf(key, v.Kind)
+	if pool == share.Records {
+		return tx.admitRecord(key, v)
 	}
-	if refusal == nil || n.name == backend.SystemNamespace {
-		return nil
-	}
-	switch kind {
-	case backend.Counter, backend.Record, backend.Lease, backend.Semaphore:
-		// What was admitted once may run its course.
-		if tx.Get(key).Kind == kind {
+	at := atNamespaceCap
+	if !n.usage.refuses(pool) {
+		if at = atMemoryLimit; !k.usage.refuses(pool) {
 			return nil
 		}
 	}
-	return refusal
+	switch v.Kind {
+	case backend.Counter, backend.Lease, backend.Semaphore:
+		// What was admitted once may run its course.
+		if tx.Get(key).Kind == v.Kind {
+			return nil
+		}
+	}
+	k.room.refused[pool].Full(k.logger, pool.String())
+	return at.pool[pool]
 }
 
-// fits returns why the limit of m has no room for a new value.
-func (tx *Tx) fits(key []byte, kind backend.Kind, m *meter, at *refusals) error {
+// refuses reports whether a pool without owners has used its share.
+func (m *meter) refuses(pool share.Pool) bool {
+	limit := m.limit.Load()
+	switch {
+	case limit == 0:
+		return false
+	case pool == share.Counters || pool == share.Cache:
+		return m.free(pool, limit) <= 0
+	}
+	return share.Over(m.bytes[pool].Load(), m.free(pool, limit))
+}
+
+func (tx *Tx) admitRecord(key []byte, v backend.Value) error {
+	n, k := tx.space, tx.space.keyspace
+	if !k.room.spills || v.Data == nil || replay.IsOpen(v.Data) {
+		if err := tx.fitsMemory(key, v, &n.usage, atNamespaceCap); err != nil {
+			return err
+		}
+		if err := tx.fitsMemory(key, v, &k.usage, atMemoryLimit); err != nil {
+			return err
+		}
+	}
+	free := k.room.diskFree.Load()
+	if k.journal == nil || share.Ample(k.room.diskRecords.Load(), free, len(v.Data)) {
+		return nil
+	}
+	ask, ok := share.AskFor(key, tx.Get(key), v)
+	if !ok {
+		return nil
+	}
+	if ask.Answer() {
+		free += k.room.diskMargin.Load() / 2
+	}
+	verdict := ask.Judge(free, k.room.onDisk.Held(ask.Owner), k.room.onDisk.Held(ask.Member))
+	return atDiskLimit.of(ask.Note(verdict, key, &k.room.diskRefused, k.logger, diskPool))
+}
+
+func (tx *Tx) fitsMemory(key []byte, v backend.Value, m *meter, at *refusals) error {
 	limit := m.limit.Load()
 	if limit == 0 {
 		return nil
 	}
-	share := limit / counterShare
-	if kind == backend.Counter {
-		if m.counters.Load() >= share {
-			return at.counters
-		}
+	free := m.free(share.Records, limit)
+	if share.Ample(m.bytes[share.Records].Load(), free, len(v.Data)) {
 		return nil
 	}
-	kept := m.kept.Load()
-	free := limit - share - kept
-	if kind == backend.Cached { // it may borrow what counters leave unused
-		free += share - m.counters.Load()
+	ask, ok := share.AskFor(key, tx.Get(key), v)
+	if !ok {
+		return nil
 	}
-	switch {
-	case free <= 0:
-		return at.memory
-	case kind == backend.Record && kept/tenantGreed >= free && tx.space.tenantBytes(tx.db, key)/tenantGreed >= free:
-		return at.tenant
+	k, held := tx.space.keyspace, tx.space.ledgers[tx.db].Load()
+	verdict := ask.Judge(free, held.Held(ask.Owner), held.Held(ask.Member))
+	return at.of(ask.Note(verdict, key, &k.room.refused[share.Records], k.logger, share.Records.String()))
+}
+
+func (r *refusals) of(verdict share.Verdict) error {
+	return [...]error{share.Fits: nil, share.OverShare: r.owner, share.Full: r.full}[verdict]
+}
+
+// counterRoom is the percent of the counters' pool that each standing may fill.
+var counterRoom = [...]int64{backend.Stranger: 70, backend.Returning: 80, backend.Customer: 90, backend.Listed: 100}
+
+// Crowded implements [backend.Tx].
+func (tx *Tx) Crowded(_ []byte, s backend.Standing) bool {
+	k := tx.space.keyspace
+	for _, m := range [...]*meter{&tx.space.usage, &k.usage} {
+		pool := m.limit.Load() / 100 * reserves[share.Counters]
+		if pool != 0 && m.bytes[share.Counters].Load() >= pool*counterRoom[s]/100 {
+			k.room.refused[share.Counters].OverShare(k.logger, share.Counters.String(), share.Newcomers)
+			return true
+		}
 	}
-	return nil
+	return false
 }
 
 // admitToDisk asks about the disk once, so that one which fills up or recovers

@@ -20,7 +20,7 @@ func (meanwhile dawdler) Write(p []byte) (int, error) {
 
 func TestASlowBackupIsGivenUp(t *testing.T) {
 	for what, opts := range map[string]embedded.Options{
-		"holds too many old values": {MaxMemory: 4 << 20},
+		"holds too many old values": {MaxMemory: 6 << 20},
 		"keeps a snapshot waiting":  {Dir: simdisk.New(), Relaxed: true, SnapshotAfter: 1 << 20},
 	} {
 		s := open(t, opts)

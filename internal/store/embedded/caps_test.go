@@ -43,9 +43,12 @@ func TestOneTenantCannotCrowdOutTheRest(t *testing.T) {
 				t.Helper()
 				return fillUp(t, "tenant's", func(i int) error { return s.run(format.IdempotencyKey(owner[0], owner[1], name(i)), aRecord) })
 			}
-			first := claims(owners[0])
-			if used := float64(s.Stats().Memory) / (1 << 20); used < 0.59 || used > 0.61 {
-				t.Errorf("one tenant took %.2f of the limit, want 4/5 of 3/4", used)
+			first, want := claims(owners[0]), 0.67*0.8
+			if owners[0] == [2]string{} {
+				want *= 0.8 // as one of the clients without a name
+			}
+			if used := float64(s.Stats().Memory) / (1 << 20); used < want-0.01 || used > want+0.01 {
+				t.Errorf("one tenant took %.2f of the limit, want %.2f", used, want)
 			}
 			if second := claims(owners[1]); second < first/6 {
 				t.Errorf("%d records for the first tenant left %d for the second", first, second)

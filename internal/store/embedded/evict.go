@@ -1,10 +1,13 @@
 package embedded
 
-import "github.com/penstock-gateway/penstock/internal/store/backend"
+import (
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/share"
+)
 
 func (m *meter) overfull() bool {
 	limit := m.limit.Load()
-	return limit != 0 && m.total() > limit && m.cache.Load() > 0
+	return limit != 0 && m.total() > limit && m.bytes[share.Cache].Load() > 0
 }
 
 // makeRoom follows a write that took memory. It needs no lock to be held.
@@ -27,7 +30,7 @@ func (k *Keyspace) evict(m *meter, only *Namespace) {
 	})
 	for m.overfull() {
 		for _, n := range k.spaces() {
-			if n.usage.cache.Load() == 0 || only != nil && n != only {
+			if n.usage.bytes[share.Cache].Load() == 0 || only != nil && n != only {
 				continue
 			}
 			if _, err := n.updateShards(0, 1<<(n.usage.hand.Add(1)%shardCount), op); err != nil {

@@ -62,6 +62,7 @@ type Keyspace struct {
 
 	tokens  tokens
 	usage   meter
+	room    room
 	evicted atomic.Int64
 	expired atomic.Int64
 	parked  atomic.Int64
@@ -111,6 +112,7 @@ func Open(opts Options) (*Keyspace, error) {
 
 	k.closing, k.beginClosing = context.WithCancel(context.Background())
 	k.close = sync.OnceValue(k.shutDown)
+	k.watchDisk(opts.Dir)
 	if k.journal != nil {
 		r.finish(opts.Resume)
 		k.reserveTokens()
@@ -179,7 +181,7 @@ func (k *Keyspace) Stats() backend.Stats {
 		Local: true, Keys: k.usage.keys.Load(),
 		Memory: k.usage.total(), MaxMemory: k.usage.limit.Load(),
 		Expired: k.expired.Load(), Evicted: k.evicted.Load(), Parked: k.parked.Load(),
-		Durable: k.journal != nil, Relaxed: k.relaxed,
+		Durable: k.journal != nil, Relaxed: k.relaxed, Pools: k.pools(),
 	}
 	if k.journal != nil {
 		figures.Disk = k.journal.Size()

@@ -3,29 +3,36 @@ package embedded
 import (
 	"sync/atomic"
 
+	"github.com/penstock-gateway/penstock/internal/rules/replay"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/share"
 )
 
-// usage is a number of keys and their bytes, by what happens to them when memory
-// runs out.
+// Memory is counted by pool, and in two more ways.
+const (
+	stampBytes  = share.Pools + iota // the stamps of tags, which bound themselves
+	recentBytes                      // completed records that are on their way to disk
+	tallies
+)
+
+// usage is a number of keys and their bytes.
 type usage struct {
-	keys     int64
-	counters int64 // have a share of their own
-	cache    int64 // is evicted, and may use whatever is free
-	kept     int64 // everything else
+	keys  int64
+	bytes [tallies]int64
 }
 
 func (u usage) plus(times int64, v usage) usage {
-	return usage{u.keys + times*v.keys, u.counters + times*v.counters, u.cache + times*v.cache, u.kept + times*v.kept}
+	u.keys += times * v.keys
+	for i, n := range &v.bytes {
+		u.bytes[i] += times * n
+	}
+	return u
 }
-
-// counterShare is the part of the memory that is set aside for counters: one in
-// this many bytes.
-const counterShare = 4
 
 // A meter is a usage that many shards add to, and its limit.
 type meter struct {
-	keys, counters, cache, kept atomic.Int64
+	keys  atomic.Int64
+	bytes [tallies]atomic.Int64
 
 	hand atomic.Uint32 // the shard that a namespace last evicted from
 
@@ -37,30 +44,64 @@ func (m *meter) add(u usage) {
 	if u.keys != 0 {
 		m.keys.Add(u.keys)
 	}
-	if u.counters != 0 {
-		m.counters.Add(u.counters)
-	}
-	if u.cache != 0 {
-		m.cache.Add(u.cache)
-	}
-	if u.kept != 0 {
-		m.kept.Add(u.kept)
+	for i, n := range &u.bytes {
+		if n != 0 {
+			m.bytes[i].Add(n)
+		}
 	}
 }
 
-func (m *meter) total() int64 { return m.counters.Load() + m.cache.Load() + m.kept.Load() }
+func (m *meter) total() (bytes int64) {
+	for i := range m.bytes {
+		bytes += m.bytes[i].Load()
+	}
+	return bytes
+}
+
+// kept returns the bytes that neither eviction nor the disk will take away.
+func (m *meter) kept() int64 {
+	return m.total() - m.bytes[share.Cache].Load() - m.bytes[recentBytes].Load()
+}
+
+// reserves are the percent of the limit that no other pool may take. Counters
+// have theirs and no more; the others also draw on what nobody has reserved.
+var reserves = [...]int64{
+	share.Records: 12, share.Revocations: 2, share.Leases: 2, share.Jobs: 2, share.Keys: 2, share.Counters: 25,
+}
+
+// free returns the room that is open to a pool under the limit.
+func (m *meter) free(pool share.Pool, limit int64) int64 {
+	if pool == share.Cache {
+		return limit - m.kept()
+	}
+	own := limit/100*reserves[pool] - m.bytes[pool].Load()
+	if pool == share.Counters {
+		return own
+	}
+	common := limit - m.bytes[stampBytes].Load()
+	for p, percent := range reserves {
+		common -= max(m.bytes[p].Load(), limit/100*percent)
+	}
+	return max(own, 0) + max(common, 0)
+}
+
+// tallyOf returns under what an entry's memory is counted.
+func (k *Keyspace) tallyOf(e *entry) int {
+	key, data := e.split()
+	if e.kind == backend.Record && k.room.spills && !replay.IsOpen(data) {
+		return recentBytes
+	}
+	return int(share.PoolOf(key, e.kind))
+}
 
 func (t *table) usageOf(pos int) usage {
-	switch e := t.at(pos); {
-	case e.kind == backend.Counter:
-		return usage{keys: 1, counters: e.footprint()}
-	case e.kind == backend.Cached:
-		return usage{keys: 1, cache: e.footprint()}
-	case e.kind.IsCollection():
-		return usage{keys: 1, kept: 2*e.footprint() + t.object(pos).Size()} // the map of objects has the key too
-	default:
-		return usage{keys: 1, kept: e.footprint()}
+	e, u := t.at(pos), usage{keys: 1}
+	bytes := e.footprint()
+	if e.kind.IsCollection() {
+		bytes += bytes + t.object(pos).Size() // the map of objects has the key too
 	}
+	u.bytes[t.space.keyspace.tallyOf(e)] = bytes
+	return u
 }
 
 func (t *table) account(before, after usage) {

@@ -94,7 +94,7 @@ func (n *Namespace) setStamp(tag []byte, token core.Token, at int64) *stamp {
 func (n *Namespace) accountStamp(tag string, times int64) {
 	bytes := times * (stampOverhead + int64(len(tag)))
 	n.stamps.bytes += bytes
-	n.account(usage{kept: bytes})
+	n.account(usage{bytes: [tallies]int64{stampBytes: bytes}})
 }
 
 func (n *Namespace) tooManyStamps() bool {

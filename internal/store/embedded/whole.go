@@ -27,15 +27,15 @@ func (tx *Tx) KeepWhole() { tx.whole.wanted = true }
 // Refusal returns why the writes of a whole transaction are refused, or nil.
 func (tx *Tx) Refusal() error { return tx.whole.refusal }
 
-func (tx *Tx) admitWhole(key []byte, kind backend.Kind) error {
+func (tx *Tx) admitWhole(key []byte, v backend.Value) error {
 	w := &tx.whole
 	if !w.decided {
 		// A first write that adds nothing would always pass, and the rest with it.
-		if w.decided, w.refusal = true, tx.admitToMemory(key, kind); w.refusal == nil {
+		if w.decided, w.refusal = true, tx.admitToPool(key, v); w.refusal == nil {
 			w.refusal = tx.space.overdrawnBy(0)
 		}
 	}
-	if w.refusal == nil && kind != backend.None && tx.space.overdrawnBy(maxOverdraft) != nil {
+	if w.refusal == nil && v.Kind != backend.None && tx.space.overdrawnBy(maxOverdraft) != nil {
 		return errRunaway
 	}
 	return w.refusal
@@ -46,13 +46,13 @@ func (tx *Tx) admitWhole(key []byte, kind backend.Kind) error {
 func (n *Namespace) overdrawnBy(bytes int64) error {
 	over := func(m *meter) bool {
 		limit := m.limit.Load()
-		return limit != 0 && m.kept.Load()+m.counters.Load()-bytes > limit+limit/4
+		return limit != 0 && m.kept()-bytes > limit+limit/4
 	}
 	switch {
 	case over(&n.usage):
-		return atNamespaceCap.memory
+		return atNamespaceCap.full
 	case over(&n.keyspace.usage):
-		return atMemoryLimit.memory
+		return atMemoryLimit.full
 	}
 	return nil
 }

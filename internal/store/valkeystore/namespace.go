@@ -64,12 +64,13 @@ type job struct {
 	stamp core.Token // with which it invalidates tags
 
 	// Of its latest run.
-	err    error
-	panic  any
-	parks  []park
-	notes  []stats.Event
-	undo   []func()
-	waiter *waiter
+	err      error
+	panic    any
+	parks    []park
+	notes    []stats.Event
+	undo     []func()
+	waiter   *waiter
+	spending spending
 }
 
 var calls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}

@@ -267,6 +267,7 @@ func (s *scheduler) finish(b *batch, err error) {
 
 // finish hands the job back to its caller, who may reuse it at once.
 func (j *job) finish() {
+	j.spending.keep()
 	c := j.call
 	if c.pending--; c.pending == 0 {
 		signal(c.done)

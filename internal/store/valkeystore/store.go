@@ -23,6 +23,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/share"
 )
 
 var (
@@ -57,6 +58,7 @@ type Store struct {
 	health  atomic.Pointer[error]
 	nudged  chan struct{} // asks for a survey now
 	parked  atomic.Int64
+	refused [share.Pools]stats.Refusals
 	ctx     context.Context // ends at Close
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -135,7 +137,9 @@ func (s *Store) Lost() error {
 }
 
 // Stats implements [backend.Backend].
-func (s *Store) Stats() backend.Stats { return backend.Stats{Parked: s.parked.Load()} }
+func (s *Store) Stats() backend.Stats {
+	return backend.Stats{Parked: s.parked.Load(), Pools: s.pools()}
+}
 
 // Names implements [backend.Backend]. No key is in this process.
 func (s *Store) Names() []string { return nil }

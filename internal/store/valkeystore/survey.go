@@ -82,6 +82,7 @@ func (s *Store) survey(ctx context.Context, withReplicas bool) error {
 // inspect notes the replicas and the memory of a primary, and returns the most
 // that the clock's offset can be by its time.
 func (s *Store) inspect(ctx context.Context, srv *server) (offset int64, err error) {
+	written := srv.room.written.Load()
 	text, err := srv.do(ctx, "INFO").ToString()
 	if err != nil {
 		srv.replicas.Store(ifAny) // whoever answers next may be a new primary
@@ -92,11 +93,7 @@ func (s *Store) inspect(ctx context.Context, srv *server) (offset int64, err err
 		return 0, fmt.Errorf("%s is a replica, not a primary", srv.addr)
 	}
 	srv.replicas.Store(int32(strings.Count(text, ",state=online,")))
-	limit, used := info.number("maxmemory"), int64(0)
-	if limit > 0 {
-		used = 100 * (info.number("used_memory") - info.number("mem_not_counted_for_evict")) / limit
-	}
-	srv.percentUsed.Store(int32(min(used, 100)))
+	srv.room.note(info, written)
 
 	sent := s.clock.elapsed()
 	now, err := srv.do(ctx, "TIME").AsIntSlice()

@@ -29,9 +29,9 @@ type server struct {
 	silent  atomic.Bool // it has failed to answer since the last survey that it passed
 
 	// From the latest survey.
-	replicas    atomic.Int32          // ifAny before the first
-	percentUsed atomic.Int32          // of its maxmemory
-	forgetful   atomic.Pointer[error] // what is wrong with its settings
+	replicas  atomic.Int32          // ifAny before the first
+	forgetful atomic.Pointer[error] // what is wrong with its settings
+	room      room
 }
 
 func (srv *server) connect() (valkey.Client, error) {

@@ -64,6 +64,7 @@ func (t *tx) run(j *job) {
 		j.undo[i]()
 	}
 	j.undo = nil
+	j.spending.discard()
 
 	t.job, t.now, t.minted, t.err = j, t.batch.now, 0, nil
 	for _, c := range j.cells {
@@ -143,25 +144,6 @@ func (t *tx) live(c *cell) backend.Value {
 	return c.value
 }
 
-// Admit goes by the latest survey. Valkey must not evict, so cache entries stop
-// short of its limit and leave room for what cannot be rebuilt.
-func (t *tx) Admit(key []byte, kind backend.Kind, d backend.Durability) error {
-	const cacheShare = 75
-	if kind == backend.None {
-		return nil
-	}
-	c := t.cell(key)
-	srv := t.scheduler.store.topology.primaryOf(c.slot)
-	if why := srv.forgetful.Load(); why != nil && *why != nil && d == backend.Synced && c.value.Kind == backend.None {
-		return *why
-	}
-	used := srv.percentUsed.Load()
-	if c.value.Kind == backend.None && (used >= 100 || used >= cacheShare && kind == backend.Cached) {
-		return errFull
-	}
-	return nil
-}
-
 func (t *tx) Put(key []byte, v backend.Value, d backend.Durability) {
 	if start := len(t.values); len(v.Data) <= cap(t.values)-start {
 		t.values = append(t.values, v.Data...)
@@ -176,6 +158,7 @@ func (t *tx) Put(key []byte, v backend.Value, d backend.Durability) {
 	if v.Kind == backend.Record {
 		t.scheduler.store.open.note(c.name, v)
 	}
+	t.spend(c, key, v)
 	c.value, c.claim, c.claimUntil = v, 0, 0
 	t.write(c, d)
 }
@@ -188,6 +171,7 @@ func (t *tx) Delete(key []byte, d backend.Durability) bool {
 	}
 	// An empty cell is left by an earlier Delete, which no replica may have yet.
 	if c.value.Kind != backend.None || c.claim != 0 || c.time != 0 && d == backend.Synced {
+		t.spend(c, key, backend.Value{})
 		c.value, c.claim, c.claimUntil = backend.Value{}, 0, 0
 		t.write(c, d)
 	}

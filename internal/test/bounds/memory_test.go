@@ -23,7 +23,7 @@ func TestProcessStaysWithinTwiceTheLimit(t *testing.T) {
 	if c.load(100_000, func(i int) []string { return []string{"SET", fmt.Sprint("key:", i), value[:900]} }) == 0 {
 		t.Error("no key was refused")
 	}
-	c.want("the memory limit is reached", "IDEM.BEGIN", "new", "f")
+	c.want("acquired", "IDEM.BEGIN", "new", "f")
 	c.want(":1", "IDEM", "claimed", "COMPLETE", "f", "me", value)
 	c.want(":9", "LIMIT", "logins", "10", "60000")
 	wantPeakBelow(t, s.Process, 2*limit*11/10)
