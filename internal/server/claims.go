@@ -1,14 +1,12 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
-	"github.com/penstock-gateway/penstock/internal/rules/replay"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
@@ -23,6 +21,8 @@ const (
 	// Services that stop together with the server may make some last claims during
 	// the first round. Others never stop making them, so the second is the last.
 	claimRounds = 2
+
+	mostClaims = 1 << 20 // in one database
 )
 
 // A claim names an idempotency record whose request is running.
@@ -59,16 +59,11 @@ func (s *server) liveClaims(ctx context.Context) (claims []claim) {
 	for _, name := range s.node.Backend.Names() {
 		namespace := s.node.Backend.Namespace(name)
 		for db := range backend.Databases {
-			// If the store or the time fails the scan, what it has found is waited for.
-			_ = namespace.Each(ctx, db, func(key []byte, v backend.Value) bool {
-				if v.Kind != backend.Record {
-					return true
-				}
-				if r, err := replay.Decode(v.Data, v.Expires); err == nil && r.Phase == replay.Running {
-					claims = append(claims, claim{namespace, db, bytes.Clone(key)})
-				}
-				return true
-			})
+			// If the store or the time fails the search, what it has found is waited for.
+			keys, _ := namespace.(backend.RecordIndex).FindRecords(ctx, db, backend.RecordQuery{Open: true, Most: mostClaims})
+			for _, key := range keys {
+				claims = append(claims, claim{namespace, db, []byte(key)})
+			}
 		}
 	}
 	return slices.DeleteFunc(claims, func(c claim) bool { return !c.live() })

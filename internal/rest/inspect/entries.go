@@ -41,16 +41,41 @@ func (r Reader) Entry(ctx context.Context, key string) (*Entry, error) {
 	})
 }
 
-// Entries returns a page of the entries that have all the tags, and the After of the next.
-func (r Reader) Entries(ctx context.Context, tags []string, page Page) ([]*Entry, string, error) {
-	match := func(_ []byte, v backend.Value) bool { return v.Kind == backend.Cached && hasTags(v.Data, tags) }
-	return search(ctx, r, page, match, func(tx backend.Tx, key []byte) (*Entry, error) {
-		entry, err := loadEntry(tx, key)
+// Entries returns a page of the entries that have all the tags, and the After of the
+// next. It walks the namespace. What is gone by the time it is loaded is left out, so
+// a page can be short and still have a next.
+func (r Reader) Entries(ctx context.Context, tags []string, page Page) (found []*Entry, next string, err error) {
+	match := func(v backend.Value) bool { return v.Kind == backend.Cached && hasTags(v.Data, tags) }
+	first := backend.FirstKeys{Most: page.Size + 1}
+	err = r.Space.Each(ctx, 0, func(key []byte, v backend.Value) bool {
+		if string(key) > page.After && match(v) {
+			first.Add(string(key))
+		}
+		return true
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	keys := first.Keys
+	if len(keys) > page.Size {
+		keys, next = keys[:page.Size], keys[page.Size-1]
+	}
+	for _, key := range keys {
+		entry, err := get(ctx, r, key, func(tx backend.Tx, key []byte) (*Entry, error) {
+			if !match(tx.Get(key)) {
+				return nil, nil
+			}
+			return loadEntry(tx, key)
+		})
+		if err != nil {
+			return nil, "", err
+		}
 		if entry != nil {
 			entry.Value = nil
+			found = append(found, entry)
 		}
-		return entry, err
-	})
+	}
+	return found, next, nil
 }
 
 func hasTags(data []byte, tags []string) bool {

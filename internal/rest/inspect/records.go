@@ -3,9 +3,11 @@ package inspect
 import (
 	"bytes"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/codec"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/rules/replay"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
@@ -59,39 +61,40 @@ func (r Reader) Record(ctx context.Context, key string) (*Record, error) {
 }
 
 // Records returns a page of the records that f selects, and the After of the next.
-func (r Reader) Records(ctx context.Context, f RecordFilter, page Page) ([]*Record, string, error) {
-	now, err := get(ctx, r, "penstock:now", func(tx backend.Tx, _ []byte) (*int64, error) { return new(tx.Now()), nil })
-	if err != nil {
-		return nil, "", err
-	}
-	return search(ctx, r, page, f.matcher(*now), func(tx backend.Tx, key []byte) (*Record, error) {
-		record, err := loadRecord(tx, key)
-		if record == nil || f.State != "" && record.State != f.State {
-			return nil, err
+func (r Reader) Records(ctx context.Context, f RecordFilter, page Page) (found []*Record, next string, err error) {
+	for key, err := range r.candidates(ctx, f, page) {
+		if err != nil {
+			return nil, "", err
 		}
-		record.Result = nil
-		return record, nil
-	})
+		record, err := get(ctx, r, key, f.load)
+		switch {
+		case err != nil:
+			return nil, "", err
+		case record == nil:
+		case len(found) == page.Size:
+			return found, found[page.Size-1].Key, nil
+		default:
+			found = append(found, record)
+		}
+	}
+	return found, "", nil
 }
 
-func (f RecordFilter) matcher(now int64) func([]byte, backend.Value) bool {
-	// Comparing the escaped ends first spares nearly every key its parsing.
-	prefix := append(format.AppendPart([]byte(format.IdempotencyPrefix), f.Tenant), ':')
-	suffix := format.AppendPart([]byte{':'}, f.Key)
-	return func(key []byte, v backend.Value) bool {
-		switch {
-		case v.Kind != backend.Record,
-			f.Tenant != "" && !bytes.HasPrefix(key, prefix),
-			f.Key != "" && string(key) != f.Key && (!bytes.HasSuffix(key, suffix) || scopeOf(string(key)).ClientKey != f.Key),
-			f.Caller != "" && scopeOf(string(key)).Caller != f.Caller:
-			return false
-		}
-		record, err := replay.Decode(v.Data, v.Expires)
-		if f.State == core.Unknown && len(record.Database) > 0 {
-			return false // there is nothing to settle
-		}
-		return err == nil && (f.State == "" || record.State(now) == f.State)
+// load returns the record under key, without its result, if it is in the state that f asks for.
+func (f RecordFilter) load(tx backend.Tx, key []byte) (*Record, error) {
+	if tx.Get(key).Kind != backend.Record {
+		return nil, nil
 	}
+	record, err := loadRecord(tx, key)
+	switch {
+	case errors.Is(err, codec.ErrMalformed): // it must not hide the others
+		return nil, nil
+	case record == nil, f.State != "" && record.State != f.State,
+		f.State == core.Unknown && record.Database != "": // there is nothing to settle
+		return nil, err
+	}
+	record.Result = nil
+	return record, nil
 }
 
 // loadRecord returns a record whose Result belongs to the transaction, or nil.

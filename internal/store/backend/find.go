@@ -3,6 +3,7 @@ package backend
 import (
 	"bytes"
 	"context"
+	"slices"
 	"strings"
 )
 
@@ -35,4 +36,17 @@ func ClientKey(key []byte) []byte {
 		return nil
 	}
 	return key[bytes.LastIndexByte(key, ':')+1:]
+}
+
+// FirstKeys keeps the least of the keys that it is given, once each and in order.
+type FirstKeys struct {
+	Most int
+	Keys []string
+}
+
+// Add offers a key.
+func (f *FirstKeys) Add(key string) {
+	if at, seen := slices.BinarySearch(f.Keys, key); !seen && at < f.Most {
+		f.Keys = slices.Insert(f.Keys[:min(len(f.Keys), f.Most-1)], at, key)
+	}
 }

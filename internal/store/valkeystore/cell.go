@@ -105,6 +105,8 @@ type use struct {
 	foreign bool // it was found as another node had written it
 	stirred bool // another node says that it has written it
 
+	attempts []core.Token // at its record, which the batch has entered in the index or may have ended
+
 	draft
 }
 
@@ -113,6 +115,7 @@ type draft struct {
 	state
 	err     error // of decoding
 	oldEnd  int64 // of the content
+	oldKind backend.Kind
 	writes  int
 	durable bool // a write wants a replica
 	awaited bool // an operation parked on it
@@ -121,7 +124,7 @@ type draft struct {
 func (c *cell) beginRun() {
 	c.draft = draft{}
 	c.state, c.err = decode(c.content)
-	c.oldEnd = c.end()
+	c.oldEnd, c.oldKind = c.end(), c.value.Kind
 }
 
 // expected returns what the script compares the cell with. Lua compares whole

@@ -57,8 +57,12 @@ func (s *scheduler) dispatch() {
 		for i, group := range f.groups {
 			f.calls[i] = s.store.callFor(group)
 		}
+		var entering []attempt
+		for _, r := range l.queued {
+			entering = append(entering, r.entering...)
+		}
 		l.queued, l.flying = make([]*request, 0, f.size), l.flying+f.size
-		s.await(f, func(ctx context.Context) { s.store.exchange(ctx, to.server, f.calls, to.durable, false) })
+		s.await(f, func(ctx context.Context) { s.store.exchangeEntering(ctx, to, f.calls, entering) })
 	}
 }
 

@@ -46,6 +46,8 @@ type request struct {
 	final bool // it carries the outcome of the batch
 	bare  bool // it only reads, without the script
 
+	entering []attempt // for the index
+
 	items   []item
 	slot    uint16
 	durable bool
@@ -86,6 +88,7 @@ func (s *scheduler) send(b *batch) {
 			}
 			if r.flags&flagWrite != 0 && c.dirty() {
 				it.flags, r.durable = it.flags|flagWrite, r.durable || c.durable
+				r.enlistRecord(c)
 				if it.content, it.life = s.encode(c); len(it.content) == len(c.content) && c.end() == c.oldEnd {
 					it.flags |= flagKeep
 				}

@@ -227,6 +227,9 @@ func (s *scheduler) finish(b *batch, err error) {
 		if c.dirty() || c.stirred {
 			c.wake()
 		}
+		if err == nil && len(c.attempts) > 0 {
+			s.store.filer.note(c)
+		}
 	}
 	for _, j := range b.jobs {
 		if err != nil {

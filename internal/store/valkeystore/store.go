@@ -53,6 +53,7 @@ type Store struct {
 	scheduler scheduler
 	bus       bus
 	open      openRecords
+	filer     filer
 	scripts   sync.Map // of *script, by source
 
 	health  atomic.Pointer[error]
@@ -83,6 +84,7 @@ func Open(address string, opts backend.SharedOptions) (*Store, error) {
 	s.scheduler.init(s)
 	s.bus.init(s)
 	s.open.init()
+	s.filer.posted = make(chan struct{}, 1)
 	if err := s.start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", Redact(address), err), s.Close())
 	}
@@ -111,6 +113,8 @@ func (s *Store) start() error {
 	s.running.Go(s.scheduler.loop)
 	signal(s.nudged) // a replica that is slow must not stop the start, but should show at once
 	s.running.Go(s.keepSurveying)
+	s.running.Go(s.keepFiling)
+	s.running.Go(s.keepReconciling)
 	s.running.Go(s.keepWalking)
 	s.running.Go(func() { s.bus.keepSubscribed(lost) })
 	return nil

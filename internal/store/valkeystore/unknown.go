@@ -9,30 +9,26 @@ import (
 	"sync"
 	"time"
 
-	"github.com/valkey-io/valkey-go"
-
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 	"github.com/penstock-gateway/penstock/internal/rules/replay"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-// Between two walks a node rests for walkRest times as long as the last took, and
-// at least for minWalkGap. Unless somebody wants what it finds, it waits idleWalkGap more.
 const (
-	walkRest    = 50
-	minWalkGap  = time.Minute
-	idleWalkGap = time.Hour
-	walkRetry   = 5 * time.Second
+	reconcileGap = time.Minute
+
+	// staleAttempt is how long after it entered an attempt that is not running may
+	// be dropped. Until maxCommitAge its write can still be on the way.
+	staleAttempt = 15 * maxCommitAge
 )
 
-// openRecords names the cells that may hold an unknown outcome. An index in Valkey
-// would cost every request a write, so a node notes the records that it writes
-// itself, and finds those of other nodes by a walk in the background.
+// openRecords names the cells that this node last saw without a result, so that
+// polling for due questions costs Valkey nothing.
 type openRecords struct {
 	mu    sync.Mutex
 	names map[string]question
 
-	wanted chan struct{} // holds a value once the count or a question was asked for
+	missed chan struct{} // holds a value once the index may lack a record
 	walked chan struct{} // closed after the first whole walk
 }
 
@@ -43,7 +39,7 @@ type question struct {
 }
 
 func (o *openRecords) init() {
-	o.names, o.wanted, o.walked = map[string]question{}, make(chan struct{}, 1), make(chan struct{})
+	o.names, o.missed, o.walked = map[string]question{}, make(chan struct{}, 1), make(chan struct{})
 }
 
 func isOpen(v backend.Value) bool { return v.Kind == backend.Record && replay.IsOpen(v.Data) }
@@ -66,16 +62,20 @@ func (o *openRecords) list() []string {
 	return slices.Collect(maps.Keys(o.names))
 }
 
-// UnknownOutcomes implements [backend.Backend]. One that another node left
-// counts from this node's next walk on.
+// UnknownOutcomes implements [backend.Backend].
 func (s *Store) UnknownOutcomes(ctx context.Context) (int64, error) {
-	signal(s.open.wanted)
-	select {
-	case <-s.open.walked:
-		return s.review(ctx, s.open.list())
-	case <-ctx.Done():
-		return 0, ctx.Err()
+	complete, err := s.indexComplete(ctx)
+	if err != nil {
+		return 0, err
 	}
+	if !complete {
+		select {
+		case <-s.open.walked:
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+	return s.reconcile(ctx)
 }
 
 // due returns up to most names with a prefix whose question was due when last seen.
@@ -91,10 +91,9 @@ func (o *openRecords) due(prefix, resolver string, now int64, most int) (names [
 }
 
 // DueQuestions implements [backend.Namespace]. A record that another node left
-// is among them from this node's next walk on.
+// is among them within reconcileGap.
 func (n *namespace) DueQuestions(ctx context.Context, db int, resolver string, most int) (keys [][]byte, err error) {
 	s, prefix := n.store, string(n.appendPrefix(nil, db))
-	signal(s.open.wanted)
 	names := s.open.due(prefix, resolver, s.clock.millis(), most)
 	for _, name := range names {
 		keys = append(keys, []byte(name[len(prefix):]))
@@ -103,80 +102,44 @@ func (n *namespace) DueQuestions(ctx context.Context, db int, resolver string, m
 	return keys, err
 }
 
-func (s *Store) keepWalking() {
-	first := sync.OnceFunc(func() { close(s.open.walked) })
-	for {
-		start := time.Now()
-		if err := s.walk(s.ctx); err != nil {
-			if !timing.Sleep(s.ctx, walkRetry) {
-				return
-			}
-			s.logger.Warn("looking for unknown outcomes again", "error", err)
-			continue
-		}
-		first()
-		if !timing.Sleep(s.ctx, max(minWalkGap, walkRest*time.Since(start))) {
-			return
-		}
-		select {
-		case <-s.open.wanted:
-		case <-time.After(idleWalkGap):
-		case <-s.ctx.Done():
-			return
-		}
+func (s *Store) keepReconciling() {
+	for timing.Sleep(s.ctx, reconcileGap) { // the survey reports an outage
+		_, _ = s.reconcile(s.ctx)
+		_ = s.dropBuckets(s.ctx)
 	}
 }
 
-// walk reviews the open records of every namespace, and then those noted before.
-func (s *Store) walk(ctx context.Context) error {
-	for _, srv := range s.topology.primaries() {
-		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			var names []string
-			var err error
-			if names, cursor, err = s.findOpen(ctx, srv, cursor); err != nil {
-				return err
-			}
-			if _, err := s.review(ctx, names); err != nil {
-				return err
-			}
-		}
-	}
-	_, err := s.review(ctx, s.open.list())
-	return err
-}
-
-// findOpen returns the open records on one page of a primary's keys. It reads
-// only the start of each cell, since a result may have megabytes.
-func (s *Store) findOpen(ctx context.Context, srv *server, cursor uint64) (names []string, next uint64, err error) {
-	const enough = headerSize + 64 // for the fields of a state and a byte of its data
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	client, err := srv.connect()
+// reconcile counts the unknown outcomes among the open records, and finishes
+// the filing that a node left undone.
+func (s *Store) reconcile(ctx context.Context) (unknown int64, err error) {
+	stale := s.clock.read().micros - staleAttempt.Microseconds()
+	open, err := s.openAttempts(ctx)
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
-	page, err := srv.do(ctx, "SCAN", strconv.FormatUint(cursor, 10), "MATCH", s.prefix+":*", "COUNT", strconv.Itoa(scanCount)).AsScanEntry()
+	names := s.open.list()
+	for a := range open {
+		names = append(names, a.name)
+	}
+	slices.Sort(names)
+	reviews, err := s.review(ctx, slices.Compact(names))
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
-	cells := slices.DeleteFunc(page.Elements, func(name string) bool {
-		_, key := s.split(name)
-		return key == ""
-	})
-	reads := make(valkey.Commands, len(cells))
-	for i, name := range cells {
-		reads[i] = client.B().Arbitrary("GETRANGE", name, "0", strconv.Itoa(enough)).Build()
-	}
-	for i, read := range client.DoMulti(ctx, reads...) {
-		if err := read.NonValkeyError(); err != nil {
-			return nil, 0, err
-		}
-		start, _ := read.ToString() // empty if the cell has moved to another primary
-		if st, err := decode(start); err == nil && isOpen(st.value) {
-			names = append(names, cells[i])
+	var undone filing
+	for a, entered := range open {
+		if r := reviews[a.name]; entered < stale && !r.runs(a.id) {
+			undone.file(a.name, r.listing)
+			undone.leave(a)
 		}
 	}
-	return names, page.Cursor, nil
+	_ = s.apply(ctx, undone) // a full Valkey must not hide the count
+	for _, r := range reviews {
+		if r.unknown {
+			unknown++
+		}
+	}
+	return unknown, nil
 }
 
 // A database is where a cell is.
@@ -196,50 +159,52 @@ func (s *Store) split(name string) (database, string) {
 	return database{name[:len(name)-len(rest)], db}, key
 }
 
-// review reads some cells, and counts the unknown outcomes among them.
-func (s *Store) review(ctx context.Context, names []string) (count int64, err error) {
+// review reads some cells, and returns what it found by their names.
+func (s *Store) review(ctx context.Context, names []string) (map[string]*recordReview, error) {
+	reviews := make(map[string]*recordReview, len(names))
 	for chunk := range slices.Chunk(names, scanChunk) {
 		tasks := map[database][]backend.Task{}
 		for _, name := range chunk {
 			at, key := s.split(name)
-			op := &recordReview{open: &s.open, name: name, key: []byte(key)}
+			op := &recordReview{known: &s.open, name: name, key: []byte(key)}
+			reviews[name] = op
 			tasks[at] = append(tasks[at], backend.Task{Keys: [][]byte{op.key}, Op: op})
 		}
 		for at, some := range tasks {
 			(&namespace{store: s, base: at.base}).UpdateEach(ctx, at.db, some)
 			for _, task := range some {
 				if task.Err != nil {
-					return 0, task.Err
-				}
-				if task.Op.(*recordReview).unknown {
-					count++
+					return nil, task.Err
 				}
 			}
 		}
 	}
-	return count, nil
+	return reviews, nil
 }
 
 // A recordReview finds out whether a cell holds an unknown outcome. It upgrades
 // a record without details, which nobody else may read before it expires.
 type recordReview struct {
-	open    *openRecords
-	name    string
-	key     []byte
+	known *openRecords
+	name  string
+	key   []byte
+
+	listing
 	unknown bool
 }
 
-func (op *recordReview) Run(tx backend.Tx) error {
-	v := tx.Get(op.key)
-	op.open.note(op.name, v)
+func (op *recordReview) Run(t backend.Tx) error {
+	v := t.Get(op.key)
+	op.known.note(op.name, v)
+	op.listing = listingOf(state{time: t.(*tx).cell(op.key).time, value: v})
 	if op.unknown = false; !isOpen(v) {
 		return nil
 	}
 	r, _ := replay.Decode(v.Data, v.Expires) // whoever claims the key reports a fault in it
 	from, held := r.UnknownFrom()
-	op.unknown = held && from <= tx.Now()
+	op.unknown = held && from <= t.Now()
 	if r, upgraded := replay.Upgrade(r); upgraded {
-		tx.Put(op.key, backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(tx.Scratch())}, backend.Synced)
+		t.Put(op.key, backend.Value{Kind: backend.Record, Expires: r.Expires, Data: r.Append(t.Scratch())}, backend.Synced)
 	}
 	return nil
 }

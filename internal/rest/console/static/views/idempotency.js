@@ -30,7 +30,6 @@ export function idempotency(view) {
   return [
     heading("Idempotency", "Find out whether a request ran, and settle those whose outcome is unknown."),
     recordSearch(view),
-    // A search walks the whole namespace, so these regions do not repeat by themselves.
     view.region(() => (tenant || key ? matches(view) : unknowns(view))),
   ];
 }
