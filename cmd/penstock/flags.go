@@ -131,9 +131,11 @@ func addLogFlags(cmd *cobra.Command) func() *slog.Logger {
 			"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
 		}
 		options := &slog.HandlerOptions{Level: levels[level.value]}
+		var handler slog.Handler = slog.NewTextHandler(cmd.ErrOrStderr(), options)
 		if format.value == "json" {
-			return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+			handler = slog.NewJSONHandler(cmd.ErrOrStderr(), options)
 		}
-		return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+		slog.SetDefault(slog.New(handler)) // for what belongs to the whole process, such as the memory in flight
+		return slog.Default()
 	}
 }

@@ -16,16 +16,37 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses durable writes. Look for a full disk or a failed fsync in its log."
 
-      # A cache fills the memory and is evicted, which is no fault. Memory that
-      # stays full with nothing evicted is held by records and counters.
-      - alert: PenstockMemoryNearlyFull
+      # A pool that grows as in the last hour is full within six, or one that grows as
+      # in the last five minutes within twenty. An elastic pool is meant to fill.
+      - alert: PenstockPoolFilling
         expr: >-
-          penstock_memory_bytes / (penstock_memory_max_bytes > 0) > 0.9
-          unless rate(penstock_evictions_total[15m]) > 0
-        for: 10m
+          (predict_linear(penstock_pool_used_bytes{elastic="false"}[1h], 6 * 3600) > penstock_pool_bound_bytes
+          or predict_linear(penstock_pool_used_bytes{elastic="false"}[5m], 20 * 60) > penstock_pool_bound_bytes)
+          and penstock_pool_used_bytes / (penstock_pool_bound_bytes > 0) > 0.25
+        for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} may soon refuse new records. Raise --max-memory or shorten retention."
+          summary: "At its present rate, the pool {{ $labels.pool }} of {{ $labels.instance }} will soon be full."
+
+      # Whoever holds the most is refused from about two thirds on.
+      - alert: PenstockPoolLow
+        expr: penstock_pool_used_bytes{elastic="false"} / (penstock_pool_bound_bytes > 0) >= 0.6
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pool {{ $labels.pool }} of {{ $labels.instance }} is {{ $value | humanizePercentage }} full. Give it more room, or keep less."
+
+      - alert: PenstockOverShare
+        expr: increase(penstock_pool_refusals_total{elastic="false", reason="over_share"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses a client that has its share of {{ $labels.pool }}. Look for 'over its share' in its log."
+
+      - alert: PenstockOutOfRoom
+        expr: increase(penstock_pool_refusals_total{elastic="false", reason="full"}[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses requests, whoever sends them, because its pool {{ $labels.pool }} is full."
 
       - alert: PenstockUnknownOutcomes
         expr: >-

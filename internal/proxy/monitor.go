@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -13,6 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
 
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/service/metrics"
 	"github.com/penstock-gateway/penstock/internal/service/node"
@@ -25,6 +29,7 @@ type monitor struct {
 	embedded *node.Node // nil with a server
 	registry *prometheus.Registry
 	stopping atomic.Bool
+	refused  stats.Refusals // by the server, which logs them
 
 	outcomes, storeErrors *prometheus.CounterVec
 	duration              *prometheus.HistogramVec
@@ -59,6 +64,9 @@ func (m *monitor) count(e middleware.Event) {
 	if e.Err != nil && e.Outcome != middleware.IdempotencyUnresolved {
 		m.storeErrors.WithLabelValues(string(e.Middleware)).Inc()
 	}
+	if m.embedded == nil && e.Middleware != middleware.KindCache && errors.Is(e.Err, core.ErrFull) {
+		m.refused.Full(slog.New(slog.DiscardHandler), "")
+	}
 }
 
 func (m *monitor) measure(next http.Handler) http.Handler {
@@ -85,14 +93,16 @@ func (m *monitor) serve(address string, logger *slog.Logger, failed chan<- error
 
 // ready ignores an outage of the server. The routes say what to do in one, and
 // every proxy turning unready at once would take the whole service down.
-func (m *monitor) ready(w http.ResponseWriter, r *http.Request) {
+func (m *monitor) ready(w http.ResponseWriter, _ *http.Request) {
 	switch {
 	case m.stopping.Load():
 		problem.New(problem.Unavailable, "The proxy is stopping.").Write(w)
 	case m.embedded != nil && m.embedded.Backend.Health() != nil:
 		problem.New(problem.Unavailable, "The proxy's own store cannot make writes durable.").Write(w)
 	default:
-		healthy(w, r)
+		w.Header().Set("Content-Type", "application/json")
+		pools := append(m.embedded.Pools(), stats.Pool{Name: "server", Refused: m.refused.Read()})
+		_ = json.NewEncoder(w).Encode(stats.ReadinessOf(pools)) // the prober has gone
 	}
 }
 

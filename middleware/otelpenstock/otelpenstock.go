@@ -7,6 +7,7 @@ package otelpenstock
 
 import (
 	"context"
+	"errors"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -18,14 +19,16 @@ import (
 const scope = "github.com/penstock-gateway/penstock/middleware/otelpenstock"
 
 // NewObserver returns an observer that counts each outcome in the counter
-// penstock.outcomes, and adds it as an event to the request's span.
+// penstock.outcomes, and adds it as an event to the request's span. It also
+// reports the pools that bound the middleware's memory, as penstock.pool.*.
 //
 // Only the span gets the tenant and the store's error, which have too many
 // values for a metric. Callers and keys, which may be personal, go nowhere.
 func NewObserver(provider metric.MeterProvider) (middleware.Observer, error) {
-	outcomes, err := provider.Meter(scope).Int64Counter("penstock.outcomes",
+	meter := provider.Meter(scope)
+	outcomes, err := meter.Int64Counter("penstock.outcomes",
 		metric.WithUnit("{outcome}"), metric.WithDescription("Outcomes of Penstock's middleware."))
-	if err != nil {
+	if err := errors.Join(err, observePools(meter)); err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context, e middleware.Event) {

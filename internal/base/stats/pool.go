@@ -29,7 +29,8 @@ const (
 	PoolFull     PoolState = "full"
 )
 
-const lowPercent = 70
+// lowPercent is short of the least at which a lone client is over its share.
+const lowPercent = 60
 
 // State returns the worst state that holds.
 func (p Pool) State() PoolState {
@@ -41,10 +42,28 @@ func (p Pool) State() PoolState {
 		return PoolFull
 	case p.Lately:
 		return PoolRefusing
-	case bounded && p.Used >= p.Bound/100*lowPercent:
+	case bounded && float64(p.Used)*100 >= float64(p.Bound)*lowPercent:
 		return PoolLow
 	}
 	return PoolOK
+}
+
+// Readiness is the answer of a process that can serve. Lack of room only degrades
+// it: every node would lack it at once, and they still serve everybody else.
+type Readiness struct {
+	Status string               `json:"status"`
+	Pools  map[string]PoolState `json:"pools,omitempty"` // that are not OK
+}
+
+// ReadinessOf returns the readiness of a process with these pools.
+func ReadinessOf(pools []Pool) Readiness {
+	r := Readiness{Status: "ok", Pools: map[string]PoolState{}}
+	for _, p := range pools {
+		if state := p.State(); state != PoolOK {
+			r.Status, r.Pools[p.Name] = "degraded", state
+		}
+	}
+	return r
 }
 
 // Refused is what a pool has turned away since the start.

@@ -98,6 +98,7 @@ func infoCmd(c *Call) error {
 		{"Memory", p.memory},
 		{"Persistence", p.persistence},
 		{"Stats", p.stats},
+		{"Pools", p.pools},
 		{"Replication", func() { p.field("role", "master"); p.field("connected_slaves", 0) }},
 		{"Cluster", func() { p.field("cluster_enabled", 0) }},
 		{"Keyspace", func() { err = p.keyspace(c) }},
@@ -182,6 +183,16 @@ func (p *infoPage) stats() {
 	p.field("rejected_connections", stats.Rejected)
 	p.field("expired_keys", p.storage.Expired)
 	p.field("evicted_keys", p.storage.Evicted)
+}
+
+func (p *infoPage) pools() {
+	for _, pool := range p.host.Node.Pools() {
+		line := "state=" + string(pool.State())
+		if p.admin {
+			line += fmt.Sprintf(",used=%d,bound=%d,refused_full=%d,refused_over_share=%d", pool.Used, pool.Bound, pool.Full, pool.OverShare)
+		}
+		p.field("pool_"+pool.Name, line)
+	}
 }
 
 func (p *infoPage) keyspace(c *Call) error {

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,9 +19,7 @@ import (
 func New(n *node.Node) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if n != nil {
-		registry.MustRegister(collector{n})
-	}
+	registry.MustRegister(collector{n})
 	return registry
 }
 
@@ -30,7 +29,12 @@ type collector struct{ node *node.Node }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	f, out := Read(c.node), sink(ch)
+	out := sink(ch)
+	out.pools(c.node.Pools())
+	if c.node == nil {
+		return
+	}
+	f := Read(c.node)
 	out.outcomes(describe("checks_total", "Checks of policies and single limits.", "outcome"), f.Checks)
 	policies := describe("policy_checks_total", "Checks of each policy in the catalog.", "outcome", "policy")
 	for name, counts := range f.Policies {
@@ -110,11 +114,24 @@ func (s sink) protocols(t stats.Totals) {
 	}
 }
 
+func (s sink) pools(pools []stats.Pool) {
+	used := describe("pool_used_bytes", "What a pool holds.", "pool", "elastic")
+	bound := describe("pool_bound_bytes", "What a pool may hold now, or 0 if it has no bound.", "pool", "elastic")
+	refusals := describe("pool_refusals_total", "What a pool has turned away.", "pool", "elastic", "reason")
+	for _, p := range pools {
+		elastic := strconv.FormatBool(p.Elastic)
+		s.gauge(used, p.Used, p.Name, elastic)
+		s.gauge(bound, p.Bound, p.Name, elastic)
+		s.counter(refusals, p.Full, p.Name, elastic, "full")
+		s.counter(refusals, p.OverShare, p.Name, elastic, "over_share")
+	}
+}
+
 func (s sink) store(k *backend.Stats) {
-	s.gauge(describe("keys", "Keys in memory."), k.Keys)
+	s.gauge(describe("keys", "Keys in memory and on disk."), k.Keys)
 	s.gauge(describe("memory_bytes", "Memory that keys and values take."), k.Memory)
 	s.gauge(describe("memory_max_bytes", "The bound on that memory, or 0 if there is none."), k.MaxMemory)
-	s.gauge(describe("disk_bytes", "Snapshot and journal that a start would read."), k.Disk)
+	s.gauge(describe("disk_bytes", "What the data directory holds."), k.Disk)
 	s.gauge(describe("waiters", "Operations that are waiting for a key."), k.Parked)
 	s.counter(describe("evictions_total", "Cache entries dropped to make room."), k.Evicted)
 	s.counter(describe("expirations_total", "Keys dropped at the end of their life."), k.Expired)
