@@ -2,7 +2,6 @@ package middleware
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -21,7 +20,8 @@ import (
 // PerCaller or PerTenant. For the rest it is a shared cache as RFC 9111 has it: a
 // request with credentials or cookies uses only answers marked public, and an
 // answer that is private or sets a cookie is never shared. A successful request
-// with an unsafe method invalidates its URL.
+// with an unsafe method invalidates its URL, and any answer to one invalidates the
+// groups in its Cache-Group-Invalidation header (RFC 9875).
 func Cache(store core.Cache, ttl time.Duration) func(http.Handler) http.Handler {
 	return CacheWith(store, CacheOptions{TTL: ttl})
 }
@@ -29,7 +29,7 @@ func Cache(store core.Cache, ttl time.Duration) func(http.Handler) http.Handler 
 // CacheWith is [Cache] with options. It panics if they are wrong.
 func CacheWith(store core.Cache, opts CacheOptions) func(http.Handler) http.Handler {
 	mustConstruct("Cache", store, opts.Validate())
-	opts.Tags = slices.Clone(opts.Tags)
+	opts.Tags, opts.Vary = slices.Clone(opts.Tags), slices.Clone(opts.Vary)
 	opts.MaxResponseSize = cmp.Or(opts.MaxResponseSize, core.MaxResultSize)
 	opts.PassTTL = cmp.Or(opts.PassTTL, defaultPassTTL)
 
@@ -37,13 +37,15 @@ func CacheWith(store core.Cache, opts CacheOptions) func(http.Handler) http.Hand
 		opts:        opts,
 		timing:      opts.timing().withDefaults(),
 		credentials: format.NewCredentials(opts.CredentialHeaders),
+		rules:       format.NewKeyRules(format.QueryRule(opts.Query), opts.Vary, opts.IgnoreCookies),
 		reporter:    newReporter(opts.Observer, opts.Logger),
 		recent:      httpcache.NewRecent(),
 	}
 	shared.group = shared.timing.group(store, shared.reporter)
 	return func(next http.Handler) http.Handler {
 		c := shared
-		c.next = next
+		upstream, proxied := next.(httpcache.Upstream)
+		c.next, c.proxied, c.uncached = next, proxied, upstream.Uncached
 		return &c
 	}
 }
@@ -61,22 +63,27 @@ type pageCache struct {
 	opts        CacheOptions
 	timing      loadTiming
 	credentials format.Credentials
+	rules       *format.KeyRules
 	reporter    *reporter
 	group       *singleflight.Group
 	recent      *httpcache.Recent
 	next        http.Handler
+
+	proxied, uncached bool // see [httpcache.Upstream]
 }
 
 // A cacheVisit is one request's way through the cache.
 type cacheVisit struct {
 	*pageCache
-	w http.ResponseWriter
-	r *http.Request
+	w    http.ResponseWriter
+	sent *http.Request // as it came, for a handler whose answer is not stored
+	r    *http.Request // without what the key leaves out
 
 	page           format.Page
 	tenant, caller string
 	audience       format.Audience
 	home           string // the key at which the lookup starts
+	suffix         string // of home, from the options
 	key            string // moves on with each redirect
 	hops           int
 
@@ -86,25 +93,19 @@ type cacheVisit struct {
 }
 
 func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	v := cacheVisit{pageCache: c, w: w, r: r, page: format.NewPage(r.Host, format.Target(r))}
+	v := cacheVisit{pageCache: c, w: w, sent: r, r: r, page: format.NewPage(r.Host, format.Target(r))}
 	v.tenant, v.caller = c.opts.Identify.of(r)
 
 	use := httpcache.Classify(r, c.opts.AllowNoCache)
 	switch {
-	case use == httpcache.Bypass || !v.page.Fits():
-		v.bypass()
 	case use == httpcache.Unsafe:
 		v.write()
-	case !v.locate():
+	case use == httpcache.Bypass || !v.page.Fits() || !v.locate():
 		v.bypass()
+	case v.leaveToOuter():
+		c.next.ServeHTTP(w, v.r)
 	default:
-		if outer, _ := r.Context().Value(loadKey{}).(*cacheLoad); outer != nil && outer.home == v.home {
-			// Mounted twice, the inner one would wait for the outer one's claim.
-			outer.tags.add(c.opts.Tags)
-			c.next.ServeHTTP(w, r)
-			return
-		}
-		if c.group.Behind() && c.group.Owes(httpcache.URLTags(v.page, r.Header)) {
+		if c.group.Behind() && c.group.Owes(httpcache.PageTags(v.page, r.Header, "", false)) {
 			use = httpcache.Reload
 		}
 		if r.Method == http.MethodHead && v.headFromGet(use) {
@@ -112,37 +113,6 @@ func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		v.lookUp(use)
 	}
-}
-
-// locate sets the key and the audience, and reports whether the request may use
-// the cache.
-func (v *cacheVisit) locate() bool {
-	reader := format.Reader{
-		Tenant: v.tenant, Caller: v.caller, Credentials: v.credentials.Present(v.r),
-		PerTenant: v.opts.PerTenant, PerCaller: v.opts.PerCaller,
-	}
-	told := v.r.Header
-	if told["Origin"] != nil && v.w.Header()["Access-Control-Allow-Origin"] != nil {
-		told = maps.Clone(told)
-		delete(told, "Origin") // outer middleware does CORS, so all origins can share
-	}
-	site := format.Site(schemeOf(v.r), v.r.Host, told) + format.ServiceOf(v.r.Context()).Pages
-	v.home, v.audience = reader.Locate(v.page, site)
-	v.key = v.home
-	return v.home != ""
-}
-
-// schemeOf returns the scheme of the connection, and that of the URL if it
-// differs: outer middleware sets it behind a balancer, but so can a client.
-func schemeOf(r *http.Request) string {
-	scheme := "http"
-	if r.TLS != nil {
-		scheme = "https"
-	}
-	if r.URL.Scheme != "" && r.URL.Scheme != scheme {
-		scheme += " " + r.URL.Scheme
-	}
-	return scheme
 }
 
 // headFromGet answers HEAD from a stored GET, or else moves to the key for HEAD.

@@ -130,10 +130,11 @@ func (l *cacheLoad) store(reply format.Response, outcome, status string) {
 // known by now forbids sharing it.
 func (l *cacheLoad) fill(reply format.Response) (entry *httpcache.Entry, stored bool) {
 	terms, storable := l.judgeTerms(reply.Status, reply.Header)
-	urlTags := httpcache.URLTags(l.page, l.r.Header)
+	groups := httpcache.Groups(slices.Concat(
+		reply.Header[httpcache.GroupsHeader], l.outer[httpcache.GroupsHeader], l.lateHeaders()[httpcache.GroupsHeader]))
 	l.tags.add(httpcache.Tags(reply.Header))
 	tags, err := l.tags.list()
-	if err = cmp.Or(err, settings.CheckTags(slices.Concat(tags, urlTags[1:]))); err != nil {
+	if err = cmp.Or(err, settings.CheckTags(slices.Concat(tags, groups))); err != nil {
 		// Stored without its tags, it would survive their purge.
 		l.reporter.report(l.ctx, Event{Middleware: KindCache, Outcome: CacheStoreError, Key: l.key, Err: err})
 	}
@@ -142,5 +143,10 @@ func (l *cacheLoad) fill(reply format.Response) (entry *httpcache.Entry, stored 
 		l.pass(reply.Header)
 		return entry, false
 	}
-	return entry, l.claim.Fill(entry.Item(urlTags, terms))
+	owner := l.owner()
+	if terms.Public {
+		owner = "" // the handler says that it is the same for everyone
+	}
+	pageTags := httpcache.PageTags(l.page, l.r.Header, owner, l.rules.NarrowsQuery())
+	return entry, l.claim.Fill(entry.Item(append(pageTags, httpcache.GroupTags(l.page, l.r.Header, groups)...), terms))
 }

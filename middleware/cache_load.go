@@ -31,7 +31,7 @@ type cacheLoad struct {
 	route   httpcache.Terms // for an answer that gives none
 	signed  http.Header     // the client's header as it left the cache; nil until then
 
-	identified atomic.Bool // the handler found a tenant or caller that the key lacks
+	identified atomic.Bool // the handler went by something that the key lacks, such as a tenant or caller
 }
 
 type loadKey struct{}

@@ -5,9 +5,11 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"net/http"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 	"github.com/penstock-gateway/penstock/middleware/internal/singleflight"
 )
@@ -32,6 +34,23 @@ type CacheOptions struct {
 
 	// Tags are given to every response of the route.
 	Tags []string
+
+	// Query says which parameters are part of the key. By default all are, in
+	// the order that the client sent.
+	Query CacheQuery
+
+	// Vary names request headers that are part of the key, beside those in the
+	// Vary of a response.
+	Vary []string
+
+	// IgnoreCookies names cookies that are no credentials, such as "_ga*". They
+	// are taken out of the request that fills an entry.
+	IgnoreCookies []string
+
+	// Key returns a further part of the key, such as the class of the client's
+	// device. It gets the request as the handler will. Responses leave as private,
+	// since no cache downstream can tell them apart.
+	Key func(*http.Request) string
 
 	// Identify overrides [Identify] for this route. Each tenant has its own entries.
 	Identify Identifier
@@ -89,6 +108,7 @@ func (o CacheOptions) Validate() error {
 	return settings.Cache{
 		TTL: o.TTL, StaleWhileRevalidate: o.StaleWhileRevalidate, StaleIfError: o.StaleIfError, Jitter: o.Jitter, Tags: o.Tags,
 		PerCaller: o.PerCaller, PerTenant: o.PerTenant, CredentialHeaders: o.CredentialHeaders, MaxResponseSize: o.MaxResponseSize, PassTTL: o.PassTTL,
+		Query: format.QueryRule(o.Query), Vary: o.Vary, IgnoreCookies: o.IgnoreCookies,
 		Wait: o.Wait, Lock: o.Lock, LoadTimeout: o.LoadTimeout, Timeout: o.Timeout,
 	}.Validate()
 }

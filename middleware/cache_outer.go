@@ -33,7 +33,7 @@ func (l *cacheLoad) judgeTerms(status int, own http.Header) (httpcache.Terms, bo
 		return name == "accept-encoding" || name == "origin"
 	})
 	return terms.Within(asSent), storable && storableAsSent && !l.identified.Load() &&
-		!httpcache.RedirectsToItself(l.page, l.r.Header, status, own)
+		!httpcache.RedirectsToItself(l.page, l.rules, l.r.Header, status, own)
 }
 
 // signAndWatch completes the client's header, and notes it for lateHeaders.

@@ -62,9 +62,12 @@ func (v *cacheVisit) show(entry *httpcache.Entry) {
 // sign completes the header of an answer.
 func (v *cacheVisit) sign(status string) {
 	httpcache.AddStatus(v.w.Header(), status)
+	if v.r.Method != http.MethodGet && v.r.Method != http.MethodHead {
+		return
+	}
+	addVary(v.w.Header(), v.opts.Vary)
 	// A cache further on would give even the anonymous page of such a route to everyone.
-	divided := v.opts.PerTenant || v.opts.PerCaller
-	if (divided || v.tenant != "" || v.caller != "") && (v.r.Method == http.MethodGet || v.r.Method == http.MethodHead) {
+	if divided := v.opts.PerTenant || v.opts.PerCaller || v.opts.Key != nil; divided || v.tenant != "" || v.caller != "" {
 		httpcache.MakePrivate(v.w.Header())
 	}
 }
@@ -79,16 +82,23 @@ func (v *cacheVisit) bypass() {
 // before the client hears of it, so that its next read sees its own write.
 func (v *cacheVisit) write() {
 	v.relay(func(status int) {
-		if tags := httpcache.Invalidated(v.page, v.r.Header, status, v.w.Header()); len(tags) > 0 {
+		h := v.w.Header()
+		tags := httpcache.GroupTags(v.page, v.r.Header, httpcache.Groups(h[httpcache.InvalidationHeader]))
+		if !v.uncached {
+			v.sign(cacheStatusMethod)
+			if v.page.Fits() {
+				tags = append(tags, httpcache.Invalidated(v.page, v.r.Header, v.owner(), status, h)...)
+			}
+		}
+		if tags = httpcache.Storable(tags); len(tags) > 0 {
 			v.group.Invalidate(v.r.Context(), tags)
 		}
-		v.sign(cacheStatusMethod)
 	})
 }
 
 func (v *cacheVisit) relay(beforeHeader func(status int)) {
 	relay := &cacheRelay{client: v.w, beforeHeader: beforeHeader}
-	v.next.ServeHTTP(relay, v.r)
+	v.next.ServeHTTP(relay, v.sent)
 	relay.announce(http.StatusOK)
 }
 

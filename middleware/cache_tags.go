@@ -31,13 +31,23 @@ func InvalidateTags(ctx context.Context, store core.Cache, tags ...string) error
 // InvalidateURLs does what [InvalidateTags] does, for every variant of the absolute
 // URLs. The scheme and the escaping do not count. There are no wildcards.
 func InvalidateURLs(ctx context.Context, store core.Cache, urls ...string) error {
+	return invalidateAll(ctx, store, "url", urls, format.URLTag)
+}
+
+// InvalidatePrefixes does what [InvalidateURLs] does, for every page at or below the
+// absolute URLs. They match whole segments: /catalog takes /catalog?page=2 and
+// /catalog/7, but not /catalogue. Its time does not depend on how many there are.
+func InvalidatePrefixes(ctx context.Context, store core.Cache, prefixes ...string) error {
+	return invalidateAll(ctx, store, "prefix", prefixes, format.PrefixTag)
+}
+
+func invalidateAll(ctx context.Context, store core.Cache, field string, urls []string, tagOf func(string) (string, error)) error {
 	tags := make([]string, len(urls))
 	for i, url := range urls {
-		page, err := format.ParsePage(url)
-		if err != nil {
-			return invalid("url", err.Error())
+		var err error
+		if tags[i], err = tagOf(url); err != nil {
+			return invalid(field, err.Error())
 		}
-		tags[i] = page.Tag()
 	}
 	return InvalidateTags(ctx, store, tags...)
 }

@@ -18,6 +18,9 @@ func cacheShape(o *settings.Cache) shape {
 		optional("jitter", share(&o.Jitter), "The most that is taken off a lifetime at random, such as 10% or 0.1."),
 		optional("per_caller", boolean(&o.PerCaller), "Keep a copy for each caller. Without this or per_tenant, a known caller passes the cache by."),
 		optional("per_tenant", boolean(&o.PerTenant), "Let the callers of a tenant share one copy."),
+		optional("query", queryShape(&o.Query), "Which parameters are part of the key. The rest are left out of the request that fills an entry."),
+		optional("vary", several(&o.Vary, text), "Request headers that are part of the key, beside those in a response's Vary."),
+		optional("ignore_cookies", several(&o.IgnoreCookies, text), "Cookies that are no credentials, such as _ga*. They are left out of the request that fills an entry."),
 		optional("allow_no_cache", boolean(&o.AllowNoCache), "Let a request's no-cache force a refresh."),
 		optional("tags", several(&o.Tags, text), "Tags for every response, beside those of its Cache-Tag header."),
 		optional("wait", positive(&o.Wait, duration), "How long a request waits for another's load. The default is 10s."),
@@ -28,6 +31,18 @@ func cacheShape(o *settings.Cache) shape {
 		optional("timeout", positive(&o.Timeout, duration), "The deadline of each call to the store. The default is 1s."),
 		optional("foreground_refresh", boolean(&o.ForegroundRefresh), "Let the request that finds a stale response wait for the new one."),
 	).then(func(p place) { p.report(o.Validate()) })
+}
+
+func queryShape(q *format.QueryRule) shape {
+	return object(
+		optional("ignore", several(&q.Ignore, text), "Parameters to leave out, such as utm_*."),
+		optional("only", several(&q.Only, text), "The parameters to keep, in place of ignore."),
+		optional("sort", boolean(&q.Sort), "Order parameters by name."),
+	).then(func(p place) {
+		if p.has("only") && len(q.Only) == 0 {
+			p.at("only").fail(`is empty; to leave out every parameter, write ignore: "*"`)
+		}
+	})
 }
 
 // checkCache reports a cache that does not fit the rest of its route.

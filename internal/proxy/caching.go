@@ -12,35 +12,65 @@ import (
 )
 
 // invalidator returns the wrapper for routes without a cache. It lets a write
-// invalidate its URL if another route caches what a GET of that URL returns.
+// invalidate groups, and its URL if another route caches what a GET of that returns.
 func (p *Proxy) invalidator(table *routes.Table) wrapper {
-	cache := middleware.CacheWith(p.options.Store, middleware.CacheOptions{Observer: p.observe, Logger: p.options.Logger})
+	cache := middleware.CacheWith(p.options.Store, middleware.CacheOptions{
+		PerTenant: true, Identify: asWriter(table), Observer: p.observe, Logger: p.options.Logger,
+	})
 	return func(next http.Handler) http.Handler {
-		invalidating := cache(next)
+		cached, uncached := cache(next), cache(httpcache.Upstream{Handler: next, Uncached: true})
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if isWrite(r) && cachesURL(table, r) {
-				invalidating.ServeHTTP(w, r)
-				return
+			switch {
+			case !isWrite(r):
+				next.ServeHTTP(w, r)
+			case cachingRoute(table, r) != nil:
+				cached.ServeHTTP(w, r)
+			default:
+				uncached.ServeHTTP(w, r)
 			}
-			next.ServeHTTP(w, r)
 		})
 	}
 }
 
-func cachesURL(table *routes.Table, r *http.Request) bool {
+// cachingRoute returns the route that caches a GET of the request's URL, or nil.
+func cachingRoute(table *routes.Table, r *http.Request) *config.Route {
 	get := &http.Request{
 		Method: http.MethodGet, Host: r.Host, URL: r.URL, RequestURI: r.RequestURI, RemoteAddr: r.RemoteAddr,
 		Header: http.Header{"X-Forwarded-Host": r.Header["X-Forwarded-Host"]},
 	}
-	m, refusal := table.Route(routes.RequestOf(get))
-	return refusal == nil && m.Route != nil && m.Route.Cache != nil
+	if m, refusal := table.Route(routes.RequestOf(get)); refusal == nil && m.Route != nil && m.Route.Cache != nil {
+		return m.Route
+	}
+	return nil
+}
+
+// asWriter gives a write its tenant, and so spares the pages of the others, only if
+// the URL is cached for each tenant and both routes find the tenant in one place.
+// It could otherwise miss the writer's own pages.
+func asWriter(table *routes.Table) middleware.Identifier {
+	return func(r *http.Request) (tenant, caller string) {
+		if tenant, caller = middleware.Identity(r.Context()); tenant == "" || !isWrite(r) {
+			return tenant, caller
+		}
+		read := cachingRoute(table, r)
+		if read == nil || !read.Cache.PerTenant && !read.Cache.PerCaller {
+			return "", caller
+		}
+		write, _ := table.Route(routes.RequestOf(r)) // which has a route, as it has a tenant
+		source := write.Route.Tenant
+		if source.Required = read.Tenant.Required; source != read.Tenant {
+			return "", caller
+		}
+		return tenant, caller
+	}
 }
 
 // withCache wraps next in a cache. A request that is signed in without a name
 // counts as from a caller, but can have no pages of its own. A read with a header
 // such as Accept_Language bypasses the cache, since the upstream may take that
 // for a credential or for one that its answer varies on.
-func withCache(store Store, route *config.Route, options middleware.CacheOptions, guard headerGuard, next http.Handler) http.Handler {
+func withCache(store Store, route *config.Route, options middleware.CacheOptions, h *handlers, next http.Handler) http.Handler {
+	next, options.Identify = httpcache.Upstream{Handler: next}, asWriter(h.table)
 	// A known caller passes this one by, and the answer leaves as private.
 	bypass := middleware.CacheWith(store, middleware.CacheOptions{Identify: asCaller, Observer: options.Observer, Logger: options.Logger})(next)
 	cache, nameless := middleware.CacheWith(store, options)(next), bypass
@@ -55,7 +85,7 @@ func withCache(store Store, route *config.Route, options middleware.CacheOptions
 		switch {
 		case isWrite(r):
 			cache.ServeHTTP(w, r)
-		case guard.hasAlias(r.Header):
+		case h.guard.hasAlias(r.Header):
 			bypass.ServeHTTP(w, r)
 		case caller == "" && (hasToken || keyed && tenant != ""):
 			nameless.ServeHTTP(w, r)

@@ -73,7 +73,7 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	if route.Cache != nil {
 		options := cacheOptions(route.Cache)
 		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
-		next = withCache(store, route, options, h.guard, next)
+		next = withCache(store, route, options, h, next)
 	} else if h.invalidate != nil {
 		next = h.invalidate(next)
 	}

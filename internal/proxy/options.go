@@ -15,6 +15,7 @@ func cacheOptions(s *settings.Cache) middleware.CacheOptions {
 	return middleware.CacheOptions{
 		TTL: s.TTL, StaleWhileRevalidate: s.StaleWhileRevalidate, StaleIfError: s.StaleIfError, Jitter: s.Jitter, Tags: s.Tags,
 		PerCaller: s.PerCaller, PerTenant: s.PerTenant, AllowNoCache: s.AllowNoCache, ForegroundRefresh: s.ForegroundRefresh, MaxResponseSize: s.MaxResponseSize,
+		Query: middleware.CacheQuery(s.Query), Vary: s.Vary, IgnoreCookies: s.IgnoreCookies,
 		PassTTL: s.PassTTL, Wait: s.Wait, Lock: s.Lock, LoadTimeout: s.LoadTimeout, Timeout: s.Timeout,
 	}
 }

@@ -23,6 +23,8 @@ func checkCarried[S, O any](t *testing.T, convert func(*S) O) {
 			v.SetString("x")
 		case reflect.Slice:
 			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		case reflect.Struct:
+			v.Field(0).Set(reflect.MakeSlice(v.Field(0).Type(), 1, 1))
 		default:
 			v.Set(reflect.ValueOf(1).Convert(v.Type()))
 		}

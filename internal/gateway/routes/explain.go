@@ -43,7 +43,7 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		}
 		e.limit(m.Route.Limit, id.Tenant)
 		e.idempotency(m.Route.Idempotency, r.Method)
-		e.cache(m.Route.Cache, r.Method)
+		e.cache(m.Route.Cache, r)
 	}
 	err := e.Flush()
 	return text.String(), err
@@ -164,18 +164,6 @@ func (e explanation) idempotency(o *settings.Idempotency, method string) {
 		if o.Resolve != "" {
 			e.row("", "the upstream's %s is asked about an unknown outcome, and is closed to clients", o.Resolve)
 		}
-	}
-}
-
-func (e explanation) cache(o *settings.Cache, method string) {
-	switch {
-	case o == nil:
-	case method != http.MethodGet && method != http.MethodHead:
-		e.row("Cache", "not for %s", method)
-	default:
-		e.row("Cache", "as the response says%s%s%s%s%s (proxy only)", span("or else ttl", o.TTL),
-			span("stale_while_revalidate", o.StaleWhileRevalidate), span("stale_if_error", o.StaleIfError),
-			when(o.PerTenant, ", per tenant"), when(o.PerCaller, ", per caller"))
 	}
 }
 

@@ -31,7 +31,7 @@ routes:
   - path: /menu
     caller: {header: X-User, required: true}
     limit: {name: menu, limits: [{name: busy, algorithm: concurrency, limit: 3}], on_outage: deny}
-    cache: {ttl: 90s, stale_if_error: 1h}
+    cache: {ttl: 90s, stale_if_error: 1h, query: {ignore: utm_*, sort: true}, ignore_cookies: [_ga*, _gid], vary: X-Shape}
 `)
 	for request, want := range map[string]string{
 		"POST /x/../orders/1": `
@@ -48,7 +48,7 @@ Limits       policy api; cost 1; in an outage: local
 Idempotency  key required, retention 1d, on_unknown hold (proxy only)
              the upstream's /resolve is asked about an unknown outcome, and is closed to clients
 `,
-		"GET /menu": `
+		"GET /menu?b=2&utm_x=1&a=1": `
 Request  GET "/menu"
 Route    any method, /menu (line 19)
 Refused  with 400, before any limit. The header X-User, which names the caller, is missing.
@@ -57,6 +57,10 @@ Caller   none found in the header X-User
 Limits   inline, counted as menu; cost 1; in an outage: deny
          busy: 3 requests at once, for each address
 Cache    as the response says, or else ttl 1m30s, stale_if_error 1h (proxy only)
+         the key leaves out the parameters utm_*
+         the key leaves out the cookies _ga*, _gid
+         the key has the headers X-Shape
+         stored and fetched as "/menu?a=1&b=2", with its parameters sorted
 `,
 		"GET /orders": `
 Request  GET "/orders"

@@ -12,7 +12,7 @@ const urlTagPrefix = "penstock:url:"
 // Why a URL cannot be purged. Each text completes a sentence about the URL.
 var (
 	errNotAbsolute = errors.New("must be an absolute URL, such as https://shop.example/catalog")
-	errWildcard    = errors.New("must name one page: give pages a tag to purge them together, or write %2A for a literal *")
+	errWildcard    = errors.New("must name one page: purge a prefix or a tag to remove several, or write %2A for a literal *")
 	errUnicodeHost = errors.New("must have its host in ASCII (xn--), as clients send it")
 )
 
@@ -39,6 +39,15 @@ func ParsePage(rawURL string) (Page, error) {
 		return Page{}, errUnicodeHost
 	}
 	return NewPage(host, target), nil
+}
+
+// URLTag returns [Page.Tag] for an absolute URL.
+func URLTag(rawURL string) (string, error) {
+	page, err := ParsePage(rawURL)
+	if err != nil {
+		return "", err
+	}
+	return page.Tag(), nil
 }
 
 // Tag returns the tag of every stored response for the page, whatever its
@@ -74,20 +83,4 @@ func appendRespelt(dst []byte, s, delimiters string) []byte {
 		}
 	}
 	return dst
-}
-
-// RespellTag returns the tag of a URL, written by hand, as [Page.Tag] has it.
-// It returns any other tag as it is.
-func RespellTag(tag string) (string, error) {
-	rest, ok := strings.CutPrefix(tag, urlTagPrefix)
-	if !ok {
-		return tag, nil
-	}
-	page, err := ParsePage(rest)
-	if err != nil {
-		if page, err = ParsePage("//" + rest); err != nil {
-			return "", err
-		}
-	}
-	return page.Tag(), nil
 }

@@ -58,40 +58,13 @@ func upgrades(h http.Header) bool {
 	return protocol != "" && protocol != "h2c"
 }
 
-// URLTags returns the tags by which page is purged, for a request with the header.
-func URLTags(page format.Page, request http.Header) []string {
-	var tags []string
-	for _, alias := range page.Aliases(request) {
-		tags = append(tags, alias.Tag())
-	}
-	return tags
-}
-
-// Invalidated returns the tags of the pages that the answer to an unsafe
-// request makes outdated (RFC 9111, section 4.4).
-func Invalidated(page format.Page, request http.Header, status int, h http.Header) []string {
-	if status < 200 || status >= 400 {
-		return nil
-	}
-	tags := URLTags(page, request)
-	for _, alias := range page.Aliases(request) {
-		for _, name := range []string{"Location", "Content-Location"} {
-			if other, ok := resolve(alias, first(h, name)); ok && other.Host == alias.Host && other.Fits() {
-				tags = append(tags, other.Tag())
-			}
-		}
-	}
-	slices.Sort(tags)
-	return slices.Compact(tags)
-}
-
 // RedirectsToItself reports whether a response sends its client to the same
 // page, as one from http to https does. If something in front hides the scheme,
 // it would be an endless loop once stored.
-func RedirectsToItself(page format.Page, request http.Header, status int, h http.Header) bool {
+func RedirectsToItself(page format.Page, rules *format.KeyRules, request http.Header, status int, h http.Header) bool {
 	return status/100 == 3 && slices.ContainsFunc(page.Aliases(request), func(alias format.Page) bool {
 		other, ok := resolve(alias, first(h, "Location"))
-		return ok && other == alias
+		return ok && rules.Page(other) == alias
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -136,8 +137,17 @@ func storeItem(tx backend.Tx, key []byte, born core.Token, item core.Item) error
 	return nil
 }
 
+// maxPageTags has room for those that the middleware adds for a page's URLs and groups.
+const maxPageTags = 4 * core.MaxTags
+
 func checkItem(item core.Item) error {
-	if len(item.Tags) > core.MaxTags {
+	given := 0
+	for _, tag := range item.Tags {
+		if !strings.HasPrefix(tag, "penstock:") {
+			given++
+		}
+	}
+	if given > core.MaxTags || len(item.Tags) > maxPageTags {
 		return invalid("tags", fmt.Sprintf("must be at most %d", core.MaxTags))
 	}
 	return cmp.Or(
@@ -225,6 +235,9 @@ func stampsFor(keys, tags [][]byte) ([][]byte, error) {
 		}
 		if respelt != string(tag) {
 			stamps = append(stamps, []byte(respelt))
+		}
+		for _, also := range format.QueryTags(respelt) {
+			stamps = append(stamps, []byte(also))
 		}
 	}
 	for _, key := range keys {

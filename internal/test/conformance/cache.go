@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 func cacheTests() map[string]func(*suite) {
@@ -13,6 +14,7 @@ func cacheTests() map[string]func(*suite) {
 		"Cache/OneWaiterTakesOver":        oneWaiterTakesOver,
 		"Cache/InvalidationBeatsFill":     invalidationBeatsFill,
 		"Cache/TagsReachStoredEntries":    tagsReachStoredEntries,
+		"Cache/URLsAndPrefixesBeatFills":  urlsAndPrefixesBeatFills,
 		"Cache/RefreshIsSharedByWaiters":  refreshIsSharedByWaiters,
 		"Cache/EmptyValueIsStillKeptCopy": emptyValueIsStillKeptCopy,
 	}
@@ -109,6 +111,21 @@ func tagsReachStoredEntries(s *suite) {
 	token := s.get(core.Lookup{}, core.Fill, "").Token // with no kept copy
 	s.is(s.Fill(s.ctx, "page", token, item("new", "b")), nil)
 	s.get(core.Lookup{}, core.Hit, "new")
+}
+
+func urlsAndPrefixesBeatFills(s *suite) {
+	page := item("v", format.NewPage("h", "/a/b?id=7").Tags("acme", true)...)
+	for _, tag := range []string{"penstock:prefix:H/%61/", "penstock:url:h/a/b?utm_x=1&id=7", "penstock:write:acme:h/a/b?x&id=7"} {
+		token := s.get(core.Lookup{}, core.Fill, "").Token
+		s.is(s.Invalidate(s.ctx, nil, []string{tag}), nil)
+		s.is(s.Fill(s.ctx, "page", token, page), core.ErrNotOwner)
+
+		s.is(s.Put(s.ctx, "page", page), nil)
+		s.is(s.Invalidate(s.ctx, nil, []string{"penstock:prefix:h/a/bb", "penstock:url:h/a/b?id=8", "penstock:write:globex:h/a/b?id=7"}), nil)
+		s.get(core.Lookup{}, core.Hit, "v")
+		s.is(s.Invalidate(s.ctx, nil, []string{tag}), nil)
+	}
+	s.get(core.Lookup{}, core.Fill, "")
 }
 
 func refreshIsSharedByWaiters(s *suite) {
