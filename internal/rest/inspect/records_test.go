@@ -144,10 +144,11 @@ func TestSearchesOfValkeyScanNothing(t *testing.T) {
 
 	// This is how a release without an index leaves the store.
 	v.Do(append([]string{"DEL"}, strings.Fields(v.Do("KEYS", "penstock:$index:*"))...)...)
-	t.Run("before a node has indexed them", func(t *testing.T) { m.check(t, reader) })
+	v.Do("CONFIG", "SET", "maxmemory", "1")
+	t.Run("while Valkey has no room for the index", func(t *testing.T) { m.check(t, open(t, onValkey(v))) })
+	v.Do("CONFIG", "SET", "maxmemory", "0")
 	t.Run("once a node has started", func(t *testing.T) {
-		m.check(t, open(t, onValkey(v)))
-		testkit.Eventually(t, "the index", func() bool { return strings.TrimSpace(v.Do("EXISTS", "penstock:$index:complete")) == "1" })
+		testkit.Must(open(t, onValkey(v)).Backend.UnknownOutcomes(t.Context()))
 		m.check(t, reader)
 	})
 }

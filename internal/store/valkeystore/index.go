@@ -38,8 +38,12 @@ const (
 	filingPause = 50 * time.Millisecond
 )
 
+// keepKey ends a script whose key is to outlive any record, but not a deployment that has gone.
+var keepKey = ` return redis.call('PEXPIRE', KEYS[1], '` + strconv.FormatInt(2*core.MaxRetention.Milliseconds(), 10) + `')`
+
 var (
-	enterScript = newScript(`for i = 2, #ARGV do redis.call('HSET', KEYS[1], ARGV[i], ARGV[1]) end return 0`)
+	enterScript = newScript(`for i = 2, #ARGV do redis.call('HSET', KEYS[1], ARGV[i], ARGV[1]) end` + keepKey)
+	listScript  = newScript(`redis.call('ZADD', KEYS[1], ARGV[1], ARGV[1])` + keepKey)
 	leaveScript = newScript(`return redis.call('HDEL', KEYS[1], unpack(ARGV))`)
 	fileScript  = newScript(`
 		local members = {}
@@ -209,7 +213,7 @@ func (s *Store) apply(ctx context.Context, f filing) error {
 	for end, names := range f.buckets {
 		id := strconv.FormatInt(end, 10)
 		life := strconv.FormatInt(max(end-s.clock.millis(), 0)+backstop.Milliseconds(), 10)
-		calls = append(calls, command("ZADD", s.prefix+bucketsKey, id, id))
+		calls = append(calls, scriptCall{script: listScript, keys: []string{s.prefix + bucketsKey}, args: []string{id}})
 		for chunk := range slices.Chunk(names, indexChunk) {
 			c := scriptCall{script: fileScript, keys: []string{s.prefix + bucketKey + id}, args: []string{life}}
 			for _, name := range chunk {

@@ -107,12 +107,14 @@ func (s *Store) openAttempts(ctx context.Context) (map[attempt]int64, error) {
 // A small store gives this node's first walk time to end, and so to add what
 // nodes without an index have written since.
 func (s *Store) indexComplete(ctx context.Context) (bool, error) {
-	const patience = 2 * time.Second
 	select {
 	case <-s.open.walked:
-	case <-time.After(patience - time.Since(s.clock.start)):
+	case <-time.After(briefWalk - time.Since(s.clock.start)):
 	case <-ctx.Done():
 		return false, ctx.Err()
+	}
+	if s.open.indexed.Load() {
+		return true, nil
 	}
 	calls := []scriptCall{command("EXISTS", s.prefix+completeKey)}
 	if err := s.runAll(ctx, calls); err != nil {

@@ -22,6 +22,11 @@ const (
 	minWalkGap = time.Minute
 	maxWalkGap = time.Hour
 	walkRetry  = 5 * time.Second
+
+	// briefWalk is how long a search waits for a node's first walk. A store whose
+	// walk takes longer gets a mark, so that nodes which start later need not finish theirs.
+	briefWalk = 2 * time.Second
+	markLife  = 7 * 24 * time.Hour
 )
 
 func (s *Store) keepWalking() {
@@ -36,9 +41,12 @@ func (s *Store) keepWalking() {
 			s.logger.Warn("looking for idempotency records again", "error", err)
 			continue
 		}
-		if first(); !indexed {
+		if indexed {
+			s.open.indexed.Store(true)
+		} else {
 			signal(s.open.missed)
 		}
+		first()
 		if !timing.Sleep(s.ctx, max(minWalkGap, walkRest*time.Since(start))) {
 			return
 		}
@@ -56,6 +64,7 @@ func (s *Store) keepWalking() {
 // them all. A full Valkey takes none, but its unknown outcomes are still counted.
 func (s *Store) walk(ctx context.Context) (indexed bool, err error) {
 	indexed = true
+	start, found := time.Now(), false
 	for _, srv := range s.topology.primaries() {
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
 			var open []string
@@ -67,6 +76,7 @@ func (s *Store) walk(ctx context.Context) (indexed bool, err error) {
 			if err != nil {
 				return false, err
 			}
+			found = found || len(open)+len(closed.buckets) > 0
 			var attempts []attempt
 			for name, r := range reviews {
 				if closed.file(name, r.listing); r.open {
@@ -76,7 +86,11 @@ func (s *Store) walk(ctx context.Context) (indexed bool, err error) {
 			indexed = indexed && s.apply(ctx, closed) == nil && (attempts == nil || s.runAll(ctx, []scriptCall{s.enterCall(attempts)}) == nil)
 		}
 	}
-	return indexed && s.runAll(ctx, []scriptCall{command("SET", s.prefix+completeKey, "")}) == nil, nil
+	if indexed && found && time.Since(start) > briefWalk/2 {
+		mark := command("SET", s.prefix+completeKey, "", "PX", strconv.FormatInt(markLife.Milliseconds(), 10))
+		indexed = s.runAll(ctx, []scriptCall{mark}) == nil
+	}
+	return indexed, nil
 }
 
 // readPage returns the records on one page of a primary's keys. It reads only the

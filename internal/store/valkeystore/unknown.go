@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/base/timing"
@@ -28,8 +29,9 @@ type openRecords struct {
 	mu    sync.Mutex
 	names map[string]question
 
-	missed chan struct{} // holds a value once the index may lack a record
-	walked chan struct{} // closed after the first whole walk
+	missed  chan struct{} // holds a value once the index may lack a record
+	walked  chan struct{} // closed after the first whole walk
+	indexed atomic.Bool   // the index has taken all that a walk found
 }
 
 // A question says whom to ask about a record, if anyone, and from when.
