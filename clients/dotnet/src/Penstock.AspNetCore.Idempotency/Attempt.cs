@@ -77,6 +77,15 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
             await EndWithoutAnswerAsync(claim);
             return !(_gaveUp && Unknown);
         }
+        if (Kept <= InFlight.Small)
+        {
+            return await SaveAsync(claim, ToResponse());
+        }
+
+        // Only an answer that has its turn is in memory, with its copies.
+        using var turn = new Pool.Hold(InFlight.Work, InFlight.ClientOf(Context));
+        using var patience = new CancellationTokenSource(Options.SaveWait, Time);
+        await turn.InsistAsync(Kept, patience.Token);
         return await SaveAsync(claim, ToResponse());
     }
 

@@ -43,7 +43,13 @@ internal sealed partial class IdempotencyMiddleware(
             await hold.CancelAsync(); // outer middleware may be running the request again after an exception
         }
         var (key, problem) = await KeyedRequest.ReadKeyAsync(context, options);
-        problem ??= key is null ? null : await RequestBody.BufferAsync(context, options);
+        if (key is not null)
+        {
+            _ = requester.Of(context); // whose share of the memory it uses
+
+            // Once the handler has run, its answer is kept whatever that takes.
+            problem = InFlight.Admits(context) ? await RequestBody.BufferAsync(context, options) : InFlight.NoRoom;
+        }
         if (problem is not null)
         {
             await RefuseAsync(context, "rejected", problem);
@@ -126,6 +132,10 @@ internal sealed partial class IdempotencyMiddleware(
         {
             var fault = new InvalidDataException("The record does not hold a stored response of version 1.");
             return RefuseAsync(context, "error", Problem.ResponseUnreadable.Saying("The request will not run again."), fault);
+        }
+        if (!InFlight.TrySend(context, stored.Body))
+        {
+            return RefuseAsync(context, "rejected", InFlight.NoRoom);
         }
         reporter.Report(Kind, "replayed");
         context.Features.Set(HandlerSkipped.Instance);

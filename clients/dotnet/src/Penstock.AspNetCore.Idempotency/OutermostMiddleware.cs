@@ -19,9 +19,9 @@ internal sealed class OutermostMiddleware(IOptions<IdempotencyOptions> options) 
         }
 
         // Antiforgery and method overrides read a form, which must still be there for its fingerprint.
-        if (request.Headers.ContainsKey(options.Value.KeyHeader) && request.HasFormContentType)
+        if (request.Headers.ContainsKey(options.Value.KeyHeader) && request.HasFormContentType && !request.Body.CanSeek)
         {
-            request.EnableBuffering(RequestBody.MaxInMemory);
+            request.Body = new SpooledBody(context);
         }
         return new ErrorPageHold(context).RunAsync(next);
     }

@@ -2,7 +2,6 @@ using System.Buffers;
 using Microsoft.AspNetCore.Connections;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
-using Microsoft.AspNetCore.WebUtilities;
 
 namespace Penstock;
 
@@ -10,9 +9,6 @@ namespace Penstock;
 internal static class RequestBody
 {
     public const int MaxSize = 1 << 30;
-
-    // A larger body goes to a temporary file.
-    public const int MaxInMemory = 10 << 20;
 
     /// <returns>Null if <see cref="HttpRequest.Body"/> is now seekable and complete.</returns>
     public static async Task<Problem?> BufferAsync(HttpContext context, IdempotencyOptions options)
@@ -35,9 +31,7 @@ internal static class RequestBody
         var formWasRead = !request.Body.CanSeek && context.Features.Get<IFormFeature>()?.Form is { Count: > 0 } or { Files.Count: > 0 };
         if (!request.Body.CanSeek)
         {
-            // The stream reserves its whole threshold if that is small, and otherwise grows as bytes arrive.
-            request.Body = new FileBufferingReadStream(request.Body, request.ContentLength is <= 64 << 10 and long small ? (int)small + 1 : MaxInMemory);
-            context.Response.RegisterForDisposeAsync(request.Body);
+            request.Body = new SpooledBody(context);
         }
         if (await DrainAsync(request, limit) is { } problem)
         {
@@ -76,6 +70,10 @@ internal static class RequestBody
             }
             body.Position = 0;
             return null;
+        }
+        catch (BadHttpRequestException) when (body is SpooledBody { Refused: true })
+        {
+            return InFlight.NoRoom;
         }
         catch (BadHttpRequestException e) when (e.StatusCode == StatusCodes.Status413PayloadTooLarge)
         {

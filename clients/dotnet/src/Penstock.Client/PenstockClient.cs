@@ -38,7 +38,7 @@ public sealed partial class PenstockClient : IDisposable
 
     private readonly CancellationTokenSource _closing = new();
     private readonly Dialer _dialer;
-    private readonly SharedLine _shared;
+    private readonly Lanes _lanes;
     private readonly ParkedLines _parked;
     private readonly Resender _resender;
     private readonly CommandTelemetry _telemetry;
@@ -67,8 +67,8 @@ public sealed partial class PenstockClient : IDisposable
         Time = timeProvider ?? TimeProvider.System;
         Logger = (loggerFactory ?? NullLoggerFactory.Instance).CreateLogger<PenstockClient>();
         _dialer = new Dialer(options, Time, Logger);
-        _shared = new SharedLine(_dialer, options.CommandTimeout);
         _parked = new ParkedLines(_dialer, options);
+        _lanes = new Lanes(_dialer, _parked, options.CommandTimeout);
         _resender = new Resender(_dialer, options.ReconnectWait, Time);
         _telemetry = new CommandTelemetry(meterFactory, Time);
         Backlog = new Backlog(Time, Logger);
@@ -98,7 +98,7 @@ public sealed partial class PenstockClient : IDisposable
         {
             throw new ArgumentException($"{command} would hold up every other call. Use {nameof(ExecuteBlockingAsync)}.", nameof(command));
         }
-        return CallAsync(Raw(command, arguments), cancellationToken);
+        return CallAsync(Raw(command, arguments, lane: command.StartsWith("EVAL", StringComparison.OrdinalIgnoreCase) ? Lane.Script : Lane.Raw), cancellationToken);
     }
 
     /// <summary>Sends a command that may wait on the server, such as <c>BLPOP</c>, on a connection of its own.</summary>
@@ -123,7 +123,7 @@ public sealed partial class PenstockClient : IDisposable
     public void Dispose()
     {
         _closing.Cancel();
-        _shared.Dispose();
+        _lanes.Dispose();
         _parked.Dispose();
     }
 
@@ -140,6 +140,16 @@ public sealed partial class PenstockClient : IDisposable
     internal Task<RespValue> ExecuteRepeatableAsync(string command, IReadOnlyList<RespArgument> arguments, CancellationToken cancellationToken = default) =>
         CallAsync(Raw(command, arguments, repeatable: true), cancellationToken);
 
+    /// <summary>Reads a string, and takes a connection of its own only if that turns out to be large.</summary>
+    /// <returns>No bytes for a missing key.</returns>
+    internal async Task<RespValue> ReadStringAsync(string key, CancellationToken cancellationToken)
+    {
+        var start = await ExecuteRepeatableAsync("GETRANGE", [key, 0, Lanes.MaxShared], cancellationToken).ConfigureAwait(false);
+        return start.AsBytes().Length <= Lanes.MaxShared
+            ? start
+            : await CallAsync(Raw("GET", [key], repeatable: true, Lane.Fetching), cancellationToken).ConfigureAwait(false);
+    }
+
     private async Task<bool> ConfirmAsync(Command command, CancellationToken cancellationToken) =>
         (await CallAsync(command, cancellationToken).ConfigureAwait(false)).AsInt64() == 1;
 
@@ -151,7 +161,7 @@ public sealed partial class PenstockClient : IDisposable
         _telemetry.ObserveAsync(command.Name, () => TransmitAsync(command, cancellationToken));
 
     private Task<RespValue> TransmitAsync(Command command, CancellationToken cancellationToken) =>
-        _resender.SendAsync(command.Repeatable, (Line: _shared, Command: command), static (call, ct) => call.Line.SendAsync(call.Command, ct), cancellationToken);
+        _resender.SendAsync(command.Repeatable, (Line: _lanes, Command: command), static (call, ct) => call.Line.SendAsync(call.Command, ct), cancellationToken);
 
     /// <summary>Asks on the shared connection, and takes a connection of its own only if the answer is worth waiting on.</summary>
     internal async Task<RespValue> WaitAsync(
@@ -159,7 +169,7 @@ public sealed partial class PenstockClient : IDisposable
     {
         ArgumentOutOfRangeException.ThrowIfLessThan(wait, TimeSpan.Zero);
         var started = Time.GetTimestamp();
-        var reply = await CallAsync(build(), cancellationToken).ConfigureAwait(false);
+        var reply = await FetchAsync(build, cancellationToken).ConfigureAwait(false);
         if (wait == TimeSpan.Zero || !mustWait(reply))
         {
             return reply;
@@ -168,10 +178,34 @@ public sealed partial class PenstockClient : IDisposable
         using var slot = await _parked.EnterAsync(wait, cancellationToken).ConfigureAwait(false);
         if (slot is null || Time.GetElapsedTime(started) >= wait)
         {
-            return await CallAsync(build(), cancellationToken).ConfigureAwait(false);
+            return await FetchAsync(build, cancellationToken).ConfigureAwait(false);
         }
         TimeSpan Left() => TimeSpan.FromTicks(Math.Max((wait - Time.GetElapsedTime(started)).Ticks, 1));
         return await ParkAsync(() => build().Option("WAIT"u8, Left()), Left, cancellationToken).ConfigureAwait(false);
+    }
+
+    private async Task<RespValue> FetchAsync(Func<Command> build, CancellationToken cancellationToken) =>
+        await CallIfSmallAsync(build(), cancellationToken).ConfigureAwait(false) ?? await FetchLargeAsync(build(), cancellationToken).ConfigureAwait(false);
+
+    /// <returns>Null if the value would not suit the shared connection, in which case the command had no effect.</returns>
+    private async Task<RespValue?> CallIfSmallAsync(Command command, CancellationToken cancellationToken)
+    {
+        if (!command.Sizable)
+        {
+            return await CallAsync(command, cancellationToken).ConfigureAwait(false);
+        }
+        var unclaimed = command.Unclaimed;
+        command.Unclaimed = late => (IsLarge(late) ? null : unclaimed)?.Invoke(late);
+        var reply = await CallAsync(command.Option("MAXSIZE"u8, Lanes.MaxShared), cancellationToken).ConfigureAwait(false);
+        return IsLarge(reply) ? default(RespValue?) : reply;
+
+        static bool IsLarge(RespValue reply) => reply[0].Is("LARGE"u8);
+    }
+
+    private Task<RespValue> FetchLargeAsync(Command command, CancellationToken cancellationToken)
+    {
+        command.Lane = Lane.Fetching;
+        return CallAsync(command, cancellationToken);
     }
 
     // Each try builds its command anew, so that it asks for no more than what is left of the wait.
@@ -214,8 +248,8 @@ public sealed partial class PenstockClient : IDisposable
         }
     }
 
-    private static Command Raw(string name, IReadOnlyList<RespArgument> arguments, bool repeatable = false) =>
-        arguments.Aggregate(new Command(name) { Repeatable = repeatable }, (command, argument) => argument.AddTo(command));
+    private static Command Raw(string name, IReadOnlyList<RespArgument> arguments, bool repeatable = false, Lane lane = Lane.Shared) =>
+        arguments.Aggregate(new Command(name) { Repeatable = repeatable, Lane = lane }, (command, argument) => argument.AddTo(command));
 
     [LoggerMessage(3, LogLevel.Debug, "A call that nobody waits for failed.", EventName = "Ignored")]
     private static partial void LogIgnored(ILogger logger, Exception exception);

@@ -61,7 +61,7 @@ internal sealed class FlightGroup(PenstockClient client, CacheOptions options, R
 
     /// <summary>Reads without claiming or waiting. A server that fails is a miss.</summary>
     public async Task<CacheEntry> PeekAsync(string key, CancellationToken cancellationToken = default) =>
-        await GetAsync(key, new CacheLookup { Peek = true }, cancellationToken) ?? new CacheEntry(EntryState.Miss, null, 0);
+        await GetAsync(key, new CacheLookup { Peek = true, Shared = true }, cancellationToken) ?? new CacheEntry(EntryState.Miss, null, 0);
 
     /// <summary>Gets the value once there is one, or else the claim to load it. With neither, the wait ran out.</summary>
     public async Task<(byte[]? Value, FillClaim? Claim)> AwaitAsync(string key, Turn turn, CancellationToken cancellationToken)

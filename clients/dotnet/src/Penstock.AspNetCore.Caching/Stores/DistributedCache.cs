@@ -13,16 +13,16 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
     private long Now => client.Time.GetUtcNow().ToUnixTimeMilliseconds();
 
     public async Task<byte[]?> GetAsync(string key, CancellationToken token = default) =>
-        (await ReadAsync("GET", [KeyOf(key)], token).ConfigureAwait(false))?.ToArray();
+        (await ReadAsync(KeyOf(key), whole: true, token).ConfigureAwait(false))?.ToArray();
 
     public async ValueTask<bool> TryGetAsync(string key, IBufferWriter<byte> destination, CancellationToken token = default)
     {
-        var value = await ReadAsync("GET", [KeyOf(key)], token).ConfigureAwait(false);
+        var value = await ReadAsync(KeyOf(key), whole: true, token).ConfigureAwait(false);
         destination.Write(value.GetValueOrDefault().Span);
         return value is not null;
     }
 
-    public Task RefreshAsync(string key, CancellationToken token = default) => ReadAsync("GETRANGE", [KeyOf(key), 0, HeaderSize - 1], token);
+    public Task RefreshAsync(string key, CancellationToken token = default) => ReadAsync(KeyOf(key), whole: false, token);
 
     public Task RemoveAsync(string key, CancellationToken token = default) => client.ExecuteRepeatableAsync("DEL", [KeyOf(key)], token);
 
@@ -73,9 +73,10 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
         Math.Min(absolute > 0 ? absolute - now : long.MaxValue, sliding > 0 ? sliding : long.MaxValue) is var life
         && life < CacheControl.Longest.TotalMilliseconds ? life : null;
 
-    private async Task<ReadOnlyMemory<byte>?> ReadAsync(string command, RespArgument[] arguments, CancellationToken token)
+    private async Task<ReadOnlyMemory<byte>?> ReadAsync(string key, bool whole, CancellationToken token)
     {
-        var reply = await client.ExecuteRepeatableAsync(command, arguments, token).ConfigureAwait(false);
+        var reply = await (whole ? client.ReadStringAsync(key, token) : client.ExecuteRepeatableAsync("GETRANGE", [key, 0, HeaderSize - 1], token))
+            .ConfigureAwait(false);
         if (reply.IsNull || reply.AsBytes() is not { Length: >= HeaderSize } stored)
         {
             return null;
@@ -85,7 +86,7 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
         // GT, so that a longer life from a write in between is not cut short.
         if (sliding > 0 && Life(absolute, sliding, Now) is > 0 and var life)
         {
-            await client.ExecuteRepeatableAsync("PEXPIRE", [arguments[0], life, "GT"], token).ConfigureAwait(false);
+            await client.ExecuteRepeatableAsync("PEXPIRE", [key, life, "GT"], token).ConfigureAwait(false);
         }
         return stored.AsMemory(HeaderSize);
     }

@@ -19,9 +19,8 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
     private readonly IHttpResponseFeature _response;
     private readonly IHttpResponseBodyFeature _body;
     private readonly IHttpRequestLifetimeFeature? _lifetime;
-    private readonly ArrayBufferWriter<byte> _buffer = new();
+    private readonly Spool _spool;
     private readonly Callbacks _onStarting = new();
-    private readonly long _limit;
 
     // Set for the code that a write to the client runs, such as compression and outer middleware's OnStarting callbacks.
     private readonly AsyncLocal<bool> _sending = new();
@@ -31,19 +30,21 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
     private bool _holding;
     private Task _lateSend = Task.CompletedTask;
 
+    private ArrayBufferWriter<byte> _buffer = new(); // what follows the spool's bytes
     private Stream? _stream;
+    private long _limit;
     private long _written;
     private long _flushed;
     private ReadOnlyMemory<byte> _flushedBytes;
     private long? _declaredLength;
-    private int _forwarded;
+    private long _forwarded;
     private byte? _lastByte;
     private bool _keeping = true;
     private bool _clientGone;
 
     protected ResponseRecorder(HttpContext context, long limit)
     {
-        (Context, _limit) = (context, limit);
+        (Context, _limit, _spool) = (context, limit, new Spool(context));
         _response = context.Features.GetRequiredFeature<IHttpResponseFeature>();
         _body = context.Features.GetRequiredFeature<IHttpResponseBodyFeature>();
         _lifetime = context.Features.Get<IHttpRequestLifetimeFeature>();
@@ -99,6 +100,11 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
     /// <summary>Whether the handler starts with no headers, so that one it sets counts even if outer middleware set the same.</summary>
     protected virtual bool HidesOuterHeaders => false;
 
+    /// <summary>How much of the answer is kept for storing.</summary>
+    protected long Kept => _keeping ? _written : 0;
+
+    private ReadOnlyMemory<byte> Body => _spool.Length == 0 ? _buffer.WrittenMemory : _spool.ToArray(_buffer.WrittenSpan);
+
     private bool Aborted { get; set; }
 
     private bool HasBody => HeaderRules.AllowsBody(StatusCode) && !HttpMethods.IsHead(Context.Request.Method);
@@ -138,7 +144,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
     }
 
     /// <summary>Gets the answer of a handler that has returned.</summary>
-    public StoredResponse ToResponse() => new(StatusCode, HeaderRules.Storable(OwnHeaders), HasBody && _keeping ? _buffer.WrittenMemory : default)
+    public StoredResponse ToResponse() => new(StatusCode, HeaderRules.Storable(OwnHeaders), HasBody && _keeping ? Body : default)
     {
         Trailers = Context.Features.Get<IHttpResponseTrailersFeature>()?.Trailers is { Count: > 0 } trailers ? HeaderRules.Storable(trailers) : null,
 
@@ -153,7 +159,8 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         {
             Headers.ContentLength = _written;
         }
-        await SendAsync(_lastByte is { } last ? new[] { last } : _buffer.WrittenMemory[_forwarded..], flush: false);
+        await SendSpooledAsync();
+        await SendAsync(_lastByte is { } last ? new[] { last } : _buffer.WrittenMemory[(int)(_forwarded - _spool.Length)..], flush: false);
     }
 
     /// <summary>Undoes what the handler did to an answer that is still held, so that another can take its place.</summary>
@@ -236,10 +243,18 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
             }
             await OnStartedAsync();
         }
+        if (_keeping && !IsTooLarge && _written > InFlight.Small && !HasRoom(_written))
+        {
+            _limit = 0;
+        }
         if (IsTooLarge && _keeping)
         {
             _keeping = false;
             await OnTooLargeAsync();
+        }
+        if (_keeping && _buffer.WrittenCount > InFlight.Small)
+        {
+            MoveToSpool();
         }
         (_flushed, _flushedBytes) = (_written, _buffer.WrittenMemory);
 
@@ -250,6 +265,7 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         }
         if (!_keeping)
         {
+            _spool.Dispose();
             _buffer.ResetWrittenCount();
             _forwarded = 0;
         }
@@ -267,6 +283,9 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
 
     /// <summary>Called once, when the body outgrows the limit. From then on what is not streamed is dropped.</summary>
     protected virtual ValueTask OnTooLargeAsync() => default;
+
+    /// <summary>Asked as a large body grows. Without room it counts as having outgrown the limit.</summary>
+    protected virtual bool HasRoom(long size) => true;
 
     /// <summary>Called at each flush that is held back while the handler has more to write.</summary>
     protected virtual void OnHeld()
@@ -336,17 +355,40 @@ internal abstract class ResponseRecorder : PipeWriter, IHttpResponseFeature, IHt
         }
     }
 
-    private Task ForwardAsync()
+    // The last byte stays behind, since it may have to be withheld.
+    private void MoveToSpool()
     {
-        var fresh = _flushedBytes[_forwarded..];
-        _forwarded = _flushedBytes.Length;
+        var written = _buffer.WrittenSpan;
+        var last = written[^1];
+        _spool.TryAppend(written[..^1], keep: true);
+        _buffer = _buffer.Capacity > 4 * ChunkSize ? new() : _buffer;
+        _buffer.ResetWrittenCount();
+        _buffer.Write([last]);
+    }
+
+    private async Task SendSpooledAsync()
+    {
+        var chunk = _forwarded < _spool.Length ? new byte[ChunkSize] : [];
+        while (_forwarded < _spool.Length)
+        {
+            var read = _spool.Read(_forwarded, chunk);
+            _forwarded += read;
+            await SendAsync(chunk.AsMemory(0, read), flush: false);
+        }
+    }
+
+    private async Task ForwardAsync()
+    {
+        IsStreaming = true;
+        await SendSpooledAsync();
+        var fresh = _flushedBytes[(int)(_forwarded - _spool.Length)..];
+        _forwarded += fresh.Length;
         if (!fresh.IsEmpty && _flushed == _declaredLength)
         {
             _lastByte = fresh.Span[^1];
             fresh = fresh[..^1];
         }
-        IsStreaming = true;
-        return SendAsync(fresh, flush: true);
+        await SendAsync(fresh, flush: true);
     }
 
     private async Task SendAsync(ReadOnlyMemory<byte> bytes, bool flush)

@@ -16,6 +16,9 @@ public readonly record struct CacheLookup
 
     /// <summary>Treat a fresh or stale value as a kept copy, and so rebuild it.</summary>
     public bool Refresh { get; init; }
+
+    /// <summary>Whether this is a plain peek whose value nobody changes, so that concurrent ones may share it.</summary>
+    internal bool Shared { get; init; }
 }
 
 /// <summary>What a read of the cache found.</summary>

@@ -4,13 +4,15 @@ public sealed partial class PenstockClient
 {
     private static readonly Words<EntryState> EntryStates = new("HIT", "STALE", "FILL", "BUSY", "MISS");
 
+    private readonly LargePeeks _largePeeks = new();
+
     /// <summary>Reads a key and, where the value needs rebuilding and nobody is at it, hands the caller the claim to do so.</summary>
     /// <param name="key">Up to 64 KiB.</param>
     /// <param name="lookup">How to read.</param>
     /// <param name="cancellationToken">Ends the wait.</param>
     public async Task<CacheEntry> GetAsync(string key, CacheLookup lookup = default, CancellationToken cancellationToken = default)
     {
-        Command Build() => new Command("FILLGET") { Unclaimed = AbandonUnclaimed, Repeatable = lookup.Peek }
+        Command Build() => new Command("FILLGET") { Unclaimed = AbandonUnclaimed, Repeatable = lookup.Peek, Sizable = true }
             .Add(key)
             .Add(lookup.Fill == TimeSpan.Zero ? CacheLookup.DefaultFill : lookup.Fill)
             .Add("WITHKEPT"u8)
@@ -25,6 +27,13 @@ public sealed partial class PenstockClient
             }
         }
 
+        if (lookup.Shared)
+        {
+            return await CallIfSmallAsync(Build(), cancellationToken).ConfigureAwait(false) is { } small
+                ? ReadEntry(small)
+                : await _largePeeks.ReadAsync(key, async () => ReadEntry(await FetchLargeAsync(Build(), CancellationToken.None).ConfigureAwait(false)))
+                    .WaitAsync(cancellationToken).ConfigureAwait(false);
+        }
         return ReadEntry(await WaitAsync(Build, static reply => reply[0].Is("BUSY"u8), lookup.Wait, cancellationToken).ConfigureAwait(false));
     }
 

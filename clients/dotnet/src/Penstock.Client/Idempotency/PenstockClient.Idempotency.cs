@@ -11,7 +11,7 @@ public sealed partial class PenstockClient
     {
         cancellationToken.ThrowIfCancellationRequested();
         var claimId = Guid.NewGuid().ToString("N");
-        Command Build() => new Command("IDEM.BEGIN") { Repeatable = true, Unclaimed = reply => Forget(() => AbortUnclaimedAsync(key, reply)) }
+        Command Build() => new Command("IDEM.BEGIN") { Repeatable = true, Sizable = true, Unclaimed = reply => Forget(() => AbortUnclaimedAsync(key, reply)) }
             .Add(key)
             .Add(request.Fingerprint ?? IdempotencyRequest.NoFingerprint)
             .Option("LOCK"u8, request.Lock)
@@ -78,7 +78,7 @@ public sealed partial class PenstockClient
     // The server may have granted a claim whose reply never came, and it would become an unknown outcome for work that
     // never ran. Asking again with the same claim ID yields its token. If it had not arrived, the new one is given back.
     private async Task WithdrawAsync(string key, Command begin) =>
-        await AbortUnclaimedAsync(key, await CallAsync(begin, CancellationToken.None).ConfigureAwait(false)).ConfigureAwait(false);
+        _ = await CallIfSmallAsync(begin, CancellationToken.None).ConfigureAwait(false) is { } reply && await AbortUnclaimedAsync(key, reply).ConfigureAwait(false);
 
     private Task<bool> AbortUnclaimedAsync(string key, RespValue reply) =>
         ReadClaim(key, reply) is { State: ClaimState.Acquired } claim ? AbortAsync(key, claim.Token) : Task.FromResult(false);

@@ -51,7 +51,7 @@ public sealed partial class PenstockClient
         string queue, string? after = null, int count = 100, CancellationToken cancellationToken = default)
     {
         ArgumentOutOfRangeException.ThrowIfNegativeOrZero(count);
-        var command = new Command("JOB.DEAD") { Repeatable = true }.Add(queue).Option("AFTER"u8, after).Option("COUNT"u8, count);
+        var command = new Command("JOB.DEAD") { Repeatable = true, Lane = Lane.Fetching }.Add(queue).Option("AFTER"u8, after).Option("COUNT"u8, count);
         var reply = await CallAsync(command, cancellationToken).ConfigureAwait(false);
         return [.. reply.AsArray().Select(ReadDeadLetter)];
     }

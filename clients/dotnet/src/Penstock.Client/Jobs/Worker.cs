@@ -77,7 +77,7 @@ internal sealed partial class Worker(PenstockClient client, string queue, Worker
 
     private async Task<Delivery[]> FetchAsync(int count, bool resume, CancellationToken stop)
     {
-        Command Build() => new Command("JOB.FETCH").Add(queue).Add(_name).Option("COUNT"u8, count).Option("LEASE"u8, options.Lease)
+        Command Build() => new Command("JOB.FETCH") { Lane = Lane.Fetching }.Add(queue).Add(_name).Option("COUNT"u8, count).Option("LEASE"u8, options.Lease)
             .Add("ATTEMPTS"u8).Add(options.Attempts).Flag("RESUME"u8, resume);
 
         var wait = resume ? TimeSpan.Zero : FetchWait;

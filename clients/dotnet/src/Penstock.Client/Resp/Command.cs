@@ -38,6 +38,13 @@ internal sealed class Command : IDisposable
     /// <summary>Whether the server treats a repeat as it did the first, so that a lost reply may be asked for again.</summary>
     public bool Repeatable { get; init; }
 
+    public Lane Lane { get; set; }
+
+    /// <summary>Whether it takes MAXSIZE, with which the server answers LARGE in place of a large value.</summary>
+    public bool Sizable { get; init; }
+
+    public int Size => _length;
+
     /// <summary>Converts to whole milliseconds, rounded up.</summary>
     public static long Milliseconds(TimeSpan duration)
     {

@@ -1,9 +1,9 @@
 namespace Penstock;
 
-/// <summary>Connections for calls that wait on the server, one call each, so that none holds up the replies behind it.</summary>
+/// <summary>Connections for calls that are large or wait on the server, one call each, so that none holds up the replies behind it.</summary>
 internal sealed class ParkedLines(Dialer dialer, PenstockClientOptions options) : IDisposable
 {
-    private const int MaxIdle = 16;
+    private const int MaxIdle = 32;
 
     private readonly SemaphoreSlim _slots = new(options.MaxParkedCalls);
 

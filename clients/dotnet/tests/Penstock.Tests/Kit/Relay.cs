@@ -13,6 +13,7 @@ internal sealed class Relay : IDisposable
     private readonly IPEndPoint _server;
     private volatile TaskCompletionSource? _held;
     private volatile bool _cut;
+    private int _passing;
     private int _loseReply;
     private Trap? _trap;
 
@@ -41,7 +42,7 @@ internal sealed class Relay : IDisposable
     }
 
     /// <summary>Lets commands through, but holds their replies until <see cref="Restore"/>.</summary>
-    public void HoldReplies() => _held = Signal();
+    public void HoldReplies(int largerThan = 0) => (_passing, _held) = (largerThan, Signal());
 
     /// <summary>Closes the connection of the next reply in its place.</summary>
     public void LoseReply() => _loseReply = 1;
@@ -94,7 +95,7 @@ internal sealed class Relay : IDisposable
                 await to.SendAsync(buffer.AsMemory(0, trap.Deliver ? read : 0));
                 return;
             }
-            if (replies && _held is { Task.IsCompleted: false } held)
+            if (replies && read > _passing && _held is { Task.IsCompleted: false } held)
             {
                 Holding.TrySetResult();
                 await held.Task;
