@@ -61,8 +61,8 @@ type IdempotencyOptions struct {
 	// A 408, 502 or 504 that it accepts is an unknown outcome, and is not stored.
 	ShouldStore func(status int, header http.Header) bool
 
-	// MaxRequestSize bounds the body of a request with a key, which is held in memory.
-	// Zero means 10 MiB.
+	// MaxRequestSize bounds the body of a request with a key, which is held in memory
+	// or in a temporary file. Zero means 10 MiB.
 	MaxRequestSize int64
 
 	// MaxResponseSize bounds a stored answer, headers included. Zero means 4 MiB,

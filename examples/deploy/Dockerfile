@@ -8,13 +8,14 @@ COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
       go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/penstock ./cmd/penstock \
-    && mkdir /out/data
+    && mkdir /out/data /out/tmp
 
 # The program carries its own time zones, and needs only the authorities for TLS.
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/penstock /usr/local/bin/penstock
 COPY --from=build --chown=65532:65532 /out/data /data
+COPY --from=build --chown=65532:65532 /out/tmp /tmp
 USER 65532:65532
 WORKDIR /data
 VOLUME /data

@@ -81,7 +81,8 @@ type peek struct {
 	err     error
 }
 
-// read returns what fetch does. The value is known, if that has the same bytes.
+// read returns what fetch does. A caller that gives known, even an empty one,
+// changes no value, and so gets known itself or the bytes that others get.
 func (ps *peeks) read(ctx context.Context, key string, known []byte, fetch func() (core.Entry, error)) (core.Entry, error) {
 	p := ps.join(key, fetch)
 	select {
@@ -92,7 +93,7 @@ func (ps *peeks) read(ctx context.Context, key string, known []byte, fetch func(
 	entry := p.entry
 	if len(known) > 0 && bytes.Equal(entry.Value, known) {
 		entry.Value = known
-	} else if p.readers > 1 {
+	} else if known == nil && p.readers > 1 {
 		entry.Value = bytes.Clone(entry.Value)
 	}
 	return entry, p.err

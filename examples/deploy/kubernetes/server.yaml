@@ -80,9 +80,11 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: spill, mountPath: /tmp} # for large bodies
             - {name: config, mountPath: /etc/penstock, readOnly: true}
             - {name: keys, mountPath: /etc/penstock-keys, readOnly: true}
       volumes:
+        - {name: spill, emptyDir: {}}
         - {name: config, configMap: {name: penstock}}
         - {name: keys, secret: {secretName: penstock}}
   volumeClaimTemplates:

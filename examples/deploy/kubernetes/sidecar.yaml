@@ -77,6 +77,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: routes, mountPath: /etc/penstock, readOnly: true}
+            - {name: spill, mountPath: /tmp} # for large bodies
         - name: shop
           image: shop:dev # your service, on port 8080
           readinessProbe:
@@ -86,3 +87,4 @@ spec:
               sleep: {seconds: 75} # it outlives the proxy's drain, or requests would end as unknown
       volumes:
         - {name: routes, configMap: {name: shop-routes}}
+        - {name: spill, emptyDir: {}}

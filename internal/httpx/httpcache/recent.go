@@ -36,7 +36,7 @@ func (r *Recent) Parse(key string, read func(known []byte) []byte) *Entry {
 		}
 		return nil
 	}
-	var known []byte
+	known := []byte{} // not nil, which lets a store share its bytes with other readers
 	p := last()
 	if p != nil {
 		known = p.value

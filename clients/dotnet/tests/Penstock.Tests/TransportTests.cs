@@ -86,7 +86,7 @@ internal static class TransportTests
         using var stopping = new TcpListener(IPAddress.Loopback, 0);
         stopping.Start();
         using var client = Connect($"{stopping.LocalEndpoint}, {Server}");
-        var greeted = client.PingAsync();
+        var greeted = client.ExecuteAsync("PING", []);
         using var socket = await stopping.AcceptSocketAsync();
         stopping.Stop();
         var input = new byte[1024];
@@ -109,7 +109,7 @@ internal static class TransportTests
         using var relay = new Relay();
         using var client = Connect(relay.Address);
         using var cancel = new CancellationTokenSource();
-        await client.PingAsync();
+        await client.ExecuteAsync("PING", []);
 
         relay.HoldReplies();
         var calls = Enumerable.Range(0, 2000).Select(i => client.ExecuteAsync("ECHO", [i], i % 3 == 0 ? cancel.Token : default)).ToArray();
