@@ -20,7 +20,7 @@ func TestRecentFollowsTheStore(t *testing.T) {
 	recent, offered := NewRecent(), false
 	read := func(value []byte) *Entry {
 		return recent.Parse("key", func(known []byte) []byte {
-			offered = known != nil
+			offered = len(known) > 0
 			return value
 		})
 	}
