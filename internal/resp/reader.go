@@ -63,9 +63,9 @@ type reader struct {
 func (r *reader) buffered() int { return len(r.buf) - r.start }
 
 // need returns the size that the buffer will have once the next command, as far
-// as that is announced, has arrived. It is zero while little of it has.
+// as that is announced, has arrived. It is zero for a small one.
 func (r *reader) need() int {
-	if r.buffered() <= inflight.Small {
+	if r.buffered() <= inflight.Small && cap(r.buf) <= keptBuffer {
 		return 0
 	}
 	return max(cap(r.buf), r.checked+r.checked/4+minBuffer)

@@ -176,10 +176,11 @@ func (p *Pool) evictLocked(above int64) bool {
 }
 
 func (h *Hold) setLocked(size int64) {
-	p, change := h.Pool, size-h.size.Swap(size)
+	p, change := h.Pool, size-h.Size()
 	if change == 0 {
 		return
 	}
+	defer h.size.Store(size) // last, since an owner that sees none may change Client
 	a := p.accounts[h.Client]
 	if a == nil {
 		a = &account{holds: make(map[*Hold]struct{})}
