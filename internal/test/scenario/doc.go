@@ -25,6 +25,7 @@
 //	/limit/flight/{id}  policy flight: "flight", 2 requests at once, with permits of 2 s
 //	/cache/shared/{id}  a cache with a TTL of 60 s, a wait of 20 s and a lock of 2 s
 //	/cache/caller/{id}  the same, per caller
+//	/cache/narrow/{id}  as shared, without utm_* and _ga*, sorted, varying on X-Shape, with X-Device from the key function
 //	POST /purge?tag=x   purges the tag and answers 204
 //
 // The limits are inline, wait 20 s for the store, and deny in an outage.

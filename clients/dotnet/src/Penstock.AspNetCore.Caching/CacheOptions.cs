@@ -1,4 +1,5 @@
 using System.Text;
+using Microsoft.AspNetCore.Http;
 using Microsoft.Extensions.Options;
 
 namespace Penstock;
@@ -46,7 +47,9 @@ public abstract class CacheOptions
     internal static string TagRule => $"There may be up to {MaxTags} tags, of 1 to {MaxTagSize} bytes each.";
 
     internal static bool AreStorable(IReadOnlyCollection<string>? tags) =>
-        tags is { Count: <= MaxTags } && tags.All(tag => Encoding.UTF8.GetByteCount(tag ?? "") is > 0 and <= MaxTagSize);
+        tags is { Count: <= MaxTags } && tags.All(IsStorable);
+
+    internal static bool IsStorable(string? tag) => Encoding.UTF8.GetByteCount(tag ?? "") is > 0 and <= MaxTagSize;
 
     internal TimeSpan Jittered(TimeSpan ttl) => ttl * (1 - (Jitter * Random.Shared.NextDouble()));
 
@@ -71,6 +74,19 @@ public sealed class ResponseCacheOptions : CacheOptions
     /// <summary>Whether the callers of a tenant share entries. Set it only where all who may see a page see the same.</summary>
     public bool PerTenant { get; set; }
 
+    /// <summary>Which parameters are part of the key. By default all are, in the order that the client sent.</summary>
+    public CacheQuery Query { get; set; } = new();
+
+    /// <summary>Request headers that are part of the key, beside those in the Vary of a response.</summary>
+    public IReadOnlyList<string> Vary { get; set; } = [];
+
+    /// <summary>Cookies that are no credentials, such as _ga*. They are taken out of the request that fills an entry.</summary>
+    public IReadOnlyList<string> IgnoreCookies { get; set; } = [];
+
+    /// <summary>Gets a further part of the key, such as the class of the client's device, from the request as the handler will get it.</summary>
+    /// <remarks>Responses leave as private, since no cache downstream can tell them apart.</remarks>
+    public Func<HttpContext, string?>? Key { get; set; }
+
     /// <summary>Whether to obey no-cache, max-age=0 and no-store in a request. Any client can then make the handler run.</summary>
     public bool AllowNoCache { get; set; }
 
@@ -88,8 +104,17 @@ public sealed class ResponseCacheOptions : CacheOptions
     internal ValidateOptionsResult Validate() => Check()
         .That(!(PerCaller && PerTenant), "Set PerCaller or PerTenant, not both.")
         .That(MaxResponseSize is > 0 and <= StoredResponse.MaxSize, "MaxResponseSize must be from 1 byte to 4 MiB.")
+        .That(AreNames(Query?.Ignore, "&=,") && AreNames(Query?.Only, "&=,"), "Each item of Query.Ignore and Query.Only must be one name.")
+        .That(Query is not { Ignore.Count: > 0, Only.Count: > 0 }, "Set Query.Ignore or Query.Only, not both.")
+        .That(AreNames(IgnoreCookies, ";=, \t"), "Each item of IgnoreCookies must be one name.")
+        .That(
+            Vary?.All(name => name?.Length > 0 && name.All(c => char.IsAsciiLetterOrDigit(c) || "!#$%&'+-.^_`|~".Contains(c))) == true,
+            "Each item of Vary must name one header in full, with no *.")
         .Timeout(PassTtl)
         .Result;
+
+    private static bool AreNames(IReadOnlyList<string>? names, string separators) =>
+        names?.All(name => name?.Length > 0 && !name.AsSpan().ContainsAny(separators)) == true;
 }
 
 /// <summary>How <see cref="PenstockCache"/> caches values. They are fresh for 5 minutes, and a caller waits for up to a minute.</summary>

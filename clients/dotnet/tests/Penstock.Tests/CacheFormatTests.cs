@@ -22,9 +22,41 @@ internal static class CacheFormatTests
 
     public static void Aliases() => Each("cache", "aliases", v => Equal(
         string.Join(' ', Texts(v["tags"])),
-        string.Join(' ', new PageSite(Page.Of(Text(v, "host"), Text(v, "target")), "http", Headers(v["request"])).Tags)));
+        string.Join(' ', new PageSite(Page.Of(Text(v, "host"), Text(v, "target")), "http", Headers(v["request"])).Names.Select(page => page.Tag))));
 
-    public static void Purges() => Each("cache", "purges", v => Array.ForEach(Texts(v["urls"]), url => Equal(Text(v, "tag"), TagOrEmpty(url), url)));
+    public static void Purges() => Each("cache", "purges", v => Array.ForEach(Texts(v["urls"]), url =>
+        Equal(Text(v, "tag"), TagOrEmpty(() => Page.ToPurge(url).Tag), url)));
+
+    public static void Prefixes() => Each("cache_keys", "prefixes", v => Array.ForEach(Texts(v["urls"]), url =>
+        Equal(Text(v, "tag"), TagOrEmpty(() => PageTags.PrefixTag(url)), url)));
+
+    public static void TagsOfAPage() => Each("cache_keys", "tags", v => Equal(
+        string.Join(' ', Texts(v["tags"])), string.Join(' ', Page.Of("h", Text(v, "target")).Tags(Text(v, "owner"), (bool)v["narrowed"]!))));
+
+    public static void Groups() => Each("cache_keys", "groups", v =>
+        Equal(string.Join('\n', Texts(v["groups"])), string.Join('\n', PageTags.Groups(Texts(v["lines"])))));
+
+    public static void Writes() => Each("cache_keys", "writes", v =>
+    {
+        var (site, response) = (new PageSite(Page.Of("h", "/a"), "http", Headers(v["request"])), Headers(v["response"]));
+        var tags = site.Invalidated(Text(v, "writer"), (int)v["status"]!, response).Concat(site.GroupTags(PageTags.Groups(response[PageTags.InvalidationHeader])));
+        Equal(string.Join(' ', Texts(v["tags"])), string.Join(' ', tags.Order(StringComparer.Ordinal)));
+    });
+
+    public static void Rules() => Each("cache_keys", "rules", v =>
+    {
+        var rules = new KeyRules(new()
+        {
+            Query = new() { Ignore = Texts(v["ignore"]), Only = Texts(v["only"]), Sort = v["sort"] is not null },
+            Vary = Texts(v["vary"]),
+            IgnoreCookies = Texts(v["ignore_cookies"]),
+        });
+        var (headers, target) = (Headers(v["request"]), rules.Target(Text(v, "target")));
+        var cookies = rules.Cookies(headers) ?? new(headers.Joined("Cookie", "\n"), false);
+        Equal(
+            (Text(v, "narrowed"), Text(v, "cookies"), v["hides"] is not null, Text(v, "suffix")),
+            (target.Text, cookies.Text, target.HidCredential || cookies.HidCredential, rules.Suffix(headers, (string?)v["part"])));
+    });
 
     public static void StorageTerms() => Each("cache", "terms", v =>
     {
@@ -50,11 +82,11 @@ internal static class CacheFormatTests
         Equal(string.Join('\n', Texts(v["sent"]).Order()), string.Join('\n', headers.Select(header => $"{header.Key}: {header.Value}").Order()));
     });
 
-    private static string TagOrEmpty(string url)
+    private static string TagOrEmpty(Func<string> tag)
     {
         try
         {
-            return Page.ToPurge(url).Tag;
+            return tag();
         }
         catch (ArgumentException)
         {

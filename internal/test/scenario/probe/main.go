@@ -66,6 +66,10 @@ func routes(store *penstock.Client, handler http.Handler) http.Handler {
 		"/limit/flight": limit("flight", core.Limit{Name: "flight", Algorithm: core.Concurrency, Limit: 2, Period: lock}),
 		"/cache/shared": middleware.CacheWith(store, middleware.CacheOptions{TTL: time.Minute, Wait: wait, Lock: lock}),
 		"/cache/caller": middleware.CacheWith(store, middleware.CacheOptions{TTL: time.Minute, Wait: wait, Lock: lock, PerCaller: true}),
+		"/cache/narrow": middleware.CacheWith(store, middleware.CacheOptions{
+			TTL: time.Minute, Wait: wait, Lock: lock, Query: middleware.CacheQuery{Ignore: []string{"utm_*"}, Sort: true},
+			Vary: []string{"X-Shape"}, IgnoreCookies: []string{"_ga*"}, Key: middleware.FromHeader("X-Device"),
+		}),
 
 		// Only scenario.Faults uses these.
 		"/limit/allow": inOutage(middleware.Allow),

@@ -9,11 +9,13 @@ namespace Penstock;
 /// <summary>A URL without its scheme.</summary>
 internal readonly record struct Page(string Host, string Target)
 {
+    public const string TagPrefix = "penstock:url:";
+
     private const int MaxSize = 16 << 10;
 
     /// <summary>The tag of every stored response for the page, whatever its tenant, caller, variant or escaping.</summary>
     /// <remarks>A person who types a + in a query may mean a space, so one purge takes both.</remarks>
-    public string Tag => "penstock:url:" + Host + (Target.Split('?', 2) is [var path, var query]
+    public string Tag => TagPrefix + Host + (Target.Split('?', 2) is [var path, var query]
         ? $"{Respell(path, "/?")}?{Respell(query.Replace('+', ' ').Replace("%2B", " ", StringComparison.OrdinalIgnoreCase), "")}"
         : Respell(Target, "/?"));
 
@@ -41,7 +43,7 @@ internal readonly record struct Page(string Host, string Target)
         var parts = page.Target.Split('?', 2);
         if ((page.Host + parts[0]).Contains('*') || parts is [_, "*"])
         {
-            throw Refused("must name one page: give pages a tag to purge them together, or write %2A for a literal *");
+            throw Refused("must name one page: purge a prefix or a tag to remove several, or write %2A for a literal *");
         }
         return Ascii.IsValid(page.Host) ? page : throw Refused("must have its host in ASCII (xn--), as clients send it");
     }
@@ -73,8 +75,8 @@ internal readonly record struct Page(string Host, string Target)
         return host.Length == 0 || host.Contains(' ') ? null : Of(host, target.StartsWith('/') ? target : "/" + target);
     }
 
-    // Escapes the bytes that need it and no others, except that the delimiters stay as they were.
-    private static string Respell(string text, string delimiters)
+    /// <summary>Escapes the bytes that need it and no others, except that the delimiters stay as they were.</summary>
+    public static string Respell(string text, string delimiters)
     {
         var (bytes, respelt) = (Encoding.UTF8.GetBytes(text), new StringBuilder(text.Length));
         for (var i = 0; i < bytes.Length; i++)

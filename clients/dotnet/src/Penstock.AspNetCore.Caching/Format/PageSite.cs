@@ -17,18 +17,8 @@ internal sealed class PageSite(Page page, string scheme, IHeaderDictionary heade
 
     public Page Page => page;
 
-    /// <summary>The URL tags of the page, under its own name and those that the public knows through the proxies in front.</summary>
-    public IEnumerable<string> Tags
-    {
-        get
-        {
-            // An iterator, since most requests never need them.
-            foreach (var alias in Aliases(page))
-            {
-                yield return alias.Tag;
-            }
-        }
-    }
+    /// <summary>The page under its own name, and those that the public knows through the proxies in front.</summary>
+    public IEnumerable<Page> Names => Aliases(page);
 
     public static PageSite Of(HttpRequest request)
     {
@@ -58,13 +48,28 @@ internal sealed class PageSite(Page page, string scheme, IHeaderDictionary heade
         return lines.Count == 0 ? "" : Variants.ShortDigest(string.Concat(lines));
     }
 
-    /// <summary>Gets the URL tags of the page that a reference leads to, or none if that is on another site.</summary>
-    public IEnumerable<string> TagsOf(string? reference) =>
-        page.Resolve(reference) is { Fits: true } other && Aliases(page).Any(alias => alias.Host == other.Host)
-            ? Aliases(other).Select(alias => alias.Tag)
-            : [];
+    /// <summary>Gets <see cref="PageTags.Tags"/> for each name of the page.</summary>
+    public IEnumerable<string> Tags(string owner, bool narrowed)
+    {
+        // An iterator, since most requests never need them.
+        foreach (var tag in Names.SelectMany(alias => alias.Tags(owner, narrowed)).Distinct())
+        {
+            yield return tag;
+        }
+    }
 
-    public bool LeadsBack(string? reference) => page.Resolve(reference) is { } other && Aliases(page).Contains(other);
+    public IEnumerable<string> GroupTags(string[] groups) =>
+        groups.Length == 0 ? [] : Names.SelectMany(_ => groups, PageTags.GroupTag).Distinct();
+
+    /// <summary>Gets the tags of the pages that the answer to an unsafe request makes outdated by their URL (RFC 9111, section 4.4).</summary>
+    /// <remarks>If the writer is a tenant, they leave out the pages that other tenants own.</remarks>
+    public IEnumerable<string> Invalidated(string writer, int status, IHeaderDictionary response) => status is < 200 or >= 400 || !page.Fits
+        ? []
+        : Names.Union(NamesOf(response.Location)).Union(NamesOf(response.ContentLocation))
+            .SelectMany<Page, string>(name => writer.Length == 0 ? [name.Tag] : [name.WriteTag(""), name.WriteTag(writer)]);
+
+    public bool LeadsBack(string? reference, KeyRules rules) =>
+        page.Resolve(reference) is { } other && Names.Contains(other with { Target = rules.Target(other.Target).Text });
 
     private static bool NamesSite(string header)
     {
@@ -84,6 +89,10 @@ internal sealed class PageSite(Page page, string scheme, IHeaderDictionary heade
         var elements = forwarded.Split(',').Select(element => string.Join(';', element.Split(';').Select(pair => pair.Trim(' ', '\t')).Where(Stays)));
         return string.Join(',', elements).TrimEnd(',');
     }
+
+    // None if the reference leads to another site.
+    private IEnumerable<Page> NamesOf(string? reference) =>
+        page.Resolve(reference) is { Fits: true } other && Names.Any(alias => alias.Host == other.Host) ? Aliases(other) : [];
 
     // Null where the header says nothing new.
     private string? ValueOf(string name) => (name, headers.Joined(name)) switch

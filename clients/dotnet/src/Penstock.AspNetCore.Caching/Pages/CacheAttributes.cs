@@ -12,6 +12,7 @@ public sealed class CacheResponseAttribute(double seconds) : Attribute, IEndpoin
     private double? _staleIfError;
     private bool? _perCaller;
     private bool? _perTenant;
+    private bool? _sortQuery;
 
     /// <summary>Sets <see cref="CacheOptions.Ttl"/>.</summary>
     public double Seconds { get; } = seconds;
@@ -31,6 +32,21 @@ public sealed class CacheResponseAttribute(double seconds) : Attribute, IEndpoin
     /// <summary>Adds to <see cref="CacheOptions.Tags"/>.</summary>
     public string[]? Tags { get; set; }
 
+    /// <summary>Sets <see cref="CacheQuery.Ignore"/>.</summary>
+    public string[]? IgnoreQuery { get; set; }
+
+    /// <summary>Sets <see cref="CacheQuery.Only"/>.</summary>
+    public string[]? OnlyQuery { get; set; }
+
+    /// <inheritdoc cref="CacheQuery.Sort"/>
+    public bool SortQuery { get => _sortQuery ?? false; set => _sortQuery = value; }
+
+    /// <summary>Adds to <see cref="ResponseCacheOptions.Vary"/>.</summary>
+    public string[]? Vary { get; set; }
+
+    /// <summary>Sets <see cref="ResponseCacheOptions.IgnoreCookies"/>.</summary>
+    public string[]? IgnoreCookies { get; set; }
+
     Type INeedsMiddleware.Middleware => typeof(CacheMiddleware);
 
     void IEndpointOptions<ResponseCacheOptions>.Apply(ResponseCacheOptions options)
@@ -41,6 +57,10 @@ public sealed class CacheResponseAttribute(double seconds) : Attribute, IEndpoin
         options.PerCaller = _perCaller ?? (options.PerCaller && !PerTenant);
         options.PerTenant = _perTenant ?? (options.PerTenant && !PerCaller);
         options.Tags = [.. options.Tags, .. Tags ?? []];
+        options.Vary = [.. options.Vary, .. Vary ?? []];
+        options.IgnoreCookies = IgnoreCookies ?? options.IgnoreCookies;
+        var query = (IgnoreQuery ?? OnlyQuery) is null ? options.Query : new() { Ignore = IgnoreQuery ?? [], Only = OnlyQuery ?? [] };
+        options.Query = query with { Sort = _sortQuery ?? options.Query.Sort };
     }
 }
 

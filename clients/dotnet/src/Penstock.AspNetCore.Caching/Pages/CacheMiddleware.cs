@@ -23,15 +23,20 @@ internal enum CacheUse
 
     /// <summary>Leave it alone.</summary>
     Bypass,
-
-    /// <summary>Go to the handler, then invalidate the URL.</summary>
-    Unsafe,
 }
 
 /// <summary>What the requests for one endpoint share.</summary>
 internal sealed record PageCache(ResponseCacheOptions Options, FlightGroup Flights, Reporter Reporter, Access Access)
 {
+    /// <summary>False for an endpoint without a cache, whose writes can still invalidate groups.</summary>
+    public bool Stores { get; init; } = true;
+
+    public KeyRules Rules { get; } = new(Options);
+
     public TimeProvider Time => Flights.Client.Time;
+
+    /// <summary>Whether the endpoint says that each tenant's pages are its own.</summary>
+    public bool IsDivided => Options.PerTenant || Options.PerCaller;
 }
 
 /// <summary>A shared cache for GET and HEAD, in which one request among all processes rebuilds a missing response.</summary>
@@ -47,6 +52,9 @@ internal sealed class CacheMiddleware(
     private readonly IAuthorizationPolicyProvider? _policies = services.GetService<IAuthorizationPolicyProvider>();
     private readonly (string, string) _processCulture = Culture;
 
+    private PageCache Uncached =>
+        field ??= new(defaults.Value, new FlightGroup(client, defaults.Value, reporter), reporter, Access.Open) { Stores = false };
+
     /// <summary>Whether any endpoint is cached.</summary>
     public bool IsInUse { get; private set; }
 
@@ -56,40 +64,47 @@ internal sealed class CacheMiddleware(
     {
         if (metadata.GetMetadata<DisableCacheAttribute>() is not null || metadata.Configure(defaults.Value.Copy(), static o => o.Validate()) is not { } options)
         {
-            return null;
+            return Uncached;
         }
         IsInUse = true;
         return new PageCache(options, new FlightGroup(client, options, reporter), reporter, metadata.GetAccess());
     }
 
-    protected override async Task InvokeAsync(HttpContext context, RequestDelegate next, PageCache plan)
+    protected override Task InvokeAsync(HttpContext context, RequestDelegate next, PageCache plan)
     {
-        var (site, edge) = (PageSite.Of(context.Request), context.Features.Get<PipelineEdge>());
-        var use = site.Page.Fits ? Classify(context, plan.Options.AllowNoCache) : CacheUse.Bypass;
-        if (use == CacheUse.Unsafe)
+        if (context.Request.IsRead() || context.Request.Method is "OPTIONS" or "TRACE" or "CONNECT" or "QUERY")
         {
-            // Before the client hears of its write, so that its next read sees it.
-            context.Response.OnStarting(() => PurgeAsync(context.Response, site, plan.Flights));
-            await next(context);
-            return;
+            return plan.Stores ? ReadAsync(context, next, plan) : next(context);
         }
 
-        var who = requester.Of(context);
+        // Before the client hears of its write, so that its next read sees it.
+        var (site, writer) = (PageSite.Of(context.Request), plan is { Stores: true, IsDivided: true } ? requester.Of(context).Tenant : "");
+        context.Response.OnStarting(() => PurgeAsync(context.Response, site, writer, plan));
+        return next(context);
+    }
+
+    private async Task ReadAsync(HttpContext context, RequestDelegate next, PageCache plan)
+    {
+        var (who, edge, options) = (requester.Of(context), context.Features.Get<PipelineEdge>(), plan.Options);
         var known = who.Caller.Length > 0 || context.SignedIn().Any() || await RequiresAuthorizationAsync(plan.Access);
-        if ((known || who.Tenant.Length > 0 || plan.Options.PerTenant || plan.Options.PerCaller) && context.Request.IsRead())
+        if ((known || who.Tenant.Length > 0 || plan.IsDivided || options.Key is not null) && context.Request.IsRead())
         {
             KeepPrivate(context.Response, edge);
         }
-        var scope = PageScope.Of(
-            who, known, requester.Credentials.ArePresent(context), plan.Options.PerCaller, plan.Options.PerTenant && plan.Access != Access.Filter);
-        var key = scope is null ? "" : scope.Key(site.Page, site.Digest()) + CultureSuffix(context);
-        var visit = new PageVisit(plan, context, next, site, scope?.Audience ?? "") { Key = key, Credentials = known ? null : requester.Credentials };
-        await visit.RunAsync(use switch
+
+        using var narrowed = NarrowedRequest.Of(context, plan.Rules);
+        var site = PageSite.Of(context.Request);
+        var credentials = requester.Credentials.ArePresent(context) || narrowed?.HidCredential == true;
+        var scope = PageScope.Of(who, known, credentials, options.PerCaller, options.PerTenant && plan.Access != Access.Filter);
+        var use = scope is null || edge is null || !site.Page.Fits ? CacheUse.Bypass : Classify(context, options.AllowNoCache);
+        var visit = new PageVisit(plan, context, next, site, scope?.Audience ?? "")
         {
-            _ when scope is null || edge is null => CacheUse.Bypass,
-            not CacheUse.Bypass when invalidations.Owes(site.Tags) => CacheUse.Reload,
-            _ => use,
-        });
+            Key = use == CacheUse.Bypass ? "" : scope!.Key(site.Page, site.Digest()) + OwnSuffix(context, plan) + CultureSuffix(context),
+            Credentials = known ? null : requester.Credentials,
+            Owner = plan.IsDivided ? who.Tenant : "",
+            Narrowed = narrowed,
+        };
+        await visit.RunAsync(use != CacheUse.Bypass && invalidations.Owes(site.Tags("", narrowed: false)) ? CacheUse.Reload : use);
     }
 
     private static void KeepPrivate(HttpResponse response, PipelineEdge? edge)
@@ -105,6 +120,9 @@ internal sealed class CacheMiddleware(
     private async ValueTask<bool> RequiresAuthorizationAsync(Access access) =>
         access == Access.Fallback ? _policies is not null && await _policies.GetFallbackPolicyAsync() is not null : access != Access.Open;
 
+    private static string OwnSuffix(HttpContext context, PageCache plan) =>
+        plan.Rules.Suffix(context.Request.Headers, plan.Options.Key is { } key ? key(context) ?? "" : null);
+
     // Earlier middleware may have chosen the culture by a header, a cookie or the user's profile.
     private string CultureSuffix(HttpContext context) => Culture == _processCulture && context.Features.Get<IRequestCultureFeature>() is null
         ? ""
@@ -112,14 +130,10 @@ internal sealed class CacheMiddleware(
 
     private static CacheUse Classify(HttpContext context, bool obeyRequest)
     {
-        var (method, headers) = (context.Request.Method, context.Request.Headers);
-        if (!context.Request.IsRead())
-        {
-            return method is "OPTIONS" or "TRACE" or "CONNECT" or "QUERY" ? CacheUse.Bypass : CacheUse.Unsafe;
-        }
-
         // Some clients offer h2c with every plain request. The key does not cover a body, and only the handler can judge If-Match.
-        if ((headers.Upgrade.Count > 0 && headers.Upgrade != "h2c")
+        var headers = context.Request.Headers;
+        if (!context.Request.IsRead()
+            || (headers.Upgrade.Count > 0 && headers.Upgrade != "h2c")
             || HeaderRules.IsEventStream(headers.Accept)
             || context.Features.Get<IHttpRequestBodyDetectionFeature>()?.CanHaveBody == true
             || headers.IfMatch.Count + headers.IfUnmodifiedSince.Count > 0)
@@ -135,19 +149,23 @@ internal sealed class CacheMiddleware(
         };
     }
 
-    // RFC 9111, section 4.4.
-    private async Task PurgeAsync(HttpResponse response, PageSite site, FlightGroup flights)
+    private async Task PurgeAsync(HttpResponse response, PageSite site, string writer, PageCache plan)
     {
-        PageWriter.AddStatus(response.Headers, "fwd=method");
-        if (response.StatusCode is < 200 or >= 400)
+        var changed = site.GroupTags(PageTags.Groups(response.Headers[PageTags.InvalidationHeader]));
+        if (plan.Stores)
         {
-            return;
+            PageWriter.AddStatus(response.Headers, "fwd=method");
+            changed = changed.Concat(site.Invalidated(writer, response.StatusCode, response.Headers));
         }
-        string[] tags = [.. site.Tags.Union(site.TagsOf(response.Headers.Location)).Union(site.TagsOf(response.Headers.ContentLocation))];
-        await flights.WriteAsync(async ct =>
+
+        // A tag that is too long for any entry would make the server refuse them all.
+        if (changed.Where(CacheOptions.IsStorable).ToArray() is { Length: > 0 } tags)
         {
-            await invalidations.SendAsync([], tags, ct);
-            return true;
-        });
+            await plan.Flights.WriteAsync(async ct =>
+            {
+                await invalidations.SendAsync([], tags, ct);
+                return true;
+            });
+        }
     }
 }

@@ -203,13 +203,6 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
     {
         var given = _tags.Concat(response.Headers[PageWriter.TagHeader].Members());
         string[] tags = [.. given.Where(tag => tag != "").Distinct().Order(StringComparer.Ordinal)];
-        if (!CacheOptions.AreStorable(tags))
-        {
-            // Stored without its tags, it would survive their purge.
-            visit.Cache.Reporter.Report(FlightGroup.Kind, "store_error", new InvalidOperationException(CacheOptions.TagRule));
-            await PassAsync(Marker(response.Headers));
-        }
-
         _inputs.AddVary(response.Headers);
         var entry = ToEntry(response, tags);
         if (_sent is not null)
@@ -248,7 +241,14 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
 
         // The stored body is from before outer compression, and the key has the origin.
         string[] vary = [.. Variants.Names(sent.Vary).Except(["accept-encoding", "origin", "*"]).Union(entry.Vary).Order(StringComparer.Ordinal)];
-        if (!terms.Storable || _inputs.IsPersonal)
+        var groups = PageTags.Groups(StringValues.Concat(entry.Response.Headers[PageTags.GroupsHeader], sent[PageTags.GroupsHeader]));
+        var tagsFit = CacheOptions.AreStorable([.. entry.Tags, .. groups]);
+        if (!tagsFit)
+        {
+            // Stored without its tags, it would survive their purge.
+            visit.Cache.Reporter.Report(FlightGroup.Kind, "store_error", new InvalidOperationException(CacheOptions.TagRule));
+        }
+        if (!terms.Storable || _inputs.IsPersonal || !tagsFit)
         {
             await claim.FillAsync(Marker(vary), new CacheItem(default, _options.PassTtl));
             return false;
@@ -261,7 +261,10 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
             Lifetime = terms.Lifetime,
             StaleIfError = terms.StaleIfError,
         };
-        return await claim.FillAsync(entry.Encode(), terms.ToItem(Validators.Condition(entry.Response) is not null, [.. entry.Tags, .. visit.Site.Tags]));
+
+        // A public page is the same for everyone, so no tenant owns it.
+        string[] tags = [.. entry.Tags, .. visit.Site.Tags(terms.Public ? "" : visit.Owner, visit.Cache.Rules.NarrowsQuery), .. visit.Site.GroupTags(groups)];
+        return await claim.FillAsync(entry.Encode(), terms.ToItem(Validators.Condition(entry.Response) is not null, tags));
     }
 
     private PageEntry ToEntry(StoredResponse response, string[] tags)
@@ -292,7 +295,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
         _terms = Terms.Judge(status, headers, visit.Audience, _options, _time.GetUtcNow());
 
         // A balancer may not pass the scheme on, and then a stored redirect from http to https would be an endless loop.
-        return _terms.Storable && !_inputs.IsPersonal && !(status is >= 300 and < 400 && visit.Site.LeadsBack(headers.Location));
+        return _terms.Storable && !_inputs.IsPersonal && !(status is >= 300 and < 400 && visit.Site.LeadsBack(headers.Location, visit.Cache.Rules));
     }
 
     private byte[] Marker(IHeaderDictionary headers) => Marker(headers.Vary.Members().Contains("*") ? [] : Variants.Names(headers.Vary));

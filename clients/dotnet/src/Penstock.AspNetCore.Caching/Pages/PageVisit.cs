@@ -27,6 +27,12 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     /// <summary>Tells which headers are credentials. Null if the caller is known.</summary>
     public Credentials? Credentials { get; init; }
 
+    /// <summary>The tenant whose own pages the endpoint stores, if it says so.</summary>
+    public required string Owner { get; init; }
+
+    /// <summary>Null if the key leaves nothing out of this request.</summary>
+    public NarrowedRequest? Narrowed { get; init; }
+
     /// <summary>Moves on with each redirect.</summary>
     public required string Key { get; set; }
 
@@ -71,6 +77,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     // Compression and CORS add lines of their own, and nginx before 1.23 obeys only the last.
     private Task JoinVaryAsync()
     {
+        HandlerInputs.AddVary(context.Response.Headers, cache.Options.Vary);
         if (context.Response.Headers is { Vary.Count: > 1 } headers)
         {
             headers.Vary = headers.Joined("Vary");
@@ -244,6 +251,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     private Task BypassAsync()
     {
         Report("bypass");
+        Narrowed?.Dispose(); // nothing is stored, so the handler gets all that was sent
         context.Features.Set<HandlerSkipped>(null);
         context.Response.OnStarting(() =>
         {

@@ -112,6 +112,15 @@ public sealed class PenstockCache : HybridCache
         return RemoveByTagAsync(Page.ToPurge(url).Tag, cancellationToken);
     }
 
+    /// <summary>Removes every cached response at or below an absolute URL, in a time that does not depend on how many there are.</summary>
+    /// <param name="prefix">It matches whole segments: /catalog takes /catalog?page=2 and /catalog/7, but not /catalogue.</param>
+    /// <param name="cancellationToken">Ends the wait for the reply.</param>
+    public ValueTask RemoveByPrefixAsync(string prefix, CancellationToken cancellationToken = default)
+    {
+        ArgumentNullException.ThrowIfNull(prefix);
+        return RemoveByTagAsync(PageTags.PrefixTag(prefix), cancellationToken);
+    }
+
     private ValueTask InvalidateAsync(string[] keys, string[] tags, CancellationToken cancellationToken)
     {
         _local.Remove(keys, tags);

@@ -46,6 +46,11 @@ internal static class Probe
         }
         Route("/cache/shared").CacheResponse();
         Route("/cache/caller").CacheResponse(options => options.PerCaller = true);
+        Route("/cache/narrow").CacheResponse(options =>
+        {
+            options.Query = new() { Ignore = ["utm_*"], Sort = true };
+            (options.Vary, options.IgnoreCookies, options.Key) = (["X-Shape"], ["_ga*"], context => context.Request.Headers["X-Device"]);
+        });
         app.MapPost("/purge", async (string tag, PenstockCache cache) =>
         {
             await cache.RemoveByTagAsync(tag);
