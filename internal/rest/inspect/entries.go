@@ -105,7 +105,9 @@ func loadEntry(tx backend.Tx, key []byte) (*Entry, error) {
 		FreshUntil: date(tx, cmp.Or(item.FreshUntil, expires)), Expires: date(tx, expires),
 	}
 	for tag := range item.Tags() {
-		entry.Tags = append(entry.Tags, string(tag))
+		if !format.IsDerivedTag(string(tag)) {
+			entry.Tags = append(entry.Tags, string(tag))
+		}
 	}
 	entry.describePage()
 	return entry, nil
