@@ -40,7 +40,8 @@ func newVerifyCommand() *cobra.Command {
 		Use:   "verify PATH",
 		Short: "Check a backup or a data directory",
 		Long: `Verify loads a backup, or a data directory that no server is using, as a start
-would. It changes nothing, and needs as much memory as a server would.`,
+would, and reads every record on disk. It changes nothing, and needs as much
+memory as a server would.`,
 		Args: cobra.ExactArgs(1),
 	}
 	tool := addTool(cmd)

@@ -70,17 +70,20 @@ type Stats struct {
 	// Local says that the keys are in this process. If not, the rest is zero.
 	Local     bool
 	Keys      int64 // with those that have expired and await the sweeper
+	Archived  int64 // those of them that are completed records on disk
 	Memory    int64 // that keys and values take, in bytes
 	MaxMemory int64
 	Expired   int64 // keys swept since the start
 	Evicted   int64
-	Disk      int64 // bytes that a start would read
+	Disk      int64 // bytes of the log, the snapshot and the records on disk
 	Durable   bool  // there is a data directory
 	Relaxed   bool
 }
 
 // A Namespace is a private set of keys.
 type Namespace interface {
+	RecordIndex
+
 	// Update runs op atomically over keys, which are all that it may read or
 	// write. It returns op's error, or its own. The outcome, an error too, may
 	// not be shown to anyone before Sync has returned for the receipt.
@@ -94,7 +97,8 @@ type Namespace interface {
 
 	// Each visits every key that lives throughout the call, some perhaps twice,
 	// until visit returns false. Visit must not call the back end, and what it
-	// is handed is valid only until it returns.
+	// is handed is valid only until it returns. It may leave out completed
+	// idempotency records, which a [RecordIndex] finds.
 	Each(ctx context.Context, db int, visit func(key []byte, v Value) bool) error
 
 	// DueQuestions returns up to most keys of idempotency records about which the

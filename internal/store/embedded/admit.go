@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/penstock-gateway/penstock/internal/rules/replay"
@@ -42,7 +43,7 @@ func (tx *Tx) AdmitRecord(key, data []byte, d backend.Durability) error {
 }
 
 func (tx *Tx) admit(key []byte, v backend.Value, d backend.Durability) error {
-	if err := tx.admitToDisk(d); err != nil {
+	if err := cmp.Or(tx.fault, tx.admitToDisk(d)); err != nil {
 		return err
 	}
 	if tx.whole.wanted {
@@ -98,6 +99,9 @@ func (tx *Tx) admitRecord(key []byte, v backend.Value) error {
 		if err := tx.fitsMemory(key, v, &k.usage, atMemoryLimit); err != nil {
 			return err
 		}
+	}
+	if err := tx.admitRecent(key); err != nil {
+		return err
 	}
 	free := k.room.diskFree.Load()
 	if k.journal == nil || share.Ample(k.room.diskRecords.Load(), free, len(v.Data)) {

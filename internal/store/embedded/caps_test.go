@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/rules/replay"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
@@ -17,7 +18,8 @@ import (
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
-var aRecord = putting(backend.Record, strings.Repeat("x", 1000), time.Hour, backend.Lazy)
+// aRecord has no result, and so stays in memory.
+var aRecord = putting(backend.Record, string((&replay.Record{Phase: replay.Running, Fingerprint: make([]byte, 980)}).Append(nil)), time.Hour, backend.Lazy)
 
 // fillUp writes until it is refused for the cause given, and returns how often it could.
 func fillUp(t *testing.T, cause string, write func(i int) error) int {
@@ -72,7 +74,7 @@ func TestOneTenantCannotCrowdOutTheRest(t *testing.T) {
 
 func (s store) expireAll() {
 	s.all(func(tx *embedded.Tx) {
-		tx.Scan(0, 1<<20, func(key []byte, _ backend.Value) { tx.SetExpiry(key, tx.Now(), backend.Lazy) })
+		tx.Scan(0, 1<<20, embedded.OnDisk{}, func(key []byte, _ backend.Value) { tx.SetExpiry(key, tx.Now(), backend.Lazy) })
 	})
 	time.Sleep(2 * time.Second)
 }

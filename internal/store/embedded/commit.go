@@ -28,6 +28,9 @@ func (tx *Tx) run(op backend.Op, keys ...[]byte) (receipt backend.Receipt, err e
 	k := tx.space.keyspace
 	tx.locked = tx.space.lockWhole(tx.locked, keys...)
 	defer tx.finish(&receipt)
+	if k.onDisk() {
+		tx.readAhead(keys)
+	}
 	if k.closed.Load() {
 		return receipt, errClosed
 	}
@@ -35,7 +38,10 @@ func (tx *Tx) run(op backend.Op, keys ...[]byte) (receipt backend.Receipt, err e
 		tx.prefetch()
 	}
 	tx.now = k.clock.now()
-	return receipt, op.Run(tx)
+	if err = op.Run(tx); tx.fault != nil {
+		err = tx.fault
+	}
+	return receipt, err
 }
 
 func (tx *Tx) finish(receipt *backend.Receipt) {
@@ -59,11 +65,14 @@ func (tx *Tx) finish(receipt *backend.Receipt) {
 	if tx.waiter != nil {
 		receipt.Parked = tx.waiter
 	}
-	space, grew := tx.space, tx.grew
+	space, grew, completedBy := tx.space, tx.grew, tx.completedBy
 	tx.reset()
 	k.txs.Put(tx)
 	if grew && space.aside.Load() == nil { // evicting would wait for the script
 		space.makeRoom()
+	}
+	if completedBy != 0 {
+		space.awaitDisk(completedBy)
 	}
 }
 
@@ -95,6 +104,8 @@ func (tx *Tx) reset() {
 	tx.declared, tx.durable, tx.stamped = tx.declared[:0], tx.durable[:0], nil
 	tx.locked, tx.wait, tx.waiter, tx.whole = 0, 0, nil, whole{}
 	tx.mustSync, tx.flushed, tx.grew, tx.askedDisk = false, false, false, false
+	tx.fault, tx.completedBy = nil, 0
+	tx.forgetFetched()
 	tx.effects.reset()
 	if cap(tx.effects.buf) > keptBuffer {
 		tx.effects.buf, tx.durable = nil, nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/codec"
+	"github.com/penstock-gateway/penstock/internal/store/archive"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
@@ -26,6 +27,11 @@ const (
 	effectCeiling = 11
 	effectClock   = 12
 	effectLag     = 13
+	effectVoid    = 14
+	effectMoved   = 15
+	effectPurge   = 16
+	effectBatches = 17
+	effectRecord  = 18
 )
 
 // effects builds one operation of the journal.
@@ -68,10 +74,13 @@ func (e *effects) put(space *Namespace, db int, key []byte, v backend.Value) {
 	e.bytes(v.Data)
 }
 
-func (e *effects) delete(space *Namespace, db int, key []byte) {
-	e.in(space, db, effectDelete)
+// onKey adds an effect whose only field is a key.
+func (e *effects) onKey(space *Namespace, db int, effect byte, key []byte) {
+	e.in(space, db, effect)
 	e.bytes(key)
 }
+
+func (e *effects) delete(space *Namespace, db int, key []byte) { e.onKey(space, db, effectDelete, key) }
 
 func (e *effects) expire(space *Namespace, db int, key []byte, expires int64) {
 	e.in(space, db, effectExpire)
@@ -112,6 +121,23 @@ func (e *effects) floor(space *Namespace, token core.Token) {
 	e.ints(int64(token))
 }
 
+func (e *effects) purge(space *Namespace, db int, floor uint64) {
+	e.in(space, db, effectPurge)
+	e.ints(int64(floor))
+}
+
+func (e *effects) batches(m *mover) {
+	e.buf = append(e.buf, effectBatches)
+	e.ints(int64(m.begun.Load()), int64(m.done.Load()))
+}
+
+func (e *effects) record(space *Namespace, r *archive.Record) {
+	e.in(space, r.DB, effectRecord)
+	e.bytes(r.Key)
+	e.ints(r.Expires)
+	e.bytes(r.Data)
+}
+
 func (e *effects) ceiling(token int64) {
 	e.buf = append(e.buf, effectCeiling)
 	e.ints(token)
@@ -133,11 +159,13 @@ type effect struct {
 	data []byte // or the new key
 	kind backend.Kind
 	db   int
-	n    int64 // the expiry, offset, token or time
-	at   int64 // of a stamp
+	n    int64 // the expiry, offset, token, time or batch
+	at   int64 // of a stamp, or the batch that is done
 }
 
-func (e *effect) onKey() bool { return e.op >= effectPut && e.op <= effectRename }
+func (e *effect) onKey() bool {
+	return e.op >= effectPut && e.op <= effectRename || e.op == effectVoid || e.op == effectRecord
+}
 
 // read takes the next effect off in, and checks all that needs no data.
 func (e *effect) read(in *codec.Reader) error {
@@ -150,11 +178,11 @@ func (e *effect) read(in *codec.Reader) error {
 		if e.kind == backend.None || e.kind.String() == "" {
 			return cmp.Or(in.Err(), fmt.Errorf("unknown kind of value %d", e.kind))
 		}
-	case effectDelete:
+	case effectDelete, effectVoid, effectMoved:
 		e.key = in.Bytes()
 	case effectExpire:
 		e.key, e.n = in.Bytes(), in.Int()
-	case effectSplice:
+	case effectSplice, effectRecord:
 		e.key, e.n, e.data = in.Bytes(), in.Int(), in.Bytes()
 	case effectPatch:
 		e.key, e.data = in.Bytes(), in.Bytes()
@@ -163,8 +191,10 @@ func (e *effect) read(in *codec.Reader) error {
 	case effectFlush:
 	case effectStamp:
 		e.key, e.n, e.at = in.Bytes(), in.Int(), in.Int()
-	case effectFloor, effectCeiling, effectClock, effectLag:
+	case effectFloor, effectCeiling, effectClock, effectLag, effectPurge:
 		e.n = in.Int()
+	case effectBatches:
+		e.n, e.at = in.Int(), in.Int()
 	default:
 		return fmt.Errorf("unknown effect %d", e.op)
 	}

@@ -24,9 +24,10 @@ type entry struct {
 type flags uint8
 
 const (
-	dirty flags = 1 << iota // its latest state is not in the journal yet
-	used                    // read since eviction last passed by
-	epoch                   // differs from the table's while a snapshot has yet to save it
+	dirty  flags = 1 << iota // its latest state is not in the journal yet
+	used                     // read since eviction last passed by
+	epoch                    // differs from the table's while a snapshot has yet to save it
+	moving                   // the move under way takes it to disk, and shares its blob
 )
 
 // entryOverhead is what an entry takes beside its blob: itself and, on average,

@@ -18,14 +18,14 @@ func FuzzEffects(f *testing.F) {
 	f.Add([]byte("\x01\x04shop\x0f" + "\x02\x01h\x10\x00\x00" + "\x06\x01h\x05\x01\x01f\x01v"))
 	logger := slog.New(slog.DiscardHandler)
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		image, err := embedded.Load(logger, func(r journal.Reader) error { return r.Apply(payload) })
+		image, err := embedded.Load(logger, nil, func(r journal.Reader) error { return r.Apply(payload) })
 		if err != nil {
 			return
 		}
-		again, err := embedded.Load(logger, func(r journal.Reader) error { return image.Export(t.Context())(r.Apply) })
+		again, err := embedded.Load(logger, nil, func(r journal.Reader) error { return image.Export(t.Context())(r.Apply) })
 		testkit.NoError(t, err)
-		before, _ := image.Size()
-		if after, _ := again.Size(); after != before {
+		before, onDisk, _ := image.Size()
+		if after, _, _ := again.Size(); after != before-onDisk {
 			t.Errorf("%d keys were saved as %d", before, after)
 		}
 	})

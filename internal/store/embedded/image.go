@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/codec"
+	"github.com/penstock-gateway/penstock/internal/store/archive"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 )
@@ -17,6 +19,7 @@ import (
 // Its time stands still, so no key or lock expires.
 type Image struct {
 	recovery recovery
+	records  imageRecords
 
 	// What a salvage found.
 	Losses   []Loss
@@ -29,6 +32,7 @@ type Loss struct {
 	journal.Gap
 	After, Before time.Time // the nearest times that are known on either side, or zero
 	Keys          KeyList   // that can still be made out in it
+	Records       int       // on disk that are lost, if that is known
 }
 
 // A Key is a key and where it lives.
@@ -60,14 +64,28 @@ func (l *KeyList) add(key Key) {
 	}
 }
 
-// Load builds an image of what read finds. Damage is an error.
-func Load(logger *slog.Logger, read func(journal.Reader) error) (*Image, error) {
+// Load builds an image of what read finds. Damage is an error. Records that were
+// on disk are not loaded, but copied to target if that is not nil. It must be
+// empty and locked, and is a data directory once it also has [Image.Export].
+func Load(logger *slog.Logger, target journal.Dir, read func(journal.Reader) error) (*Image, error) {
 	im := &Image{recovery: recovery{keyspace: newKeyspace(Options{})}}
-	return im, read(journal.Reader{Logger: logger, Apply: im.recovery.apply})
+	return im, im.load(journal.Reader{Logger: logger}, target, read)
+}
+
+func (im *Image) load(rd journal.Reader, target journal.Dir, read func(journal.Reader) error) (err error) {
+	if target != nil {
+		if im.records.target, err = archive.Open(target, archive.Options{Logger: rd.Logger}); err != nil {
+			return err
+		}
+	}
+	im.recovery.record, rd.Apply = im.keep, im.recovery.apply
+	rd.Beside = func(ctx context.Context, dir journal.Dir) error { return im.readArchive(ctx, rd.Logger, dir) }
+	err = read(rd)
+	return cmp.Or(err, im.closeArchive())
 }
 
 // Salvage is Load that reads on after damage, and notes what is lost.
-func Salvage(logger *slog.Logger, read func(journal.Reader) error) (*Image, error) {
+func Salvage(logger *slog.Logger, target journal.Dir, read func(journal.Reader) error) (*Image, error) {
 	im := &Image{recovery: recovery{keyspace: newKeyspace(Options{})}}
 	r := &im.recovery
 	r.stray = func(key []byte) { im.Unfitted.add(Key{r.space.name, r.db, string(key)}) }
@@ -77,11 +95,11 @@ func Salvage(logger *slog.Logger, read func(journal.Reader) error) (*Image, erro
 			im.Losses[dated].Before = im.Time()
 		}
 	}
-	err := read(journal.Reader{Logger: logger, Apply: r.apply, Salvage: func(gap journal.Gap) {
+	err := im.load(journal.Reader{Logger: logger, Salvage: func(gap journal.Gap) {
 		keys := keysIn(gap.Remains)
 		gap.Remains = nil
 		im.Losses = append(im.Losses, Loss{Gap: gap, After: im.Time(), Keys: keys})
-	}})
+	}}, target, read)
 	if len(im.Losses) > 0 {
 		im.dropCache()
 	}
@@ -123,15 +141,15 @@ func (im *Image) Time() time.Time {
 }
 
 // Size returns how many keys were live at that time, without Penstock's own,
-// and the memory that the data takes.
-func (im *Image) Size() (keys int, memory int64) {
+// and the memory that the data takes. Some of the keys are records on disk.
+func (im *Image) Size() (keys, onDisk int, memory int64) {
 	k := im.recovery.keyspace
 	for t := range k.tables {
 		if t.space.name != backend.SystemNamespace {
 			keys += t.count - t.countExpired(im.recovery.stopped)
 		}
 	}
-	return keys, k.usage.total()
+	return keys + im.records.count, im.records.count, k.usage.total()
 }
 
 const (
@@ -170,7 +188,7 @@ func (im *Image) Export(ctx context.Context) journal.Source {
 	k.clock = newClock(func() time.Time { return wall }, nil, 0, im.recovery.lag)
 	k.tokens.last.Store(k.tokens.ceiling)
 	return func(write func([]byte) error) error {
-		return k.export(math.MaxInt, func(ops []byte) error {
+		return k.export(math.MaxInt, func() {}, func(ops []byte) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}

@@ -20,7 +20,7 @@ func (tx *Tx) Select(db int) { tx.db = db }
 // SetExpiry changes when key expires, and reports whether there is such a key.
 func (tx *Tx) SetExpiry(key []byte, expires int64, d backend.Durability) bool {
 	p := tx.locate(tx.db, key)
-	t, pos := tx.lookup(p, key)
+	t, pos := tx.recall(p, key, d)
 	if t == nil {
 		return false
 	}
@@ -52,9 +52,10 @@ func (tx *Tx) Splice(key []byte, offset int, data []byte, d backend.Durability) 
 // Object is Get that also returns the key's collection, if it holds one. The
 // collection is for reading: only Patch may change it.
 func (tx *Tx) Object(key []byte) (collection.Object, backend.Value) {
-	t, pos := tx.lookup(tx.locate(tx.db, key), key)
+	p := tx.locate(tx.db, key)
+	t, pos := tx.lookup(p, key)
 	if t == nil {
-		return nil, backend.Value{}
+		return nil, tx.liveArchived(p, key)
 	}
 	return t.object(pos), t.at(pos).value()
 }
@@ -73,6 +74,7 @@ func (tx *Tx) Patch(key []byte, kind backend.Kind, effect []byte) {
 // create stores an empty collection. It is journalled, since recovery may still
 // hold an expired value under the key.
 func (tx *Tx) create(p place, key []byte, v backend.Value) (*table, int) {
+	tx.supersede(p, key, backend.Synced)
 	if out := tx.record(p, backend.Synced); out != nil {
 		out.put(tx.space, p.db, key, v)
 	}
@@ -97,10 +99,11 @@ func (tx *Tx) patch(p place, key []byte, t *table, pos int, effect []byte) {
 // It reports whether src has a value.
 func (tx *Tx) Rename(src []byte, db int, dst []byte) bool {
 	from, to := tx.locate(tx.db, src), tx.locate(db, dst)
-	t, pos := tx.lookup(from, src)
+	t, pos := tx.recall(from, src, backend.Synced)
 	if t == nil || db == tx.db && bytes.Equal(src, dst) {
 		return t != nil
 	}
+	tx.supersede(to, dst, backend.Synced)
 	tx.record(from, backend.Synced)
 	if out := tx.record(to, backend.Synced); out != nil {
 		out.rename(tx.space, from.db, src, db, dst)
@@ -140,15 +143,17 @@ func (tx *Tx) Flush(db int) {
 	tx.needAll()
 	if out := tx.journal(backend.Synced); out != nil {
 		out.flush(tx.space, db)
+		tx.flushArchived(db, out)
 	}
 	tx.flushed = true
 	tx.space.flush(db)
 }
 
-// FlushExcept is Flush that spares the keys that keep picks.
+// FlushExcept is Flush that spares the keys that keep picks, which must include
+// all idempotency records.
 func (tx *Tx) FlushExcept(db int, keep func(key []byte, kind backend.Kind) bool) {
 	tx.needAll()
-	if !tx.space.holdsAny(db, keep) {
+	if !tx.space.holdsAny(db, keep) && !tx.space.holdsArchived(db) {
 		tx.Flush(db) // which is one effect, however many keys there are
 		return
 	}
@@ -202,6 +207,7 @@ func (n *Namespace) flush(db int) {
 func (s *shard) flush(db int) {
 	if t := s.tables[db]; t != nil {
 		t.account(t.usage, usage{})
+		t.space.voids.Add(-int64(len(t.voids)))
 		s.tables[db] = nil // a snapshot that wants the table has its own reference
 	}
 	s.dropClaims(db)

@@ -1,5 +1,6 @@
 // Package embedded is the embedded back end: keys in memory, behind sharded
-// locks, with their changes in a journal.
+// locks, with their changes in a journal. Completed idempotency records move on
+// to an archive on disk.
 //
 // Locks are taken in this order: the registry of namespaces, shards in
 // ascending order, a namespace's stamps, the tokens or a snapshot, the journal.
@@ -8,6 +9,7 @@ package embedded
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"log/slog"
@@ -19,6 +21,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/store/archive"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 )
@@ -29,6 +32,7 @@ type Options struct {
 	Relaxed       bool  // no reply waits for the disk
 	MaxMemory     int64 // zero means no limit
 	SnapshotAfter int64 // see [journal.Options]
+	Unmoved       bool  // records go to the archive and leave it only when asked
 	Resume        ResumeFunc
 	Logger        *slog.Logger
 	Stats         *stats.Counters // gets what operations note; may be nil
@@ -44,6 +48,8 @@ type ResumeFunc func(v backend.Value, stopped, now int64) (next backend.Value, c
 // A Keyspace meets [backend.Backend].
 type Keyspace struct {
 	journal  *journal.Journal // nil in memory
+	archive  *archive.Archive // likewise
+	mover    mover
 	relaxed  bool
 	logger   *slog.Logger
 	counters *stats.Counters
@@ -101,9 +107,13 @@ func Open(opts Options) (*Keyspace, error) {
 	r := recovery{keyspace: k}
 	if opts.Dir != nil {
 		var err error
+		k.room.spills = true
 		k.journal, err = journal.Open(opts.Dir, journal.Options{Logger: k.logger, SnapshotAfter: opts.SnapshotAfter}, r.apply)
 		if err != nil {
 			return nil, err
+		}
+		if err := k.openArchive(opts); err != nil {
+			return nil, errors.Join(journal.Advise(err), k.journal.Close())
 		}
 	}
 	k.clock = newClock(opts.Clock, opts.Wall, r.stopped, r.lag)
@@ -119,6 +129,9 @@ func Open(opts Options) (*Keyspace, error) {
 		k.evict(&k.usage, nil)
 		k.every(tick, k.flush)
 		k.every(tick, k.snapshotIfDue)
+		if !opts.Unmoved {
+			k.workers.Go(k.tendArchive)
+		}
 	}
 	k.every(tick, k.sweep)
 	return k, nil
@@ -184,7 +197,8 @@ func (k *Keyspace) Stats() backend.Stats {
 		Durable: k.journal != nil, Relaxed: k.relaxed, Pools: k.pools(),
 	}
 	if k.journal != nil {
-		figures.Disk = k.journal.Size()
+		figures.Archived, figures.Disk = k.archive.Len(), k.journal.Size()+k.archive.Size()
+		figures.Keys += figures.Archived
 	}
 	return figures
 }
@@ -201,11 +215,13 @@ func (k *Keyspace) shutDown() error {
 	}
 	k.snapshotting <- struct{}{}
 	defer k.endSnapshot()
+	k.mover.turn <- struct{}{}
+	defer func() { <-k.mover.turn }()
 
 	k.drain() // which also waits for the operations under way
 	k.markTime()
 	k.tokens.mu.Lock()
 	k.setCeiling(k.tokens.last.Load())
 	k.tokens.mu.Unlock()
-	return k.journal.Close()
+	return errors.Join(k.archive.Close(), k.journal.Close())
 }

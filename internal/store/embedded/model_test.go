@@ -175,7 +175,7 @@ func TestScanMeetsEveryKeyThatStays(t *testing.T) {
 	seen, victim := map[string]bool{}, 1
 	for cursor, first := uint64(0), true; first || cursor != 0; first = false {
 		var err error
-		cursor, _, err = s.space().Scan(t.Context(), 0, cursor, 10, func(key []byte, _ backend.Value) { seen[string(key)] = true })
+		cursor, _, err = s.space().Scan(t.Context(), 0, cursor, 10, embedded.OnDisk{}, func(key []byte, _ backend.Value) { seen[string(key)] = true })
 		testkit.NoError(t, err)
 		for range 5 {
 			testkit.NoError(t, s.run("{t}"+name(victim), func(tx *embedded.Tx, key []byte) error { tx.Delete(key, backend.Synced); return nil }))

@@ -19,6 +19,8 @@ type Namespace struct {
 	seed     maphash.Seed
 	usage    meter
 	ledgers  [backend.Databases]atomic.Pointer[ledger]
+	floors   [backend.Databases]atomic.Uint64 // the first batch of the archive that counts
+	voids    atomic.Int64                     // keys, in all tables
 	stamps   stamps
 	shards   [shardCount]shard
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/codec"
+	"github.com/penstock-gateway/penstock/internal/store/archive"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/collection"
 )
@@ -18,6 +19,8 @@ type recovery struct {
 
 	space *Namespace
 	db    int
+
+	record func(*archive.Record) bool // takes those of a backup, if one may be read
 
 	// Only a salvage sets these.
 	stray  func(key []byte) // an effect does not fit its key, and is left out
@@ -54,6 +57,10 @@ func (r *recovery) applyEffect(e *effect) error {
 		}
 	case e.op == effectLag:
 		r.lag = e.n
+	case e.op == effectBatches:
+		m := &r.keyspace.mover
+		m.begun.Store(max(m.begun.Load(), uint64(e.n)))
+		m.done.Store(max(m.done.Load(), uint64(e.at)))
 	case e.op == effectSelect:
 		r.space, r.db = r.keyspace.Space(e.namespace()), e.db
 	case r.space == nil:
@@ -67,6 +74,10 @@ func (r *recovery) applyEffect(e *effect) error {
 		r.space.setStamp(e.key, core.Token(e.n), e.at)
 	case e.op == effectFloor:
 		r.space.stamps.floor = core.Token(e.n)
+	case e.op == effectPurge:
+		r.space.floors[r.db].Store(uint64(e.n))
+	case e.op == effectRecord && r.record != nil:
+		r.record(&archive.Record{Space: r.space.database(r.db), Key: e.key, Data: e.data, Expires: e.n})
 	default:
 		return r.change(e)
 	}
@@ -81,15 +92,24 @@ func (r *recovery) locate(db int, key []byte) (*table, uint64) {
 // change applies an effect on a key that was there when it was written.
 func (r *recovery) change(e *effect) error {
 	t, hash := r.locate(r.db, e.key)
+	switch e.op {
+	case effectVoid:
+		t.void(e.key)
+		return nil
+	case effectMoved:
+		t.unvoid(e.key)
+	case effectRecord:
+		return errStrayEffect
+	}
 	pos := t.find(hash, e.key)
 	if pos < 0 {
-		if e.op == effectDelete { // of a key that had expired before the snapshot
+		if e.op == effectDelete || e.op == effectMoved { // of a key that had expired before the snapshot
 			return nil
 		}
 		return errStrayEffect
 	}
 	switch e.op {
-	case effectDelete:
+	case effectDelete, effectMoved:
 		t.remove(pos)
 	case effectExpire:
 		t.expire(pos, e.n)

@@ -22,13 +22,6 @@ type room struct {
 
 const diskPool = "disk"
 
-// chargeDisk counts the bytes of a record that goes to disk, or with a negative
-// number of one that leaves it.
-func (k *Keyspace) chargeDisk(to share.Accounts, bytes int64) {
-	k.room.onDisk.Add(to, bytes)
-	k.room.diskRecords.Add(bytes)
-}
-
 // A sizedDir is a directory that knows its file system.
 type sizedDir interface {
 	Space() (free, total int64, err error)

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"bytes"
 	"context"
 	"math/rand/v2"
 
@@ -39,18 +40,34 @@ func (tx *Tx) scanShard(c cursor, count int, visit func([]byte, backend.Value)) 
 // Scan visits about count keys from a cursor on, and returns the next cursor.
 // A scan starts and ends at zero, and meets every key that lives throughout,
 // some perhaps twice. The transaction must come from UpdateAll.
-func (tx *Tx) Scan(from uint64, count int, visit func(key []byte, v backend.Value)) (next uint64) {
+func (tx *Tx) Scan(from uint64, count int, records OnDisk, visit func(key []byte, v backend.Value)) (next uint64) {
 	tx.needAll()
-	for c, seen := cursor(from), 0; ; count -= seen {
-		if c, seen = tx.scanShard(c, count, visit); c == 0 || seen >= count {
+	c := cursor(from)
+	if c >= archiveCursor {
+		page, c, err := tx.space.readPage(tx.db, c, count)
+		tx.fail(err)
+		for i := range page {
+			tx.visitArchived(&page[i], visit)
+		}
+		return uint64(c)
+	}
+	for seen := 0; ; count -= seen {
+		if c, seen = tx.scanShard(c, count, visit); c == 0 {
+			c, err := tx.space.afterMemory(tx.db, records)
+			tx.fail(err)
+			return uint64(c)
+		} else if seen >= count {
 			return uint64(c)
 		}
 	}
 }
 
 // Scan is [Tx.Scan] that locks one shard at a time.
-func (n *Namespace) Scan(_ context.Context, db int, from uint64, count int, visit func(key []byte, v backend.Value)) (next uint64, receipt backend.Receipt, err error) {
+func (n *Namespace) Scan(ctx context.Context, db int, from uint64, count int, records OnDisk, visit func(key []byte, v backend.Value)) (next uint64, receipt backend.Receipt, err error) {
 	c := cursor(from)
+	if c >= archiveCursor {
+		return n.scanArchive(ctx, db, c, count, visit)
+	}
 	step := backend.OpFunc(func(tx backend.Tx) error {
 		var seen int
 		c, seen = tx.(*Tx).scanShard(c, count, visit)
@@ -60,7 +77,11 @@ func (n *Namespace) Scan(_ context.Context, db int, from uint64, count int, visi
 	for {
 		r, err := n.updateShards(db, 1<<c.shard(), step)
 		receipt.Position = max(receipt.Position, r.Position)
-		if err != nil || c == 0 || count <= 0 {
+		if err == nil && c == 0 {
+			c, err = n.afterMemory(db, records)
+			return uint64(c), receipt, n.keyspace.unreadable(err)
+		}
+		if err != nil || count <= 0 {
 			return uint64(c), receipt, err
 		}
 	}
@@ -68,10 +89,15 @@ func (n *Namespace) Scan(_ context.Context, db int, from uint64, count int, visi
 
 // Each implements [backend.Namespace].
 func (n *Namespace) Each(ctx context.Context, db int, visit func(key []byte, v backend.Value) bool) error {
+	return n.EachWith(ctx, db, OnDisk{}, visit)
+}
+
+// EachWith is Each that may also meet the records on disk.
+func (n *Namespace) EachWith(ctx context.Context, db int, records OnDisk, visit func(key []byte, v backend.Value) bool) error {
 	more := true
 	var wait backend.Position
 	for from := uint64(0); more; {
-		next, receipt, err := n.Scan(ctx, db, from, pageSize, func(key []byte, v backend.Value) {
+		next, receipt, err := n.Scan(ctx, db, from, pageSize, records, func(key []byte, v backend.Value) {
 			more = more && visit(key, v)
 		})
 		if err != nil {
@@ -87,8 +113,8 @@ func (n *Namespace) Each(ctx context.Context, db int, visit func(key []byte, v b
 }
 
 // Count returns how many keys a database has, and how many of them expire. An
-// entry outdated by a tag counts until it expires. The transaction must come
-// from UpdateAll.
+// entry outdated by a tag counts until it expires, and a record on disk until it
+// is swept. The transaction must come from UpdateAll.
 func (tx *Tx) Count(db int) (keys, expiring int) {
 	tx.needAll()
 	for s := range tx.space.each(allShards) {
@@ -98,7 +124,8 @@ func (tx *Tx) Count(db int) (keys, expiring int) {
 			keys, expiring = keys+t.count-gone, expiring+t.expiring-gone
 		}
 	}
-	return keys, expiring
+	onDisk := tx.countOnDisk(db)
+	return keys + onDisk, expiring + onDisk
 }
 
 func (t *table) countExpired(now int64) (count int) {
@@ -114,7 +141,7 @@ func (t *table) countExpired(now int64) (count int) {
 
 // RandomKey returns some key, or nil if there is none. The transaction must
 // come from UpdateAll.
-func (tx *Tx) RandomKey() []byte {
+func (tx *Tx) RandomKey() (key []byte) {
 	tx.needAll()
 	for first, i := rand.IntN(shardCount), 0; i < shardCount; i++ {
 		s := &tx.space.shards[(first+i)%shardCount]
@@ -129,5 +156,9 @@ func (tx *Tx) RandomKey() []byte {
 			}
 		}
 	}
-	return nil
+	tx.KeysOnDisk(nil, func(first []byte) bool {
+		key = bytes.Clone(first)
+		return false
+	})
+	return key
 }

@@ -86,7 +86,21 @@ func (k *Keyspace) cut(maxHeld int, at func()) *snapshot {
 	k.tokens.mu.Lock()
 	s.out.ceiling(k.tokens.ceiling)
 	k.tokens.mu.Unlock()
+	s.out.batches(&k.mover)
 
+	for _, n := range s.spaces {
+		for db := range n.floors {
+			if floor := n.floors[db].Load(); floor != 0 {
+				s.out.purge(n, db, floor)
+			}
+		}
+	}
+	// These come before any shard is unlocked, as a write then adds to s.out.
+	for t := range k.tables {
+		for key := range t.voids {
+			s.out.onKey(t.space, t.db, effectVoid, []byte(key))
+		}
+	}
 	for _, n := range s.spaces {
 		for sh := range n.each(allShards) {
 			for _, t := range sh.tables {

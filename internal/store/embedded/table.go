@@ -25,6 +25,9 @@ type table struct {
 	held     map[uint64]heldRecord // by the hash of the key
 	mostHeld peak
 
+	voids  map[string]voidState // keys whose record on disk no longer counts
+	moving int                  // entries with that flag
+
 	soonest  []int64 // for each page, a time before which none of it expires
 	expiring int     // entries with an expiry
 	cached   int     // entries that may be evicted
@@ -183,6 +186,9 @@ func (t *table) markDirty(pos int) {
 }
 
 func (t *table) remove(pos int) {
+	if t.at(pos).flags&moving != 0 { // it has expired, and so has the copy
+		t.holdBack(pos)
+	}
 	t.account(t.prepare(pos), usage{})
 	t.dropObject(pos)
 	t.charge(pos, -1)

@@ -7,6 +7,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/share"
 )
 
 // A Tx is the [backend.Tx] of the embedded back end. It holds the locks of its
@@ -29,6 +30,10 @@ type Tx struct {
 	grew     bool
 	waiter   *waiter
 	whole    whole
+
+	fetched     []fetched
+	fault       error         // a record on disk could not be read
+	completedBy share.Account // of a completed record that it wrote while a move was due
 
 	askedDisk bool
 	diskErr   error // why it takes no writes, if it was asked
@@ -130,9 +135,10 @@ func (tx *Tx) Scratch() []byte { return tx.scratch }
 
 // Get implements [backend.Tx].
 func (tx *Tx) Get(key []byte) backend.Value {
-	t, pos := tx.lookup(tx.locate(tx.db, key), key)
+	p := tx.locate(tx.db, key)
+	t, pos := tx.lookup(p, key)
 	if t == nil {
-		return backend.Value{}
+		return tx.liveArchived(p, key)
 	}
 	e := t.at(pos)
 	if e.kind == backend.Cached {
@@ -147,6 +153,7 @@ func (tx *Tx) Put(key []byte, v backend.Value, d backend.Durability) {
 }
 
 func (tx *Tx) put(p place, key []byte, v backend.Value, d backend.Durability) {
+	tx.supersede(p, key, d)
 	coalesce := tx.coalesces(d)
 	if !coalesce {
 		if out := tx.record(p, d); out != nil {
@@ -163,6 +170,9 @@ func (tx *Tx) put(p place, key []byte, v backend.Value, d backend.Durability) {
 			tx.space.entangled.Store(true)
 		}
 	}
+	if v.Kind == backend.Record && tx.space.keyspace.tallyOf(t.at(pos)) == recentBytes {
+		tx.noteCompleted(key, v.Data)
+	}
 	p.shard.touch(p.id())
 	tx.grew = true
 }
@@ -170,6 +180,11 @@ func (tx *Tx) put(p place, key []byte, v backend.Value, d backend.Durability) {
 // Delete implements [backend.Tx].
 func (tx *Tx) Delete(key []byte, d backend.Durability) bool {
 	p := tx.locate(tx.db, key)
+	wasOnDisk := tx.liveArchived(p, key).Kind != backend.None
+	if tx.supersede(p, key, d); wasOnDisk {
+		p.shard.touch(p.id())
+		return true
+	}
 	t := p.shard.tables[p.db]
 	pos := t.find(p.hash, key)
 	if pos < 0 {

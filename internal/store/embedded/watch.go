@@ -1,6 +1,10 @@
 package embedded
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+)
 
 // A Watch notices whether a key changes between two transactions.
 type Watch struct {
@@ -13,9 +17,8 @@ type Watch struct {
 // Watch starts watching key. The caller must close the watch.
 func (tx *Tx) Watch(key []byte) *Watch {
 	w := &Watch{place: tx.locate(tx.db, key)}
-	if t, pos := tx.lookup(w.place, key); t != nil {
-		w.existed, w.expires = true, t.at(pos).expires
-	}
+	_, v := tx.Object(key)
+	w.existed, w.expires = v.Kind != backend.None, v.Expires
 	if w.shard.watches == nil {
 		w.shard.watches = make(map[keyID][]*Watch)
 	}

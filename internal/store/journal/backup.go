@@ -63,7 +63,7 @@ func Create(dir Dir) (*NewDir, error) {
 		return nil, err
 	}
 	l, err := readLayout(dir)
-	if err == nil && !l.empty() {
+	if err == nil && (!l.empty() || l.records) {
 		err = fmt.Errorf("%s already holds data; name a new or empty directory", dir.Path(""))
 	}
 	if err != nil {

@@ -12,6 +12,7 @@ type frameFile struct {
 	salt   salt
 	size   int64 // of the whole frames
 	synced int64
+	old    bool // of an earlier version
 	ragged bool // a failed write may have left bytes past size
 }
 

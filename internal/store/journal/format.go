@@ -13,7 +13,11 @@ import (
 
 // Version is the format that this package writes, and the newest it reads.
 // docs/reference/storage-format.md describes it.
-const Version = 1
+const Version = 2
+
+// RecordsPrefix starts the names of the files that lie beside a journal and hold
+// its completed idempotency records.
+const RecordsPrefix = "records."
 
 // Why a journal does not open.
 var (
@@ -28,7 +32,13 @@ type DamageError struct {
 	Reason string
 }
 
+// Somewhere is the offset of damage whose place in the file is not known.
+const Somewhere = -1
+
 func (e *DamageError) Error() string {
+	if e.Offset == Somewhere {
+		return fmt.Sprintf("%s is damaged: %s", e.Path, e.Reason)
+	}
 	return fmt.Sprintf("%s is damaged at offset %d: %s", e.Path, e.Offset, e.Reason)
 }
 

@@ -16,6 +16,7 @@ type frameReader struct {
 	path    string
 	file    File
 	salt    salt
+	old     bool // of an earlier version
 	size    int64
 	offset  int64 // of the next frame
 	in      *bufio.Reader
@@ -47,6 +48,7 @@ func (r *frameReader) readHeader(id fileID) (err error) {
 	if r.salt, err = parseFileHeader(header, id); err != nil {
 		return fmt.Errorf("%s: %w", r.path, err)
 	}
+	r.old = le.Uint32(header[8:]) < Version
 	r.seek(fileHeaderSize)
 	return nil
 }

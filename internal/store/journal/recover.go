@@ -12,6 +12,7 @@ type layout struct {
 	snapshot uint64   // the newest, or zero
 	logs     []uint64 // from the snapshot on, in order
 	obsolete []string // drafts, and what the snapshot replaces
+	records  bool     // there are files with [RecordsPrefix]
 }
 
 func readLayout(dir Dir) (layout, error) {
@@ -22,6 +23,7 @@ func readLayout(dir Dir) (layout, error) {
 	var l layout
 	var files []fileID
 	for _, name := range names {
+		l.records = l.records || strings.HasPrefix(name, RecordsPrefix)
 		published, draft := strings.CutSuffix(name, draftSuffix)
 		switch id, ok := parseName(published); {
 		case ok && draft:
@@ -108,6 +110,22 @@ func (j *Journal) resume() (err error) {
 	if err != nil {
 		return errors.Join(err, j.log.file.Close())
 	}
+	if j.log.old {
+		return j.upgrade()
+	}
 	j.unmarked = true
 	return nil
+}
+
+// upgrade ends a log of an earlier version and starts one of this, so that the
+// earlier release refuses the directory as newer and not as damaged.
+func (j *Journal) upgrade() (err error) {
+	old := j.log
+	if err = old.mark(); err == nil {
+		err = old.sync()
+	}
+	if err = errors.Join(err, old.file.Close()); err == nil {
+		j.log, err = createLog(j.dir, old.id.number+1)
+	}
+	return err
 }

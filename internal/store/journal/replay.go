@@ -20,6 +20,9 @@ type Reader struct {
 
 	// Salvage, if set, is told of damage, and reading goes on after it.
 	Salvage func(Gap)
+
+	// Beside, if set, reads the other files of a directory while it is still locked.
+	Beside func(context.Context, Dir) error
 }
 
 // A Gap is a stretch of a journal that cannot be read.
@@ -43,8 +46,10 @@ func (rd Reader) ReadDir(ctx context.Context, dir Dir) error {
 	if l.empty() {
 		return fmt.Errorf("%s is not a data directory: it has no log and no snapshot", dir.Path(""))
 	}
-	_, err = rd.readFiles(ctx, dir, l)
-	return err
+	if _, err = rd.readFiles(ctx, dir, l); err != nil || rd.Beside == nil {
+		return err
+	}
+	return rd.Beside(ctx, dir)
 }
 
 // A replay is one run of a Reader.
@@ -109,7 +114,7 @@ func (p *replay) readFile(ctx context.Context, name string, id fileID, last bool
 	if err == nil {
 		err = p.readFrames(ctx, r, last)
 	}
-	return &frameFile{id: id, salt: r.salt, size: r.offset}, err
+	return &frameFile{id: id, salt: r.salt, size: r.offset, old: r.old}, err
 }
 
 func (p *replay) readFrames(ctx context.Context, r *frameReader, last bool) error {

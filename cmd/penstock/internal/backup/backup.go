@@ -4,6 +4,7 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/progress"
+	"github.com/penstock-gateway/penstock/internal/store/archive"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 )
@@ -29,7 +31,7 @@ type Tool struct {
 
 // Verify loads a data directory or a backup as a start would, and changes nothing.
 func (t Tool) Verify(ctx context.Context, source string) error {
-	image, err := embedded.Load(t.Logger, reading(ctx, source))
+	image, err := embedded.Load(t.Logger, nil, reading(ctx, source))
 	if err != nil {
 		return journal.Advise(err)
 	}
@@ -53,9 +55,9 @@ func (t Tool) Repair(ctx context.Context, source, dir string) error {
 	return err
 }
 
-type loader func(*slog.Logger, func(journal.Reader) error) (*embedded.Image, error)
+type loader func(*slog.Logger, journal.Dir, func(journal.Reader) error) (*embedded.Image, error)
 
-func (t Tool) copy(ctx context.Context, source, dir string, load loader) (*embedded.Image, error) {
+func (t Tool) copy(ctx context.Context, source, dir string, load loader) (image *embedded.Image, err error) {
 	if _, err := os.Stat(source); err != nil {
 		return nil, err
 	}
@@ -64,11 +66,16 @@ func (t Tool) copy(ctx context.Context, source, dir string, load loader) (*embed
 		return nil, err
 	}
 	defer target.Close()
-	image, err := load(t.Logger, reading(ctx, source))
-	if err != nil {
+	filled := false
+	defer func() {
+		if !filled {
+			err = errors.Join(err, archive.Remove(journal.OSDir(dir)))
+		}
+	}()
+	if image, err = load(t.Logger, journal.OSDir(dir), reading(ctx, source)); err != nil {
 		return nil, err
 	}
-	if _, memory := image.Size(); memory == 0 && len(image.Losses) > 0 {
+	if keys, _, memory := image.Size(); keys == 0 && memory == 0 && len(image.Losses) > 0 {
 		return nil, fmt.Errorf("nothing can be salvaged: %w", &image.Losses[0].DamageError)
 	}
 	start, err := image.LeadTokens(t.Now(), t.TokensAbove)
@@ -82,7 +89,7 @@ func (t Tool) copy(ctx context.Context, source, dir string, load loader) (*embed
 			return write(ops)
 		})
 	})
-	if err != nil {
+	if filled = err == nil; !filled {
 		return nil, err
 	}
 	_, err = fmt.Fprintf(t.Out, "Wrote %s: %s. Tokens go on above %d.\n", dir, describe(image), start)

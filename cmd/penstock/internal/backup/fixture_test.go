@@ -47,7 +47,10 @@ func script(t *testing.T, path, part string) (lines []string) {
 }
 
 func wantFixtureContents(t *testing.T, dir string) {
-	s := open(t, dir, at(fixtureTime))
+	open(t, dir, at(fixtureTime)).wantFixtureContents(t)
+}
+
+func (s store) wantFixtureContents(t *testing.T) {
 	wantText(t, s.do("PING"), "NOAUTH")
 	s.want("AUTH secret-of-the-admin-key", "+OK")
 	s.want("GET below-the-floor", "nil")
@@ -86,7 +89,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	for _, err := range []error{
 		err, tool.Verify(t.Context(), dir), tool.Restore(t.Context(), dir, newPath(t)), tool.Repair(t.Context(), dir, newPath(t)),
 	} {
-		wantError(t, err, "0000000000000002.log: written by a newer release of Penstock (format 2; this one reads up to 1)")
+		wantError(t, err, "0000000000000002.log: written by a newer release of Penstock (format 3; this one reads up to 2)")
 	}
 }
 

@@ -96,7 +96,12 @@ type store struct {
 
 func open(t testing.TB, dir string, clock func() time.Time) store {
 	t.Helper()
-	n, err := node.Open(node.Config{Dir: dir, Clock: clock})
+	return openNode(t, node.Config{Dir: dir, Clock: clock})
+}
+
+func openNode(t testing.TB, cfg node.Config) store {
+	t.Helper()
+	n, err := node.Open(cfg)
 	testkit.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.NoError(t, err)

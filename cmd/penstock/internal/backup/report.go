@@ -6,11 +6,16 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
+	"github.com/penstock-gateway/penstock/internal/store/journal"
 )
 
 func describe(image *embedded.Image) string {
-	keys, memory := image.Size()
-	return fmt.Sprintf("%d keys that take %.1f MiB of memory, as of %s", keys, float64(memory)/(1<<20), date(image.Time(), "an unknown time"))
+	keys, onDisk, memory := image.Size()
+	size := fmt.Sprintf("%d keys that take %.1f MiB of memory", keys, float64(memory)/(1<<20))
+	if onDisk > 0 {
+		size += fmt.Sprintf(" (%d are records on disk)", onDisk)
+	}
+	return size + ", as of " + date(image.Time(), "an unknown time")
 }
 
 func date(t time.Time, unknown string) string {
@@ -31,9 +36,14 @@ func describeLosses(image *embedded.Image) string {
 		if loss.Size > 0 {
 			size = fmt.Sprint(loss.Size, " bytes")
 		}
-		if strings.HasSuffix(loss.Path, ".log") {
+		switch {
+		case loss.Records > 0:
+			fmt.Fprintf(&b, "Lost: %d completed idempotency records.\n", loss.Records)
+		case loss.Offset == journal.Somewhere:
+			b.WriteString("The records on disk were read without it. Some may be missing, and some that were deleted may be back.\n")
+		case strings.HasSuffix(loss.Path, ".log"):
 			fmt.Fprintf(&b, "Lost: %s, written between %s and %s.\n", size, date(loss.After, "the start"), date(loss.Before, "the end"))
-		} else {
+		default:
 			fmt.Fprintf(&b, "Lost: %s of a snapshot, whose keys may be of any age.\n", size)
 		}
 		listKeys(&b, "These keys can still be made out in it, and there may be others:", loss.Keys)

@@ -59,7 +59,7 @@ func Run(ctx context.Context, target backend.Shared, opts Options) (report Repor
 	} else if !slices.ContainsFunc(files, isJournal) {
 		return report, fmt.Errorf("%s is not a data directory", opts.Dir)
 	}
-	source, err := embedded.Open(embedded.Options{Dir: journal.OSDir(opts.Dir), Resume: ops.Resume, Logger: opts.Logger})
+	source, err := embedded.Open(embedded.Options{Dir: journal.OSDir(opts.Dir), Resume: ops.Resume, Logger: opts.Logger, Unmoved: true})
 	if err != nil {
 		return report, err
 	}
@@ -161,7 +161,7 @@ func (m *migration) copy(ctx context.Context, name string, db int) error {
 		tasks, size = nil, 0
 		return failure == nil
 	}
-	err := m.source.Namespace(name).Each(ctx, db, func(key []byte, v backend.Value) bool {
+	err := m.source.Space(name).EachWith(ctx, db, embedded.OnDisk{Wanted: true}, func(key []byte, v backend.Value) bool {
 		if v.Kind.IsCollection() || isQueue(db, key) {
 			return true
 		}

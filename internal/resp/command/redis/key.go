@@ -216,8 +216,12 @@ func scanCmd(c *command.Call) error {
 			found++
 		}
 	}
+	records := recordsFor(s.pattern)
+	if kind != nil {
+		records.Wanted = strings.EqualFold(command.View(kind), backend.Record.String())
+	}
 	if c.Nested() {
-		next := c.Embedded().Scan(s.cursor, s.count, visit)
+		next := c.Embedded().Scan(s.cursor, s.count, records, visit)
 		c.ScanAt(mark, found, next)
 		return nil
 	}
@@ -226,10 +230,19 @@ func scanCmd(c *command.Call) error {
 		c.ScanAt(mark, found, next)
 		return err
 	}
-	next, receipt, err := c.Space().(*embedded.Namespace).Scan(c.Context(), c.DB, s.cursor, s.count, visit)
+	next, receipt, err := c.Space().(*embedded.Namespace).Scan(c.Context(), c.DB, s.cursor, s.count, records, visit)
 	c.Receipt = receipt
 	c.ScanAt(mark, found, next)
 	return err
+}
+
+// recordsFor says which records on disk a pattern may list.
+func recordsFor(pattern []byte) embedded.OnDisk {
+	prefix := pattern
+	if wild := bytes.IndexAny(pattern, `*?[\`); wild >= 0 {
+		prefix = pattern[:wild]
+	}
+	return embedded.OnDisk{Wanted: listed(pattern, nil, backend.Record), Prefix: prefix}
 }
 
 func keysCmd(each func(*command.Call, func([]byte, backend.Value)) error) func(*command.Call) error {
@@ -248,8 +261,15 @@ func keysCmd(each func(*command.Call, func([]byte, backend.Value)) error) func(*
 
 func eachKey(c *command.Call, visit func([]byte, backend.Value)) error {
 	const step = 1 << 20
-	for cursor := c.Embedded().Scan(0, step, visit); cursor != 0; {
-		cursor = c.Embedded().Scan(cursor, step, visit)
+	tx := c.Embedded()
+	for cursor := tx.Scan(0, step, embedded.OnDisk{}, visit); cursor != 0; {
+		cursor = tx.Scan(cursor, step, embedded.OnDisk{}, visit)
+	}
+	if records := recordsFor(c.Args[1]); records.Wanted {
+		tx.KeysOnDisk(records.Prefix, func(key []byte) bool {
+			visit(key, backend.Value{Kind: backend.Record})
+			return true
+		})
 	}
 	return nil
 }
