@@ -244,6 +244,9 @@ func Abandon(r Record, owner []byte) (Record, bool) {
 	if !r.openTo(owner) {
 		return r, false
 	}
+	if len(r.Database) > 0 {
+		r.Spent = r.Attempt // the database holds the key too, and must tell a freed record from a lost one
+	}
 	r.Phase, r.Database = Abandoned, nil // it may have had an effect that no database knows of
 	return hold(r), true
 }

@@ -67,6 +67,8 @@ func peek(tx backend.Tx, key []byte, r replay.Record, req replay.Request, keep t
 	claim := core.Claim{State: replay.Peek(r, req, tx.Now())}
 	if claim.State == core.Completed {
 		claim.Result = r.Result
+	} else if claim.State == core.Unclaimed {
+		claim.Attempt = int(r.Spent)
 	}
 	kept, changed := replay.Keep(r, tx.Now()+timing.Millis(keep))
 	if keep == 0 || !changed {

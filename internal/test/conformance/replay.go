@@ -21,6 +21,7 @@ func replayTests() map[string]func(*suite) {
 		"Replay/TakeoverFencesOwner":  takeoverFencesOwner,
 		"Replay/DatabaseTakesOver":    databaseTakesOver,
 		"Replay/DatabaseIsNotHeld":    databaseIsNotHeld,
+		"Replay/DatabaseSeesAFreeing": databaseLearnsOfAFreedKey,
 		"Replay/RepeatedClaim":        repeatedClaim,
 		"Replay/Credentials":          credentials,
 		"Replay/WaitersGetTheOutcome": waitersGetTheOutcome,
@@ -193,6 +194,18 @@ func databaseIsNotHeld(s *suite) {
 	s.is(s.Abandon(s.ctx, "order", s.begin(req, core.Acquired).Token), nil)
 	s.Advance(2 * core.DefaultRetention)
 	s.begin(req, core.Unknown)
+}
+
+func databaseLearnsOfAFreedKey(s *suite) {
+	req, peek := core.Request{Database: "shop"}, core.Request{Peek: true}
+	s.is(s.Abort(s.ctx, "order", s.begin(req, core.Acquired).Token), nil)
+	for freed := range 3 {
+		equal(s, "the attempts that were freed", s.begin(peek, core.Unclaimed).Attempt, freed)
+		claim := s.begin(req, core.Acquired)
+		s.is(s.Abandon(s.ctx, "order", claim.Token), nil)
+		equal(s, "the attempt while it is held", s.begin(peek, core.Unknown).Attempt, 0)
+		s.is(s.Free(s.ctx, "order", claim.Token), nil)
+	}
 }
 
 func takeoverFencesOwner(s *suite) {
