@@ -127,17 +127,25 @@ func (t *transaction) try(r *http.Request) (core.Claim, error) {
 	ctx, cancel := context.WithTimeout(t.ctx, t.Timeout)
 	defer cancel()
 	tx, row, err := t.table.Claim(ctx, t.storeKey, t.req.Retention)
-	if tx == nil && row == nil && err == nil {
-		// The store knows what the owner was asked for, and that it is alive.
-		switch seen, _ := t.askStore(r, true); seen.State {
+	freed := false
+	if tx == nil && err == nil && (row == nil || row.Response == nil) {
+		// The store knows what an owner was asked for, that it is alive, and how an unknown outcome was settled.
+		seen, _ := t.askStore(r, true)
+		switch seen.State {
 		case core.Pending, core.Completed, core.Conflict, core.OtherCredentials:
 			return seen, nil
 		}
-		tx, row, err = t.evict()
+		if row == nil {
+			tx, row, err = t.evict()
+		} else if freed = seen.Attempt > 0; freed { // a store that has merely lost the record has no number
+			tx, row, err = t.lift()
+		}
 	}
 	switch {
 	case row != nil:
-		t.mirror.Publish(row, 0)
+		if !freed {
+			t.mirror.Publish(row, 0)
+		}
 		return row.Answer(t.req), nil
 	case tx == nil:
 		return core.Claim{State: core.Pending}, err

@@ -66,17 +66,15 @@ func (t *transaction) run(w http.ResponseWriter, r *http.Request, next http.Hand
 	}
 	switch conflict := t.tx.Conflict(); {
 	case conflict != nil && !t.unknown.Load():
-		t.discard(conflict)
-		rec.replace(txtable.Problem(conflict).Write)
+		t.fail(rec, conflict, txtable.Problem(conflict))
 	case answer.TooLarge || int64(len(row.Response)) > t.MaxResponseSize:
-		t.discard(errUnstorable)
-		rec.replace(problem.New(problem.Internal, "The answer is too large to store, so nothing was committed.").Write)
+		t.fail(rec, errUnstorable, problem.New(problem.Internal, "The answer is too large to store, so nothing was committed."))
 	case rec.cutShort(), silent && ctx.Err() != nil:
-		t.discard(errIncomplete)
-		rec.replace(problem.New(problem.Internal, "The handler ended without a whole answer, so nothing was committed.").Write)
+		t.fail(rec, errIncomplete, problem.New(problem.Internal, "The handler ended without a whole answer, so nothing was committed."))
+	case t.unknown.Load() && rec.status < 400: // a success would tell of writes that are rolled back
+		t.fail(rec, nil, unknownOutcome())
 	case !store, t.notRun.Load(), t.unknown.Load():
-		t.discard(nil)
-		rec.release()
+		t.fail(rec, nil, nil)
 	default:
 		t.commit(rec, r, row, keep)
 	}
@@ -123,13 +121,15 @@ func (t *transaction) commit(rec *recorder, r *http.Request, row *txtable.Row, k
 	ctx, cancel := context.WithTimeout(t.ctx, t.SaveWait)
 	defer cancel()
 	if !keep {
-		if undone, err := t.tx.Undo(ctx); err != nil {
-			t.discard(err)
-			rec.replace(txtable.Problem(err).Write)
+		sound, err := t.tx.Sound(ctx)
+		if sound {
+			err = t.tx.Undo(ctx)
+		}
+		if err != nil {
+			t.fail(rec, err, txtable.Problem(err))
 			return
-		} else if !undone {
-			t.discard(nil)
-			rec.release()
+		} else if !sound {
+			t.fail(rec, nil, nil)
 			return
 		}
 	}
@@ -137,6 +137,10 @@ func (t *transaction) commit(rec *recorder, r *http.Request, row *txtable.Row, k
 	committed, known := row, true
 	switch {
 	case err == nil:
+	case errors.Is(err, txtable.ErrEnded):
+		t.hold(err, err)
+		rec.replace(endedProblem().Write)
+		return
 	case txtable.Refused(err):
 		committed = nil
 	default:
@@ -189,28 +193,34 @@ func (t *transaction) unconfirmed() *problem.Problem {
 	return problem.New(problem.NotSaved, "The database did not confirm the commit. Retry with the same key to get the answer.").After(time.Second)
 }
 
-// discard rolls back. An unknown outcome reaches the store first, while the lock still keeps retries out.
-func (t *transaction) discard(cause error) {
-	if t.key == "" || !t.unknown.Load() {
+// fail rolls back, and sends p, or the handler's answer if that is nil.
+func (t *transaction) fail(rec *recorder, cause error, p *problem.Problem) {
+	if ended := t.discard(cause); ended {
+		p = endedProblem()
+	}
+	if p == nil {
+		rec.release()
+	} else {
+		rec.replace(p.Write)
+	}
+}
+
+// discard rolls back, and frees or holds the key. It reports whether the handler had ended the transaction.
+func (t *transaction) discard(cause error) (ended bool) {
+	var undoErr error
+	if t.key != "" {
+		undoErr = t.call(t.tx.Undo)
+	}
+	switch ended = errors.Is(undoErr, txtable.ErrEnded); {
+	case ended:
+		t.hold(undoErr, undoErr)
+	case t.unknown.Load():
+		t.hold(cause, undoErr)
+	default:
 		t.rollback(t.tx)
 		t.free(cause)
-		return
 	}
-	t.renewal.StopAndWait() // a renewal that landed later would make the key pending again
-	if t.covered {
-		OutcomeUnknown(t.ctx)
-	} else {
-		store, key, req := t.store, t.storeKey, t.req // t would keep the body alive
-		t.mirror.Insist(t.ctx, func(ctx context.Context) error {
-			claim, err := store.Begin(ctx, key, req) // the same claim again, or the one that an outage prevented
-			if err != nil || claim.State != core.Acquired {
-				return err
-			}
-			return store.Abandon(ctx, key, claim.Token)
-		})
-	}
-	t.rollback(t.tx)
-	t.report(IdempotencyUnknown, cause)
+	return ended
 }
 
 // free follows a transaction that has not committed.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -93,5 +94,23 @@ func TestTransactions(t *testing.T) {
 				t.Errorf("paid is %v", paid)
 			}
 		})
+	}
+
+	// Over HTTP/2 the header cannot be held back, but the response must still break.
+	for name, want := range map[string]struct {
+		err   error
+		whole bool
+	}{"HTTP/2 silence": {nil, false}, "HTTP/2 error": {echo.ErrConflict, true}} {
+		server := httptest.NewUnstartedServer(inEcho(func(echo.Context) error { return want.err })(paying, new(atomic.Int32)))
+		server.EnableHTTP2 = true
+		server.StartTLS()
+		r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL, nil)
+		r.Header.Set("Idempotency-Key", name)
+		res := testkit.Must(server.Client().Do(r))
+		if _, err := io.ReadAll(res.Body); (err == nil) != want.whole || want.whole && res.StatusCode != http.StatusConflict {
+			t.Errorf("%s: got %d and %v", name, res.StatusCode, err)
+		}
+		_ = res.Body.Close()
+		server.Close()
 	}
 }

@@ -48,7 +48,7 @@ var endings = map[string]ending{
 	"timeout":                {status: 408, first: "408"},
 	"error":                  {mark: middleware.KeepWrites, status: 500, first: "500"},
 	"gateway error":          {status: 504, first: "504"},
-	"panic":                  {write: func(w http.ResponseWriter) { w.WriteHeader(201); panic("boom") }, first: "panic boom"},
+	"panic":                  {write: func(w http.ResponseWriter) { w.WriteHeader(http.StatusCreated); panic("boom") }, first: "panic boom"},
 	"not run":                {mark: middleware.NotRun, status: 200, first: "200"},
 	"broken constraint":      {sql: raise("23505"), status: 409, first: "409", stored: true},
 	"refusal after a cancel": {sql: raise("57014"), status: 400, first: "400"},
@@ -56,7 +56,6 @@ var endings = map[string]ending{
 	"conflict as a refusal":  {sql: raise("40001"), status: 409, first: "503"},
 	"ignored deadlock":       {sql: raise("40P01"), status: 201, first: "503"},
 	"deferred constraint":    {sql: "INSERT INTO pairs VALUES (1), (1)", status: 201, first: "500"},
-	"own rollback":           {sql: "ROLLBACK", status: 201, first: "500"},
 	"own search path":        {sql: "SET LOCAL search_path = pg_catalog", status: 201, first: "201", kept: true, stored: true},
 	"too large":              {write: func(w http.ResponseWriter) { fmt.Fprint(w, strings.Repeat("x", 2000)) }, first: "500"},
 	"cut short":              {write: func(w http.ResponseWriter) { w.Header().Set("Content-Length", "9"); fmt.Fprint(w, "x") }, first: "500"},
@@ -118,18 +117,6 @@ func TestRetriesAreComparedWithoutTheStore(t *testing.T) {
 		r.is(post(h, key, `{}`), "422", "key-reused")
 		r.is(post(h, key, `{}`, "Authorization", "other"), "409", "other-credentials")
 		r.is(post(h, key, `{}`, "Tenant", "acme"), "201 2")
-	})
-}
-
-func TestOwnCommitNeverPaysTwice(t *testing.T) {
-	eachDriver(t, func(r *rig) {
-		h := r.instance(pool{}, options{}, func(w http.ResponseWriter, req *http.Request) {
-			r.pay(w, req)
-			_ = r.exec(req.Context(), "COMMIT")
-		})
-		r.is(post(h, "k", ""), "500")
-		r.is(post(h, "k", ""), "409", "outcome-unknown")
-		r.has(1, 1)
 	})
 }
 

@@ -267,21 +267,3 @@ func TestOnlyTheFirstRequestWaitsForAPausedStore(t *testing.T) {
 		r.is(post(h, "4", ""), "replay 201")
 	})
 }
-
-func TestUnknownOutcomeIsHeld(t *testing.T) {
-	eachDriver(t, func(r *rig) {
-		h := r.instance(pool{}, options{}, func(w http.ResponseWriter, req *http.Request) {
-			if r.runs.Load() == 1 {
-				middleware.OutcomeUnknown(req.Context())
-				w.WriteHeader(http.StatusBadGateway)
-			}
-			r.pay(w, req)
-		})
-		r.is(post(h, "k", ""), "502")
-		r.is(post(h, "k", ""), "409", "outcome-unknown")
-		r.has(0, 1)
-		store := r.store.(*engine.Engine)
-		testkit.NoError(r, store.Free(r.Context(), storeKey("k"), r.awaitRecord(store, "k", core.Unknown).AttemptID))
-		r.is(post(h, "k", ""), "201")
-	})
-}

@@ -97,6 +97,7 @@ type transaction struct {
 }
 
 func (t *transaction) Run(ctx context.Context, s txtable.Statement) error {
+	t.ended.Store(true) // the middleware's statements follow the handler's
 	return t.conn.SendBatch(ctx, queue(new(pgx.Batch), s)).Close()
 }
 

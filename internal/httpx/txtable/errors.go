@@ -16,6 +16,7 @@ const (
 	readOnly            = "25006" // a primary that has become a standby
 	noTransaction       = "25P01"
 	inFailedTransaction = "25P02"
+	noSavepoint         = "3B001"
 )
 
 var (
@@ -25,7 +26,10 @@ var (
 	// ErrNoConnection is what a driver wraps around the failure to get a connection.
 	ErrNoConnection = errors.New("penstock: no database connection: the pool is used up, or the database cannot be reached")
 
-	errHandlerEnded = errors.New("the handler must not commit or roll back the request's transaction")
+	// ErrEnded means that the handler has ended the transaction. What it wrote before or after that may be committed.
+	ErrEnded = errors.New("the handler committed or rolled back the request's transaction, which only the middleware may end")
+
+	errRefusedEnd = errors.New("the handler must not commit or roll back the request's transaction")
 )
 
 // sqlState returns PostgreSQL's code for err, or "" if err is not PostgreSQL's answer.
@@ -47,7 +51,7 @@ func isConflict(err error) bool { return inClass(err, "40") }
 
 // Refused reports whether a commit that failed with err has certainly not happened.
 func Refused(err error) bool {
-	return errors.Is(err, errHandlerEnded) || sqlState(err) != "" && !inClass(err, "08", "57", "58", "XX")
+	return errors.Is(err, errRefusedEnd) || sqlState(err) != "" && !inClass(err, "08", "57", "58", "XX")
 }
 
 // Problem returns what to tell a client whose request has had no effect because
@@ -113,7 +117,7 @@ func (f *Failures) RefuseEnd(rollback bool) error {
 	if rollback {
 		f.rolledBack.Store(true)
 	}
-	return errHandlerEnded
+	return errRefusedEnd
 }
 
 // Conflict returns the serialization failure or deadlock that the handler met, if any.

@@ -106,7 +106,7 @@ type committed struct {
 // Publish gives the store a committed row, in the background. It tries once,
 // since the table remembers what is left to do.
 func (m *Mirror) Publish(row *Row, token core.Token) {
-	if row.Response == nil || m.silent.Load() {
+	if row.Key == "" || m.silent.Load() {
 		return
 	}
 	m.mu.Lock()
@@ -155,10 +155,14 @@ func (m *Mirror) publish(ctx context.Context, row *Row, token core.Token) error 
 		}
 		token = claim.Token // zero if the store has a record already, or never can
 	}
-	if token != 0 {
-		if err := m.store.Complete(ctx, row.Key, token, row.Response); err != nil && !errors.Is(err, core.ErrInvalid) {
-			return err
-		}
+	var err error
+	if token != 0 && row.Response == nil {
+		err = m.store.Abandon(ctx, row.Key, token)
+	} else if token != 0 {
+		err = m.store.Complete(ctx, row.Key, token, row.Response)
+	}
+	if err != nil && !errors.Is(err, core.ErrInvalid) {
+		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

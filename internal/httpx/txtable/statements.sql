@@ -29,12 +29,13 @@ INSERT INTO {table} (id, expires_at) SELECT $1::bytea, now() + $3::bigint * inte
 WHERE pg_try_advisory_xact_lock($2::bigint) ON CONFLICT (id) DO NOTHING RETURNING txid_current()
 
 -- name: save
-INSERT INTO {table} (id, expires_at, service, key, fingerprint, credential, method, path, response)
-VALUES (CASE WHEN txid_current() = $2::bigint THEN $1::bytea END, now() + $3::bigint * interval '1 ms',
-  $4::text, $5::text, $6::text, $7::text, $8::text, $9::text, $10::bytea)
+INSERT INTO {table} AS saved (id, expires_at, service, key, fingerprint, credential, method, path, response)
+VALUES (CASE WHEN $2::bigint IN (0, txid_current()) THEN $1::bytea END, now() + $3::bigint * interval '1 ms',
+  $4::text, $5::text, $6::text, $7::text, $8::text, $9::text, NULLIF($10::bytea, ''))
 ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, service = excluded.service, key = excluded.key,
   fingerprint = excluded.fingerprint, credential = excluded.credential, method = excluded.method, path = excluded.path,
   response = excluded.response
+WHERE saved.response IS NULL
 
 -- name: lookup
 SELECT key, fingerprint, credential, method, path, response, (extract(epoch FROM expires_at - now()) * 1000)::bigint
@@ -42,6 +43,9 @@ FROM {table} WHERE id = $1::bytea
 
 -- name: expire
 DELETE FROM {table} WHERE id = $1::bytea AND expires_at <= now()
+
+-- name: lift
+DELETE FROM {table} WHERE id = $1::bytea AND response IS NULL AND published
 
 -- name: keep
 UPDATE {table} SET expires_at = now() + $2::bigint * interval '1 ms'

@@ -129,11 +129,11 @@ func (t *Table) heartbeatID(key string) []byte { return append(t.id(key), 0) }
 
 func (at *location) lockKey(id []byte) int64 { return int64(binary.BigEndian.Uint64(id)) ^ at.oid }
 
-// A Row is a committed record.
+// A Row is a committed record. Its Key is empty if a handler has committed the bare claim.
 type Row struct {
 	Key, Fingerprint, Credential, Method, Path string
 
-	Response []byte        // nil if a handler committed by itself
+	Response []byte        // nil if the outcome is unknown
 	Left     time.Duration // until it expires
 }
 
@@ -147,10 +147,13 @@ func scanRow(from Scanner) (*Row, error) {
 
 // Answer returns what req gets from the row.
 func (r *Row) Answer(req core.Request) core.Claim {
-	if r.Response == nil {
+	if r.Key == "" {
 		return core.Claim{State: core.Unknown}
 	}
 	record := replay.Record{Phase: replay.Done, Fingerprint: []byte(r.Fingerprint), Credential: []byte(r.Credential)}
+	if r.Response == nil {
+		record.Phase = replay.Abandoned
+	}
 	state := replay.Peek(record, replay.Request{Fingerprint: []byte(req.Fingerprint), Credential: []byte(req.Credential)}, 0)
 	return core.Claim{State: state, Result: r.Response}
 }

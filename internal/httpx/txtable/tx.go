@@ -22,6 +22,7 @@ type Tx struct {
 	table  *Table
 	id     []byte // nil for a request without a key
 	xid    int64
+	over   bool
 }
 
 type txKey struct{}
@@ -89,42 +90,74 @@ func (t *Table) Claim(ctx context.Context, key string, retention time.Duration) 
 	}
 }
 
-// Undo takes back the handler's writes, and keeps the key. It reports false,
-// and does nothing, if a statement has failed for what may be a passing reason.
-func (tx *Tx) Undo(ctx context.Context) (bool, error) {
-	switch err := tx.driver.Run(ctx, probe); {
-	case sqlState(err) == inFailedTransaction && !tx.blamesRequest():
-		return false, nil
-	case err != nil && sqlState(err) != inFailedTransaction:
-		return false, err
+// Sound reports false if a statement has failed for what may be a passing reason.
+func (tx *Tx) Sound(ctx context.Context) (bool, error) {
+	err := tx.driver.Run(ctx, probe)
+	if sqlState(err) == inFailedTransaction {
+		return tx.blamesRequest(), nil
 	}
-	return true, tx.driver.Run(ctx, undo)
+	return err == nil, err
 }
 
-// Rollback ends the transaction. If it fails, so does the connection, which has the same effect.
-func (tx *Tx) Rollback(ctx context.Context) { tx.driver.Rollback(ctx) }
+// Undo takes back the handler's writes, and keeps the key. It may fail with [ErrEnded].
+func (tx *Tx) Undo(ctx context.Context) error {
+	err := tx.driver.Run(ctx, undo)
+	if state := sqlState(err); state == noTransaction || state == noSavepoint {
+		return fmt.Errorf("%w: %w", ErrEnded, err)
+	}
+	if err == nil {
+		tx.rolledBack.Store(false)
+	}
+	return err
+}
+
+// Rollback ends the transaction, unless it is over. If it fails, so does the
+// connection, which has the same effect.
+func (tx *Tx) Rollback(ctx context.Context) {
+	if !tx.over {
+		tx.over = true
+		tx.driver.Rollback(ctx)
+	}
+}
 
 // Commit ends the transaction, and saves row in it unless the request has no
 // key. An error leaves the outcome open, unless it is [Refused].
 func (tx *Tx) Commit(ctx context.Context, row *Row) error {
 	if tx.rolledBack.Load() {
 		tx.Rollback(ctx)
-		return errHandlerEnded
+		return errRefusedEnd
 	}
 	last := savepoint // which fails, as a bare COMMIT would not, if the transaction has failed or ended
 	if tx.id != nil {
-		const maxPath = 256
-		last = Statement{SQL: tx.table.found.Load().sql["save"], Args: []any{
-			tx.id, tx.xid, row.Left.Milliseconds(), tx.table.service, row.Key, row.Fingerprint, row.Credential,
-			row.Method, strings.ToValidUTF8(row.Path[:min(len(row.Path), maxPath)], "?"), row.Response,
-		}}
+		last = Statement{SQL: tx.table.found.Load().sql["save"], Args: tx.table.saving(row, tx.id, tx.xid)}
 	}
+	tx.over = true
 	err := tx.driver.Commit(ctx, last)
 	switch sqlState(err) {
 	case notNullViolation, noTransaction:
-		return fmt.Errorf("%w: %w", errHandlerEnded, err)
+		return fmt.Errorf("%w: %w", ErrEnded, err)
 	case inFailedTransaction:
 		return fmt.Errorf("the handler went on after a failed statement: %w", errors.Join(tx.latest(), err))
 	}
 	return err
+}
+
+// saving returns the arguments of save. An xid of zero stands for any transaction.
+func (t *Table) saving(row *Row, id []byte, xid int64) []any {
+	const maxPath = 256
+	return []any{
+		id, xid, row.Left.Milliseconds(), t.service, row.Key, row.Fingerprint, row.Credential,
+		row.Method, strings.ToValidUTF8(row.Path[:min(len(row.Path), maxPath)], "?"), row.Response,
+	}
+}
+
+// Hold saves a row without a response, after the transaction that owned its key is gone.
+func (t *Table) Hold(ctx context.Context, row *Row) error {
+	return t.run(ctx, "save", nil, t.saving(row, t.id(row.Key), 0)...)
+}
+
+// Lift removes the row that holds key, which has been freed in the store. A row
+// that the store has not been given stays, since that verdict was on an earlier attempt.
+func (t *Table) Lift(ctx context.Context, key string) error {
+	return t.run(ctx, "lift", nil, t.id(key))
 }
