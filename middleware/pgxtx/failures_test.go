@@ -130,6 +130,20 @@ func TestDeadOwnerDelaysNobody(t *testing.T) {
 	})
 }
 
+func TestOwnerThatDiesInAStatementIsNoticed(t *testing.T) {
+	eachDriver(t, func(r *rig) {
+		relay := testkit.NewRelay(r, r.pg.Addr)
+		first := later(r.instance(pool{addr: relay.Addr}, options{}, func(w http.ResponseWriter, req *http.Request) {
+			_ = r.exec(req.Context(), "SELECT pg_sleep(3600)")
+			w.WriteHeader(http.StatusInternalServerError)
+		}), "k")
+		r.await("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'", "1")
+		relay.Cut()
+		r.is(<-first, "500")
+		r.is(post(r.instance(pool{}, options{Wait: testkit.Timeout}, r.pay), "k", ""), "201 1")
+	})
+}
+
 func TestStalledOwnerIsEvicted(t *testing.T) {
 	eachDriver(t, func(r *rig) {
 		r.faultyStore().down.Store(true)
@@ -180,7 +194,7 @@ func TestLostCommitIsLookedUp(t *testing.T) {
 		relay := testkit.NewRelay(r, r.pg.Addr)
 		lose := func(opts options, key, verdict string, restore bool) string {
 			r.pg.Query("DELETE FROM verdict")
-			answer := later(r.instance(pool{addr: relay.Addr}, opts, r.pay), key)
+			answer := later(r.instance(pool{addr: relay.Addr, params: "&client_connection_check_interval=1h"}, opts, r.pay), key)
 			r.await("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'", "1")
 			relay.Cut()
 			defer relay.Restore()

@@ -26,7 +26,10 @@ SELECT format('%s.%I', relnamespace::regnamespace, relname), oid::bigint FROM pg
 
 -- name: claim
 INSERT INTO {table} (id, expires_at) SELECT $1::bytea, now() + $3::bigint * interval '1 ms'
-WHERE pg_try_advisory_xact_lock($2::bigint) ON CONFLICT (id) DO NOTHING RETURNING txid_current()
+WHERE pg_try_advisory_xact_lock($2::bigint) AND CASE
+  WHEN current_setting('client_connection_check_interval', true) = '0' AND version() LIKE '%linux%'
+  THEN set_config('client_connection_check_interval', '500', true) <> '' ELSE true END
+ON CONFLICT (id) DO NOTHING RETURNING txid_current()
 
 -- name: save
 INSERT INTO {table} AS saved (id, expires_at, service, key, fingerprint, credential, method, path, response)
