@@ -12,7 +12,8 @@ internal static class TransactionTests
         await using var bank = await OpenAsync();
         var dataSource = bank.Pool();
         var builder = Site.NewBuilder();
-        builder.Services.AddPenstock(options => Patient(options, null)).AddIdempotency(options => options.Timeout = Patience);
+        builder.Services.AddPenstock(options => Patient(options, null))
+            .AddIdempotency(options => (options.Timeout, options.SaveWait, options.StoreGrace) = (Patience, Patience, Patience));
         var app = builder.Build();
         app.UsePenstock();
 
@@ -189,22 +190,41 @@ internal static class TransactionTests
         await bank.HasPaymentsAsync(0);
     }
 
-    public static async Task AnUnknownOutcomeIsHeldWithOrWithoutTheStore()
+    public static async Task AnUnknownOutcomeIsHeldWhateverBecomesOfTheStore()
     {
         await using var bank = await OpenAsync();
-        foreach (var (key, store) in new[] { ("up", Server), ("down", bank.NoStore) })
+        var runs = new Runs();
+        async Task<object> Handle(HttpContext context)
         {
-            await using var site = await bank.StartAsync(async context =>
+            await PayAsync(context);
+            if (runs.Next() <= 2)
             {
-                await PayAsync(context);
                 context.GetIdempotency()!.MarkOutcomeUnknown();
                 return Results.StatusCode(502);
-            }, store: store);
+            }
+            return "paid";
+        }
+        await using var up = await bank.StartAsync(Handle);
+        await using var down = await bank.StartAsync(Handle, store: bank.NoStore);
+        using var client = Connect();
 
-            (await site.PostAsync("/", key)).Is(502);
-            (await site.PostAsync("/", key)).IsProblem(Problem.OutcomeUnknown);
+        // The store has never heard of the second key, just as if it had lost it.
+        foreach (var (key, first, second) in new[] { ("up", up, down), ("down", down, up) })
+        {
+            (await first.PostAsync("/", key)).Is(502);
+            (await first.PostAsync("/", key)).IsProblem(Problem.OutcomeUnknown);
+            (await second.PostAsync("/", key)).IsProblem(Problem.OutcomeUnknown);
+            (await down.PostAsync("/", key, "[]")).IsProblem(Problem.KeyReused);
         }
         await bank.HasPaymentsAsync(0);
+
+        await Eventually(async () => await bank.QueryAsync("SELECT bool_and(published) FROM penstock_idempotency") == "True");
+        foreach (var key in new[] { "up", "down" })
+        {
+            True(await client.FreeAsync(bank.StoreKey(key), (await client.InspectAsync(bank.StoreKey(key))).AttemptId));
+            (await up.PostAsync("/", key)).Is(200, "paid");
+        }
+        await bank.HasPaymentsAsync(2);
     }
 
     public static async Task ASerializationFailureFreesTheKey()

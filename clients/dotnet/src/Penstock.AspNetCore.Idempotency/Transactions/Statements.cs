@@ -18,6 +18,7 @@ internal static class Statements
     public static readonly string Save = Named["save"];
     public static readonly string Lookup = Named["lookup"];
     public static readonly string Expire = Named["expire"];
+    public static readonly string Lift = Named["lift"];
     public static readonly string Keep = Named["keep"];
     public static readonly string Heartbeat = Named["heartbeat"];
     public static readonly string Evict = Named["evict"];

@@ -213,7 +213,7 @@ internal sealed class TableAttempt(
         {
             keeper.Report("unknown", new InvalidOperationException(
                 "The handler committed, rolled back or disposed of the request's transaction. Only the middleware may end it.", failure));
-            await (claim?.HoldAsync() ?? CloseAsync());
+            await (claim?.HoldAsync(undone: false) ?? CloseAsync());
             return false;
         }
 
@@ -223,17 +223,14 @@ internal sealed class TableAttempt(
         {
             await FreeAsync();
         }
-        else if (await claim.AbandonAsync() || Options.OnUnknown == OnUnknown.Retry)
+        else if (Options.OnUnknown == OnUnknown.Retry)
         {
+            await claim.AbandonAsync();
             await CloseAsync();
         }
         else
         {
-            // Without the store, the claim's own row, which has no answer, holds the key.
-            using var deadline = new CancellationTokenSource(Options.Timeout);
-            await (standing == Standing.Running ? session.CommitAsync(deadline.Token) : claim.HoldAsync())
-                .ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
-            await CloseAsync();
+            await claim.HoldAsync(undone: standing == Standing.Running);
         }
         return true;
     }

@@ -43,16 +43,7 @@ internal sealed class TableClaim(TableKeeper keeper, IdempotencyOptions options,
     /// <summary>Writes the answer in the transaction.</summary>
     public async Task<TableRow> SaveAsync(byte[] response, CancellationToken cancel)
     {
-        // The database counts from the start of the transaction.
-        var took = _client.Time.GetElapsedTime(_claimedAt);
-        var row = new TableRow(
-            request.StoreKey,
-            terms.Fingerprint ?? IdempotencyRequest.NoFingerprint,
-            _credentials.FirstOrDefault(""),
-            terms.Method!,
-            string.Concat(terms.Path!.Take(MaxPath)),
-            response,
-            terms.Retention + (took > terms.LockOrDefault ? took : TimeSpan.Zero));
+        var row = RowOf(response);
         await Session!.SaveAsync(_id, keeper.Table.Service, row, cancel);
         return row;
     }
@@ -70,19 +61,33 @@ internal sealed class TableClaim(TableKeeper keeper, IdempotencyOptions options,
         }
     }
 
-    /// <summary>Makes the outcome unknown in the store, and says whether that worked.</summary>
-    public async Task<bool> AbandonAsync()
+    /// <summary>Makes the outcome unknown in the store, where a person can settle it.</summary>
+    public async Task AbandonAsync()
     {
         await Task.WhenAll(_renewals.Select(renewal => renewal.StopAsync())); // a later renewal would make the key pending again
-        return await TellStoreAsync(_client.AbandonAsync);
+        await TellStoreAsync(_client.AbandonAsync);
     }
 
-    /// <summary>Makes the outcome unknown in the store and in the table, after the transaction has ended too soon.</summary>
-    public async Task HoldAsync()
+    /// <summary>Makes the outcome unknown in the store, and by a row that outlasts the store's failures.</summary>
+    /// <param name="undone">Whether the transaction goes on without the handler's writes. Its lock then keeps retries out until the row is there.</param>
+    public async Task HoldAsync(bool undone)
     {
         await AbandonAsync();
+        var row = RowOf(null);
+        var saved = undone && await TryWriteAsync(async cancel =>
+        {
+            await Session!.SaveAsync(_id, keeper.Table.Service, row, cancel);
+            await Session.CommitAsync(cancel);
+        });
         await DisposeAsync();
-        await WriteEmptyRowAsync(_id, terms.Retention);
+        if (saved || await TryWriteAsync(async cancel =>
+        {
+            await using var session = await keeper.Table.OpenAsync(cancel);
+            await session.SaveAsync(_id, keeper.Table.Service, row, cancel);
+        }))
+        {
+            keeper.Publish(row);
+        }
     }
 
     /// <summary>Finds out what became of a commit whose reply was lost.</summary>
@@ -130,9 +135,24 @@ internal sealed class TableClaim(TableKeeper keeper, IdempotencyOptions options,
         return !until.IsCancellationRequested;
     }
 
+    private TableRow RowOf(byte[]? response)
+    {
+        // The database counts from the start of the transaction.
+        var took = _client.Time.GetElapsedTime(_claimedAt);
+        return new(
+            request.StoreKey,
+            terms.Fingerprint ?? IdempotencyRequest.NoFingerprint,
+            _credentials.FirstOrDefault(""),
+            terms.Method!,
+            string.Concat(terms.Path!.Take(MaxPath)),
+            response,
+            terms.Retention + (took > terms.LockOrDefault ? took : TimeSpan.Zero));
+    }
+
     private async Task<IdempotencyClaim> TryAsync()
     {
         using var deadline = new CancellationTokenSource(options.Timeout);
+        var lifted = false;
         while (true)
         {
             var (owned, row) = await ClaimOrLookUpAsync(deadline.Token);
@@ -146,18 +166,28 @@ internal sealed class TableClaim(TableKeeper keeper, IdempotencyOptions options,
             }
 
             var seen = await keeper.AskStoreAsync(() => request.BeginAsync(_terms with { Peek = true }));
-            if (seen is { State: ClaimState.Conflict or ClaimState.OtherCredentials or ClaimState.Completed })
+            if (seen is { State: ClaimState.Pending or ClaimState.Conflict or ClaimState.OtherCredentials or ClaimState.Completed })
             {
                 return seen.Value;
             }
-            if (row is not null)
+            if (row is null)
+            {
+                if (!await EvictAsync() || !await PauseAsync(deadline.Token))
+                {
+                    return Pending;
+                }
+                continue;
+            }
+            if (seen is not { Attempt: > 0 }) // a store that has freed the key has its number, and one that has lost it has none
             {
                 return AnswerFrom(row);
             }
-            if (seen?.State == ClaimState.Pending || !await EvictAsync() || !await PauseAsync(deadline.Token))
+            if (lifted)
             {
-                return Pending;
+                return row.Answer(terms.Fingerprint, _credentials);
             }
+            await keeper.Table.QueryAsync(Statements.Lift, [_id], options.Timeout);
+            lifted = true;
         }
     }
 
@@ -192,7 +222,7 @@ internal sealed class TableClaim(TableKeeper keeper, IdempotencyOptions options,
         _renewals =
         [
             Renew(() => TellStoreAsync(_client.RenewAsync)),
-            Renew(() => WriteEmptyRowAsync(TableSession.HeartbeatId(_id), terms.LockOrDefault)),
+            Renew(() => TryWriteAsync(_ => keeper.Table.QueryAsync(Statements.Heartbeat, [TableSession.HeartbeatId(_id), terms.LockOrDefault], options.Timeout))),
         ];
         return claim ?? new() { State = ClaimState.Acquired, Attempt = 1 };
     }
@@ -224,15 +254,18 @@ internal sealed class TableClaim(TableKeeper keeper, IdempotencyOptions options,
         }
     }
 
-    private async Task WriteEmptyRowAsync(byte[] id, TimeSpan lifetime)
+    private async Task<bool> TryWriteAsync(Func<CancellationToken, Task> write)
     {
+        using var deadline = new CancellationTokenSource(options.Timeout);
         try
         {
-            await keeper.Table.QueryAsync(Statements.Heartbeat, [id, lifetime], options.Timeout);
+            await write(deadline.Token);
+            return true;
         }
         catch (Exception e)
         {
             keeper.Report("renew_failed", e);
+            return false;
         }
     }
 

@@ -66,7 +66,7 @@ internal sealed class TableKeeper(IdempotencyDatabase table, IdempotencyOptions 
         }
     }
 
-    /// <summary>Gives the store an answer, off the response's path. A stopping host waits for that.</summary>
+    /// <summary>Gives the store an answer or an unknown outcome, off the response's path. A stopping host waits for that.</summary>
     public void Publish(TableRow row, long? token = null) => _ = client.Backlog.TrackAsync(() => PublishAsync(row, token));
 
     /// <summary>Lets one of a key's waiters poll at a time.</summary>
@@ -123,14 +123,15 @@ internal sealed class TableKeeper(IdempotencyDatabase table, IdempotencyOptions 
             Database = table.Service,
             Retention = TimeSpan.FromTicks(Math.Clamp(row.Left.Ticks, TimeSpan.TicksPerMillisecond, IdempotencyOptions.MaxRetention.Ticks)),
         };
-        var published = row.Response is null || await TellStoreAsync(async cancel =>
+        var published = row.Key.Length == 0 || await TellStoreAsync(async cancel =>
         {
             var claim = token is { } own ? new(ClaimState.Acquired, own, 1, default) : await client.BeginAsync(row.Key, terms, cancel);
-            return claim.State != ClaimState.Acquired || await client.CompleteAsync(row.Key, claim.Token, row.Response, cancel);
+            return claim.State != ClaimState.Acquired
+                || await (row.Response is null ? client.AbandonAsync(row.Key, claim.Token, cancel) : client.CompleteAsync(row.Key, claim.Token, row.Response, cancel));
         });
 
         // An ID that is dropped while the database is down is only published again.
-        if (published && _published.Count < 100 * MarkBatch)
+        if (published && row.Key.Length > 0 && _published.Count < 100 * MarkBatch)
         {
             _published.Enqueue(table.IdOf(row.Key));
         }

@@ -1,7 +1,7 @@
 namespace Penstock;
 
 /// <summary>A committed record.</summary>
-/// <param name="Key">The key in the store.</param>
+/// <param name="Key">The key in the store. Empty if a handler has committed the bare claim.</param>
 /// <param name="Fingerprint">That of the request.</param>
 /// <param name="Credential">Empty if the caller was known.</param>
 /// <param name="Method">That of the request.</param>
@@ -15,8 +15,9 @@ internal sealed record TableRow(string Key, string Fingerprint, string Credentia
 
     /// <summary>Answers a request as the store would. A stranger does not even learn whether the request is the same.</summary>
     public IdempotencyClaim Answer(string? fingerprint, string[] credentials) =>
-        Response is null ? new() { State = ClaimState.Unknown }
+        Key.Length == 0 ? new() { State = ClaimState.Unknown }
         : Credential.Length > 0 && credentials.Length > 0 && !credentials.Contains(Credential) ? new() { State = ClaimState.OtherCredentials }
         : Fingerprint != (fingerprint ?? IdempotencyRequest.NoFingerprint) ? new() { State = ClaimState.Conflict }
+        : Response is null ? new() { State = ClaimState.Unknown }
         : new() { State = ClaimState.Completed, Result = Response };
 }

@@ -52,9 +52,9 @@ internal sealed class TableSession(DbConnection connection, IdempotencyDatabase.
         return false;
     }
 
-    /// <summary>Writes the answer. It fails unless this is still the transaction that claimed the key.</summary>
+    /// <summary>Writes a row. If this session has claimed the key, it fails unless that transaction is still running.</summary>
     public Task SaveAsync(byte[] id, string service, TableRow row, CancellationToken cancel) =>
-        RunAsync(Statements.Save, [id, _transactionId, row.Left, service, row.Key, row.Fingerprint, row.Credential, row.Method, row.Path, row.Response!], cancel);
+        RunAsync(Statements.Save, [id, _transactionId, row.Left, service, row.Key, row.Fingerprint, row.Credential, row.Method, row.Path, row.Response ?? []], cancel);
 
     public async Task<TableRow?> LookUpAsync(byte[] id, CancellationToken cancel) =>
         await QueryAsync(Statements.Lookup, [id], cancel) is [var row] ? TableRow.Read(row) : null;
