@@ -41,6 +41,7 @@ func TestCSharp(t *testing.T) {
 	cmd := dotnet(testProgram, "test", *only)
 	cmd.Env = append(cmd.Env, "PENSTOCK_TEST_ROOT="+checkout, "PENSTOCK_TEST_SERVER="+open.RESP, "PENSTOCK_TEST_REST="+open.URL,
 		"PENSTOCK_TEST_NODE="+node.RESP, "PENSTOCK_TEST_VALKEY="+valkey.Addr, "PENSTOCK_TEST_POSTGRES="+testkit.StartPostgres(t).Addr,
+		"PENSTOCK_TEST_SMALL_SERVER="+testkit.Serve(t, "--memory", "--max-memory", "2MiB").RESP,
 		"PENSTOCK_TEST_SECURE_SERVER="+secure.RESP, "PENSTOCK_TEST_CA="+ca.File, "PENSTOCK_TEST_KEY="+secret)
 	runner := testkit.Start(t, cmd)
 	if code := runner.Wait(); code != 0 {

@@ -51,6 +51,7 @@ public static class PenstockCoreServiceCollectionExtensions
         services.TryAddSingleton(TimeProvider.System);
         services.TryAddSingleton<Requester>();
         services.TryAddSingleton<Reporter>();
+        services.TryAddSingleton(PoolSignals.Spill);
         services.TryAddSingleton<Pipeline>();
         services.TryAddEnumerable(ServiceDescriptor.Singleton<IStartupFilter, Pipeline.StartCheck>());
         services.TryAddEnumerable(ServiceDescriptor.Singleton<MatcherPolicy, Pipeline.OrderCheck>());

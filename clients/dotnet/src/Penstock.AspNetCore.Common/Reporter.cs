@@ -7,7 +7,7 @@ namespace Penstock;
 /// <summary>Counts each outcome, notes it on the current trace, and logs those in which the store failed.</summary>
 internal sealed partial class Reporter(IMeterFactory meters, ILoggerFactory loggers, TimeProvider time)
 {
-    private readonly Counter<long> _outcomes = meters.Create(PenstockTelemetry.Name).CreateCounter<long>(
+    private readonly Counter<long> _outcomes = meters.Create(PenstockTelemetry.Name).WithPools().CreateCounter<long>(
         "penstock.outcomes", unit: "{outcome}", description: "What the middleware did with requests.");
 
     private readonly ILogger _logger = loggers.CreateLogger("Penstock.AspNetCore");

@@ -42,7 +42,7 @@ public static class PenstockClientServiceCollectionExtensions
         return services;
     }
 
-    /// <summary>Adds a check that the server answers and accepts the access key.</summary>
+    /// <summary>Adds a check that the server answers and accepts the access key. It reports degraded while room is short.</summary>
     /// <param name="builder">The application's health checks.</param>
     /// <param name="clientName">The name of a keyed client, or null for the default one.</param>
     /// <param name="failureStatus">What to report on failure. The default is unhealthy.</param>
@@ -53,7 +53,7 @@ public static class PenstockClientServiceCollectionExtensions
         ArgumentNullException.ThrowIfNull(builder);
         return builder.Add(new HealthCheckRegistration(
             clientName is null ? "penstock" : $"penstock:{clientName}",
-            provider => new PingCheck(provider.GetRequiredKeyedService<PenstockClient>(clientName)),
+            provider => new PenstockHealthCheck(provider.GetRequiredKeyedService<PenstockClient>(clientName), provider.GetServices<LocalPool>()),
             failureStatus,
             tags));
     }
@@ -63,20 +63,4 @@ public static class PenstockClientServiceCollectionExtensions
         provider.GetService<ILoggerFactory>(),
         provider.GetService<IMeterFactory>(),
         provider.GetService<TimeProvider>());
-
-    private sealed class PingCheck(PenstockClient client) : IHealthCheck
-    {
-        public async Task<HealthCheckResult> CheckHealthAsync(HealthCheckContext context, CancellationToken cancellationToken = default)
-        {
-            try
-            {
-                await client.PingAsync(cancellationToken).ConfigureAwait(false);
-                return HealthCheckResult.Healthy();
-            }
-            catch (PenstockException e)
-            {
-                return new HealthCheckResult(context.Registration.FailureStatus, e.Message, e);
-            }
-        }
-    }
 }
