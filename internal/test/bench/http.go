@@ -56,10 +56,15 @@ function variant(i) wrk.headers["X-Tenant"] = "tenant" .. i end`
 }
 
 func (l *lab) startService(kind, store string) *process {
+	return l.startSelf(serviceCommand, kind, store)
+}
+
+// startSelf runs one of this program's own commands.
+func (l *lab) startSelf(command, kind, argument string) *process {
 	self, err := os.Executable()
 	l.check(err)
 	addr := l.freeAddr()
-	return l.start(addr, self, serviceCommand, kind, addr, store)
+	return l.start(addr, self, command, kind, addr, argument)
 }
 
 // cycle makes wrk go through 10,000 requests that it builds beforehand.
@@ -73,7 +78,11 @@ var wrkFigures = regexp.MustCompile(`(?s)\s99%\s+(\S+).*Requests/sec:\s+(\S+)`)
 // wrk returns a turn of load over 50 connections. The script defines
 // variant(i), which sets up the i-th request.
 func (l *lab) wrk(target, script string, servers ...*process) func() (sample, error) {
-	file := l.file(script + cycle)
+	return l.wrkScript(target, script+cycle, servers...)
+}
+
+func (l *lab) wrkScript(target, script string, servers ...*process) func() (sample, error) {
+	file := l.file(script)
 	return l.timed(servers, func() (sample, error) {
 		out, err := l.output("wrk", "-t1", "-c50", "--latency", "-d", strconv.Itoa(l.seconds), "-s", file, "http://"+target)
 		if err != nil {

@@ -99,7 +99,7 @@ func (l *lab) start(addr, program string, args ...string) *process {
 	}
 	l.processes = append(l.processes, p)
 	go func() {
-		_ = p.cmd.Wait() // it ends by being killed
+		_ = p.cmd.Wait() // most end by being killed
 		close(p.done)
 	}()
 	for l.err == nil {
@@ -110,7 +110,7 @@ func (l *lab) start(addr, program string, args ...string) *process {
 		select {
 		case <-p.done:
 			l.err = fmt.Errorf("%s ended: %s", program, output.String())
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(time.Millisecond):
 			l.err = l.ctx.Err()
 		}
 	}
@@ -130,8 +130,23 @@ func (l *lab) output(program string, args ...string) (string, error) {
 }
 
 func (p *process) stop() {
-	_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // it may have ended by itself
-	<-p.done
+	select {
+	case <-p.done: // its number may be another's by now
+	default:
+		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // it may just have ended
+		<-p.done
+	}
+}
+
+// end stops a process as an operator would.
+func (p *process) end() error {
+	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	if <-p.done; !p.cmd.ProcessState.Success() {
+		return fmt.Errorf("%s ended with %s", p.cmd.Path, p.cmd.ProcessState)
+	}
+	return nil
 }
 
 // proc returns a file of the kernel's about a process, or "" if it has gone.
@@ -162,6 +177,12 @@ func (p *process) resident() (bytes float64, err error) {
 	var size, pages int
 	_, err = fmt.Sscan(proc(strconv.Itoa(p.cmd.Process.Pid), "statm"), &size, &pages)
 	return float64(pages * os.Getpagesize()), err
+}
+
+func (p *process) peakResident() (bytes float64, err error) {
+	_, figure, _ := strings.Cut(proc(strconv.Itoa(p.cmd.Process.Pid), "status"), "VmHWM:")
+	_, err = fmt.Sscan(figure, &bytes)
+	return bytes * 1024, err
 }
 
 // endedTime returns what the programs that have ended have used.

@@ -30,12 +30,16 @@ func run(ctx context.Context, args []string) error {
 	if len(args) == 4 && args[0] == serviceCommand {
 		return serve(ctx, args[1], args[2], args[3])
 	}
-	var s settings
+	if len(args) == 4 && args[0] == floodCommand {
+		return runFlood(args[1], args[2], args[3])
+	}
+	s := settings{stock: new(stock)}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	pattern := flags.String("rows", "", "measure only the rows that match this regular expression")
 	docs := flags.String("write", "", "put the rows into performance.md in this `directory`, and redraw its chart")
 	flags.IntVar(&s.rounds, "rounds", 9, "turns for each side")
 	flags.IntVar(&s.seconds, "seconds", 1, "length of a turn")
+	flags.Int64Var(&s.records, "records", defaultRecords, "how many the rows of stored records begin with")
 	flags.StringVar(&s.penstock, "penstock", "penstock", "the program to measure")
 	flags.StringVar(&s.redis, "redis", "redis-server", "Redis itself, which Valkey's link of that name may hide")
 	_ = flags.Parse(args) // it exits on an error
@@ -47,15 +51,19 @@ func run(ctx context.Context, args []string) error {
 		return fmt.Errorf("-rows: %w", err)
 	}
 	rows := slices.DeleteFunc(allRows(), func(r row) bool { return !wanted.MatchString(r.name) })
-	if len(rows) == 0 || s.rounds < 1 || s.seconds < 1 {
-		return errors.New("nothing to measure: check -rows, -rounds and -seconds")
+	if len(rows) == 0 || s.rounds < 1 || s.seconds < 1 || s.records < 10 {
+		return errors.New("nothing to measure: check -rows, -rounds, -seconds and -records")
 	}
 	if *docs != "" {
+		if s.records != defaultRecords {
+			return fmt.Errorf("-write: the page speaks of %d records, so leave out -records", defaultRecords)
+		}
 		if _, _, err := readPage(filepath.Join(*docs, pageName)); err != nil {
 			return fmt.Errorf("-write: %w", err)
 		}
 	}
-	return measureAll(ctx, s, rows, *docs)
+	err = measureAll(ctx, s, rows, *docs)
+	return errors.Join(err, s.stock.close())
 }
 
 // measureAll goes on past a row that fails.
@@ -80,9 +88,12 @@ func measureAll(ctx context.Context, s settings, rows []row, docs string) error 
 
 type settings struct {
 	rounds, seconds int
+	records         int64
 	penstock, redis string
+	stock           *stock
 }
 
 func allRows() []row {
-	return slices.Concat(respRows(), httpRows(), embeddedRows(), waiterRows(), memoryRows(), upkeepRows(), scalingRows(), jobRows(), nodeRows())
+	return slices.Concat(respRows(), httpRows(), embeddedRows(), waiterRows(), memoryRows(), upkeepRows(), scalingRows(), jobRows(), nodeRows(),
+		storedRows(), quietRows())
 }

@@ -41,6 +41,7 @@ func TestWrongArgumentsAreRefusedBeforeMeasuring(t *testing.T) {
 	for want, args := range map[string][]string{
 		`"LIMIT" is no flag`:   {"LIMIT", "-rounds", "1"},
 		`"service" is no flag`: {serviceCommand},
+		"-write: the page":     {"-write", t.TempDir(), "-records", "1000"},
 		"-rows: ":              {"-rows", "("},
 		"-write: ":             {"-write", t.TempDir()},
 	} {

@@ -41,6 +41,7 @@ var (
 	perSecond    = unit{format: func(v float64) string { return fmt.Sprintf("%.1fk/s", v/1000) }}
 	nanoseconds  = unit{format: func(v float64) string { return fmt.Sprintf("%.0f ns", v) }, lowerIsBest: true}
 	milliseconds = unit{format: func(v float64) string { return fmt.Sprintf("%.3g ms", v) }, lowerIsBest: true}
+	mebibytes    = unit{format: func(v float64) string { return fmt.Sprintf("%.0f MiB", v/(1<<20)) }, lowerIsBest: true}
 	bytesEach    = unit{format: func(v float64) string { return fmt.Sprintf("%.0f B", v) }, lowerIsBest: true}
 )
 

@@ -43,6 +43,10 @@ func (l *lab) startPenstock(args ...string) penstock {
 }
 
 func (l *lab) startProxy(upstream string, store ...string) *process {
+	return l.startProxyWith(config, upstream, store...)
+}
+
+func (l *lab) startProxyWith(config, upstream string, store ...string) *process {
 	addr := l.freeAddr()
 	return l.start(addr, l.penstock, append([]string{"proxy", "--listen", addr, "--upstream", "http://" + upstream, "--config", l.file(config)}, store...)...)
 }
@@ -63,10 +67,10 @@ func (l *lab) startRedis(fsync string) *process {
 	return l.startRedisLike(l.redis, fsync)
 }
 
-func (l *lab) startRedisLike(program, fsync string) *process {
+func (l *lab) startRedisLike(program, fsync string, args ...string) *process {
 	addr := l.freeAddr()
-	return l.start(addr, program, "--bind", "127.0.0.1", "--port", port(addr), "--dir", l.newDir(),
-		"--save", "", "--appendonly", "yes", "--appendfsync", fsync)
+	return l.start(addr, program, append([]string{"--bind", "127.0.0.1", "--port", port(addr), "--dir", l.newDir(),
+		"--save", "", "--appendonly", "yes", "--appendfsync", fsync}, args...)...)
 }
 
 // startNginx starts a caching proxy.

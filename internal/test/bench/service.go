@@ -24,6 +24,7 @@ const serviceCommand = "service"
 const (
 	bareService      = "bare"
 	pageService      = "page"
+	shopService      = "shop"
 	penstockService  = "penstock"
 	redisRateService = "redis_rate"
 )
@@ -34,6 +35,8 @@ func serve(ctx context.Context, kind, addr, store string) error {
 	case bareService:
 	case pageService:
 		handler = http.HandlerFunc(answerPage)
+	case shopService:
+		handler = http.HandlerFunc(answerShop)
 	case penstockService:
 		c, err := client.Dial(ctx, store)
 		if err != nil {
