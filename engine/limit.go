@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,9 +22,16 @@ func (e *Engine) Check(ctx context.Context, subject core.Subject, charge core.Ch
 		return core.Decision{}, err
 	}
 	op.Record()
-	decision := op.Decision
-	decision.Limits = append([]core.Status(nil), decision.Limits...) // op is used again
-	return decision, nil
+	return detached(op.Decision), nil
+}
+
+// detached copies a decision out of the buffers of an op that is used again.
+func detached(d core.Decision) core.Decision {
+	d.Limits, d.Parts = append([]core.Status(nil), d.Limits...), slices.Clone(d.Parts)
+	for i := range d.Parts {
+		d.Parts[i] = detached(d.Parts[i])
+	}
+	return d
 }
 
 // Describe returns the decision for a subject that has used nothing before, which

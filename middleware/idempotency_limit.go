@@ -27,12 +27,12 @@ const maxRefusedBody = 1 << 20
 //
 // A limit cannot know whether idempotency is mounted further in, so it never
 // passes the request on. It reads the record itself.
-func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, verdict *gate.Verdict) bool {
+func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, verdict *gate.Ruling) bool {
 	store, ok := limiter.(core.Replays)
-	if !ok || verdict.Outcome == core.Blocked || attemptOf(r.Context()) != nil {
+	if !ok || verdict.Outcome != core.Refused || attemptOf(r.Context()) != nil {
 		return false
 	}
-	ops, tried := refusedOperations(w, r, store, &verdict.Subject)
+	ops, tried := refusedOperations(w, r, store, &verdict.Refuser().Subject)
 	for _, op := range tried {
 		defer op.body.Close()
 	}

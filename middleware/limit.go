@@ -31,9 +31,38 @@ func Limit(store core.Limiter, policy string) func(http.Handler) http.Handler {
 // LimitWith is [Limit] with options. It panics on a wrong one.
 func LimitWith(store core.Limiter, opts LimitOptions) func(http.Handler) http.Handler {
 	mustConstruct("LimitWith", store, opts.Validate())
-	return newLimiter(KindLimit, store, opts).wrap
+	return limiters{newLimiter(KindLimit, store, opts)}.wrap
 }
 
+// LimitAll is [Limit] for several policies, such as one for the whole API and a
+// tighter one for a route. A request is charged to all of them or none, in one
+// call to the store.
+func LimitAll(store core.Limiter, policies ...string) func(http.Handler) http.Handler {
+	each := make([]LimitOptions, len(policies))
+	for i, policy := range policies {
+		each[i].Policy = policy
+	}
+	return LimitAllWith(store, each...)
+}
+
+// LimitAllWith is [LimitAll] with options for each policy. It panics on a wrong
+// one. The shortest Timeout applies, and the OnRefused of the policy that refuses.
+func LimitAllWith(store core.Limiter, each ...LimitOptions) func(http.Handler) http.Handler {
+	var all limiters
+	var names []string
+	for _, opts := range each {
+		mustConstruct("LimitAllWith", store, opts.Validate())
+		all, names = append(all, newLimiter(KindLimit, store, opts)), append(names, opts.Policy)
+	}
+	mustConstruct("LimitAllWith", store, settings.CheckPolicies(names))
+	return all.wrap
+}
+
+// limiters are the policies of one middleware, which share its store and kind.
+// The Index of a [gate.Item] is its place among them.
+type limiters []*limiter
+
+// A limiter is one policy with its options.
 type limiter struct {
 	LimitOptions
 	kind     Kind
@@ -46,6 +75,7 @@ type limiter struct {
 func newLimiter(kind Kind, store core.Limiter, opts LimitOptions) *limiter {
 	opts.Limits = settings.Named(opts.Policy, opts.Limits)
 	opts.TrustedProxies = slices.Clone(opts.TrustedProxies)
+	opts.CountStatuses = slices.Clone(opts.CountStatuses)
 	opts.UsageHeaders = maps.Clone(opts.UsageHeaders)
 	return &limiter{
 		LimitOptions: opts, kind: kind, store: store,
@@ -58,57 +88,73 @@ func newLimiter(kind Kind, store core.Limiter, opts LimitOptions) *limiter {
 	}
 }
 
-func (m *limiter) wrap(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.serve(w, r, next) })
+func (all limiters) wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { all.serve(w, r, next) })
 }
 
-func (m *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+func (all limiters) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	ctx := r.Context()
-	subject := core.Subject{Policy: m.Policy, Limits: m.Limits}
-	subject.Tenant, subject.Caller = m.Identify.of(r)
-	if m.Exempt != nil && m.Exempt(r) {
-		m.report(ctx, &subject, LimitExempt, "", nil)
+	items := all.appendItems(make([]gate.Item, 0, 2), r)
+	if len(items) == 0 {
 		next.ServeHTTP(w, r)
 		return
 	}
-	if subject.Tenant == "" || subject.Caller == "" {
-		subject.Address = clientaddr.Resolver(m.TrustedProxies).Client(r)
-	}
-
-	charge := m.chargeFor(r)
-	verdict, err := m.gate.Check(ctx, m.store, &subject, charge)
+	ruling, err := gate.Check(ctx, all[0].store, items...)
 	if err != nil {
-		m.report(ctx, &subject, LimitError, "", err)
+		for i := range items {
+			all[items[i].Index].report(ctx, &items[i].Subject, LimitError, "", err)
+		}
 		markUnused(ctx)
 		problem.FromStore(err).Write(w)
 		return
 	}
-	writer := &limitWriter{ResponseWriter: w, bodiless: r.Method == http.MethodHead, release: m.hold(ctx, verdict)}
+	writer := &limitWriter{ResponseWriter: w, bodiless: r.Method == http.MethodHead, release: all.hold(ctx, ruling)}
 	defer writer.finish()
-	if m.Observer != nil || verdict.Outage != nil {
-		m.report(ctx, &subject, string(verdict.Outcome), limit.Refuser(verdict.Limits), verdict.Outage)
-	}
-	if m.kind == KindLimit { // the fleet's reserve is not the client's allowance
-		gate.SetHeaders(w.Header(), verdict.Decision, m.LegacyHeaders)
-	}
-	if !verdict.Allowed() {
-		if m.kind != KindLimit || !answerRetry(w, r, m.store, verdict) {
-			m.refuse(w, r, verdict.Decision)
+	all.announce(ctx, w.Header(), ruling)
+	if !ruling.Allowed() {
+		if m := all[ruling.Refuser().Index]; m.kind != KindLimit || !answerRetry(w, r, m.store, ruling) {
+			m.refuse(w, r, *ruling.Decision)
 		}
 		return
 	}
-	if m.meters(verdict) {
-		usage, inner := newMeter(ctx, charge), ctx
-		defer m.correct(ctx, verdict, usage, w.Header())
-		if len(m.UsageHeaders) > 0 {
-			var stop func()
-			writer.linger, stop = newLinger(ctx, m.UsageHeaders)
-			inner = writer.linger.ctx
-			defer stop()
-		}
-		r = r.WithContext(context.WithValue(inner, meterKey{}, usage))
+	writer.onStatus = all.refunder(ctx, w.Header(), ruling)
+	if inner, settle := all.meter(ctx, ruling, writer); settle != nil {
+		defer settle()
+		r = r.WithContext(inner)
 	}
 	next.ServeHTTP(writer, r)
+	writer.answered(http.StatusOK)
+}
+
+// appendItems appends what r is charged in each policy that does not exempt it.
+func (all limiters) appendItems(items []gate.Item, r *http.Request) []gate.Item {
+	for i, m := range all {
+		subject := core.Subject{Policy: m.Policy, Limits: m.Limits}
+		subject.Tenant, subject.Caller = m.Identify.of(r)
+		if m.Exempt != nil && m.Exempt(r) {
+			m.report(r.Context(), &subject, LimitExempt, "", nil)
+			continue
+		}
+		subject.Address = clientaddr.Resolver(m.TrustedProxies).Client(r)
+		items = append(items, gate.Item{Gate: m.gate, Index: i, Subject: subject, Charge: m.chargeFor(r)})
+	}
+	return items
+}
+
+// announce reports each verdict, and sets the RateLimit headers.
+func (all limiters) announce(ctx context.Context, h http.Header, ruling *gate.Ruling) {
+	legacy := false
+	for i := range ruling.Verdicts {
+		v := &ruling.Verdicts[i]
+		m := all[v.Index]
+		legacy = legacy || m.LegacyHeaders
+		if (m.Observer != nil || ruling.Outage != nil) && !limit.Bystander(&v.Decision) {
+			m.report(ctx, &v.Subject, string(v.Outcome), limit.Refuser(v.Limits), ruling.Outage)
+		}
+	}
+	if all[0].kind == KindLimit { // the fleet's reserve is not the client's allowance
+		gate.SetHeaders(h, *ruling.Decision, legacy)
+	}
 }
 
 func (m *limiter) chargeFor(r *http.Request) core.Charge {
@@ -136,13 +182,19 @@ func (m *limiter) refuse(w http.ResponseWriter, r *http.Request, d core.Decision
 	m.OnRefused(w, r, d)
 }
 
-// hold renews a permit until release is called, which is nil if there is no
-// permit. A request whose permit is lost runs on: to cut it off would waste the
-// work that the limit protects.
-func (m *limiter) hold(ctx context.Context, v *gate.Verdict) (release func()) {
-	if v.Permit == 0 {
-		return nil
+// hold renews the request's permits, and returns the call that frees each.
+func (all limiters) hold(ctx context.Context, ruling *gate.Ruling) (release []func()) {
+	for i := range ruling.Verdicts {
+		if v := &ruling.Verdicts[i]; v.Permit != 0 {
+			release = append(release, all[v.Index].hold(ctx, v))
+		}
 	}
+	return release
+}
+
+// hold renews a permit until release is called. A request whose permit is lost
+// runs on: to cut it off would waste the work that the limit protects.
+func (m *limiter) hold(ctx context.Context, v *gate.Verdict) (release func()) {
 	var released atomic.Bool
 	var renewal hold.Renewal
 	renewal.Start(v.PermitTTL, time.Now(), func() hold.Next {

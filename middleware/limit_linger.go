@@ -16,8 +16,8 @@ const lingerTime = time.Minute
 // usage in a header or trailer. Otherwise a client that hung up just before the
 // end would pay only the estimate.
 type linger struct {
-	names   map[string]string // of the usage headers, by unit
-	ctx     context.Context   // the handler's
+	names   []string        // of the usage headers
+	ctx     context.Context // the handler's
 	cancel  context.CancelFunc
 	known   atomic.Bool // the header has given all the usage
 	leaving sync.Once
@@ -25,7 +25,7 @@ type linger struct {
 
 // newLinger returns a linger whose context has the values and the deadline of
 // the client's. The caller must call stop.
-func newLinger(client context.Context, names map[string]string) (l *linger, stop func()) {
+func newLinger(client context.Context, names []string) (l *linger, stop func()) {
 	l = &linger{names: names}
 	l.ctx, l.cancel = withDeadlineOf(context.WithoutCancel(client), client)
 	unwatch := context.AfterFunc(client, func() {

@@ -33,7 +33,8 @@ type LimitOptions struct {
 	Limits []core.Limit
 
 	// TrustedProxies are the peers whose X-Forwarded-For is believed. The
-	// client's address stands in where a request has no tenant or caller.
+	// client's address is for limits per address, and stands in
+	// where a request has no tenant or caller.
 	TrustedProxies []netip.Prefix
 
 	// Exempt lets a request pass without asking the store.
@@ -52,6 +53,12 @@ type LimitOptions struct {
 	// up before that, the handler is left to finish: for a minute its writes
 	// succeed and its context is not cancelled.
 	UsageHeaders map[string]string
+
+	// CountStatuses, if any, are the only answers that count, such as 401 for a
+	// login. Each request is charged before it runs, so that parallel ones cannot
+	// overrun a limit, and refunded before any other answer is sent. One whose
+	// client leaves or whose handler panics before that stays charged.
+	CountStatuses []int
 
 	// ChargeID returns up to 128 bytes that make a repeated request count once,
 	// or "". A client that can choose it can repeat it for free requests.
@@ -78,7 +85,7 @@ type LimitOptions struct {
 	// LegacyHeaders adds X-RateLimit-Limit, -Remaining and -Reset.
 	LegacyHeaders bool
 
-	// OnRefused answers a refused or blocked request in place of the problem. The
+	// OnRefused answers a request that is not allowed, in place of the problem. The
 	// RateLimit headers and any Retry-After are already set.
 	OnRefused func(http.ResponseWriter, *http.Request, core.Decision)
 
@@ -93,5 +100,6 @@ func (o LimitOptions) Validate() error {
 	return settings.Limit{
 		Policy: o.Policy, Limits: o.Limits, Fallback: o.Fallback, Assume: o.Assume, UsageHeaders: o.UsageHeaders,
 		TrustedProxies: o.TrustedProxies, Timeout: o.Timeout, OnOutage: gate.Mode(o.OnOutage),
+		CountStatuses: o.CountStatuses, HasChargeID: o.ChargeID != nil,
 	}.Validate()
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -74,20 +75,58 @@ func (m *limiter) meters(v *gate.Verdict) bool {
 		slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Unit != "" })) && limit.Charged(&v.Decision)
 }
 
+// meter returns the context in which a handler can report its usage, and the call
+// that settles it afterwards. That is nil if no policy can be corrected.
+func (all limiters) meter(ctx context.Context, ruling *gate.Ruling, w *limitWriter) (inner context.Context, settle func()) {
+	var steps []func()
+	var headers []string
+	inner = ctx
+	for i := range ruling.Verdicts {
+		v := &ruling.Verdicts[i]
+		if m := all[v.Index]; m.meters(v) {
+			usage := newMeter(inner, v.Charge)
+			inner, headers = context.WithValue(inner, meterKey{}, usage), slices.AppendSeq(headers, maps.Values(m.UsageHeaders))
+			steps = append(steps, func() { m.correct(ctx, v, usage, w.Header()) })
+		}
+	}
+	if steps == nil {
+		return ctx, nil
+	}
+	if len(headers) > 0 {
+		var stop func()
+		w.linger, stop = newLinger(inner, headers)
+		inner, steps = w.linger.ctx, slices.Insert(steps, 0, stop)
+	}
+	return inner, inTurn(steps)
+}
+
+func inTurn(steps []func()) func() {
+	return func() {
+		for _, step := range steps {
+			step()
+		}
+	}
+}
+
 // correctionTime is how long a correction is repeated while the store is out.
 const correctionTime = 10 * time.Minute
 
 // correct settles the difference between the estimate and the actual usage.
 func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, h http.Header) {
+	if v.Refunded {
+		return
+	}
 	for unit, name := range m.UsageHeaders {
 		if err := usage.read(unit, h, name); err != nil {
 			m.report(ctx, &v.Subject, LimitCorrectionFailed, "", err)
 		}
 	}
-	delta := usage.delta()
-	if delta.Cost == 0 && len(delta.Units) == 0 {
-		return
+	if delta := usage.delta(); delta.Cost != 0 || len(delta.Units) > 0 {
+		m.adjust(ctx, v, delta)
 	}
+}
+
+func (m *limiter) adjust(ctx context.Context, v *gate.Verdict, delta core.Charge) {
 	if delta.ID == "" { // a try whose reply is lost must not count again
 		delta.ID, delta.IDTTL = rand.Text(), correctionTime+time.Minute
 	}

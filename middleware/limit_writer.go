@@ -18,10 +18,12 @@ import (
 // of known length needs care.
 type limitWriter struct {
 	http.ResponseWriter
-	bodiless bool    // the header is the whole answer
-	release  func()  // frees the permit; nil if there is none, or none any more
-	linger   *linger // nil if no usage is awaited
+	bodiless bool      // the header is the whole answer
+	release  []func()  // free the permits; nil if there are none, or none any more
+	onStatus func(int) // is told the answer's status before the client is; may be nil
+	linger   *linger   // nil if no usage is awaited
 
+	status  int // of the answer; zero until the handler has given it
 	started bool
 	left    int64  // of the declared length, or -1
 	last    []byte // the byte that is held back
@@ -42,12 +44,22 @@ func (w *limitWriter) start(status int) {
 		return
 	}
 	w.started = true
+	w.answered(status)
 	gate.RenameAdded(w.Header())
 	if !w.bodiless && bodyAllowed(status) {
 		w.left = declaredLength(w.Header())
 	}
 	if w.linger != nil {
 		w.linger.sawHeader(w.Header())
+	}
+}
+
+// answered notes the answer's status, unless it has one already.
+func (w *limitWriter) answered(status int) {
+	if w.status == 0 {
+		if w.status = status; w.onStatus != nil {
+			w.onStatus(status)
+		}
 	}
 }
 
@@ -101,7 +113,7 @@ func (w *limitWriter) FlushError() error {
 
 // Hijack meets [http.Hijacker].
 func (w *limitWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	if w.last != nil {
+	if w.answered(http.StatusSwitchingProtocols); w.last != nil {
 		w.finish()
 	}
 	return http.NewResponseController(w.ResponseWriter).Hijack()
@@ -112,8 +124,8 @@ func (w *limitWriter) finish() {
 	if !w.started {
 		gate.RenameAdded(w.Header())
 	}
-	if w.release != nil {
-		w.release()
+	for _, release := range w.release {
+		release()
 	}
 	if w.last != nil {
 		_, _ = w.ResponseWriter.Write(w.last) // a client that has gone needs no end

@@ -37,6 +37,7 @@ const (
 	LimitWouldRefuse = string(core.WouldRefuse)
 	LimitRefused     = string(core.Refused)
 	LimitBlocked     = string(core.Blocked)
+	LimitNotInPlan   = string(core.NotInPlan)
 	LimitError       = "error" // the store failed and the request did not pass
 
 	// A later call for an admitted request failed.

@@ -68,7 +68,7 @@ func (o ReserveOptions) asLimit() LimitOptions {
 // option.
 func Reserve(store core.Limiter, opts ReserveOptions) func(http.Handler) http.Handler {
 	mustConstruct("Reserve", store, opts.Validate())
-	return newLimiter(KindReserve, store, opts.asLimit()).wrap
+	return limiters{newLimiter(KindReserve, store, opts.asLimit())}.wrap
 }
 
 func overloaded() *problem.Problem {

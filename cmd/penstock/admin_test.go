@@ -183,7 +183,7 @@ func TestWrongInputChangesNothing(t *testing.T) {
 		{exitNotFound, "tenants get acme", "404"},
 		{exitConflict, "tenants delete globex", "config"},
 		{exitUsage, "overrides grant acme api rate --limit 5", "--forever"},
-		{exitUsage, "overrides grant acme api rate --limit 0 --for 1h", "limit"},
+		{exitUsage, "overrides grant acme api rate --limit -1 --for 1h", "limit"},
 		{exitNotFound, "overrides grant acme api rat --limit 5 --for 1h", "rate,monthly"},
 		{exitNotFound, "overrides remove globex api rate", "override"},
 		{exitUsage, "plans set pro api rat --limit 5", "rat"},

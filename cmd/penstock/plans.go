@@ -4,15 +4,43 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/penstock-gateway/penstock/cmd/penstock/internal/admin"
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/config"
 )
 
+// An allowance is a flag for the limit of a [core.Patch].
+type allowance int64
+
+func (a *allowance) String() string { return strconv.FormatInt(int64(*a), 10) }
+func (a *allowance) Type() string   { return "number" }
+
+func (a *allowance) Set(text string) error {
+	n, err := config.ParseAllowance(text)
+	*a = allowance(n)
+	return err
+}
+
+// put also unsets the members that cannot stand beside it.
+func (a *allowance) put(into admin.Members) {
+	into["limit"], into["unlimited"] = max(int64(*a), 0), ""
+	if int64(*a) == core.Unlimited {
+		into["limit"], into["unlimited"] = "", true
+	}
+	if _, given := into["burst"]; !given && (int64(*a) == core.Unlimited || int64(*a) == core.NoAllowance) {
+		into["burst"] = ""
+	}
+}
+
 func addFigureFlags(m *members, cmd *cobra.Command) {
-	addMember(m, cmd, cmd.Flags().Int64, "limit", "allowance for each period")
+	var limit allowance
+	cmd.Flags().Var(&limit, "limit", "allowance for each period: a `number`, unlimited, or 0 for not in the plan")
+	m.add(cmd, "limit", limit.put)
 	addMember(m, cmd, cmd.Flags().Int64, "burst", "size of a token bucket")
 	m.addMillis(cmd, "period", "length of the period")
 }

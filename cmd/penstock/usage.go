@@ -16,7 +16,7 @@ func addPolicyFlag(cmd *cobra.Command, u *admin.Subject) {
 
 func addCallerFlags(cmd *cobra.Command, u *admin.Subject) {
 	cmd.Flags().StringVar(&u.Caller, "caller", "", "a `user` within the tenant, for limits per caller")
-	cmd.Flags().StringVar(&u.Address, "address", "", "a client's `address`, for requests without a tenant or caller")
+	cmd.Flags().StringVar(&u.Address, "address", "", "a client's `address`, for limits per address, and requests without a tenant or caller")
 }
 
 // takeTenant reads the optional TENANT at index i. Without one it needs an address.

@@ -7,8 +7,8 @@ import (
 
 // A Limiter charges requests against limits, all or none.
 type Limiter interface {
-	// Check charges every limit of the subject, or none if one refuses. A
-	// refusal is a [Decision], not an error.
+	// Check charges every limit of the subject and of [Charge.Also], or none if
+	// one refuses. A refusal is a [Decision], not an error.
 	Check(ctx context.Context, subject Subject, charge Charge) (Decision, error)
 
 	// Adjust corrects an earlier charge by the signed amounts of delta, whose
@@ -39,9 +39,10 @@ type Per string
 
 // Who shares an allowance.
 const (
-	PerTenant Per = "tenant"
-	PerCaller Per = "caller" // a caller within its tenant
-	PerAll    Per = "all"
+	PerTenant  Per = "tenant"
+	PerCaller  Per = "caller"  // a caller within its tenant
+	PerAddress Per = "address" // a client's address, whatever its tenant and caller
+	PerAll     Per = "all"
 )
 
 // Calendar is a period that follows the calendar of a time zone.
@@ -77,6 +78,10 @@ type Limit struct {
 	// charged [Charge.Units] of that name in place of [Charge.Cost].
 	Unit string
 
+	// Penalty keeps the limit closed for that long from the first check that it
+	// refuses. Further refusals do not prolong it, and a reset lifts it.
+	Penalty time.Duration
+
 	Durable bool // a charge is on disk before the reply, not within a second
 	DryRun  bool // count and report, but never refuse
 }
@@ -92,7 +97,7 @@ type Subject struct {
 
 	Tenant  string
 	Caller  string
-	Address string // stands in for an empty Tenant or Caller
+	Address string // for [PerAddress] limits, and in place of an empty Tenant or Caller
 }
 
 // A Charge is what one request costs. The zero value is one request.
@@ -114,6 +119,22 @@ type Charge struct {
 
 	// DryRun lets a request pass that would be refused, as [WouldRefuse].
 	DryRun bool
+
+	// Also lists further policies that a check charges in the same step, all or
+	// none. Each may be named once, and there may be [MaxPolicies] in all.
+	Also []Check
+
+	// Undo, set to the [Decision.At] of a check, makes a correction take that
+	// charge back. It refunds only the limits in which the charge still counts,
+	// and lifts a penalty that the charge helped to bring about.
+	Undo int64
+}
+
+// A Check is one further policy in [Charge.Also]. A Subject without a tenant,
+// caller and address takes those of the first policy.
+type Check struct {
+	Subject Subject
+	Charge  Charge
 }
 
 // Outcome says why a request was allowed or not.
@@ -126,6 +147,7 @@ const (
 	WouldRefuse Outcome = "would_refuse" // allowed only because of a dry run
 	Refused     Outcome = "refused"      // a limit is used up; nothing was charged
 	Blocked     Outcome = "blocked"      // the tenant is shut out; waiting will not help
+	NotInPlan   Outcome = "not_in_plan"  // the tenant's plan or an override gives a limit [NoAllowance]
 )
 
 // A Decision is the answer to a check. Its own figures are those of the
@@ -136,6 +158,7 @@ type Decision struct {
 	RetryAfter time.Duration // when Refused: the least wait after which the same charge passes
 	Reset      time.Duration // until the allowance is whole again
 	Limits     []Status      // each limit, in the policy's order
+	At         int64         // when it was made, in milliseconds on the store's own clock; for [Charge.Undo]
 
 	// Permit is set when the request holds a slot in Concurrency limits. It
 	// expires after PermitTTL unless renewed, and should be released.
@@ -144,6 +167,12 @@ type Decision struct {
 
 	DryRun   bool // the policy, or the whole store, is in a dry run
 	Tailored bool // a plan, an override or a billing day makes Limits differ from the policy's
+
+	// Parts has the decision of each policy, in order, if the charge had Also.
+	// Limits then lists the limits of them all, and Permit, PermitTTL, DryRun and
+	// Tailored are set only in the parts. A part that had room for a request which
+	// another stopped is Refused, with no limit exceeded.
+	Parts []Decision
 }
 
 // Allowed reports whether the request may go on.
@@ -155,7 +184,7 @@ func (d Decision) Allowed() bool {
 type Status struct {
 	Name       string
 	Algorithm  Algorithm
-	Limit      int64         // with the tenant's plan and overrides applied
+	Limit      int64         // with the tenant's plan and overrides applied, so perhaps 0 or [Unlimited]
 	Period     time.Duration // for a calendar limit, the length of the current period
 	Burst      int64         // the size of a TokenBucket
 	Unit       string
@@ -165,4 +194,7 @@ type Status struct {
 	RetryAfter time.Duration
 	Reset      time.Duration
 	Exceeded   bool // this limit had no room for the charge
+
+	Penalty     time.Duration // see [Limit.Penalty]
+	PenaltyLeft time.Duration // how long a penalty still keeps the limit closed
 }

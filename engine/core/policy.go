@@ -1,10 +1,14 @@
 package core
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Bounds and defaults of policies.
 const (
 	MaxLimits        = 32  // in one policy or subject
+	MaxPolicies      = 16  // in one check
 	MaxNameSize      = 64  // bytes in the name of a policy, limit, plan or unit
 	MaxIdentitySize  = 512 // bytes in a tenant, caller or address
 	MaxChargeIDSize  = 128
@@ -24,13 +28,19 @@ type Policy struct {
 // tenants that are on it.
 type Plan map[string]Patch
 
+// The values of [Patch.Limit] that are not counts.
+const (
+	Unlimited   int64 = 1 << 62       // the limit still counts, but never refuses
+	NoAllowance int64 = math.MinInt64 // a limit of 0: every check is [NotInPlan]
+)
+
 // A Patch changes the figures of a limit. A zero field changes nothing, and
 // the usage so far is kept. A limit that is [PerAll] cannot be patched, as it
 // belongs to no tenant.
 type Patch struct {
-	Limit  int64
+	Limit  int64         // a count, Unlimited or NoAllowance
 	Burst  int64         // only for a TokenBucket
-	Period time.Duration // not for a calendar limit
+	Period time.Duration // not for a calendar limit, or one that is PerAddress
 }
 
 // A Tenant is what the store knows about one customer. A tenant it does not

@@ -46,8 +46,10 @@ func (l *Limit) fault() *InvalidError {
 		return invalid("burst", countRule)
 	case l.Burst != 0 && l.Algorithm != TokenBucket:
 		return invalid("burst", burstRule)
-	case l.Per != "" && l.Per != PerTenant && l.Per != PerCaller && l.Per != PerAll:
-		return invalid("per", "must be tenant, caller or all")
+	case l.Per != "" && l.Per != PerTenant && l.Per != PerCaller && l.Per != PerAddress && l.Per != PerAll:
+		return invalid("per", "must be tenant, caller, address or all")
+	case l.Penalty < 0 || l.Penalty > MaxDuration:
+		return invalid("penalty", periodRule)
 	case l.Unit != "" && !isName(l.Unit):
 		return invalid("unit", nameRule)
 	case l.Unit != "" && l.Algorithm == Concurrency:
@@ -120,9 +122,12 @@ func (p *Policy) fault() *InvalidError {
 }
 
 func (p Patch) fault() *InvalidError {
+	isCount := p.Limit != Unlimited && p.Limit != NoAllowance
 	switch {
-	case p == Patch{}, p.Limit < 0, p.Limit > MaxCount:
+	case p == Patch{}, isCount && (p.Limit < 0 || p.Limit > MaxCount):
 		return invalid("limit", countRule)
+	case !isCount && p.Burst != 0:
+		return invalid("burst", "does not apply to a limit that is unlimited or 0")
 	case p.Burst < 0 || p.Burst > MaxCount:
 		return invalid("burst", countRule)
 	case p.Period < 0 || p.Period > MaxDuration:
@@ -139,6 +144,8 @@ func (p Patch) faultFor(l Limit) *InvalidError {
 		return invalid("burst", burstRule)
 	case p.Period != 0 && l.Calendar != "":
 		return invalid("period", "cannot be changed on a calendar limit")
+	case p.Period != 0 && l.Per == PerAddress:
+		return invalid("period", "cannot be changed on a limit per address, whose counter tenants share")
 	}
 	return p.fault()
 }

@@ -34,8 +34,8 @@ func settingsDiff(want, got *Config) string {
 		}
 		for i := range c.Routes {
 			c.Routes[i].Line = 0
-			if limit := c.Routes[i].Limit; limit != nil {
-				limit.Known = nil
+			for j := range c.Routes[i].Limits {
+				c.Routes[i].Limits[j].Known = nil
 			}
 		}
 	}
@@ -95,7 +95,7 @@ func TestLoad(t *testing.T) {
 			Methods:     []string{"POST"},
 			Tenant:      Source{Header: "X-Tenant-Id"},
 			Caller:      Source{Header: "X-User-Id"},
-			Limit:       &Limit{Policy: "api", OnOutage: "allow"},
+			Limits:      []Limit{{Policy: "api", OnOutage: "allow"}},
 			Idempotency: &settings.Idempotency{Required: true, Retention: day, Lock: 30 * time.Second, OnUnknown: core.Hold},
 		}, {
 			Path:  must(match.ParsePath("/catalog/*"))(t),
@@ -171,8 +171,8 @@ func TestInlineCountersFollowTheRoute(t *testing.T) {
 	const a, b = "{path: /a, limit: {limits: [{name: n, limit: %d, period: 1s}]}}", "{path: /b, limit: {limits: [{name: n, limit: 1, period: 1s}]}}"
 	before := mustParse(t, fmt.Sprintf("routes: ["+a+","+b+"]", 1)).Routes
 	after := mustParse(t, fmt.Sprintf("routes: ["+b+","+a+"]", 2)).Routes
-	if before[0].Limit.Policy != after[1].Limit.Policy || before[0].Limit.Policy == before[1].Limit.Policy {
-		t.Errorf("/a counts as %s, then as %s; /b as %s", before[0].Limit.Policy, after[1].Limit.Policy, before[1].Limit.Policy)
+	if before[0].Limits[0].Policy != after[1].Limits[0].Policy || before[0].Limits[0].Policy == before[1].Limits[0].Policy {
+		t.Errorf("/a counts as %s, then as %s; /b as %s", before[0].Limits[0].Policy, after[1].Limits[0].Policy, before[1].Limits[0].Policy)
 	}
 }
 
@@ -184,7 +184,7 @@ func TestFaults(t *testing.T) {
 		{"burst: 40}", "brust: 40}", `4: policies.api.limits[0].brust: unknown field; did you mean "burst"?`},
 		{"time_zone", "timeZone", `9: policies.api.limits[2].timeZone: unknown field; did you mean "time_zone"?`},
 		{"token_bucket", "token_buckt", `4: policies.api.limits[0].algorithm: "token_buckt" is not a choice; did you mean "token_bucket"?`},
-		{"per: caller", "per: ip", `5: policies.api.limits[1].per: "ip" is not a choice; expected tenant, caller or all`},
+		{"per: caller", "per: ip", `5: policies.api.limits[1].per: "ip" is not a choice; expected tenant, caller, address or all`},
 		{"period: 1m", "period: 60", `5: policies.api.limits[1].period: "60" needs a unit`},
 		{"period: 1m, ", "", `5: policies.api.limits[1].period: is required`},
 		{"period: 1m", "period: day", `5: policies.api.limits[1].period: may be day, week or month only for fixed_window`},
@@ -195,6 +195,9 @@ func TestFaults(t *testing.T) {
 		{"limit: 100,", "limit:100,", `5: policies.api.limits[1].limit:100: unknown field; put a colon and a space`},
 		{"Europe/Oslo", "Europe/Olso", `9: policies.api.limits[2].time_zone: must be an IANA time zone`},
 		{"name: user", "name: rate", `5: policies.api.limits[1].name: is used by an earlier limit`},
+		{"per: caller", "penalty: 0s", `5: policies.api.limits[1].penalty: must be more than zero`},
+		{"rate: {limit: 200", "rate: {limit: unlimited", `11: policies.api.plans.pro.rate.burst: does not apply to a limit that is unlimited or 0`},
+		{"rate: {limit: 200", "rate: {limit: endless", `11: policies.api.plans.pro.rate.limit: "endless"`},
 		{"{monthly:", "{montly:", `11: policies.api.plans.pro.montly: is not a limit of this policy; did you mean "monthly"?`},
 		{"rate: {limit", "user: {limit", `11: policies.api.plans.pro.user.burst: applies only to token_bucket`},
 		{"plan: pro", "plan: Pro", `14: tenants.acme.plan: "Pro" is not a plan of any policy in this file; did you mean "pro"?`},

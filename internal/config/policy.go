@@ -1,9 +1,12 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 )
@@ -34,8 +37,9 @@ func limitShape(l *core.Limit) shape {
 		optional("period", periodShape(l), "A duration, or day, week or month of the calendar. For concurrency, the life of a permit."),
 		optional("time_zone", text(&l.TimeZone), "The IANA time zone of a calendar period. The default is UTC."),
 		optional("burst", positive(&l.Burst, count), "The size of a token bucket. The default is limit."),
-		optional("per", choice(&l.Per, core.PerTenant, core.PerCaller, core.PerAll), "Who shares the allowance. The default is tenant."),
+		optional("per", choice(&l.Per, core.PerTenant, core.PerCaller, core.PerAddress, core.PerAll), "Who shares the allowance. The default is tenant."),
 		optional("unit", text(&l.Unit), "What is counted, if not requests."),
+		optional("penalty", positive(&l.Penalty, duration), "How long the limit stays closed once it is exceeded."),
 		optional("durable", boolean(&l.Durable), "Put each charge on disk before answering."),
 		optional("dry_run", boolean(&l.DryRun), "Count and report, but never refuse."),
 	).then(func(p place) {
@@ -69,13 +73,29 @@ func periodShape(l *core.Limit) shape {
 
 func planShape(_ string, plan *core.Plan) shape {
 	return named((*map[string]core.Patch)(plan), func(_ string, patch *core.Patch) shape {
-		return object(patchFields(patch)...).or(positive(&patch.Limit, count))
+		return object(patchFields(patch)...).or(allowance(&patch.Limit))
 	})
+}
+
+func allowance(into *int64) shape {
+	return scalar(into, "a whole number or unlimited", ParseAllowance, "integer", "string")
+}
+
+// ParseAllowance reads the limit of a plan or override, as a [core.Patch] has it.
+func ParseAllowance(s string) (int64, error) {
+	if strings.EqualFold(s, "unlimited") {
+		return core.Unlimited, nil
+	}
+	n, err := parseCount(s)
+	if err != nil {
+		return 0, fmt.Errorf("%w; for no limit, write unlimited", err)
+	}
+	return cmp.Or(n, core.NoAllowance), nil
 }
 
 func patchFields(patch *core.Patch) []field {
 	return []field{
-		optional("limit", positive(&patch.Limit, count), "In place of the limit's own."),
+		optional("limit", allowance(&patch.Limit), "In place of the limit's own: a number, unlimited, or 0 for not in this plan."),
 		optional("burst", positive(&patch.Burst, count), "In place of the token bucket's own."),
 		optional("period", positive(&patch.Period, duration), "In place of the limit's own, unless that follows the calendar."),
 	}

@@ -36,9 +36,10 @@ func (c *Config) checkReferences(p place) {
 	}
 	routes := p.at("routes")
 	for i, route := range c.Routes {
-		if at := routes.item(i).at("limit"); route.Limit != nil {
-			refs.checkRouteLimit(at, route.Limit)
-			c.noteLimit(at, route.Limit)
+		for j := range route.Limits {
+			at := routes.item(i).at("limit").item(j)
+			refs.checkRouteLimit(at, &route.Limits[j])
+			c.noteLimit(at, &route.Limits[j])
 		}
 		c.checkRoute(routes.item(i), i)
 	}
@@ -134,6 +135,9 @@ func checkCharge(p place, l *Limit, plans map[string]core.Plan) {
 
 // capacity returns the largest charge that a limit admits on a plan's terms.
 func capacity(limit core.Limit, terms core.Patch) int64 {
+	if terms.Limit == core.Unlimited {
+		return core.Unlimited
+	}
 	return cmp.Or(terms.Burst, limit.Burst, terms.Limit, limit.Limit)
 }
 
@@ -144,6 +148,10 @@ func (c *Config) noteLimit(p place, l *Limit) {
 			c.GatewayCaveats = append(c.GatewayCaveats, p.problem(
 				"a gateway check cannot hold a permit in the concurrency limit %s, as it never learns when a request ends; the proxy can", limit.Name))
 		}
+	}
+	if l.CountStatuses != nil {
+		c.GatewayCaveats = append(c.GatewayCaveats, p.at("count_statuses").problem(
+			"a gateway check counts every request, as it never sees the answer; the proxy counts only these statuses"))
 	}
 	if l.UsageHeaders != nil {
 		c.GatewayCaveats = append(c.GatewayCaveats, p.problem(
@@ -202,7 +210,7 @@ func (c *Config) reportHidden(p place, route, earlier *Route) bool {
 	case !sameCase:
 		p.fail(hidden+" but for case; merge the two, or set ignore_path_case: false if the service tells %s from %s",
 			earlier.Line, route.Path, earlier.Path)
-	case route.Token != "" || route.Limit != nil || route.Idempotency != nil || earlier.Cache != nil && route.Cache == nil:
+	case route.Token != "" || route.Limits != nil || route.Idempotency != nil || earlier.Cache != nil && route.Cache == nil:
 		p.fail(hidden+"; move this one above it, or remove it", earlier.Line)
 	default:
 		p.warn(hidden, earlier.Line)

@@ -24,7 +24,7 @@ type Route struct {
 	Priority       Priority  // empty to go by the method
 
 	// Each is nil if the route does not do that job.
-	Limit       *Limit
+	Limits      []Limit // charged all or none
 	Idempotency *settings.Idempotency
 	Cache       *settings.Cache
 }
@@ -74,7 +74,7 @@ func routeShape(r *Route) shape {
 		optional("token", choice(&r.Token, TokenRequired, TokenOptional), "Whether a request needs a JWT. The default is required if a claim or revocation is used."),
 		optional("revocation", boolean(&r.Revocation), "Refuse a revoked JWT, and every JWT while the store is unavailable."),
 		optional("priority", choice(&r.Priority, Low, Normal, High, Critical), "For shed and reserve. The default is normal for reads and high for writes."),
-		optional("limit", present(&r.Limit, routeLimitShape), "The limits to charge, or the name of a policy."),
+		optional("limit", routeLimitsShape(&r.Limits), "The limits to charge, the name of a policy, or a list of those to charge all or none."),
 		optional("idempotency", switchable(&r.Idempotency, idempotencyShape), "Replay requests that repeat an Idempotency-Key. Only the proxy does this."),
 		optional("cache", switchable(&r.Cache, cacheShape), "Cache responses. Only the proxy does this."),
 	).then(r.finish)
@@ -110,9 +110,7 @@ func (r *Route) finish(p place) {
 	if r.Revocation && r.Token == "" {
 		r.Token = TokenRequired
 	}
-	if r.Limit != nil && r.Limit.Policy == "" {
-		r.Limit.Policy = r.counterName()
-	}
+	r.nameLimits(p)
 	if r.Cache != nil {
 		r.checkCache(p.at("cache"))
 	}

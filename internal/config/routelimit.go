@@ -5,15 +5,18 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
-// Limit is the limit section of a route.
+// Limit is the limit section of a route, or one item of it.
 type Limit struct {
 	Policy   string       // with Limits, only the name of their counters
 	Limits   []core.Limit // nil for a policy of the store
@@ -23,11 +26,48 @@ type Limit struct {
 	Charge       core.Charge       // what each request is charged before it runs
 	UsageHeaders map[string]string // by unit, or "" for the cost: where the upstream gives the true amount
 
+	CountStatuses []int // the only answers that count; nil for all
 	Exempt        []netip.Prefix
 	OnOutage      gate.Mode
 	Fallback      []core.Limit
 	Timeout       time.Duration
 	LegacyHeaders bool
+}
+
+// routeLimitsShape reads one item, or a list of those that are charged together.
+func routeLimitsShape(limits *[]Limit) shape {
+	var only Limit
+	one, many := routeLimitShape(&only).then(func(place) { *limits = []Limit{only} }), list(limits, routeLimitShape)
+	return shape{
+		read: func(p place) {
+			switch n := len(p.node.Content); {
+			case p.node.Kind != yaml.SequenceNode:
+				one.read(p)
+			case n == 0 || n > core.MaxPolicies:
+				p.fail("must list 1 to %d policies", core.MaxPolicies)
+			default:
+				many.read(p)
+			}
+		},
+		schema: func() schema { return schema{"anyOf": append(one.schema()["anyOf"].([]schema), many.schema())} },
+	}
+}
+
+// nameLimits names the counters of inline limits that have no name. The first
+// keeps its usage when a policy is listed beside it.
+func (r *Route) nameLimits(p place) {
+	unnamed := 0
+	for i := range r.Limits {
+		l := &r.Limits[i]
+		if l.Policy == "" {
+			if l.Policy, unnamed = r.counterName(), unnamed+1; unnamed > 1 {
+				l.Policy += "-" + strconv.Itoa(unnamed)
+			}
+		}
+		if slices.ContainsFunc(r.Limits[:i], func(earlier Limit) bool { return earlier.Policy == l.Policy }) {
+			p.at("limit").item(i).fail("%s is already in this list", quote(l.Policy))
+		}
+	}
 }
 
 func routeLimitShape(l *Limit) shape {
@@ -41,6 +81,7 @@ func routeLimitShape(l *Limit) shape {
 		optional("cost", positive(&l.Charge.Cost, count), "What a request is charged. The default is 1."),
 		optional("cost_header", headerName(&costHeader), "The upstream's response header that gives the true cost."),
 		optional("units", named(&units, unitShape), "How a request is charged in other units, by unit."),
+		optional("count_statuses", several(&l.CountStatuses, status), "The only answers that count, such as 401 for a login. A gateway check counts every request."),
 		optional("exempt", several(&l.Exempt, network), "The addresses and networks whose requests are not limited."),
 		optional("dry_run", boolean(&l.Charge.DryRun), "Count and report, but never refuse."),
 		outageField(&l.OnOutage),
@@ -48,6 +89,9 @@ func routeLimitShape(l *Limit) shape {
 		outageTimeoutField(&l.Timeout),
 		optional("legacy_headers", boolean(&l.LegacyHeaders), "Also send the X-RateLimit headers."),
 	).then(exactlyOne("policy", "limits")).then(atMostOne("policy", "name")).then(func(p place) {
+		if p.has("count_statuses") && len(l.CountStatuses) == 0 {
+			p.at("count_statuses").fail("is empty; leave it out to count every answer")
+		}
 		l.setUsage("", unit{header: costHeader})
 		for name, u := range units {
 			l.setUsage(name, u)

@@ -80,13 +80,18 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	if h.reserve != nil && route.Priority != config.Critical {
 		next = h.reserve(next)
 	}
-	if limit := route.Limit; limit != nil {
+	var limits []middleware.LimitOptions
+	for i := range route.Limits {
+		limit := &route.Limits[i]
 		options := limitOptions(limit)
 		options.TrustedProxies, options.Observer, options.Logger = cfg.TrustedProxies, p.observe, p.options.Logger
 		if limit.Exempt != nil {
 			options.Exempt = func(r *http.Request) bool { return limit.Exempts(clientaddr.Resolver(cfg.TrustedProxies).Client(r)) }
 		}
-		next = middleware.LimitWith(store, options)(next)
+		limits = append(limits, options)
+	}
+	if limits != nil {
+		next = middleware.LimitAllWith(store, limits...)(next)
 	}
 	if route.Revocation {
 		next = middleware.RevocationWith(store, middleware.RevocationOptions{

@@ -145,8 +145,10 @@ func (p *Proxy) apply(cfg *config.Config, embedded *catalog.Catalog) error {
 
 func (p *Proxy) setCatalog(embedded *catalog.Catalog, cfg *config.Config) error {
 	for _, route := range cfg.Routes {
-		if l := route.Limit; l != nil && l.Known == nil {
-			return fmt.Errorf("the route on line %d names the policy %q, which is not in the file: add it, or use --server", route.Line, l.Policy)
+		for _, l := range route.Limits {
+			if l.Known == nil {
+				return fmt.Errorf("the route on line %d names the policy %q, which is not in the file: add it, or use --server", route.Line, l.Policy)
+			}
 		}
 	}
 	static := cfg.Catalog()

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -65,7 +66,7 @@ func readLimit(l oapi.Limit) core.Limit {
 	return core.Limit{
 		Name: l.Name, Algorithm: core.Algorithm(l.Algorithm), Limit: l.Limit, Burst: orZero(l.Burst),
 		Period: duration(orZero(l.PeriodMs)), Calendar: core.Calendar(l.Calendar), TimeZone: l.TimeZone,
-		Per: core.Per(l.Per), Unit: l.Unit, Durable: l.Durable, DryRun: l.DryRun,
+		Per: core.Per(l.Per), Unit: l.Unit, Penalty: duration(orZero(l.PenaltyMs)), Durable: l.Durable, DryRun: l.DryRun,
 	}
 }
 
@@ -73,14 +74,24 @@ func showLimit(l core.Limit) oapi.Limit {
 	return oapi.Limit{
 		Name: l.Name, Algorithm: oapi.Algorithm(l.Algorithm), Limit: l.Limit, Burst: unlessZero(l.Burst),
 		PeriodMs: unlessZero(timing.Millis(l.Period)), Calendar: oapi.LimitCalendar(l.Calendar), TimeZone: l.TimeZone,
-		Per: oapi.LimitPer(l.Per), Unit: l.Unit, Durable: l.Durable, DryRun: l.DryRun,
+		Per: oapi.LimitPer(l.Per), Unit: l.Unit, PenaltyMs: unlessZero(timing.Millis(l.Penalty)), Durable: l.Durable, DryRun: l.DryRun,
 	}
 }
 
 func readPatch(p oapi.Patch) core.Patch {
-	return core.Patch{Limit: orZero(p.Limit), Burst: orZero(p.Burst), Period: duration(orZero(p.PeriodMs))}
+	patch := core.Patch{Burst: orZero(p.Burst), Period: duration(orZero(p.PeriodMs))}
+	if p.Unlimited {
+		patch.Limit = core.Unlimited
+	} else if p.Limit != nil {
+		patch.Limit = cmp.Or(*p.Limit, core.NoAllowance)
+	}
+	return patch
 }
 
 func showPatch(p core.Patch) oapi.Patch {
-	return oapi.Patch{Limit: unlessZero(p.Limit), Burst: unlessZero(p.Burst), PeriodMs: unlessZero(timing.Millis(p.Period))}
+	shown := oapi.Patch{Burst: unlessZero(p.Burst), PeriodMs: unlessZero(timing.Millis(p.Period)), Unlimited: p.Limit == core.Unlimited}
+	if p.Limit != 0 && !shown.Unlimited {
+		shown.Limit = new(max(p.Limit, 0))
+	}
+	return shown
 }

@@ -97,11 +97,11 @@ func showTenant(e catalog.Entry[core.Tenant]) oapi.Tenant {
 }
 
 func readOverride(o oapi.Override) core.Override {
-	patch := readPatch(oapi.Patch{Limit: o.Limit, Burst: o.Burst, PeriodMs: o.PeriodMs})
+	patch := readPatch(oapi.Patch{Limit: o.Limit, Unlimited: o.Unlimited, Burst: o.Burst, PeriodMs: o.PeriodMs})
 	return core.Override{Policy: o.Policy, Name: o.Name, Patch: patch, Expires: o.Expires}
 }
 
 func showOverride(o core.Override) oapi.Override {
 	p := showPatch(o.Patch)
-	return oapi.Override{Policy: o.Policy, Name: o.Name, Limit: p.Limit, Burst: p.Burst, PeriodMs: p.PeriodMs, Expires: o.Expires.UTC()}
+	return oapi.Override{Policy: o.Policy, Name: o.Name, Limit: p.Limit, Unlimited: p.Unlimited, Burst: p.Burst, PeriodMs: p.PeriodMs, Expires: o.Expires.UTC()}
 }

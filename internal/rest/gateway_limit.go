@@ -18,8 +18,8 @@ import (
 // gatewayRoutes is a table with the state that its limits need.
 type gatewayRoutes struct {
 	*routes.Table
-	limits []*gatewayLimit // one for each route; nil for one without a limit
-	warned atomic.Bool     // about having no routes
+	limits [][]*gatewayLimit // of each route
+	warned atomic.Bool       // about having no routes
 }
 
 type gatewayLimit struct {
@@ -32,10 +32,10 @@ func newGatewayRoutes(table *routes.Table, logger *slog.Logger) *gatewayRoutes {
 	for _, caveat := range table.Config.GatewayCaveats {
 		logger.Warn("config warning", "warning", caveat.String())
 	}
-	limits := make([]*gatewayLimit, len(table.Config.Routes))
+	limits := make([][]*gatewayLimit, len(table.Config.Routes))
 	for i, route := range table.Config.Routes {
-		if l := route.Limit; l != nil {
-			limits[i] = &gatewayLimit{Limit: l}
+		for j := range route.Limits {
+			limits[i] = append(limits[i], &gatewayLimit{Limit: &route.Limits[j]})
 		}
 	}
 	return &gatewayRoutes{Table: table, limits: limits}
@@ -61,18 +61,12 @@ func (g *gateway) decide(header http.Header, r *http.Request, original originalR
 		refusal, err = gate.CheckToken(r.Context(), g.options.Revocations(namespace), id.Claims(), gate.RevocationTimeout)
 		g.logFailure("", err)
 	}
-	limit := table.limits[m.Index]
-	if refusal != nil || limit == nil {
+	limits := table.limits[m.Index]
+	if refusal != nil || limits == nil {
 		return refusal
 	}
-	subject := core.Subject{Policy: limit.Policy, Limits: limit.Limits, Tenant: id.Tenant, Caller: id.Caller}
-	if id.Tenant == "" || id.Caller == "" || limit.Exempt != nil {
-		subject.Address = clientaddr.Resolver(table.Config.TrustedProxies).Forwarded(r)
-	}
-	if limit.Exempts(subject.Address) {
-		return nil
-	}
-	refusal = g.charge(r.Context(), header, limit, namespace, subject)
+	subject := core.Subject{Tenant: id.Tenant, Caller: id.Caller, Address: clientaddr.Resolver(table.Config.TrustedProxies).Forwarded(r)}
+	refusal = g.charge(r.Context(), header, limits, namespace, subject)
 	g.keepRecord(r, namespace, id, refusal)
 	return refusal
 }
@@ -87,22 +81,36 @@ func (g *gateway) gateOf(limit *gatewayLimit, namespace string) *gate.Gate {
 	return found.(*gate.Gate)
 }
 
-func (g *gateway) charge(ctx context.Context, header http.Header, limit *gatewayLimit, namespace string, subject core.Subject) *problem.Problem {
+// charge counts every request, whatever the count_statuses of a limit: a check
+// never sees the answer, and to count none would let every guess through.
+func (g *gateway) charge(ctx context.Context, header http.Header, limits []*gatewayLimit, namespace string, subject core.Subject) *problem.Problem {
+	items, legacy := make([]gate.Item, 0, 2), false
+	for i, limit := range limits {
+		if !limit.Exempts(subject.Address) {
+			subject.Policy, subject.Limits, legacy = limit.Policy, limit.Limits, legacy || limit.LegacyHeaders
+			items = append(items, gate.Item{Gate: g.gateOf(limit, namespace), Index: i, Subject: subject, Charge: limit.Charge})
+		}
+	}
+	if len(items) == 0 {
+		return nil
+	}
 	if gate.Abandoned(ctx) {
 		return problem.FromStore(ctx.Err())
 	}
-	verdict, err := g.gateOf(limit, namespace).Check(ctx, g.options.Limiter(namespace), &subject, limit.Charge)
+	ruling, err := gate.Check(ctx, g.options.Limiter(namespace), items...)
 	if err != nil {
-		g.logFailure(limit.Policy, err)
+		g.logFailure(items[0].Subject.Policy, err)
 		return problem.FromStore(err)
 	}
-	g.logFailure(limit.Policy, verdict.Outage)
-	if verdict.Permit != 0 {
-		g.release(ctx, limit, verdict)
+	g.logFailure(items[0].Subject.Policy, ruling.Outage)
+	for i := range ruling.Verdicts {
+		if v := &ruling.Verdicts[i]; v.Permit != 0 {
+			g.release(ctx, limits[v.Index], v)
+		}
 	}
-	gate.SetHeaders(header, verdict.Decision, limit.LegacyHeaders)
-	if !verdict.Allowed() {
-		return gate.Refusal(verdict.Decision)
+	gate.SetHeaders(header, *ruling.Decision, legacy)
+	if !ruling.Allowed() {
+		return gate.Refusal(*ruling.Decision)
 	}
 	return nil
 }

@@ -23,13 +23,31 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 	if err != nil {
 		return nil, err
 	}
-	d, err := s.store.Check(ctx, subject, core.Charge{Cost: orZero(b.Cost), Units: b.Units, ID: b.ChargeID, DryRun: b.DryRun})
-	return oapi.CheckPolicy200JSONResponse{
+	charge := core.Charge{Cost: orZero(b.Cost), Units: b.Units, ID: b.ChargeID, DryRun: b.DryRun}
+	for _, also := range b.Also {
+		charge.Also = append(charge.Also, core.Check{
+			Subject: core.Subject{Policy: also.Policy},
+			Charge:  core.Charge{Cost: orZero(also.Cost), Units: also.Units, ID: b.ChargeID, DryRun: b.DryRun || also.DryRun},
+		})
+	}
+	d, err := s.store.Check(ctx, subject, charge)
+	shown := showDecision(d)
+	if len(d.Parts) > 0 {
+		shown.Policies = map[string]oapi.PolicyDecision{r.Policy: showDecision(d.Parts[0])}
+		for i, also := range b.Also {
+			shown.Policies[also.Policy] = showDecision(d.Parts[i+1])
+		}
+	}
+	return oapi.CheckPolicy200JSONResponse(shown), err
+}
+
+func showDecision(d core.Decision) oapi.PolicyDecision {
+	return oapi.PolicyDecision{
 		Allowed: d.Allowed(), Outcome: oapi.Outcome(d.Outcome),
-		Remaining: d.Remaining, RetryAfterMs: timing.Millis(d.RetryAfter), ResetMs: timing.Millis(d.Reset),
+		Remaining: exact(d.Remaining), RetryAfterMs: timing.Millis(d.RetryAfter), ResetMs: timing.Millis(d.Reset),
 		Limits: mapped(d.Limits, showStatus),
-		Permit: formatToken(d.Permit), PermitTTLMs: timing.Millis(d.PermitTTL),
-	}, err
+		At: d.At, Permit: formatToken(d.Permit), PermitTTLMs: timing.Millis(d.PermitTTL),
+	}
 }
 
 func (s *session) AdjustPolicy(ctx context.Context, r oapi.AdjustPolicyRequestObject) (oapi.AdjustPolicyResponseObject, error) {
@@ -38,7 +56,8 @@ func (s *session) AdjustPolicy(ctx context.Context, r oapi.AdjustPolicyRequestOb
 	if err != nil {
 		return nil, err
 	}
-	return oapi.AdjustPolicy204Response{}, s.store.Adjust(ctx, subject, core.Charge{Cost: b.Cost, Units: b.Units, ID: b.ChargeID})
+	delta := core.Charge{Cost: b.Cost, Units: b.Units, ID: b.ChargeID, Undo: orZero(b.Undo)}
+	return oapi.AdjustPolicy204Response{}, s.store.Adjust(ctx, subject, delta)
 }
 
 func (s *session) RenewPermit(ctx context.Context, r oapi.RenewPermitRequestObject) (oapi.RenewPermitResponseObject, error) {
@@ -68,7 +87,11 @@ func subjectOf(policy, tenant, caller, address string) (core.Subject, error) {
 
 func showStatus(s core.Status) oapi.LimitStatus {
 	return oapi.LimitStatus{
-		Name: s.Name, Algorithm: oapi.Algorithm(s.Algorithm), Limit: s.Limit, PeriodMs: timing.Millis(s.Period), Unit: s.Unit,
-		Remaining: s.Remaining, RetryAfterMs: timing.Millis(s.RetryAfter), ResetMs: timing.Millis(s.Reset), Exceeded: s.Exceeded,
+		Name: s.Name, Algorithm: oapi.Algorithm(s.Algorithm), Limit: exact(s.Limit), PeriodMs: timing.Millis(s.Period), Unit: s.Unit,
+		Remaining: exact(s.Remaining), RetryAfterMs: timing.Millis(s.RetryAfter), ResetMs: timing.Millis(s.Reset), Exceeded: s.Exceeded,
+		Unlimited: s.Limit == core.Unlimited, PenaltyLeftMs: timing.Millis(s.PenaltyLeft),
 	}
 }
+
+// exact cuts the figure of an unlimited limit to the most that JSON numbers hold exactly.
+func exact(n int64) int64 { return min(n, core.MaxCount) }

@@ -46,7 +46,7 @@ func (s *session) appendTightest(ctx context.Context, rows []oapi.TenantUsage, p
 	if errors.Is(err, core.ErrUnknownPolicy) {
 		return rows, nil
 	}
-	own := slices.DeleteFunc(u.Limits, func(l oapi.LimitUsage) bool { return core.Per(l.Per) != core.PerTenant })
+	own := slices.DeleteFunc(u.Limits, func(l oapi.LimitUsage) bool { return core.Per(l.Per) != core.PerTenant || l.Capacity == 0 })
 	if err != nil || len(own) == 0 {
 		return rows, err
 	}

@@ -32,7 +32,7 @@ func showUsage(u core.LimitUsage) oapi.LimitUsage {
 	return oapi.LimitUsage{
 		Name: s.Name, Algorithm: s.Algorithm, Limit: s.Limit, PeriodMs: s.PeriodMs, Unit: s.Unit,
 		Remaining: s.Remaining, RetryAfterMs: s.RetryAfterMs, ResetMs: s.ResetMs, Exceeded: s.Exceeded,
-		Used: u.Used, Capacity: cmp.Or(u.Burst, u.Limit), Per: string(u.Per),
+		Unlimited: s.Unlimited, PenaltyLeftMs: s.PenaltyLeftMs, Used: u.Used, Capacity: exact(cmp.Or(u.Burst, u.Limit)), Per: string(u.Per),
 		Closed: mapped(u.Closed, func(p core.PeriodTotal) oapi.PeriodTotal {
 			return oapi.PeriodTotal{Start: p.Start.UTC(), End: p.End.UTC(), Used: p.Used}
 		}),

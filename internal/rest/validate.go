@@ -43,6 +43,8 @@ func describeFault(fault validator.FieldError) string {
 		return "is required and may not be empty"
 	case tag == "required":
 		return "is required"
+	case tag == "excluded_with":
+		return "cannot stand beside " + strings.ToLower(fault.Param())
 	case tag == "oneof":
 		return "must be one of " + strings.ReplaceAll(fault.Param(), " ", ", ")
 	case tag == "min" && list:

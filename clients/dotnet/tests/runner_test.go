@@ -17,7 +17,10 @@ policies:
   api:
     limits:
       - {name: hourly, algorithm: fixed_window, limit: 3, period: 1h}
+    plans: {free: {hourly: 0}, top: {hourly: unlimited}}
 tenants:
+  excluded: {plan: free}
+  boundless: {plan: top}
   banned: {blocked: true}
 `
 

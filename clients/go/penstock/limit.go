@@ -3,6 +3,8 @@ package penstock
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -12,7 +14,7 @@ var _ core.Limiter = (*Client)(nil)
 
 // Check implements [core.Limiter]. A check that the server gets to only after
 // the deadline of ctx charges nothing. After a lost reply a charge is sent again
-// only if it has an ID; otherwise the call fails and may have been charged.
+// only if it has an ID for each policy; otherwise the call fails and may have been charged.
 func (c *Client) Check(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
 	deadline, ok := ctx.Deadline()
 	if !ok {
@@ -22,37 +24,52 @@ func (c *Client) Check(ctx context.Context, subject core.Subject, charge core.Ch
 		defer cancel()
 	}
 	for {
-		cmd := chargeCommand("POLICY.CHECK", subject, charge).flag("DRYRUN", charge.DryRun)
-		r, err := c.do(ctx, cmd.add("WITHTERMS", "DEADLINE").int(c.links.clock.before(deadline)))
+		r, err := c.do(ctx, chargeCommand("POLICY.CHECK", subject, charge, true).add("WITHTERMS", "DEADLINE").int(c.links.clock.before(deadline)))
 		if err != nil {
 			return core.Decision{}, err
 		}
 		f := r.fields()
-		d := core.Decision{Outcome: core.Outcome(f.text())}
-		// To a caller that still waits, "late" means that we misjudged the server's clock.
-		late := d.Outcome == "late"
-		if !late {
-			d.Remaining, d.RetryAfter, d.Reset, d.Permit, d.PermitTTL = f.int(), f.millis(), f.millis(), core.Token(f.int()), f.millis()
-			d.Limits, d.DryRun, d.Tailored = list(&f, readStatus), f.int() != 0, f.int() != 0
-		}
-		c.links.clock.set(f.int())
-		if err := f.end(); err != nil || !late {
+		d := readDecision(&f, len(charge.Also) > 0)
+		c.links.clock.set(d.At)
+		if err := f.end(); err != nil || d.Outcome != late {
 			return d, err
 		}
 	}
+}
+
+// To a caller that still waits, late means that we misjudged the server's clock.
+const late = "late"
+
+func readDecision(f *fields, hasParts bool) core.Decision {
+	d := core.Decision{Outcome: core.Outcome(f.text())}
+	if d.Outcome == late {
+		d.At = f.int()
+		return d
+	}
+	d.Remaining, d.RetryAfter, d.Reset, d.Permit, d.PermitTTL = f.int(), f.millis(), f.millis(), core.Token(f.int()), f.millis()
+	if hasParts {
+		d.Parts = list(f, func(f *fields) core.Decision { return readDecision(f, false) })
+		for i := range d.Parts {
+			d.Limits = append(d.Limits, d.Parts[i].Limits...)
+		}
+	} else {
+		d.Limits = list(f, readStatus)
+	}
+	d.DryRun, d.Tailored, d.At = f.int() != 0, f.int() != 0, f.int()
+	return d
 }
 
 func readStatus(f *fields) core.Status {
 	return core.Status{
 		Name: f.text(), Algorithm: core.Algorithm(f.text()), Limit: f.int(), Period: f.millis(), Unit: f.text(),
 		Remaining: f.int(), RetryAfter: f.millis(), Reset: f.millis(), Exceeded: f.int() != 0,
-		Burst: f.int(), Per: core.Per(f.text()), DryRun: f.int() != 0,
+		Burst: f.int(), Per: core.Per(f.text()), DryRun: f.int() != 0, Penalty: f.millis(), PenaltyLeft: f.millis(),
 	}
 }
 
 // Adjust implements [core.Limiter]. It treats a lost reply as Check does.
 func (c *Client) Adjust(ctx context.Context, subject core.Subject, delta core.Charge) error {
-	_, err := c.do(ctx, chargeCommand("POLICY.ADJUST", subject, delta))
+	_, err := c.do(ctx, chargeCommand("POLICY.ADJUST", subject, delta, false))
 	return err
 }
 
@@ -92,27 +109,41 @@ func (c *Client) Reset(ctx context.Context, subject core.Subject, limits ...stri
 	return err
 }
 
-func chargeCommand(name string, subject core.Subject, charge core.Charge) *command {
-	cmd := subjectCommand(charge.ID != "", name, subject).intOption("COST", charge.Cost).
-		textOption("ID", charge.ID).millisOption("IDTTL", "id_ttl", charge.IDTTL)
-	for unit, amount := range charge.Units {
-		cmd.add("UNIT", unit).int(amount)
+func chargeCommand(name string, subject core.Subject, charge core.Charge, check bool) *command {
+	hasIDs := charge.ID != "" && !slices.ContainsFunc(charge.Also, func(also core.Check) bool { return also.Charge.ID == "" })
+	cmd := subjectCommand(resend(hasIDs), name, subject).charge(charge, check)
+	for i, also := range charge.Also {
+		if len(also.Charge.Also) > 0 { // the wire cannot say that
+			cmd.err = &core.InvalidError{Field: fmt.Sprintf("also[%d].also", i), Reason: "may be given only for the first policy"}
+		}
+		cmd.add("AND", also.Subject.Policy).subject(also.Subject).charge(also.Charge, check)
 	}
 	return cmd
 }
 
-func subjectCommand(resend resend, name string, s core.Subject) *command {
-	cmd := newCommand(resend, name, s.Policy).
-		textOption("TENANT", s.Tenant).textOption("CALLER", s.Caller).textOption("ADDRESS", s.Address)
-	for _, l := range s.Limits {
-		cmd.add("LIMIT", l.Name, string(cmp.Or(l.Algorithm, core.FixedWindow))).int(l.Limit)
-		if l.Calendar == "" {
-			cmd.millis("period", l.Period)
-		} else if cmd.add(string(l.Calendar)); l.Period != 0 {
-			cmd.err = core.ValidateLimits(s.Limits) // the wire cannot say both
-		}
-		cmd.intOption("BURST", l.Burst).textOption("PER", string(l.Per)).textOption("COUNTS", l.Unit).
-			textOption("ZONE", l.TimeZone).flag("DURABLE", l.Durable).flag("SHADOW", l.DryRun)
+func (c *command) charge(charge core.Charge, check bool) *command {
+	c.intOption("COST", charge.Cost).textOption("ID", charge.ID).millisOption("IDTTL", "id_ttl", charge.IDTTL).flag("DRYRUN", check && charge.DryRun)
+	for unit, amount := range charge.Units {
+		c.add("UNIT", unit).int(amount)
 	}
-	return cmd
+	return c.intOption("UNDO", charge.Undo)
+}
+
+func subjectCommand(resend resend, name string, s core.Subject) *command {
+	return newCommand(resend, name, s.Policy).subject(s)
+}
+
+func (c *command) subject(s core.Subject) *command {
+	c.textOption("TENANT", s.Tenant).textOption("CALLER", s.Caller).textOption("ADDRESS", s.Address)
+	for _, l := range s.Limits {
+		c.add("LIMIT", l.Name, string(cmp.Or(l.Algorithm, core.FixedWindow))).int(l.Limit)
+		if l.Calendar == "" {
+			c.millis("period", l.Period)
+		} else if c.add(string(l.Calendar)); l.Period != 0 {
+			c.err = core.ValidateLimits(s.Limits) // the wire cannot say both
+		}
+		c.intOption("BURST", l.Burst).textOption("PER", string(l.Per)).textOption("COUNTS", l.Unit).
+			textOption("ZONE", l.TimeZone).millisOption("PENALTY", "penalty", l.Penalty).flag("DURABLE", l.Durable).flag("SHADOW", l.DryRun)
+	}
+	return c
 }

@@ -66,7 +66,7 @@ func refusal(steps []step) *problem.Problem {
 	for i := range steps {
 		switch d := steps[i].decision; {
 		case d.Allowed():
-		case d.Outcome == core.Blocked:
+		case d.Outcome == core.Blocked, d.Outcome == core.NotInPlan:
 			return gate.Refusal(d)
 		case d.RetryAfter == 0:
 			return problem.New(problem.LimitExceeded, "The request costs more than a limit ever admits. Waiting will not help.")

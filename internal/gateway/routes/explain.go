@@ -41,7 +41,7 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		if m.Route.Revocation {
 			e.row("Revocation", "the store is asked about the token, before any limit")
 		}
-		e.limit(m.Route.Limit, id.Tenant)
+		e.limits(m.Route.Limits, id.Tenant)
 		e.idempotency(m.Route.Idempotency, r.Method)
 		e.cache(m.Route.Cache, r)
 	}
@@ -82,11 +82,20 @@ func (e explanation) source(label string, s config.Source, value string) {
 	}
 }
 
-func (e explanation) limit(l *config.Limit, tenantName string) {
-	if l == nil {
-		e.row("Limits", "none")
-		return
+func (e explanation) limits(limits []config.Limit, tenantName string) {
+	label := "Limits"
+	if len(limits) == 0 {
+		e.row(label, "none")
+	} else if len(limits) > 1 {
+		e.row(label, "these %d are charged all or none", len(limits))
+		label = ""
 	}
+	for i := range limits {
+		e.limit(label, &limits[i], tenantName)
+	}
+}
+
+func (e explanation) limit(label string, l *config.Limit, tenantName string) {
 	var policy core.Policy
 	var tenant core.Tenant
 	origin := "policy " + l.Policy
@@ -100,7 +109,7 @@ func (e explanation) limit(l *config.Limit, tenantName string) {
 	if i := slices.IndexFunc(e.cfg.Tenants, func(t core.Tenant) bool { return t.Name == tenantName }); i >= 0 {
 		tenant = e.cfg.Tenants[i]
 	}
-	e.row("Limits", "%s; cost %d; in an outage: %s%s", origin, max(l.Charge.Cost, 1), cmp.Or(l.OnOutage, gate.Local),
+	e.row(label, "%s; cost %d; in an outage: %s%s", origin, max(l.Charge.Cost, 1), cmp.Or(l.OnOutage, gate.Local),
 		when(l.Charge.DryRun || policy.DryRun, "; dry run"))
 	if tenant.Blocked || tenant.Exempt {
 		e.row("", "the tenant is %s%s", when(tenant.Blocked, "blocked"), when(tenant.Exempt, "exempt"))
@@ -108,6 +117,9 @@ func (e explanation) limit(l *config.Limit, tenantName string) {
 	for _, limit := range l.Known {
 		e.row("", "%s: %s", limit.Name, describeLimit(limit, tenantName))
 		e.patches(policy, tenant, limit.Name)
+	}
+	if l.CountStatuses != nil {
+		e.row("", "only the statuses %v count in the proxy; a gateway check counts every request", l.CountStatuses)
 	}
 	for _, unit := range slices.Sorted(maps.Keys(l.UsageHeaders)) {
 		e.row("", "the upstream's %s header corrects the %s", l.UsageHeaders[unit], cmp.Or(unit, "cost"))
@@ -130,10 +142,10 @@ func describeLimit(l core.Limit, tenant string) string {
 		whose = "shared by all"
 	case l.Per == core.PerCaller:
 		whose = "for each caller"
-	case tenant == "":
+	case l.Per == core.PerAddress, tenant == "":
 		whose = "for each address"
 	}
-	return amount + when(l.Burst > 0, fmt.Sprint(", burst ", l.Burst)) + ", " + whose + when(l.DryRun, ", dry run")
+	return amount + when(l.Burst > 0, fmt.Sprint(", burst ", l.Burst)) + ", " + whose + span("penalty", l.Penalty) + when(l.DryRun, ", dry run")
 }
 
 // patches lists what changes a limit for the tenant, in the order of applying.
@@ -149,6 +161,12 @@ func (e explanation) patches(policy core.Policy, tenant core.Tenant, limit strin
 }
 
 func describePatch(p core.Patch) string {
+	switch p.Limit {
+	case core.Unlimited:
+		return "unlimited"
+	case core.NoAllowance:
+		return "limit 0, so the request is refused with 403"
+	}
 	text := when(p.Limit > 0, fmt.Sprint(", limit ", p.Limit)) + when(p.Burst > 0, fmt.Sprint(", burst ", p.Burst)) + span("period", p.Period)
 	return strings.TrimPrefix(text, ", ")
 }

@@ -175,7 +175,7 @@ func TestTheFileMaySayHowTheServiceTakesCase(t *testing.T) {
 // Counters are stored under this name, so a change would make every quota whole.
 func TestInlineCountersKeepTheirStoredName(t *testing.T) {
 	table := load(t, "routes: [{path: /Orders/*, host: Shop.Example, methods: [POST, GET], limit: {limits: [{name: n, limit: 1, period: month}]}}]")
-	if got := table.Config.Routes[0].Limit.Policy; got != "route-829a1c4f0a66" {
+	if got := table.Config.Routes[0].Limits[0].Policy; got != "route-829a1c4f0a66" {
 		t.Errorf("the counters are named %s", got)
 	}
 }

@@ -46,14 +46,27 @@ func standsIn(a, b *config.Route, byRate bool) bool {
 		b.Idempotency != nil && (!same || !replaysAsMuch(a.Idempotency, b.Idempotency)),
 		a.Cache != nil && (!same || !sharesAlike(a.Cache, b.Cache)):
 		return false
-	case b.Limit == nil:
-		return true
-	case a.Limit == nil, a.Limit.Charge.DryRun && !b.Limit.Charge.DryRun:
-		return false
-	case same && a.Limit.Policy == b.Limit.Policy:
-		return max(a.Limit.Charge.Cost, 1) >= b.Limit.Charge.Cost && (b.Limit.Charge.Units == nil && b.Limit.UsageHeaders == nil || byRate)
 	}
-	return byRate && rate(a.Limit) <= rate(b.Limit)
+	for i := range b.Limits {
+		if !slices.ContainsFunc(a.Limits, func(l config.Limit) bool { return limitsAsMuch(&l, &b.Limits[i], same, byRate) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// limitsAsMuch reports whether limit a can stand in for b. With same, their routes
+// find the tenant and caller alike.
+func limitsAsMuch(a, b *config.Limit, same, byRate bool) bool {
+	uncounted := func(status int) bool { return !slices.Contains(a.CountStatuses, status) }
+	switch {
+	case a.Charge.DryRun && !b.Charge.DryRun,
+		a.CountStatuses != nil && (b.CountStatuses == nil || slices.ContainsFunc(b.CountStatuses, uncounted)):
+		return false
+	case same && a.Policy == b.Policy:
+		return max(a.Charge.Cost, 1) >= b.Charge.Cost && (b.Charge.Units == nil && b.UsageHeaders == nil || byRate)
+	}
+	return byRate && rate(a) <= rate(b)
 }
 
 func replaysAsMuch(a, b *settings.Idempotency) bool {

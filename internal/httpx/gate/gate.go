@@ -6,12 +6,14 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 // Mode says what becomes of a request while the store is unavailable.
@@ -39,7 +41,7 @@ type Options struct {
 	Assume []core.Limit
 }
 
-// A Gate checks the requests of one policy on one store.
+// A Gate is how the requests of one policy on one store are checked.
 type Gate struct {
 	opts   Options
 	memory *Memory
@@ -53,28 +55,63 @@ func New(memory *Memory, opts Options) *Gate {
 	return &Gate{opts: opts, memory: memory}
 }
 
-// Check charges a request. It fails on every error of the store but an outage,
-// and on that too in mode Deny.
+// An Item is what a request is charged in one policy.
+type Item struct {
+	Gate    *Gate
+	Index   int // for the caller to know it by
+	Subject core.Subject
+	Charge  core.Charge
+}
+
+var errOnePolicy = errors.New("the store does not charge several policies in one check")
+
+// Check charges a request to all the items or none, in one call that may take the
+// shortest of their timeouts. It fails on every error of the store but an outage,
+// and on that too if an item is in mode Deny. There must be at least one item, and
+// their gates must share a Memory.
 //
 // The cancellation of ctx is ignored: a charge cut off by a client that hangs
 // up would leak its permit, and must not pass for an outage.
-func (g *Gate) Check(ctx context.Context, store core.Limiter, subject *core.Subject, charge core.Charge) (*Verdict, error) {
-	asked := g.memory.now()
-	timed := timing.Bound(ctx, g.opts.Timeout)
-	decision, err := store.Check(timed, *subject, charge)
-	timed.Release()
-	if err != nil {
-		return g.without(store, subject, charge, err)
+func Check(ctx context.Context, store core.Limiter, items ...Item) (*Ruling, error) {
+	first := &items[0]
+	charge, timeout, asked := first.Charge, first.Gate.opts.Timeout, first.Gate.memory.now()
+	charge.Also = slices.Grow(charge.Also, len(items)-1)
+	for i := 1; i < len(items); i++ {
+		charge.Also = append(charge.Also, core.Check{Subject: items[i].Subject, Charge: items[i].Charge})
+		timeout = min(timeout, items[i].Gate.opts.Timeout)
 	}
-	v := &Verdict{Decision: decision, Subject: *subject, gate: g, store: store}
+	timed := timing.Bound(ctx, timeout)
+	decision, err := store.Check(timed, first.Subject, charge)
+	timed.Release()
+
+	r := newRuling(items)
+	switch {
+	case err != nil:
+		return r, r.without(store, err)
+	case len(items) == 1:
+		r.Verdicts[0].heard(store, &decision, asked)
+	case len(decision.Parts) != len(items):
+		return nil, errOnePolicy
+	default:
+		*r.Decision = decision
+		for i := range r.Verdicts {
+			r.Verdicts[i].heard(store, &decision.Parts[i], asked)
+		}
+	}
+	return r, nil
+}
+
+// heard keeps what the store has decided.
+func (v *Verdict) heard(store core.Limiter, d *core.Decision, asked int64) {
+	g := v.Gate
+	v.Decision, v.store = *d, store
 	if g.opts.OnOutage == Local {
-		g.memory.note(subject, &v.Decision, asked)
+		v.localAt = g.memory.note(&v.Subject, &v.Decision, asked)
 		if v.Permit != 0 {
 			v.counted = g.memory.tally(&v.Subject, g.opts.Assume)
 			v.counted.hold(v.Permit)
 		}
 	}
-	return v, nil
 }
 
 // A describer is a store that knows a subject's terms even in an outage.
@@ -83,28 +120,46 @@ type describer interface {
 }
 
 // without decides a request for which the store gave only an error.
-func (g *Gate) without(store core.Limiter, subject *core.Subject, charge core.Charge, cause error) (*Verdict, error) {
-	if !problem.IsOutage(cause) || g.opts.OnOutage == Deny && !charge.DryRun {
-		return nil, cause
+func (r *Ruling) without(store core.Limiter, cause error) error {
+	denies := func(v Verdict) bool { return v.Gate.opts.OnOutage == Deny && !v.Charge.DryRun }
+	if !problem.IsOutage(cause) || slices.ContainsFunc(r.Verdicts, denies) {
+		return cause
 	}
-	v := &Verdict{Decision: core.Decision{Outcome: core.Allowed}, Outage: cause, Subject: *subject, gate: g}
-	if g.opts.OnOutage != Local {
-		return v, nil
-	}
-	if catalog, ok := store.(describer); ok {
-		if terms, err := catalog.Describe(*subject); err == nil {
-			g.memory.Learn(subject, &terms)
+	r.Outage = cause
+	var checks []localCheck
+	for i := range r.Verdicts {
+		v := &r.Verdicts[i]
+		if v.Outcome = core.Allowed; v.Gate.opts.OnOutage == Local {
+			v.countLocally(store)
+			checks = append(checks, localCheck{v.counted, &v.Charge, &v.Decision})
 		}
 	}
-	var err error
+	if err := r.Verdicts[0].Gate.memory.decide(checks, admit); err != nil {
+		return err
+	}
+	parts := make([]core.Decision, len(r.Verdicts))
+	for i := range r.Verdicts {
+		parts[i], r.Verdicts[i].localAt = r.Verdicts[i].Decision, r.Verdicts[i].At
+	}
+	if len(parts) > 1 {
+		limit.Combine(r.Decision, parts)
+	}
+	return nil
+}
+
+// countLocally finds the counters of this process that stand in for the store's.
+func (v *Verdict) countLocally(store core.Limiter) {
+	g := v.Gate
+	if catalog, ok := store.(describer); ok {
+		if terms, err := catalog.Describe(v.Subject); err == nil {
+			g.memory.Learn(&v.Subject, &terms)
+		}
+	}
 	v.counted = g.memory.tally(&v.Subject, g.opts.Assume)
 	if len(g.opts.Fallback) > 0 {
 		// Whoever the store last reported as spent stays refused.
-		if v.Decision, err = v.counted.check(charge, peek); err != nil || !v.Allowed() {
-			return v, err
+		if d, err := v.counted.check(v.Charge, peek); err == nil && d.Allowed() {
+			v.counted.limits, v.counted.family = g.opts.Fallback, fallbackFamily
 		}
-		v.counted.limits, v.counted.family = g.opts.Fallback, fallbackFamily
 	}
-	v.Decision, err = v.counted.check(charge, admit)
-	return v, err
 }

@@ -52,7 +52,7 @@ func TestDeadlineActsAsAContext(t *testing.T) {
 			},
 		} {
 			began := time.Now()
-			verdict := Verdict{gate: New(NewMemory(), Options{}), store: new(blocking)}
+			verdict := Verdict{Item: Item{Gate: New(NewMemory(), Options{})}, store: new(blocking)}
 			err := verdict.onStore(parent, func(ctx context.Context) error {
 				if ctx.Err() != nil || ctx.Value(key{}) != "kept" {
 					t.Errorf("%s: began with %v and %v", name, ctx.Err(), ctx.Value(key{}))
@@ -76,6 +76,7 @@ func TestLocalAgreesWithTheEngine(t *testing.T) {
 		{Name: "flight", Algorithm: core.Concurrency, Limit: 2, Period: 2 * time.Second},
 		{Name: "daily", Unit: "tokens", Limit: 60, Calendar: core.Day},
 		{Name: "trial", Limit: 3, Period: 4 * time.Second, DryRun: true},
+		{Name: "login", Limit: 4, Period: time.Second, Per: core.PerAddress, Penalty: 2 * time.Second},
 	}
 	for seed := range uint64(12) {
 		synctest.Test(t, func(t *testing.T) {
@@ -142,7 +143,7 @@ func TestAStoreThatEmbedsTheEngineIsAskedItself(t *testing.T) {
 	}
 	defer store.Close()
 	subject := core.Subject{Policy: "api", Tenant: "acme", Limits: []core.Limit{{Name: "rate", Limit: 1, Period: time.Minute}}}
-	if v, err := New(NewMemory(), Options{}).Check(t.Context(), &blocking{store}, &subject, core.Charge{}); err != nil || v.Outcome != core.Blocked {
+	if v, err := Check(t.Context(), &blocking{store}, Item{Gate: New(NewMemory(), Options{}), Subject: subject}); err != nil || v.Outcome != core.Blocked {
 		t.Errorf("got %+v, %v", v, err)
 	}
 }

@@ -1,8 +1,10 @@
 package gate
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,10 +25,10 @@ const (
 
 // SetHeaders adds the decision's limits to the RateLimit and RateLimit-Policy
 // headers, after any from a check further out. Of two limits with one name the
-// one with less left stands. With legacy it also sets the X-RateLimit headers to
+// one with less left stands, and one that is unlimited is left out. With legacy it also sets the X-RateLimit headers to
 // the tightest limit.
 func SetHeaders(h http.Header, d core.Decision, legacy bool) {
-	if len(d.Limits) == 0 {
+	if d.Limits = shown(d.Limits); len(d.Limits) == 0 {
 		return
 	}
 	if len(h[stateHeader]) > 0 || len(h[policyHeader]) > 0 {
@@ -46,6 +48,55 @@ func SetHeaders(h http.Header, d core.Decision, legacy bool) {
 	if legacy {
 		setLegacy(h, limit.Tightest(d.Limits))
 	}
+}
+
+// shown returns the limits that a client is told of. They are nearly always all.
+func shown(limits []core.Status) []core.Status {
+	var kept []core.Status // nil until one is left out
+	for i := range limits {
+		switch hidden := isHidden(limits, i); {
+		case hidden && kept == nil:
+			kept = append(make([]core.Status, 0, len(limits)), limits[:i]...)
+		case !hidden && kept != nil:
+			kept = append(kept, limits[i])
+		}
+	}
+	if kept == nil {
+		return limits
+	}
+	return kept
+}
+
+func isHidden(limits []core.Status, i int) bool {
+	for j := range limits {
+		if j != i && limits[j].Name == limits[i].Name && (limit.Tighter(&limits[j], &limits[i]) || j < i && !limit.Tighter(&limits[i], &limits[j])) {
+			return true
+		}
+	}
+	return limits[i].Limit == core.Unlimited
+}
+
+// ShowRefund rewrites the items that [SetHeaders] has made of v, once its charge is taken back.
+func ShowRefund(h http.Header, v *Verdict) {
+	lines := slices.Clone(h[stateHeader])
+	if len(lines) == 0 {
+		return
+	}
+	for _, charged := range v.Limits {
+		if charged.Algorithm == core.Concurrency || charged.Exceeded {
+			continue
+		}
+		s := charged
+		if s.Remaining += limit.Amount(&v.Charge, s.Unit); s.Remaining >= cmp.Or(s.Burst, s.Limit) {
+			s.Reset = 0
+		}
+		lines[0] = strings.Replace(lines[0], string(appendState(nil, &charged)), string(appendState(nil, &s)), 1)
+		if h.Get("X-RateLimit-Limit") == strconv.FormatInt(s.Limit, 10) && h.Get("X-RateLimit-Remaining") == strconv.FormatInt(charged.Remaining, 10) {
+			h.Del("X-RateLimit-Remaining")
+			setLegacy(h, &s)
+		}
+	}
+	h[stateHeader] = lines
 }
 
 const separator = ", "
@@ -121,9 +172,15 @@ func Refusal(d core.Decision) *problem.Problem {
 	if d.Outcome == core.Blocked {
 		return problem.New(problem.Blocked, "Waiting will not help. Ask the operator of this service.")
 	}
+	if d.Outcome == core.NotInPlan {
+		name := limit.Refuser(d.Limits)
+		p := problem.New(problem.NotInPlan, fmt.Sprintf("Your plan does not include %s. Waiting will not help.", name))
+		p.Limit = name
+		return p
+	}
 	p := problem.New(problem.LimitExceeded, "").After(max(d.RetryAfter, time.Millisecond))
 	for _, s := range d.Limits {
-		if s.Exceeded {
+		if s.Exceeded && !slices.Contains(p.Violated, s.Name) {
 			p.Violated = append(p.Violated, s.Name)
 		}
 	}

@@ -51,7 +51,7 @@ func (m *Memory) tally(s *core.Subject, assumed []core.Limit) *tally {
 	return t
 }
 
-// An effect is what a check leaves behind.
+// An effect is what a check that passes leaves behind.
 type effect uint8
 
 const (
@@ -61,23 +61,47 @@ const (
 )
 
 func (t *tally) check(charge core.Charge, leaves effect) (d core.Decision, err error) {
-	if err := limit.ValidateAmounts(&charge, false); err != nil {
-		return d, err
-	}
-	m := t.memory
-	standing := m.standings.get(m.hash(t.subject.Tenant))
-	t.update(func(meters []*limit.Meter, now limit.Time) {
-		q := limit.Question{Charge: &charge, Time: now, DryRun: t.dryRun, Blocked: standing == core.Blocked, Exempt: standing == core.Exempt}
-		// Counting down keeps these permits apart from those of the store.
-		_, err = limit.Decide(&d, meters, &q, func() core.Token { m.permit--; return m.permit })
-		for _, meter := range meters {
-			meter.Dirty = meter.Dirty && (leaves == admit || leaves == count && meter.Algorithm != core.Concurrency)
-		}
-	})
-	if leaves != admit {
-		d.Permit, d.PermitTTL = 0, 0
-	}
+	err = t.memory.decide([]localCheck{{t, &charge, &d}}, leaves)
 	return d, err
+}
+
+// A localCheck is the charge on one tally, and where its decision goes.
+type localCheck struct {
+	*tally
+	charge   *core.Charge
+	decision *core.Decision
+}
+
+// decide charges all the tallies or none.
+func (m *Memory) decide(checks []localCheck, leaves effect) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+
+	now, questions := m.time(), make([]*limit.Question, len(checks))
+	for i, c := range checks {
+		if err := limit.ValidateAmounts(c.charge, false); err != nil {
+			return err
+		}
+		standing := m.standings.get(m.hash(c.subject.Tenant))
+		questions[i] = &limit.Question{
+			Meters: c.load(now), Charge: c.charge, Time: now, Decision: c.decision,
+			DryRun: c.dryRun, Blocked: standing == core.Blocked, Exempt: standing == core.Exempt,
+		}
+	}
+	// Counting down keeps these permits apart from those of the store.
+	if err := limit.Decide(questions, func() core.Token { m.permit--; return m.permit }); err != nil {
+		return err
+	}
+	for i, q := range questions {
+		if q.Charged && leaves != admit {
+			q.Decision.Permit, q.Decision.PermitTTL = 0, 0
+			for _, meter := range q.Meters {
+				meter.Dirty = meter.Dirty && leaves == count && meter.Algorithm != core.Concurrency
+			}
+		}
+		checks[i].keep(q.Meters, now)
+	}
+	return nil
 }
 
 func (t *tally) adjust(delta core.Charge) {
@@ -112,26 +136,40 @@ func (t *tally) update(change func([]*limit.Meter, limit.Time)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 
-	now, policy := limit.Time{Now: m.now(), Wall: time.Now().UnixMilli()}, m.policyKey(t.subject, t.family)
-	meters, keys := make([]*limit.Meter, len(t.limits)), make([]uint64, len(t.limits))
+	now := m.time()
+	meters := t.load(now)
+	change(meters, now)
+	t.keep(meters, now)
+}
+
+func (m *Memory) time() limit.Time { return limit.Time{Now: m.now(), Wall: time.Now().UnixMilli()} }
+
+func (t *tally) load(now limit.Time) []*limit.Meter {
+	meters := make([]*limit.Meter, len(t.limits))
 	for i := range t.limits {
 		l := &t.limits[i]
-		keys[i] = m.counterKey(policy, t.subject, l.Name, l.Per)
-		kept := m.counters.get(keys[i])
+		kept := t.memory.counters.get(t.keyOf(l))
 		kept.Permits = slices.Clone(kept.Permits)
-		meters[i] = &limit.Meter{Limit: l, Rule: m.ruleOf(l, now), Counter: kept.Counter}
+		meters[i] = &limit.Meter{Limit: l, Rule: t.memory.ruleOf(l, now), Counter: kept.Counter}
 		meters[i].Begin(now)
 	}
-	change(meters, now)
-	for i, meter := range meters {
-		if meter.Dirty {
-			m.counters.update(keys[i], now.Now, func(c *counter) { *c = counter{Counter: meter.Counter, rule: meter.Rule} })
+	return meters
+}
+
+func (t *tally) keep(meters []*limit.Meter, now limit.Time) {
+	for _, m := range meters {
+		if m.Dirty {
+			t.memory.counters.update(t.keyOf(m.Limit), now.Now, func(c *counter) { *c = counter{Counter: m.Counter, rule: m.Rule} })
 		}
 	}
 }
 
+func (t *tally) keyOf(l *core.Limit) uint64 {
+	return t.memory.counterKey(t.memory.policyKey(t.subject, t.family), t.subject, l.Name, l.Per)
+}
+
 func (m *Memory) ruleOf(l *core.Limit, t limit.Time) limit.Rule {
-	rule := limit.RuleOf(l.Algorithm, limit.TermsOf(l))
+	rule := limit.RuleOf(l, limit.TermsOf(l))
 	if l.Calendar != "" {
 		period := calendar.Calendar{Unit: l.Calendar, Zone: m.zone(l.TimeZone)}.At(t.Wall)
 		rule.Algorithm, rule.Start, rule.Period = limit.Calendar, period.Start, period.End-period.Start

@@ -103,6 +103,9 @@ func (c *counter) fullness(now int64) float64 {
 	if c.Algorithm == 0 {
 		return 0
 	}
+	if c.Closed > now || c.rule.Capacity == 0 {
+		return 1
+	}
 	current, t := c.Counter, limit.Time{Now: now, Wall: now}
 	current.Permits = slices.Clone(c.Permits)
 	current.Advance(c.rule, t)
@@ -112,8 +115,8 @@ func (c *counter) fullness(now int64) float64 {
 // Note keeps what the store has just decided for a subject.
 func (m *Memory) Note(s *core.Subject, d *core.Decision) { m.note(s, d, m.now()) }
 
-// note runs for every request, and allocates only for what it has not seen before.
-func (m *Memory) note(s *core.Subject, d *core.Decision, asked int64) {
+// note runs for every request, and allocates only for what it has not seen before. It returns the time.
+func (m *Memory) note(s *core.Subject, d *core.Decision, asked int64) int64 {
 	now, policy := m.now(), m.policyKey(s, familyOf(s))
 	m.learn(s, d, policy, now)
 	for i := range d.Limits {
@@ -121,14 +124,18 @@ func (m *Memory) note(s *core.Subject, d *core.Decision, asked int64) {
 		if status.Algorithm == core.Concurrency {
 			continue // the permits of others are gone or renewed without our knowing
 		}
+		if status.Limit == 0 {
+			continue // it shows nothing of its counter
+		}
 		latest, rule := limit.Resume(status, now)
 		m.counters.update(m.counterKey(policy, s, status.Name, status.Per), now, func(c *counter) {
 			// Of two calls that overlapped, the one that saw more in use came later.
-			if c.noted <= asked || latest.Used >= c.Used {
+			if c.noted <= asked || latest.Used >= c.Used || latest.Closed != 0 {
 				*c = counter{latest, rule, now}
 			}
 		})
 	}
+	return now
 }
 
 // Learn keeps the terms and the tenant's standing that d shows, but not its counts.
@@ -151,12 +158,17 @@ func (m *Memory) learn(s *core.Subject, d *core.Decision, policy uint64, now int
 		}
 	}
 	m.terms.update(policy, now, func(t **terms) {
-		if known := *t; d.Tailored && known != nil && len(known.limits) > 0 {
+		if known := *t; d.Tailored && (known != nil && len(known.limits) > 0 || excludes(d)) {
 			*t = known.withDryRun(d.DryRun)
 		} else {
 			*t = known.updated(d)
 		}
 	})
+}
+
+// excludes reports whether d has a limit of 0, which must not stand in for that of other tenants.
+func excludes(d *core.Decision) bool {
+	return slices.ContainsFunc(d.Limits, func(s core.Status) bool { return s.Limit == 0 })
 }
 
 func (m *Memory) learnStanding(d *core.Decision, policy, tenant uint64, now int64) {
@@ -175,14 +187,14 @@ func (m *Memory) learnStanding(d *core.Decision, policy, tenant uint64, now int6
 func (t *terms) updated(d *core.Decision) *terms {
 	same := t != nil && t.dryRun == d.DryRun && t.tailored == d.Tailored && len(t.limits) == len(d.Limits)
 	for i := 0; same && i < len(d.Limits); i++ {
-		same = t.limits[i] == limitOf(&d.Limits[i])
+		same = t.limits[i] == limit.LimitOf(&d.Limits[i])
 	}
 	if same {
 		return t
 	}
 	t = &terms{dryRun: d.DryRun, tailored: d.Tailored}
 	for i := range d.Limits {
-		l := limitOf(&d.Limits[i])
+		l := limit.LimitOf(&d.Limits[i])
 		l.Name, l.Unit = strings.Clone(l.Name), strings.Clone(l.Unit)
 		t.limits = append(t.limits, l)
 	}
@@ -197,12 +209,6 @@ func (t *terms) withDryRun(dryRun bool) *terms {
 		return t
 	}
 	return &terms{t.limits, dryRun, t.tailored}
-}
-
-func limitOf(s *core.Status) core.Limit {
-	return core.Limit{
-		Name: s.Name, Algorithm: s.Algorithm, Limit: s.Limit, Period: s.Period, Burst: s.Burst, Per: s.Per, Unit: s.Unit, DryRun: s.DryRun,
-	}
 }
 
 // Keys are 64-bit hashes under a secret seed, so a long name takes no more room
@@ -223,7 +229,7 @@ func (m *Memory) counterKey(policy uint64, s *core.Subject, name string, per cor
 	if per == core.PerCaller {
 		key, who = mix(key, m.hash(s.Tenant)), s.Caller
 	}
-	if who == "" {
+	if who == "" || per == core.PerAddress {
 		key, who = mix(key, 1), s.Address
 	}
 	return mix(key, m.hash(who))

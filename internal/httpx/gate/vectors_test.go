@@ -25,11 +25,13 @@ type vector struct {
 	After   int            `json:"after_ms,omitempty"`
 	Tenant  string         `json:"tenant,omitempty"`
 	Caller  string         `json:"caller,omitempty"`
+	Address string         `json:"address,omitempty"`
 	Report  *core.Decision `json:"report,omitempty"` // of the store; the other steps are in an outage
 	Cost    int64          `json:"cost,omitempty"`
 	Tokens  int64          `json:"tokens,omitempty"`
 	DryRun  bool           `json:"dry_run,omitempty"`
 	Adjust  bool           `json:"adjust,omitempty"`
+	Undo    int            `json:"undo_ms,omitempty"` // the age of the charge that the correction takes back
 	Decided string         `json:"decided,omitempty"`
 }
 
@@ -41,6 +43,9 @@ func TestVectorsAreCurrent(t *testing.T) {
 		{Name: "flight", Algorithm: core.Concurrency, Limit: 2, Period: 2 * time.Second},
 		{Name: "daily", Algorithm: core.FixedWindow, Unit: "tokens", Limit: 20, Calendar: core.Day},
 		{Name: "trial", Algorithm: core.FixedWindow, Limit: 3, Period: 4 * time.Second, DryRun: true},
+		{Name: "login", Algorithm: core.FixedWindow, Limit: 4, Period: time.Second, Per: core.PerAddress, Penalty: 1500 * time.Millisecond},
+		{Name: "fading", Algorithm: core.SlidingWindow, Limit: 5, Period: time.Second, Penalty: 700 * time.Millisecond},
+		{Name: "drip", Algorithm: core.TokenBucket, Limit: 3, Period: time.Second, Per: core.PerAddress, Penalty: 900 * time.Millisecond},
 	}
 	var got bytes.Buffer
 	for story := range all {
@@ -61,21 +66,25 @@ func TestVectorsAreCurrent(t *testing.T) {
 }
 
 func tellStory(t *testing.T, out *json.Encoder, story int, limits []core.Limit) {
-	policy := core.Policy{Name: "p", Limits: limits, DryRun: story == 5, Plans: map[string]core.Plan{"pro": {}}}
+	policy := core.Policy{Name: "p", Limits: limits, DryRun: story == 5, Plans: map[string]core.Plan{"pro": {}, "top": {}, "free": {}}}
 	if limits[0].Per != core.PerAll {
 		policy.Plans["pro"][limits[0].Name] = core.Patch{Limit: 2 * limits[0].Limit}
+		policy.Plans["top"] = core.Plan{limits[0].Name: {Limit: core.Unlimited}}
+		policy.Plans["free"] = core.Plan{limits[0].Name: {Limit: core.NoAllowance}}
 	}
 	store, err := engine.Open("", engine.WithPolicies(policy), engine.WithTenants(
-		core.Tenant{Name: "pro", Plan: "pro"}, core.Tenant{Name: "banned", Blocked: true}, core.Tenant{Name: "staff", Exempt: true}))
+		core.Tenant{Name: "pro", Plan: "pro"}, core.Tenant{Name: "banned", Blocked: true}, core.Tenant{Name: "staff", Exempt: true},
+		core.Tenant{Name: "top", Plan: "top"}, core.Tenant{Name: "free", Plan: "free"}))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer store.Close()
 	random, memory, inline := rand.New(rand.NewPCG(uint64(story), 0)), NewMemory(), story == 3
-	tenants := []string{"banned", "staff", "pro", "a", "a", "a", "pro", "a", ""}
-	for step := range 40 {
+	tenants := []string{"banned", "staff", "free", "pro", "top", "a", "a", "a", "pro", "a", ""}
+	for step := range 55 {
 		v := vector{After: random.IntN(400), Tenant: tenants[step%len(tenants)], Caller: []string{"", "c"}[random.IntN(2)]}
-		subject := core.Subject{Policy: "p", Tenant: v.Tenant, Caller: v.Caller, Address: "192.0.2.1"}
+		v.Address = []string{"192.0.2.1", "192.0.2.1", "192.0.2.2"}[random.IntN(3)]
+		subject := core.Subject{Policy: "p", Tenant: v.Tenant, Caller: v.Caller, Address: v.Address}
 		if inline {
 			subject.Limits = limits
 		}
@@ -83,9 +92,9 @@ func tellStory(t *testing.T, out *json.Encoder, story int, limits []core.Limit) 
 			v.Limits, v.Inline = limits, inline
 		}
 		time.Sleep(time.Duration(v.After) * time.Millisecond)
-		v.Cost, v.Tokens, v.DryRun, v.Adjust = []int64{0, 1, 2, 3, 3, 30}[random.IntN(6)], random.Int64N(6), random.IntN(6) == 0, step%11 == 10
+		v.Cost, v.Tokens, v.DryRun, v.Adjust = []int64{0, 1, 2, 3, 3, 30}[random.IntN(6)], random.Int64N(6), random.IntN(6) == 0, step%5 == 4
 		switch charge := (core.Charge{Cost: v.Cost, Units: map[string]int64{"tokens": v.Tokens}, DryRun: v.DryRun}); {
-		case step < 8:
+		case step < 10:
 			d, err := store.Check(t.Context(), subject, core.Charge{Cost: 2, Units: charge.Units})
 			if err != nil {
 				t.Fatal(err)
@@ -94,7 +103,11 @@ func tellStory(t *testing.T, out *json.Encoder, story int, limits []core.Limit) 
 			memory.Note(&subject, &d)
 		case v.Adjust:
 			v.Cost = v.Cost%30 - 2
-			memory.Adjust(&subject, core.Charge{Cost: v.Cost, Units: charge.Units})
+			var undo int64
+			if v.Undo = []int{0, 1, 600, 1500}[random.IntN(4)]; v.Undo > 0 {
+				v.Cost, undo = -2, memory.now()-int64(v.Undo)
+			}
+			memory.Adjust(&subject, core.Charge{Cost: v.Cost, Units: charge.Units, Undo: undo})
 		default:
 			v.Decided = summary(memory.tally(&subject, nil).check(charge, admit))
 		}

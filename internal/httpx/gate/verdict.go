@@ -1,21 +1,56 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
-// A Verdict is a decision, with the means to follow it up wherever it was counted.
-type Verdict struct {
-	core.Decision
-	Subject core.Subject
+// A Ruling is the decision on a request, over all its policies.
+type Ruling struct {
+	*core.Decision
+	Verdicts []Verdict // one for each item
 
 	// Outage is the store's error, if the decision was made without the store.
 	Outage error
 
-	gate    *Gate
+	only [1]Verdict // spares the usual request an allocation
+}
+
+func newRuling(items []Item) *Ruling {
+	r := new(Ruling)
+	if len(items) == 1 {
+		r.Decision, r.Verdicts = &r.only[0].Decision, r.only[:]
+	} else {
+		r.Decision, r.Verdicts = new(core.Decision), make([]Verdict, len(items))
+	}
+	for i := range items {
+		r.Verdicts[i].Item = items[i]
+	}
+	return r
+}
+
+// Refuser returns the verdict that stops a request which is not allowed.
+func (r *Ruling) Refuser() *Verdict {
+	for i := range r.Verdicts {
+		if v := &r.Verdicts[i]; v.Outcome == r.Outcome && v.RetryAfter == r.RetryAfter {
+			return v
+		}
+	}
+	return &r.Verdicts[0]
+}
+
+// A Verdict is the decision of one policy, with the means to follow it up wherever it was counted.
+type Verdict struct {
+	Item
+	core.Decision
+
+	// Refunded says that [Verdict.Refund] was called, so nothing is left to correct.
+	Refunded bool
+
+	localAt int64        // the decision's At on the clock of the gate's memory
 	store   core.Limiter // nil in an outage
 	counted *tally       // where this process counts the request, if it does
 }
@@ -39,14 +74,28 @@ func (v *Verdict) Release(ctx context.Context) error {
 // Correct applies delta in this process, and returns the call that applies it to
 // the store. That may be repeated if delta has an ID.
 func (v *Verdict) Correct(delta core.Charge) (send func(context.Context) error) {
+	local := delta
+	if local.Undo != 0 {
+		local.Undo = v.localAt
+	}
 	if v.counted != nil {
-		v.counted.adjust(delta)
-	} else if v.gate.opts.OnOutage == Local {
-		v.gate.memory.Adjust(&v.Subject, delta)
+		v.counted.adjust(local)
+	} else if v.Gate.opts.OnOutage == Local {
+		v.Gate.memory.Adjust(&v.Subject, local)
 	}
 	return func(ctx context.Context) error {
 		return v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
 	}
+}
+
+// Refund returns the correction that takes the whole charge back.
+func (v *Verdict) Refund() core.Charge {
+	v.Refunded = true
+	delta := core.Charge{Cost: -cmp.Or(v.Charge.Cost, 1), Units: make(map[string]int64), Undo: v.At}
+	for unit, amount := range v.Charge.Units {
+		delta.Units[unit] = -amount
+	}
+	return delta
 }
 
 // onStore makes a follow-up call, bounded as the check was.
@@ -54,7 +103,7 @@ func (v *Verdict) onStore(ctx context.Context, do func(context.Context) error) e
 	if v.store == nil {
 		return nil
 	}
-	timed := timing.Bound(ctx, v.gate.opts.Timeout)
+	timed := timing.Bound(ctx, v.Gate.opts.Timeout)
 	defer timed.Release()
 	return do(timed)
 }

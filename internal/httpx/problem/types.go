@@ -50,6 +50,7 @@ const (
 const (
 	LimitExceeded Type = prefix + "limit-exceeded"
 	Blocked       Type = prefix + "tenant-blocked"
+	NotInPlan     Type = prefix + "not-in-plan"
 	Overloaded    Type = prefix + "overloaded"
 )
 
@@ -108,6 +109,7 @@ var descriptions = map[Type]struct {
 
 	LimitExceeded: {http.StatusTooManyRequests, "A limit is exceeded"},
 	Blocked:       {http.StatusForbidden, "The tenant is blocked"},
+	NotInPlan:     {http.StatusForbidden, "The plan does not include this"},
 	Overloaded:    {http.StatusServiceUnavailable, "The service is overloaded"},
 
 	TokenMissing:         {http.StatusUnauthorized, "A bearer token is required"},

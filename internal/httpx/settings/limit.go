@@ -3,6 +3,7 @@ package settings
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -18,6 +19,8 @@ type Limit struct {
 	Policy                   string
 	Limits, Fallback, Assume []core.Limit
 	UsageHeaders             map[string]string
+	CountStatuses            []int
+	HasChargeID              bool
 	TrustedProxies           []netip.Prefix
 	OnOutage                 gate.Mode
 	Timeout                  time.Duration
@@ -30,6 +33,10 @@ func (o Limit) Validate() error {
 		return invalid("on_outage", "must be allow, local or deny")
 	case len(o.Fallback) > 0 && cmp.Or(o.OnOutage, gate.Local) != gate.Local:
 		return invalid("fallback", "applies only when on_outage is local")
+	case slices.ContainsFunc(o.CountStatuses, func(status int) bool { return status < 200 || status > 599 }):
+		return invalid("count_statuses", "may hold only HTTP statuses from 200 to 599")
+	case len(o.CountStatuses) > 0 && o.HasChargeID:
+		return invalid("count_statuses", "cannot be used with a charge ID, whose repeat would be refunded what it never paid")
 	}
 	for _, unit := range slices.Sorted(maps.Keys(o.UsageHeaders)) {
 		if err := cmp.Or(checkName("usage_headers unit", cmp.Or(unit, "cost")), CheckTokens("usage_headers", o.UsageHeaders[unit])); err != nil {
@@ -44,6 +51,19 @@ func (o Limit) Validate() error {
 		CheckPrefixes(o.TrustedProxies),
 		CheckDuration("timeout", o.Timeout, time.Hour),
 	)
+}
+
+// CheckPolicies accepts the names of policies that are charged in one step.
+func CheckPolicies(names []string) error {
+	if len(names) == 0 || len(names) > core.MaxPolicies {
+		return invalid("policies", fmt.Sprintf("must be 1 to %d", core.MaxPolicies))
+	}
+	for i, name := range names {
+		if slices.Contains(names[:i], name) {
+			return invalid("policies", fmt.Sprintf("have %q twice", name))
+		}
+	}
+	return nil
 }
 
 // Named returns a copy of limits in which a single one has a name.

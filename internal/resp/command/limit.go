@@ -9,7 +9,7 @@ import (
 func limitCommands() []Command {
 	const (
 		subject = "policy [TENANT t] [CALLER c] [ADDRESS a] [LIMIT name algorithm limit period [BURST n] " +
-			"[PER tenant|caller|all] [COUNTS unit] [ZONE tz] [DURABLE] [SHADOW]]..."
+			"[PER tenant|caller|address|all] [COUNTS unit] [ZONE tz] [PENALTY ms] [DURABLE] [SHADOW]]..."
 		charge = " [COST n] [UNIT name n]... [ID id [IDTTL ms]]"
 	)
 	return []Command{
@@ -20,13 +20,13 @@ func limitCommands() []Command {
 		},
 		{
 			Name: "POLICY.CHECK", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Check), Run: policyCheck,
-			Syntax:  subject + charge + " [DRYRUN] [BRIEF] [WITHTERMS] [DEADLINE ms]",
-			Summary: "Charges every limit of a policy, or none if one refuses. `BRIEF` leaves out the status of each limit.",
+			Syntax:  subject + charge + " [DRYRUN] [AND policy ...]... [BRIEF] [WITHTERMS] [DEADLINE ms]",
+			Summary: "Charges every limit of a policy, or none if one refuses. Each `AND` adds a policy, with its own options, to the same step. `BRIEF` leaves out the status of each limit.",
 		},
 		{
 			Name: "POLICY.ADJUST", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Adjust), Run: policyOK,
-			Syntax:  subject + charge,
-			Summary: "Corrects an earlier charge by signed amounts, into debt if need be.",
+			Syntax:  subject + charge + " [UNDO now_ms]",
+			Summary: "Corrects an earlier charge by signed amounts, into debt if need be. `UNDO` takes back the charge of the check that answered `now_ms`, only where it still counts.",
 		},
 		{
 			Name: "POLICY.RENEW", Arity: -4, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Renew), Run: policyPermit,

@@ -36,12 +36,17 @@ func policyCheck(c *Call) error {
 	} else if err != nil {
 		return err
 	}
-	d := &op.Decision
+	writeDecision(c, &op.Decision)
+	return nil
+}
+
+// writeDecision writes the decision of each policy in place of the limits, if there are several.
+func writeDecision(c *Call, d *core.Decision) {
 	brief, terms := c.given("BRIEF"), c.given("WITHTERMS")
 	switch {
-	case brief:
+	case brief && len(d.Parts) == 0:
 		c.Array(6)
-	case terms:
+	case terms && !brief:
 		c.Array(10)
 	default:
 		c.Array(7)
@@ -52,25 +57,28 @@ func policyCheck(c *Call) error {
 	c.Int(d.Reset.Milliseconds())
 	c.Int(int64(d.Permit))
 	c.Int(d.PermitTTL.Milliseconds())
-	if brief {
-		return nil
+	if len(d.Parts) > 0 {
+		c.Array(len(d.Parts))
+		for i := range d.Parts {
+			writeDecision(c, &d.Parts[i])
+		}
+	} else if !brief {
+		c.Array(len(d.Limits))
+		for i := range d.Limits {
+			limitStatus(c, &d.Limits[i], terms, 0)
+		}
 	}
-	c.Array(len(d.Limits))
-	for i := range d.Limits {
-		limitStatus(c, &d.Limits[i], terms, 0)
-	}
-	if terms {
+	if terms && !brief {
 		c.Bool(d.DryRun)
 		c.Bool(d.Tailored)
 		c.Int(c.Tx.Now())
 	}
-	return nil
 }
 
 // limitStatus starts an array with the fields of s, and leaves room for more.
 func limitStatus(c *Call, s *core.Status, terms bool, more int) {
 	if terms {
-		more += 3
+		more += 5
 	}
 	c.Array(9 + more)
 	c.Text(s.Name)
@@ -86,6 +94,8 @@ func limitStatus(c *Call, s *core.Status, terms bool, more int) {
 		c.Int(s.Burst)
 		c.Text(string(s.Per))
 		c.Bool(s.DryRun)
+		c.Int(s.Penalty.Milliseconds())
+		c.Int(s.PenaltyLeft.Milliseconds())
 	}
 }
 

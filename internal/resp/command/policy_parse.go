@@ -11,11 +11,10 @@ import (
 // parsePolicy fills r from the arguments of a POLICY command. R holds the
 // connection's last request, whose buffers and strings it uses again.
 func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
-	last, p := r.Subject, c.Parse(1)
-	clear(r.Charge.Units)
-	*r = policy.Request{Action: action, Namespace: c.Namespace, Charge: core.Charge{Units: r.Charge.Units}}
-	s := &r.Subject
-	s.Policy, s.Limits = policyText(&p, last.Policy), last.Limits[:0]
+	p := c.Parse(1)
+	*r = policy.Request{Action: action, Namespace: c.Namespace, Subject: r.Subject, Charge: r.Charge}
+	s, charge := &r.Subject, &r.Charge
+	last := beginPolicy(&p, s, charge)
 
 	charges := action == policy.Check || action == policy.Adjust
 	needsPermit := action == policy.Renew || action == policy.Release
@@ -30,7 +29,10 @@ func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
 		case p.Word("LIMIT"):
 			s.Limits = appendInlineLimit(&p, s.Limits)
 		case len(s.Limits) > 0 && parseLimitOption(&p, &s.Limits[len(s.Limits)-1]):
-		case charges && parseChargeOption(&p, action, &r.Charge):
+		case charges && parseChargeOption(&p, action, charge):
+		case action == policy.Check && p.Word("AND"):
+			s, charge = appendCheck(&p, &r.Charge.Also)
+			last = beginPolicy(&p, s, charge)
 		case action == policy.Check && p.Option("BRIEF"):
 		case (action == policy.Check || action == policy.Read) && p.Option("WITHTERMS"):
 		case action == policy.Check && p.Option("DEADLINE"):
@@ -47,6 +49,29 @@ func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
 		p.Fail(Error("ERR syntax error, PERMIT is missing"))
 	}
 	return p.End()
+}
+
+// beginPolicy takes the name of a policy, empties the rest and returns what the subject was.
+func beginPolicy(p *Parser, s *core.Subject, charge *core.Charge) (last core.Subject) {
+	last = *s
+	clear(charge.Units)
+	*s = core.Subject{Policy: policyText(p, last.Policy), Limits: last.Limits[:0]}
+	*charge = core.Charge{Units: charge.Units, Also: charge.Also[:0]}
+	return last
+}
+
+// appendCheck makes room for the policy after an AND, which may repeat the options of those before it.
+func appendCheck(p *Parser, also *[]core.Check) (*core.Subject, *core.Charge) {
+	if n := len(*also); n+1 == core.MaxPolicies {
+		p.Fail(Errorf("ERR a check may name at most %d policies", core.MaxPolicies))
+	} else {
+		*also = slices.Grow(*also, 1)[:n+1]
+	}
+	p.Call.options = slices.DeleteFunc(p.Call.options, func(word string) bool {
+		return word != "BRIEF" && word != "WITHTERMS" && word != "DEADLINE"
+	})
+	check := &(*also)[len(*also)-1]
+	return &check.Subject, &check.Charge
 }
 
 // policyText takes an argument as a string, without allocating if it is last
@@ -93,11 +118,13 @@ func parseLimitOption(p *Parser, l *core.Limit) bool {
 	case l.Burst == 0 && p.Word("BURST"):
 		l.Burst = p.Between("BURST", 1, core.MaxCount)
 	case l.Per == "" && p.Word("PER"):
-		l.Per = oneOfWords(p, "PER", core.PerTenant, core.PerCaller, core.PerAll)
+		l.Per = oneOfWords(p, "PER", core.PerTenant, core.PerCaller, core.PerAddress, core.PerAll)
 	case l.Unit == "" && p.Word("COUNTS"):
 		l.Unit = policyText(p, "")
 	case l.TimeZone == "" && p.Word("ZONE"):
 		l.TimeZone = policyText(p, "")
+	case l.Penalty == 0 && p.Word("PENALTY"):
+		l.Penalty = p.Millis("PENALTY")
 	case !l.Durable && p.Word("DURABLE"):
 		l.Durable = true
 	case !l.DryRun && p.Word("SHADOW"):
@@ -137,6 +164,8 @@ func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) boo
 		charge.IDTTL = p.Millis("IDTTL")
 	case action == policy.Check && p.Option("DRYRUN"):
 		charge.DryRun = true
+	case action == policy.Adjust && p.Option("UNDO"):
+		charge.Undo = p.Between("UNDO", 1, core.MaxCount)
 	default:
 		return false
 	}

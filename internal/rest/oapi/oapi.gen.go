@@ -174,14 +174,17 @@ func (e LimitCalendar) Valid() bool {
 
 // Defines values for LimitPer.
 const (
-	LimitPerAll    LimitPer = "all"
-	LimitPerCaller LimitPer = "caller"
-	LimitPerTenant LimitPer = "tenant"
+	LimitPerAddress LimitPer = "address"
+	LimitPerAll     LimitPer = "all"
+	LimitPerCaller  LimitPer = "caller"
+	LimitPerTenant  LimitPer = "tenant"
 )
 
 // Valid indicates whether the value is a known member of the LimitPer enum.
 func (e LimitPer) Valid() bool {
 	switch e {
+	case LimitPerAddress:
+		return true
 	case LimitPerAll:
 		return true
 	case LimitPerCaller:
@@ -219,6 +222,7 @@ const (
 	OutcomeAllowed     Outcome = "allowed"
 	OutcomeBlocked     Outcome = "blocked"
 	OutcomeExempt      Outcome = "exempt"
+	OutcomeNotInPlan   Outcome = "not_in_plan"
 	OutcomeRefused     Outcome = "refused"
 	OutcomeWouldRefuse Outcome = "would_refuse"
 )
@@ -231,6 +235,8 @@ func (e Outcome) Valid() bool {
 	case OutcomeBlocked:
 		return true
 	case OutcomeExempt:
+		return true
+	case OutcomeNotInPlan:
 		return true
 	case OutcomeRefused:
 		return true
@@ -344,6 +350,9 @@ type Acquisition struct {
 
 // Algorithm defines model for Algorithm.
 type Algorithm string
+
+// Allowance A count, or 0 for a limit that is not in the plan, which refuses every check as `not_in_plan`.
+type Allowance = *int64
 
 // Batch defines model for Batch.
 type Batch = []string
@@ -496,7 +505,7 @@ type ClaimStats struct {
 	Unknown  int64 `json:"unknown"`
 }
 
-// ClientAddress Stands in for a missing tenant or caller. Without it, `tenant` is required.
+// ClientAddress For limits per address, and in place of a missing tenant or caller. Without it, `tenant` is required.
 type ClientAddress = string
 
 // Completion defines model for Completion.
@@ -655,6 +664,19 @@ type FillRenewal struct {
 	Token Token `json:"token" validate:"required"`
 }
 
+// FurtherPolicy defines model for FurtherPolicy.
+type FurtherPolicy struct {
+	// Cost Charged to its limits without a unit. The default is 1.
+	Cost OptionalCount `json:"cost,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
+
+	// DryRun Allow what this policy would refuse.
+	DryRun bool `json:"dry_run,omitempty,omitzero"`
+	Policy Name `json:"policy"`
+
+	// Units Charged to its limits with a unit, by its name.
+	Units map[string]int64 `json:"units,omitempty,omitzero"`
+}
+
 // Grant Examples: {"name":"shop","namespace":"shop","role":"app"}
 type Grant struct {
 	// Name The name of the access key.
@@ -754,6 +776,9 @@ type Limit struct {
 	Limit   Count `json:"limit" validate:"min=1,max=9007199254740992"`
 	Name    Name  `json:"name"`
 
+	// PenaltyMs How long the limit stays closed once it is exceeded. A reset lifts that.
+	PenaltyMs OptionalMillis `json:"penalty_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
+
 	// Per Who shares the allowance.
 	Per LimitPer `json:"per,omitempty,omitzero"`
 
@@ -815,15 +840,21 @@ type LimitStatus struct {
 	Exceeded bool `json:"exceeded"`
 
 	// Limit With the tenant's plan and overrides applied.
-	Limit        int64  `json:"limit"`
-	Name         string `json:"name"`
-	PeriodMs     int64  `json:"period_ms"`
-	Remaining    int64  `json:"remaining"`
-	ResetMs      int64  `json:"reset_ms"`
-	RetryAfterMs int64  `json:"retry_after_ms"`
+	Limit int64  `json:"limit"`
+	Name  string `json:"name"`
+
+	// PenaltyLeftMs How long a penalty still keeps the limit closed.
+	PenaltyLeftMs int64 `json:"penalty_left_ms,omitempty,omitzero"`
+	PeriodMs      int64 `json:"period_ms"`
+	Remaining     int64 `json:"remaining"`
+	ResetMs       int64 `json:"reset_ms"`
+	RetryAfterMs  int64 `json:"retry_after_ms"`
 
 	// Unit What is counted, if not requests.
 	Unit string `json:"unit,omitempty,omitzero"`
+
+	// Unlimited A plan or an override has lifted the limit, so `limit` and `remaining` show 2^53.
+	Unlimited bool `json:"unlimited,omitempty,omitzero"`
 }
 
 // LimitUsage Its status is that of a check for one more unit, before anything is charged.
@@ -843,7 +874,10 @@ type LimitUsage struct {
 	Limit int64  `json:"limit"`
 	Name  string `json:"name"`
 
-	// Per Who shares it: `tenant`, `caller` or `all`.
+	// PenaltyLeftMs How long a penalty still keeps the limit closed.
+	PenaltyLeftMs int64 `json:"penalty_left_ms,omitempty,omitzero"`
+
+	// Per Who shares it: `tenant`, `caller`, `address` or `all`.
 	Per          string `json:"per"`
 	PeriodMs     int64  `json:"period_ms"`
 	Remaining    int64  `json:"remaining"`
@@ -852,6 +886,9 @@ type LimitUsage struct {
 
 	// Unit What is counted, if not requests.
 	Unit string `json:"unit,omitempty,omitzero"`
+
+	// Unlimited A plan or an override has lifted the limit, so `limit` and `remaining` show 2^53.
+	Unlimited bool `json:"unlimited,omitempty,omitzero"`
 
 	// Used Above the limit when in debt.
 	Used int64 `json:"used"`
@@ -939,7 +976,7 @@ type OptionalCount = *int64
 // OptionalMillis defines model for OptionalMillis.
 type OptionalMillis = *int64
 
-// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help.
+// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0.
 type Outcome string
 
 // Override New figures for one limit of one policy.
@@ -947,20 +984,30 @@ type Override struct {
 	Burst OptionalCount `json:"burst,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
 
 	// Expires Without it, the override stays.
-	Expires time.Time     `json:"expires,omitempty,omitzero"`
-	Limit   OptionalCount `json:"limit,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
+	Expires time.Time `json:"expires,omitempty,omitzero"`
+
+	// Limit A count, or 0 for a limit that is not in the plan, which refuses every check as `not_in_plan`.
+	Limit Allowance `json:"limit,omitempty,omitzero" validate:"omitnil,min=0,max=9007199254740992"`
 
 	// Name The name of the limit.
 	Name     Name           `json:"name"`
 	PeriodMs OptionalMillis `json:"period_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
 	Policy   Name           `json:"policy"`
+
+	// Unlimited In place of `limit`. The limit still counts, but never refuses.
+	Unlimited Unlimited `json:"unlimited,omitempty,omitzero" validate:"excluded_with=Limit"`
 }
 
 // Patch New figures for a limit. Those left out stay as they are.
 type Patch struct {
-	Burst    OptionalCount  `json:"burst,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
-	Limit    OptionalCount  `json:"limit,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
+	Burst OptionalCount `json:"burst,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
+
+	// Limit A count, or 0 for a limit that is not in the plan, which refuses every check as `not_in_plan`.
+	Limit    Allowance      `json:"limit,omitempty,omitzero" validate:"omitnil,min=0,max=9007199254740992"`
 	PeriodMs OptionalMillis `json:"period_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
+
+	// Unlimited In place of `limit`. The limit still counts, but never refuses.
+	Unlimited Unlimited `json:"unlimited,omitempty,omitzero" validate:"excluded_with=Limit"`
 }
 
 // PeriodTotal defines model for PeriodTotal.
@@ -972,7 +1019,7 @@ type PeriodTotal struct {
 
 // PermitRef defines model for PermitRef.
 type PermitRef struct {
-	// Address Stands in for a missing tenant or caller. Without it, `tenant` is required.
+	// Address For limits per address, and in place of a missing tenant or caller. Without it, `tenant` is required.
 	Address ClientAddress `json:"address,omitempty,omitzero"`
 
 	// Caller A user within the tenant, in at most 512 bytes.
@@ -1006,7 +1053,7 @@ type Policy struct {
 
 // PolicyAdjustment defines model for PolicyAdjustment.
 type PolicyAdjustment struct {
-	// Address Stands in for a missing tenant or caller. Without it, `tenant` is required.
+	// Address For limits per address, and in place of a missing tenant or caller. Without it, `tenant` is required.
 	Address ClientAddress `json:"address,omitempty,omitzero"`
 
 	// Caller A user within the tenant, in at most 512 bytes.
@@ -1021,14 +1068,20 @@ type PolicyAdjustment struct {
 	// Tenant A customer of your API, in at most 512 bytes.
 	Tenant TenantID `json:"tenant,omitempty,omitzero"`
 
+	// Undo The `at` of a check whose charge the negative amounts take back. They then refund only the limits in which it still counts, and lift a penalty that it helped to bring about.
+	Undo OptionalCount `json:"undo,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
+
 	// Units Added to limits with a unit, by its name.
 	Units map[string]int64 `json:"units,omitempty,omitzero"`
 }
 
 // PolicyCheck defines model for PolicyCheck.
 type PolicyCheck struct {
-	// Address Stands in for a missing tenant or caller. Without it, `tenant` is required.
+	// Address For limits per address, and in place of a missing tenant or caller. Without it, `tenant` is required.
 	Address ClientAddress `json:"address,omitempty,omitzero"`
+
+	// Also Further policies to charge in the same step, all or none, for the same client and `charge_id`.
+	Also []FurtherPolicy `json:"also,omitempty,omitzero" validate:"max=15,dive"`
 
 	// Caller A user within the tenant, in at most 512 bytes.
 	Caller CallerID `json:"caller,omitempty,omitzero"`
@@ -1053,20 +1106,26 @@ type PolicyCheck struct {
 //
 // Examples: {"allowed":true,"limits":[{"algorithm":"token_bucket","exceeded":false,"limit":20,"name":"rate","period_ms":1000,"remaining":39,"reset_ms":50,"retry_after_ms":0}],"outcome":"allowed","remaining":39,"reset_ms":50,"retry_after_ms":0}
 type PolicyDecision struct {
-	Allowed bool          `json:"allowed"`
-	Limits  []LimitStatus `json:"limits"`
+	Allowed bool `json:"allowed"`
 
-	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help.
+	// At When it was decided, on the store's own clock, for the `undo` of a correction.
+	At     int64         `json:"at,omitempty,omitzero"`
+	Limits []LimitStatus `json:"limits"`
+
+	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0.
 	Outcome Outcome `json:"outcome"`
 
 	// Permit A slot in the concurrency limits, to renew and release.
 	Permit string `json:"permit,omitempty,omitzero"`
 
 	// PermitTTLMs How long the permit lasts unless renewed.
-	PermitTTLMs  int64 `json:"permit_ttl_ms,omitempty,omitzero"`
-	Remaining    int64 `json:"remaining"`
-	ResetMs      int64 `json:"reset_ms"`
-	RetryAfterMs int64 `json:"retry_after_ms"`
+	PermitTTLMs int64 `json:"permit_ttl_ms,omitempty,omitzero"`
+
+	// Policies With `also`, the decision of each policy by its name. Only these have permits, and each is released in its own policy. A policy that had room for a request which another stopped is `refused`, with no limit exceeded.
+	Policies     map[string]PolicyDecision `json:"policies,omitempty,omitzero"`
+	Remaining    int64                     `json:"remaining"`
+	ResetMs      int64                     `json:"reset_ms"`
+	RetryAfterMs int64                     `json:"retry_after_ms"`
 }
 
 // PolicyPage defines model for PolicyPage.
@@ -1159,7 +1218,7 @@ type Refusal struct {
 	// Limit The limit that had no room.
 	Limit string `json:"limit,omitempty,omitzero"`
 
-	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help.
+	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0.
 	Outcome Outcome   `json:"outcome"`
 	Policy  string    `json:"policy"`
 	Tenant  string    `json:"tenant,omitempty,omitzero"`
@@ -1365,6 +1424,9 @@ type TokenRevocation struct {
 	Jti string      `json:"jti" validate:"required"`
 }
 
+// Unlimited In place of `limit`. The limit still counts, but never refuses.
+type Unlimited = bool
+
 // Usage defines model for Usage.
 type Usage struct {
 	Blocked bool         `json:"blocked"`
@@ -1381,7 +1443,7 @@ type UsageRanking struct {
 
 // UsageReset defines model for UsageReset.
 type UsageReset struct {
-	// Address Stands in for a missing tenant or caller. Without it, `tenant` is required.
+	// Address For limits per address, and in place of a missing tenant or caller. Without it, `tenant` is required.
 	Address ClientAddress `json:"address,omitempty,omitzero"`
 
 	// Caller A user within the tenant, in at most 512 bytes.

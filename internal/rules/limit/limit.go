@@ -2,7 +2,7 @@
 // functions of a counter, a rule and the time. Times are Unix milliseconds.
 //
 // A check of one counter is [Counter.Advance], then [Counter.Wait], then
-// [Counter.Add] if no wait is needed. [Decide] checks a whole policy, for the
+// [Counter.Add] if no wait is needed. [Decide] checks whole policies, for the
 // store and in an outage alike. All arithmetic is in integers and exact.
 package limit
 
@@ -39,6 +39,7 @@ type Rule struct {
 	Refill    int64 // what a Bucket regains in each Period
 	Period    int64 // for Concurrent, the life of a permit
 	Start     int64 // of the current Calendar period, on the wall clock
+	Penalty   int64 // how long a refusal closes the limit
 }
 
 // Time is one instant on two clocks.
@@ -53,6 +54,7 @@ type Counter struct {
 	Start     int64 // of the window; for a Bucket, when it was last refilled
 	Period    int64
 	Used      int64
+	Closed    int64 // when a penalty ends; zero without one
 
 	Previous int64    // Sliding: the use of the window before
 	Fraction int64    // Bucket: how much of the next token is back, in parts of Period
@@ -97,7 +99,7 @@ func (c *Counter) Advance(r Rule, t Time) (recast bool) {
 
 // open starts the counter afresh.
 func (c *Counter) open(r Rule, t Time) {
-	*c = Counter{Algorithm: r.Algorithm, Start: t.Now, Period: r.Period, Permits: c.Permits[:0]}
+	*c = Counter{Algorithm: r.Algorithm, Start: t.Now, Period: r.Period, Closed: c.Closed, Permits: c.Permits[:0]}
 	if r.Algorithm == Calendar {
 		c.follow(r, t)
 	}

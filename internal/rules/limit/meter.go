@@ -20,17 +20,23 @@ type Meter struct {
 	wait     int64
 }
 
-// RuleOf returns the rule of a limit with these figures. A calendar limit still
-// needs the bounds of its period.
-func RuleOf(algorithm core.Algorithm, terms core.Patch) Rule {
-	r := Rule{Algorithm: Fixed, Capacity: terms.Limit, Refill: terms.Limit, Period: timing.Millis(terms.Period)}
-	switch algorithm {
+// RuleOf returns the rule of a limit with these figures in place of its own. A
+// calendar limit still needs the bounds of its period.
+func RuleOf(l *core.Limit, terms core.Patch) Rule {
+	r := Rule{Algorithm: Fixed, Capacity: terms.Limit, Refill: terms.Limit, Period: timing.Millis(terms.Period), Penalty: timing.Millis(l.Penalty)}
+	switch l.Algorithm {
 	case core.SlidingWindow:
 		r.Algorithm = Sliding
 	case core.TokenBucket:
 		r.Algorithm, r.Capacity = Bucket, cmp.Or(terms.Burst, terms.Limit)
 	case core.Concurrency:
 		r.Algorithm, r.Period = Concurrent, cmp.Or(r.Period, core.DefaultPermitTTL.Milliseconds())
+	}
+	switch terms.Limit {
+	case core.Unlimited:
+		r.Capacity, r.Penalty = core.Unlimited, 0 // which is more than [MaxUsed]
+	case core.NoAllowance, 0: // a status has the 0
+		r.Capacity, r.Refill, r.Penalty = 0, max(l.Limit, 1), 0
 	}
 	return r
 }
@@ -43,12 +49,21 @@ func TermsOf(l *core.Limit) core.Patch {
 // Begin starts an operation, by bringing the counter up to t.
 func (m *Meter) Begin(t Time) {
 	m.Dirty, m.exceeded, m.wait = m.Counter.Advance(m.Rule, t), false, 0
+	m.Dirty = (m.Counter.trimPenalty(m.Rule, t) || m.Dirty) && !m.aloof()
 }
 
-// Ask notes whether need, which is within the capacity, fits now.
+// Ask notes whether need fits now. No wait helps one that is above the capacity.
 func (m *Meter) Ask(t Time, need int64) {
-	m.wait = m.Counter.Wait(m.Rule, t, need)
-	m.exceeded = m.wait > 0
+	if m.exceeded = need > m.Rule.Capacity; !m.exceeded {
+		m.wait = max(m.Counter.Wait(m.Rule, t, need), m.Counter.penaltyLeft(t))
+		m.exceeded = m.wait > 0
+	}
+}
+
+// aloof reports whether the tenant is free of a counter that it shares with
+// others, and so must leave it as it is.
+func (m *Meter) aloof() bool {
+	return m.Per == core.PerAddress && (m.Rule.Capacity == core.Unlimited || m.Rule.Capacity == 0)
 }
 
 // Hold gives a permit to token, or a new life to the one that it has.
@@ -81,9 +96,16 @@ func (m *Meter) Status(t Time) core.Status {
 		RetryAfter: UntilExpiry(m.wait, m.Expires, t),
 		Reset:      UntilExpiry(m.Counter.Reset(m.Rule, t), m.Expires, t),
 		Exceeded:   m.exceeded,
+		Penalty:    duration(m.Rule.Penalty),
 	}
 	if m.Rule.Algorithm == Bucket {
 		s.Burst = m.Rule.Capacity
+	}
+	if m.Rule.Capacity == 0 {
+		s.Limit, s.Reset = 0, 0
+	} else if left := m.Counter.penaltyLeft(t); left > 0 {
+		s.Remaining, s.PenaltyLeft = 0, UntilExpiry(left, m.Expires, t)
+		s.Reset = max(s.Reset, s.PenaltyLeft)
 	}
 	return s
 }

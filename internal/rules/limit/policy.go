@@ -3,12 +3,14 @@ package limit
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 )
 
-// A Question is a check of a whole policy.
+// A Question is the check of one policy.
 type Question struct {
+	Meters []*Meter
 	Charge *core.Charge
 	Time   Time
 
@@ -19,59 +21,84 @@ type Question struct {
 	// repeat pays nothing, but needs a permit like any request in flight.
 	Repeat bool
 	Permit core.Token
+
+	// Decide fills these in. It uses the decision's Limits again.
+	Decision *core.Decision
+	Charged  bool
 }
 
-// Decide charges all the meters or none, and reports which. It fills in d, whose
-// Limits it uses again, and calls newPermit if the request needs a permit.
-func Decide(d *core.Decision, meters []*Meter, q *Question, newPermit func() core.Token) (charged bool, err error) {
-	*d = core.Decision{Limits: d.Limits[:0], DryRun: q.DryRun}
-	dryRun := q.DryRun || q.Charge.DryRun
-	switch {
-	case q.Exempt:
-		d.Outcome = core.Exempt
-	case q.Blocked && dryRun:
-		d.Outcome = core.WouldRefuse
-	case q.Blocked:
-		d.Outcome = core.Blocked
-	default:
-		if charged, err = q.askAll(meters, dryRun); err != nil {
-			return false, err
+// Decide charges the meters of all the questions, or none if one refuses. A policy
+// in a dry run that has no room goes uncharged, and stops no other. Decide calls
+// newPermit for each policy in which the request needs a permit.
+func Decide(questions []*Question, newPermit func() core.Token) error {
+	passes := true
+	for _, q := range questions {
+		if err := q.ask(); err != nil {
+			return err
 		}
-		if charged {
-			q.chargeAll(d, meters, newPermit)
-		}
-		describe(d, meters, q.Time, !charged && !dryRun)
+		passes = passes && (q.Charged || q.Exempt || q.dryRun())
 	}
-	return charged, nil
+	for _, q := range questions {
+		q.Charged = q.Charged && passes
+		q.answer(passes, newPermit)
+	}
+	return nil
 }
 
-// askAll reports whether every limit that may refuse has room.
-func (q *Question) askAll(meters []*Meter, dryRun bool) (fits bool, err error) {
-	fits = true
-	for _, m := range meters {
-		switch amount := q.amount(m); {
+func (q *Question) dryRun() bool { return q.DryRun || q.Charge.DryRun }
+
+// ask sets Charged if every limit that may refuse has room.
+func (q *Question) ask() error {
+	if q.Charged = !q.Exempt && !q.Blocked; !q.Charged {
+		return nil
+	}
+	var tooCostly *Meter
+	excluded := false
+	for _, m := range q.Meters {
+		switch amount := Amount(q.Charge, m.Unit); {
 		case m.concurrent():
 			if q.Permit == 0 || !m.Counter.Holds(q.Permit) {
 				m.Ask(q.Time, 1)
 			}
-		case q.Repeat:
-		case amount <= m.Rule.Capacity:
-			m.Ask(q.Time, max(amount, 1))
-		case dryRun || m.DryRun:
-			m.exceeded = true // an error would turn the request away, which a dry run never does
-		default:
-			return false, m.tooCostly()
+		case !q.Repeat:
+			if m.Ask(q.Time, max(amount, 1)); amount > m.Rule.Capacity && !m.DryRun {
+				tooCostly = cmp.Or(tooCostly, m)
+			}
 		}
-		fits = fits && (!m.exceeded || m.DryRun)
+		q.Charged = q.Charged && (!m.exceeded || m.DryRun)
+		excluded = excluded || m.Rule.Capacity == 0 && m.exceeded && !m.DryRun
 	}
-	return fits, nil
+	// An error would turn the request away, which a dry run never does.
+	if tooCostly != nil && !excluded && !q.dryRun() {
+		return tooCostly.tooCostly()
+	}
+	return nil
 }
 
-func (q *Question) amount(m *Meter) int64 {
-	if m.Unit == "" {
-		return cmp.Or(q.Charge.Cost, 1)
+func (q *Question) answer(passes bool, newPermit func() core.Token) {
+	d := q.Decision
+	*d = core.Decision{Limits: d.Limits[:0], DryRun: q.DryRun, At: q.Time.Now}
+	switch {
+	case q.Exempt:
+		d.Outcome = core.Exempt
+	case q.Blocked && q.dryRun():
+		d.Outcome = core.WouldRefuse
+	case q.Blocked:
+		d.Outcome = core.Blocked
+	default:
+		if q.Charged {
+			q.chargeAll(d, newPermit)
+		}
+		q.describe(d, passes)
 	}
-	return q.Charge.Units[m.Unit]
+}
+
+// Amount returns what a check charges the limits that count a unit.
+func Amount(c *core.Charge, unit string) int64 {
+	if unit == "" {
+		return cmp.Or(c.Cost, 1)
+	}
+	return c.Units[unit]
 }
 
 func (m *Meter) tooCostly() error {
@@ -83,10 +110,10 @@ func (m *Meter) tooCostly() error {
 }
 
 // chargeAll charges the meters that have room.
-func (q *Question) chargeAll(d *core.Decision, meters []*Meter, newPermit func() core.Token) {
-	for _, m := range meters {
+func (q *Question) chargeAll(d *core.Decision, newPermit func() core.Token) {
+	for _, m := range q.Meters {
 		switch {
-		case m.exceeded:
+		case m.exceeded, m.aloof():
 		case m.concurrent():
 			if d.Permit = cmp.Or(d.Permit, q.Permit); d.Permit == 0 {
 				d.Permit = newPermit()
@@ -96,52 +123,72 @@ func (q *Question) chargeAll(d *core.Decision, meters []*Meter, newPermit func()
 			}
 			m.Hold(q.Time, d.Permit)
 		case !q.Repeat:
-			m.add(q.amount(m))
+			m.add(Amount(q.Charge, m.Unit))
 		}
 	}
 }
 
-func describe(d *core.Decision, meters []*Meter, t Time, refused bool) {
+func (q *Question) describe(d *core.Decision, passes bool) {
 	d.Outcome = core.Allowed
-	for _, m := range meters {
-		if refused && m.DryRun {
+	for _, m := range q.Meters {
+		if !passes && (m.DryRun || q.dryRun()) {
 			m.exceeded, m.wait = false, 0 // nobody should be told that this one refused
 		}
 		if m.exceeded {
 			d.Outcome = core.WouldRefuse
 		}
+		if !q.dryRun() { // whose penalty would hold for the checks that are enforced
+			m.penalize(q.Time)
+		}
 		if m.Dirty {
 			m.Expires = 0 // it is about to get a new life
 		}
-		d.Limits = append(d.Limits, m.Status(t))
+		d.Limits = append(d.Limits, m.Status(q.Time))
 	}
-	if s := Tightest(d.Limits); s != nil {
-		d.Remaining, d.Reset = s.Remaining, s.Reset
-		if refused {
-			d.Outcome, d.RetryAfter = core.Refused, s.RetryAfter
+	if !passes {
+		d.Outcome = core.Refused
+	}
+	summarize(d)
+}
+
+// summarize gives a decision the figures of its tightest limit.
+func summarize(d *core.Decision) {
+	s := Tightest(d.Limits)
+	if s == nil {
+		return
+	}
+	d.Remaining, d.Reset = s.Remaining, s.Reset
+	if d.Outcome == core.Refused && excludes(s) {
+		d.Outcome = core.NotInPlan
+	} else if d.Outcome == core.Refused {
+		d.RetryAfter = s.RetryAfter
+	}
+}
+
+// gravity lists the outcomes so that the later of two speaks for both.
+var gravity = []core.Outcome{core.Exempt, core.Allowed, core.WouldRefuse, core.Refused, core.NotInPlan, core.Blocked}
+
+// Combine makes d the decision over the parts. It uses the Limits of d again.
+func Combine(d *core.Decision, parts []core.Decision) {
+	*d = core.Decision{Limits: d.Limits[:0], Parts: parts, At: parts[0].At}
+	for i := range parts {
+		if slices.Index(gravity, parts[i].Outcome) > slices.Index(gravity, d.Outcome) {
+			d.Outcome = parts[i].Outcome
 		}
+		d.Limits = append(d.Limits, parts[i].Limits...)
 	}
+	summarize(d)
 }
 
 // Charged reports whether the limits were charged for the request that d decides.
 func Charged(d *core.Decision) bool {
 	s := Tightest(d.Limits)
-	return s != nil && (!s.Exceeded || s.DryRun)
+	return s != nil && d.Allowed() && (!s.Exceeded || s.DryRun)
 }
 
-// Adjust corrects the meters by the signed amounts of delta.
-func Adjust(meters []*Meter, delta *core.Charge, t Time) {
-	for _, m := range meters {
-		n := delta.Cost
-		if m.Unit != "" {
-			n = delta.Units[m.Unit]
-		}
-		// A refund of nothing must not open a window.
-		if !m.concurrent() && (n > 0 || m.Counter.InUse(t) > 0) {
-			m.add(n)
-		}
-	}
-}
+// Bystander reports whether d is the part of a policy that had room for a request
+// which another policy stopped. It has neither allowed nor refused anything.
+func Bystander(d *core.Decision) bool { return d.Outcome == core.Refused && Refuser(d.Limits) == "" }
 
 // ValidateAmounts refuses the amounts that no check may have or, if signed, no correction.
 func ValidateAmounts(c *core.Charge, signed bool) error {

@@ -8,10 +8,17 @@ import "github.com/penstock-gateway/penstock/engine/core"
 // A calendar period becomes a fixed window that ends with it. All the use of a
 // sliding window counts as that of its current half, which errs on the strict side.
 func Resume(s *core.Status, now int64) (Counter, Rule) {
-	r := RuleOf(s.Algorithm, core.Patch{Limit: s.Limit, Burst: s.Burst, Period: s.Period})
+	l := LimitOf(s)
+	r := RuleOf(&l, TermsOf(&l))
 	c := Counter{Algorithm: r.Algorithm, Start: now, Period: r.Period, Used: r.Capacity - s.Remaining}
 	if c.Used <= 0 || c.Period <= 0 {
 		return Counter{}, r
+	}
+	if s.PenaltyLeft > 0 {
+		if c.Closed = now + s.PenaltyLeft.Milliseconds(); s.Reset == s.PenaltyLeft {
+			c.Used = 0 // the allowance is whole by the time that the penalty ends
+			return c, r
+		}
 	}
 	switch reset := s.Reset.Milliseconds(); r.Algorithm {
 	case Bucket:
@@ -25,4 +32,12 @@ func Resume(s *core.Status, now int64) (Counter, Rule) {
 		c.Start = min(now+reset-r.Period, now)
 	}
 	return c, r
+}
+
+// LimitOf returns the limit that a status shows, with the tenant's figures.
+func LimitOf(s *core.Status) core.Limit {
+	return core.Limit{
+		Name: s.Name, Algorithm: s.Algorithm, Limit: s.Limit, Period: s.Period, Burst: s.Burst,
+		Per: s.Per, Unit: s.Unit, Penalty: s.Penalty, DryRun: s.DryRun,
+	}
 }

@@ -6,7 +6,7 @@ import "github.com/penstock-gateway/penstock/engine/core"
 // nil if there are none.
 func Tightest(limits []core.Status) (tightest *core.Status) {
 	for i := range limits {
-		if s := &limits[i]; tightest == nil || tighter(s, tightest) {
+		if s := &limits[i]; tightest == nil || Tighter(s, tightest) {
 			tightest = s
 		}
 	}
@@ -17,7 +17,7 @@ func Tightest(limits []core.Status) (tightest *core.Status) {
 func Refuser(limits []core.Status) string {
 	var refuser *core.Status
 	for i := range limits {
-		if s := &limits[i]; s.Exceeded && (refuser == nil || tighter(s, refuser)) {
+		if s := &limits[i]; s.Exceeded && (refuser == nil || Tighter(s, refuser)) {
 			refuser = s
 		}
 	}
@@ -27,12 +27,18 @@ func Refuser(limits []core.Status) string {
 	return refuser.Name
 }
 
-func tighter(a, b *core.Status) bool {
+// excludes reports whether a limit refused because it is not in the tenant's plan.
+func excludes(s *core.Status) bool { return s.Exceeded && s.Limit == 0 }
+
+// Tighter reports whether a says more than b about what may still be sent.
+func Tighter(a, b *core.Status) bool {
 	switch {
 	case a.DryRun != b.DryRun:
 		return b.DryRun
 	case a.Exceeded != b.Exceeded:
 		return a.Exceeded
+	case excludes(a) != excludes(b):
+		return excludes(a)
 	case a.RetryAfter != b.RetryAfter:
 		return a.RetryAfter > b.RetryAfter
 	case a.Remaining != b.Remaining:

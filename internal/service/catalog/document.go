@@ -43,6 +43,7 @@ type limitDoc struct {
 	TimeZone string        `json:"time_zone,omitempty"`
 	Per      core.Per      `json:"per,omitempty"`
 	Unit     string        `json:"unit,omitempty"`
+	Penalty  int64         `json:"penalty_ms,omitempty"`
 	Durable  bool          `json:"durable,omitempty"`
 	DryRun   bool          `json:"dry_run,omitempty"`
 }
@@ -51,6 +52,9 @@ type patchDoc struct {
 	Limit  int64 `json:"limit,omitempty"`
 	Burst  int64 `json:"burst,omitempty"`
 	Period int64 `json:"period_ms,omitempty"`
+
+	Unlimited   bool `json:"unlimited,omitempty"`
+	NoAllowance bool `json:"not_in_plan,omitempty"`
 }
 
 type tenantDoc struct {
@@ -96,11 +100,21 @@ func decode[D interface{ format() int }](text string) (doc D, err error) {
 }
 
 func toPatchDoc(p core.Patch) patchDoc {
-	return patchDoc{Limit: p.Limit, Burst: p.Burst, Period: timing.Millis(p.Period)}
+	d := patchDoc{Burst: p.Burst, Period: timing.Millis(p.Period), Unlimited: p.Limit == core.Unlimited, NoAllowance: p.Limit == core.NoAllowance}
+	if !d.Unlimited && !d.NoAllowance {
+		d.Limit = p.Limit
+	}
+	return d
 }
 
 func (d patchDoc) patch() core.Patch {
-	return core.Patch{Limit: d.Limit, Burst: d.Burst, Period: time.Duration(d.Period) * time.Millisecond}
+	p := core.Patch{Limit: d.Limit, Burst: d.Burst, Period: time.Duration(d.Period) * time.Millisecond}
+	if d.Unlimited {
+		p.Limit = core.Unlimited
+	} else if d.NoAllowance {
+		p.Limit = core.NoAllowance
+	}
+	return p
 }
 
 // mapValues returns nil for an empty map.
@@ -123,6 +137,7 @@ func encodePolicy(p core.Policy) string {
 			Name: l.Name, Algorithm: l.Algorithm,
 			patchDoc: toPatchDoc(core.Patch{Limit: l.Limit, Burst: l.Burst, Period: l.Period}),
 			Calendar: l.Calendar, TimeZone: l.TimeZone, Per: l.Per, Unit: l.Unit, Durable: l.Durable, DryRun: l.DryRun,
+			Penalty: timing.Millis(l.Penalty),
 		})
 	}
 	return encode(doc)
@@ -139,6 +154,7 @@ func decodePolicy(text string) (core.Policy, error) {
 		p.Limits = append(p.Limits, core.Limit{
 			Name: l.Name, Algorithm: l.Algorithm, Limit: l.Limit, Burst: l.Burst, Period: l.patch().Period,
 			Calendar: l.Calendar, TimeZone: l.TimeZone, Per: l.Per, Unit: l.Unit, Durable: l.Durable, DryRun: l.DryRun,
+			Penalty: time.Duration(l.Penalty) * time.Millisecond,
 		})
 	}
 	return p, p.Validate()

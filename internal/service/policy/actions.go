@@ -17,8 +17,8 @@ func (op *Op) adjust(tx backend.Tx) error {
 		return err
 	}
 	limit.Adjust(op.limits, &op.Charge, op.time)
-	op.Decision.Permit = 0
-	return op.commit(tx, op.idKey != nil)
+	op.mark = op.idKey != nil
+	return op.commit(tx)
 }
 
 // movePermit renews or releases the permit wherever it is still held.
@@ -34,7 +34,7 @@ func (op *Op) movePermit(tx backend.Tx) error {
 	if !held {
 		return core.ErrNotOwner
 	}
-	return op.commit(tx, false)
+	return op.commit(tx)
 }
 
 func (op *Op) read() error {
@@ -62,15 +62,14 @@ func (op *Op) read() error {
 	return nil
 }
 
-// reset makes allowances whole. The totals of closed periods stay.
+// reset makes allowances whole, and lifts their penalties. The totals of closed periods stay.
 func (op *Op) reset(tx backend.Tx) error {
 	for _, name := range op.Only {
 		if !slices.ContainsFunc(op.meters, func(m meter) bool { return m.Name == name }) {
 			return invalid("limits", fmt.Sprintf("names %.64q, which is not a limit of this policy", name))
 		}
 	}
-	s := &op.Subject
-	nobody := s.Tenant == "" && s.Caller == "" && s.Address == ""
+	nobody := isNobody(&op.Subject)
 	for i := range op.meters {
 		m := &op.meters[i]
 		if len(op.Only) > 0 {
@@ -78,9 +77,9 @@ func (op *Op) reset(tx backend.Tx) error {
 		} else {
 			m.Dirty = m.Per != core.PerAll || nobody // one tenant's reset is not everyone's
 		}
-		if m.Counter.Used = 0; len(m.totals) == 0 {
+		if m.Counter.Used, m.Counter.Closed = 0, 0; len(m.totals) == 0 {
 			m.Counter = limit.Counter{}
 		}
 	}
-	return op.commit(tx, false)
+	return op.commit(tx)
 }

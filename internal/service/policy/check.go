@@ -5,38 +5,53 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/base/timing"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-// A charge ID is remembered for the longest period of its limits, within these bounds.
-const (
-	minIDLife = int64(time.Minute / time.Millisecond)
-	maxIDLife = int64(24 * time.Hour / time.Millisecond)
-)
-
+// check decides the op's policy together with those of [core.Charge.Also].
 func (op *Op) check(tx backend.Tx) (err error) {
-	q := op.question()
-	if q.Repeat, q.Permit, err = op.findEarlier(tx); err != nil {
+	op.questions = op.questions[:0]
+	for i := range op.policies() {
+		p := op.part(i)
+		q := p.ask(op.decisionOf(i))
+		if q.Repeat, q.Permit, err = p.findEarlier(tx); err != nil {
+			return err
+		}
+		op.questions = append(op.questions, q)
+	}
+	if err := limit.Decide(op.questions, tx.Token); err != nil {
 		return err
 	}
-	charged, err := limit.Decide(&op.Decision, op.limits, &q, tx.Token)
-	op.Decision.Tailored = op.tailored
-	switch {
-	case err != nil || len(op.Decision.Limits) == 0:
-		return err
-	case !charged:
-		op.keepRecast(tx)
-		return nil
-	case q.Repeat && slices.ContainsFunc(op.meters, func(m meter) bool { return m.Durable }):
-		backend.Confirm(tx, op.idKey)
+	charged := false
+	for i, q := range op.questions {
+		p := op.part(i)
+		q.Decision.Tailored, charged = p.tailored, charged || q.Charged
+		p.mark, p.permit = q.Charged && p.idKey != nil && !q.Repeat, q.Decision.Permit
+		if q.Charged && q.Repeat && slices.ContainsFunc(p.meters, func(m meter) bool { return m.Durable }) {
+			backend.Confirm(tx, p.idKey)
+		}
 	}
-	return op.commit(tx, op.idKey != nil && !q.Repeat)
+	if len(op.also) > 0 {
+		limit.Combine(&op.Decision, op.parts)
+	}
+	if charged {
+		return op.commit(tx)
+	}
+	// A refusal charges nothing, but may begin a penalty or find a counter that a changed rule
+	// has recast. Unless that is stored, each refusal would recast it anew, and it would never
+	// recover. The refusal stands even if there is no room to store it.
+	_ = op.commit(tx)
+	return nil
 }
 
-func (op *Op) question() limit.Question {
-	q := limit.Question{Charge: &op.Charge, Time: op.time, DryRun: op.policy != nil && op.policy.DryRun || op.view.DryRun(op.time.Wall)}
+// ask returns the question of the op's own policy, which d is to answer.
+func (op *Op) ask(d *core.Decision) *limit.Question {
+	q := &op.question
+	*q = limit.Question{
+		Meters: op.limits, Charge: &op.Charge, Time: op.time, Decision: d,
+		DryRun: op.policy != nil && op.policy.DryRun || op.view.DryRun(op.time.Wall),
+	}
 	if op.tenant != nil {
 		q.Blocked, q.Exempt = op.tenant.Blocked, op.tenant.Exempt
 	}
@@ -52,9 +67,10 @@ func (op *Op) Describe(now time.Time) *core.Decision {
 		m.Counter, m.Expires = limit.Counter{}, 0
 		m.Begin(op.time)
 	}
-	q, d := op.question(), new(core.Decision)
+	d := new(core.Decision)
+	q := op.ask(d)
 	q.Charge = new(core.Charge)
-	_, _ = limit.Decide(d, op.limits, &q, func() core.Token { return 0 }) // every limit admits a cost of 1
+	_ = limit.Decide([]*limit.Question{q}, func() core.Token { return 0 }) // a cost of 1 is never too much
 	d.Tailored = op.tailored
 	return d
 }
@@ -70,60 +86,4 @@ func (op *Op) findEarlier(tx backend.Tx) (found bool, permit core.Token, err err
 	}
 	permit, err = readMarker(v.Data)
 	return true, permit, err
-}
-
-// commit stores the dirty meters, and the charge ID if mark is set, or nothing.
-// They share one durability, so that a crash cannot part a durable charge from
-// its ID or from the other limits.
-func (op *Op) commit(tx backend.Tx, mark bool) error {
-	d, idLife := backend.Coalesced, minIDLife
-	for i := range op.meters {
-		m := &op.meters[i]
-		if m.Dirty && (m.Durable || op.Action == Reset) {
-			d = backend.Synced
-		}
-		idLife = max(idLife, min(m.Rule.Period, maxIDLife))
-	}
-	for i := range op.meters {
-		if m := &op.meters[i]; m.Dirty {
-			if err := tx.Admit(m.key, op.admitAs(), d); err != nil {
-				return err
-			}
-		}
-	}
-	if mark {
-		if op.Charge.IDTTL > 0 {
-			idLife = min(timing.Millis(op.Charge.IDTTL), maxIDLife)
-		}
-		if err := tx.Admit(op.idKey, backend.Counter, d); err != nil {
-			return err
-		}
-		data := appendMarker(tx.Scratch(), op.Decision.Permit)
-		tx.Put(op.idKey, backend.Value{Kind: backend.Counter, Expires: op.time.Now + idLife, Data: data}, d)
-	}
-	for i := range op.meters {
-		if m := &op.meters[i]; m.Dirty {
-			m.store(tx, op.time, d)
-		}
-	}
-	return nil
-}
-
-// admitAs lets the actions that add nothing through when memory is full.
-func (op *Op) admitAs() backend.Kind {
-	if op.Action == Check || op.Action == Adjust {
-		return backend.Counter
-	}
-	return backend.None
-}
-
-// keepRecast stores the counters that a changed rule has recast, although
-// nothing is charged: otherwise each refusal would recast them anew, and they
-// would never recover.
-func (op *Op) keepRecast(tx backend.Tx) {
-	for i := range op.meters {
-		if m := &op.meters[i]; m.Dirty && tx.Admit(m.key, backend.Counter, backend.Coalesced) == nil {
-			m.store(tx, op.time, backend.Coalesced)
-		}
-	}
 }

@@ -52,7 +52,7 @@ func (op *Op) appendPrefix(buf []byte, per core.Per) []byte {
 	switch s := &op.Subject; {
 	case per == core.PerAll:
 		buf = appendEscaped(append(buf, sharedMark), s.Policy)
-	case s.Tenant != "":
+	case s.Tenant != "" && per != core.PerAddress:
 		buf = appendEscaped(buf, s.Tenant)
 	case per == core.PerCaller && s.Caller != "":
 		// Under the address, a caller would get a new allowance by moving.

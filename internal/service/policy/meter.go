@@ -41,11 +41,11 @@ func (m *meter) load(tx backend.Tx, t limit.Time) error {
 
 func (m *meter) store(tx backend.Tx, t limit.Time, d backend.Durability) {
 	expires := m.Counter.Expires(m.Rule, t)
-	if expires <= t.Now {
+	if max(expires, m.Counter.Closed) <= t.Now {
 		tx.Delete(m.key, d)
 		return
 	}
-	expires += int64(m.keep) * m.Rule.Period
+	expires = max(expires+int64(m.keep)*m.Rule.Period, m.Counter.Closed)
 	data := append(appendCounter(tx.Scratch(), &m.Counter), m.totals...)
 	tx.Put(m.key, backend.Value{Kind: backend.Counter, Expires: expires, Data: data}, d)
 }

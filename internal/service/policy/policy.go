@@ -8,6 +8,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
@@ -61,7 +62,7 @@ type Request struct {
 type Op struct {
 	Request
 
-	// Decision.Limits is the op's own buffer, good until it is prepared again.
+	// The slices in Decision are the op's own buffers, good until it is prepared again.
 	Decision core.Decision
 	Usage    core.Usage
 
@@ -76,6 +77,13 @@ type Op struct {
 	scratch []core.Limit
 	idKey   []byte // nil without a charge ID
 
+	also      []Op            // for the policies of Charge.Also
+	parts     []core.Decision // if there are any: the op's own decision, then theirs
+	questions []*limit.Question
+
+	question limit.Question
+	mark     bool       // the charge ID is to be stored,
+	permit   core.Token // with this
 	time     limit.Time
 	tailored bool // see [core.Decision]
 	recorded bool
@@ -84,20 +92,42 @@ type Op struct {
 // Prepare checks the op's request and works out its keys, from the catalog as
 // it is now. It does not call the back end.
 func (s *Service) Prepare(op *Op) error {
+	if err := op.prepare(s, s.catalog.View()); err != nil {
+		return err
+	}
+	return op.prepareAlso()
+}
+
+// prepare does that for the op's own policy.
+func (op *Op) prepare(s *Service, view *catalog.View) error {
 	if err := op.validate(); err != nil {
 		return err
 	}
 	// Every protocol must find the counter that a gateway or middleware charges.
 	op.Subject.Address = clientaddr.Of(op.Subject.Address)
-	op.service, op.view, op.policy, op.tenant, op.recorded = s, s.catalog.View(), nil, nil, false
+	op.service, op.view, op.policy, op.tenant, op.recorded = s, view, nil, nil, false
 	if err := op.findLimits(); err != nil {
 		return err
+	}
+	if op.Subject.Address == "" && op.needsAddress() {
+		return invalid("address", "is required, because a limit of this policy is per address")
 	}
 	if op.Subject.Tenant != "" {
 		op.tenant = op.view.Tenant(op.Subject.Tenant)
 	}
 	op.deriveKeys()
 	return nil
+}
+
+// needsAddress reports whether the op is about the counter of an address. Without
+// one, all the requests that forgot it would share an allowance.
+func (op *Op) needsAddress() bool {
+	for _, m := range op.limits {
+		if m.Per == core.PerAddress && (op.Action == Check || op.Action == Adjust || slices.Contains(op.Only, m.Name)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Keys returns the keys that a prepared op may touch.
@@ -110,9 +140,8 @@ func (op *Op) Run(tx backend.Tx) error {
 		op.recorded = true // it has no outcome to count
 		return ErrLate
 	}
-	op.applyTerms()
-	for i := range op.meters {
-		if err := op.meters[i].load(tx, op.time); err != nil {
+	for i := range op.policies() {
+		if err := op.part(i).load(tx, op.time); err != nil {
 			return err
 		}
 	}
@@ -129,17 +158,32 @@ func (op *Op) Run(tx backend.Tx) error {
 	return op.read()
 }
 
+// load brings the counters of the op's own policy up to t.
+func (op *Op) load(tx backend.Tx, t limit.Time) error {
+	op.time, op.mark, op.permit = t, false, 0
+	op.applyTerms()
+	for i := range op.meters {
+		if err := op.meters[i].load(tx, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Record counts the outcome of a check that has run, once however often it is called.
 func (op *Op) Record() {
 	if op.Action != Check || op.recorded {
 		return
 	}
 	op.recorded = true
-	op.service.usage.Record(&usage.Event{
-		Wall: op.time.Wall, Namespace: op.Namespace, Policy: op.Subject.Policy,
-		Tenant: op.Subject.Tenant, Caller: op.Subject.Caller, Address: op.Subject.Address,
-		Limit: limit.Refuser(op.Decision.Limits), Outcome: op.Decision.Outcome,
-	})
+	for i := range op.policies() {
+		if s, d := &op.part(i).Subject, op.decisionOf(i); !limit.Bystander(d) {
+			op.service.usage.Record(&usage.Event{
+				Wall: op.time.Wall, Namespace: op.Namespace, Policy: s.Policy, Tenant: s.Tenant, Caller: s.Caller, Address: s.Address,
+				Limit: limit.Refuser(d.Limits), Outcome: d.Outcome,
+			})
+		}
+	}
 }
 
 func (r *Request) validate() error {
@@ -154,6 +198,9 @@ func (r *Request) validate() error {
 		return tooLong("address", core.MaxIdentitySize)
 	case len(r.Charge.ID) > core.MaxChargeIDSize:
 		return tooLong("id", core.MaxChargeIDSize)
+	}
+	if undo := r.Charge.Undo; undo != 0 && (r.Action != Adjust || undo < 0 || undo > core.MaxCount) {
+		return invalid("undo", "must be the time of a check, and applies only to a correction")
 	}
 	return limit.ValidateAmounts(&r.Charge, r.Action == Adjust)
 }

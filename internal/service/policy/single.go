@@ -16,7 +16,7 @@ import (
 // Unlike the counter of a policy, a live key keeps its algorithm, a fixed
 // window keeps its length, and a refusal never writes.
 func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decision, error) {
-	rule, cost := limit.RuleOf(l.Algorithm, limit.TermsOf(&l)), cmp.Or(cost, 1)
+	rule, cost := limit.RuleOf(&l, limit.TermsOf(&l)), cmp.Or(cost, 1)
 	if err := validateKeyCheck(key, l, cost, rule.Capacity); err != nil {
 		return core.Decision{}, err
 	}
@@ -75,6 +75,8 @@ func validateKeyCheck(key []byte, l core.Limit, cost, capacity int64) error {
 		return invalid("per", onlyInPolicy)
 	case l.Unit != "":
 		return invalid("unit", onlyInPolicy)
+	case l.Penalty != 0:
+		return invalid("penalty", onlyInPolicy)
 	case l.DryRun:
 		return invalid("dry_run", onlyInPolicy)
 	}

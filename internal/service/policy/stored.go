@@ -10,8 +10,11 @@ import (
 // This file holds the stored form of counters, which docs/reference/storage-format.md
 // describes: one byte that names the form, then varints.
 
-// markerForm follows the numbers of [limit.Algorithm]. It marks a charge ID as used.
-const markerForm = 6
+// These forms follow the numbers of [limit.Algorithm].
+const (
+	markerForm  = 6 // marks a charge ID as used
+	penaltyForm = 7 // the end of a penalty, and then a counter
+)
 
 func getCounter(tx backend.Tx, key []byte) (backend.Value, error) {
 	v := tx.Get(key)
@@ -23,6 +26,9 @@ func getCounter(tx backend.Tx, key []byte) (backend.Value, error) {
 
 // appendCounter appends c. Totals may follow a Calendar counter.
 func appendCounter(buf []byte, c *limit.Counter) []byte {
+	if c.Closed != 0 {
+		buf = codec.AppendInt(append(buf, penaltyForm), c.Closed)
+	}
 	buf = append(buf, byte(c.Algorithm))
 	if c.Algorithm == limit.Concurrent {
 		var last limit.Permit // neighbours are close, so their differences are short
@@ -52,7 +58,11 @@ func readCounter(c *limit.Counter, data []byte) (totals []byte, err error) {
 		return nil, nil
 	}
 	in := codec.NewReader(data)
-	if c.Algorithm = limit.Algorithm(in.Byte()); c.Algorithm == limit.Concurrent {
+	form := in.Byte()
+	if form == penaltyForm {
+		c.Closed, form = in.Int(), in.Byte()
+	}
+	if c.Algorithm = limit.Algorithm(form); c.Algorithm == limit.Concurrent {
 		for p := (limit.Permit{}); in.More(); {
 			p.Token += core.Token(in.Int())
 			p.Until += in.Int()

@@ -27,7 +27,7 @@ func (op *Op) applyTerms() {
 			}
 			op.tailored = op.tailored || terms != limit.TermsOf(m.Limit) || m.Calendar == core.Month && op.tenant.BillingDay > 1
 		}
-		m.Rule, m.keep = limit.RuleOf(m.Algorithm, terms), 0
+		m.Rule, m.keep = limit.RuleOf(m.Limit, terms), 0
 		if m.Calendar != "" {
 			op.followCalendar(m)
 		}
@@ -40,7 +40,7 @@ func (op *Op) inForce(o *core.Override) bool {
 
 func (op *Op) followCalendar(m *meter) {
 	m.calendar.Unit, m.calendar.BillingDay = m.Calendar, 0
-	if op.tenant != nil && m.Per != core.PerAll {
+	if op.tenant != nil && m.Per != core.PerAll && m.Per != core.PerAddress {
 		m.calendar.BillingDay = op.tenant.BillingDay
 	}
 	period := m.memo.At(m.calendar, op.time.Wall)
@@ -48,7 +48,7 @@ func (op *Op) followCalendar(m *meter) {
 
 	// Totals make a counter live long, which suits the customers that are billed
 	// but not every address and caller that was ever seen.
-	if op.policy != nil && (m.Per == core.PerAll || m.Per != core.PerCaller && op.Subject.Tenant != "") {
+	if op.policy != nil && (m.Per == core.PerAll || m.Per != core.PerCaller && m.Per != core.PerAddress && op.Subject.Tenant != "") {
 		m.keep = closedPeriods(m.Calendar)
 	}
 }

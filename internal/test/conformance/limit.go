@@ -8,14 +8,19 @@ import (
 
 func limitTests() map[string]func(*suite) {
 	return map[string]func(*suite){
-		"Limit/ExactUnderRace":  exactUnderRace,
-		"Limit/AllOrNone":       allOrNone,
-		"Limit/RetryTimeIsTrue": retryTimeIsTrue,
-		"Limit/ChargeID":        chargeID,
-		"Limit/UnitsAndDebt":    unitsAndDebt,
-		"Limit/Permits":         permits,
-		"Limit/DryRun":          dryRun,
-		"Limit/CalendarPeriods": calendarPeriods,
+		"Limit/ExactUnderRace":           exactUnderRace,
+		"Limit/AllOrNone":                allOrNone,
+		"Limit/RetryTimeIsTrue":          retryTimeIsTrue,
+		"Limit/ChargeID":                 chargeID,
+		"Limit/UnitsAndDebt":             unitsAndDebt,
+		"Limit/Permits":                  permits,
+		"Limit/DryRun":                   dryRun,
+		"Limit/CalendarPeriods":          calendarPeriods,
+		"Limit/SeveralPolicies":          severalPolicies,
+		"Limit/SeveralPoliciesUnderRace": severalPoliciesUnderRace,
+		"Limit/PerAddress":               perAddress,
+		"Limit/Penalty":                  penalty,
+		"Limit/Undo":                     undo,
 	}
 }
 

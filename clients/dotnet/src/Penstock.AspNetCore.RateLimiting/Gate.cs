@@ -1,5 +1,8 @@
 namespace Penstock;
 
+/// <summary>What a request is charged in one policy.</summary>
+internal readonly record struct GateItem(LimitSubject Subject, Charge Charge, LimitOptions Options);
+
 /// <summary>Asks the server under a deadline, and decides without it in an outage.</summary>
 internal sealed class Gate(PenstockClient client)
 {
@@ -7,38 +10,53 @@ internal sealed class Gate(PenstockClient client)
 
     public LimitMemory Memory { get; } = LimitMemory.Of(client);
 
-    /// <exception cref="PenstockException">The server failed in a way that is no outage, or the outage mode is to deny.</exception>
-    public async Task<Verdict> CheckAsync(LimitSubject subject, Charge charge, LimitOptions options, CancellationToken cancellationToken = default)
+    /// <summary>Charges at least one item, all or none, in one call that may take the shortest of their timeouts.</summary>
+    /// <returns>The decision over all the items, and a verdict for each.</returns>
+    /// <exception cref="PenstockException">The server failed in a way that is no outage, or an item's outage mode is to deny.</exception>
+    public async Task<(LimitDecision Decision, Verdict[] Verdicts)> CheckAsync(List<GateItem> items, CancellationToken cancellationToken = default)
     {
+        var (subject, charge, timeout) = (items[0].Subject, items[0].Charge, items[0].Options.Timeout);
+        if (items.Count > 1)
+        {
+            charge = charge with { Also = [.. items.Skip(1).Select(item => new LimitCheck(item.Subject, item.Charge))] };
+            timeout = items.Min(item => item.Options.Timeout);
+        }
         try
         {
             var asked = Memory.Now;
-            var decision = await client.CheckWithinAsync(subject, charge, options.Timeout, cancellationToken);
-            Tally? tally = null;
-            if (options.OnOutage == OutageMode.Local)
-            {
-                Memory.Note(subject, decision, asked);
-                tally = decision.Permit == 0 ? null : Memory.TallyOf(subject);
-                tally?.Hold(decision.Permit);
-            }
-            return new Verdict(decision, subject, charge, options, client, tally, outage: null);
+            var decision = await client.CheckWithinAsync(subject, charge, timeout, cancellationToken);
+            return (decision, items.Count == 1 ? [Heard(items[0], decision, asked)] : [.. items.Zip(decision.Parts, (item, part) => Heard(item, part, asked))]);
         }
-        catch (PenstockException e) when (e.IsOutage && (options.OnOutage != OutageMode.Deny || charge.DryRun))
+        catch (PenstockException e) when (e.IsOutage && items.TrueForAll(item => item.Options.OnOutage != OutageMode.Deny || item.Charge.DryRun))
         {
-            var (decision, tally) = options.OnOutage == OutageMode.Local ? CheckLocally(subject, charge, options.Fallback) : (Uncounted, null);
-            return new Verdict(decision, subject, charge, options, client, tally, e);
+            return Without(items, e);
         }
     }
 
-    private (LimitDecision, Tally?) CheckLocally(LimitSubject subject, Charge charge, IReadOnlyList<Limit> fallback)
+    private Verdict Heard(GateItem item, LimitDecision decision, long asked)
     {
-        var tally = Memory.TallyOf(subject);
-
-        // Whoever the server last reported as spent stays refused.
-        if (fallback.Count > 0 && tally.Peek(charge).IsAllowed)
+        Tally? tally = null;
+        if (item.Options.OnOutage == OutageMode.Local)
         {
-            tally = tally with { Limits = fallback, IsFallback = true };
+            Memory.Note(item.Subject, decision, asked);
+            tally = decision.Permit == 0 ? null : Memory.TallyOf(item.Subject);
+            tally?.Hold(decision.Permit);
         }
-        return (tally.Check(charge), tally);
+        return new Verdict(decision, item, client, tally, outage: null);
+    }
+
+    private (LimitDecision, Verdict[]) Without(List<GateItem> items, PenstockException outage)
+    {
+        var tallies = items.ConvertAll(item => (Item: item, Tally: item.Options.OnOutage == OutageMode.Local ? TallyOf(item) : null));
+        var decided = new Queue<LimitDecision>(Memory.Decide([.. tallies.Where(each => each.Tally is not null).Select(each => (each.Tally!, each.Item.Charge))]));
+        Verdict[] verdicts = [.. tallies.Select(each => new Verdict(each.Tally is null ? Uncounted : decided.Dequeue(), each.Item, client, each.Tally, outage))];
+        return (verdicts is [var only] ? only.Decision : PolicyRules.Combine(Array.ConvertAll(verdicts, verdict => verdict.Decision)), verdicts);
+    }
+
+    // Whoever the server last reported as spent stays refused.
+    private Tally TallyOf(GateItem item)
+    {
+        var (tally, fallback) = (Memory.TallyOf(item.Subject), item.Options.Fallback);
+        return fallback.Count > 0 && tally.Peek(item.Charge).IsAllowed ? tally with { Limits = fallback, IsFallback = true } : tally;
     }
 }

@@ -11,17 +11,18 @@ internal static partial class LimitHeaders
 
     private static readonly string[] Names = ["RateLimit", "RateLimit-Policy"];
 
-    /// <summary>Adds the decision's limits to the headers, after those of an earlier policy. Of two with one name, the one with less left stands.</summary>
+    /// <summary>Adds the decision's limits to the headers, after any from further out. Of two with one name, the one with less left stands, and one that is unlimited is left out.</summary>
     public static void Add(IHeaderDictionary headers, LimitDecision decision, bool legacy)
     {
-        if (decision.Limits.Count == 0)
+        if (decision.Limits.All(limit => limit.IsUnlimited))
         {
             return;
         }
         var (states, policies) = (ItemsOf(headers, "RateLimit"), ItemsOf(headers, "RateLimit-Policy"));
         foreach (var limit in decision.Limits)
         {
-            if (limit.Exceeded || !states.Exists(item => NameOf(item) == limit.Name && LeftOf(item) < limit.Remaining))
+            if (!limit.IsUnlimited && !HasTighterNamesake(limit, decision.Limits)
+                && (limit.Exceeded || !states.Exists(item => NameOf(item) == limit.Name && LeftOf(item) < limit.Remaining)))
             {
                 Put(states, limit.Name, State(limit));
                 Put(policies, limit.Name, Policy(limit));
@@ -31,6 +32,22 @@ internal static partial class LimitHeaders
         if (legacy)
         {
             SetLegacy(headers, PolicyRules.Tightest(decision.Limits));
+        }
+    }
+
+    /// <summary>Rewrites the items of a verdict whose charge has been taken back.</summary>
+    public static void ShowRefund(IHeaderDictionary headers, Verdict verdict)
+    {
+        foreach (var charged in verdict.Decision.Limits.Where(limit => limit.Algorithm != LimitAlgorithm.Concurrency && !limit.Exceeded))
+        {
+            var left = charged.Remaining + verdict.Estimate(charged.Unit);
+            var limit = charged with { Remaining = left, Reset = left >= (charged.Burst > 0 ? charged.Burst : charged.Allowance) ? TimeSpan.Zero : charged.Reset };
+            headers["RateLimit"] = headers["RateLimit"].Select(line => line?.Replace(State(charged), State(limit), StringComparison.Ordinal)).ToArray();
+            if (headers["X-RateLimit-Limit"] == $"{limit.Allowance}" && headers["X-RateLimit-Remaining"] == $"{charged.Remaining}")
+            {
+                headers.Remove("X-RateLimit-Remaining");
+                SetLegacy(headers, limit);
+            }
         }
     }
 
@@ -61,7 +78,12 @@ internal static partial class LimitHeaders
         {
             return Problem.Blocked.Saying("Waiting will not help. Ask the operator of this service.");
         }
-        var violated = decision.Limits.Where(limit => limit.Exceeded).Select(limit => limit.Name).ToList();
+        if (decision.Outcome == LimitOutcome.NotInPlan)
+        {
+            var name = PolicyRules.Refuser(decision);
+            return Problem.NotInPlan with { Detail = $"Your plan does not include {name}. Waiting will not help.", Extensions = json => json.WriteString("limit", name) };
+        }
+        var violated = decision.Limits.Where(limit => limit.Exceeded).Select(limit => limit.Name).Distinct().ToList();
         var seconds = Math.Max(Problem.Seconds(decision.RetryAfter), 1);
         return Problem.LimitExceeded with
         {
@@ -76,6 +98,9 @@ internal static partial class LimitHeaders
             },
         };
     }
+
+    private static bool HasTighterNamesake(LimitStatus limit, IReadOnlyList<LimitStatus> limits) =>
+        limits.Count > 1 && PolicyRules.Tightest(limits.Where(other => other.Name == limit.Name)) != limit;
 
     private static List<string> ItemsOf(IHeaderDictionary headers, string header) =>
         headers[header] is { Count: > 0 } lines ? [.. ListItem().Matches(lines.ToString()).Select(match => match.Value)] : [];

@@ -18,12 +18,13 @@ internal sealed record LimitPolicy(string Name, LimitOptions Options);
 /// <summary>The actual amounts that a handler has reported, by unit.</summary>
 internal sealed class ReportedUsage : ConcurrentDictionary<string, long>;
 
-/// <summary>Charges a request to each policy of its endpoint in turn, and gives those charges back if a later one stops it.</summary>
+/// <summary>Charges a request to all the policies of its endpoint or to none, in one call.</summary>
 internal sealed class LimitMiddleware(
     PenstockClient client, IOptions<PenstockLimitsOptions> limits, IOptions<PenstockOptions> shared, Requester requester, Reporter reporter)
     : EndpointMiddleware<LimitPolicy[]>
 {
     private const string Kind = "limit";
+    private const int MaxPolicies = 16;
 
     private readonly PenstockLimitsOptions _limits = limits.Value;
     private readonly ClientAddress _address = new(shared.Value.TrustedProxies);
@@ -38,18 +39,27 @@ internal sealed class LimitMiddleware(
 
         // A policy that both a group and its endpoint name is charged once, with the settings of both.
         LimitPolicy[] policies = [.. metadata.GetOrderedMetadata<ILimitMetadata>().GroupBy(layer => layer.Policy, Configure)];
+        new Checks().That(policies.Length <= MaxPolicies, $"An endpoint may have at most {MaxPolicies} policies.").Result.ThrowIfFailed<LimitOptions>();
         return policies.Length > 0 ? policies : _limits.DefaultPolicy is { } name ? [Configure(name, [])] : null;
     }
 
     protected override async Task InvokeAsync(HttpContext context, RequestDelegate next, LimitPolicy[] plan)
     {
-        var verdicts = new List<Verdict>(plan.Length);
+        if (ItemsOf(context, plan) is not { Count: > 0 } items)
+        {
+            await next(context);
+            return;
+        }
+        if (await CheckAsync(context, items) is not var (decision, verdicts))
+        {
+            return;
+        }
         try
         {
-            if (await AdmitAsync(context, plan, verdicts))
-            {
-                await (verdicts.Exists(verdict => verdict.Decision.Permit != 0) ? RunWithPermitsAsync(context, next, verdicts) : next(context));
-            }
+            AddHeaders(context, decision, items.Exists(item => item.Options.LegacyHeaders));
+            await (!decision.IsAllowed ? RefuseAsync(context, decision, verdicts)
+                : items.Exists(item => item.Options.CountStatuses.Count > 0) ? RunAndRefundAsync(context, next, verdicts)
+                : RunAsync(context, next, verdicts));
         }
         finally
         {
@@ -57,14 +67,49 @@ internal sealed class LimitMiddleware(
             {
                 if (ActualUsage(context, verdict.Charge) is { } usage)
                 {
-                    await CorrectAsync(verdict, usage);
+                    await verdict.CorrectAsync(usage, CorrectionFailed(verdict));
                 }
                 await verdict.DisposeAsync();
             }
         }
     }
 
-    private static async Task RunWithPermitsAsync(HttpContext context, RequestDelegate next, List<Verdict> verdicts)
+    // The refund comes before the answer is sent, so that the client's next request finds the room again.
+    private async Task RunAndRefundAsync(HttpContext context, RequestDelegate next, Verdict[] verdicts)
+    {
+        var judged = false;
+        async Task RefundAsync()
+        {
+            var (status, first) = (context.Response.StatusCode, !judged);
+            judged = true;
+
+            // Once the client has left, the status may say only that.
+            foreach (var verdict in first && !context.RequestAborted.IsCancellationRequested ? verdicts : [])
+            {
+                if (verdict.Options.CountStatuses is { Count: > 0 } counted && !counted.Contains(status) && verdict.Decision.WasCharged)
+                {
+                    await verdict.RefundAsync(CorrectionFailed(verdict));
+                    LimitHeaders.ShowRefund(context.Response.Headers, verdict);
+                }
+            }
+        }
+
+        context.Response.OnStarting(RefundAsync);
+        try
+        {
+            await RunAsync(context, next, verdicts);
+            await RefundAsync();
+        }
+        finally
+        {
+            judged = true; // an error page is not the handler's answer
+        }
+    }
+
+    private static Task RunAsync(HttpContext context, RequestDelegate next, Verdict[] verdicts) =>
+        Array.Exists(verdicts, verdict => verdict.Decision.Permit != 0) ? RunWithPermitsAsync(context, next, verdicts) : next(context);
+
+    private static async Task RunWithPermitsAsync(HttpContext context, RequestDelegate next, Verdict[] verdicts)
     {
         var body = context.Features.GetRequiredFeature<IHttpResponseBodyFeature>();
         context.Features.Set<IHttpResponseBodyFeature>(
@@ -96,41 +141,47 @@ internal sealed class LimitMiddleware(
         return new LimitPolicy(name, options);
     }
 
-    /// <returns>Whether the request may go on. If not, it has been answered.</returns>
-    private async Task<bool> AdmitAsync(HttpContext context, LimitPolicy[] policies, List<Verdict> verdicts)
+    private List<GateItem> ItemsOf(HttpContext context, LimitPolicy[] policies)
     {
+        var items = new List<GateItem>(policies.Length);
         foreach (var policy in policies)
         {
             if (policy.Options.Exempt?.Invoke(context) == true)
             {
                 reporter.Report(Kind, "exempt", policy: policy.Name);
-                continue;
             }
-
-            Verdict verdict;
-            try
+            else
             {
-                // A client that hangs up does not cancel this: its charge is on the way in any case.
-                verdicts.Add(verdict = await _gate.CheckAsync(SubjectOf(context, policy), ChargeOf(context, policy.Options), policy.Options));
-            }
-            catch (PenstockException e)
-            {
-                reporter.Report(Kind, "error", e, policy.Name);
-                await StopAsync(context, verdicts);
-                await Problem.From(e).WriteAsync(context.Response);
-                return false;
-            }
-
-            reporter.Report(Kind, Word(verdict.Decision.Outcome), verdict.Outage, policy.Name, PolicyRules.Refuser(verdict.Decision));
-            if (!verdict.Decision.IsAllowed)
-            {
-                await StopAsync(context, verdicts);
-                await RefuseAsync(context, verdict);
-                return false;
+                items.Add(new(SubjectOf(context, policy), ChargeOf(context, policy.Options), policy.Options));
             }
         }
-        AddHeaders(context, verdicts);
-        return true;
+        return items;
+    }
+
+    /// <returns>Null if the check failed, and the request has been answered.</returns>
+    private async Task<(LimitDecision, Verdict[])?> CheckAsync(HttpContext context, List<GateItem> items)
+    {
+        try
+        {
+            // A client that hangs up does not cancel this: its charge is on the way in any case.
+            var ruling = await _gate.CheckAsync(items);
+            foreach (var verdict in ruling.Verdicts)
+            {
+                // A policy that had room for a request which another stopped has neither allowed nor refused it.
+                var (outcome, refuser) = (verdict.Decision.Outcome, PolicyRules.Refuser(verdict.Decision));
+                if (outcome != LimitOutcome.Refused || refuser is not null)
+                {
+                    reporter.Report(Kind, Word(outcome), verdict.Outage, verdict.Policy, refuser);
+                }
+            }
+            return ruling;
+        }
+        catch (PenstockException e)
+        {
+            items.ForEach(item => reporter.Report(Kind, "error", e, item.Subject.Policy));
+            await Problem.From(e).WriteAsync(context.Response);
+            return null;
+        }
     }
 
     private LimitSubject SubjectOf(HttpContext context, LimitPolicy policy)
@@ -138,7 +189,7 @@ internal sealed class LimitMiddleware(
         var (tenant, caller) = requester.Of(context);
         return new LimitSubject(policy.Name, tenant, caller)
         {
-            Address = tenant.Length == 0 || caller.Length == 0 ? _address.Of(context) : null,
+            Address = _address.Of(context),
             Limits = policy.Options.Limits,
         };
     }
@@ -150,26 +201,12 @@ internal sealed class LimitMiddleware(
         DryRun = options.DryRun,
     };
 
-    private async Task StopAsync(HttpContext context, List<Verdict> verdicts)
-    {
-        foreach (var verdict in verdicts)
-        {
-            await CorrectAsync(verdict, usage: null);
-        }
-        AddHeaders(context, verdicts);
-    }
+    private Action<PenstockException> CorrectionFailed(Verdict verdict) => e => reporter.Report(Kind, "correction_failed", e, verdict.Policy);
 
-    // With no usage, the request did not run and its whole charge goes back.
-    private Task CorrectAsync(Verdict verdict, IReadOnlyDictionary<string, long>? usage)
-    {
-        void Failed(PenstockException e) => reporter.Report(Kind, "correction_failed", e, verdict.Policy);
-        return usage is null ? verdict.RefundAsync(Failed) : verdict.CorrectAsync(usage, Failed);
-    }
-
-    private static void AddHeaders(HttpContext context, List<Verdict> verdicts)
+    private static void AddHeaders(HttpContext context, LimitDecision decision, bool legacy)
     {
         var response = context.Response;
-        void Add() => verdicts.ForEach(verdict => LimitHeaders.Add(response.Headers, verdict.Decision, verdict.Options.LegacyHeaders));
+        void Add() => LimitHeaders.Add(response.Headers, decision, legacy);
         Add();
 
         // An exception handler clears the headers before it writes its page.
@@ -184,10 +221,11 @@ internal sealed class LimitMiddleware(
         });
     }
 
-    private static async Task RefuseAsync(HttpContext context, Verdict verdict)
+    private static async Task RefuseAsync(HttpContext context, LimitDecision decision, Verdict[] verdicts)
     {
-        var problem = LimitHeaders.Refusal(verdict.Decision);
-        if (verdict.Decision.Outcome == LimitOutcome.Refused && context.RequestServices.GetService<IRetryAnswers>() is { } retries)
+        var verdict = verdicts.MaxBy(each => (each.Decision.Outcome == decision.Outcome, each.Decision.RetryAfter))!;
+        var problem = LimitHeaders.Refusal(decision);
+        if (decision.Outcome == LimitOutcome.Refused && context.RequestServices.GetService<IRetryAnswers>() is { } retries)
         {
             if (await retries.TryAnswerAsync(context, problem.RetryAfter, storeIsDown: verdict.Outage is not null) is not { } wait)
             {
@@ -201,7 +239,7 @@ internal sealed class LimitMiddleware(
             return;
         }
         problem.SetStatus(context.Response);
-        await refuse(context, verdict.Decision);
+        await refuse(context, decision);
     }
 
     private static string Word(LimitOutcome outcome) => outcome switch
@@ -210,6 +248,7 @@ internal sealed class LimitMiddleware(
         LimitOutcome.Exempt => "exempt",
         LimitOutcome.WouldRefuse => "would_refuse",
         LimitOutcome.Refused => "refused",
+        LimitOutcome.NotInPlan => "not_in_plan",
         _ => "blocked",
     };
 }

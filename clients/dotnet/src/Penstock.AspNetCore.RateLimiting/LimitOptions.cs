@@ -38,6 +38,13 @@ public sealed partial class LimitOptions
     /// <summary>What a request is charged on limits with a unit. That may be an estimate, which <c>HttpContext.ReportUsage</c> corrects.</summary>
     public Func<HttpContext, IReadOnlyDictionary<string, long>?>? Units { get; set; }
 
+    /// <summary>
+    /// If there are any, the only answers that count, such as 401 for a login. Each request is charged before it runs, so that
+    /// parallel ones cannot overrun a limit, and refunded before any other answer is sent. One whose client leaves or whose
+    /// handler throws before that stays charged.
+    /// </summary>
+    public IReadOnlyList<int> CountStatuses { get; set; } = [];
+
     /// <summary>Up to 128 bytes that make a repeated request count once. A client that can choose them can repeat them for free requests.</summary>
     public Func<HttpContext, string?>? ChargeId { get; set; }
 
@@ -59,7 +66,7 @@ public sealed partial class LimitOptions
     /// <summary>Whether to add X-RateLimit-Limit, -Remaining and -Reset.</summary>
     public bool LegacyHeaders { get; set; }
 
-    /// <summary>Answers a refused or blocked request in place of the problem. The status and headers are already set.</summary>
+    /// <summary>Answers a request that is not allowed, in place of the problem. The status and headers are already set.</summary>
     public Func<HttpContext, LimitDecision, Task>? OnRefused { get; set; }
 
 #pragma warning disable CA1822 // The binder sets only instance properties.
@@ -80,7 +87,9 @@ public sealed partial class LimitOptions
     {
         checks.Timeout(Timeout)
             .That(Enum.IsDefined(OnOutage), "OnOutage must be Allow, Local or Deny.")
-            .That(Fallback is not { Count: > 0 } || OnOutage == OutageMode.Local, "Fallback applies only when OnOutage is Local.");
+            .That(Fallback is not { Count: > 0 } || OnOutage == OutageMode.Local, "Fallback applies only when OnOutage is Local.")
+            .That(CountStatuses?.All(status => status is >= 200 and <= 599) == true, "CountStatuses may hold only HTTP statuses from 200 to 599.")
+            .That(CountStatuses is not { Count: > 0 } || ChargeId is null, "CountStatuses cannot be used with a ChargeId, whose repeat would be refunded what it never paid.");
         Check(checks, Limits, nameof(Limits));
         Check(checks, Fallback, nameof(Fallback));
         return checks;
@@ -115,6 +124,7 @@ public sealed partial class LimitOptions
         { Calendar: null, TimeZone.Length: > 0 } => "has a time zone but no calendar period",
         { TimeZone: { Length: > 0 } zone } when !TimeZoneInfo.TryFindSystemTimeZoneById(zone, out _) => "has an unknown time zone",
         { Calendar: null, Period.TotalDays: <= 0 or > 36_500 } => "needs a period above zero and of at most 100 years",
+        { Penalty.TotalDays: < 0 or > 36_500 } => "needs any penalty to be above zero and at most 100 years",
         _ => null,
     };
 

@@ -20,7 +20,7 @@ public static class PenstockLimitExtensions
     /// <summary>Adds the middleware. It belongs after routing, CORS, authentication and authorization, and before idempotency and the cache.</summary>
     public static IApplicationBuilder UsePenstockLimits(this IApplicationBuilder app) => Pipeline.Use<LimitMiddleware>(app, nameof(AddLimits));
 
-    /// <summary>Charges each request to a policy, for its tenant and caller or else its address. An endpoint may have several.</summary>
+    /// <summary>Charges each request to a policy, for its tenant and caller or else its address. An endpoint's policies are charged all or none.</summary>
     /// <param name="builder">An endpoint or a group.</param>
     /// <param name="policy">A policy of the server, or the name under which inline limits are counted.</param>
     /// <param name="limits">The limits of an inline policy, charged all or none.</param>
@@ -28,7 +28,7 @@ public static class PenstockLimitExtensions
         where TBuilder : IEndpointConventionBuilder =>
         builder.RequireLimit(policy, options => options.Limits = limits is { Length: > 0 } ? limits : options.Limits);
 
-    /// <summary>Charges each request to a policy, for its tenant and caller or else its address. An endpoint may have several.</summary>
+    /// <summary>Charges each request to a policy, for its tenant and caller or else its address. An endpoint's policies are charged all or none.</summary>
     /// <param name="builder">An endpoint or a group.</param>
     /// <param name="policy">A policy of the server, or the name under which inline limits are counted.</param>
     /// <param name="configure">Changes the policy's options for these endpoints.</param>

@@ -42,8 +42,8 @@ public sealed class PenstockRateLimiter<TResource> : PartitionedRateLimiter<TRes
         {
             return new Lease(await HasRoomAsync(subject, cancellationToken));
         }
-        var verdict = await _gate.CheckAsync(subject, new Charge(permitCount) { DryRun = _options.DryRun }, _options, cancellationToken);
-        return new Lease(verdict.Decision.IsAllowed, verdict);
+        var (decision, verdicts) = await _gate.CheckAsync([new(subject, new Charge(permitCount) { DryRun = _options.DryRun }, _options)], cancellationToken);
+        return new Lease(decision.IsAllowed, verdicts[0]);
     }
 
     private async Task<bool> HasRoomAsync(LimitSubject subject, CancellationToken cancellationToken)

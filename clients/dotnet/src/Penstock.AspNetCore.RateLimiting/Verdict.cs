@@ -7,11 +7,15 @@ internal sealed class Verdict : IAsyncDisposable
     private readonly PenstockClient _client;
     private readonly Tally? _tally;
     private readonly Renewal? _renewal;
+    private readonly long _localAt; // the time of the decision on the clock of this process
     private long _permit;
+    private bool _refunded;
 
-    public Verdict(LimitDecision decision, LimitSubject subject, Charge charge, LimitOptions options, PenstockClient client, Tally? tally, PenstockException? outage)
+    public Verdict(LimitDecision decision, GateItem item, PenstockClient client, Tally? tally, PenstockException? outage)
     {
-        (Decision, _subject, Charge, Options, _client, _tally, Outage, _permit) = (decision, subject, charge, options, client, tally, outage, decision.Permit);
+        (_subject, Charge, Options) = item;
+        (Decision, _client, _tally, Outage, _permit) = (decision, client, tally, outage, decision.Permit);
+        _localAt = item.Options.CountStatuses.Count > 0 ? LimitMemory.Of(client).Now : 0;
 
         // A request whose permit is lost runs on: to cut it off would waste the work that the limit protects.
         if (_permit != 0)
@@ -20,7 +24,7 @@ internal sealed class Verdict : IAsyncDisposable
         }
     }
 
-    public LimitDecision Decision { get; private set; }
+    public LimitDecision Decision { get; }
 
     public Charge Charge { get; }
 
@@ -37,28 +41,19 @@ internal sealed class Verdict : IAsyncDisposable
     public Task CorrectAsync(IReadOnlyDictionary<string, long> actual, Action<PenstockException> failed)
     {
         var differences = actual.Where(used => used.Value != Estimate(used.Key)).ToDictionary(used => used.Key, used => used.Value - Estimate(used.Key));
-        if (!Decision.WasCharged || differences.Count == 0)
+        if (!Decision.WasCharged || _refunded || differences.Count == 0)
         {
             return Task.CompletedTask;
         }
         differences.Remove("", out var cost);
-        var delta = PenstockClient.Repeatable(new Charge(cost) { Units = differences, Id = Charge.Id });
-        if (Options.OnOutage == OutageMode.Local)
-        {
-            (_tally ?? LimitMemory.Of(_client).TallyOf(_subject)).Adjust(delta);
-        }
-        return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), PenstockClient.CorrectionTime, failed);
+        return AdjustAsync(new Charge(cost) { Units = differences, Id = Charge.Id }, failed);
     }
 
-    /// <summary>Gives the whole charge back, because a later policy stopped the request.</summary>
-    public async Task RefundAsync(Action<PenstockException> failed)
+    /// <summary>Takes the whole charge back, after which nothing is left to correct.</summary>
+    public Task RefundAsync(Action<PenstockException> failed)
     {
-        // The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
-        if (Decision.WasCharged && string.IsNullOrEmpty(Charge.Id))
-        {
-            await CorrectAsync((Charge.Units?.Keys ?? []).Append("").Distinct().ToDictionary(unit => unit, _ => 0L), failed);
-            Decision = Decision with { Limits = [.. Decision.Limits.Select(limit => limit with { Remaining = limit.Remaining + Estimate(limit.Unit) })] };
-        }
+        _refunded = true;
+        return AdjustAsync(Charge.Refund(Decision), failed);
     }
 
     public ValueTask DisposeAsync()
@@ -73,7 +68,17 @@ internal sealed class Verdict : IAsyncDisposable
         return new(_client.TryAsync(() => PersistAsync(ct => _client.ReleasePermitAsync(_subject, permit, ct), Decision.PermitTtl, failed: null)));
     }
 
-    private long Estimate(string unit) => unit.Length == 0 ? Math.Max(Charge.Cost, 1) : Charge.Units?.GetValueOrDefault(unit) ?? 0;
+    private Task AdjustAsync(Charge delta, Action<PenstockException> failed)
+    {
+        delta = PenstockClient.Repeatable(delta);
+        if (Options.OnOutage == OutageMode.Local)
+        {
+            (_tally ?? LimitMemory.Of(_client).TallyOf(_subject)).Adjust(delta with { Undo = _refunded ? _localAt : 0 });
+        }
+        return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), PenstockClient.CorrectionTime, failed);
+    }
+
+    public long Estimate(string unit) => unit.Length == 0 ? Math.Max(Charge.Cost, 1) : Charge.Units?.GetValueOrDefault(unit) ?? 0;
 
     private Task<bool> RenewAsync()
     {

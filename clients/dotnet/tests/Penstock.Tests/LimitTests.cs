@@ -42,6 +42,58 @@ internal static class LimitTests
         Contains("\"wide\";r=6;", (await site.GetAsync("/cheap")).Is(200)["RateLimit"]);
     }
 
+    public static async Task ParallelRefusalsHoldNothingOfAnotherPolicy()
+    {
+        await using var site = await Site.StartAsync(app =>
+        {
+            var group = app.MapGroup("").RequireLimit("wide", Daily("wide", 21));
+            group.MapGet("/0", () => "ok");
+            group.MapGet("/1", () => "ok").RequireLimit("narrow", Daily("narrow", 1));
+        });
+
+        (await site.GetAsync("/1")).Is(200);
+        var answers = await Times(40, i => site.GetAsync($"/{i % 2}"));
+        Equal(20, answers.Count(answer => answer.Status == 200));
+    }
+
+    public static async Task OnlyFailedLoginsCountAndThenTheAddressIsLockedOut()
+    {
+        var (entered, answer) = (0, Signal());
+        var failures = Limit.FixedWindow("failures", 3, Hour) with { Per = LimitScope.Address, Penalty = 2 * Hour };
+        await using var site = await Site.StartAsync(app => app.MapGet("/{how}", async (string how) =>
+        {
+            if (how == "wrong")
+            {
+                Interlocked.Increment(ref entered);
+                await answer.Task;
+            }
+            return how == "wrong" ? Results.Unauthorized() : how == "empty" ? Results.NoContent() : Results.Text("ok");
+        }).RequireLimit(Unique(), options => (options.Limits, options.CountStatuses) = ([failures], [401])));
+
+        foreach (var how in "right empty right empty right".Split(' '))
+        {
+            (await site.GetAsync("/" + how)).Has("RateLimit", "\"failures\";r=3;t=0;a=3;w=0");
+        }
+        var guesses = Enumerable.Range(0, 10).Select(i => site.GetAsync("/wrong", $"X-Tenant: {i}")).ToList();
+        await Eventually(() => Task.FromResult(guesses.Count(guess => guess.IsCompleted) == 7));
+        answer.SetResult();
+        Equal((3, 3), ((await Task.WhenAll(guesses)).Count(guess => guess.Status == 401), entered));
+        True(int.Parse((await site.GetAsync("/right")).IsProblem(Problem.LimitExceeded)["Retry-After"]!, null) > 7000);
+    }
+
+    public static async Task APlanMayLiftALimitOrLeaveItOut()
+    {
+        await using var site = await Site.StartAsync(app => app.MapGet("/", () => "ok").RequireLimit("api").RequireLimit("extra", Daily("extra", 9)));
+
+        var refused = (await site.GetAsync("/", "X-Tenant: excluded")).IsProblem(Problem.NotInPlan).Has("Retry-After", null);
+        Contains("does not include hourly", refused.Body);
+        Contains("\"extra\";r=9;", refused["RateLimit"]);
+        foreach (var answer in await Times(5, _ => site.GetAsync("/", "X-Tenant: boundless")))
+        {
+            answer.Is(200).Has("RateLimit-Policy", "\"extra\";q=9;w=86400");
+        }
+    }
+
     public static async Task TheDefaultPolicyCoversWhatNamesNone()
     {
         await using var site = await Site.StartAsync(

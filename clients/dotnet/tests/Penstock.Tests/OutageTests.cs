@@ -17,7 +17,7 @@ internal static class OutageTests
                 (memory, inline) = (new LimitMemory(time), v["inline"] is null ? null : [.. limits.Select(limit => LimitOf(limit!))]);
             }
             time.Advance(TimeSpan.FromMilliseconds((long?)v["after_ms"] ?? 0));
-            var subject = new LimitSubject("p", (string?)v["tenant"], (string?)v["caller"]) { Address = "192.0.2.1", Limits = inline };
+            var subject = new LimitSubject("p", (string?)v["tenant"], (string?)v["caller"]) { Address = (string?)v["address"], Limits = inline };
             var units = new Dictionary<string, long> { ["tokens"] = (long?)v["tokens"] ?? 0 };
             var charge = new Charge((long?)v["cost"] ?? 0) { Units = units, DryRun = v["dry_run"] is not null };
             if (v["report"] is { } report)
@@ -26,11 +26,11 @@ internal static class OutageTests
             }
             else if (v["adjust"] is not null)
             {
-                memory.TallyOf(subject).Adjust(charge);
+                memory.TallyOf(subject).Adjust(charge with { Undo = memory.Now - (long?)v["undo_ms"] ?? 0 });
             }
             else
             {
-                Equal(((string)v["decided"]!).Replace("would_refuse", "wouldrefuse", StringComparison.Ordinal), Summary(memory.TallyOf(subject), charge), line);
+                Equal(((string)v["decided"]!).Replace("_", "", StringComparison.Ordinal), Summary(memory.TallyOf(subject), charge), line);
                 decided++;
             }
         }
@@ -56,6 +56,23 @@ internal static class OutageTests
         Equal((0, 0), (await Admitted("/", spent), await Admitted("/fallback", spent)));
         Equal((2, 3, 5), (await Admitted("/", begun), await Admitted("/", Unique()), await Admitted("/fallback", Unique())));
         (await site.GetAsync("/", "X-Tenant: banned")).IsProblem(Problem.Blocked);
+    }
+
+    public static async Task SeveralPoliciesAreStillAllOrNone()
+    {
+        using var relay = new Relay();
+        await using var site = await Site.StartAsync(server: relay.Address, map: app =>
+        {
+            var group = app.MapGroup("").RequireLimit("wide", Daily("wide", 10));
+            group.MapGet("/dear", () => "ok").RequireLimit("narrow", Daily("narrow", 2));
+            group.MapGet("/strict", () => "ok").RequireLimit("api", options => options.OnOutage = OutageMode.Deny);
+        });
+
+        (await site.GetAsync("/dear")).Is(200);
+        relay.Cut();
+        Equal(1, (await Times(5, _ => site.GetAsync("/dear"))).Count(answer => answer.Status == 200));
+        (await site.GetAsync("/strict")).Is(503);
+        Contains("\"wide\";r=8;", (await site.GetAsync("/dear")).Is(429)["RateLimit"]);
     }
 
     public static void AFloodDoesNotDisplaceTheSpent()
@@ -127,6 +144,7 @@ internal static class OutageTests
         Burst = (long)l["Burst"]!,
         Per = Word<LimitScope>(l["Per"]) ?? default,
         Unit = (string?)l["Unit"],
+        Penalty = Duration(l["Penalty"]),
         DryRun = (bool)l["DryRun"]!,
         Calendar = l["Calendar"] is { } calendar ? Word<CalendarPeriod>(calendar) : null,
     };
@@ -136,6 +154,8 @@ internal static class OutageTests
         {
             Burst = l.Burst,
             Per = l.Per,
+            Penalty = l.Penalty,
+            PenaltyLeft = Duration(s["PenaltyLeft"]),
             DryRun = l.DryRun,
         };
 

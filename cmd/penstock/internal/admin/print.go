@@ -106,6 +106,9 @@ func at(value any, path string) any {
 	}
 	member, rest, _ := strings.Cut(path, ".")
 	o, _ := value.(object)
+	if o["unlimited"] == true && (path == "limit" || path == "capacity" || path == "remaining") {
+		return "unlimited"
+	}
 	return at(o[member], rest)
 }
 

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"net/http"
 	"slices"
@@ -56,10 +57,17 @@ func (s *Session) Usage(ctx context.Context, u Subject) (err error) {
 }
 
 func stateOf(limit object) string {
-	for _, state := range []string{"blocked", "exempt", "exceeded"} {
-		if limit[state] == true {
-			return state
-		}
+	switch {
+	case limit["blocked"] == true:
+		return "blocked"
+	case limit["exempt"] == true:
+		return "exempt"
+	case limit["limit"] == json.Number("0"):
+		return "not_in_plan"
+	case limit["penalty_left_ms"] != nil:
+		return "penalty"
+	case limit["exceeded"] == true:
+		return "exceeded"
 	}
 	return "ok"
 }

@@ -5,13 +5,14 @@
  * @typedef {{active: boolean, until?: string}} DryRun
  *
  * @typedef {{name: string, per?: string, calendar?: string, dry_run?: boolean}} Limit
- * @typedef {{limit?: number, burst?: number, period_ms?: number}} Patch
+ * @typedef {{limit?: number, unlimited?: boolean, burst?: number, period_ms?: number}} Patch
  * @typedef {{name: string, limits: Limit[], plans?: Record<string, Record<string, Patch>>, dry_run?: boolean}} Policy
  * @typedef {Patch & {policy: string, name: string, expires?: string}} Override
  * @typedef {{name?: string, plan?: string, overrides?: Override[], blocked?: boolean, exempt?: boolean, source?: string, etag?: string}} Tenant
  *
  * @typedef {{name: string, algorithm: string, limit: number, period_ms: number, unit?: string,
- *   used: number, capacity: number, retry_after_ms: number, reset_ms: number, exceeded: boolean}} LimitUsage
+ *   used: number, capacity: number, retry_after_ms: number, reset_ms: number, exceeded: boolean,
+ *   unlimited?: boolean, penalty_left_ms?: number}} LimitUsage
  * @typedef {{limits: LimitUsage[]}} Usage
  * @typedef {{tenant: string, policy: string, plan?: string, blocked: boolean, exempt: boolean, limit: LimitUsage}} TenantUsage
  * @typedef {{start: string, allowed: number, refused: number, would_refuse: number}} Minute

@@ -8,9 +8,15 @@ namespace Penstock;
 /// <param name="Elapsed">How much of a calendar period has passed; null for any other.</param>
 internal readonly record struct Rule(LimitAlgorithm Algorithm, long Capacity, long Refill, long Period, long? Elapsed = null)
 {
+    /// <summary>How long a refusal closes the limit.</summary>
+    public long Penalty { get; init; }
+
+    public static Rule Of(LimitAlgorithm algorithm, long allowance, long burst, TimeSpan period, TimeSpan penalty) =>
+        new(algorithm, burst > 0 ? burst : allowance, Math.Max(allowance, 1), Command.Milliseconds(period)) { Penalty = Command.Milliseconds(penalty) };
+
     public static Rule Of(Limit limit, DateTimeOffset wallClock)
     {
-        var rule = new Rule(limit.Algorithm, limit.Burst > 0 ? limit.Burst : limit.Allowance, limit.Allowance, Command.Milliseconds(limit.Period));
+        var rule = Of(limit.Algorithm, limit.Allowance, limit.Burst, limit.Period, limit.Penalty);
         if (limit.Calendar is not { } unit)
         {
             return rule;
@@ -39,6 +45,7 @@ internal struct Counter
     private long _now;
     private long _start; // of the window; for a bucket, when it was last refilled
     private long _used;
+    private long _closed; // when a penalty ends
     private long _previous; // what a sliding window used in the period before
     private long _fraction; // how much of a bucket's next token is back, in parts of the period
     private (long Token, long Until)[]? _permits; // replaced, never changed; the first to expire comes first
@@ -50,18 +57,30 @@ internal struct Counter
         : _previous == 0 ? _used
         : _used + MulDiv(_previous, End - _now, 0, _rule.Period).Quotient;
 
+    /// <summary>How long the counter stays closed.</summary>
+    public readonly long PenaltyLeft => Math.Max(_closed - _now, 0);
+
     private readonly long End => _start + _rule.Period;
 
     /// <summary>Goes on from a status. All the use of a sliding window counts as that of its current half, which errs on the strict side.</summary>
     public static Counter Resume(in LimitStatus status, long now)
     {
-        var rule = new Rule(status.Algorithm, status.Burst > 0 ? status.Burst : status.Allowance, status.Allowance, Command.Milliseconds(status.Period));
+        var rule = Rule.Of(status.Algorithm, status.Allowance, status.Burst, status.Period, status.Penalty);
         var (used, reset, period) = (rule.Capacity - status.Remaining, Command.Milliseconds(status.Reset), rule.Period);
         if (used <= 0 || period <= 0)
         {
             return default;
         }
         var counter = new Counter { _rule = rule, _now = now, _start = now, _used = used };
+        if (status.PenaltyLeft > TimeSpan.Zero)
+        {
+            counter._closed = now + Command.Milliseconds(status.PenaltyLeft);
+            if (status.Reset == status.PenaltyLeft)
+            {
+                counter._used = 0; // the allowance is whole by the time that the penalty ends
+                return counter;
+            }
+        }
         if (rule.Algorithm == LimitAlgorithm.SlidingWindow)
         {
             counter._start = Math.Clamp(now + reset - (2 * period) + ((period - 1) / used), now - period + 1, now);
@@ -81,6 +100,7 @@ internal struct Counter
     /// <summary>Brings the counter to a time, which the other methods take for granted. Use so far is kept if the rule has changed.</summary>
     public void Advance(Rule rule, long now)
     {
+        _closed = Math.Min(_closed, now + rule.Penalty);
         if (_rule.Period == 0 || _rule.Algorithm != rule.Algorithm)
         {
             var carried = _rule.Period == 0 || _rule.Algorithm == LimitAlgorithm.Concurrency ? 0 : At(now).InUse;
@@ -117,7 +137,7 @@ internal struct Counter
     }
 
     /// <summary>The part of the allowance that is in use, and 1 if none is left.</summary>
-    public readonly double Fullness(long now) => _rule.Period == 0 ? 0 : Math.Min((double)At(now).InUse / _rule.Capacity, 1);
+    public readonly double Fullness(long now) => _rule.Period == 0 ? 0 : _closed > now || _rule.Capacity == 0 ? 1 : Math.Min((double)At(now).InUse / _rule.Capacity, 1);
 
     /// <summary>The least time after which a cost within the capacity fits, or zero if it fits now.</summary>
     public readonly long Wait(long cost)
@@ -139,6 +159,29 @@ internal struct Counter
         if (_used <= 0)
         {
             (_previous, _used, _fraction) = (Math.Max(_previous + _used, 0), 0, 0);
+        }
+    }
+
+    public void Close() => _closed = _now + _rule.Penalty;
+
+    /// <summary>Takes back an amount that was charged at that time, from the window that it went to.</summary>
+    public void Undo(long amount, long charged)
+    {
+        if (PenaltyLeft > 0 && _closed - _rule.Penalty - charged < _rule.Period)
+        {
+            _closed = 0; // the limit was full only with this charge
+        }
+        if (charged >= (_rule.Algorithm == LimitAlgorithm.TokenBucket ? _now - MulDiv(_rule.Capacity, _rule.Period, 0, _rule.Refill).Quotient : _start))
+        {
+            Add(-amount);
+        }
+        else if (_rule.Algorithm == LimitAlgorithm.SlidingWindow && charged >= _start - _rule.Period)
+        {
+            _previous = Math.Max(_previous - amount, 0);
+        }
+        if (_used == 0 && _previous == 0 && PenaltyLeft == 0 && _rule.Elapsed is null)
+        {
+            this = default; // the window opens with the first charge that stays
         }
     }
 
@@ -165,7 +208,7 @@ internal struct Counter
         return later;
     }
 
-    private void Open(Rule rule, long now) => this = new Counter { _rule = rule, _now = now, _start = now - (rule.Elapsed ?? 0) };
+    private void Open(Rule rule, long now) => this = new Counter { _rule = rule, _now = now, _closed = _closed, _start = now - (rule.Elapsed ?? 0) };
 
     // If this window alone is too much, it has to become the previous one.
     private readonly long FadesTo(long target)

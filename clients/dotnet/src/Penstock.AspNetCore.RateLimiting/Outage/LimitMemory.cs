@@ -30,8 +30,8 @@ internal sealed class LimitMemory
         Fallback,
     }
 
-    /// <summary>Milliseconds that never run backwards.</summary>
-    public long Now => (long)_time.GetElapsedTime(_started).TotalMilliseconds;
+    /// <summary>Milliseconds that never run backwards, and are never zero, which would mean no <see cref="Charge.Undo"/>.</summary>
+    public long Now => 1 + (long)_time.GetElapsedTime(_started).TotalMilliseconds;
 
     /// <summary>Gets the memory that all users of a client share.</summary>
     public static LimitMemory Of(PenstockClient client) => Shared.GetValue(client, static client => new LimitMemory(client.Time));
@@ -43,14 +43,16 @@ internal sealed class LimitMemory
         Learn(policy, Short(subject.Tenant), decision);
         for (var i = 0; i < decision.Limits.Count; i++)
         {
-            // The permits of others are gone or renewed without our knowing.
-            if (decision.Limits[i] is { Algorithm: not LimitAlgorithm.Concurrency } status)
+            // The permits of others are gone or renewed without our knowing, and a limit of 0 shows nothing of its counter.
+            if (decision.Limits[i] is { Algorithm: not LimitAlgorithm.Concurrency, Allowance: > 0 } status)
             {
                 // Of two calls that overlapped, the one that saw more in use came later.
                 _counters.Update(
                     CounterKey.Of(subject, policy.Family, status.Name, status.Per),
                     (Counter: Counter.Resume(status, now), Noted: now, Asked: asked),
-                    static (kept, latest) => kept.Noted <= latest.Asked || latest.Counter.InUse >= kept.Counter.InUse ? (latest.Counter, latest.Noted) : kept);
+                    static (kept, latest) => kept.Noted <= latest.Asked || latest.Counter.InUse >= kept.Counter.InUse || latest.Counter.PenaltyLeft > 0
+                        ? (latest.Counter, latest.Noted)
+                        : kept);
             }
         }
     }
@@ -64,32 +66,55 @@ internal sealed class LimitMemory
         return new Tally(this, subject, limits, policy?.DryRun == true);
     }
 
-    public LimitOutcome StandingOf(LimitSubject subject) => _standings.Get(Short(subject.Tenant));
-
-    /// <summary>Counts down, which keeps these permits apart from those of the server.</summary>
-    public long NewPermit() => Interlocked.Decrement(ref _permit);
-
-    /// <summary>Runs a change on the counters of a tally and, with <paramref name="keep"/>, keeps those that it leaves dirty.</summary>
-    public void Update(Tally tally, Action<Meter[]> change, bool keep = true)
+    /// <summary>Charges all the tallies or none. Without <paramref name="keep"/> it only decides.</summary>
+    public LimitDecision[] Decide((Tally Tally, Charge Charge)[] checks, bool keep = true)
     {
-        var family = tally.IsFallback ? Family.Fallback : FamilyOf(tally.Subject);
-        CounterKey KeyOf(Limit limit) => CounterKey.Of(tally.Subject, family, limit.Name, limit.Per);
         lock (_gate)
         {
-            var (now, wallClock) = (Now, _time.GetUtcNow());
-            Meter[] meters = [.. tally.Limits.Select(limit =>
+            // Counting down keeps these permits apart from those of the server.
+            var questions = Array.ConvertAll(checks, check =>
+                new Question(Load(check.Tally), check.Charge, _standings.Get(Short(check.Tally.Subject.Tenant)), check.Tally.DryRun, --_permit));
+            var decisions = PolicyRules.Decide(questions);
+            for (var i = 0; keep && i < checks.Length; i++)
             {
-                var counter = _counters.Get(KeyOf(limit)).Counter;
-                counter.Advance(Rule.Of(limit, wallClock), now);
-                return new Meter(limit, counter);
-            })];
-            change(meters);
-            foreach (var meter in meters.Where(meter => keep && meter.Dirty))
-            {
-                _counters.Set(KeyOf(meter.Limit), (meter.Counter, 0));
+                Keep(checks[i].Tally, questions[i].Meters);
             }
+            return decisions;
         }
     }
+
+    /// <summary>Runs a change on the counters of a tally, and keeps those that it leaves dirty.</summary>
+    public void Update(Tally tally, Action<Meter[]> change)
+    {
+        lock (_gate)
+        {
+            var meters = Load(tally);
+            change(meters);
+            Keep(tally, meters);
+        }
+    }
+
+    private Meter[] Load(Tally tally)
+    {
+        var (now, wallClock) = (Now, _time.GetUtcNow());
+        return [.. tally.Limits.Select(limit =>
+        {
+            var counter = _counters.Get(KeyOf(tally, limit)).Counter;
+            counter.Advance(Rule.Of(limit, wallClock), now);
+            return new Meter(limit, counter);
+        })];
+    }
+
+    private void Keep(Tally tally, Meter[] meters)
+    {
+        foreach (var meter in meters.Where(meter => meter.Dirty))
+        {
+            _counters.Set(KeyOf(tally, meter.Limit), (meter.Counter, 0));
+        }
+    }
+
+    private static CounterKey KeyOf(Tally tally, Limit limit) =>
+        CounterKey.Of(tally.Subject, tally.IsFallback ? Family.Fallback : FamilyOf(tally.Subject), limit.Name, limit.Per);
 
     private static Family FamilyOf(LimitSubject subject) => subject.Limits is { Count: > 0 } ? Family.Inline : Family.Named;
 
@@ -116,9 +141,10 @@ internal sealed class LimitMemory
             }
         }
 
-        // A tenant's own terms stand in for the policy's only for want of better.
+        // A tenant's own terms stand in for the policy's only for want of better, and a limit of 0 never does.
         _terms.Update(policy, decision, static (known, decision) =>
-            known is not { Limits.Length: > 0 } || decision is { Tailored: false, Limits.Count: > 0 } ? Terms.Updated(known, decision)
+            decision.Tailored && decision.Limits.Any(limit => limit.Allowance == 0) ? (known ?? new Terms([], false)) with { DryRun = decision.DryRun }
+            : known is not { Limits.Length: > 0 } || decision is { Tailored: false, Limits.Count: > 0 } ? Terms.Updated(known, decision)
             : known.DryRun == decision.DryRun ? known
             : known with { DryRun = decision.DryRun });
     }
@@ -130,7 +156,7 @@ internal sealed class LimitMemory
     {
         public static CounterKey Of(LimitSubject subject, Family family, string limit, LimitScope per)
         {
-            var tenant = per == LimitScope.All ? "" : Short(subject.Tenant);
+            var tenant = per is LimitScope.All or LimitScope.Address ? "" : Short(subject.Tenant);
             var caller = per == LimitScope.Caller ? Short(subject.Caller) : "";
             var nameless = per != LimitScope.All && (per == LimitScope.Caller ? caller : tenant).Length == 0;
             return new(subject.Policy, family, limit, per, tenant, caller, nameless ? Short(subject.Address) : "");
@@ -146,13 +172,13 @@ internal sealed class LimitMemory
             for (var i = 0; same && i < decision.Limits.Count; i++)
             {
                 var (a, b) = (known!.Limits[i], decision.Limits[i]);
-                same = (a.Name, a.Algorithm, a.Allowance, a.Period, a.Burst, a.Per, a.Unit, a.DryRun)
-                    == (b.Name, b.Algorithm, b.Allowance, b.Period, b.Burst, b.Per, b.Unit, b.DryRun);
+                same = (a.Name, a.Algorithm, a.Allowance, a.Period, a.Burst, a.Per, a.Unit, a.Penalty, a.DryRun)
+                    == (b.Name, b.Algorithm, b.Allowance, b.Period, b.Burst, b.Per, b.Unit, b.Penalty, b.DryRun);
             }
             return same ? known! : new([.. decision.Limits.Select(LimitOf)], decision.DryRun);
         }
 
         private static Limit LimitOf(LimitStatus s) =>
-            new(s.Name, s.Algorithm, s.Allowance, s.Period) { Burst = s.Burst, Per = s.Per, Unit = s.Unit, DryRun = s.DryRun };
+            new(s.Name, s.Algorithm, s.Allowance, s.Period) { Burst = s.Burst, Per = s.Per, Unit = s.Unit, Penalty = s.Penalty, DryRun = s.DryRun };
     }
 }

@@ -1,31 +1,117 @@
 namespace Penstock;
 
-/// <summary>The server's decision over a whole policy. Shared test vectors hold the two together.</summary>
+/// <summary>The check of one policy. The standing is <c>Blocked</c>, <c>Exempt</c> or else <c>Allowed</c>.</summary>
+internal sealed record Question(Meter[] Meters, Charge Charge, LimitOutcome Standing, bool PolicyDryRun, long Permit)
+{
+    public bool DryRun => PolicyDryRun || Charge.DryRun;
+
+    public bool Fits => Standing == LimitOutcome.Allowed && Meters.All(meter => !meter.Exceeded || meter.Limit.DryRun);
+}
+
+/// <summary>The server's decision over whole policies. Shared test vectors hold the two together.</summary>
 internal static class PolicyRules
 {
-    /// <summary>Charges all the meters or none. The standing is <c>Blocked</c>, <c>Exempt</c> or else <c>Allowed</c>.</summary>
-    public static LimitDecision Decide(Meter[] meters, Charge charge, LimitOutcome standing, bool policyDryRun, long permit)
+    // The later of two outcomes speaks for both.
+    private static readonly LimitOutcome[] Gravity =
+        [LimitOutcome.Exempt, LimitOutcome.Allowed, LimitOutcome.WouldRefuse, LimitOutcome.Refused, LimitOutcome.NotInPlan, LimitOutcome.Blocked];
+
+    /// <summary>Charges the meters of all the questions, or none. A policy in a dry run that has no room goes uncharged, and stops no other.</summary>
+    public static LimitDecision[] Decide(Question[] questions)
     {
+        Array.ForEach(questions, Ask);
+        var passes = questions.All(question => question.Fits || question.Standing == LimitOutcome.Exempt || question.DryRun);
+        return Array.ConvertAll(questions, question => Answer(question, passes));
+    }
+
+    /// <summary>Makes the decision over several policies.</summary>
+    public static LimitDecision Combine(LimitDecision[] parts) =>
+        Summarize(Gravity[parts.Max(part => Array.IndexOf(Gravity, part.Outcome))], [.. parts.SelectMany(part => part.Limits)]) with { Parts = parts };
+
+    /// <summary>Corrects the meters by signed amounts.</summary>
+    public static void Adjust(Meter[] meters, Charge delta)
+    {
+        foreach (var meter in meters.Where(meter => !meter.IsConcurrent && !meter.IsAloof))
+        {
+            var amount = meter.AmountOf(delta);
+            if (delta.Undo != 0 && amount < 0)
+            {
+                meter.Undo(-amount, delta.Undo);
+            }
+            else if (amount > 0 || meter.Counter.InUse > 0) // a refund of nothing must not open a window
+            {
+                meter.Add(amount);
+            }
+        }
+    }
+
+    /// <summary>Of at least one limit, gets the one that says most about what may still be sent.</summary>
+    public static LimitStatus Tightest(IEnumerable<LimitStatus> limits) =>
+        limits.MinBy(limit => (limit.DryRun, !limit.Exceeded, !Excludes(limit), -limit.RetryAfter, limit.Remaining, -limit.Reset));
+
+    /// <summary>Gets the tightest limit that refused or would have, if any did.</summary>
+    public static string? Refuser(LimitDecision decision) =>
+        decision.Outcome != LimitOutcome.Allowed && decision.Limits.Any(limit => limit.Exceeded) ? Tightest(decision.Limits.Where(limit => limit.Exceeded)).Name : null;
+
+    private static bool Excludes(LimitStatus limit) => limit is { Exceeded: true, Allowance: 0 };
+
+    private static void Ask(Question question)
+    {
+        var charge = question.Charge;
         if (charge.Cost is < 0 or > LimitOptions.MaxCount || charge.Units?.Values.Any(n => n is < 0 or > LimitOptions.MaxCount) == true)
         {
             throw new PenstockException(PenstockError.Invalid, "The cost and each unit must be from 0 to 2^53.");
         }
-        var dryRun = policyDryRun || charge.DryRun;
-        if (standing != LimitOutcome.Allowed || meters.Length == 0)
+        if (question.Standing != LimitOutcome.Allowed)
         {
-            var outcome = standing == LimitOutcome.Blocked && dryRun ? LimitOutcome.WouldRefuse : standing;
-            return new(outcome, 0, TimeSpan.Zero, TimeSpan.Zero, []) { DryRun = policyDryRun };
+            return;
         }
+        long Need(Meter meter) => meter.IsConcurrent ? 1 : Math.Max(meter.AmountOf(charge), 1);
+        Array.ForEach(question.Meters, meter => meter.Ask(Need(meter)));
 
-        charge = charge with { Cost = Math.Max(charge.Cost, 1) };
-        Array.ForEach(meters, meter => Ask(meter, charge, dryRun));
-        var fits = meters.All(meter => !meter.Exceeded || meter.Limit.DryRun);
+        // An error would turn the request away, which a dry run never does.
+        var tooSmall = Array.FindAll(question.Meters, meter => !meter.Limit.DryRun && Need(meter) > meter.Counter.Rule.Capacity);
+        if (tooSmall.Length > 0 && !question.DryRun && tooSmall.All(meter => meter.Limit.Allowance > 0))
+        {
+            throw new PenstockException(PenstockError.Invalid, $"The cost is more than limit \"{tooSmall[0].Limit.Name}\" could ever admit.");
+        }
+    }
+
+    private static LimitDecision Answer(Question question, bool passes)
+    {
+        if (question.Standing != LimitOutcome.Allowed)
+        {
+            var standing = question.Standing == LimitOutcome.Blocked && question.DryRun ? LimitOutcome.WouldRefuse : question.Standing;
+            return Summarize(standing, []) with { DryRun = question.PolicyDryRun };
+        }
+        var permitTtl = passes && question.Fits ? ChargeAll(question) : null;
+        foreach (var meter in question.Meters)
+        {
+            // Nobody should be told that a dry run refused, and its penalty would hold for the checks that are enforced.
+            meter.Exceeded &= passes || !(meter.Limit.DryRun || question.DryRun);
+            if (!question.DryRun)
+            {
+                meter.Penalize();
+            }
+        }
+        var outcome = !passes ? LimitOutcome.Refused : question.Meters.Any(meter => meter.Exceeded) ? LimitOutcome.WouldRefuse : LimitOutcome.Allowed;
+        return Summarize(outcome, Array.ConvertAll(question.Meters, meter => meter.Status)) with
+        {
+            DryRun = question.PolicyDryRun,
+            Permit = permitTtl is null ? 0 : question.Permit,
+            PermitTtl = permitTtl ?? TimeSpan.Zero,
+        };
+    }
+
+    /// <returns>The life of the permit, if the request holds one.</returns>
+    private static TimeSpan? ChargeAll(Question question)
+    {
+        var charge = question.Charge with { Cost = Math.Max(question.Charge.Cost, 1) };
         TimeSpan? permitTtl = null;
-        foreach (var meter in meters.Where(meter => fits && !meter.Exceeded))
+        foreach (var meter in question.Meters.Where(meter => !meter.Exceeded && !meter.IsAloof))
         {
             if (meter.IsConcurrent)
             {
-                meter.Hold(permit);
+                meter.Hold(question.Permit);
                 permitTtl = permitTtl < meter.Limit.Period ? permitTtl : meter.Limit.Period;
             }
             else
@@ -33,59 +119,13 @@ internal static class PolicyRules
                 meter.Add(meter.AmountOf(charge));
             }
         }
-        return Describe(meters, refused: !fits && !dryRun) with
-        {
-            DryRun = policyDryRun,
-            Permit = permitTtl is null ? 0 : permit,
-            PermitTtl = permitTtl ?? TimeSpan.Zero,
-        };
+        return permitTtl;
     }
 
-    /// <summary>Corrects the meters by signed amounts. A refund of nothing must not open a window.</summary>
-    public static void Adjust(Meter[] meters, Charge delta)
+    private static LimitDecision Summarize(LimitOutcome outcome, LimitStatus[] limits)
     {
-        foreach (var meter in meters.Where(meter => !meter.IsConcurrent && (meter.AmountOf(delta) > 0 || meter.Counter.InUse > 0)))
-        {
-            meter.Add(meter.AmountOf(delta));
-        }
-    }
-
-    /// <summary>Of at least one limit, gets the one that says most about what may still be sent.</summary>
-    public static LimitStatus Tightest(IEnumerable<LimitStatus> limits) =>
-        limits.MinBy(limit => (limit.DryRun, !limit.Exceeded, -limit.RetryAfter, limit.Remaining, -limit.Reset));
-
-    /// <summary>Gets the tightest limit that refused or would have, if any did.</summary>
-    public static string? Refuser(LimitDecision decision) =>
-        decision.Outcome is LimitOutcome.Refused or LimitOutcome.WouldRefuse && decision.Limits.Count > 0
-            ? Tightest(decision.Limits.Where(limit => limit.Exceeded)).Name
-            : null;
-
-    private static void Ask(Meter meter, Charge charge, bool dryRun)
-    {
-        var amount = meter.IsConcurrent ? 1 : meter.AmountOf(charge);
-        if (amount <= meter.Counter.Rule.Capacity)
-        {
-            meter.Ask(Math.Max(amount, 1));
-        }
-        else if (dryRun || meter.Limit.DryRun)
-        {
-            meter.Exceeded = true; // an error would turn the request away, which a dry run never does
-        }
-        else
-        {
-            throw new PenstockException(PenstockError.Invalid, $"The cost is more than limit \"{meter.Limit.Name}\" could ever admit.");
-        }
-    }
-
-    private static LimitDecision Describe(Meter[] meters, bool refused)
-    {
-        foreach (var meter in meters.Where(meter => refused && meter.Limit.DryRun))
-        {
-            meter.Exceeded = false; // nobody should be told that this one refused
-        }
-        var limits = Array.ConvertAll(meters, meter => meter.Status);
-        var tightest = Tightest(limits);
-        var outcome = refused ? LimitOutcome.Refused : meters.Any(meter => meter.Exceeded) ? LimitOutcome.WouldRefuse : LimitOutcome.Allowed;
-        return new(outcome, tightest.Remaining, refused ? tightest.RetryAfter : TimeSpan.Zero, tightest.Reset, limits);
+        var tightest = limits.Length > 0 ? Tightest(limits) : default;
+        outcome = outcome == LimitOutcome.Refused && Excludes(tightest) ? LimitOutcome.NotInPlan : outcome;
+        return new(outcome, tightest.Remaining, outcome == LimitOutcome.Refused ? tightest.RetryAfter : TimeSpan.Zero, tightest.Reset, limits);
     }
 }

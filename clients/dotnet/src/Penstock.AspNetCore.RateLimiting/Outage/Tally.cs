@@ -6,10 +6,10 @@ internal sealed record Tally(LimitMemory Memory, LimitSubject Subject, IReadOnly
     /// <summary>Whether the limits are counted from zero, apart from those that the server reports.</summary>
     public bool IsFallback { get; init; }
 
-    public LimitDecision Check(Charge charge) => Decide(charge, keep: true);
+    public LimitDecision Check(Charge charge) => Memory.Decide([(this, charge)])[0];
 
     /// <summary>Decides, but charges nothing.</summary>
-    public LimitDecision Peek(Charge charge) => Decide(charge, keep: false) with { Permit = 0 };
+    public LimitDecision Peek(Charge charge) => Memory.Decide([(this, charge)], keep: false)[0] with { Permit = 0 };
 
     public void Adjust(Charge delta) => Memory.Update(this, meters => PolicyRules.Adjust(meters, delta));
 
@@ -28,11 +28,4 @@ internal sealed record Tally(LimitMemory Memory, LimitSubject Subject, IReadOnly
 
     private void EachConcurrent(Action<Meter> change) =>
         Memory.Update(this, meters => Array.ForEach(Array.FindAll(meters, meter => meter.IsConcurrent), change));
-
-    private LimitDecision Decide(Charge charge, bool keep)
-    {
-        LimitDecision? decision = null;
-        Memory.Update(this, meters => decision = PolicyRules.Decide(meters, charge, Memory.StandingOf(Subject), DryRun, Memory.NewPermit()), keep);
-        return decision!;
-    }
 }

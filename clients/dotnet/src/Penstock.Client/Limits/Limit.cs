@@ -27,6 +27,9 @@ public enum LimitScope
 
     /// <summary>Everyone shares one.</summary>
     All,
+
+    /// <summary>Each client address has its own, whatever its tenant and caller.</summary>
+    Address,
 }
 
 /// <summary>A period that follows the calendar of a time zone.</summary>
@@ -64,6 +67,9 @@ public sealed record Limit(string Name, LimitAlgorithm Algorithm, long Allowance
     /// <summary>What is counted, when that is not requests. The limit is then charged from <see cref="Charge.Units"/>.</summary>
     public string? Unit { get; init; }
 
+    /// <summary>How long the limit stays closed from the first check that it refuses. Further refusals do not prolong that, and a reset lifts it.</summary>
+    public TimeSpan Penalty { get; init; }
+
     /// <summary>Whether a charge is on disk before the reply, not within a second.</summary>
     public bool Durable { get; init; }
 
@@ -94,7 +100,7 @@ public sealed record Limit(string Name, LimitAlgorithm Algorithm, long Allowance
 /// <param name="Caller">The user or key within the tenant.</param>
 public readonly record struct LimitSubject(string Policy, string? Tenant = null, string? Caller = null)
 {
-    /// <summary>Stands in for a missing tenant or caller.</summary>
+    /// <summary>For limits per address, and in place of a missing tenant or caller.</summary>
     public string? Address { get; init; }
 
     /// <summary>The limits themselves, for an inline policy.</summary>
@@ -116,4 +122,21 @@ public readonly record struct Charge(long Cost)
 
     /// <summary>Lets a request pass that would be refused, as <see cref="LimitOutcome.WouldRefuse"/>.</summary>
     public bool DryRun { get; init; }
+
+    /// <summary>Further policies that a check charges in the same step, all or none. Each may be named once, and there may be 16 in all.</summary>
+    public IReadOnlyList<LimitCheck>? Also { get; init; }
+
+    /// <summary>
+    /// Set to the <see cref="LimitDecision.At"/> of a check, makes a correction take that charge back. It refunds only the limits
+    /// in which the charge still counts, and lifts a penalty that the charge helped to bring about.
+    /// </summary>
+    public long Undo { get; init; }
+
+    /// <summary>The correction that takes this charge back.</summary>
+    internal Charge Refund(LimitDecision decision) => new(-Math.Max(Cost, 1)) { Units = Units?.ToDictionary(unit => unit.Key, unit => -unit.Value), Undo = decision.At };
 }
+
+/// <summary>One further policy in <see cref="Charge.Also"/>.</summary>
+/// <param name="Subject">Without a tenant, caller and address, it takes those of the first policy.</param>
+/// <param name="Charge">What the request costs in this policy.</param>
+public sealed record LimitCheck(LimitSubject Subject, Charge Charge = default);

@@ -17,6 +17,9 @@ public enum LimitOutcome
 
     /// <summary>The tenant is shut out, and waiting will not help.</summary>
     Blocked,
+
+    /// <summary>The tenant's plan or an override sets a limit to 0, and waiting will not help.</summary>
+    NotInPlan,
 }
 
 /// <summary>The answer to a check. Its own figures are those of the tightest limit.</summary>
@@ -36,20 +39,30 @@ public sealed record LimitDecision(LimitOutcome Outcome, long Remaining, TimeSpa
     /// <summary>How long <see cref="Permit"/> lasts unless renewed.</summary>
     public TimeSpan PermitTtl { get; init; }
 
+    /// <summary>When it was made, in milliseconds on the server's own clock, for <see cref="Charge.Undo"/>.</summary>
+    public long At { get; init; }
+
     /// <summary>Whether the policy, or the whole server, is in a dry run.</summary>
     public bool DryRun { get; init; }
 
     /// <summary>Whether a plan, an override or a billing day makes <see cref="Limits"/> differ from the policy's.</summary>
     public bool Tailored { get; init; }
 
+    /// <summary>
+    /// The decision of each policy, in order, if the charge had <see cref="Charge.Also"/>. <see cref="Limits"/> then lists the
+    /// limits of them all, and only the parts have permits. A part that had room for a request which another stopped is
+    /// refused, with no limit exceeded.
+    /// </summary>
+    public IReadOnlyList<LimitDecision> Parts { get; init; } = [];
+
     // When only dry-run limits are exceeded, the request is charged all the same.
-    internal bool WasCharged => Limits.Count > 0 && Limits.All(limit => !limit.Exceeded || limit.DryRun);
+    internal bool WasCharged => IsAllowed && Limits.Count > 0 && Limits.All(limit => !limit.Exceeded || limit.DryRun);
 }
 
 /// <summary>The state of one limit after a check.</summary>
 /// <param name="Name">The name of the limit.</param>
 /// <param name="Algorithm">The way it counts.</param>
-/// <param name="Allowance">How much it admits per period, with the tenant's plan and overrides applied.</param>
+/// <param name="Allowance">How much it admits per period, with the tenant's plan and overrides applied, so perhaps 0.</param>
 /// <param name="Period">Its period; for a calendar limit, the length of the current one.</param>
 /// <param name="Unit">What it counts; empty for requests.</param>
 /// <param name="Remaining">What is left.</param>
@@ -75,6 +88,17 @@ public readonly record struct LimitStatus(
 
     /// <summary>Whether this limit never refuses.</summary>
     public bool DryRun { get; init; }
+
+    /// <summary>How long the limit stays closed once it is exceeded.</summary>
+    public TimeSpan Penalty { get; init; }
+
+    /// <summary>How long a penalty still keeps it closed.</summary>
+    public TimeSpan PenaltyLeft { get; init; }
+
+    /// <summary>Whether a plan or an override has lifted the limit, which then counts but never refuses.</summary>
+    public bool IsUnlimited => Allowance == Unlimited;
+
+    internal const long Unlimited = 1L << 62;
 }
 
 /// <summary>Where a subject stands.</summary>

@@ -6,13 +6,13 @@ public sealed partial class PenstockClient
     internal static readonly TimeSpan CorrectionTime = TimeSpan.FromMinutes(10);
 
     private static readonly Words<LimitAlgorithm> Algorithms = new("fixed_window", "sliding_window", "token_bucket", "concurrency");
-    private static readonly Words<LimitScope> Scopes = new("tenant", "caller", "all");
+    private static readonly Words<LimitScope> Scopes = new("tenant", "caller", "all", "address");
     private static readonly Words<CalendarPeriod> Calendars = new("day", "week", "month");
-    private static readonly Words<LimitOutcome> Outcomes = new("allowed", "exempt", "would_refuse", "refused", "blocked");
+    private static readonly Words<LimitOutcome> Outcomes = new("allowed", "exempt", "would_refuse", "refused", "blocked", "not_in_plan");
 
     private readonly ServerClock _serverClock = new();
 
-    /// <summary>Charges every limit of the subject, or none if one refuses.</summary>
+    /// <summary>Charges every limit of the subject and of <see cref="Charge.Also"/>, or none if one refuses.</summary>
     /// <param name="subject">Whose allowance is meant.</param>
     /// <param name="charge">What the request costs.</param>
     /// <param name="cancellationToken">Ends the wait for the reply.</param>
@@ -21,9 +21,9 @@ public sealed partial class PenstockClient
         using var command = Checking(subject, charge);
         if (cancellationToken.CanBeCanceled)
         {
-            command.Unclaimed = ReleaseUnclaimedPermit(subject);
+            command.Unclaimed = unheard => Withdraw(subject, charge, unheard, refund: false);
         }
-        return ReadDecision(await SendAsync(command, cancellationToken).ConfigureAwait(false));
+        return ReadDecision(await SendAsync(command, cancellationToken).ConfigureAwait(false), charge);
     }
 
     /// <summary>Corrects an earlier charge. It never refuses: usage may pass the limit, as a debt, and never falls below zero.</summary>
@@ -31,7 +31,7 @@ public sealed partial class PenstockClient
     /// <param name="delta">Signed amounts. A cost of zero means none.</param>
     /// <param name="cancellationToken">Ends the wait for the reply.</param>
     public Task AdjustAsync(LimitSubject subject, Charge delta, CancellationToken cancellationToken = default) =>
-        CallAsync(Charging("POLICY.ADJUST", subject, delta), cancellationToken);
+        CallAsync(Charging("POLICY.ADJUST", subject, delta, check: false), cancellationToken);
 
     /// <summary>Reads what is left of each limit, and spends nothing.</summary>
     public async Task<PolicyUsage> GetUsageAsync(LimitSubject subject, CancellationToken cancellationToken = default)
@@ -65,7 +65,7 @@ public sealed partial class PenstockClient
             while (true)
             {
                 using var command = Checking(subject, charge).Option("DEADLINE"u8, _serverClock.Before(timeout - Time.GetElapsedTime(started), Time));
-                command.Unclaimed = unheard => Undo(subject, charge, unheard);
+                command.Unclaimed = unheard => Withdraw(subject, charge, unheard, refund: true);
                 var answer = await TransmitAsync(command, waiting).ConfigureAwait(false);
                 _serverClock.Set(answer.AsArray()[^1].AsInt64(), Time);
                 if (!IsLate(answer))
@@ -75,44 +75,58 @@ public sealed partial class PenstockClient
             }
         }
         return ReadDecision(await this.WithinAsync(
-            timeout, ct => _telemetry.Enabled ? _telemetry.ObserveAsync("POLICY.CHECK", () => AskAsync(ct)) : AskAsync(ct), cancellationToken).ConfigureAwait(false));
+            timeout, ct => _telemetry.Enabled ? _telemetry.ObserveAsync("POLICY.CHECK", () => AskAsync(ct)) : AskAsync(ct), cancellationToken).ConfigureAwait(false), charge);
     }
 
     private static bool IsLate(RespValue reply) => reply.AsArray().Count == 2;
 
-    private void Undo(LimitSubject subject, Charge charge, RespValue reply)
+    // Frees the permits in a reply that nobody waits for any more and, with refund, gives its charges back.
+    private void Withdraw(LimitSubject subject, Charge charge, RespValue reply, bool refund)
     {
         if (IsLate(reply))
         {
             return;
         }
-        ReleaseUnclaimedPermit(subject)(reply);
-
-        // The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
-        if (string.IsNullOrEmpty(charge.Id) && ReadDecision(reply).WasCharged)
+        var whole = ReadDecision(reply, charge);
+        LimitCheck[] checks = [new(subject, charge), .. charge.Also ?? []];
+        foreach (var (check, decision) in checks.Zip(whole.Parts.Count > 0 ? whole.Parts : [whole]))
         {
-            var refund = Repeatable(new Charge(-Math.Max(charge.Cost, 1)) { Units = charge.Units?.ToDictionary(unit => unit.Key, unit => -unit.Value) });
-            _ = Backlog.RetryAsync(() => AdjustAsync(subject, refund), CorrectionTime);
+            var nobody = string.IsNullOrEmpty(check.Subject.Tenant + check.Subject.Caller + check.Subject.Address);
+            var whose = nobody ? subject with { Policy = check.Subject.Policy, Limits = check.Subject.Limits } : check.Subject;
+            if (decision.Permit != 0)
+            {
+                Forget(() => ReleasePermitAsync(whose, decision.Permit));
+            }
+
+            // The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
+            if (refund && string.IsNullOrEmpty(check.Charge.Id) && decision.WasCharged)
+            {
+                var delta = Repeatable(check.Charge.Refund(decision));
+                _ = Backlog.RetryAsync(() => AdjustAsync(whose, delta), CorrectionTime);
+            }
         }
     }
 
-    private Action<RespValue> ReleaseUnclaimedPermit(LimitSubject subject) => reply =>
+    private static Command Checking(LimitSubject subject, Charge charge) => Charging("POLICY.CHECK", subject, charge, check: true).Add("WITHTERMS"u8);
+
+    private static Command Charging(string name, LimitSubject subject, Charge charge, bool check)
     {
-        if (reply[4].AsInt64() is not 0 and var permit)
+        var hasIds = !string.IsNullOrEmpty(charge.Id) && charge.Also?.Any(also => string.IsNullOrEmpty(also.Charge.Id)) != true;
+        var command = AddCharge(About(new Command(name) { Repeatable = hasIds }, subject), charge, check);
+        foreach (var also in charge.Also ?? [])
         {
-            Forget(() => ReleasePermitAsync(subject, permit));
+            if (also.Charge.Also is { Count: > 0 })
+            {
+                throw new ArgumentException("Only the first policy's charge may have Also.", nameof(charge));
+            }
+            AddCharge(About(command.Add("AND"u8), also.Subject), also.Charge, check);
         }
-    };
+        return command;
+    }
 
-    private static Command Checking(LimitSubject subject, Charge charge) =>
-        Charging("POLICY.CHECK", subject, charge).Flag("DRYRUN"u8, charge.DryRun).Add("WITHTERMS"u8);
-
-    private static Command Charging(string name, LimitSubject subject, Charge charge)
+    private static Command AddCharge(Command command, Charge charge, bool check)
     {
-        var command = About(new Command(name) { Repeatable = !string.IsNullOrEmpty(charge.Id) }, subject)
-            .Option("COST"u8, charge.Cost)
-            .Option("ID"u8, charge.Id)
-            .Option("IDTTL"u8, charge.IdTtl);
+        command.Option("COST"u8, charge.Cost).Option("ID"u8, charge.Id).Option("IDTTL"u8, charge.IdTtl).Flag("DRYRUN"u8, check && charge.DryRun);
         if (charge.Units is not null)
         {
             foreach (var (unit, amount) in charge.Units)
@@ -120,7 +134,7 @@ public sealed partial class PenstockClient
                 command.Add("UNIT"u8).Add(unit).Add(amount);
             }
         }
-        return command;
+        return command.Option("UNDO"u8, charge.Undo);
     }
 
     private static Command About(Command command, LimitSubject subject)
@@ -141,6 +155,7 @@ public sealed partial class PenstockClient
             .Option("BURST"u8, limit.Burst)
             .Option("COUNTS"u8, limit.Unit)
             .Option("ZONE"u8, limit.TimeZone)
+            .Option("PENALTY"u8, limit.Penalty)
             .Flag("DURABLE"u8, limit.Durable)
             .Flag("SHADOW"u8, limit.DryRun);
         if (limit.Per != LimitScope.Tenant)
@@ -149,13 +164,24 @@ public sealed partial class PenstockClient
         }
     }
 
-    private static LimitDecision ReadDecision(RespValue reply) =>
-        new(Outcomes.Read(reply[0]), reply[1].AsInt64(), reply[2].AsDuration(), reply[3].AsDuration(), ReadStatuses(reply[6].AsArray()))
+    private static LimitDecision ReadDecision(RespValue reply, Charge charge)
+    {
+        if (charge.Also is not { Count: > 0 })
+        {
+            return ReadDecision(reply, ReadStatuses(reply[6].AsArray()));
+        }
+        LimitDecision[] parts = [.. reply[6].AsArray().Select(part => ReadDecision(part, ReadStatuses(part[6].AsArray())))];
+        return ReadDecision(reply, [.. parts.SelectMany(part => part.Limits)]) with { Parts = parts };
+    }
+
+    private static LimitDecision ReadDecision(RespValue reply, LimitStatus[] limits) =>
+        new(Outcomes.Read(reply[0]), reply[1].AsInt64(), reply[2].AsDuration(), reply[3].AsDuration(), limits)
         {
             Permit = reply[4].AsInt64(),
             PermitTtl = reply[5].AsDuration(),
             DryRun = reply[7].AsInt64() != 0,
             Tailored = reply[8].AsInt64() != 0,
+            At = reply[9].AsInt64(),
         };
 
     private static LimitStatus[] ReadStatuses(IReadOnlyList<RespValue> rows)
@@ -178,6 +204,8 @@ public sealed partial class PenstockClient
                 Burst = row[9].AsInt64(),
                 Per = Scopes.Read(row[10]),
                 DryRun = row[11].AsInt64() != 0,
+                Penalty = row[12].AsDuration(),
+                PenaltyLeft = row[13].AsDuration(),
             };
         }
         return limits;

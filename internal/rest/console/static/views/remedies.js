@@ -4,6 +4,7 @@ import { Problem } from "../client.js";
 import { ask } from "../dialog.js";
 import { count } from "../format.js";
 import { field, input, name, select } from "../parts.js";
+import { isPersonal, ownerOf } from "./standing.js";
 
 /**
  * @import {Allowance, Standing} from "./standing.js"
@@ -60,7 +61,8 @@ const option = (value) => [value, value];
 export function grantOverride(view, standing, { policy, limit, usage }) {
   /** @param {string} label @param {string} member @param {number} now */
   const amount = (label, member, now) =>
-    field(label, input(member, { type: "number", min: 1, max: Number.MAX_SAFE_INTEGER, required: true, value: 2 * now }), `Now ${count(now)}.`);
+    field(label, input(member, { type: "number", min: 1, max: Number.MAX_SAFE_INTEGER, required: true, value: usage.unlimited || now === 0 ? "" : 2 * now }),
+      `Now ${usage.unlimited ? "unlimited" : count(now)}.`);
   // One that ended before the period does would only put the refusals off.
   const suggested = DURATIONS.find(([hours]) => Number(hours) >= Math.max(usage.reset_ms / HOUR_MS, 24))?.[0] ?? "744";
   ask(view, {
@@ -114,11 +116,11 @@ export function unblock(view, standing) {
 
 /** @param {View} view @param {Allowance} allowance */
 export function reset(view, { policy, limit, subject, usage }) {
-  const owner = (limit.per === "caller" ? subject.caller : subject.tenant) ?? subject.address;
+  const owner = isPersonal(limit) ? ownerOf({ limit, subject }) : subject.tenant ?? subject.address;
   const whose = limit.per === "all" ? "all tenants" : name(owner ?? "the unnamed caller");
   ask(view, {
     title: ["Reset ", name(limit.name), " for ", whose],
-    text: `The ${count(usage.used)} used in this period are forgotten, also for billing. This cannot be undone.`,
+    text: `The ${count(usage.used)} used in this period are forgotten, also for billing${usage.penalty_left_ms ? ", and the penalty is lifted" : ""}. This cannot be undone.`,
     verb: "Reset",
     grave: true,
     async make() {

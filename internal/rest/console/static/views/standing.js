@@ -1,7 +1,6 @@
 // Gathers all that the server knows about one tenant's limits.
 
 import { ifFound } from "../client.js";
-import { folded } from "./refusals.js";
 
 /**
  * @import {Limit, LimitUsage, Minute, Policy, Refusal, Subject, Tenant} from "../types.js"
@@ -19,8 +18,14 @@ import { folded } from "./refusals.js";
  * @typedef {{tenant?: Tenant, policies: Policy[], accounts: Account[], refusals: Refusal[]}} Standing
  */
 
-// Counters per caller cannot be listed, so those of the latest refused callers are read.
+// Counters per caller or address cannot be listed, so those of the latest refused callers are read.
 const CALLERS = 5;
+
+/** Whether a limit has a counter for each caller or each address. @param {Limit} limit */
+export const isPersonal = (limit) => limit.per === "caller" || limit.per === "address";
+
+/** The caller or address that a personal counter is for. @param {{limit: Limit, subject: Subject}} counter */
+export const ownerOf = ({ limit, subject }) => (limit.per === "address" ? subject.address : subject.caller ?? subject.address);
 
 /** @param {View} view @param {Subject} subject */
 export async function refusalsOf(view, subject, namespace = view.namespace) {
@@ -68,18 +73,24 @@ async function allPolicies(view) {
  * @returns {Promise<Allowance[]>}
  */
 async function loadAllowances(view, policy, subject, refusals, enforced) {
-  /** @param {Subject} s */
-  const callerOf = (s) => (s.caller ? `caller ${s.caller}` : `address ${s.address ?? ""}`);
-  const byCaller = folded(refusals).filter((r) => policy.limits.some((l) => l.per === "caller" && l.name === r.limit));
-  const named = subject.caller || subject.address || byCaller.length === 0 ? [subject] : [];
-  const subjects = [...Map.groupBy([...named, ...byCaller], callerOf).values()]
-    .slice(0, CALLERS)
-    .map(([{ tenant, caller, address }]) => ({ tenant, caller, address }));
-  const usages = await Promise.all(subjects.map((query) => view.get("v1/policies/{}/usage", { name: policy.name, query })));
+  /** @param {Limit} limit @param {Subject} s */
+  const keyOf = (limit, s) => (!isPersonal(limit) ? "" : limit.per === "caller" && s.caller ? `caller ${s.caller}` : `address ${s.address ?? ""}`);
+  /** @param {Limit} limit @returns {Subject[]} */
+  const subjectsOf = (limit) => {
+    const refused = isPersonal(limit) ? refusals.filter((r) => r.limit === limit.name) : [];
+    const named = ownerOf({ limit, subject }) || refused.length === 0 ? [subject] : [];
+    return [...Map.groupBy([...named, ...refused], (s) => keyOf(limit, s)).values()]
+      .slice(0, CALLERS)
+      .map(([{ tenant, caller, address }]) => ({ tenant, caller, address }));
+  };
+  const counters = policy.limits.flatMap((limit) => subjectsOf(limit).map((whose) => ({ limit, whose })));
+  const reads = [...Map.groupBy(counters, ({ whose }) => JSON.stringify(whose)).values()];
+  const usages = await Promise.all(reads.map(([{ whose }]) => view.get("v1/policies/{}/usage", { name: policy.name, query: whose })));
 
-  return policy.limits.flatMap((limit) => (limit.per === "caller" ? subjects : [subject]).flatMap((whose, i) => {
-    const usage = usages[i].limits.find((u) => u.name === limit.name);
-    const refusal = refusals.find((r) => r.limit === limit.name && (limit.per !== "caller" || callerOf(r) === callerOf(whose)));
+  return counters.flatMap((counter) => {
+    const { limit, whose } = counter;
+    const usage = usages[reads.findIndex((read) => read.includes(counter))].limits.find((u) => u.name === limit.name);
+    const refusal = refusals.find((r) => r.limit === limit.name && keyOf(limit, r) === keyOf(limit, whose));
     return usage ? [{ policy, limit, subject: whose, usage, refusal, enforced: enforced && !limit.dry_run }] : [];
-  }));
+  });
 }

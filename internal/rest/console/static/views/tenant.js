@@ -4,7 +4,7 @@ import { brief, clock, count, period, span } from "../format.js";
 import { badge, button, card, code, empty, facts, faint, heading, meter, name, notice, table } from "../parts.js";
 import { refusalTable } from "./refusals.js";
 import { changePlan, grantOverride, removeOverride, reset, unblock } from "./remedies.js";
-import { loadStanding, refusalsOf } from "./standing.js";
+import { isPersonal, loadStanding, ownerOf, refusalsOf } from "./standing.js";
 
 /**
  * @import {Account, Allowance, Standing} from "./standing.js"
@@ -73,15 +73,19 @@ function verdict(view, standing) {
 
 /** @param {View} view @param {Standing} standing @param {Allowance} allowance */
 function causeNotice(view, standing, allowance) {
-  const { policy, limit, subject, usage, refusal } = allowance;
+  const { policy, limit, usage, refusal } = allowance;
   const which = [" by ", name(limit.name), " in ", name(policy.name)];
-  const caller = subject.caller ?? subject.address;
-  const whose = limit.per === "all" ? "All tenants together have" : limit.per === "caller" ? [caller ? name(caller) : "The unnamed caller", " has"] : "The tenant has";
+  const caller = ownerOf(allowance);
+  const whose = limit.per === "all" ? "All tenants together have" : isPersonal(limit) ? [caller ? name(caller) : "The unnamed caller", " has"] : "The tenant has";
   const state = [whose, ` used ${count(usage.used)} of ${count(usage.capacity)} (${terms(allowance)}). `];
   const actions = remedies(view, standing, allowance, true);
   const hint = !view.may("admin") && " An admin can raise or reset it.";
+  if (usage.limit === 0) {
+    return notice("bad", ["Being refused", which], "The plan or an override sets this limit to 0, and waiting will not help.", actions);
+  }
   if (usage.exceeded || !refusal) {
-    return notice("bad", ["Being refused", which], [state, `There is room again in ${span(usage.retry_after_ms)}.`, hint], actions);
+    const penalty = usage.penalty_left_ms ? "A penalty keeps it closed. " : "";
+    return notice("bad", ["Being refused", which], [state, penalty, `There is room again in ${span(usage.retry_after_ms)}.`, hint], actions);
   }
   return notice("warn", ["Has room now, but was refused ", view.when(refusal.time), which], [state, hint], actions);
 }
@@ -95,12 +99,14 @@ function remedies(view, standing, allowance, prominent) {
   return view.may("admin") && [
     own && button(prominent ? "Grant an override" : "Override", () => grantOverride(view, standing, allowance), prominent ? { class: "primary" } : inRow("Override")),
     own && prominent && Object.keys(policy.plans ?? {}).length > 0 && button("Change plan", () => changePlan(view, standing)),
-    button(prominent ? "Reset usage" : "Reset", () => reset(view, allowance), prominent ? {} : { ...inRow("Reset"), disabled: usage.used === 0 }),
+    button(prominent ? "Reset usage" : "Reset", () => reset(view, allowance), prominent ? {} : { ...inRow("Reset"), disabled: usage.used === 0 && !usage.penalty_left_ms }),
   ];
 }
 
 /** @param {Allowance} allowance */
 function terms({ limit, usage }) {
+  if (usage.unlimited) return "unlimited";
+  if (usage.limit === 0) return "not in this plan";
   const amount = `${count(usage.limit)} ${usage.unit ?? "requests"}`;
   return usage.algorithm === "concurrency" ? `${amount} at once` : `${amount} per ${limit.calendar ?? period(usage.period_ms)}`;
 }
@@ -113,7 +119,7 @@ function accountCard(view, standing, { policy, allowances, minutes }, range) {
     table(allowances, [
       ["Limit", (a) => [name(a.limit.name), " ", scope(a), !a.enforced && badge("warn", "not enforced")]],
       ["Allows", terms],
-      ["Used", (a) => (a.limit.per === "caller" && !a.subject.caller && !a.subject.address && a.usage.used === 0 ? faint("counted for each caller") : meter(a.usage))],
+      ["Used", (a) => (isPersonal(a.limit) && !ownerOf(a) && a.usage.used === 0 ? faint(`counted for each ${a.limit.per}`) : meter(a.usage))],
       ["Resets", (a) => (a.usage.reset_ms > 0 ? `in ${span(a.usage.reset_ms)}` : faint("–"))],
       ["Actions", (a) => remedies(view, standing, a, false), "buttons"],
     ]),
@@ -121,10 +127,10 @@ function accountCard(view, standing, { policy, allowances, minutes }, range) {
 }
 
 /** @param {Allowance} allowance */
-function scope({ limit, subject }) {
-  const caller = subject.caller ?? subject.address;
+function scope(allowance) {
+  const [limit, caller] = [allowance.limit, ownerOf(allowance)];
   if (limit.per === "all") return faint("shared by all ");
-  return limit.per === "caller" && caller && faint("for ", name(caller), " ");
+  return isPersonal(limit) && caller && faint("for ", name(caller), " ");
 }
 
 /** @param {Minute[]} minutes @param {Range} range */
@@ -148,7 +154,7 @@ function termsCard(view, standing) {
   const { tenant } = standing;
   const overrides = (tenant?.overrides ?? []).filter((o) => !o.expires || Date.parse(o.expires) > view.client.now());
   /** @param {Override} o */
-  const figures = (o) => [o.limit && `limit ${count(o.limit)}`, o.burst && `burst ${count(o.burst)}`, o.period_ms && `per ${period(o.period_ms)}`];
+  const figures = (o) => [o.unlimited ? "unlimited" : o.limit !== undefined && `limit ${count(o.limit)}`, o.burst && `burst ${count(o.burst)}`, o.period_ms && `per ${period(o.period_ms)}`];
   return card("Plan and overrides", view.may("admin") && button("Change plan", () => changePlan(view, standing), { "aria-label": "Change plan of the tenant" }),
     facts({
       Plan: tenant?.plan ? name(tenant.plan) : "none",

@@ -1,0 +1,89 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/penstock-gateway/penstock/internal/base/timing"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+)
+
+// A charge ID is remembered for the longest period of its limits, within these bounds.
+const (
+	minIDLife = int64(time.Minute / time.Millisecond)
+	maxIDLife = int64(24 * time.Hour / time.Millisecond)
+)
+
+// commit stores the dirty meters of every policy, and the charge IDs that are to be
+// marked, or nothing. They share one durability, so that a crash cannot part a
+// durable charge from its ID or from the other limits.
+func (op *Op) commit(tx backend.Tx) error {
+	d := backend.Coalesced
+	for i := range op.policies() {
+		if op.part(i).durable() {
+			d = backend.Synced
+		}
+	}
+	for i := range op.policies() {
+		if err := op.part(i).admit(tx, d); err != nil {
+			return err
+		}
+	}
+	for i := range op.policies() {
+		op.part(i).write(tx, d)
+	}
+	return nil
+}
+
+func (op *Op) durable() bool {
+	for i := range op.meters {
+		if m := &op.meters[i]; m.Dirty && (m.Durable || op.Action == Reset) {
+			return true
+		}
+	}
+	return false
+}
+
+func (op *Op) admit(tx backend.Tx, d backend.Durability) error {
+	for i := range op.meters {
+		if m := &op.meters[i]; m.Dirty {
+			if err := tx.Admit(m.key, op.admitAs(), d); err != nil {
+				return err
+			}
+		}
+	}
+	if op.mark {
+		return tx.Admit(op.idKey, backend.Counter, d)
+	}
+	return nil
+}
+
+// admitAs lets the actions that add nothing through when memory is full.
+func (op *Op) admitAs() backend.Kind {
+	if op.Action == Check || op.Action == Adjust {
+		return backend.Counter
+	}
+	return backend.None
+}
+
+func (op *Op) write(tx backend.Tx, d backend.Durability) {
+	if op.mark {
+		data := appendMarker(tx.Scratch(), op.permit)
+		tx.Put(op.idKey, backend.Value{Kind: backend.Counter, Expires: op.time.Now + op.idLife(), Data: data}, d)
+	}
+	for i := range op.meters {
+		if m := &op.meters[i]; m.Dirty {
+			m.store(tx, op.time, d)
+		}
+	}
+}
+
+func (op *Op) idLife() int64 {
+	life := timing.Millis(op.Charge.IDTTL)
+	if life <= 0 {
+		life = minIDLife
+		for i := range op.meters {
+			life = max(life, op.meters[i].Rule.Period)
+		}
+	}
+	return min(life, maxIDLife)
+}

@@ -1,0 +1,35 @@
+package middleware
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
+)
+
+// refunder returns what gives the charge back in each policy whose CountStatuses
+// lack the answer's status, or nil if none has that option. It runs before the
+// answer is sent, so that the client's next request finds the room again.
+func (all limiters) refunder(ctx context.Context, h http.Header, ruling *gate.Ruling) func(status int) {
+	if !slices.ContainsFunc(all, func(m *limiter) bool { return len(m.CountStatuses) > 0 }) {
+		return nil
+	}
+	return func(status int) {
+		if ctx.Err() != nil {
+			return // the status may say only that the client has left
+		}
+		for i := range ruling.Verdicts {
+			v := &ruling.Verdicts[i]
+			if m := all[v.Index]; !m.counts(status) && limit.Charged(&v.Decision) {
+				m.adjust(ctx, v, v.Refund())
+				gate.ShowRefund(h, v)
+			}
+		}
+	}
+}
+
+func (m *limiter) counts(status int) bool {
+	return len(m.CountStatuses) == 0 || slices.Contains(m.CountStatuses, status)
+}
