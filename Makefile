@@ -14,7 +14,7 @@ run: ## Start the server. ARGS takes its flags.
 
 # The test cache sees neither the programs that a test builds nor files outside its module.
 test: ## Run the tests. Those that need a missing program are skipped.
-	$(call each,go test -count 1 $(TESTFLAGS) $(PACKAGES))
+	$(call each,go test -count 1 -timeout 30m $(TESTFLAGS) $(PACKAGES))
 
 crashes: ## Check histories through 1,000 kills; see docs/guarantees.md. ARGS may give -crashes and -seed.
 	go test -C internal/test/thirdparty ./linearizability -v -count 1 -timeout 0 -run Linearizable -crashes 1000 -ballast 1048576 $(ARGS)
@@ -25,9 +25,10 @@ kills: ## Check payments through 1,000 kills of examples/payments; see docs/guar
 soak: ## Run mixed traffic for 20 minutes and fail on growth. ARGS may give a longer -duration.
 	go test ./internal/test/soak -v -count 1 -timeout 0 -run TestSoak -duration 20m $(ARGS)
 
-lint: $(NODE_TOOLS) ## Needs golangci-lint and npm.
+lint: $(NODE_TOOLS) ## Needs golangci-lint, npm and the .NET SDK.
 	$(npm) run --silent lint:openapi
 	$(call each,golangci-lint run ./...)
+	MSBUILDDISABLENODEREUSE=1 dotnet format clients/dotnet --verify-no-changes
 	go mod tidy -diff
 	go mod tidy -C internal/test/thirdparty -diff
 

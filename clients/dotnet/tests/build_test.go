@@ -100,10 +100,3 @@ func startApp(t *testing.T, program, server string) string {
 	testkit.Eventually(t, program+" to listen", func() bool { return listening.MatchString(p.Output()) })
 	return listening.FindStringSubmatch(p.Output())[1]
 }
-
-func TestFormatting(t *testing.T) {
-	build(t)
-	if err := run(dotnet("format", solution, "--no-restore", "--verify-no-changes")); err != nil {
-		t.Fatal(err)
-	}
-}
