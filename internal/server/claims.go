@@ -60,7 +60,7 @@ func (s *server) liveClaims(ctx context.Context) (claims []claim) {
 		namespace := s.node.Backend.Namespace(name)
 		for db := range backend.Databases {
 			// If the store or the time fails the search, what it has found is waited for.
-			keys, _ := namespace.(backend.RecordIndex).FindRecords(ctx, db, backend.RecordQuery{Open: true, Most: mostClaims})
+			keys, _ := namespace.FindRecords(ctx, db, backend.RecordQuery{Open: true, Most: mostClaims})
 			for _, key := range keys {
 				claims = append(claims, claim{namespace, db, []byte(key)})
 			}

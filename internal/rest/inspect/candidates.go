@@ -28,7 +28,7 @@ func (r Reader) candidates(ctx context.Context, f RecordFilter, page Page) iter.
 	}
 	return func(yield func(string, error) bool) {
 		for more := true; more; {
-			keys, err := r.Space.(backend.RecordIndex).FindRecords(ctx, 0, q)
+			keys, err := r.Space.FindRecords(ctx, 0, q)
 			if err != nil {
 				yield("", err)
 				return

@@ -154,5 +154,5 @@ func TestSearchesOfValkeyScanNothing(t *testing.T) {
 }
 
 func (u unwalkable) FindRecords(ctx context.Context, db int, q backend.RecordQuery) ([]string, error) {
-	return u.Namespace.(backend.RecordIndex).FindRecords(ctx, db, q)
+	return u.Namespace.FindRecords(ctx, db, q)
 }

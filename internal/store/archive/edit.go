@@ -66,7 +66,7 @@ func (e *edit) setRun(r *run) { e.set(r.start.key(e.arena, runTag), r.append) }
 // writeTable writes a file for the next commit to take in.
 func (e *edit) writeTable(opts sstable.WriterOptions, fill func(*sstable.Writer) error) error {
 	// Pebble removes files with such a name when it opens.
-	name := fmt.Sprintf("temporary.%06d.dbtmp", 1<<40+len(e.tables))
+	name := fmt.Sprintf("temporary.%06d.dbtmp", 1<<30+len(e.tables))
 	f, err := e.archive.engine.files.Create(name, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err

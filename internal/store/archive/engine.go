@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -34,11 +35,13 @@ func openEngine(dir journal.Dir, opts Options, readOnly bool) (*engine, error) {
 	log := &engineLog{logger: opts.Logger, files: f, often: rate.Sometimes{Interval: time.Minute}}
 	o := &pebble.Options{
 		FS: f, ReadOnly: readOnly, Logger: log,
-		FormatMajorVersion: pebble.FormatTableFormatV6,
-		DisableWAL:         true,
-		MemTableSize:       64 << 10, // it stays empty
-		CacheSize:          mostCache,
-		LBaseMaxBytes:      16 << 20,
+		FormatMajorVersion:    pebble.FormatTableFormatV6,
+		DisableWAL:            true,
+		MemTableSize:          64 << 10, // it stays empty
+		CacheSize:             mostCache,
+		L0CompactionThreshold: 12,            // so about six batches are merged into the index at once
+		L0StopWritesThreshold: math.MaxInt32, // see awaitCompaction
+		LBaseMaxBytes:         16 << 20,
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) { log.Errorf("%v", err) },
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { log.Errorf("%s is damaged", dir.Path(fileName(info.Path))) },

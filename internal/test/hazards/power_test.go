@@ -34,6 +34,7 @@ type experiment struct {
 	relaxed bool // how the node runs
 	lenient bool // whether acknowledged steps may be lost
 	filling bool // the disk keeps filling up in the middle of a write
+	moving  bool // completed records go to disk once
 	stalled bool // the disk takes no write until a step has been acknowledged
 
 	disk *simdisk.Disk
@@ -74,6 +75,11 @@ func (e *experiment) run(t *testing.T) {
 		})
 		if n%3 == 0 {
 			if err := s.node.Backend.(*embedded.Keyspace).Snapshot(t.Context()); err != nil && !e.filling {
+				t.Error(err)
+			}
+		}
+		if n == 5 && e.moving {
+			if err := s.node.Backend.(*embedded.Keyspace).MoveRecords(t.Context()); err != nil && !e.filling {
 				t.Error(err)
 			}
 		}
@@ -148,9 +154,9 @@ func TestPowerLossAtEveryStepOfANode(t *testing.T) {
 	t.Parallel()
 	states := statesInMemory(t)
 	for name, e := range map[string]*experiment{
-		"standard":     {},
+		"standard":     {moving: true},
 		"relaxed":      {relaxed: true, lenient: true},
-		"short writes": {filling: true},
+		"short writes": {filling: true, moving: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

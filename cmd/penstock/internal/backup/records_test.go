@@ -90,11 +90,23 @@ func TestKeyCommandsSeeRecordsOnDisk(t *testing.T) {
 	s.want("EXISTS "+order(1), ":0")
 }
 
+// The files in testdata/v2 are what withRecordsOnDisk once made. They are never written again.
+func TestVersion2DirectoryOpens(t *testing.T) {
+	s := open(t, copyOf(t, "testdata/v2/data"), at(fixtureTime))
+	if s.want("EXISTS "+order(0), ":0"); s.replayed() != orders-1 {
+		t.Errorf("%d records are replayed", s.replayed())
+	}
+}
+
 func TestRecordsOnDiskAreBackedUpAndRestored(t *testing.T) {
 	s, dir := withRecordsOnDisk(t)
 	file := s.backup()
 	s.close()
-	for _, source := range []string{file, dir} {
+	if *newFixture != "" {
+		testkit.NoError(t, os.Remove(filepath.Join(dir, "lock")), os.CopyFS(filepath.Join(*newFixture, "data"), os.DirFS(dir)),
+			os.WriteFile(filepath.Join(*newFixture, "backup"), testkit.Must(os.ReadFile(file)), 0o600))
+	}
+	for _, source := range []string{file, dir, "testdata/v2/backup", "testdata/v2/data"} {
 		tool, out := newTool(fixtureTime)
 		restored := newPath(t)
 		testkit.NoError(t, tool.Verify(t.Context(), source), tool.Restore(t.Context(), source, restored))

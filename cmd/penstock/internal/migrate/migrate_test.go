@@ -67,6 +67,25 @@ func TestMigrate(t *testing.T) {
 	migrate(t, 0, "Copied 0 keys and 0 jobs; 4 and 0 were", "--data", dir, "--backend", url, "--skip-collections")
 }
 
+func TestMigrateRecordsOnDisk(t *testing.T) {
+	t.Parallel()
+	ctx, dir, url := t.Context(), t.TempDir(), testkit.StartValkey(t).URL+"?timeout=30s"
+	request, answer := core.Request{Fingerprint: "f"}, strings.Repeat("a", 200_000)
+	old := testkit.Must(engine.Open(dir, engine.WithMaxMemory(1<<20)))
+	for i := range 10 { // twice what memory holds
+		claim := testkit.Must(old.Namespace("shop").Begin(ctx, strconv.Itoa(i), request))
+		testkit.NoError(t, old.Namespace("shop").Complete(ctx, strconv.Itoa(i), claim.Token, []byte(answer)))
+	}
+	testkit.NoError(t, old.Close())
+	migrate(t, 0, "Copied 10 keys and 0 jobs; 0 and 0 were", "--data", dir, "--backend", url)
+
+	moved := testkit.Must(valkey.Open(url))
+	defer moved.Close()
+	if claim, err := moved.Namespace("shop").Begin(ctx, "0", request); err != nil || string(claim.Result) != answer {
+		t.Errorf("the first record is %s, %v", claim.State, err)
+	}
+}
+
 func TestMigrateQueues(t *testing.T) {
 	t.Parallel()
 	const waiting = 600 // more than one script call takes
