@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -70,8 +69,17 @@ func (a *Archive) Expire(start Location, now int64, floors Floors) (expired int6
 	if err := e.commit(); err != nil {
 		return 0, err
 	}
-	if len(e.runs) == 0 { // no write may come that would have the index compacted
-		err = a.engine.Excise(context.Background(), pebble.KeyRange{Start: []byte{clientTag}, End: []byte{totalsTag}})
+	if len(e.runs) == 0 {
+		return expired, a.dropIndex()
 	}
-	return expired, err
+	return expired, nil
+}
+
+// dropIndex gives back the disk of an index that holds only deletions. No write
+// may come that would have it compacted.
+func (a *Archive) dropIndex() error {
+	if err := a.engine.Excise(a.life, pebble.KeyRange{Start: []byte{clientTag}, End: []byte{totalsTag}}); err != nil {
+		return err
+	}
+	return a.engine.Compact(a.life, []byte{totalsTag}, []byte{recordTag}, false) // these share its tables
 }

@@ -217,6 +217,15 @@ func (k *Keyspace) complain(message string, err error) {
 	}
 }
 
+// syncFlushes waits until every flush that has raised a floor is durable.
+func (k *Keyspace) syncFlushes() error {
+	for _, n := range k.spaces() {
+		n.lock(1) // a flush holds every shard until it is in the journal
+		n.unlock(1)
+	}
+	return k.journal.Sync(k.closing, k.journal.Appended())
+}
+
 // expireArchived gives back the disk of records that have expired or were flushed.
 func (k *Keyspace) expireArchived() {
 	m, now := &k.mover, k.clock.now()
@@ -230,7 +239,7 @@ func (k *Keyspace) expireArchived() {
 	m.expiredAt = now
 	floors := k.floors()
 	runs := k.archive.Due(now, floors)
-	if len(runs) == 0 || k.journal.Sync(k.closing, k.journal.Appended()) != nil { // a flush must be durable first
+	if len(runs) == 0 || k.syncFlushes() != nil {
 		return
 	}
 	for _, run := range runs {
