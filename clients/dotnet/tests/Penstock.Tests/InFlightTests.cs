@@ -44,6 +44,18 @@ internal static class InFlightTests
         Equal(2, runs.Count);
     }
 
+    public static async Task ALargePageBypassesTheCacheWithoutRoom()
+    {
+        var runs = new Runs();
+        await using var site = await Site.StartAsync(app => app.MapGet("/", () => runs.Next() + Large).CacheResponse(options => (options.Ttl, options.PerTenant) = (Hour, true)));
+        using var room = new Pool.Hold(InFlight.Pages, site.Tenant);
+        foreach (var (full, run) in new[] { (true, 1), (false, 2), (false, 2), (true, 3) })
+        {
+            room.Force(full ? InFlight.Pages.Bound * 3 / 4 : 0);
+            await Eventually(async () => (await site.GetAsync("/")).Is(200).Body == run + Large);
+        }
+    }
+
     public static async Task SmallCallsPassLargeOnes()
     {
         using var relay = new Relay();

@@ -16,6 +16,9 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
     // An answer that ends within this time is held although its handler flushes, as serializers and views do.
     private static readonly TimeSpan FlushGrace = TimeSpan.FromMilliseconds(100);
 
+    // How many copies of a page exist while it is stored.
+    private const int FillCopies = 3;
+
     private readonly ResponseCacheOptions _options = visit.Cache.Options;
     private readonly TimeProvider _time = visit.Cache.Time;
     private readonly ResponseTags _tags = new(visit.Cache.Options.Tags);
@@ -25,6 +28,8 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
     // Timers may still reach this after the load, so it is left to the collector.
     private readonly CancellationTokenSource _stop = new();
 
+    private Pool.Hold? _room;
+    private bool _noRoom;
     private Verdict _verdict;
     private Terms? _terms;
     private IHeaderDictionary? _sent;
@@ -68,6 +73,7 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
     {
         _endlessStream?.Dispose();
         _reattached.Dispose();
+        _room?.Dispose();
     }
 
     public async Task RunAsync()
@@ -137,12 +143,23 @@ internal sealed class PageLoad(PageVisit visit, FillClaim claim, PageEntry? prev
         }
     }
 
+    protected override bool HasRoom(long size)
+    {
+        _room ??= new(InFlight.Pages, InFlight.ClientOf(Context));
+        _noRoom = _verdict == Verdict.Store && !_room.Try(FillCopies * size);
+        if (_noRoom)
+        {
+            InFlight.Pages.Refuse(Context);
+        }
+        return !_noRoom;
+    }
+
     protected override async ValueTask OnTooLargeAsync()
     {
         if (_verdict == Verdict.Store)
         {
             _verdict = Verdict.Pass;
-            await PassAsync(Marker(OwnHeaders));
+            await (_noRoom ? FailAsync() : PassAsync(Marker(OwnHeaders))); // the next request may find room
         }
     }
 

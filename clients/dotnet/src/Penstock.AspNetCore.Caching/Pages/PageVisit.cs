@@ -126,6 +126,11 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
         while (_hops < MaxHops)
         {
             var found = await cache.Flights.PeekAsync(Key);
+            if (!InFlight.TrySend(context, found.Value))
+            {
+                _hops = MaxHops; // which bypasses the cache: the handler's answer is streamed, and takes no room
+                break;
+            }
             if (PageEntry.Parse(found.Value) is var entry && !Redirected(entry))
             {
                 return (entry, found.State);
