@@ -559,7 +559,7 @@ paths:
       operationId: invalidate
       tags: [Cache]
       x-role: app
-      summary: Invalidate by key, tag or URL
+      summary: Invalidate by key, tag, URL or prefix
       description: >-
         Removes the entries, stale and kept copies included, and defeats their fills in flight.
       parameters:
@@ -2091,6 +2091,11 @@ components:
         urls:
           $ref: "#/components/schemas/Batch"
           description: Absolute URLs of pages that the middleware or the proxy cached, for every tenant and variant.
+        prefixes:
+          $ref: "#/components/schemas/Batch"
+          description: >-
+            Absolute URLs without a query, at and below which every page is removed. They match whole
+            path segments, so `https://shop.example/catalog` reaches `/catalog/7` but not `/catalogue`.
     Batch:
       type: array
       maxItems: 10000

@@ -132,6 +132,11 @@ func TestPurging(t *testing.T) {
 	term.exits(exitNotFound, "cache get b")
 	term.ok("cache get c", "state fresh", "stored.value of c")
 	term.ok("cache list --tag tag,c", "fresh 4 ")
+
+	token := term.post("/v1/cache/get", body{"key": "page"})["token"]
+	term.post("/v1/cache/fill", body{"key": "page", "token": token, "value": "", "ttl_ms": 3_600_000, "tags": []string{"penstock:prefix:h/a"}})
+	term.ok("cache purge --prefix https://h/a/")
+	term.exits(exitNotFound, "cache get page")
 }
 
 func TestJobsAndRevocations(t *testing.T) {

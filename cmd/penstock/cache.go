@@ -27,15 +27,16 @@ func newCacheCommand() *cobra.Command {
 			run: func(ctx context.Context, s *admin.Session, args []string) error { return s.Entry(ctx, args[0]) },
 		},
 		operation{
-			use: "purge [KEY...]", short: "Remove entries by key, tag or URL", args: cobra.ArbitraryArgs, namespaced: true,
-			example: "penstock cache purge --tag catalog\npenstock cache purge --page 'https://shop.example/catalog?page=1'",
+			use: "purge [KEY...]", short: "Remove entries by key, tag, URL or prefix", args: cobra.ArbitraryArgs, namespaced: true,
+			example: "penstock cache purge --tag catalog\npenstock cache purge --page 'https://shop.example/catalog?page=1'\npenstock cache purge --prefix https://shop.example/catalog",
 			flags: func(cmd *cobra.Command) {
 				cmd.Flags().StringArrayVar(&purge.URLs, "page", nil, "absolute `URL` of a page, for every tenant and variant, with no wildcard; may be repeated")
+				cmd.Flags().StringArrayVar(&purge.Prefixes, "prefix", nil, "absolute `URL` at and below which all pages go, by whole path segments; may be repeated")
 				cmd.Flags().StringArrayVar(&purge.Tags, "tag", nil, "a `tag`; may be repeated")
 			},
 			check: func(args []string) error {
-				if purge.Keys = args; len(purge.Keys)+len(purge.URLs)+len(purge.Tags) == 0 {
-					return errors.New("give a key, --tag or --page")
+				if purge.Keys = args; len(purge.Keys)+len(purge.URLs)+len(purge.Prefixes)+len(purge.Tags) == 0 {
+					return errors.New("give a key, --tag, --page or --prefix")
 				}
 				return nil
 			},

@@ -3,6 +3,7 @@ package rest
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
@@ -50,25 +51,37 @@ func (s *session) AbandonFill(ctx context.Context, r oapi.AbandonFillRequestObje
 }
 
 func (s *session) Invalidate(ctx context.Context, r oapi.InvalidateRequestObject) (oapi.InvalidateResponseObject, error) {
-	tags := r.Body.Tags
-	for i, rawURL := range r.Body.Urls {
-		tag, err := pageTag(fmt.Sprintf("urls[%d]", i), rawURL)
-		if err != nil {
-			return nil, err
-		}
-		tags = append(tags, tag)
-	}
-	if err := s.store.Invalidate(ctx, r.Body.Keys, tags); err != nil {
+	b := r.Body
+	urls, err := tagsOf("urls", b.Urls, format.URLTag)
+	if err != nil {
 		return nil, err
 	}
-	s.auditOperator("purge", "*", "keys", len(r.Body.Keys), "tags", len(r.Body.Tags), "urls", len(r.Body.Urls))
+	prefixes, err := tagsOf("prefixes", b.Prefixes, format.PrefixTag)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.store.Invalidate(ctx, b.Keys, slices.Concat(b.Tags, urls, prefixes)); err != nil {
+		return nil, err
+	}
+	s.auditOperator("purge", "*", "keys", len(b.Keys), "tags", len(b.Tags), "urls", len(urls), "prefixes", len(prefixes))
 	return oapi.Invalidate204Response{}, nil
 }
 
+func tagsOf(field string, urls []string, tagOf func(string) (string, error)) ([]string, error) {
+	tags := make([]string, len(urls))
+	for i, url := range urls {
+		var err error
+		if tags[i], err = tagOf(url); err != nil {
+			return nil, invalidField(fmt.Sprintf("%s[%d]", field, i), err.Error())
+		}
+	}
+	return tags, nil
+}
+
 func pageTag(field, rawURL string) (string, error) {
-	page, err := format.ParsePage(rawURL)
+	tag, err := format.URLTag(rawURL)
 	if err != nil {
 		return "", invalidField(field, err.Error())
 	}
-	return page.Tag(), nil
+	return tag, nil
 }

@@ -35,7 +35,7 @@ export interface paths {
         put?: never;
         /**
          * Check a policy
-         * @description Charges every limit of the policy, or none if one refuses. A refusal is a 200 with `allowed` false. Release a `permit` when the request ends, whatever the outcome.
+         * @description Charges every limit of the policy and of those in `also`, or none if one refuses. A refusal is a 200 with `allowed` false. Release a `permit` when the request ends, whatever the outcome.
          */
         post: operations["checkPolicy"];
         delete?: never;
@@ -454,7 +454,7 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Invalidate by key, tag or URL
+         * Invalidate by key, tag, URL or prefix
          * @description Removes the entries, stale and kept copies included, and defeats their fills in flight.
          */
         post: operations["invalidate"];
@@ -1133,6 +1133,13 @@ export interface components {
         Count: number;
         /** Format: int64 */
         OptionalCount: number;
+        /**
+         * Format: int64
+         * @description A count, or 0 for a limit that is not in the plan, which refuses every check as `not_in_plan`.
+         */
+        Allowance: number;
+        /** @description In place of `limit`. The limit still counts, but never refuses. */
+        Unlimited: boolean;
         /** Format: int64 */
         Millis: number;
         /** Format: int64 */
@@ -1155,7 +1162,7 @@ export interface components {
         TenantID: string;
         /** @description A user within the tenant, in at most 512 bytes. */
         CallerID: string;
-        /** @description Stands in for a missing tenant or caller. Without it, `tenant` is required. */
+        /** @description For limits per address, and in place of a missing tenant or caller. Without it, `tenant` is required. */
         ClientAddress: string;
         /** @description With a `tenant` or `caller`, even an empty one, `key` is a client's `Idempotency-Key` and is scoped as the middleware scopes it. */
         Scope: string;
@@ -1239,6 +1246,19 @@ export interface components {
             charge_id?: string;
             /** @description Allow what would be refused, as `would_refuse`. */
             dry_run?: boolean;
+            /** @description Further policies to charge in the same step, all or none, for the same client and `charge_id`. */
+            also?: components["schemas"]["FurtherPolicy"][];
+        };
+        FurtherPolicy: {
+            policy: components["schemas"]["Name"];
+            /** @description Charged to its limits without a unit. The default is 1. */
+            cost?: components["schemas"]["OptionalCount"];
+            /** @description Charged to its limits with a unit, by its name. */
+            units?: {
+                [key: string]: number;
+            };
+            /** @description Allow what this policy would refuse. */
+            dry_run?: boolean;
         };
         /**
          * @description The figures outside `limits` are those of the tightest limit.
@@ -1279,12 +1299,21 @@ export interface components {
              * @description How long the permit lasts unless renewed.
              */
             permit_ttl_ms?: number;
+            /**
+             * Format: int64
+             * @description When it was decided, on the store's own clock, for the `undo` of a correction.
+             */
+            at?: number;
+            /** @description With `also`, the decision of each policy by its name. Only these have permits, and each is released in its own policy. A policy that had room for a request which another stopped is `refused`, with no limit exceeded. */
+            policies?: {
+                [key: string]: components["schemas"]["PolicyDecision"];
+            };
         };
         /**
-         * @description `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help.
+         * @description `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0.
          * @enum {string}
          */
-        Outcome: "allowed" | "exempt" | "would_refuse" | "refused" | "blocked";
+        Outcome: "allowed" | "exempt" | "would_refuse" | "refused" | "blocked" | "not_in_plan";
         LimitStatus: {
             name: string;
             algorithm: components["schemas"]["Algorithm"];
@@ -1305,6 +1334,13 @@ export interface components {
             reset_ms: number;
             /** @description This limit had no room for the charge. */
             exceeded: boolean;
+            /** @description A plan or an override has lifted the limit, so `limit` and `remaining` show 2^53. */
+            unlimited?: boolean;
+            /**
+             * Format: int64
+             * @description How long a penalty still keeps the limit closed.
+             */
+            penalty_left_ms?: number;
         };
         /** @enum {string} */
         Algorithm: "fixed_window" | "sliding_window" | "token_bucket" | "concurrency";
@@ -1324,6 +1360,8 @@ export interface components {
             };
             /** @description Makes a repeat count once. It may be the ID of the check. */
             charge_id?: string;
+            /** @description The `at` of a check whose charge the negative amounts take back. They then refund only the limits in which it still counts, and lift a penalty that it helped to bring about. */
+            undo?: components["schemas"]["OptionalCount"];
         };
         PermitRef: {
             tenant?: components["schemas"]["TenantID"];
@@ -1351,7 +1389,7 @@ export interface components {
              * @description What `used` may reach: the burst of a token bucket, or else `limit`.
              */
             capacity: number;
-            /** @description Who shares it: `tenant`, `caller` or `all`. */
+            /** @description Who shares it: `tenant`, `caller`, `address` or `all`. */
             per: string;
             /**
              * Format: int64
@@ -1572,6 +1610,8 @@ export interface components {
             tags?: components["schemas"]["Batch"];
             /** @description Absolute URLs of pages that the middleware or the proxy cached, for every tenant and variant. */
             urls?: components["schemas"]["Batch"];
+            /** @description Absolute URLs without a query, at and below which every page is removed. They match whole path segments, so `https://shop.example/catalog` reaches `/catalog/7` but not `/catalogue`. */
+            prefixes?: components["schemas"]["Batch"];
         };
         Batch: string[];
         Lease: {
@@ -1742,9 +1782,11 @@ export interface components {
              * @default tenant
              * @enum {string}
              */
-            per?: "tenant" | "caller" | "all";
+            per?: "tenant" | "caller" | "address" | "all";
             /** @description What is counted, if not requests. */
             unit?: components["schemas"]["Name"];
+            /** @description How long the limit stays closed once it is exceeded. A reset lifts that. */
+            penalty_ms?: components["schemas"]["OptionalMillis"];
             /** @description A charge is on disk before the reply. */
             durable?: boolean;
             /** @description Count and report, but never refuse. */
@@ -1752,7 +1794,8 @@ export interface components {
         };
         /** @description New figures for a limit. Those left out stay as they are. */
         Patch: {
-            limit?: components["schemas"]["OptionalCount"];
+            limit?: components["schemas"]["Allowance"];
+            unlimited?: components["schemas"]["Unlimited"];
             burst?: components["schemas"]["OptionalCount"];
             period_ms?: components["schemas"]["OptionalMillis"];
         };
@@ -1779,7 +1822,8 @@ export interface components {
             policy: components["schemas"]["Name"];
             /** @description The name of the limit. */
             name: components["schemas"]["Name"];
-            limit?: components["schemas"]["OptionalCount"];
+            limit?: components["schemas"]["Allowance"];
+            unlimited?: components["schemas"]["Unlimited"];
             burst?: components["schemas"]["OptionalCount"];
             period_ms?: components["schemas"]["OptionalMillis"];
             /**

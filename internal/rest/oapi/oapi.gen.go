@@ -703,7 +703,10 @@ type History struct {
 // Invalidation defines model for Invalidation.
 type Invalidation struct {
 	Keys Batch `json:"keys,omitempty,omitzero" validate:"max=10000,dive,required"`
-	Tags Batch `json:"tags,omitempty,omitzero" validate:"max=10000,dive,required"`
+
+	// Prefixes Absolute URLs without a query, at and below which every page is removed. They match whole path segments, so `https://shop.example/catalog` reaches `/catalog/7` but not `/catalogue`.
+	Prefixes Batch `json:"prefixes,omitempty,omitzero" validate:"max=10000,dive,required"`
+	Tags     Batch `json:"tags,omitempty,omitzero" validate:"max=10000,dive,required"`
 
 	// Urls Absolute URLs of pages that the middleware or the proxy cached, for every tenant and variant.
 	Urls Batch `json:"urls,omitempty,omitzero" validate:"max=10000,dive,required"`
@@ -1941,7 +1944,7 @@ type ServerInterface interface {
 	// GetEntry Read an entry, or claim its rebuild
 	// (POST /v1/cache/get)
 	GetEntry(w http.ResponseWriter, r *http.Request)
-	// Invalidate Invalidate by key, tag or URL
+	// Invalidate Invalidate by key, tag, URL or prefix
 	// (POST /v1/cache/invalidate)
 	Invalidate(w http.ResponseWriter, r *http.Request, params InvalidateParams)
 	// RenewFill Renew a claim
@@ -2198,7 +2201,7 @@ func (_ Unimplemented) GetEntry(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// Invalidate Invalidate by key, tag or URL
+// Invalidate Invalidate by key, tag, URL or prefix
 // (POST /v1/cache/invalidate)
 func (_ Unimplemented) Invalidate(w http.ResponseWriter, r *http.Request, params InvalidateParams) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -6203,7 +6206,7 @@ type StrictServerInterface interface {
 	// GetEntry Read an entry, or claim its rebuild
 	// (POST /v1/cache/get)
 	GetEntry(ctx context.Context, request GetEntryRequestObject) (GetEntryResponseObject, error)
-	// Invalidate Invalidate by key, tag or URL
+	// Invalidate Invalidate by key, tag, URL or prefix
 	// (POST /v1/cache/invalidate)
 	Invalidate(ctx context.Context, request InvalidateRequestObject) (InvalidateResponseObject, error)
 	// RenewFill Renew a claim

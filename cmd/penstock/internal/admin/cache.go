@@ -18,9 +18,10 @@ func (s *Session) Entry(ctx context.Context, key string) error {
 
 // A Purge names entries of the cache.
 type Purge struct {
-	Keys []string `json:"keys,omitempty"`
-	Tags []string `json:"tags,omitempty"`
-	URLs []string `json:"urls,omitempty"`
+	Keys     []string `json:"keys,omitempty"`
+	Tags     []string `json:"tags,omitempty"`
+	URLs     []string `json:"urls,omitempty"`
+	Prefixes []string `json:"prefixes,omitempty"`
 }
 
 // Purge removes entries, and discards their fills in flight.
