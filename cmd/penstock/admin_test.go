@@ -125,6 +125,10 @@ func TestPurging(t *testing.T) {
 		token := term.post("/v1/cache/get", body{"key": key})["token"]
 		term.post("/v1/cache/fill", body{"key": key, "token": token, "value": "of " + key, "ttl_ms": 3_600_000, "tags": []string{"tag," + key}})
 	}
+	token := term.post("/v1/cache/get", body{"key": "page"})["token"]
+	term.post("/v1/cache/fill", body{"key": "page", "token": token, "value": "", "ttl_ms": 3_600_000, "tags": []string{"penstock:prefix:h/a"}})
+	term.ok("cache purge --prefix https://h/a/")
+	term.exits(exitNotFound, "cache get page")
 	term.ok("cache purge a --tag tag,b")
 	term.addNamespace()
 	term.ok("cache purge c --namespace shop")
@@ -132,11 +136,6 @@ func TestPurging(t *testing.T) {
 	term.exits(exitNotFound, "cache get b")
 	term.ok("cache get c", "state fresh", "stored.value of c")
 	term.ok("cache list --tag tag,c", "fresh 4 ")
-
-	token := term.post("/v1/cache/get", body{"key": "page"})["token"]
-	term.post("/v1/cache/fill", body{"key": "page", "token": token, "value": "", "ttl_ms": 3_600_000, "tags": []string{"penstock:prefix:h/a"}})
-	term.ok("cache purge --prefix https://h/a/")
-	term.exits(exitNotFound, "cache get page")
 }
 
 func TestJobsAndRevocations(t *testing.T) {
