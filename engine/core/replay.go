@@ -125,7 +125,7 @@ const (
 type Claim struct {
 	State   ClaimState
 	Token   Token  // set when Acquired
-	Attempt int    // set when Acquired: 1, or more after a takeover or a resolver's answer
+	Attempt int    // set when Acquired: 1, or more after a takeover or a resolver's answer; when Unclaimed, the last spent number
 	Result  []byte // set when Completed
 
 	Question *Question // set when Unknown, if the caller is to ask its resolver
