@@ -67,7 +67,7 @@ func (n *Namespace) findInShard(s *shard, db int, found *search) {
 		}
 		if pos%steps == 0 {
 			s.mu.Unlock()
-			s.mu.Lock() //nolint:staticcheck // others get their turn
+			s.mu.Lock() // others have had their turn
 		}
 	}
 }
