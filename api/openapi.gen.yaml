@@ -424,8 +424,7 @@ paths:
       summary: Find records
       description: >-
         Lists the records that match every filter given, in the order of their keys. `state=unknown`
-        lists what waits to be settled. Each page walks the whole namespace, and may be short: go on
-        while there is a `next`.
+        lists what waits to be settled. An index serves the search. Go on while there is a `next`.
       parameters:
         - {name: key, in: query, description: "A client's `Idempotency-Key`, or the whole key of a record.", schema: {type: string}}
         - $ref: "#/components/parameters/TenantQuery"
@@ -1382,7 +1381,8 @@ paths:
       security: []
       summary: Readiness
       description: >-
-        Answers 503 while the server stops, or while it cannot make writes durable.
+        Answers 503 while the server stops, or while it cannot make writes durable. While a pool is
+        short of room it answers 200 with the status `degraded`, as it still serves other clients.
       responses:
         "200":
           description: Ready.
@@ -2497,7 +2497,7 @@ components:
         - {namespaces: [default, shop]}
     Stats:
       type: object
-      required: [uptime_ms, healthy, checks, claims, cache, doors, latency_bounds_us]
+      required: [uptime_ms, healthy, checks, claims, cache, doors, latency_bounds_us, pools]
       properties:
         uptime_ms: {type: integer, format: int64}
         healthy: {type: boolean, description: Writes can be made durable.}
@@ -2507,6 +2507,19 @@ components:
         doors: {type: array, items: {$ref: "#/components/schemas/DoorStats"}}
         latency_bounds_us: {type: array, items: {type: integer, format: int64}, description: "The upper bound of each latency bucket but the last, in microseconds."}
         store: {$ref: "#/components/schemas/StoreStats", x-go-type-skip-optional-pointer: false}
+        pools: {type: array, items: {$ref: "#/components/schemas/PoolStats"}}
+    PoolStats:
+      type: object
+      description: Room of one kind, in the store or for requests in flight.
+      required: [name, state, elastic, used_bytes, bound_bytes, refused_full, refused_over_share]
+      properties:
+        name: {type: string, examples: [records]}
+        state: {type: string, description: "`ok`, `low`, `refusing` or `full`."}
+        elastic: {type: boolean, description: "Being full is no fault, since what does not fit is evicted, waits or goes elsewhere."}
+        used_bytes: {type: integer, format: int64}
+        bound_bytes: {type: integer, format: int64, description: Zero if there is no bound.}
+        refused_full: {type: integer, format: int64, description: Requests that found no room.}
+        refused_over_share: {type: integer, format: int64, description: Requests whose sender had its share already.}
     CheckStats:
       type: object
       description: Checks of policies and single limits.
@@ -2560,4 +2573,8 @@ components:
       type: object
       required: [status]
       properties:
-        status: {type: string, examples: [ok]}
+        status: {type: string, examples: [ok, degraded]}
+        pools:
+          type: object
+          description: The state of each pool that is `low`, `refusing` or `full`.
+          additionalProperties: {type: string}

@@ -132,6 +132,6 @@ func (s *session) GetReadiness(context.Context, oapi.GetReadinessRequestObject) 
 	case <-s.Stopping:
 		return nil, stopping()
 	default:
-		return oapi.GetReadiness200JSONResponse{Status: "ok"}, unready(s.Engine.Health())
+		return oapi.GetReadiness200JSONResponse(s.readiness()), unready(s.Engine.Health())
 	}
 }

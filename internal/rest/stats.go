@@ -28,6 +28,7 @@ func (s *session) GetStats(context.Context, oapi.GetStatsRequestObject) (oapi.Ge
 			Misses: e[stats.CacheMiss], Fills: e[stats.CacheFill],
 		},
 		LatencyBoundsUs: mapped(bounds[:], time.Duration.Microseconds),
+		Pools:           mapped(s.Node.Pools(), showPool),
 	}
 	for protocol := range stats.Protocols {
 		shown.Doors = append(shown.Doors, oapi.DoorStats{
@@ -41,6 +42,22 @@ func (s *session) GetStats(context.Context, oapi.GetStatsRequestObject) (oapi.Ge
 		}
 	}
 	return shown, nil
+}
+
+func showPool(p stats.Pool) oapi.PoolStats {
+	return oapi.PoolStats{
+		Name: p.Name, State: string(p.State()), Elastic: p.Elastic,
+		UsedBytes: p.Used, BoundBytes: p.Bound, RefusedFull: p.Full, RefusedOverShare: p.OverShare,
+	}
+}
+
+func (s *session) readiness() oapi.Health {
+	r := stats.ReadinessOf(s.Node.Pools())
+	shown := oapi.Health{Status: r.Status, Pools: map[string]string{}}
+	for name, state := range r.Pools {
+		shown.Pools[name] = string(state)
+	}
+	return shown
 }
 
 func (s *session) GetMetrics(context.Context, oapi.GetMetricsRequestObject) (oapi.GetMetricsResponseObject, error) {

@@ -333,7 +333,7 @@ export interface paths {
         };
         /**
          * Find records
-         * @description Lists the records that match every filter given, in the order of their keys. `state=unknown` lists what waits to be settled. Each page walks the whole namespace, and may be short: go on while there is a `next`.
+         * @description Lists the records that match every filter given, in the order of their keys. `state=unknown` lists what waits to be settled. An index serves the search. Go on while there is a `next`.
          */
         get: operations["listRecords"];
         put?: never;
@@ -1045,7 +1045,7 @@ export interface paths {
         };
         /**
          * Readiness
-         * @description Answers 503 while the server stops, or while it cannot make writes durable.
+         * @description Answers 503 while the server stops, or while it cannot make writes durable. While a pool is short of room it answers 200 with the status `degraded`, as it still serves other clients.
          */
         get: operations["getReadiness"];
         put?: never;
@@ -2038,6 +2038,33 @@ export interface components {
             /** @description The upper bound of each latency bucket but the last, in microseconds. */
             latency_bounds_us: number[];
             store?: components["schemas"]["StoreStats"];
+            pools: components["schemas"]["PoolStats"][];
+        };
+        /** @description Room of one kind, in the store or for requests in flight. */
+        PoolStats: {
+            /** @example records */
+            name: string;
+            /** @description `ok`, `low`, `refusing` or `full`. */
+            state: string;
+            /** @description Being full is no fault, since what does not fit is evicted, waits or goes elsewhere. */
+            elastic: boolean;
+            /** Format: int64 */
+            used_bytes: number;
+            /**
+             * Format: int64
+             * @description Zero if there is no bound.
+             */
+            bound_bytes: number;
+            /**
+             * Format: int64
+             * @description Requests that found no room.
+             */
+            refused_full: number;
+            /**
+             * Format: int64
+             * @description Requests whose sender had its share already.
+             */
+            refused_over_share: number;
         };
         /** @description Checks of policies and single limits. */
         CheckStats: {
@@ -2133,8 +2160,15 @@ export interface components {
             durable: boolean;
         };
         Health: {
-            /** @example ok */
+            /**
+             * @example ok
+             * @example degraded
+             */
             status: string;
+            /** @description The state of each pool that is `low`, `refusing` or `full`. */
+            pools?: {
+                [key: string]: string;
+            };
         };
     };
     responses: {

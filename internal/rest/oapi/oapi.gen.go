@@ -690,7 +690,10 @@ type Headers map[string][]string
 
 // Health defines model for Health.
 type Health struct {
-	// Status Examples: ok
+	// Pools The state of each pool that is `low`, `refusing` or `full`.
+	Pools map[string]string `json:"pools,omitempty,omitzero"`
+
+	// Status Examples: ok, degraded
 	Status string `json:"status"`
 }
 
@@ -1138,6 +1141,28 @@ type PolicyPage struct {
 	Policies []Policy `json:"policies"`
 }
 
+// PoolStats Room of one kind, in the store or for requests in flight.
+type PoolStats struct {
+	// BoundBytes Zero if there is no bound.
+	BoundBytes int64 `json:"bound_bytes"`
+
+	// Elastic Being full is no fault, since what does not fit is evicted, waits or goes elsewhere.
+	Elastic bool `json:"elastic"`
+
+	// Name Examples: records
+	Name string `json:"name"`
+
+	// RefusedFull Requests that found no room.
+	RefusedFull int64 `json:"refused_full"`
+
+	// RefusedOverShare Requests whose sender had its share already.
+	RefusedOverShare int64 `json:"refused_over_share"`
+
+	// State `ok`, `low`, `refusing` or `full`.
+	State     string `json:"state"`
+	UsedBytes int64  `json:"used_bytes"`
+}
+
 // Queue Examples: {"dead":0,"delayed":1,"name":"kitchen","ready":3,"running":10}
 type Queue struct {
 	Dead int `json:"dead"`
@@ -1301,7 +1326,8 @@ type Stats struct {
 	Healthy bool `json:"healthy"`
 
 	// LatencyBoundsUs The upper bound of each latency bucket but the last, in microseconds.
-	LatencyBoundsUs []int64 `json:"latency_bounds_us"`
+	LatencyBoundsUs []int64     `json:"latency_bounds_us"`
+	Pools           []PoolStats `json:"pools"`
 
 	// Store The embedded back end.
 	Store    *StoreStats `json:"store,omitempty"`

@@ -67,7 +67,7 @@ paths:
       x-role: app
       summary: Check a policy
       description: >-
-        Charges every limit of the policy, or none if one refuses. A refusal is a 200 with `allowed`
+        Charges every limit of the policy and of those in `also`, or none if one refuses. A refusal is a 200 with `allowed`
         false. Release a `permit` when the request ends, whatever the outcome.
       parameters:
         - $ref: "#/components/parameters/PolicyName"
@@ -424,8 +424,7 @@ paths:
       summary: Find records
       description: >-
         Lists the records that match every filter given, in the order of their keys. `state=unknown`
-        lists what waits to be settled. Each page walks the whole namespace, and may be short: go on
-        while there is a `next`.
+        lists what waits to be settled. An index serves the search. Go on while there is a `next`.
       parameters:
         - {name: key, in: query, description: "A client's `Idempotency-Key`, or the whole key of a record.", schema: {type: string}}
         - $ref: "#/components/parameters/TenantQuery"
@@ -559,7 +558,7 @@ paths:
       operationId: invalidate
       tags: [Cache]
       x-role: app
-      summary: Invalidate by key, tag or URL
+      summary: Invalidate by key, tag, URL or prefix
       description: >-
         Removes the entries, stale and kept copies included, and defeats their fills in flight.
       parameters:
@@ -1382,7 +1381,8 @@ paths:
       security: []
       summary: Readiness
       description: >-
-        Answers 503 while the server stops, or while it cannot make writes durable.
+        Answers 503 while the server stops, or while it cannot make writes durable. While a pool is
+        short of room it answers 200 with the status `degraded`, as it still serves other clients.
       responses:
         "200":
           description: Ready.
@@ -1612,6 +1612,19 @@ components:
       maximum: 9007199254740992
       x-go-type: "*int64"
       x-oapi-codegen-extra-tags: {validate: "omitnil,min=1,max=9007199254740992"}
+    Allowance:
+      type: integer
+      format: int64
+      description: A count, or 0 for a limit that is not in the plan, which refuses every check as `not_in_plan`.
+      minimum: 0
+      maximum: 9007199254740992
+      x-go-type: "*int64"
+      x-oapi-codegen-extra-tags: {validate: "omitnil,min=0,max=9007199254740992"}
+    Unlimited:
+      type: boolean
+      description: In place of `limit`. The limit still counts, but never refuses.
+      x-go-type: bool
+      x-oapi-codegen-extra-tags: {validate: "excluded_with=Limit"}
     Millis:
       type: integer
       format: int64
@@ -1653,7 +1666,7 @@ components:
       description: A user within the tenant, in at most 512 bytes.
     ClientAddress:
       type: string
-      description: Stands in for a missing tenant or caller. Without it, `tenant` is required.
+      description: For limits per address, and in place of a missing tenant or caller. Without it, `tenant` is required.
     Scope:
       type: string
       description: >-
@@ -1724,6 +1737,25 @@ components:
           additionalProperties: {type: integer, format: int64, minimum: 0}
         charge_id: {type: string, description: Makes a repeat of an admitted charge count once. At most 128 bytes.}
         dry_run: {type: boolean, description: "Allow what would be refused, as `would_refuse`."}
+        also:
+          type: array
+          description: Further policies to charge in the same step, all or none, for the same client and `charge_id`.
+          maxItems: 15
+          items: {$ref: "#/components/schemas/FurtherPolicy"}
+          x-oapi-codegen-extra-tags: {validate: "max=15,dive"}
+
+    FurtherPolicy:
+      type: object
+      additionalProperties: false
+      required: [policy]
+      properties:
+        policy: {$ref: "#/components/schemas/Name"}
+        cost: {$ref: "#/components/schemas/OptionalCount", description: Charged to its limits without a unit. The default is 1.}
+        units:
+          type: object
+          description: Charged to its limits with a unit, by its name.
+          additionalProperties: {type: integer, format: int64, minimum: 0}
+        dry_run: {type: boolean, description: Allow what this policy would refuse.}
     PolicyDecision:
       type: object
       description: The figures outside `limits` are those of the tightest limit.
@@ -1737,6 +1769,14 @@ components:
         limits: {type: array, items: {$ref: "#/components/schemas/LimitStatus"}}
         permit: {type: string, description: "A slot in the concurrency limits, to renew and release."}
         permit_ttl_ms: {type: integer, format: int64, description: How long the permit lasts unless renewed.}
+        at: {type: integer, format: int64, description: "When it was decided, on the store's own clock, for the `undo` of a correction."}
+        policies:
+          type: object
+          description: >-
+            With `also`, the decision of each policy by its name. Only these have permits, and each is released
+            in its own policy. A policy that had room for a request which another stopped is `refused`, with
+            no limit exceeded.
+          additionalProperties: {$ref: "#/components/schemas/PolicyDecision"}
       examples:
         - allowed: true
           outcome: allowed
@@ -1749,8 +1789,9 @@ components:
       type: string
       description: >-
         `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry
-        run. `blocked` tenants are refused, and waiting will not help.
-      enum: [allowed, exempt, would_refuse, refused, blocked]
+        run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where
+        the tenant's plan or an override sets a limit to 0.
+      enum: [allowed, exempt, would_refuse, refused, blocked, not_in_plan]
     LimitStatus:
       type: object
       required: [name, algorithm, limit, period_ms, remaining, retry_after_ms, reset_ms, exceeded]
@@ -1764,6 +1805,8 @@ components:
         retry_after_ms: {type: integer, format: int64}
         reset_ms: {type: integer, format: int64}
         exceeded: {type: boolean, description: This limit had no room for the charge.}
+        unlimited: {type: boolean, description: "A plan or an override has lifted the limit, so `limit` and `remaining` show 2^53."}
+        penalty_left_ms: {type: integer, format: int64, description: How long a penalty still keeps the limit closed.}
     Algorithm:
       type: string
       enum: [fixed_window, sliding_window, token_bucket, concurrency]
@@ -1780,6 +1823,12 @@ components:
           description: Added to limits with a unit, by its name.
           additionalProperties: {type: integer, format: int64}
         charge_id: {type: string, description: Makes a repeat count once. It may be the ID of the check.}
+        undo:
+          $ref: "#/components/schemas/OptionalCount"
+          description: >-
+            The `at` of a check whose charge the negative amounts take back. They then refund only the limits
+            in which it still counts, and lift a penalty that it helped to bring about.
+
     PermitRef:
       type: object
       additionalProperties: false
@@ -1818,7 +1867,7 @@ components:
           required: [used, capacity, per]
           properties:
             capacity: {type: integer, format: int64, description: "What `used` may reach: the burst of a token bucket, or else `limit`."}
-            per: {type: string, description: "Who shares it: `tenant`, `caller` or `all`."}
+            per: {type: string, description: "Who shares it: `tenant`, `caller`, `address` or `all`."}
             used: {type: integer, format: int64, description: Above the limit when in debt.}
             closed:
               type: array
@@ -2042,6 +2091,11 @@ components:
         urls:
           $ref: "#/components/schemas/Batch"
           description: Absolute URLs of pages that the middleware or the proxy cached, for every tenant and variant.
+        prefixes:
+          $ref: "#/components/schemas/Batch"
+          description: >-
+            Absolute URLs without a query, at and below which every page is removed. They match whole
+            path segments, so `https://shop.example/catalog` reaches `/catalog/7` but not `/catalogue`.
     Batch:
       type: array
       maxItems: 10000
@@ -2238,8 +2292,9 @@ components:
           x-oapi-codegen-extra-tags: {validate: "omitempty,oneof=day week month"}
         time_zone: {type: string, description: The IANA zone of `calendar`., default: UTC}
         burst: {$ref: "#/components/schemas/OptionalCount", description: The size of a token bucket. The default is `limit`.}
-        per: {type: string, description: Who shares the allowance., enum: [tenant, caller, all], default: tenant}
+        per: {type: string, description: Who shares the allowance., enum: [tenant, caller, address, all], default: tenant}
         unit: {$ref: "#/components/schemas/Name", description: "What is counted, if not requests."}
+        penalty_ms: {$ref: "#/components/schemas/OptionalMillis", description: How long the limit stays closed once it is exceeded. A reset lifts that.}
         durable: {type: boolean, description: A charge is on disk before the reply.}
         dry_run: {type: boolean, description: "Count and report, but never refuse."}
     Patch:
@@ -2247,7 +2302,8 @@ components:
       description: New figures for a limit. Those left out stay as they are.
       additionalProperties: false
       properties:
-        limit: {$ref: "#/components/schemas/OptionalCount"}
+        limit: {$ref: "#/components/schemas/Allowance"}
+        unlimited: {$ref: "#/components/schemas/Unlimited"}
         burst: {$ref: "#/components/schemas/OptionalCount"}
         period_ms: {$ref: "#/components/schemas/OptionalMillis"}
     Tenant:
@@ -2282,7 +2338,8 @@ components:
       properties:
         policy: {$ref: "#/components/schemas/Name"}
         name: {$ref: "#/components/schemas/Name", description: The name of the limit.}
-        limit: {$ref: "#/components/schemas/OptionalCount"}
+        limit: {$ref: "#/components/schemas/Allowance"}
+        unlimited: {$ref: "#/components/schemas/Unlimited"}
         burst: {$ref: "#/components/schemas/OptionalCount"}
         period_ms: {$ref: "#/components/schemas/OptionalMillis"}
         expires: {type: string, format: date-time, description: "Without it, the override stays."}
@@ -2440,7 +2497,7 @@ components:
         - {namespaces: [default, shop]}
     Stats:
       type: object
-      required: [uptime_ms, healthy, checks, claims, cache, doors, latency_bounds_us]
+      required: [uptime_ms, healthy, checks, claims, cache, doors, latency_bounds_us, pools]
       properties:
         uptime_ms: {type: integer, format: int64}
         healthy: {type: boolean, description: Writes can be made durable.}
@@ -2450,6 +2507,19 @@ components:
         doors: {type: array, items: {$ref: "#/components/schemas/DoorStats"}}
         latency_bounds_us: {type: array, items: {type: integer, format: int64}, description: "The upper bound of each latency bucket but the last, in microseconds."}
         store: {$ref: "#/components/schemas/StoreStats", x-go-type-skip-optional-pointer: false}
+        pools: {type: array, items: {$ref: "#/components/schemas/PoolStats"}}
+    PoolStats:
+      type: object
+      description: Room of one kind, in the store or for requests in flight.
+      required: [name, state, elastic, used_bytes, bound_bytes, refused_full, refused_over_share]
+      properties:
+        name: {type: string, examples: [records]}
+        state: {type: string, description: "`ok`, `low`, `refusing` or `full`."}
+        elastic: {type: boolean, description: "Being full is no fault, since what does not fit is evicted, waits or goes elsewhere."}
+        used_bytes: {type: integer, format: int64}
+        bound_bytes: {type: integer, format: int64, description: Zero if there is no bound.}
+        refused_full: {type: integer, format: int64, description: Requests that found no room.}
+        refused_over_share: {type: integer, format: int64, description: Requests whose sender had its share already.}
     CheckStats:
       type: object
       description: Checks of policies and single limits.
@@ -2503,4 +2573,8 @@ components:
       type: object
       required: [status]
       properties:
-        status: {type: string, examples: [ok]}
+        status: {type: string, examples: [ok, degraded]}
+        pools:
+          type: object
+          description: The state of each pool that is `low`, `refusing` or `full`.
+          additionalProperties: {type: string}
