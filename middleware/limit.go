@@ -123,7 +123,9 @@ func (all limiters) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		r = r.WithContext(inner)
 	}
 	next.ServeHTTP(writer, r)
-	writer.answered(http.StatusOK)
+	if writer.answered(http.StatusOK); writer.status == http.StatusUnauthorized {
+		all.disown(ctx, ruling)
+	}
 }
 
 // appendItems appends what r is charged in each policy that does not exempt it.

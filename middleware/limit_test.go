@@ -164,11 +164,10 @@ func TestOneOffTenantsNeitherEvictNorStay(t *testing.T) {
 		brief := limited(store, limitOptions{Limits: []core.Limit{{Name: "brief", Limit: 1, Period: time.Second}}}, emptyHandler)
 		wantAdmitted(t, 1, daily, 2, 0, "X-Tenant", "acme")
 
-		var w *httptest.ResponseRecorder
-		for n := 0; n < 50_000 && (w == nil || w.Code == http.StatusOK); n++ {
-			w = visit(brief, "X-Tenant", strconv.Itoa(n))
+		for n := range 5000 { // twice what the counters have room for
+			wantStatus(t, visit(brief, "X-Tenant", strconv.Itoa(n)), 200)
 		}
-		wantProblem(t, w, problem.Full) // which is no outage, and so does not allow
+		wantStatus(t, visit(brief, "X-Tenant", "4999"), 429)
 
 		time.Sleep(5 * time.Minute)
 		wantStatus(t, visit(brief, "X-Tenant", "newcomer"), 200)

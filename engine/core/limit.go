@@ -128,6 +128,12 @@ type Charge struct {
 	// charge back. It refunds only the limits in which the charge still counts,
 	// and lifts a penalty that the charge helped to bring about.
 	Undo int64
+
+	// Unverified says that nothing vouches for the tenant and caller. Such a check
+	// keeps no totals until its subject comes back. Such a correction, which is for
+	// a request that was answered 401, goes only to their quotas: the limits that
+	// follow the calendar or are longer than a day.
+	Unverified bool
 }
 
 // A Check is one further policy in [Charge.Also]. A Subject without a tenant,

@@ -66,7 +66,7 @@ func (g *gateway) decide(header http.Header, r *http.Request, original originalR
 		return refusal
 	}
 	subject := core.Subject{Tenant: id.Tenant, Caller: id.Caller, Address: clientaddr.Resolver(table.Config.TrustedProxies).Forwarded(r)}
-	refusal = g.charge(r.Context(), header, limits, namespace, subject)
+	refusal = g.charge(r.Context(), header, limits, namespace, subject, id.Token != nil)
 	g.keepRecord(r, namespace, id, refusal)
 	return refusal
 }
@@ -83,12 +83,13 @@ func (g *gateway) gateOf(limit *gatewayLimit, namespace string) *gate.Gate {
 
 // charge counts every request, whatever the count_statuses of a limit: a check
 // never sees the answer, and to count none would let every guess through.
-func (g *gateway) charge(ctx context.Context, header http.Header, limits []*gatewayLimit, namespace string, subject core.Subject) *problem.Problem {
+func (g *gateway) charge(ctx context.Context, header http.Header, limits []*gatewayLimit, namespace string, subject core.Subject, verified bool) *problem.Problem {
 	items, legacy := make([]gate.Item, 0, 2), false
 	for i, limit := range limits {
 		if !limit.Exempts(subject.Address) {
 			subject.Policy, subject.Limits, legacy = limit.Policy, limit.Limits, legacy || limit.LegacyHeaders
 			items = append(items, gate.Item{Gate: g.gateOf(limit, namespace), Index: i, Subject: subject, Charge: limit.Charge})
+			items[len(items)-1].Charge.Unverified = !verified
 		}
 	}
 	if len(items) == 0 {

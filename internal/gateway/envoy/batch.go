@@ -91,6 +91,7 @@ func (b *batch) run(ctx context.Context, n *node.Node, namespace string) error {
 // Run implements [backend.Op].
 func (b *batch) Run(tx backend.Tx) error {
 	d := &draft{Tx: tx}
+	defer d.discard(0) // what is left uncommitted
 	for i := range b.steps {
 		if b.steps[i].mayBeStoredPlain(tx) {
 			return errUncounted
@@ -214,5 +215,6 @@ func (s *step) settle(d *draft) error {
 
 func (s *step) do(d *draft, action policy.Action) error {
 	s.op.Action, s.op.Charge = action, s.charge
+	s.op.Charge.Unverified = action == policy.Check // Envoy does not say what became of the request
 	return s.op.Run(d)
 }

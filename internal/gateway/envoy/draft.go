@@ -19,8 +19,14 @@ type write struct {
 	key        []byte
 	value      backend.Value // of kind None for a deletion
 	durability backend.Durability
-	kept       bool // outlasts discard
+	kept       bool   // outlasts discard
+	undo       func() // set, and no key, for a change that was made outside the back end
 }
+
+var _ backend.Tentative = (*draft)(nil)
+
+func (d *draft) OnDiscard(undo func()) { d.writes = append(d.writes, write{undo: undo}) }
+func (d *draft) Confirm(key []byte)    { backend.Confirm(d.Tx, key) }
 
 func (d *draft) Get(key []byte) backend.Value {
 	for i := len(d.writes) - 1; i >= 0; i-- {
@@ -54,16 +60,25 @@ func (d *draft) keep(mark int) {
 
 // discard forgets the writes since mark.
 func (d *draft) discard(mark int) {
+	for _, w := range slices.Backward(d.writes[mark:]) {
+		if w.undo != nil && !w.kept {
+			w.undo()
+		}
+	}
 	rest := slices.DeleteFunc(d.writes[mark:], func(w write) bool { return !w.kept })
 	d.writes = d.writes[:mark+len(rest)]
 }
 
 func (d *draft) commit() {
 	for _, w := range d.writes {
-		if w.value.Kind == backend.None {
+		switch {
+		case w.undo != nil:
+			backend.OnDiscard(d.Tx, w.undo)
+		case w.value.Kind == backend.None:
 			d.Tx.Delete(w.key, w.durability)
-		} else {
+		default:
 			d.Tx.Put(w.key, w.value, w.durability)
 		}
 	}
+	d.writes = nil
 }

@@ -105,17 +105,16 @@ type impatient struct{ context.Context }
 
 func (impatient) Deadline() (time.Time, bool) { return time.Now().Add(20 * time.Millisecond), true }
 
-func TestAFullStoreIsAnError(t *testing.T) {
-	r := newRig(t, policies, func(c *node.Config) { c.MaxMemory = 64 << 10 })
-	for i := range 10_000 {
-		_, err := envoytest.Call(t.Context(), r.conn, "", ask(fmt.Sprint("policy=api tenant=", i)))
-		if err != nil {
-			r.expectError(ask("policy=api tenant=0", "policy=api tenant=new"), codes.ResourceExhausted, "store full")
-			r.expect(ask("policy=api tenant=0"), "OK: ok 3/5")
-			return
+func TestAFullStoreGoesOnCounting(t *testing.T) {
+	r := newRig(t, policies, func(c *node.Config) { c.MaxMemory = 16 << 10 })
+	for round := range 2 { // the second fills the room for those that come back
+		for i := range 100 {
+			r.expect(ask(fmt.Sprint("policy=api tenant=", i)), fmt.Sprintf("OK: ok %d/5", 4-round))
 		}
 	}
-	t.Error("the store never filled up")
+	r.expect(ask("policy=api tenant=0"), "OK: ok 2/5")
+	r.expect(ask("policy=api tenant=new", "policy=api tenant=0 cost=3"), "OVER_LIMIT: ok 5/5, over 2/5")
+	r.expect(ask("policy=api tenant=new"), "OK: ok 4/5")
 }
 
 func TestShutdown(t *testing.T) {

@@ -3,9 +3,12 @@ package gate
 import (
 	"cmp"
 	"context"
+	"slices"
+	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 // A Ruling is the decision on a request, over all its policies.
@@ -96,6 +99,21 @@ func (v *Verdict) Refund() core.Charge {
 		delta.Units[unit] = -amount
 	}
 	return delta
+}
+
+// Disown gives back the quotas of a request that was answered 401, so that a
+// made-up key leaves no lasting counter. It is tried once: to repeat it would
+// need an ID, which the store would have to keep.
+func (v *Verdict) Disown(ctx context.Context) error {
+	const shortestDay = 23 * time.Hour
+	hasQuota := slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Period >= shortestDay })
+	// A repeat under one ID paid nothing, so its refund would be another's charge.
+	if !hasQuota || v.Subject.Tenant == "" && v.Subject.Caller == "" || v.Charge.ID != "" || !limit.Charged(&v.Decision) {
+		return nil
+	}
+	delta := v.Refund()
+	delta.Unverified = true
+	return v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
 }
 
 // onStore makes a follow-up call, bounded as the check was.

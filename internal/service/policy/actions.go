@@ -16,7 +16,16 @@ func (op *Op) adjust(tx backend.Tx) error {
 	if err != nil || repeat || op.tenant != nil && op.tenant.Exempt {
 		return err
 	}
-	limit.Adjust(op.limits, &op.Charge, op.time)
+	for i := range op.meters {
+		m := &op.meters[i]
+		if op.Charge.Unverified && !op.isQuota(m) {
+			continue
+		}
+		limit.Adjust(op.limits[i:i+1], &op.Charge, op.time)
+		if c := &m.Counter; op.Charge.Undo != 0 && c.Algorithm == limit.Calendar && c.Used == 0 && c.Closed == 0 && len(m.totals) == 0 {
+			*c = limit.Counter{} // nothing of it stays
+		}
+	}
 	op.mark = op.idKey != nil
 	return op.commit(tx)
 }

@@ -80,7 +80,7 @@ func (op *Op) findEarlier(tx backend.Tx) (found bool, permit core.Token, err err
 	if op.idKey == nil {
 		return false, 0, nil
 	}
-	v, err := getCounter(tx, op.idKey)
+	v, err := op.get(tx, op.idKey, &op.idSlot)
 	if err != nil || v.Kind == backend.None {
 		return false, 0, err
 	}

@@ -46,13 +46,13 @@ func (op *Op) durable() bool {
 func (op *Op) admit(tx backend.Tx, d backend.Durability) error {
 	for i := range op.meters {
 		if m := &op.meters[i]; m.Dirty {
-			if err := tx.Admit(m.key, op.admitAs(), d); err != nil {
+			if err := op.place(tx, m.key, &m.slot, op.standing(m), m.Durable, d); err != nil {
 				return err
 			}
 		}
 	}
 	if op.mark {
-		return tx.Admit(op.idKey, backend.Counter, d)
+		return op.place(tx, op.idKey, &op.idSlot, op.markerStanding(), d == backend.Synced, d)
 	}
 	return nil
 }
@@ -68,11 +68,11 @@ func (op *Op) admitAs() backend.Kind {
 func (op *Op) write(tx backend.Tx, d backend.Durability) {
 	if op.mark {
 		data := appendMarker(tx.Scratch(), op.permit)
-		tx.Put(op.idKey, backend.Value{Kind: backend.Counter, Expires: op.time.Now + op.idLife(), Data: data}, d)
+		op.put(tx, op.idKey, &op.idSlot, backend.Value{Kind: backend.Counter, Expires: op.time.Now + op.idLife(), Data: data}, d)
 	}
 	for i := range op.meters {
 		if m := &op.meters[i]; m.Dirty {
-			m.store(tx, op.time, d)
+			op.put(tx, m.key, &m.slot, m.value(tx.Scratch(), op.time), d)
 		}
 	}
 }

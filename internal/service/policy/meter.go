@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rules/calendar"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -9,6 +10,7 @@ import (
 // A meter is a limit with its stored counter, during one operation.
 type meter struct {
 	limit.Meter
+	slot
 	key      []byte
 	calendar calendar.Calendar
 	memo     calendar.Memo
@@ -16,11 +18,15 @@ type meter struct {
 	totals   []byte // in their stored form
 }
 
-// load reads the counter and brings it up to t.
-func (m *meter) load(tx backend.Tx, t limit.Time) error {
-	v, err := getCounter(tx, m.key)
+// loadMeter reads the counter and brings it up to the op's time.
+func (op *Op) loadMeter(tx backend.Tx, m *meter) error {
+	t := op.time
+	v, err := op.get(tx, m.key, &m.slot)
 	if err != nil {
 		return err
+	}
+	if v.Kind == backend.None && op.Charge.Unverified && op.tenant == nil && m.Per != core.PerAll {
+		m.keep = 0 // the counter of a made-up key ends with its period
 	}
 	if m.totals, err = readCounter(&m.Counter, v.Data); err != nil {
 		return err
@@ -39,13 +45,13 @@ func (m *meter) load(tx backend.Tx, t limit.Time) error {
 	return nil
 }
 
-func (m *meter) store(tx backend.Tx, t limit.Time, d backend.Durability) {
+// value returns what is to be stored, which is nothing for a counter that is as good as new.
+func (m *meter) value(buf []byte, t limit.Time) backend.Value {
 	expires := m.Counter.Expires(m.Rule, t)
 	if max(expires, m.Counter.Closed) <= t.Now {
-		tx.Delete(m.key, d)
-		return
+		return backend.Value{}
 	}
 	expires = max(expires+int64(m.keep)*m.Rule.Period, m.Counter.Closed)
-	data := append(appendCounter(tx.Scratch(), &m.Counter), m.totals...)
-	tx.Put(m.key, backend.Value{Kind: backend.Counter, Expires: expires, Data: data}, d)
+	data := append(appendCounter(buf, &m.Counter), m.totals...)
+	return backend.Value{Kind: backend.Counter, Expires: expires, Data: data}
 }

@@ -20,9 +20,10 @@ import (
 
 // A Service holds what the operations of one server share.
 type Service struct {
-	catalog *catalog.Catalog
-	usage   *usage.Recorder
-	zones   zones
+	catalog   *catalog.Catalog
+	usage     *usage.Recorder
+	zones     zones
+	newcomers newcomers
 }
 
 // NewService returns a service that reads c and counts outcomes in u.
@@ -76,6 +77,7 @@ type Op struct {
 	keyBuf  []byte
 	scratch []core.Limit
 	idKey   []byte // nil without a charge ID
+	idSlot  slot
 
 	also      []Op            // for the policies of Charge.Also
 	parts     []core.Decision // if there are any: the op's own decision, then theirs
@@ -163,7 +165,7 @@ func (op *Op) load(tx backend.Tx, t limit.Time) error {
 	op.time, op.mark, op.permit = t, false, 0
 	op.applyTerms()
 	for i := range op.meters {
-		if err := op.meters[i].load(tx, t); err != nil {
+		if err := op.loadMeter(tx, &op.meters[i]); err != nil {
 			return err
 		}
 	}

@@ -95,7 +95,9 @@ func TestOnlyDurableChargesWaitForTheDisk(t *testing.T) {
 }
 
 func TestAFullStoreChargesAllOrNone(t *testing.T) {
-	r := openRig(t, node.Config{MaxMemory: 1 << 20}, hourly("tenant", core.MaxCount, ""), hourly("user", 9, core.PerCaller))
+	user := hourly("user", 9, core.PerCaller)
+	user.Durable = true // or it would be counted outside the store
+	r := openRig(t, node.Config{MaxMemory: 1 << 20}, hourly("tenant", core.MaxCount, ""), user)
 	var admitted int64
 	for ; admitted < 1<<20; admitted++ {
 		if err := r.checkErr(as("acme", strconv.FormatInt(admitted, 10)), one); err != nil {

@@ -77,6 +77,13 @@ func Confirm(tx Tx, key []byte) {
 	}
 }
 
+// OnDiscard has undo called if this run of the operation is thrown away.
+func OnDiscard(tx Tx, undo func()) {
+	if t, ok := tx.(Tentative); ok {
+		t.OnDiscard(undo)
+	}
+}
+
 // Scripted is a namespace that runs Lua over keys of Valkey's own types, which
 // no operation can see. They go with a whole flush of database 0.
 type Scripted interface {

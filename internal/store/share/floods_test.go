@@ -2,6 +2,7 @@ package share_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/embedded"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
@@ -228,4 +230,29 @@ func TestClaimsStopBeforeTheDiskIsFull(t *testing.T) {
 
 	disk.free.Store(90 * mib)
 	testkit.Eventually(t, "room for a claim", func() bool { _, err := s.Begin(ctx, "new", request); return err == nil })
+}
+
+func TestATenantsShareCountsItsAnswersOnDisk(t *testing.T) {
+	t.Parallel()
+	disk := &smallDisk{OSDir: journal.OSDir(t.TempDir())}
+	disk.free.Store(26 * mib) // which leaves one for new records
+	s := open(t, node.Config{Disk: disk, Relaxed: true, MaxMemory: 2 * mib})
+	body := make([]byte, 300_000)
+	h := s.idempotent(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) })
+	export := func(i int) int {
+		return post(h, "/export", "Tenant", "greedy", "Idempotency-Key", strconv.Itoa(i)).Code
+	}
+
+	kept := 0
+	for ; kept < 90 && export(kept) == http.StatusOK; kept++ {
+		_, _ = rand.Read(body) // so that compression saves nothing
+		testkit.NoError(t, s.node.Backend.(*embedded.Keyspace).MoveRecords(t.Context()))
+	}
+	if p := s.pool("disk"); kept < 12 || kept > 16 || p.OverShare != 1 {
+		t.Fatalf("%d answers were kept; %+v", kept, p)
+	}
+	if status := export(0); status != http.StatusOK {
+		t.Errorf("a retry got %d", status)
+	}
+	wantRoomBeside(t, s, "")
 }
