@@ -14,6 +14,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
 	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/proxy"
 	"github.com/penstock-gateway/penstock/internal/server/memory"
 	"github.com/penstock-gateway/penstock/internal/service/node"
@@ -33,6 +34,7 @@ type proxyFlags struct {
 	service    proxy.Service
 	upstream   upstreamURL
 	upstreamCA string
+	drain      time.Duration
 
 	server, key, serverCA string
 	serverTLS             bool
@@ -41,7 +43,7 @@ type proxyFlags struct {
 
 func newProxyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "proxy --listen ADDR --upstream URL --config FILE",
+		Use:   "proxy --listen ADDR [--upstream URL] --config FILE",
 		Short: "Put limits, idempotency and a cache in front of an HTTP service",
 		Long: `Put limits, idempotency and a cache in front of an HTTP service, as the routes of
 the config file say. With --server, proxies share their state. Without it, a
@@ -65,8 +67,11 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 		if f.service.Insecure && f.service.HTTP == "" {
 			return errors.New("--insecure needs --http")
 		}
-		if !cmd.Flags().Changed("drain-timeout") {
-			f.service.DrainTimeout = drainTimeout(f.options.UpstreamTimeout)
+		if f.upstream.URL == nil && (f.upstreamCA != "" || f.options.RewriteHost) {
+			return errors.New("--upstream-ca and --rewrite-host need --upstream; in the file, an upstream has ca_file and rewrite_host")
+		}
+		if f.service.DrainTimeout = drainTimeout; cmd.Flags().Changed("drain-timeout") {
+			f.service.DrainTimeout = func(time.Duration) time.Duration { return f.drain }
 		}
 		return nil
 	}
@@ -88,12 +93,12 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 
 func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 	f, flags := new(proxyFlags), cmd.Flags()
-	f.options.UpstreamTimeout, f.service.DrainTimeout = defaultUpstreamTimeout, drainTimeout(defaultUpstreamTimeout)
+	f.options.UpstreamTimeout, f.drain = defaultUpstreamTimeout, drainTimeout(defaultUpstreamTimeout)
 	flags.SortFlags = false
 	flags.Var((*address)(&f.service.Listen), "listen", "address for clients")
-	flags.Var(&f.upstream, "upstream", "the service, such as http://127.0.0.1:8080")
+	flags.Var(&f.upstream, "upstream", "the service for routes that name none, such as http://127.0.0.1:8080")
 	flags.Var((*pathFlag)(&f.service.ConfigFile), "config", "file with the routes")
-	for _, name := range []string{"listen", "upstream", "config"} {
+	for _, name := range []string{"listen", "config"} {
 		_ = cmd.MarkFlagRequired(name) // fails only for a flag that is missing
 	}
 	flags.Var((*address)(&f.service.Metrics), "metrics", "address for /metrics, /healthz and /readyz; off by default")
@@ -116,18 +121,18 @@ func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 	flags.Var((*pathFlag)(&f.service.TLSCert), "tls-cert", "PEM file with the certificate for clients")
 	flags.Var((*pathFlag)(&f.service.TLSKey), "tls-key", "PEM file with its private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
-	flags.Var((*duration)(&f.service.DrainTimeout), "drain-timeout", "time for requests to finish at a stop; the default grows with --upstream-timeout")
+	flags.Var((*duration)(&f.drain), "drain-timeout", "time for requests to finish at a stop; the default grows with the upstreams' timeouts")
 	return f
 }
 
 func (f *proxyFlags) runWithServer(ctx context.Context) error {
 	options := []penstock.Option{penstock.WithAccessKey(f.key)}
 	if f.serverTLS || f.serverCA != "" {
-		config, err := proxy.ClientTLS(f.serverCA)
+		trusting, err := proxy.ClientTLS(f.serverCA)
 		if err != nil {
 			return fmt.Errorf("--server-ca: %w", err)
 		}
-		options = append(options, penstock.WithTLS(config))
+		options = append(options, penstock.WithTLS(trusting))
 	}
 	client, err := penstock.Dial(ctx, f.server, options...)
 	if err != nil {
@@ -169,6 +174,6 @@ func (u *upstreamURL) String() string {
 }
 
 func (u *upstreamURL) Set(value string) (err error) {
-	u.URL, err = proxy.ParseUpstream(value)
+	u.URL, err = config.ParseUpstream(value)
 	return err
 }

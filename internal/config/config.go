@@ -24,6 +24,7 @@ type Config struct {
 	AccessKeys []AccessKey
 	MemoryCaps map[string]int64 // in bytes, by namespace
 
+	Upstreams         []Upstream
 	Routes            []Route
 	PathCase          match.Case
 	TrustedProxies    []netip.Prefix
@@ -31,6 +32,9 @@ type Config struct {
 	JWT               *jwtauth.Options // nil if the file has none
 	Shed              *Shed            // likewise
 	Reserve           *settings.Reserve
+	CORS              *CORS // also in each route that sets none
+	Tracing           Tracing
+	AccessLog         bool
 
 	Envoy Envoy
 
@@ -137,6 +141,7 @@ func (c *Config) shape() shape {
 		optional("$schema", text(new(string)), "Where an editor finds this schema."),
 		optional("policies", entries(&c.Policies, policyShape), "Named sets of limits."),
 		optional("tenants", entries(&c.Tenants, tenantShape), "The customers that differ from the default, by name."),
+		optional("upstreams", entries(&c.Upstreams, upstreamShape), "The services that the proxy's routes can name."),
 		optional("routes", list(&c.Routes, routeShape), "What the proxy and the gateway checks apply to a request. The first match wins."),
 		optional("ignore_path_case", pathCaseShape(&c.PathCase), "Whether the service takes /Orders for /orders. By default a request must suit both."),
 		optional("trusted_proxies", several(&c.TrustedProxies, network), "The addresses and networks whose X-Forwarded-For is believed."),
@@ -144,10 +149,13 @@ func (c *Config) shape() shape {
 		optional("jwt", present(&c.JWT, jwtShape), "How to verify the tokens that routes take claims from."),
 		optional("shed", present(&c.Shed, shedShape), "Refuse requests by priority as one proxy fills up."),
 		optional("reserve", present(&c.Reserve, reserveShape), "Keep part of the capacity of all proxies for critical routes."),
+		optional("cors", switchable(&c.CORS, corsShape), "Which web pages may call, unless a route says otherwise."),
+		optional("tracing", tracingShape(&c.Tracing), "How the proxy starts a trace for a request that has none, or false for not at all."),
+		optional("access_log", boolean(&c.AccessLog), "Have the proxy log each request."),
 		optional("envoy", envoyShape(&c.Envoy), "How the gRPC rate limit service answers Envoy."),
 		optional("namespaces", named(&c.MemoryCaps, namespaceShape), "Bounds on the server's namespaces, by name."),
 		optional("access_keys", list(&c.AccessKeys, accessKeyShape), "The keys that clients of the server show."),
-	).then(c.checkReferences)
+	).then(c.checkReferences).then(c.checkUpstreams).then(c.inheritCORS)
 }
 
 func pathCaseShape(c *match.Case) shape {

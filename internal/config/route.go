@@ -18,6 +18,9 @@ type Route struct {
 	Host    match.Host
 	Methods []string // empty for any; has HEAD if it has GET
 
+	Upstream string // empty for that of --upstream
+	CORS     *CORS  // nil to leave that to the service
+
 	Tenant, Caller Source
 	Token          TokenRule // empty if the route reads no token
 	Revocation     bool      // whether to refuse a token that is revoked
@@ -69,6 +72,8 @@ func routeShape(r *Route) shape {
 		required("path", scalar(&r.Path, "a path", match.ParsePath), "Such as /orders/*. A {name} or * stands for one segment, and a final * for any number."),
 		optional("host", scalar(&r.Host, "a host name", match.ParseHost), "Such as api.example.com or *.example.com. The default is any."),
 		optional("methods", several(&r.Methods, method), "GET includes HEAD. The default is any."),
+		optional("upstream", text(&r.Upstream), "The name of the service in upstreams. The default is that of --upstream."),
+		optional("cors", switchable(&r.CORS, corsShape), "Which web pages may call, in place of the file's cors, or false to leave that to the service."),
 		optional("tenant", sourceShape(&r.Tenant), "Where the tenant is found."),
 		optional("caller", sourceShape(&r.Caller), "Where the caller is found."),
 		optional("token", choice(&r.Token, TokenRequired, TokenOptional), "Whether a request needs a JWT. The default is required if a claim or revocation is used."),

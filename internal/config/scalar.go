@@ -103,12 +103,14 @@ func headerName(into *string) shape {
 	})
 }
 
+var methods = []string{
+	"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY",
+	"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH",
+}
+
 // method is an HTTP method. A misspelt one would leave requests unprotected in
 // silence, so only registered ones are taken.
-func method(into *string) shape {
-	return choice(into, "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY",
-		"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH")
-}
+func method(into *string) shape { return choice(into, methods...) }
 
 func status(into *int) shape {
 	return scalar(into, "an HTTP status", func(s string) (int, error) {

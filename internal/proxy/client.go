@@ -15,9 +15,16 @@ type client struct {
 	request *http.Request // as net/http made it; only this one gets the trailers
 	upload  upload
 
+	handlers  *handlers // of the config that the request began under
+	requestID string
+	cors      http.Header // nil if that is left to the upstream
+	entry     *logEntry
+
+	status  int // of the final header, once that is written
+	written int64
+
 	forwarded bool // the body is being sent to the upstream
-	answering bool // the final header is written
-	early     bool // that happened before the body had ended
+	early     bool // the final header was written before the body had ended
 }
 
 type clientKey struct{}
@@ -26,8 +33,12 @@ type clientKey struct{}
 func clientOf(ctx context.Context) *client { return ctx.Value(clientKey{}).(*client) }
 
 // newClient also returns the request to serve in place of r.
-func newClient(w http.ResponseWriter, r *http.Request) (*client, *http.Request) {
-	c := &client{ResponseWriter: w, request: r}
+func newClient(w http.ResponseWriter, r *http.Request, h *handlers) (*client, *http.Request) {
+	c := &client{ResponseWriter: w, request: r, handlers: h}
+	if h.table.Config.AccessLog {
+		c.entry = &logEntry{began: time.Now()}
+		r = r.WithContext(context.WithValue(r.Context(), logEntryKey{}, c.entry))
+	}
 	if r.ContentLength != 0 {
 		c.upload.ReadCloser = r.Body
 		r = r.WithContext(context.WithValue(r.Context(), clientKey{}, c))
@@ -46,7 +57,13 @@ func (c *client) WriteHeader(status int) {
 		}
 		return
 	}
-	c.answering = true
+	c.status = status
+	if h := c.Header(); h[requestIDHeader] == nil {
+		h[requestIDHeader] = []string{c.requestID}
+	}
+	if c.cors != nil {
+		imposeCORS(c.Header(), c.cors)
+	}
 	if c.early = c.forwarded && c.request.ProtoMajor == 1 && !c.upload.ended.Load(); c.early {
 		// net/http would now discard the rest of the body. If that is never read,
 		// nobody knows where the next request starts, so there must be none.
@@ -57,10 +74,12 @@ func (c *client) WriteHeader(status int) {
 }
 
 func (c *client) Write(p []byte) (int, error) {
-	if !c.answering {
+	if c.status == 0 {
 		c.WriteHeader(http.StatusOK)
 	}
-	return c.ResponseWriter.Write(p)
+	n, err := c.ResponseWriter.Write(p)
+	c.written += int64(n)
+	return n, err
 }
 
 // finish ends a read of the body that the answer has overtaken. Left to net/http,

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
 
@@ -41,7 +42,7 @@ func TestProxyIsTransparent(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			upstream := newActor(t)
-			g := newRig(t, route.file, nil, func(o *Options) { o.Upstream = testkit.Must(ParseUpstream(upstream.addr)) })
+			g := newRig(t, route.file, nil, func(o *Options) { o.Upstream = testkit.Must(config.ParseUpstream(upstream.addr)) })
 			stored := 0
 			for seed := range 250 {
 				c := comparison{t, seed, upstream, g.addr, route.added, strings.Contains(route.file, idempotency)}
@@ -73,8 +74,8 @@ func (c comparison) run() (stored bool) {
 	wantAnswers, wantRequest := c.perform(s, c.upstream.addr, true)
 
 	// A request may be framed anew, and an answer may gain a length.
-	inRequest := []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "Content-Length"}
-	inAnswer := append([]string{"Date"}, c.added...)
+	inRequest := []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "Content-Length", "X-Request-Id", "Traceparent"}
+	inAnswer := append([]string{"Date", "X-Request-Id"}, c.added...)
 	final := wantAnswers[len(wantAnswers)-1].header
 	if final.Get("Content-Length") == "" {
 		inAnswer = append(inAnswer, "Content-Length")

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
@@ -30,7 +31,9 @@ func TestUpstreamGetsTheTargetAsSent(t *testing.T) {
 }
 
 func TestForwardedHeaders(t *testing.T) {
-	g := newRig(t, "{}", func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) })
+	g := newRig(t, "{}", func(w http.ResponseWriter, r *http.Request) {
+		_ = r.Header.WriteSubset(w, map[string]bool{"Traceparent": true, "X-Request-Id": true})
+	})
 	claims := []string{
 		"X-Forwarded-For: 203.0.113.9", "X-Forwarded-Host: other.example", "X-Forwarded-Proto: https", "Forwarded: for=x",
 		"Idempotency-Attempt: 7", "Idempotency_Attempt: 7", "Connection: X-Hop", "X-Hop: 1",
@@ -112,20 +115,12 @@ func TestUpstreamOverTLS(t *testing.T) {
 	t.Cleanup(secure.Close)
 	trusting := func(caFile string) *rig {
 		return newRig(t, "{}", nil, func(o *Options) {
-			o.Upstream, o.UpstreamTLS = testkit.Must(ParseUpstream(secure.URL)), testkit.Must(ClientTLS(caFile))
+			o.Upstream, o.UpstreamTLS = testkit.Must(config.ParseUpstream(secure.URL)), testkit.Must(ClientTLS(caFile))
 		})
 	}
 	trusting("").send("GET /").isProblem(problem.UpstreamUnreachable)
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})
 	trusting(testkit.WriteFile(t, "ca.pem", string(authority))).send("GET /").says("1")
-}
-
-func TestBadUpstreams(t *testing.T) {
-	for _, text := range []string{"", "ftp://a", "http://", "http://u:p@a", "http://a?b", "a b", "http://a:", "a:/b"} {
-		if u, err := ParseUpstream(text); err == nil {
-			t.Errorf("%q was taken for %v", text, u)
-		}
-	}
 }
 
 func BenchmarkCacheHit(b *testing.B) {

@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
 	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
@@ -17,11 +18,11 @@ type wrapper = func(http.Handler) http.Handler
 
 // handlers is what one config comes to.
 type handlers struct {
-	table    *routes.Table
-	guard    headerGuard
-	forward  http.Handler
-	unrouted http.Handler   // for a request that matches no route
-	routes   []http.Handler // one for each route of the table
+	table     *routes.Table
+	guard     headerGuard
+	upstreams map[string]*upstream
+	unrouted  http.Handler   // for a request that matches no route
+	routes    []http.Handler // one for each route of the table
 
 	// All routes share these. Each is nil if the config does not ask for it.
 	shed, reserve, invalidate wrapper
@@ -34,11 +35,14 @@ func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
 	cfg := table.Config
 	h := &handlers{table: table, guard: newHeaderGuard(cfg)}
 	h.inForce, h.retire = context.WithCancel(context.Background())
-	h.forward = p.forwarder(rewriter{p.options.Upstream, p.options.RewriteHost, h.guard}.rewrite)
-	h.unrouted = h.forward
+	h.upstreams = p.upstreams(cfg, h.guard)
+	h.unrouted = problem.New(problem.NotFound, "No route matches this request.")
+	if fallback := h.upstreams[""]; fallback != nil {
+		h.unrouted = fallback.forward
+	}
 	if slices.ContainsFunc(cfg.Routes, func(route config.Route) bool { return route.Cache != nil }) {
 		h.invalidate = p.invalidator(table)
-		h.unrouted = h.invalidate(h.forward)
+		h.unrouted = h.invalidate(h.unrouted)
 	}
 	switch {
 	case cfg.Shed == nil:
@@ -63,11 +67,12 @@ func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
 // chain wraps from the inside out. Limits are outside the cache and idempotency,
 // so that hits and replays count.
 func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
-	cfg, store, next := h.table.Config, p.options.Store, h.forward
+	cfg, store, u := h.table.Config, p.options.Store, h.upstreams[route.Upstream]
+	next := u.forward
 	if route.Idempotency != nil {
 		options := idempotencyOptions(route.Idempotency)
 		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger
-		options.Resolver = p.resolver(route.Idempotency, h.inForce.Done())
+		options.Resolver = p.resolver(u, route.Idempotency, h.inForce.Done())
 		next = middleware.IdempotencyWith(store, options)(next)
 	}
 	if route.Cache != nil {
@@ -101,6 +106,9 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	if h.shed != nil {
 		next = h.shed(next)
 	}
+	if len(cfg.Upstreams) > 0 {
+		next = u.apart(route, cfg.Routes, next)
+	}
 	return clientaddr.Resolver(cfg.TrustedProxies).Trust(next)
 }
 
@@ -110,6 +118,7 @@ func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
 	if e.Middleware == middleware.KindCache && e.Outcome == middleware.CacheHit { // which is reported before it is written
 		cork(ctx)
 	}
+	logEntryOf(ctx).note(string(e.Middleware), e.Outcome)
 	if p.monitor != nil {
 		p.monitor.count(e)
 	}

@@ -46,7 +46,7 @@ func newRig(t testing.TB, file string, upstream http.HandlerFunc, adjust ...func
 	start := time.Now()
 	g.node = testkit.Must(node.Open(node.Config{Clock: func() time.Time { return start.Add(time.Duration(g.elapsed.Load())) }}))
 	t.Cleanup(func() { g.node.Close() })
-	g.options = Options{Store: testkit.Must(engine.Open("", node.Use(g.node))), Upstream: testkit.Must(ParseUpstream(g.upstream.URL))}
+	g.options = Options{Store: testkit.Must(engine.Open("", node.Use(g.node))), Upstream: testkit.Must(config.ParseUpstream(g.upstream.URL))}
 	for _, f := range adjust {
 		f(&g.options)
 	}

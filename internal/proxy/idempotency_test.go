@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 )
@@ -55,7 +56,7 @@ func TestConfiguredCredentialsKeepStrangersOut(t *testing.T) {
 func TestUnreachableUpstreamFreesTheKey(t *testing.T) {
 	up := newRig(t, idempotent(""), numbered())
 	broken := *up
-	broken.options.Upstream = testkit.Must(ParseUpstream(testkit.FreeAddr(t)))
+	broken.options.Upstream = testkit.Must(config.ParseUpstream(testkit.FreeAddr(t)))
 	broken.another(idempotent("")).send("POST / a", key).is(502).isProblem(problem.UpstreamUnreachable)
 	up.send("POST / a", key).is(200, "Idempotent-Replayed: ").says("1")
 }

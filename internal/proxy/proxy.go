@@ -20,6 +20,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/listen/stall"
 	"github.com/penstock-gateway/penstock/internal/server"
@@ -37,8 +38,11 @@ type Store interface {
 
 // Options are what a [Proxy] needs besides its routes.
 type Options struct {
-	Store    Store
-	Upstream *url.URL // its path, if any, is put before each request's
+	Store Store
+
+	// Upstream is for the routes that name none, and for requests without a route.
+	// It may be nil. Its path, if any, is put before each request's.
+	Upstream *url.URL
 
 	UpstreamTLS     *tls.Config   // nil trusts the system's authorities
 	UpstreamTimeout time.Duration // for the start of an answer; zero means none
@@ -49,14 +53,15 @@ type Options struct {
 
 // A Proxy is the handler of "penstock proxy".
 type Proxy struct {
-	options   Options
-	handler   http.Handler
-	transport *http.Transport
-	buffers   bufferPool
-	current   atomic.Pointer[handlers]
-	claims    atomic.Int64 // that have been forwarded, and not yet ended in the store
+	options Options
+	handler http.Handler
+	buffers bufferPool
+	current atomic.Pointer[handlers]
+	claims  atomic.Int64 // that have been forwarded, and not yet ended in the store
 
-	failureLog rate.Sometimes // of the upstream
+	preflights     *gate.Preflights
+	longestTimeout atomic.Int64   // of any upstream so far
+	failureLog     rate.Sometimes // of the upstreams
 
 	monitor *monitor    // nil without a metrics port
 	api     *server.API // nil without an HTTP port
@@ -69,7 +74,7 @@ type Proxy struct {
 // New returns a Proxy with no routes, which passes every request on.
 func New(options Options) *Proxy {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	p := &Proxy{options: options, transport: newTransport(options.UpstreamTLS, options.UpstreamTimeout)}
+	p := &Proxy{options: options, preflights: gate.NewPreflights()}
 	p.failureLog.Interval, p.hintLog.Interval = time.Second, time.Minute
 	p.handler = stall.Bodies(http.HandlerFunc(p.route), stall.Timeout)
 	p.current.Store(&handlers{retire: func() {}})
@@ -82,32 +87,60 @@ func (p *Proxy) SetRoutes(table *routes.Table) {
 	p.current.Swap(p.build(table, p.current.Load())).retire()
 }
 
-// Close stops asking resolvers, and closes the idle connections to the upstream.
+// Close stops asking resolvers, and closes the idle connections to the upstreams.
 func (p *Proxy) Close() {
-	p.current.Load().retire()
-	p.transport.CloseIdleConnections()
+	h := p.current.Load()
+	h.retire()
+	for _, u := range h.upstreams {
+		u.transport.CloseIdleConnections()
+	}
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header()["Content-Type"] = nil // or net/http would guess one, and turn an upload into a page
-	c, r := newClient(w, r)
+	c, r := newClient(w, r, p.current.Load())
+	if c.entry != nil {
+		defer p.logAccess(c, r)
+	}
 	defer c.finish()
 	p.handler.ServeHTTP(c, r)
 }
 
-func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
-	h := p.current.Load()
+// admit makes the headers of r what the upstream will get, or returns why r is refused.
+func (c *client) admit(r *http.Request) *problem.Problem {
+	refusal := c.handlers.guard.admit(r)
+	c.requestID = identify(r.Header)
+	c.entry.note("request_id", c.requestID)
+	c.entry.note("trace_id", joinTrace(r.Header, c.handlers.table.Config.Tracing))
 	if strings.EqualFold(r.Method, http.MethodConnect) {
-		problem.New(problem.Malformed, "This proxy opens no tunnels.").Write(w)
-		return
+		return problem.New(problem.Malformed, "This proxy opens no tunnels.")
 	}
-	if refusal := h.guard.admit(r); refusal != nil {
-		refusal.Write(w)
-		return
+	return refusal
+}
+
+// refuse answers a request that no middleware has seen.
+func (c *client) refuse(refusal *problem.Problem) {
+	c.entry.note("problem", string(refusal.Type))
+	routes.Refuse(c, refusal)
+}
+
+func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
+	c := w.(*client)
+	h, request := c.handlers, routes.RequestOf(r)
+	var m routes.Match
+	refusal := c.admit(r)
+	if refusal == nil {
+		if announced, ok := h.table.Preflight(request, true); ok {
+			c.entry.noteRoute(announced)
+			p.preflight(c, r, announced)
+			return
+		}
+		m, refusal = h.table.Route(request)
 	}
-	m, refusal := h.table.Route(routes.RequestOf(r))
+	c.entry.noteRoute(m)
+	c.allow(h.table.CORS(m, request))
 	if refusal != nil {
-		refusal.Write(w)
+		c.refuse(refusal)
 		return
 	}
 	if m.Route == nil {
@@ -116,9 +149,11 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	}
 	id, refusal := h.table.Identify(r.Context(), m, r.Header)
 	if refusal != nil {
-		routes.Refuse(w, refusal)
+		c.refuse(refusal)
 		return
 	}
+	c.entry.noteName("tenant", id.Tenant, &m.Route.Tenant)
+	c.entry.noteName("caller", id.Caller, &m.Route.Caller)
 	ctx := middleware.WithIdentity(r.Context(), id.Tenant, id.Caller)
 	if id.Token != nil {
 		ctx = context.WithValue(ctx, claimsKey{}, id.Claims())

@@ -23,17 +23,17 @@ import (
 const maxResolution = 6 * core.MaxResultSize
 
 // resolver returns the one that a route names, which asks the upstream.
-func (p *Proxy) resolver(s *settings.Idempotency, done <-chan struct{}) middleware.Resolver {
+func (p *Proxy) resolver(u *upstream, s *settings.Idempotency, done <-chan struct{}) middleware.Resolver {
 	if s.Resolve == "" {
 		return middleware.Resolver{}
 	}
 	// A connection of its own cannot be one that the upstream has just closed.
-	transport := p.transport.Clone()
+	transport := u.transport.Clone()
 	transport.Proxy, transport.DisableKeepAlives = nil, true
 	return middleware.Resolver{
-		Name: p.resolverName(s), Done: done,
+		Name: p.resolverName(u, s), Done: done,
 		Ask: func(ctx context.Context, q middleware.Question) (middleware.Resolution, error) {
-			request, err := p.question(ctx, s.Resolve, q)
+			request, err := u.question(ctx, s.Resolve, q)
 			if err != nil {
 				return middleware.Resolution{}, err
 			}
@@ -49,11 +49,15 @@ func (p *Proxy) resolver(s *settings.Idempotency, done <-chan struct{}) middlewa
 
 // resolverName keeps services that share a store from being asked about each
 // other's keys. A loopback address may be another service on each machine.
-func (p *Proxy) resolverName(s *settings.Idempotency) string {
+func (p *Proxy) resolverName(u *upstream, s *settings.Idempotency) string {
 	service := s.ResolverName
-	if service == "" && !p.privateStore {
-		service = p.options.Upstream.String()
-		host := p.options.Upstream.Hostname()
+	switch {
+	case service != "":
+	case p.privateStore:
+		service = u.Name
+	default:
+		service = u.URL.String()
+		host := u.URL.Hostname()
 		if ip := net.ParseIP(host); host == "localhost" || ip.IsLoopback() || ip.IsUnspecified() {
 			machine, _ := os.Hostname() // which fails only where there is none
 			service += " on " + machine
@@ -63,19 +67,19 @@ func (p *Proxy) resolverName(s *settings.Idempotency) string {
 }
 
 // question goes to the host that the attempt went to, which may choose the service.
-func (p *Proxy) question(ctx context.Context, path string, q middleware.Question) (*http.Request, error) {
+func (u *upstream) question(ctx context.Context, path string, q middleware.Question) (*http.Request, error) {
 	body, err := json.Marshal(map[string]any{
 		"key": q.Key, "tenant": q.Tenant, "caller": q.Caller, "attempt": q.Attempt, "method": q.Method, "target": q.Target,
 	}, json.Deterministic(true))
 	if err != nil { // it refuses to alter text that is not UTF-8
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.options.Upstream.JoinPath(path).String(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, u.URL.JoinPath(path).String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if !p.options.RewriteHost {
+	if !u.RewriteHost {
 		request.Host = q.Host
 	}
 	return request, nil

@@ -47,8 +47,9 @@ type Service struct {
 	HTTP     string
 	Insecure bool
 
-	// DrainTimeout is how long requests in flight get to finish at a stop.
-	DrainTimeout time.Duration
+	// DrainTimeout is how long requests in flight get to finish at a stop, given the
+	// longest timeout of an upstream.
+	DrainTimeout func(slowest time.Duration) time.Duration
 }
 
 // Run serves until ctx ends or the listener fails, and then lets requests finish.
@@ -109,10 +110,14 @@ func (p *Proxy) Run(ctx context.Context, s Service) (err error) {
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
-	defer func() { err = errors.Join(err, p.drain(front, s.DrainTimeout)) }()
+	defer func() { err = errors.Join(err, p.drain(front, s.DrainTimeout(p.slowest()))) }()
 	go func() { failed <- front.Serve(listener) }()
+	var fallback string
+	if p.options.Upstream != nil {
+		fallback = p.options.Upstream.String()
+	}
 	logger.Info("ready", "listen", listener.Addr().String(), "metrics", s.Metrics, "http", s.HTTP,
-		"upstream", p.options.Upstream.String(), "tls", s.TLSCert != "")
+		"upstream", fallback, "tls", s.TLSCert != "")
 	for {
 		select {
 		case <-s.Reload:
@@ -127,6 +132,9 @@ func (p *Proxy) Run(ctx context.Context, s Service) (err error) {
 
 // apply puts all of a config into force, or none of it.
 func (p *Proxy) apply(cfg *config.Config, embedded *catalog.Catalog) error {
+	if err := cfg.CheckUpstreams(p.options.Upstream != nil); err != nil {
+		return err
+	}
 	table, err := routes.New(cfg, p.options.Logger)
 	if err != nil {
 		return err

@@ -63,15 +63,15 @@ func refuseResend(r *http.Request) (*url.URL, error) {
 	return nil, nil
 }
 
-// forwarder returns the handler that sends requests to the upstream.
-func (p *Proxy) forwarder(rewrite func(*httputil.ProxyRequest)) http.Handler {
+// forwarder returns the handler that sends requests to an upstream.
+func (p *Proxy) forwarder(u *upstream, rewrite func(*httputil.ProxyRequest)) http.Handler {
 	reverse := &httputil.ReverseProxy{
 		Rewrite:       rewrite,
-		Transport:     p.transport,
+		Transport:     u.transport,
 		BufferPool:    &p.buffers,
 		FlushInterval: flushInterval,
 		ErrorLog:      slog.NewLogLogger(p.options.Logger.Handler(), slog.LevelWarn),
-		ErrorHandler:  p.upstreamFailed,
+		ErrorHandler:  func(w http.ResponseWriter, r *http.Request, err error) { p.upstreamFailed(u, w, r, err) },
 		ModifyResponse: func(response *http.Response) error {
 			if response.StatusCode == http.StatusSwitchingProtocols && !isWebSocket(response.Request.Header, response.Header) {
 				return errUpgrade
@@ -85,7 +85,7 @@ func (p *Proxy) forwarder(rewrite func(*httputil.ProxyRequest)) http.Handler {
 		if middleware.Attempt(r.Context()) > 0 {
 			p.claims.Add(1)
 		}
-		x, ctx := newExchange(w, r, p.options.UpstreamTimeout)
+		x, ctx := newExchange(w, r, *u.Timeout)
 		defer x.end()
 		reverse.ServeHTTP(w, r.WithContext(ctx))
 	})
@@ -97,7 +97,7 @@ func isWebSocket(request, response http.Header) bool {
 
 // upstreamFailed answers in the upstream's place, and tells idempotency whether
 // the request can have run.
-func (p *Proxy) upstreamFailed(w http.ResponseWriter, r *http.Request, err error) {
+func (p *Proxy) upstreamFailed(u *upstream, w http.ResponseWriter, r *http.Request, err error) {
 	x := exchangeOf(r)
 	x.answered()
 	answer := problem.New(problem.UpstreamUnreachable, "The request was not run.")
@@ -116,7 +116,8 @@ func (p *Proxy) upstreamFailed(w http.ResponseWriter, r *http.Request, err error
 	// is down must not flood the log.
 	if !errors.Is(err, context.Canceled) {
 		p.failureLog.Do(func() {
-			p.options.Logger.Warn("upstream failed", "method", r.Method, "path", r.URL.Path, "sent", sent, "error", err)
+			p.options.Logger.Warn("upstream failed", "upstream", u.URL.String(), "method", r.Method, "path", r.URL.Path,
+				"request_id", r.Header.Get(requestIDHeader), "sent", sent, "error", err)
 		})
 	}
 	answer.Write(w)

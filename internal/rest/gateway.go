@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 )
@@ -35,13 +37,14 @@ type gateway struct {
 	options    gatewayOptions
 	routes     atomic.Pointer[gatewayRoutes]
 	memories   sync.Map // a *gate.Memory for each namespace; it outlasts a reload
+	preflights *gate.Preflights
 	failureLog rate.Sometimes
 }
 
 // newGateway returns a gateway with no routes, which lets everything pass.
 func newGateway(options gatewayOptions) *gateway {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	g := &gateway{options: options, failureLog: rate.Sometimes{Interval: time.Second}}
+	g := &gateway{options: options, preflights: gate.NewPreflights(), failureLog: rate.Sometimes{Interval: time.Second}}
 	g.SetRoutes(&routes.Table{Config: new(config.Config)})
 	return g
 }
@@ -63,7 +66,13 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		kind.fail(w, refusal)
 		return
 	}
-	if refusal := g.decide(w.Header(), r, original, grant.Namespace); refusal != nil {
+	table, request := g.routes.Load().Table, original.request(r)
+	if m, ok := table.Preflight(request, false); ok {
+		refusal = g.preflight(table, m, r, request)
+	} else if refusal = g.decide(w.Header(), r, original, grant.Namespace); refusal != nil {
+		maps.Copy(w.Header(), refusalCORS(table, request))
+	}
+	if refusal != nil {
 		kind.refuse(w, refusal)
 		return
 	}

@@ -150,6 +150,17 @@ func (p Path) covers(other Path, c Case) bool {
 	return true
 }
 
+// Mask returns a path that fits the pattern, with each {name} in place of its segment.
+func (p Path) Mask(path string) string {
+	parts := strings.Split(path, "/")
+	for i, s := range p.segments {
+		if s.wild && s.text != "" {
+			parts[i+1] = "{" + s.text + "}"
+		}
+	}
+	return strings.Join(parts, "/")
+}
+
 // Segment returns the segment of a reading's path at an index from [Path.Index].
 func Segment(path string, index int) string {
 	part, rest := "", path[1:]

@@ -14,15 +14,20 @@ import (
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/config/match"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
 // Explain says, for a person, which route a request takes and what applies to
 // it. It knows only the config: nothing is charged, and no server is asked.
 func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
-	m, refusal := t.Route(RequestOf(r))
-	if refusal != nil {
-		return "", fmt.Errorf("the request is refused with %d. %s", refusal.Status, refusal.Detail)
+	request := RequestOf(r)
+	m, preflight := t.Preflight(request, true)
+	if !preflight {
+		var refusal *problem.Problem
+		if m, refusal = t.Route(request); refusal != nil {
+			return "", fmt.Errorf("the request is refused with %d. %s", refusal.Status, refusal.Detail)
+		}
 	}
 	var text strings.Builder
 	e := explanation{Writer: tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0), cfg: t.Config, now: now}
@@ -32,6 +37,12 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		e.nearMisses(m.Path)
 	} else {
 		e.row("Route", "%s", describeRoute(m.Route))
+	}
+	e.upstream(m.Route)
+	e.cors(t.corsOf(m), t.CORS(m, request), r.Header.Get("Origin"))
+	if preflight {
+		e.preflight(t.corsOf(m))
+	} else if m.Route != nil {
 		id, refusal := t.Identify(r.Context(), m, r.Header)
 		if refusal != nil {
 			e.row("Refused", "with %d, before any limit. %s", refusal.Status, cmp.Or(refusal.Detail, refusal.Title+"."))
@@ -45,6 +56,7 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		e.idempotency(m.Route.Idempotency, r.Method)
 		e.cache(m.Route.Cache, r)
 	}
+	e.records()
 	err := e.Flush()
 	return text.String(), err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/jwtauth"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
@@ -95,7 +96,7 @@ func (m Match) read(role string, s *config.Source, header http.Header, token *jw
 // hasTwin reports whether there is another header that the service may take for this one.
 func hasTwin(header http.Header, name string) bool {
 	for other := range header {
-		if other != name && sameHeader(other, name) {
+		if other != name && format.SameHeader(other, name) {
 			return true
 		}
 	}

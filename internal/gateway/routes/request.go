@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/config/match"
 	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 // A Request is what a route is chosen by.
@@ -17,11 +18,13 @@ type Request struct {
 	Target string // as it was sent
 	Header http.Header
 	Peer   string // the address and port that it came from, if the service is told
+
+	HasBody bool
 }
 
 // RequestOf describes a request that a server has received.
 func RequestOf(r *http.Request) Request {
-	return Request{Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: r.Header, Peer: r.RemoteAddr}
+	return Request{Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: r.Header, Peer: r.RemoteAddr, HasBody: r.ContentLength != 0}
 }
 
 // maxClaims bounds the hosts, and the methods, that one request may name.
@@ -43,30 +46,12 @@ func (r *Request) appendHosts(hosts []string, proxies clientaddr.Resolver) []str
 	return hosts
 }
 
-// overrideHeaders are where frameworks let a client name another method.
-var overrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
-
 // appendOverrides appends the methods that the request asks to be taken for.
 func (r *Request) appendOverrides(methods []string) []string {
-	for name, lines := range r.Header {
-		if slices.ContainsFunc(overrideHeaders, func(known string) bool { return sameHeader(name, known) }) {
-			methods = appendList(methods, strings.Join(lines, ","), strings.ToUpper)
-		}
-	}
-	_, query, _ := strings.Cut(r.Target, "?")
-	for pair := range strings.SplitSeq(query, "&") {
-		name, value, _ := strings.Cut(pair, "=")
-		if name, _ = url.QueryUnescape(name); name == "_method" {
-			value, _ = url.QueryUnescape(value) // what cannot be decoded names no method
-			methods = appendList(methods, value, strings.ToUpper)
-		}
+	for _, list := range format.MethodOverrides(r.Target, r.Header) {
+		methods = appendList(methods, list, strings.ToUpper)
 	}
 	return methods
-}
-
-// sameHeader compares names as CGI, WSGI and Rack do, to which an underscore is a dash.
-func sameHeader(a, b string) bool {
-	return len(a) == len(b) && strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
 }
 
 // appendList appends the new items of a comma-separated list, up to one more than maxClaims.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/rs/cors"
+
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/config/match"
 	"github.com/penstock-gateway/penstock/internal/httpx/jwtauth"
@@ -16,12 +18,15 @@ type Table struct {
 	Config   *config.Config
 	verifier *jwtauth.Verifier // nil if the config has no jwt section
 	reserved []match.Path      // for resolvers
+	cors     map[*config.CORS]*cors.Cors
 }
 
 // New returns the table of a config. The logger may be nil.
 func New(cfg *config.Config, logger *slog.Logger) (*Table, error) {
-	t := &Table{Config: cfg}
+	t := &Table{Config: cfg, cors: map[*config.CORS]*cors.Cors{}}
+	t.addCORS(cfg.CORS)
 	for i := range cfg.Routes {
+		t.addCORS(cfg.Routes[i].CORS)
 		if path, ok := cfg.Routes[i].Reserved(); ok {
 			t.reserved = append(t.reserved, path)
 		}

@@ -1,0 +1,35 @@
+package format
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// overrideHeaders are where frameworks let a client name another method.
+var overrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+
+// MethodOverrides returns the methods that a request asks to be taken for. Each
+// item may be a comma-separated list.
+func MethodOverrides(target string, header http.Header) (lists []string) {
+	for name, lines := range header {
+		if slices.ContainsFunc(overrideHeaders, func(known string) bool { return SameHeader(name, known) }) {
+			lists = append(lists, lines...)
+		}
+	}
+	_, query, _ := strings.Cut(target, "?")
+	for pair := range strings.SplitSeq(query, "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		if name, _ = url.QueryUnescape(name); name == "_method" {
+			value, _ = url.QueryUnescape(value) // what cannot be decoded names no method
+			lists = append(lists, value)
+		}
+	}
+	return lists
+}
+
+// SameHeader compares names as CGI, WSGI and Rack do, to which an underscore is a dash.
+func SameHeader(a, b string) bool {
+	return len(a) == len(b) && strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
+}
