@@ -34,7 +34,8 @@ func (v *cacheVisit) locate() bool {
 		told = maps.Clone(told)
 		delete(told, "Origin") // outer middleware does CORS, so all origins can share
 	}
-	if v.home, v.audience = reader.Locate(v.page, format.Site(schemeOf(v.r), v.r.Host, told)); v.home == "" {
+	site := format.Site(schemeOf(v.r), v.r.Host, told) + format.ServiceOf(v.r.Context()).Pages
+	if v.home, v.audience = reader.Locate(v.page, site); v.home == "" {
 		return false
 	}
 	if v.suffix = v.rules.Suffix(v.r.Header); v.opts.Key != nil {
