@@ -76,6 +76,7 @@ type peeks struct {
 
 type peek struct {
 	readers int
+	known   []byte // of one reader, which the others mostly have too
 	done    chan struct{}
 	entry   core.Entry
 	err     error
@@ -84,7 +85,7 @@ type peek struct {
 // read returns what fetch does. A caller that gives known, even an empty one,
 // changes no value, and so gets known itself or the bytes that others get.
 func (ps *peeks) read(ctx context.Context, key string, known []byte, fetch func() (core.Entry, error)) (core.Entry, error) {
-	p := ps.join(key, fetch)
+	p := ps.join(key, known, fetch)
 	select {
 	case <-p.done:
 	case <-ctx.Done():
@@ -99,7 +100,7 @@ func (ps *peeks) read(ctx context.Context, key string, known []byte, fetch func(
 	return entry, p.err
 }
 
-func (ps *peeks) join(key string, fetch func() (core.Entry, error)) *peek {
+func (ps *peeks) join(key string, known []byte, fetch func() (core.Entry, error)) *peek {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p, running := ps.next[key]
@@ -107,10 +108,15 @@ func (ps *peeks) join(key string, fetch func() (core.Entry, error)) *peek {
 		p = &peek{done: make(chan struct{})}
 		ps.next[key] = p
 	}
+	if len(known) > 0 {
+		p.known = known
+	}
 	if p.readers++; !running {
 		go func() {
 			for p := ps.take(key); p != nil; p = ps.take(key) {
-				p.entry, p.err = fetch()
+				if p.entry, p.err = fetch(); p.known != nil && bytes.Equal(p.entry.Value, p.known) {
+					p.entry.Value = p.known // so that the readers need not compare every byte
+				}
 				close(p.done)
 			}
 		}()

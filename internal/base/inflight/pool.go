@@ -143,7 +143,10 @@ func (h *Hold) tryLocked(size int64) bool {
 			}
 		}
 		left := func() int64 { return p.bound.Load() - p.used.Load() - (size - h.Size()) }
-		for left() < 0 && p.evictLocked(others+size) {
+		for left() < 0 {
+			if !p.evictLocked(others + size) {
+				return false
+			}
 		}
 		if left() < spare {
 			return false

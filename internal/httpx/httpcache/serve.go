@@ -3,6 +3,7 @@ package httpcache
 import (
 	"bytes"
 	"net/http"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,9 +43,27 @@ func (e *Entry) Serve(w http.ResponseWriter, r *http.Request, now time.Time) {
 		}
 		w.WriteHeader(reply.Status)
 		if len(reply.Body) > 0 && r.Method != http.MethodHead {
-			_, _ = w.Write(reply.Body) // a client that has left needs no answer
+			writeBody(w, reply.Body)
 		}
 	}
+}
+
+// turnstile keeps all but a few writers of large bodies out of the scheduler's queue.
+var turnstile = make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))
+
+// writeBody yields between the pieces of a large body. Otherwise a limit check
+// would wait for the processor behind whole pages, one for each of their readers.
+func writeBody(w http.ResponseWriter, body []byte) {
+	const piece = 128 << 10
+	for ; len(body) > piece; body = body[piece:] {
+		turnstile <- struct{}{}
+		runtime.Gosched()
+		<-turnstile
+		if _, err := w.Write(body[:piece]); err != nil {
+			return // a client that has left needs no answer
+		}
+	}
+	_, _ = w.Write(body)
 }
 
 // notModified follows RFC 9110, section 13.2.2.
