@@ -31,7 +31,7 @@ func Limit(store core.Limiter, policy string) func(http.Handler) http.Handler {
 // LimitWith is [Limit] with options. It panics on a wrong one.
 func LimitWith(store core.Limiter, opts LimitOptions) func(http.Handler) http.Handler {
 	mustConstruct("LimitWith", store, opts.Validate())
-	return limiters{newLimiter(KindLimit, store, opts)}.wrap
+	return limiters{newLimiter(KindLimit, store, opts)}.sparingPreflights
 }
 
 // LimitAll is [Limit] for several policies, such as one for the whole API and a
@@ -55,7 +55,7 @@ func LimitAllWith(store core.Limiter, each ...LimitOptions) func(http.Handler) h
 		all, names = append(all, newLimiter(KindLimit, store, opts)), append(names, opts.Policy)
 	}
 	mustConstruct("LimitAllWith", store, settings.CheckPolicies(names))
-	return all.wrap
+	return all.sparingPreflights
 }
 
 // limiters are the policies of one middleware, which share its store and kind.

@@ -1,0 +1,27 @@
+package middleware
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+)
+
+// sparingPreflights is wrap that takes CORS preflights past the limits, to the
+// CORS middleware that may be inside them.
+func (all limiters) sparingPreflights(next http.Handler) http.Handler {
+	limited, preflights := all.wrap(next), gate.NewPreflights()
+	var trusted clientaddr.Resolver
+	for _, m := range all {
+		trusted = append(trusted, m.TrustedProxies...)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		applies := func(m *limiter) bool { return m.Exempt == nil || !m.Exempt(r) }
+		if gate.IsPreflight(r.Method, r.RequestURI, r.Header, r.ContentLength != 0, nil) && slices.ContainsFunc(all, applies) {
+			preflights.Serve(w, r, trusted.Client(r), next)
+			return
+		}
+		limited.ServeHTTP(w, r)
+	})
+}

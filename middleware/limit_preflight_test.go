@@ -1,0 +1,75 @@
+package middleware_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var preflight = []string{"Origin", "https://app.test", "Access-Control-Request-Method", "PUT"}
+
+func TestPreflightsSpendNoQuota(t *testing.T) {
+	h := limited(newStore(t), limitOptions{Limits: hourly(2)}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodOptions {
+			w.Header().Set("Access-Control-Allow-Origin", "https://app.test")
+			w.Header().Set("Access-Control-Allow-Methods", "PUT")
+			fmt.Fprint(w, "OK")
+		}
+	}))
+	ask := func() {
+		for range 150 {
+			if w := send(h, request("OPTIONS", "/", "", preflight...)); w.Code != http.StatusOK || w.Header().Get("Access-Control-Allow-Methods") != "PUT" {
+				t.Fatalf("a preflight got %d with %v", w.Code, w.Header())
+			}
+		}
+	}
+	ask()
+	wantAdmitted(t, 2, h, 3, 0)
+	ask()
+}
+
+func TestAHandlerThatIgnoresTheMethodGivesAPreflightNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		runs := 0
+		h := limited(newStore(t), limitOptions{Limits: hourly(1)}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			runs++
+			w.Header().Set("Location", "/secret")
+			w.WriteHeader(http.StatusCreated)
+			fmt.Fprint(w, "secret")
+			w.Header().Set(http.TrailerPrefix+"Sum", "secret")
+		}))
+		for _, want := range []int{10, 20} {
+			for range 50 {
+				if w := send(h, request("OPTIONS", "/", "", preflight...)); w.Code != http.StatusNoContent || w.Body.Len() > 0 || len(w.Header()) > 0 {
+					t.Fatalf("a preflight got %d with %v and %q", w.Code, w.Header(), w.Body)
+				}
+			}
+			if runs != want {
+				t.Errorf("the handler ran %d times, want %d", runs, want)
+			}
+			time.Sleep(time.Minute)
+		}
+	})
+}
+
+func TestWhatOnlyResemblesAPreflightIsCounted(t *testing.T) {
+	with := func(headers ...string) []string { return slices.Concat(preflight, headers) }
+	for name, r := range map[string]*http.Request{
+		"another method": request("GET", "/", "", preflight...),
+		"no origin":      request("OPTIONS", "/", "", preflight[2:]...),
+		"no question":    request("OPTIONS", "/", "", preflight[:2]...),
+		"a body":         request("OPTIONS", "/", "password=1", preflight...),
+		"a query":        request("OPTIONS", "/?_method=POST", "", preflight...),
+		"an override":    request("OPTIONS", "/", "", with("X_HTTP_Method_Override", "POST")...),
+		"a token":        request("OPTIONS", "/", "", with("Authorization", "Basic eDp5")...),
+		"a cookie":       request("OPTIONS", "/", "", with("Cookie", "session=1")...),
+	} {
+		h := limited(newStore(t), limitOptions{Limits: hourly(1)}, emptyHandler)
+		if send(h, r); visit(h).Code != http.StatusTooManyRequests {
+			t.Errorf("%s: it was not counted", name)
+		}
+	}
+}
