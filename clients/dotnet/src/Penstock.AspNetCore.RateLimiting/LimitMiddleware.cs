@@ -65,6 +65,10 @@ internal sealed class LimitMiddleware(
         {
             foreach (var verdict in verdicts)
             {
+                if (context.Response.StatusCode == StatusCodes.Status401Unauthorized)
+                {
+                    await verdict.DisownAsync(CorrectionFailed(verdict));
+                }
                 if (ActualUsage(context, verdict.Charge) is { } usage)
                 {
                     await verdict.CorrectAsync(usage, CorrectionFailed(verdict));

@@ -56,6 +56,24 @@ internal sealed class Verdict : IAsyncDisposable
         return AdjustAsync(Charge.Refund(Decision), failed);
     }
 
+    /// <summary>
+    /// Gives back the quotas of a request that was answered 401, so that a made-up key leaves no lasting counter. It is tried once:
+    /// to repeat it would need an ID, which the server would have to keep.
+    /// </summary>
+    public Task DisownAsync(Action<PenstockException> failed)
+    {
+        var hasQuota = Decision.Limits.Any(limit => limit.Period >= TimeSpan.FromHours(23));
+        var named = !string.IsNullOrEmpty(_subject.Tenant) || !string.IsNullOrEmpty(_subject.Caller);
+
+        // A repeat under one ID paid nothing, so its refund would be another's charge.
+        if (!hasQuota || !named || !string.IsNullOrEmpty(Charge.Id) || !Decision.WasCharged || Options.CountStatuses.Count > 0)
+        {
+            return Task.CompletedTask;
+        }
+        _refunded = true;
+        return PersistAsync(ct => _client.AdjustAsync(_subject, Charge.Refund(Decision) with { Unverified = true }, ct), limit: null, failed);
+    }
+
     public ValueTask DisposeAsync()
     {
         var permit = Interlocked.Exchange(ref _permit, 0);
@@ -86,8 +104,8 @@ internal sealed class Verdict : IAsyncDisposable
         return Outage is null ? _client.RenewPermitAsync(_subject, Decision.Permit) : Task.FromResult(true);
     }
 
-    /// <summary>If the server counted the request, makes a call to it, and repeats that in the background if it fails.</summary>
-    private async Task PersistAsync(Func<CancellationToken, Task> call, TimeSpan limit, Action<PenstockException>? failed)
+    /// <summary>If the server counted the request, makes a call to it, and repeats that in the background, for a limit, if it fails.</summary>
+    private async Task PersistAsync(Func<CancellationToken, Task> call, TimeSpan? limit, Action<PenstockException>? failed)
     {
         Task<bool> TryAsync() => _client.WithinAsync(Options.Timeout, async ct =>
         {
@@ -96,7 +114,7 @@ internal sealed class Verdict : IAsyncDisposable
         });
         async Task RetryAsync(PenstockException first)
         {
-            if (!first.MayPass || !await _client.Backlog.RetryAsync(TryAsync, limit))
+            if (!first.MayPass || limit is null || !await _client.Backlog.RetryAsync(TryAsync, limit.Value))
             {
                 failed?.Invoke(first);
             }

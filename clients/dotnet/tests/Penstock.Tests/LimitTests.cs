@@ -81,6 +81,17 @@ internal static class LimitTests
         True(int.Parse((await site.GetAsync("/right")).IsProblem(Problem.LimitExceeded)["Retry-After"]!, null) > 7000);
     }
 
+    public static async Task A401CountsTowardsTheRateButNotTheQuota()
+    {
+        await using var site = await Site.StartAsync(app => app.MapGet("/{status}", (int status) => Results.StatusCode(status))
+            .RequireLimit(Unique(), Limit.FixedWindow("rate", 9, Hour), Limit.FixedWindow("quota", 9, 720 * Hour)));
+
+        (await site.GetAsync("/401", "X-Tenant: someone")).Is(401);
+        var left = (await site.GetAsync("/200", "X-Tenant: someone")).Is(200)["RateLimit"];
+        Contains("\"rate\";r=7;", left);
+        Contains("\"quota\";r=8;", left);
+    }
+
     public static async Task APlanMayLiftALimitOrLeaveItOut()
     {
         await using var site = await Site.StartAsync(app => app.MapGet("/", () => "ok").RequireLimit("api").RequireLimit("extra", Daily("extra", 9)));

@@ -132,6 +132,12 @@ public readonly record struct Charge(long Cost)
     /// </summary>
     public long Undo { get; init; }
 
+    /// <summary>
+    /// Nothing vouches for the tenant and caller. Such a check keeps no totals until its subject comes back. Such a correction,
+    /// which is for a request that was answered 401, goes only to their quotas.
+    /// </summary>
+    public bool Unverified { get; init; }
+
     /// <summary>The correction that takes this charge back.</summary>
     internal Charge Refund(LimitDecision decision) => new(-Math.Max(Cost, 1)) { Units = Units?.ToDictionary(unit => unit.Key, unit => -unit.Value), Undo = decision.At };
 }
