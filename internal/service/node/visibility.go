@@ -48,7 +48,7 @@ func (v Viewer) Sees(ctx context.Context, tenant string) (bool, error) {
 func (v Viewer) hasUsed(ctx context.Context, subject core.Subject) (bool, error) {
 	op, err := v.read(ctx, subject)
 	return err == nil && slices.ContainsFunc(op.Usage.Limits, func(l core.LimitUsage) bool {
-		return l.Per != core.PerAll && (l.Used > 0 || len(l.Closed) > 0)
+		return l.Per != core.PerAll && l.Per != core.PerAddress && (l.Used > 0 || len(l.Closed) > 0)
 	}), err
 }
 

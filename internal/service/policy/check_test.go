@@ -36,7 +36,7 @@ func TestDecision(t *testing.T) {
 	r.advance(100 * time.Millisecond)
 	const toMinute, toMidnight = 59900 * time.Millisecond, 12*time.Hour - 100*time.Millisecond
 	want := core.Decision{
-		Outcome: core.Refused, Remaining: 1, RetryAfter: toMinute, Reset: toMinute,
+		Outcome: core.Refused, Remaining: 1, RetryAfter: toMinute, Reset: toMinute, At: r.now().UnixMilli(),
 		Limits: []core.Status{
 			{Name: "rate", Algorithm: core.TokenBucket, Limit: 2, Period: time.Second, Burst: 4, Per: core.PerTenant,
 				RetryAfter: 900 * time.Millisecond, Reset: 1900 * time.Millisecond, Exceeded: true},

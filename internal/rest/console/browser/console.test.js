@@ -61,6 +61,28 @@ test("why is this customer getting 429s?", async (t) => {
     assert.deepEqual(limits.map((limit) => limit.remaining), [6, 2]);
   });
 
+  await t.test("a locked-out address is found and let in, and 0 and unlimited are named", async (t) => {
+    t.after(() => call("DELETE", "admin/policies/login"));
+    t.after(() => call("DELETE", "admin/tenants/hooli"));
+    const limits = [{ name: "tries", limit: 1, period_ms: 60_000, per: "address", penalty_ms: 900_000 }, { name: "extra", limit: 9, period_ms: 60_000 }];
+    await call("PUT", "admin/policies/login", { limits });
+    const attempt = async () => (await post("policies/login/check", { tenant: "hooli", caller: "gavin", address: "192.0.2.7" })).outcome;
+    assert.deepEqual([await attempt(), await attempt()], ["allowed", "refused"]);
+    await tab.visit(inShop("tenants", { tenant: "hooli" }));
+    await tab.sees("192.0.2.7 has used 1 of 1");
+    await tab.sees("A penalty keeps it closed");
+    await tab.click("Reset usage");
+    await tab.confirm("Reset");
+    assert.equal(await attempt(), "allowed");
+
+    const overrides = [{ policy: "login", name: "tries", unlimited: true }, { policy: "login", name: "extra", limit: 0 }];
+    await call("PUT", "admin/tenants/hooli", { overrides });
+    await tab.visit(inShop("tenants", { tenant: "hooli", range: "day" }));
+    await tab.heading("Being refused by extra in login");
+    await tab.sees("not in this plan");
+    await tab.sees("unlimited");
+  });
+
   await t.test("a dry run is not blamed", async (t) => {
     t.after(() => call("DELETE", "admin/dry-run"));
     await call("PUT", "admin/dry-run", { duration_ms: 600_000 });
