@@ -109,15 +109,21 @@ function rowTable(label, rows) {
   ]);
 }
 
-/** Lists the members of a schema at every depth. @param {Spec} spec @param {Schema} node @param {string} path @returns {Row[]} */
-function fields(spec, node, path) {
+/**
+ * Lists the members of a schema at every depth, but not again where it contains itself.
+ * @param {Spec} spec @param {Schema} node @param {string} path @param {string[]} outer the references that lead here
+ * @returns {Row[]}
+ */
+function fields(spec, node, path, outer = []) {
+  if (node.$ref && outer.includes(node.$ref)) return [];
+  const within = node.$ref ? [...outer, node.$ref] : outer;
   const schema = resolve(spec, node);
-  if (schema.allOf) return schema.allOf.flatMap((part) => fields(spec, part, path));
-  if (schema.items) return fields(spec, schema.items, `${path}[]`);
-  if (typeof schema.additionalProperties === "object") return fields(spec, schema.additionalProperties, `${path}.*`);
+  if (schema.allOf) return schema.allOf.flatMap((part) => fields(spec, part, path, within));
+  if (schema.items) return fields(spec, schema.items, `${path}[]`, within);
+  if (typeof schema.additionalProperties === "object") return fields(spec, schema.additionalProperties, `${path}.*`, within);
   return Object.entries(schema.properties ?? {}).flatMap(([member, child]) => {
     const name = path ? `${path}.${member}` : member;
-    return [{ name, type: typeOf(spec, child), required: schema.required?.includes(member), about: resolve(spec, child) }, ...fields(spec, child, name)];
+    return [{ name, type: typeOf(spec, child), required: schema.required?.includes(member), about: resolve(spec, child) }, ...fields(spec, child, name, within)];
   });
 }
 
