@@ -20,7 +20,8 @@ internal sealed class ReportedUsage : ConcurrentDictionary<string, long>;
 
 /// <summary>Charges a request to all the policies of its endpoint or to none, in one call.</summary>
 internal sealed class LimitMiddleware(
-    PenstockClient client, IOptions<PenstockLimitsOptions> limits, IOptions<PenstockOptions> shared, Requester requester, Reporter reporter)
+    PenstockClient client, IOptions<PenstockLimitsOptions> limits, IOptions<PenstockOptions> shared, Requester requester, Reporter reporter,
+    TimeProvider time)
     : EndpointMiddleware<LimitPolicy[]>
 {
     private const string Kind = "limit";
@@ -29,6 +30,7 @@ internal sealed class LimitMiddleware(
     private readonly PenstockLimitsOptions _limits = limits.Value;
     private readonly ClientAddress _address = new(shared.Value.TrustedProxies);
     private readonly Gate _gate = new(client);
+    private readonly Preflights _preflights = new(time);
 
     protected override LimitPolicy[]? Plan(EndpointMetadataCollection metadata)
     {
@@ -45,6 +47,11 @@ internal sealed class LimitMiddleware(
 
     protected override async Task InvokeAsync(HttpContext context, RequestDelegate next, LimitPolicy[] plan)
     {
+        if (Preflights.Include(context.Request) && plan.Any(policy => policy.Options.Exempt?.Invoke(context) != true))
+        {
+            await _preflights.ServeAsync(context, _address.Of(context), next);
+            return;
+        }
         if (ItemsOf(context, plan) is not { Count: > 0 } items)
         {
             await next(context);
