@@ -17,7 +17,7 @@ import (
 // warning and then as refusals, and both must stay in the load balancer.
 func TestRunningOutOfRoomShowsEverywhere(t *testing.T) {
 	t.Parallel()
-	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Write(make([]byte, 30_000)) }))
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 30_000)) }))
 	defer upstream.Close()
 	server := testkit.Serve(t, "--memory", "--max-memory", "4MiB")
 	proxy := testkit.Penstock(t, "proxy", "--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0", "--upstream", upstream.URL, "--server", server.RESP,

@@ -235,7 +235,7 @@ func (n *namespace) AdmitJob(key string, size int) error {
 func (s *Store) pools() []stats.Pool {
 	var used, limit int64
 	for _, srv := range s.topology.primaries() {
-		if u, l := srv.room.used(), srv.room.limit.Load(); l != 0 && (limit == 0 || 1000*u/l > 1000*used/limit) {
+		if u, l := srv.room.used(), srv.room.limit.Load(); limit == 0 && (l != 0 || u > used) || l != 0 && 1000*u/l > 1000*used/limit {
 			used, limit = u, l
 		}
 	}

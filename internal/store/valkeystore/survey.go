@@ -103,6 +103,9 @@ func (s *Store) inspect(ctx context.Context, srv *server) (offset int64, err err
 	micros := now[0]*1e6 + now[1]
 	s.clock.observe(micros)
 
+	if info["loading"] == "1" { // meanwhile it denies that it has an append-only file
+		return micros - sent, unfit(srv, "it is still loading its data")
+	}
 	err = s.checkSettings(srv, info)
 	srv.forgetful.Store(&err)
 	return micros - sent, err
