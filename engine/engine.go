@@ -25,6 +25,7 @@ type Engine struct {
 	owner     bool // of the node
 	namespace string
 	space     backend.Namespace
+	keyCaches *sync.Map // a *keycache.Cache for each namespace of a shared back end
 }
 
 // retries are the calls that middleware repeats in the background.
@@ -44,7 +45,7 @@ func Open(dir string, options ...Option) (*Engine, error) {
 			return nil, fmt.Errorf("open engine: %w", err)
 		}
 	}
-	e := (&Engine{retries: retry.NewOwner(), node: n}).Namespace(backend.DefaultNamespace)
+	e := (&Engine{retries: retry.NewOwner(), node: n, keyCaches: new(sync.Map)}).Namespace(backend.DefaultNamespace)
 	e.owner = cfg.Existing == nil
 	return e, nil
 }
@@ -59,7 +60,7 @@ func (e *Engine) Namespace(name string) *Engine {
 	if name == "" {
 		name = backend.DefaultNamespace
 	}
-	return &Engine{retries: e.retries, node: e.node, namespace: name, space: e.node.Backend.Namespace(name)}
+	return &Engine{retries: e.retries, node: e.node, namespace: name, space: e.node.Backend.Namespace(name), keyCaches: e.keyCaches}
 }
 
 // Health returns why durable writes would fail now, or nil.

@@ -161,6 +161,7 @@ func (all limiters) announce(ctx context.Context, h http.Header, ruling *gate.Ru
 
 func (m *limiter) chargeFor(r *http.Request) core.Charge {
 	charge := core.Charge{DryRun: m.DryRun}
+	_, charge.Verified = VerifiedAPIKey(r.Context())
 	if m.Cost != nil {
 		charge.Cost = m.Cost(r)
 	}

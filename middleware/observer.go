@@ -26,6 +26,7 @@ const (
 	KindCache       Kind = "cache"
 	KindLock        Kind = "lock"
 	KindRevocation  Kind = "revocation"
+	KindAPIKey      Kind = "api_key"
 )
 
 // An Event is one outcome. Middleware, Outcome, Policy and Limit have few

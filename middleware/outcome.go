@@ -77,3 +77,10 @@ const (
 	RevocationRevoked = "revoked"
 	RevocationError   = "error"
 )
+
+// The values of [Event.Outcome] for [KindAPIKey].
+const (
+	APIKeyPassed  = "passed"
+	APIKeyRefused = "refused" // missing, wrong, revoked, expired or without a scope
+	APIKeyError   = "error"
+)

@@ -40,7 +40,7 @@ The exit code is 0 on success, 1 on failure, 2 for wrong input, 3 for not found,
 	}
 	addGroup(root, "Run", newServeCommand(), newProxyCommand(), newDemoCommand(), newConfigCommand(), newExplainCommand())
 	addGroup(root, "Limits", newRefusalsCommand(), newUsageCommand(), newTenantsCommand(), newOverridesCommand(),
-		newPlansCommand(), newPoliciesCommand(), newDryRunCommand())
+		newAPIKeysCommand(), newPlansCommand(), newPoliciesCommand(), newDryRunCommand())
 	addGroup(root, "Idempotency, cache and jobs", newRecordsCommand(), newCacheCommand(), newJobsCommand(), newSQLCommand())
 	addGroup(root, "Server", append(newServerQuestions(), newKeysCommand(), newRevokeCommand())...)
 	addGroup(root, "Data", newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newMigrateCommand())

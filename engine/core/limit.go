@@ -134,6 +134,10 @@ type Charge struct {
 	// a request that was answered 401, goes only to their quotas: the limits that
 	// follow the calendar or are longer than a day.
 	Unverified bool
+
+	// Verified says that an API key vouches for the tenant and caller. A store that
+	// is short of room then keeps their counters as it does those of its catalog.
+	Verified bool
 }
 
 // A Check is one further policy in [Charge.Also]. A Subject without a tenant,

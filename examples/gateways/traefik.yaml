@@ -29,8 +29,8 @@ http:
         address: http://127.0.0.1:8379/v1/gateway/forward-auth
         trustForwardHeader: true # or all the clients of a balancer would share one allowance
         maxResponseBodySize: 65536
-        # These reach the service, not the client. The service may echo them.
-        authResponseHeaders: [RateLimit, RateLimit-Policy]
+        # These replace the client's own, and reach only the service. It may echo the first two.
+        authResponseHeaders: [RateLimit, RateLimit-Policy, Penstock-Tenant, Penstock-Caller]
     drop-key:
       headers:
         customRequestHeaders:

@@ -210,7 +210,7 @@ func (c *Config) reportHidden(p place, route, earlier *Route) bool {
 	case !sameCase:
 		p.fail(hidden+" but for case; merge the two, or set ignore_path_case: false if the service tells %s from %s",
 			earlier.Line, route.Path, earlier.Path)
-	case route.Token != "" || route.Limits != nil || route.Idempotency != nil || earlier.Cache != nil && route.Cache == nil:
+	case route.Token != "" || route.APIKey != "" || route.Limits != nil || route.Idempotency != nil || earlier.Cache != nil && route.Cache == nil:
 		p.fail(hidden+"; move this one above it, or remove it", earlier.Line)
 	default:
 		p.warn(hidden, earlier.Line)

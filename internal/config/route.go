@@ -24,6 +24,8 @@ type Route struct {
 	Tenant, Caller Source
 	Token          TokenRule // empty if the route reads no token
 	Revocation     bool      // whether to refuse a token that is revoked
+	APIKey         TokenRule // empty if the route reads no API key
+	Scopes         []string  // that the key must have
 	Priority       Priority  // empty to go by the method
 
 	// Each is nil if the route does not do that job.
@@ -32,8 +34,8 @@ type Route struct {
 	Cache       *settings.Cache
 }
 
-// TokenRule says what becomes of a request without a JWT. One with a bad JWT is
-// refused under either rule.
+// TokenRule says what becomes of a request without a JWT or API key. One with a
+// bad one is refused under either rule.
 type TokenRule string
 
 // The rules for a missing token.
@@ -78,6 +80,8 @@ func routeShape(r *Route) shape {
 		optional("caller", sourceShape(&r.Caller), "Where the caller is found."),
 		optional("token", choice(&r.Token, TokenRequired, TokenOptional), "Whether a request needs a JWT. The default is required if a claim or revocation is used."),
 		optional("revocation", boolean(&r.Revocation), "Refuse a revoked JWT, and every JWT while the store is unavailable."),
+		optional("api_key", choice(&r.APIKey, TokenRequired, TokenOptional), "Whether a request needs a customer's API key, which then gives the tenant and caller."),
+		optional("scopes", several(&r.Scopes, text), "The scopes that the API key must all have. With them, api_key is required by default."),
 		optional("priority", choice(&r.Priority, Low, Normal, High, Critical), "For shed and reserve. The default is normal for reads and high for writes."),
 		optional("limit", routeLimitsShape(&r.Limits), "The limits to charge, the name of a policy, or a list of those to charge all or none."),
 		optional("idempotency", switchable(&r.Idempotency, idempotencyShape), "Replay requests that repeat an Idempotency-Key. Only the proxy does this."),
@@ -110,6 +114,7 @@ func (r *Route) finish(p place) {
 	if slices.Contains(r.Methods, http.MethodGet) && !slices.Contains(r.Methods, http.MethodHead) {
 		r.Methods = append(r.Methods, http.MethodHead)
 	}
+	r.checkAPIKey(p)
 	r.checkSource(p.at("tenant"), r.Tenant)
 	r.checkSource(p.at("caller"), r.Caller)
 	if r.Revocation && r.Token == "" {

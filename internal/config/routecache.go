@@ -47,17 +47,17 @@ func queryShape(q *format.QueryRule) shape {
 
 // checkCache reports a cache that does not fit the rest of its route.
 func (r *Route) checkCache(p place) {
-	hasCaller := r.Caller != Source{}
+	hasCaller := r.Caller != Source{} || r.APIKey != ""
 	switch {
 	case !r.Takes(http.MethodGet):
 		p.warn("has no effect, as the route does not match GET")
-	case (hasCaller && r.Caller.Required || r.Token == TokenRequired) && !r.Cache.PerCaller && !r.Cache.PerTenant:
+	case (hasCaller && r.Caller.Required || r.Token == TokenRequired || r.APIKey == TokenRequired) && !r.Cache.PerCaller && !r.Cache.PerTenant:
 		p.warn("has no effect, as every request is from a known caller; add per_caller or per_tenant")
 	}
 	if r.Cache.PerCaller && !hasCaller {
 		p.at("per_caller").fail("needs the route to have a caller")
 	}
-	if r.Cache.PerTenant && r.Tenant == (Source{}) {
+	if r.Cache.PerTenant && r.Tenant == (Source{}) && r.APIKey == "" {
 		p.at("per_tenant").fail("needs the route to have a tenant")
 	}
 	if r.Cache.PerTenant && r.Tenant.Path != "" {

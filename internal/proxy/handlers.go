@@ -103,6 +103,9 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 			Token: claimsOf, Observer: p.observe, Logger: p.options.Logger,
 		})(next)
 	}
+	if route.APIKey != "" {
+		next = p.withAPIKey(route, next)
+	}
 	if h.shed != nil {
 		next = h.shed(next)
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/penstock-gateway/penstock/internal/config"
+	"github.com/penstock-gateway/penstock/internal/gateway/routes"
 	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
@@ -44,9 +45,12 @@ func newHeaderGuard(cfg *config.Config) headerGuard {
 	for _, name := range append([]string{attemptHeader}, forwardedHeaders...) {
 		g.reserved[name] = reservedHeader{name, true}
 	}
-	identifying := append([]string{"Idempotency-Key", "Authorization"}, cfg.CredentialHeaders...) // which has the token's
+	identifying := append([]string{"Idempotency-Key", "Authorization", routes.TenantHeader, routes.CallerHeader}, cfg.CredentialHeaders...) // which has the token's
 	for _, route := range cfg.Routes {
 		identifying = append(identifying, route.Tenant.Header, route.Caller.Header)
+		if route.APIKey != "" {
+			identifying = append(identifying, "X-Api-Key")
+		}
 		if route.Idempotency != nil {
 			identifying = append(identifying, route.Idempotency.KeyHeader)
 		}

@@ -34,6 +34,7 @@ type Store interface {
 	core.Questions
 	core.Cache
 	core.Revocations
+	core.APIKeyVerifier
 }
 
 // Options are what a [Proxy] needs besides its routes.
@@ -143,6 +144,7 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 		c.refuse(refusal)
 		return
 	}
+	routes.DropAnnounced(r.Header, m.Route)
 	if m.Route == nil {
 		h.unrouted.ServeHTTP(w, r)
 		return

@@ -41,6 +41,10 @@ func problemOf(err error) *problem.Problem {
 		return problem.New(problem.WrongType, "Use another key. This one is unchanged.")
 	case errors.Is(err, core.ErrUnknownPolicy):
 		return problem.New(problem.UnknownPolicy, "Neither the config file nor the admin API has defined it.")
+	case errors.Is(err, core.ErrUnknownAPIKey):
+		return problem.New(problem.NotFound, "The tenant has no API key with this ID.")
+	case errors.Is(err, core.ErrAPIKeyExists):
+		return problem.New(problem.APIKeyExists, "Revoke that one first.")
 	case errors.Is(err, core.ErrInvalid):
 		return problem.New(problem.Invalid, sentence(err))
 	case errors.Is(err, catalog.ErrNotFound):

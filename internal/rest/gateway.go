@@ -23,9 +23,10 @@ import (
 // gatewayOptions are what a gateway needs.
 type gatewayOptions struct {
 	Keys        access.Keys
-	Limiter     func(namespace string) core.Limiter     // called for each check
-	Revocations func(namespace string) core.Revocations // the same
-	Logger      *slog.Logger                            // nil discards
+	Limiter     func(namespace string) core.Limiter        // called for each check
+	Revocations func(namespace string) core.Revocations    // the same
+	APIKeys     func(namespace string) core.APIKeyVerifier // the same
+	Logger      *slog.Logger                               // nil discards
 }
 
 // A gateway answers the checks under /v1/gateway/, by which nginx, Traefik,

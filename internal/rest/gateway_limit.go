@@ -46,6 +46,9 @@ func newGatewayRoutes(table *routes.Table, logger *slog.Logger) *gatewayRoutes {
 func (g *gateway) decide(header http.Header, r *http.Request, original originalRequest, namespace string) *problem.Problem {
 	table := g.routes.Load()
 	m, refusal := g.route(table.Table, original, r.Header)
+	if refusal == nil {
+		refusal = routes.RefuseLookalikes(r.Header)
+	}
 	if refusal != nil {
 		return refusal
 	}
@@ -61,12 +64,21 @@ func (g *gateway) decide(header http.Header, r *http.Request, original originalR
 		refusal, err = gate.CheckToken(r.Context(), g.options.Revocations(namespace), id.Claims(), gate.RevocationTimeout)
 		g.logFailure("", err)
 	}
+	var key core.APIKey
+	if refusal == nil && m.Route.APIKey != "" {
+		var err error
+		key, refusal, err = m.Route.KeyRule().Check(r.Context(), g.options.APIKeys(namespace), r.Header, gate.APIKeyTimeout)
+		g.logFailure("", err)
+		if id.Tenant, id.Caller = key.Tenant, key.Caller; key.ID != "" {
+			routes.Announce(header, key)
+		}
+	}
 	limits := table.limits[m.Index]
 	if refusal != nil || limits == nil {
 		return refusal
 	}
 	subject := core.Subject{Tenant: id.Tenant, Caller: id.Caller, Address: clientaddr.Resolver(table.Config.TrustedProxies).Forwarded(r)}
-	refusal = g.charge(r.Context(), header, limits, namespace, subject, id.Token != nil)
+	refusal = g.charge(r.Context(), header, limits, namespace, subject, id.Token != nil, key.ID != "")
 	g.keepRecord(r, namespace, id, refusal)
 	return refusal
 }
@@ -83,13 +95,14 @@ func (g *gateway) gateOf(limit *gatewayLimit, namespace string) *gate.Gate {
 
 // charge counts every request, whatever the count_statuses of a limit: a check
 // never sees the answer, and to count none would let every guess through.
-func (g *gateway) charge(ctx context.Context, header http.Header, limits []*gatewayLimit, namespace string, subject core.Subject, verified bool) *problem.Problem {
+func (g *gateway) charge(ctx context.Context, header http.Header, limits []*gatewayLimit, namespace string, subject core.Subject, hasToken, hasKey bool) *problem.Problem {
 	items, legacy := make([]gate.Item, 0, 2), false
 	for i, limit := range limits {
 		if !limit.Exempts(subject.Address) {
 			subject.Policy, subject.Limits, legacy = limit.Policy, limit.Limits, legacy || limit.LegacyHeaders
 			items = append(items, gate.Item{Gate: g.gateOf(limit, namespace), Index: i, Subject: subject, Charge: limit.Charge})
-			items[len(items)-1].Charge.Unverified = !verified
+			charge := &items[len(items)-1].Charge
+			charge.Verified, charge.Unverified = hasKey, !hasKey && !hasToken
 		}
 	}
 	if len(items) == 0 {

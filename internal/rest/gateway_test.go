@@ -70,6 +70,7 @@ func newGatewayRig(t testing.TB, file string) *gatewayRig {
 		Keys:        n.Catalog,
 		Logger:      slog.New(slog.NewTextHandler(&g.log, nil)),
 		Revocations: func(namespace string) core.Revocations { return store.Namespace(namespace) },
+		APIKeys:     func(namespace string) core.APIKeyVerifier { return store.Namespace(namespace) },
 		Limiter: func(namespace string) core.Limiter {
 			if g.down {
 				return gatewayOutage{}

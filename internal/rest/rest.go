@@ -55,6 +55,7 @@ func NewHandler(opts Options) *Handler {
 		Keys:        opts.Node.Catalog,
 		Limiter:     func(namespace string) core.Limiter { return opts.Engine.Namespace(namespace) },
 		Revocations: func(namespace string) core.Revocations { return opts.Engine.Namespace(namespace) },
+		APIKeys:     func(namespace string) core.APIKeyVerifier { return opts.Engine.Namespace(namespace) },
 		Logger:      opts.Logger,
 	})
 	d.metrics = sync.OnceValue(func() *prometheus.Registry { return metrics.New(opts.Node) })

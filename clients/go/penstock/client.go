@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/keycache"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
 )
 
@@ -25,6 +26,7 @@ type Client struct {
 	retries
 	links *links
 	peeks *peeks
+	keys  *keycache.Cache
 }
 
 // retries are the calls that middleware repeats in the background.
@@ -79,6 +81,7 @@ func Dial(ctx context.Context, addr string, options ...Option) (*Client, error) 
 	}
 
 	c := &Client{settings: s, retries: retry.NewOwner(), links: newLinks(addrs, s), peeks: &peeks{next: make(map[string]*peek)}}
+	c.keys = c.newKeyCache()
 	first, _ := c.links.probe()
 	select {
 	case <-first.done:

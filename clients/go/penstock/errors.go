@@ -62,6 +62,8 @@ func serverError(answer refusal) error {
 		return core.ErrWrongType
 	case "NOPOLICY":
 		return fmt.Errorf("%w%s", core.ErrUnknownPolicy, strings.TrimPrefix(rest, "unknown policy"))
+	case "EXISTS":
+		return core.ErrAPIKeyExists
 	case "OOM":
 		return fmt.Errorf("%w: %s", core.ErrFull, rest)
 	case "UNAVAILABLE":

@@ -126,7 +126,7 @@ func (c *command) charge(charge core.Charge, check bool) *command {
 	for unit, amount := range charge.Units {
 		c.add("UNIT", unit).int(amount)
 	}
-	return c.intOption("UNDO", charge.Undo).flag("UNVERIFIED", charge.Unverified)
+	return c.intOption("UNDO", charge.Undo).flag("UNVERIFIED", charge.Unverified).flag("VERIFIED", charge.Verified)
 }
 
 func subjectCommand(resend resend, name string, s core.Subject) *command {

@@ -47,8 +47,12 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		if refusal != nil {
 			e.row("Refused", "with %d, before any limit. %s", refusal.Status, cmp.Or(refusal.Detail, refusal.Title+"."))
 		}
-		e.source("Tenant", m.Route.Tenant, id.Tenant)
-		e.source("Caller", m.Route.Caller, id.Caller)
+		if m.Route.APIKey != "" {
+			e.apiKey(m.Route, r.Header)
+		} else {
+			e.source("Tenant", m.Route.Tenant, id.Tenant)
+			e.source("Caller", m.Route.Caller, id.Caller)
+		}
 		if m.Route.Revocation {
 			e.row("Revocation", "the store is asked about the token, before any limit")
 		}
@@ -92,6 +96,14 @@ func (e explanation) source(label string, s config.Source, value string) {
 	default:
 		e.row(label, "%q, from the %s", value, s)
 	}
+}
+
+func (e explanation) apiKey(route *config.Route, header http.Header) {
+	if _, refusal := route.KeyRule().Secret(header); refusal != nil {
+		e.row("Refused", "with %d, before any limit. %s. %s", refusal.Status, refusal.Title, refusal.Detail)
+	}
+	e.row("API key", "%s%s; the store gives its tenant and caller", route.APIKey,
+		when(len(route.Scopes) > 0, ", with the scopes "+strings.Join(route.Scopes, " ")))
 }
 
 func (e explanation) limits(limits []config.Limit, tenantName string) {

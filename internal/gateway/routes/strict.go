@@ -38,9 +38,10 @@ func strictest(found []Match, byRate bool) (best Match, ok bool) {
 // standsIn reports whether a request that the service takes for route b loses
 // none of b's rules under route a.
 func standsIn(a, b *config.Route, byRate bool) bool {
-	same := a.Tenant == b.Tenant && a.Caller == b.Caller
+	same := a.Tenant == b.Tenant && a.Caller == b.Caller && (a.APIKey == "") == (b.APIKey == "")
 	switch {
 	case b.Revocation && !a.Revocation,
+		!verifiesAsMuch(a, b),
 		b.Tenant.Required && a.Tenant != b.Tenant,
 		b.Caller.Required && a.Caller != b.Caller,
 		b.Idempotency != nil && (!same || !replaysAsMuch(a.Idempotency, b.Idempotency)),

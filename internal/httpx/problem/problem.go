@@ -51,9 +51,11 @@ func (p *Problem) Error() string {
 // Challenge sets the header that RFC 6750 wants beside a refused token.
 func (p *Problem) Challenge(h http.Header) {
 	switch p.Type {
-	case TokenMissing:
+	case TokenMissing, APIKeyMissing:
 		h.Set("WWW-Authenticate", "Bearer")
-	case TokenInvalid, TokenRevoked:
+	case APIKeyScope:
+		h.Set("WWW-Authenticate", `Bearer error="insufficient_scope"`)
+	case TokenInvalid, TokenRevoked, APIKeyInvalid:
 		h.Set("WWW-Authenticate", `Bearer error="invalid_token"`)
 	}
 }

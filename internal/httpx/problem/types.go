@@ -62,6 +62,14 @@ const (
 	TokenKeysUnavailable Type = prefix + "token-keys-unavailable"
 )
 
+// Problems with a customer's API key.
+const (
+	APIKeyMissing Type = prefix + "api-key-missing"
+	APIKeyInvalid Type = prefix + "api-key-invalid"
+	APIKeyScope   Type = prefix + "api-key-lacks-scope"
+	APIKeyExists  Type = prefix + "api-key-exists"
+)
+
 // ResourceBusy is the problem of a request that did not get its lock in time.
 const ResourceBusy Type = prefix + "resource-busy"
 
@@ -116,6 +124,11 @@ var descriptions = map[Type]struct {
 	TokenInvalid:         {http.StatusUnauthorized, "The bearer token was refused"},
 	TokenRevoked:         {http.StatusUnauthorized, "The bearer token is revoked or has expired"},
 	TokenKeysUnavailable: {http.StatusServiceUnavailable, "The keys that verify tokens are unavailable"},
+
+	APIKeyMissing: {http.StatusUnauthorized, "An API key is required"},
+	APIKeyInvalid: {http.StatusUnauthorized, "The API key was refused"},
+	APIKeyScope:   {http.StatusForbidden, "The API key lacks a scope"},
+	APIKeyExists:  {http.StatusConflict, "An API key has this secret already"},
 
 	ResourceBusy: {http.StatusConflict, "Another request is working on the resource"},
 

@@ -10,7 +10,7 @@ func limitCommands() []Command {
 	const (
 		subject = "policy [TENANT t] [CALLER c] [ADDRESS a] [LIMIT name algorithm limit period [BURST n] " +
 			"[PER tenant|caller|address|all] [COUNTS unit] [ZONE tz] [PENALTY ms] [DURABLE] [SHADOW]]..."
-		charge = " [COST n] [UNIT name n]... [ID id [IDTTL ms]] [UNVERIFIED]"
+		charge = " [COST n] [UNIT name n]... [ID id [IDTTL ms]] [VERIFIED | UNVERIFIED]"
 	)
 	return []Command{
 		{

@@ -164,6 +164,8 @@ func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) boo
 		charge.IDTTL = p.Millis("IDTTL")
 	case action == policy.Check && p.Option("DRYRUN"):
 		charge.DryRun = true
+	case p.Option("VERIFIED"):
+		charge.Verified = true
 	case p.Option("UNVERIFIED"):
 		charge.Unverified = true
 	case action == policy.Adjust && p.Option("UNDO"):

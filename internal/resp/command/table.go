@@ -119,6 +119,7 @@ func families(keyspace []Family) []Family {
 		{"Leases", leaseCommands()},
 		{"Job queues", jobCommands()},
 		{"Revocation", revocationCommands()},
+		{"API keys", apiKeyCommands()},
 	}
 	connection := []Family{
 		{"Transactions", transactionCommands()},

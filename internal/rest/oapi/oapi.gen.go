@@ -310,6 +310,60 @@ func (e Source) Valid() bool {
 	}
 }
 
+// APIKey defines model for APIKey.
+type APIKey struct {
+	Caller  string    `json:"caller"`
+	Created time.Time `json:"created"`
+	Expires time.Time `json:"expires,omitempty,omitzero"`
+	ID      string    `json:"id"`
+
+	// LastUsed To about a minute. A key that was never used has none.
+	LastUsed time.Time `json:"last_used,omitempty,omitzero"`
+	Name     string    `json:"name"`
+
+	// Prefix The start of the secret.
+	Prefix string `json:"prefix,omitempty,omitzero"`
+	Scopes Scopes `json:"scopes"`
+
+	// Secret Only in the reply that generated it.
+	Secret string `json:"secret,omitempty,omitzero"`
+	Tenant string `json:"tenant"`
+}
+
+// APIKeyCheck defines model for APIKeyCheck.
+type APIKeyCheck struct {
+	// Scopes The key must have all of these.
+	Scopes Scopes `json:"scopes,omitempty,omitzero"`
+	Secret string `json:"secret" validate:"required"`
+}
+
+// APIKeyPage defines model for APIKeyPage.
+type APIKeyPage struct {
+	Keys []APIKey `json:"keys"`
+
+	// Next Give it as `after` for the next page. The last page has none.
+	Next Cursor `json:"next,omitempty,omitzero"`
+}
+
+// APIKeyRotation defines model for APIKeyRotation.
+type APIKeyRotation struct {
+	// KeepMs How long the old key goes on working.
+	KeepMs *int64 `json:"keep_ms" validate:"required,min=0,max=3153600000000"`
+}
+
+// APIKeyStatus defines model for APIKeyStatus.
+type APIKeyStatus struct {
+	Caller  string    `json:"caller,omitempty,omitzero"`
+	Expires time.Time `json:"expires,omitempty,omitzero"`
+	ID      string    `json:"id,omitempty,omitzero"`
+
+	// MissingScope Why a key that exists is not valid.
+	MissingScope string `json:"missing_scope,omitempty,omitzero"`
+	Scopes       Scopes `json:"scopes,omitempty,omitzero"`
+	Tenant       string `json:"tenant,omitempty,omitzero"`
+	Valid        bool   `json:"valid"`
+}
+
 // AccessKey defines model for AccessKey.
 type AccessKey struct {
 	// Etag The `ETag` of the entry. Ignored in a request, which gives it as `If-Match`.
@@ -937,6 +991,25 @@ type Namespaces struct {
 	Namespaces []string `json:"namespaces"`
 }
 
+// NewAPIKey defines model for NewAPIKey.
+type NewAPIKey struct {
+	// Caller Who the key stands for within the tenant. The default is its ID, which a rotation hands on.
+	Caller string `json:"caller,omitempty,omitzero"`
+
+	// Expires Without it, the key works until it is revoked.
+	Expires time.Time `json:"expires,omitempty,omitzero"`
+
+	// Name For people, in at most 200 bytes. It need not be unique.
+	Name string `json:"name"`
+
+	// Prefix The start of an imported secret, in at most 16 bytes.
+	Prefix string `json:"prefix,omitempty,omitzero"`
+	Scopes Scopes `json:"scopes,omitempty,omitzero"`
+
+	// Sha256 Imports the secret that has this digest.
+	Sha256 *string `json:"sha256,omitempty" validate:"omitnil,min=1"`
+}
+
 // NewJob defines model for NewJob.
 type NewJob struct {
 	// At When the job is due, instead of `delay_ms`.
@@ -1286,6 +1359,9 @@ type Role string
 // Scope With a `tenant` or `caller`, even an empty one, `key` is a client's `Idempotency-Key` and is scoped as the middleware scopes it.
 type Scope = *string
 
+// Scopes defines model for Scopes.
+type Scopes = []string
+
 // Settlement defines model for Settlement.
 type Settlement struct {
 	// AttemptID That of the record whose outcome was looked into.
@@ -1488,6 +1564,9 @@ type UsageReset struct {
 // Version The `ETag` of the entry. Ignored in a request, which gives it as `If-Match`.
 type Version = string
 
+// APIKeyID defines model for APIKeyID.
+type APIKeyID = string
+
 // AddressQuery defines model for AddressQuery.
 type AddressQuery = string
 
@@ -1609,6 +1688,42 @@ type PutTenantParams struct {
 
 	// IfNoneMatch Create the entry only if the name is free.
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
+}
+
+// ListAPIKeysParams defines parameters for ListAPIKeys.
+type ListAPIKeysParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+
+	// After The `next` of the page before.
+	After After `form:"after,omitempty" json:"after,omitempty,omitzero"`
+
+	// PageSize The most entries on the page.
+	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+}
+
+// CreateAPIKeyParams defines parameters for CreateAPIKey.
+type CreateAPIKeyParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// RevokeAPIKeyParams defines parameters for RevokeAPIKey.
+type RevokeAPIKeyParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// RotateAPIKeyParams defines parameters for RotateAPIKey.
+type RotateAPIKeyParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// VerifyAPIKeyParams defines parameters for VerifyAPIKey.
+type VerifyAPIKeyParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
 
 // ListEntriesParams defines parameters for ListEntries.
@@ -1815,6 +1930,15 @@ type PutPolicyJSONRequestBody = Policy
 // PutTenantJSONRequestBody defines body for PutTenant for application/json ContentType.
 type PutTenantJSONRequestBody = Tenant
 
+// CreateAPIKeyJSONRequestBody defines body for CreateAPIKey for application/json ContentType.
+type CreateAPIKeyJSONRequestBody = NewAPIKey
+
+// RotateAPIKeyJSONRequestBody defines body for RotateAPIKey for application/json ContentType.
+type RotateAPIKeyJSONRequestBody = APIKeyRotation
+
+// VerifyAPIKeyJSONRequestBody defines body for VerifyAPIKey for application/json ContentType.
+type VerifyAPIKeyJSONRequestBody = APIKeyCheck
+
 // AbandonFillJSONRequestBody defines body for AbandonFill for application/json ContentType.
 type AbandonFillJSONRequestBody = FillRef
 
@@ -1955,6 +2079,21 @@ type ServerInterface interface {
 	// PutTenant Create or replace a tenant
 	// (PUT /v1/admin/tenants/{tenant})
 	PutTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params PutTenantParams)
+	// ListAPIKeys List a tenant's API keys
+	// (GET /v1/admin/tenants/{tenant}/api-keys)
+	ListAPIKeys(w http.ResponseWriter, r *http.Request, tenant TenantName, params ListAPIKeysParams)
+	// CreateAPIKey Create or import an API key
+	// (POST /v1/admin/tenants/{tenant}/api-keys)
+	CreateAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, params CreateAPIKeyParams)
+	// RevokeAPIKey Revoke an API key
+	// (DELETE /v1/admin/tenants/{tenant}/api-keys/{id})
+	RevokeAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, id APIKeyID, params RevokeAPIKeyParams)
+	// RotateAPIKey Rotate an API key
+	// (POST /v1/admin/tenants/{tenant}/api-keys/{id}/rotate)
+	RotateAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, id APIKeyID, params RotateAPIKeyParams)
+	// VerifyAPIKey Verify an API key
+	// (POST /v1/api-keys/verify)
+	VerifyAPIKey(w http.ResponseWriter, r *http.Request, params VerifyAPIKeyParams)
 	// AbandonFill Give a claim back
 	// (POST /v1/cache/abandon)
 	AbandonFill(w http.ResponseWriter, r *http.Request)
@@ -2194,6 +2333,36 @@ func (_ Unimplemented) GetTenant(w http.ResponseWriter, r *http.Request, tenant 
 // PutTenant Create or replace a tenant
 // (PUT /v1/admin/tenants/{tenant})
 func (_ Unimplemented) PutTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params PutTenantParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListAPIKeys List a tenant's API keys
+// (GET /v1/admin/tenants/{tenant}/api-keys)
+func (_ Unimplemented) ListAPIKeys(w http.ResponseWriter, r *http.Request, tenant TenantName, params ListAPIKeysParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// CreateAPIKey Create or import an API key
+// (POST /v1/admin/tenants/{tenant}/api-keys)
+func (_ Unimplemented) CreateAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, params CreateAPIKeyParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RevokeAPIKey Revoke an API key
+// (DELETE /v1/admin/tenants/{tenant}/api-keys/{id})
+func (_ Unimplemented) RevokeAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, id APIKeyID, params RevokeAPIKeyParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RotateAPIKey Rotate an API key
+// (POST /v1/admin/tenants/{tenant}/api-keys/{id}/rotate)
+func (_ Unimplemented) RotateAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, id APIKeyID, params RotateAPIKeyParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// VerifyAPIKey Verify an API key
+// (POST /v1/api-keys/verify)
+func (_ Unimplemented) VerifyAPIKey(w http.ResponseWriter, r *http.Request, params VerifyAPIKeyParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3129,6 +3298,251 @@ func (siw *ServerInterfaceWrapper) PutTenant(w http.ResponseWriter, r *http.Requ
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.PutTenant(w, r, tenant, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ListAPIKeys operation middleware
+func (siw *ServerInterfaceWrapper) ListAPIKeys(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "tenant" -------------
+	var tenant TenantName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "tenant", chi.URLParam(r, "tenant"), &tenant, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tenant", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListAPIKeysParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "after" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "after", r.URL.Query(), &params.After, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "after"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "after", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListAPIKeys(w, r, tenant, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// CreateAPIKey operation middleware
+func (siw *ServerInterfaceWrapper) CreateAPIKey(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "tenant" -------------
+	var tenant TenantName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "tenant", chi.URLParam(r, "tenant"), &tenant, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tenant", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params CreateAPIKeyParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.CreateAPIKey(w, r, tenant, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RevokeAPIKey operation middleware
+func (siw *ServerInterfaceWrapper) RevokeAPIKey(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "tenant" -------------
+	var tenant TenantName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "tenant", chi.URLParam(r, "tenant"), &tenant, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tenant", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "id" -------------
+	var id APIKeyID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RevokeAPIKeyParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RevokeAPIKey(w, r, tenant, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RotateAPIKey operation middleware
+func (siw *ServerInterfaceWrapper) RotateAPIKey(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "tenant" -------------
+	var tenant TenantName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "tenant", chi.URLParam(r, "tenant"), &tenant, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tenant", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "id" -------------
+	var id APIKeyID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RotateAPIKeyParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RotateAPIKey(w, r, tenant, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// VerifyAPIKey operation middleware
+func (siw *ServerInterfaceWrapper) VerifyAPIKey(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params VerifyAPIKeyParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.VerifyAPIKey(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4671,6 +5085,21 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Put(options.BaseURL+"/v1/admin/tenants/{tenant}", wrapper.PutTenant)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/admin/tenants/{tenant}/api-keys", wrapper.ListAPIKeys)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/admin/tenants/{tenant}/api-keys", wrapper.CreateAPIKey)
+	})
+	r.Group(func(r chi.Router) {
+		r.Delete(options.BaseURL+"/v1/admin/tenants/{tenant}/api-keys/{id}", wrapper.RevokeAPIKey)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/admin/tenants/{tenant}/api-keys/{id}/rotate", wrapper.RotateAPIKey)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/api-keys/verify", wrapper.VerifyAPIKey)
+	})
+	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/cache/abandon", wrapper.AbandonFill)
 	})
 	r.Group(func(r chi.Router) {
@@ -5376,6 +5805,119 @@ func (response PutTenant201JSONResponse) VisitPutTenantResponse(w http.ResponseW
 		w.Header().Set("ETag", v)
 	}
 	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListAPIKeysRequestObject struct {
+	Tenant TenantName `json:"tenant"`
+	Params ListAPIKeysParams
+}
+
+type ListAPIKeysResponseObject interface {
+	VisitListAPIKeysResponse(w http.ResponseWriter) error
+}
+
+type ListAPIKeys200JSONResponse APIKeyPage
+
+func (response ListAPIKeys200JSONResponse) VisitListAPIKeysResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CreateAPIKeyRequestObject struct {
+	Tenant TenantName `json:"tenant"`
+	Params CreateAPIKeyParams
+	Body   *CreateAPIKeyJSONRequestBody
+}
+
+type CreateAPIKeyResponseObject interface {
+	VisitCreateAPIKeyResponse(w http.ResponseWriter) error
+}
+
+type CreateAPIKey201JSONResponse APIKey
+
+func (response CreateAPIKey201JSONResponse) VisitCreateAPIKeyResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RevokeAPIKeyRequestObject struct {
+	Tenant TenantName `json:"tenant"`
+	ID     APIKeyID   `json:"id"`
+	Params RevokeAPIKeyParams
+}
+
+type RevokeAPIKeyResponseObject interface {
+	VisitRevokeAPIKeyResponse(w http.ResponseWriter) error
+}
+
+type RevokeAPIKey204Response struct {
+}
+
+func (response RevokeAPIKey204Response) VisitRevokeAPIKeyResponse(w http.ResponseWriter) error {
+	w.WriteHeader(204)
+	return nil
+}
+
+type RotateAPIKeyRequestObject struct {
+	Tenant TenantName `json:"tenant"`
+	ID     APIKeyID   `json:"id"`
+	Params RotateAPIKeyParams
+	Body   *RotateAPIKeyJSONRequestBody
+}
+
+type RotateAPIKeyResponseObject interface {
+	VisitRotateAPIKeyResponse(w http.ResponseWriter) error
+}
+
+type RotateAPIKey201JSONResponse APIKey
+
+func (response RotateAPIKey201JSONResponse) VisitRotateAPIKeyResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type VerifyAPIKeyRequestObject struct {
+	Params VerifyAPIKeyParams
+	Body   *VerifyAPIKeyJSONRequestBody
+}
+
+type VerifyAPIKeyResponseObject interface {
+	VisitVerifyAPIKeyResponse(w http.ResponseWriter) error
+}
+
+type VerifyAPIKey200JSONResponse APIKeyStatus
+
+func (response VerifyAPIKey200JSONResponse) VisitVerifyAPIKeyResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
 	_, err := buf.WriteTo(w)
 	return err
 }
@@ -6217,6 +6759,21 @@ type StrictServerInterface interface {
 	// PutTenant Create or replace a tenant
 	// (PUT /v1/admin/tenants/{tenant})
 	PutTenant(ctx context.Context, request PutTenantRequestObject) (PutTenantResponseObject, error)
+	// ListAPIKeys List a tenant's API keys
+	// (GET /v1/admin/tenants/{tenant}/api-keys)
+	ListAPIKeys(ctx context.Context, request ListAPIKeysRequestObject) (ListAPIKeysResponseObject, error)
+	// CreateAPIKey Create or import an API key
+	// (POST /v1/admin/tenants/{tenant}/api-keys)
+	CreateAPIKey(ctx context.Context, request CreateAPIKeyRequestObject) (CreateAPIKeyResponseObject, error)
+	// RevokeAPIKey Revoke an API key
+	// (DELETE /v1/admin/tenants/{tenant}/api-keys/{id})
+	RevokeAPIKey(ctx context.Context, request RevokeAPIKeyRequestObject) (RevokeAPIKeyResponseObject, error)
+	// RotateAPIKey Rotate an API key
+	// (POST /v1/admin/tenants/{tenant}/api-keys/{id}/rotate)
+	RotateAPIKey(ctx context.Context, request RotateAPIKeyRequestObject) (RotateAPIKeyResponseObject, error)
+	// VerifyAPIKey Verify an API key
+	// (POST /v1/api-keys/verify)
+	VerifyAPIKey(ctx context.Context, request VerifyAPIKeyRequestObject) (VerifyAPIKeyResponseObject, error)
 	// AbandonFill Give a claim back
 	// (POST /v1/cache/abandon)
 	AbandonFill(ctx context.Context, request AbandonFillRequestObject) (AbandonFillResponseObject, error)
@@ -6814,6 +7371,147 @@ func (h strictHandler) PutTenant(w http.ResponseWriter, r *http.Request, tenant 
 		return
 	}
 	if response.VisitPutTenantResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationListAPIKeys = Operation{
+	Role:  "read",
+	Query: []string{"namespace", "after", "page_size"},
+}
+
+func (h strictHandler) ListAPIKeys(w http.ResponseWriter, r *http.Request, tenant TenantName, params ListAPIKeysParams) {
+	server, err := h.hooks.Admit(w, r, &operationListAPIKeys)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request ListAPIKeysRequestObject
+	request.Tenant = tenant
+	request.Params = params
+	response, err := server.ListAPIKeys(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitListAPIKeysResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationCreateAPIKey = Operation{
+	Role:  "app",
+	Query: []string{"namespace"},
+}
+
+func (h strictHandler) CreateAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, params CreateAPIKeyParams) {
+	server, err := h.hooks.Admit(w, r, &operationCreateAPIKey)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request CreateAPIKeyRequestObject
+	request.Tenant = tenant
+	request.Params = params
+	request.Body = new(CreateAPIKeyJSONRequestBody)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	response, err := server.CreateAPIKey(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitCreateAPIKeyResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationRevokeAPIKey = Operation{
+	Role:  "app",
+	Query: []string{"namespace"},
+}
+
+func (h strictHandler) RevokeAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, id APIKeyID, params RevokeAPIKeyParams) {
+	server, err := h.hooks.Admit(w, r, &operationRevokeAPIKey)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request RevokeAPIKeyRequestObject
+	request.Tenant = tenant
+	request.ID = id
+	request.Params = params
+	response, err := server.RevokeAPIKey(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitRevokeAPIKeyResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationRotateAPIKey = Operation{
+	Role:  "app",
+	Query: []string{"namespace"},
+}
+
+func (h strictHandler) RotateAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, id APIKeyID, params RotateAPIKeyParams) {
+	server, err := h.hooks.Admit(w, r, &operationRotateAPIKey)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request RotateAPIKeyRequestObject
+	request.Tenant = tenant
+	request.ID = id
+	request.Params = params
+	request.Body = new(RotateAPIKeyJSONRequestBody)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	response, err := server.RotateAPIKey(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitRotateAPIKeyResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationVerifyAPIKey = Operation{
+	Role:  "app",
+	Query: []string{"namespace"},
+}
+
+func (h strictHandler) VerifyAPIKey(w http.ResponseWriter, r *http.Request, params VerifyAPIKeyParams) {
+	server, err := h.hooks.Admit(w, r, &operationVerifyAPIKey)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request VerifyAPIKeyRequestObject
+	request.Params = params
+	request.Body = new(VerifyAPIKeyJSONRequestBody)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	response, err := server.VerifyAPIKey(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitVerifyAPIKeyResponse(w) != nil {
 		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
 	}
 }

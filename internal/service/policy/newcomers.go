@@ -129,6 +129,8 @@ func (op *Op) standing(m *meter) backend.Standing {
 	switch {
 	case m.stored, m.Per == core.PerAll, op.tenant != nil && cmp.Or(m.Per, core.PerTenant) == core.PerTenant:
 		return backend.Listed
+	case op.Charge.Verified && m.Per != core.PerAddress:
+		return backend.Listed
 	case op.Charge.Unverified && !op.seen():
 		return backend.Stranger
 	case op.isQuota(m):

@@ -25,6 +25,7 @@ type Store interface {
 	core.Queues
 	core.Events
 	core.Revocations
+	core.APIKeys
 	Inspect(ctx context.Context, key string) (core.Record, error)
 	Put(ctx context.Context, key string, item core.Item) error
 	Usage(ctx context.Context, subject core.Subject) (core.Usage, error)
@@ -67,7 +68,7 @@ func (c *Clock) Advance(d time.Duration) { c.moved.Add(int64(d)) }
 func Run(t *testing.T, open func(*testing.T) Harness) {
 	for _, tests := range []map[string]func(*suite){
 		replayTests(), questionTests(), cacheTests(), leaseTests(), limitTests(), errorTests(),
-		windowTests(), queueTests(), eventTests(), revocationTests(),
+		windowTests(), queueTests(), eventTests(), revocationTests(), apiKeyTests(),
 	} {
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) { test(&suite{open(t), t, t.Context()}) })

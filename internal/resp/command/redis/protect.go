@@ -6,6 +6,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/service/access"
+	"github.com/penstock-gateway/penstock/internal/service/apikey"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
@@ -22,7 +23,7 @@ const (
 var protectedPrefixes = [][]byte{
 	[]byte("penstock:idem:"), []byte("penstock:quota:"), []byte("penstock:limit:"),
 	[]byte("penstock:jobs:"), []byte("penstock:queues"), []byte("penstock:schedule:"), []byte("penstock:keyring:"),
-	ops.TokenKey(""), ops.SubjectKey(""),
+	ops.TokenKey(""), ops.SubjectKey(""), []byte(apikey.Prefix),
 }
 
 func hasProtectedPrefix(key []byte) bool {
