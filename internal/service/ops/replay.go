@@ -65,9 +65,10 @@ func Begin(tx backend.Tx, key []byte, req core.Request, budget *backend.WaitBudg
 // peek answers a request that claims nothing, and keeps its record for a time.
 func peek(tx backend.Tx, key []byte, r replay.Record, req replay.Request, keep time.Duration) (core.Claim, error) {
 	claim := core.Claim{State: replay.Peek(r, req, tx.Now())}
-	if claim.State == core.Completed {
+	switch claim.State {
+	case core.Completed:
 		claim.Result = r.Result
-	} else if claim.State == core.Unclaimed {
+	case core.Unclaimed:
 		claim.Attempt = int(r.Spent)
 	}
 	kept, changed := replay.Keep(r, tx.Now()+timing.Millis(keep))
