@@ -1,6 +1,7 @@
 package routes
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -28,7 +29,7 @@ routes:
 		inline, counted as login; cost 1; in an outage: local
 		failures: 5 requests per 10m, fixed_window, for each address, penalty 15m
 		only the statuses [401 403] count in the proxy; a gateway check counts every request`
-	got, err := table.Explain(httptest.NewRequest("POST", "/login", nil), time.Time{})
+	got, err := table.Explain(httptest.NewRequest(http.MethodPost, "/login", nil), time.Time{})
 	if err != nil || !strings.Contains(strings.Join(strings.Fields(got), " "), strings.Join(strings.Fields(want), " ")) {
 		t.Errorf("%v\n%s", err, got)
 	}
