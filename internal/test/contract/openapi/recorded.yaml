@@ -29,6 +29,7 @@ tags:
   - {name: Leases, description: Locks and semaphores that expire unless renewed.}
   - {name: Jobs, description: "Queues of jobs for Go and .NET workers, and their dead letters."}
   - {name: Revocation, description: JSON Web Tokens that must no longer be accepted.}
+  - {name: API keys, description: "The keys that your customers send to your API, in one namespace."}
   - {name: Catalog, description: "The policies, tenants and access keys of the whole server."}
   - {name: Server, description: "Health, identity, counters and backups."}
   - {name: Gateway, description: "Checks for nginx, Traefik, Caddy and Envoy, driven by the routes of the config file."}
@@ -912,6 +913,132 @@ paths:
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
+  /v1/api-keys/verify:
+    post:
+      operationId: verifyAPIKey
+      tags: [API keys]
+      x-role: app
+      summary: Verify an API key
+      description: >-
+        Accept the key only on a 200 with `valid` true. A wrong, revoked or expired one has no
+        other member.
+      parameters:
+        - $ref: "#/components/parameters/Namespace"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/APIKeyCheck"}
+            example: {secret: psak_example, scopes: [chat]}
+      responses:
+        "200":
+          description: The decision.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/APIKeyStatus"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/admin/tenants/{tenant}/api-keys:
+    get:
+      operationId: listAPIKeys
+      tags: [API keys]
+      x-role: read
+      summary: List a tenant's API keys
+      description: >-
+        Lists keys from the oldest, a page at a time. An expired key is listed until it is revoked.
+      parameters:
+        - $ref: "#/components/parameters/TenantName"
+        - $ref: "#/components/parameters/Namespace"
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/PageSize"
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/APIKeyPage"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+    post:
+      operationId: createAPIKey
+      tags: [API keys]
+      x-role: app
+      summary: Create or import an API key
+      description: >-
+        Generates a secret that only this reply shows, or imports one by its `sha256`. The tenant
+        need not be in the catalog.
+      parameters:
+        - $ref: "#/components/parameters/TenantName"
+        - $ref: "#/components/parameters/Namespace"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NewAPIKey"}
+            example: {name: production, scopes: [chat]}
+      responses:
+        "201":
+          description: The key.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/APIKey"}
+        "409":
+          description: The namespace already has a key with this `sha256`.
+          content:
+            application/problem+json:
+              schema: {$ref: "#/components/schemas/Problem"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/admin/tenants/{tenant}/api-keys/{id}:
+    delete:
+      operationId: revokeAPIKey
+      tags: [API keys]
+      x-role: app
+      summary: Revoke an API key
+      description: >-
+        Deletes the key. Every node, proxy and client refuses it within a second.
+      parameters:
+        - $ref: "#/components/parameters/TenantName"
+        - $ref: "#/components/parameters/APIKeyID"
+        - $ref: "#/components/parameters/Namespace"
+      responses:
+        "204":
+          description: Revoked.
+        "404": {$ref: "#/components/responses/NotFound"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/admin/tenants/{tenant}/api-keys/{id}/rotate:
+    post:
+      operationId: rotateAPIKey
+      tags: [API keys]
+      x-role: app
+      summary: Rotate an API key
+      description: >-
+        Creates a key with the same name, caller, scopes and expiry, and lets the old one work for
+        no longer than `keep_ms`.
+      parameters:
+        - $ref: "#/components/parameters/TenantName"
+        - $ref: "#/components/parameters/APIKeyID"
+        - $ref: "#/components/parameters/Namespace"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/APIKeyRotation"}
+            example: {keep_ms: 86400000}
+      responses:
+        "201":
+          description: The new key.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/APIKey"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
   /v1/admin/policies:
     get:
       operationId: listPolicies
@@ -1482,6 +1609,7 @@ components:
     PolicyName: {name: policy, in: path, required: true, description: The name of the policy., schema: {type: string}, example: api}
     TenantName: {name: tenant, in: path, required: true, description: "The name of the tenant, percent-encoded.", schema: {type: string}, example: acme}
     KeyName: {name: name, in: path, required: true, description: The name of the access key., schema: {type: string}, example: shop}
+    APIKeyID: {name: id, in: path, required: true, description: The ID of the API key., schema: {type: string}, example: key_m5xw6zdnn5zg4ylm0}
     QueueName: {name: queue, in: path, required: true, description: "1 to 200 letters, digits and characters of `._:-`.", schema: {type: string}, example: kitchen}
     TenantQuery: {name: tenant, in: query, description: A customer of your API., schema: {type: string}, example: acme}
     CallerQuery: {name: caller, in: query, description: A user within the tenant., schema: {type: string}}
@@ -1569,6 +1697,8 @@ components:
     GatewayAllowed:
       description: Allowed, or no route matches. The body is empty.
       headers:
+        Penstock-Tenant: {description: The tenant of a verified API key., schema: {type: string}}
+        Penstock-Caller: {description: Its caller., schema: {type: string}}
         RateLimit: {$ref: "#/components/headers/RateLimit"}
         RateLimit-Policy: {$ref: "#/components/headers/RateLimitPolicy"}
     GatewayRefused:
@@ -2250,6 +2380,79 @@ components:
       required: [revoked]
       properties:
         revoked: {type: boolean, description: Also true for a token that has expired by the server's clock.}
+
+    # API keys
+    Scopes:
+      type: array
+      maxItems: 64
+      items: {type: string, description: "1 to 128 ASCII characters without spaces, quotes or backslashes."}
+    NewAPIKey:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {type: string, minLength: 1, description: "For people, in at most 200 bytes. It need not be unique."}
+        caller: {type: string, description: "Who the key stands for within the tenant. The default is its ID, which a rotation hands on."}
+        scopes: {$ref: "#/components/schemas/Scopes"}
+        expires: {type: string, format: date-time, description: "Without it, the key works until it is revoked."}
+        sha256:
+          type: string
+          pattern: "^[0-9a-fA-F]{64}$"
+          description: Imports the secret that has this digest.
+          x-go-type-skip-optional-pointer: false
+          x-oapi-codegen-extra-tags: {validate: "omitnil,min=1"}
+        prefix: {type: string, description: "The start of an imported secret, in at most 16 bytes."}
+    APIKey:
+      type: object
+      required: [id, tenant, caller, name, scopes, created]
+      properties:
+        id: {type: string}
+        tenant: {type: string}
+        caller: {type: string}
+        name: {type: string}
+        scopes: {$ref: "#/components/schemas/Scopes"}
+        prefix: {type: string, description: The start of the secret.}
+        secret: {type: string, description: Only in the reply that generated it.}
+        created: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        last_used: {type: string, format: date-time, description: To about a minute. A key that was never used has none.}
+    APIKeyPage:
+      type: object
+      required: [keys]
+      properties:
+        keys: {type: array, items: {$ref: "#/components/schemas/APIKey"}}
+        next: {$ref: "#/components/schemas/Cursor"}
+    APIKeyRotation:
+      type: object
+      additionalProperties: false
+      required: [keep_ms]
+      properties:
+        keep_ms:
+          type: integer
+          format: int64
+          minimum: 0
+          maximum: 3153600000000
+          description: How long the old key goes on working.
+          x-go-type: "*int64"
+          x-oapi-codegen-extra-tags: {validate: "required,min=0,max=3153600000000"}
+    APIKeyCheck:
+      type: object
+      additionalProperties: false
+      required: [secret]
+      properties:
+        secret: {type: string, minLength: 1, x-oapi-codegen-extra-tags: {validate: required}}
+        scopes: {$ref: "#/components/schemas/Scopes", description: The key must have all of these.}
+    APIKeyStatus:
+      type: object
+      required: [valid]
+      properties:
+        valid: {type: boolean}
+        missing_scope: {type: string, description: Why a key that exists is not valid.}
+        id: {type: string}
+        tenant: {type: string}
+        caller: {type: string}
+        scopes: {$ref: "#/components/schemas/Scopes"}
+        expires: {type: string, format: date-time}
 
     # Catalog. What a GET shows can be edited and sent back with PUT.
     Policy:
