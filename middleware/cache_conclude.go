@@ -117,7 +117,7 @@ func (l *cacheLoad) store(reply format.Response, outcome, status string) {
 		return
 	}
 	if outcome != CacheMiss {
-		markUnused(l.r.Context())
+		markCached(l.r.Context())
 	}
 	l.show(entry)
 	mergeHeaders(l.w.Header(), httpcache.Personal(reply.Header))

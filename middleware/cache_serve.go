@@ -46,7 +46,7 @@ func (v *cacheVisit) serve(entry *httpcache.Entry, outcome, status string) {
 		return
 	}
 	if outcome != CacheMiss {
-		markUnused(v.r.Context())
+		markCached(v.r.Context())
 	}
 	v.show(entry)
 	v.sign(status)

@@ -25,6 +25,8 @@ func (all limiters) refunder(ctx context.Context, h http.Header, ruling *gate.Ru
 			if m := all[v.Index]; !m.counts(status) && limit.Charged(&v.Decision) {
 				m.adjust(ctx, v, v.Refund())
 				gate.ShowRefund(h, v)
+			} else if !m.counts(status) && v.Billed() {
+				m.adjust(ctx, v, v.Refund())
 			}
 		}
 	}

@@ -24,7 +24,7 @@ import (
 // first charge is given back or charged, into debt if need be. The last report
 // for a unit counts.
 //
-// It acts on each enclosing [Limit] that has a limit with a unit or any of the
+// It acts on each enclosing [Limit] that has a meter, a limit with a unit or any of the
 // options Cost, Units and UsageHeaders, and does nothing where there is none.
 // An amount below 0 or above 2^53 counts as that bound.
 func ReportUsage(ctx context.Context, unit string, amount int64) {
@@ -45,15 +45,21 @@ type meter struct {
 	mu     sync.Mutex // guards the fields below
 	actual map[string]int64
 	unused bool // see markUnused
+	free   bool // nor is it billed
 }
 
-// markUnused tells each enclosing [Limit] that the answer is not the work of a
-// handler run for this request. The request still counts, but its estimate of
-// units goes back, and a usage header in the answer is that of an earlier run.
-func markUnused(ctx context.Context) {
+// markUnused tells each enclosing [Limit] that the answer is a replay or a refusal.
+// The request still counts against limits, but is not billed. Its estimate of units
+// goes back, and a usage header in the answer is that of an earlier run.
+func markUnused(ctx context.Context) { markNoRun(ctx, true) }
+
+// markCached is markUnused for an answer from the cache, which is billed as a request.
+func markCached(ctx context.Context) { markNoRun(ctx, false) }
+
+func markNoRun(ctx context.Context, free bool) {
 	for m, _ := ctx.Value(meterKey{}).(*meter); m != nil; m = m.outer {
 		m.mu.Lock()
-		m.unused = true
+		m.unused, m.free = true, free
 		m.mu.Unlock()
 	}
 }
@@ -71,7 +77,7 @@ func newMeter(ctx context.Context, estimate core.Charge) *meter {
 // meters reports whether a request was charged, in a way that can be corrected.
 // A plain count of requests cannot, which spares it a copy of the request.
 func (m *limiter) meters(v *gate.Verdict) bool {
-	return (m.Cost != nil || m.Units != nil || len(m.UsageHeaders) > 0 ||
+	return v.Billed() || (m.Cost != nil || m.Units != nil || len(m.UsageHeaders) > 0 ||
 		slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Unit != "" })) && limit.Charged(&v.Decision)
 }
 
@@ -124,13 +130,20 @@ func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, h 
 	if delta := usage.delta(); delta.Cost != 0 || len(delta.Units) > 0 {
 		m.adjust(ctx, v, delta)
 	}
+	if cost := usage.freeCost(); cost > 0 && v.Billed() {
+		m.adjust(ctx, v, core.Charge{Cost: -cost, MeterOnly: true})
+	}
 }
 
 func (m *limiter) adjust(ctx context.Context, v *gate.Verdict, delta core.Charge) {
 	if delta.ID == "" { // a try whose reply is lost must not count again
 		delta.ID, delta.IDTTL = rand.Text(), correctionTime+time.Minute
 	}
-	m.persist(ctx, v, LimitCorrectionFailed, retry.Task{Kind: retry.Correction, For: correctionTime, Call: v.Correct(delta)})
+	task := retry.Task{Kind: retry.Correction, For: correctionTime, Call: v.Correct(delta)}
+	if v.Metered {
+		task.For = retry.MeterTime
+	}
+	m.persist(ctx, v, LimitCorrectionFailed, task)
 }
 
 // read takes the amount of a unit from a header or trailer, unless the handler
@@ -176,4 +189,18 @@ func (m *meter) delta() core.Charge {
 		}
 	}
 	return delta
+}
+
+// freeCost returns the cost that is to come off the bill. With an ID there is none,
+// as the charge stands for every repeat, of which one will have run.
+func (m *meter) freeCost() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.free || m.estimate.ID != "" {
+		return 0
+	}
+	if cost, reported := m.actual[""]; reported {
+		return cost
+	}
+	return cmp.Or(m.estimate.Cost, 1)
 }

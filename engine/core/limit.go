@@ -129,6 +129,18 @@ type Charge struct {
 	// and lifts a penalty that the charge helped to bring about.
 	Undo int64
 
+	// At, set to the [Decision.At] of a check, makes a correction go to that day of
+	// the policy's meter. The default is Undo, or else today.
+	At int64
+
+	// MeterOnly makes a correction change the policy's meter, and no limit.
+	MeterOnly bool
+
+	// Admitted makes a correction the report of requests that passed without a check,
+	// at that time in Unix milliseconds. It goes only to the meter, and not at all
+	// if a check with its ID was admitted.
+	Admitted int64
+
 	// Unverified says that nothing vouches for the tenant and caller. Such a check
 	// keeps no totals until its subject comes back. Such a correction, which is for
 	// a request that was answered 401, goes only to their quotas: the limits that
@@ -177,6 +189,7 @@ type Decision struct {
 
 	DryRun   bool // the policy, or the whole store, is in a dry run
 	Tailored bool // a plan, an override or a billing day makes Limits differ from the policy's
+	Metered  bool // the policy has a meter
 
 	// Parts has the decision of each policy, in order, if the charge had Also.
 	// Limits then lists the limits of them all, and Permit, PermitTTL, DryRun and

@@ -22,6 +22,10 @@ type Policy struct {
 	Limits []Limit
 	Plans  map[string]Plan // by the name that [Tenant.Plan] gives
 	DryRun bool            // count and report, but never refuse
+
+	// Meter records what each tenant is admitted, by unit and day, for [Meters].
+	// Such a policy needs no limits.
+	Meter bool
 }
 
 // A Plan changes some limits of a policy, found by their names, for the
@@ -72,6 +76,7 @@ type Usage struct {
 	Blocked bool
 	Exempt  bool
 	Limits  []LimitUsage // in the policy's order
+	Metered []MeterRow   // the tenant's rows of the last month and this one
 }
 
 // LimitUsage is how much of one limit is spent. Its Status is that of a check

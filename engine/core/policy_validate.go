@@ -100,7 +100,7 @@ func (p *Policy) fault() *InvalidError {
 	if !isName(p.Name) {
 		return invalid("name", nameRule)
 	}
-	if fault := limitsFault(p.Limits); fault != nil {
+	if fault := limitsFault(p.Limits); fault != nil && (len(p.Limits) > 0 || !p.Meter) {
 		return fault
 	}
 	for _, plan := range slices.Sorted(maps.Keys(p.Plans)) {

@@ -14,10 +14,14 @@ import (
 func policyShape(name string, policy *core.Policy) shape {
 	policy.Name = name
 	return object(
-		required("limits", list(&policy.Limits, limitShape), "The limits, charged all or none."),
+		optional("limits", list(&policy.Limits, limitShape), "The limits, charged all or none. Only a policy with a meter may have none."),
+		optional("meter", boolean(&policy.Meter), "Record what each tenant is admitted, by unit and day, for 13 months."),
 		optional("plans", named(&policy.Plans, planShape), "Other figures for the tenants on a plan, by plan and limit."),
 		optional("dry_run", boolean(&policy.DryRun), "Count and report, but never refuse."),
 	).then(func(p place) {
+		if !p.has("limits") && !policy.Meter {
+			p.at("limits").fail("is required")
+		}
 		for _, plan := range p.at("plans").members() {
 			for _, patch := range plan.members() {
 				if _, ok := findLimit(policy.Limits, patch.name); !ok {

@@ -28,6 +28,8 @@ type Route struct {
 	Scopes         []string  // that the key must have
 	Priority       Priority  // empty to go by the method
 
+	Usage []string // the policies whose usage the proxy shows, in place of forwarding
+
 	// Each is nil if the route does not do that job.
 	Limits      []Limit // charged all or none
 	Idempotency *settings.Idempotency
@@ -84,6 +86,7 @@ func routeShape(r *Route) shape {
 		optional("scopes", several(&r.Scopes, text), "The scopes that the API key must all have. With them, api_key is required by default."),
 		optional("priority", choice(&r.Priority, Low, Normal, High, Critical), "For shed and reserve. The default is normal for reads and high for writes."),
 		optional("limit", routeLimitsShape(&r.Limits), "The limits to charge, the name of a policy, or a list of those to charge all or none."),
+		optional("usage", several(&r.Usage, text), "Answer with the tenant's own usage of these policies, in place of forwarding. Only the proxy does this."),
 		optional("idempotency", switchable(&r.Idempotency, idempotencyShape), "Replay requests that repeat an Idempotency-Key. Only the proxy does this."),
 		optional("cache", switchable(&r.Cache, cacheShape), "Cache responses. Only the proxy does this."),
 	).then(r.finish)
@@ -119,6 +122,9 @@ func (r *Route) finish(p place) {
 	r.checkSource(p.at("caller"), r.Caller)
 	if r.Revocation && r.Token == "" {
 		r.Token = TokenRequired
+	}
+	if err := settings.CheckPolicies(r.Usage); err != nil && p.has("usage") {
+		p.at("usage").fail("%v", err)
 	}
 	r.nameLimits(p)
 	if r.Cache != nil {

@@ -69,6 +69,9 @@ func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
 func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	cfg, store, u := h.table.Config, p.options.Store, h.upstreams[route.Upstream]
 	next := u.forward
+	if len(route.Usage) > 0 {
+		next = middleware.Usage(store.(middleware.UsageReader), route.Usage...)
+	}
 	if route.Idempotency != nil {
 		options := idempotencyOptions(route.Idempotency)
 		options.CredentialHeaders, options.Observer, options.Logger = cfg.CredentialHeaders, p.observe, p.options.Logger

@@ -48,7 +48,7 @@ func (s *session) DeletePolicy(ctx context.Context, r oapi.DeletePolicyRequestOb
 
 func readPolicy(name string, p *oapi.Policy) core.Policy {
 	return core.Policy{
-		Name: name, Limits: mapped(p.Limits, readLimit), DryRun: p.DryRun,
+		Name: name, Limits: mapped(p.Limits, readLimit), DryRun: p.DryRun, Meter: p.Meter,
 		Plans: mappedValues(p.Plans, func(plan map[string]oapi.Patch) core.Plan { return mappedValues(plan, readPatch) }),
 	}
 }
@@ -56,7 +56,7 @@ func readPolicy(name string, p *oapi.Policy) core.Policy {
 func showPolicy(e catalog.Entry[core.Policy]) oapi.Policy {
 	p := e.Value
 	return oapi.Policy{
-		Name: p.Name, Limits: mapped(p.Limits, showLimit), DryRun: p.DryRun,
+		Name: p.Name, Limits: mapped(p.Limits, showLimit), DryRun: p.DryRun, Meter: p.Meter,
 		Plans:  mappedValues(p.Plans, func(plan core.Plan) map[string]oapi.Patch { return mappedValues(plan, showPatch) }),
 		Source: oapi.Source(e.Source), Etag: etag(e.Version),
 	}

@@ -46,7 +46,7 @@ func showDecision(d core.Decision) oapi.PolicyDecision {
 		Allowed: d.Allowed(), Outcome: oapi.Outcome(d.Outcome),
 		Remaining: exact(d.Remaining), RetryAfterMs: timing.Millis(d.RetryAfter), ResetMs: timing.Millis(d.Reset),
 		Limits: mapped(d.Limits, showStatus),
-		At: d.At, Permit: formatToken(d.Permit), PermitTTLMs: timing.Millis(d.PermitTTL),
+		At:     d.At, Permit: formatToken(d.Permit), PermitTTLMs: timing.Millis(d.PermitTTL),
 	}
 }
 
@@ -56,7 +56,7 @@ func (s *session) AdjustPolicy(ctx context.Context, r oapi.AdjustPolicyRequestOb
 	if err != nil {
 		return nil, err
 	}
-	delta := core.Charge{Cost: b.Cost, Units: b.Units, ID: b.ChargeID, Undo: orZero(b.Undo)}
+	delta := core.Charge{Cost: b.Cost, Units: b.Units, ID: b.ChargeID, Undo: orZero(b.Undo), At: orZero(b.At), MeterOnly: b.MeterOnly, Admitted: orZero(b.Admitted)}
 	return oapi.AdjustPolicy204Response{}, s.store.Adjust(ctx, subject, delta)
 }
 

@@ -25,6 +25,7 @@ type session struct {
 	grant  access.Grant
 	store  *engine.Engine // the grant's namespace
 	remote string
+	accept []string      // the request's header
 	began  time.Duration // the uptime at admission; zero if the request is not timed
 }
 
@@ -52,7 +53,7 @@ func (d *Handler) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operati
 			return nil, err
 		}
 	}
-	s := &session{Handler: d, grant: grant, store: d.Engine.Namespace(grant.Namespace), remote: r.RemoteAddr}
+	s := &session{Handler: d, grant: grant, store: d.Engine.Namespace(grant.Namespace), remote: r.RemoteAddr, accept: r.Header["Accept"]}
 	if op.Role == access.App { // an operator's searches would hide what services feel
 		s.began = d.Node.Stats.Uptime()
 	}

@@ -28,7 +28,8 @@ type command struct {
 	inDoubt    bool          // a run that failed may have had its effect
 	sizable    bool          // it takes MAXSIZE
 	largeReply bool
-	err        error // an argument that is not worth sending
+	unheard    func(reply) // is given a reply that comes after the call has ended; may be nil
+	err        error       // an argument that is not worth sending
 }
 
 func newCommand(resend resend, args ...string) *command {

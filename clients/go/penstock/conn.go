@@ -95,6 +95,13 @@ func (p pending) wait(ctx context.Context) (reply, error) {
 	}
 }
 
+// overhear hands on the reply for which wait has not waited.
+func (p pending) overhear(heard func(reply)) {
+	if r := <-p; r.err == nil {
+		heard(r.reply)
+	}
+}
+
 // write sends all that is queued at once. It leaves a failure to read, which
 // first hands out the replies that have arrived.
 func (c *conn) write() {

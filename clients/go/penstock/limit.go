@@ -24,7 +24,9 @@ func (c *Client) Check(ctx context.Context, subject core.Subject, charge core.Ch
 		defer cancel()
 	}
 	for {
-		r, err := c.do(ctx, chargeCommand("POLICY.CHECK", subject, charge, true).add("WITHTERMS", "DEADLINE").int(c.links.clock.before(deadline)))
+		cmd := chargeCommand("POLICY.CHECK", subject, charge, true).add("WITHTERMS", "WITHMETER", "DEADLINE").int(c.links.clock.before(deadline))
+		cmd.unheard = func(r reply) { c.unbill(subject, charge, r) }
+		r, err := c.do(ctx, cmd)
 		if err != nil {
 			return core.Decision{}, err
 		}
@@ -55,7 +57,7 @@ func readDecision(f *fields, hasParts bool) core.Decision {
 	} else {
 		d.Limits = list(f, readStatus)
 	}
-	d.DryRun, d.Tailored, d.At = f.int() != 0, f.int() != 0, f.int()
+	d.DryRun, d.Tailored, d.At, d.Metered = f.int() != 0, f.int() != 0, f.int(), f.int() != 0
 	return d
 }
 
@@ -85,7 +87,7 @@ func (c *Client) ReleasePermit(ctx context.Context, subject core.Subject, permit
 
 // Usage returns how much the subject has spent, and spends nothing.
 func (c *Client) Usage(ctx context.Context, subject core.Subject) (core.Usage, error) {
-	r, err := c.do(ctx, subjectCommand(repeatable, "POLICY.USAGE", subject).add("WITHTERMS"))
+	r, err := c.do(ctx, subjectCommand(repeatable, "POLICY.USAGE", subject).add("WITHTERMS", "WITHMETER"))
 	if err != nil {
 		return core.Usage{}, err
 	}
@@ -94,6 +96,7 @@ func (c *Client) Usage(ctx context.Context, subject core.Subject) (core.Usage, e
 	usage.Limits = list(&f, func(f *fields) core.LimitUsage {
 		return core.LimitUsage{Status: readStatus(f), Used: f.int(), Closed: list(f, readTotal)}
 	})
+	usage.Metered = list(&f, readMeterRow)
 	return usage, f.end()
 }
 
@@ -126,6 +129,7 @@ func (c *command) charge(charge core.Charge, check bool) *command {
 	for unit, amount := range charge.Units {
 		c.add("UNIT", unit).int(amount)
 	}
+	c.intOption("AT", charge.At).flag("METERONLY", charge.MeterOnly).intOption("ADMITTED", charge.Admitted)
 	return c.intOption("UNDO", charge.Undo).flag("UNVERIFIED", charge.Unverified).flag("VERIFIED", charge.Verified)
 }
 

@@ -3,6 +3,7 @@ package penstock
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -76,7 +77,12 @@ func (l *link) dial(ctx context.Context, unasked func(reply) bool) (*conn, error
 func (l *link) send(ctx context.Context, cmd *command) (reply, error) {
 	lane := cmd.lane()
 	if lane == shared {
-		return l.shared.start(cmd.args...).wait(ctx)
+		p := l.shared.start(cmd.args...)
+		r, err := p.wait(ctx)
+		if cmd.unheard != nil && err != nil && errors.Is(err, ctx.Err()) {
+			go p.overhear(cmd.unheard)
+		}
+		return r, err
 	}
 	select {
 	case l.slots[lane] <- struct{}{}:

@@ -33,6 +33,9 @@ const (
 	// follows a claim that the store has granted.
 	MaxTasks = 4096
 
+	// MeterTime is how long a write to a meter is repeated. A store remembers its ID for up to a day.
+	MeterTime = 24 * time.Hour
+
 	// How long Close waits. Both fit in the 30 seconds that Kubernetes gives a pod.
 	closeWait        = 5 * time.Second
 	closeWaitForSave = 20 * time.Second

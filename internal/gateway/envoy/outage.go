@@ -27,7 +27,12 @@ func (s *Server) decide(ctx context.Context, b *batch, namespace string) (outage
 		b.note(s.memoryOf(namespace))
 		return nil, nil
 	case problem.IsOutage(err) && ctx.Err() == nil:
-		return err, b.runLocally(s.memoryOf(namespace), s.node.Policies)
+		memory := s.memoryOf(namespace)
+		localErr := b.runLocally(memory, s.node.Policies)
+		if localErr == nil {
+			b.owe(memory, adjuster{s.node, namespace})
+		}
+		return err, localErr
 	default:
 		return nil, err
 	}

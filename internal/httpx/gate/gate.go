@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -43,8 +44,9 @@ type Options struct {
 
 // A Gate is how the requests of one policy on one store are checked.
 type Gate struct {
-	opts   Options
-	memory *Memory
+	opts    Options
+	memory  *Memory
+	metered atomic.Bool // the store last said that the policy has a meter
 }
 
 // New returns a Gate that keeps what the store reports in memory, which all the
@@ -105,6 +107,9 @@ func Check(ctx context.Context, store core.Limiter, items ...Item) (*Ruling, err
 func (v *Verdict) heard(store core.Limiter, d *core.Decision, asked int64) {
 	g := v.Gate
 	v.Decision, v.store = *d, store
+	if g.metered.Load() != d.Metered {
+		g.metered.Store(d.Metered)
+	}
 	if g.opts.OnOutage == Local {
 		v.localAt = g.memory.note(&v.Subject, &v.Decision, asked)
 		if v.Permit != 0 {
@@ -143,6 +148,9 @@ func (r *Ruling) without(store core.Limiter, cause error) error {
 	}
 	if len(parts) > 1 {
 		limit.Combine(r.Decision, parts)
+	}
+	for i := 0; r.Allowed() && i < len(r.Verdicts); i++ {
+		r.Verdicts[i].owe(store)
 	}
 	return nil
 }

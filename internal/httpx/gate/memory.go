@@ -23,6 +23,7 @@ type Memory struct {
 	standings table[core.Outcome] // of the tenants that are blocked or exempt
 	terms     table[*terms]       // of each policy, and of the tenants that have their own
 	counters  table[counter]
+	arrears   arrears
 
 	mu     sync.Mutex // makes an update of several counters atomic, and guards the fields below
 	zones  map[string]*time.Location
@@ -187,14 +188,14 @@ func (m *Memory) learnStanding(d *core.Decision, policy, tenant uint64, now int6
 func (t *terms) updated(d *core.Decision) *terms {
 	same := t != nil && t.dryRun == d.DryRun && t.tailored == d.Tailored && len(t.limits) == len(d.Limits)
 	for i := 0; same && i < len(d.Limits); i++ {
-		same = t.limits[i] == limit.LimitOf(&d.Limits[i])
+		same = t.limits[i] == limit.FromStatus(&d.Limits[i])
 	}
 	if same {
 		return t
 	}
 	t = &terms{dryRun: d.DryRun, tailored: d.Tailored}
 	for i := range d.Limits {
-		l := limit.LimitOf(&d.Limits[i])
+		l := limit.FromStatus(&d.Limits[i])
 		l.Name, l.Unit = strings.Clone(l.Name), strings.Clone(l.Unit)
 		t.limits = append(t.limits, l)
 	}

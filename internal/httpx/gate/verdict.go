@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -56,6 +57,10 @@ type Verdict struct {
 	localAt int64        // the decision's At on the clock of the gate's memory
 	store   core.Limiter // nil in an outage
 	counted *tally       // where this process counts the request, if it does
+
+	// For a request that has passed in an outage: whom to tell afterwards, and of when.
+	creditor core.Limiter
+	admitted time.Time
 }
 
 // Renew restarts the life of the permit.
@@ -77,18 +82,34 @@ func (v *Verdict) Release(ctx context.Context) error {
 // Correct applies delta in this process, and returns the call that applies it to
 // the store. That may be repeated if delta has an ID.
 func (v *Verdict) Correct(delta core.Charge) (send func(context.Context) error) {
+	delta = v.route(delta)
 	local := delta
 	if local.Undo != 0 {
 		local.Undo = v.localAt
 	}
-	if v.counted != nil {
+	switch {
+	case delta.MeterOnly:
+	case v.counted != nil:
 		v.counted.adjust(local)
-	} else if v.Gate.opts.OnOutage == Local {
+	case v.Gate.opts.OnOutage == Local:
 		v.Gate.memory.Adjust(&v.Subject, local)
 	}
 	return func(ctx context.Context) error {
 		return v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
 	}
+}
+
+// route points a correction at the day of the request, and past limits that were
+// not charged. In an outage it notes it for the meter.
+func (v *Verdict) route(delta core.Charge) core.Charge {
+	if v.Metered {
+		delta.At = v.At
+	}
+	delta.MeterOnly = delta.MeterOnly || v.Billed() && !limit.Charged(&v.Decision)
+	if v.creditor != nil {
+		v.oweMore(delta)
+	}
+	return delta
 }
 
 // Refund returns the correction that takes the whole charge back.
@@ -101,19 +122,23 @@ func (v *Verdict) Refund() core.Charge {
 	return delta
 }
 
-// Disown gives back the quotas of a request that was answered 401, so that a
-// made-up key leaves no lasting counter. It is tried once: to repeat it would
+// Disown gives back the quotas and the bill of a request that was answered 401, so that
+// a made-up key leaves nothing that lasts. It is tried once: to repeat it would
 // need an ID, which the store would have to keep.
 func (v *Verdict) Disown(ctx context.Context) error {
 	const shortestDay = 23 * time.Hour
 	hasQuota := slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Period >= shortestDay })
 	// A repeat under one ID paid nothing, so its refund would be another's charge.
-	if !hasQuota || v.Subject.Tenant == "" && v.Subject.Caller == "" || v.Charge.ID != "" || !limit.Charged(&v.Decision) {
+	if v.Subject.Tenant == "" && v.Subject.Caller == "" || v.Charge.ID != "" || !v.Billed() && (!hasQuota || !limit.Charged(&v.Decision)) {
 		return nil
 	}
-	delta := v.Refund()
+	delta := v.route(v.Refund())
 	delta.Unverified = true
-	return v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
+	err := v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
+	if v.Metered && errors.Is(err, core.ErrNotSent) {
+		v.Gate.memory.Owe(v.store, &v.Subject, delta, time.Now(), true)
+	}
+	return err
 }
 
 // onStore makes a follow-up call, bounded as the check was.

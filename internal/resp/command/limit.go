@@ -20,12 +20,12 @@ func limitCommands() []Command {
 		},
 		{
 			Name: "POLICY.CHECK", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Check), Run: policyCheck,
-			Syntax:  subject + charge + " [DRYRUN] [AND policy ...]... [BRIEF] [WITHTERMS] [DEADLINE ms]",
+			Syntax:  subject + charge + " [DRYRUN] [AND policy ...]... [BRIEF] [WITHTERMS [WITHMETER]] [DEADLINE ms]",
 			Summary: "Charges every limit of a policy, or none if one refuses. Each `AND` adds a policy, with its own options, to the same step. `BRIEF` leaves out the status of each limit.",
 		},
 		{
 			Name: "POLICY.ADJUST", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Adjust), Run: policyOK,
-			Syntax:  subject + charge + " [UNDO now_ms]",
+			Syntax:  subject + charge + " [UNDO now_ms] [AT now_ms] [METERONLY] [ADMITTED unix_ms]",
 			Summary: "Corrects an earlier charge by signed amounts, into debt if need be. `UNDO` takes back the charge of the check that answered `now_ms`, only where it still counts.",
 		},
 		{
@@ -40,8 +40,13 @@ func limitCommands() []Command {
 		},
 		{
 			Name: "POLICY.USAGE", Arity: -2, Prepare: prepareUsage, Run: policyUsage,
-			Syntax:  subject + " [WITHTERMS]",
+			Syntax:  subject + " [WITHTERMS] [WITHMETER]",
 			Summary: "Reads what is used of each limit, and the totals of closed periods, without spending.",
+		},
+		{
+			Name: "POLICY.METERS", Arity: -1, Flags: NoTx | NoMulti | NoScript, Role: access.Admin, Run: policyMeters,
+			Syntax:  "[FROM unix_ms] [TO unix_ms] [TENANT tenant] [POLICY policy] [AFTER cursor] [COUNT n]",
+			Summary: "Answers the cursor of the next page, and the rows of the meters: day, tenant, policy, unit and amount.",
 		},
 		{
 			Name: "POLICY.RESET", Arity: -2, Flags: Write, Role: access.Admin, Prepare: preparePolicy(policy.Reset), Run: policyOK,

@@ -47,7 +47,7 @@ func writeDecision(c *Call, d *core.Decision) {
 	case brief && len(d.Parts) == 0:
 		c.Array(6)
 	case terms && !brief:
-		c.Array(10)
+		c.Array(10 + oneIf(c.given("WITHMETER")))
 	default:
 		c.Array(7)
 	}
@@ -72,6 +72,9 @@ func writeDecision(c *Call, d *core.Decision) {
 		c.Bool(d.DryRun)
 		c.Bool(d.Tailored)
 		c.Int(c.Tx.Now())
+		if c.given("WITHMETER") {
+			c.Bool(d.Metered)
+		}
 	}
 }
 
@@ -114,7 +117,7 @@ func policyUsage(c *Call) error {
 	if err := op.Run(c.Tx); err != nil {
 		return err
 	}
-	c.Array(4)
+	c.Array(4 + oneIf(c.given("WITHMETER")))
 	c.Text(op.Usage.Plan)
 	c.Bool(op.Usage.Blocked)
 	c.Bool(op.Usage.Exempt)
@@ -129,6 +132,9 @@ func policyUsage(c *Call) error {
 			c.Int(total.End.UnixMilli())
 			c.Int(total.Used)
 		}
+	}
+	if c.given("WITHMETER") {
+		writeMeterRows(c, op.Usage.Metered)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
 			s, charge = appendCheck(&p, &r.Charge.Also)
 			last = beginPolicy(&p, s, charge)
 		case action == policy.Check && p.Option("BRIEF"):
-		case (action == policy.Check || action == policy.Read) && p.Option("WITHTERMS"):
+		case (action == policy.Check || action == policy.Read) && (p.Option("WITHTERMS") || p.Option("WITHMETER")):
 		case action == policy.Check && p.Option("DEADLINE"):
 			r.Deadline = p.Between("DEADLINE", 1, core.MaxCount)
 		case needsPermit && p.Option("PERMIT"):
@@ -68,7 +68,7 @@ func appendCheck(p *Parser, also *[]core.Check) (*core.Subject, *core.Charge) {
 		*also = slices.Grow(*also, 1)[:n+1]
 	}
 	p.Call.options = slices.DeleteFunc(p.Call.options, func(word string) bool {
-		return word != "BRIEF" && word != "WITHTERMS" && word != "DEADLINE"
+		return word != "BRIEF" && word != "WITHTERMS" && word != "WITHMETER" && word != "DEADLINE"
 	})
 	check := &(*also)[len(*also)-1]
 	return &check.Subject, &check.Charge
@@ -168,6 +168,12 @@ func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) boo
 		charge.Verified = true
 	case p.Option("UNVERIFIED"):
 		charge.Unverified = true
+	case action == policy.Adjust && p.Option("AT"):
+		charge.At = p.Between("AT", 1, core.MaxCount)
+	case action == policy.Adjust && p.Option("METERONLY"):
+		charge.MeterOnly = true
+	case action == policy.Adjust && p.Option("ADMITTED"):
+		charge.Admitted = p.Between("ADMITTED", 1, core.MaxCount)
 	case action == policy.Adjust && p.Option("UNDO"):
 		charge.Undo = p.Between("UNDO", 1, core.MaxCount)
 	default:

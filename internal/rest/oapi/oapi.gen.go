@@ -969,6 +969,27 @@ type Lookup struct {
 	WaitMs MillisOrZero `json:"wait_ms,omitempty,omitzero" validate:"min=0,max=3153600000000"`
 }
 
+// MeterPage Examples: {"meters":[{"amount":5000,"day":"2026-01-31","policy":"api","tenant":"acme","unit":"tokens"}]}
+type MeterPage struct {
+	Meters []MeterRow `json:"meters"`
+
+	// Next Give it as `after` for the next page. The last page has none.
+	Next Cursor `json:"next,omitempty,omitzero"`
+}
+
+// MeterRow defines model for MeterRow.
+type MeterRow struct {
+	Amount int64 `json:"amount"`
+
+	// Day In UTC.
+	Day    string `json:"day"`
+	Policy string `json:"policy"`
+	Tenant string `json:"tenant"`
+
+	// Unit `requests` for the cost.
+	Unit string `json:"unit"`
+}
+
 // Millis defines model for Millis.
 type Millis = int64
 
@@ -1117,8 +1138,13 @@ type Policy struct {
 	DryRun bool `json:"dry_run,omitempty,omitzero"`
 
 	// Etag The `ETag` of the entry. Ignored in a request, which gives it as `If-Match`.
-	Etag   Version `json:"etag,omitempty,omitzero"`
+	Etag Version `json:"etag,omitempty,omitzero"`
+
+	// Limits Only a policy with a meter may have none.
 	Limits []Limit `json:"limits" validate:"required,max=32,dive"`
+
+	// Meter Record what each tenant is admitted, by unit and day, for 13 months.
+	Meter bool `json:"meter,omitempty,omitzero"`
 
 	// Name In a request, it must match the path.
 	Name Name `json:"name,omitempty,omitzero"`
@@ -1135,6 +1161,12 @@ type PolicyAdjustment struct {
 	// Address For limits per address, and in place of a missing tenant or caller. Without it, `tenant` is required.
 	Address ClientAddress `json:"address,omitempty,omitzero"`
 
+	// Admitted Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter, and not at all if a check with this `charge_id` was admitted.
+	Admitted OptionalCount `json:"admitted,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
+
+	// At The `at` of the check, to whose day in the meter the correction goes. The default is `undo`, or else today.
+	At OptionalCount `json:"at,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
+
 	// Caller A user within the tenant, in at most 512 bytes.
 	Caller CallerID `json:"caller,omitempty,omitzero"`
 
@@ -1143,6 +1175,9 @@ type PolicyAdjustment struct {
 
 	// Cost Added to limits without a unit. A negative amount is a refund.
 	Cost int64 `json:"cost,omitempty,omitzero"`
+
+	// MeterOnly Change the meter and no limit, as for a replay that is not to be billed.
+	MeterOnly bool `json:"meter_only,omitempty,omitzero"`
 
 	// Tenant A customer of your API, in at most 512 bytes.
 	Tenant TenantID `json:"tenant,omitempty,omitzero"`
@@ -1639,6 +1674,30 @@ type PutAccessKeyParams struct {
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
+// ListMetersParams defines parameters for ListMeters.
+type ListMetersParams struct {
+	// From The first day, in UTC.
+	From string `form:"from,omitempty" json:"from,omitempty,omitzero"`
+
+	// To The last day.
+	To string `form:"to,omitempty" json:"to,omitempty,omitzero"`
+
+	// Tenant A customer of your API.
+	Tenant TenantQuery `form:"tenant,omitempty" json:"tenant,omitempty,omitzero"`
+
+	// Policy Only this policy.
+	Policy string `form:"policy,omitempty" json:"policy,omitempty,omitzero"`
+
+	// After The `next` of the page before.
+	After After `form:"after,omitempty" json:"after,omitempty,omitzero"`
+
+	// PageSize The most entries on the page.
+	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
 // ListPoliciesParams defines parameters for ListPolicies.
 type ListPoliciesParams struct {
 	// After The `next` of the page before.
@@ -2052,6 +2111,9 @@ type ServerInterface interface {
 	// PutAccessKey Create or replace an access key
 	// (PUT /v1/admin/keys/{name})
 	PutAccessKey(w http.ResponseWriter, r *http.Request, name KeyName, params PutAccessKeyParams)
+	// ListMeters Export meters
+	// (GET /v1/admin/meters)
+	ListMeters(w http.ResponseWriter, r *http.Request, params ListMetersParams)
 	// ListNamespaces List namespaces
 	// (GET /v1/admin/namespaces)
 	ListNamespaces(w http.ResponseWriter, r *http.Request)
@@ -2279,6 +2341,12 @@ func (_ Unimplemented) GetAccessKey(w http.ResponseWriter, r *http.Request, name
 // PutAccessKey Create or replace an access key
 // (PUT /v1/admin/keys/{name})
 func (_ Unimplemented) PutAccessKey(w http.ResponseWriter, r *http.Request, name KeyName, params PutAccessKeyParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListMeters Export meters
+// (GET /v1/admin/meters)
+func (_ Unimplemented) ListMeters(w http.ResponseWriter, r *http.Request, params ListMetersParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2889,6 +2957,117 @@ func (siw *ServerInterfaceWrapper) PutAccessKey(w http.ResponseWriter, r *http.R
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.PutAccessKey(w, r, name, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ListMeters operation middleware
+func (siw *ServerInterfaceWrapper) ListMeters(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListMetersParams
+
+	// ------------- Optional query parameter "from" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "from", r.URL.Query(), &params.From, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "from"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "from", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "to" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "to", r.URL.Query(), &params.To, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "to"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "to", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "tenant" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "tenant", r.URL.Query(), &params.Tenant, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "tenant"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tenant", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "policy" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "policy", r.URL.Query(), &params.Policy, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "policy"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "policy", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "after" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "after", r.URL.Query(), &params.After, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "after"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "after", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListMeters(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -5058,6 +5237,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Put(options.BaseURL+"/v1/admin/keys/{name}", wrapper.PutAccessKey)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/admin/meters", wrapper.ListMeters)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/admin/namespaces", wrapper.ListNamespaces)
 	})
 	r.Group(func(r chi.Router) {
@@ -5503,6 +5685,48 @@ func (response PutAccessKey201JSONResponse) VisitPutAccessKeyResponse(w http.Res
 	}
 	w.WriteHeader(201)
 	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListMetersRequestObject struct {
+	Params ListMetersParams
+}
+
+type ListMetersResponseObject interface {
+	VisitListMetersResponse(w http.ResponseWriter) error
+}
+
+type ListMeters200JSONResponse MeterPage
+
+func (response ListMeters200JSONResponse) VisitListMetersResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListMeters200TextCsvResponse struct {
+	Body          io.Reader
+	ContentLength int64
+}
+
+func (response ListMeters200TextCsvResponse) VisitListMetersResponse(w http.ResponseWriter) error {
+
+	w.Header().Set("Content-Type", "text/csv")
+	if response.ContentLength != 0 {
+		w.Header().Set("Content-Length", fmt.Sprint(response.ContentLength))
+	}
+	w.WriteHeader(200)
+
+	if closer, ok := response.Body.(io.ReadCloser); ok {
+		defer closer.Close()
+	}
+	_, err := io.Copy(w, response.Body)
 	return err
 }
 
@@ -6732,6 +6956,9 @@ type StrictServerInterface interface {
 	// PutAccessKey Create or replace an access key
 	// (PUT /v1/admin/keys/{name})
 	PutAccessKey(ctx context.Context, request PutAccessKeyRequestObject) (PutAccessKeyResponseObject, error)
+	// ListMeters Export meters
+	// (GET /v1/admin/meters)
+	ListMeters(ctx context.Context, request ListMetersRequestObject) (ListMetersResponseObject, error)
 	// ListNamespaces List namespaces
 	// (GET /v1/admin/namespaces)
 	ListNamespaces(ctx context.Context, request ListNamespacesRequestObject) (ListNamespacesResponseObject, error)
@@ -7149,6 +7376,30 @@ func (h strictHandler) PutAccessKey(w http.ResponseWriter, r *http.Request, name
 		return
 	}
 	if response.VisitPutAccessKeyResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationListMeters = Operation{
+	Role:  "admin",
+	Query: []string{"from", "to", "tenant", "policy", "after", "page_size", "namespace"},
+}
+
+func (h strictHandler) ListMeters(w http.ResponseWriter, r *http.Request, params ListMetersParams) {
+	server, err := h.hooks.Admit(w, r, &operationListMeters)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request ListMetersRequestObject
+	request.Params = params
+	response, err := server.ListMeters(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitListMetersResponse(w) != nil {
 		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
 	}
 }

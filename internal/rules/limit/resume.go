@@ -8,7 +8,7 @@ import "github.com/penstock-gateway/penstock/engine/core"
 // A calendar period becomes a fixed window that ends with it. All the use of a
 // sliding window counts as that of its current half, which errs on the strict side.
 func Resume(s *core.Status, now int64) (Counter, Rule) {
-	l := LimitOf(s)
+	l := FromStatus(s)
 	r := RuleOf(&l, TermsOf(&l))
 	c := Counter{Algorithm: r.Algorithm, Start: now, Period: r.Period, Used: r.Capacity - s.Remaining}
 	if c.Used <= 0 || c.Period <= 0 {
@@ -34,8 +34,8 @@ func Resume(s *core.Status, now int64) (Counter, Rule) {
 	return c, r
 }
 
-// LimitOf returns the limit that a status shows, with the tenant's figures.
-func LimitOf(s *core.Status) core.Limit {
+// FromStatus returns the limit that a status shows, with the tenant's figures.
+func FromStatus(s *core.Status) core.Limit {
 	return core.Limit{
 		Name: s.Name, Algorithm: s.Algorithm, Limit: s.Limit, Period: s.Period, Burst: s.Burst,
 		Per: s.Per, Unit: s.Unit, Penalty: s.Penalty, DryRun: s.DryRun,

@@ -33,6 +33,7 @@ type policyDoc struct {
 	Limits []limitDoc                     `json:"limits"`
 	Plans  map[string]map[string]patchDoc `json:"plans,omitempty"`
 	DryRun bool                           `json:"dry_run,omitempty"`
+	Meter  bool                           `json:"meter,omitempty"`
 }
 
 type limitDoc struct {
@@ -130,7 +131,7 @@ func mapValues[A, B any](from map[string]A, convert func(A) B) map[string]B {
 }
 
 func encodePolicy(p core.Policy) string {
-	doc := policyDoc{header: header{format, p.Name}, DryRun: p.DryRun}
+	doc := policyDoc{header: header{format, p.Name}, DryRun: p.DryRun, Meter: p.Meter}
 	doc.Plans = mapValues(p.Plans, func(plan core.Plan) map[string]patchDoc { return mapValues(plan, toPatchDoc) })
 	for _, l := range p.Limits {
 		doc.Limits = append(doc.Limits, limitDoc{
@@ -148,7 +149,7 @@ func decodePolicy(text string) (core.Policy, error) {
 	if err != nil {
 		return core.Policy{}, err
 	}
-	p := core.Policy{Name: doc.Name, DryRun: doc.DryRun}
+	p := core.Policy{Name: doc.Name, DryRun: doc.DryRun, Meter: doc.Meter}
 	p.Plans = mapValues(doc.Plans, func(plan map[string]patchDoc) core.Plan { return mapValues(plan, patchDoc.patch) })
 	for _, l := range doc.Limits {
 		p.Limits = append(p.Limits, core.Limit{

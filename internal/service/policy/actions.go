@@ -13,8 +13,16 @@ import (
 // adjust applies to a blocked tenant too, whose request may have begun before the block.
 func (op *Op) adjust(tx backend.Tx) error {
 	repeat, _, err := op.findEarlier(tx)
-	if err != nil || repeat || op.tenant != nil && op.tenant.Exempt {
+	if err != nil || repeat {
 		return err
+	}
+	billed, err := op.draftBill(tx)
+	if err != nil {
+		return err
+	}
+	if op.meterOnly() || op.tenant != nil && op.tenant.Exempt {
+		op.mark = billed && op.idKey != nil
+		return op.commit(tx)
 	}
 	for i := range op.meters {
 		m := &op.meters[i]

@@ -23,17 +23,23 @@ func (op *Op) check(tx backend.Tx) (err error) {
 	if err := limit.Decide(op.questions, tx.Token); err != nil {
 		return err
 	}
+	if len(op.also) > 0 {
+		limit.Combine(&op.Decision, op.parts)
+	}
 	charged := false
 	for i, q := range op.questions {
 		p := op.part(i)
-		q.Decision.Tailored, charged = p.tailored, charged || q.Charged
-		p.mark, p.permit = q.Charged && p.idKey != nil && !q.Repeat, q.Decision.Permit
+		billed := false
+		if op.Decision.Allowed() && !q.Repeat {
+			if billed, err = p.draftBill(tx); err != nil {
+				return err
+			}
+		}
+		q.Decision.Tailored, q.Decision.Metered, charged = p.tailored, p.metered(), charged || q.Charged || billed
+		p.mark, p.permit = (q.Charged || billed) && p.idKey != nil && !q.Repeat, q.Decision.Permit
 		if q.Charged && q.Repeat && slices.ContainsFunc(p.meters, func(m meter) bool { return m.Durable }) {
 			backend.Confirm(tx, p.idKey)
 		}
-	}
-	if len(op.also) > 0 {
-		limit.Combine(&op.Decision, op.parts)
 	}
 	if charged {
 		return op.commit(tx)
@@ -71,7 +77,7 @@ func (op *Op) Describe(now time.Time) *core.Decision {
 	q := op.ask(d)
 	q.Charge = new(core.Charge)
 	_ = limit.Decide([]*limit.Question{q}, func() core.Token { return 0 }) // a cost of 1 is never too much
-	d.Tailored = op.tailored
+	d.Tailored, d.Metered = op.tailored, op.metered()
 	return d
 }
 

@@ -19,7 +19,7 @@ const (
 func (op *Op) commit(tx backend.Tx) error {
 	d := backend.Coalesced
 	for i := range op.policies() {
-		if op.part(i).durable() {
+		if p := op.part(i); p.durable() || p.billIsDurable() {
 			d = backend.Synced
 		}
 	}
@@ -44,6 +44,9 @@ func (op *Op) durable() bool {
 }
 
 func (op *Op) admit(tx backend.Tx, d backend.Durability) error {
+	if err := op.admitBill(tx, d); err != nil {
+		return err
+	}
 	for i := range op.meters {
 		if m := &op.meters[i]; m.Dirty {
 			if err := op.place(tx, m.key, &m.slot, op.standing(m), m.Durable, d); err != nil {
@@ -66,6 +69,7 @@ func (op *Op) admitAs() backend.Kind {
 }
 
 func (op *Op) write(tx backend.Tx, d backend.Durability) {
+	op.writeBill(tx, d)
 	if op.mark {
 		data := appendMarker(tx.Scratch(), op.permit)
 		op.put(tx, op.idKey, &op.idSlot, backend.Value{Kind: backend.Counter, Expires: op.time.Now + op.idLife(), Data: data}, d)

@@ -31,7 +31,7 @@ func (op *Op) deriveKeys() {
 	op.idKey = nil
 	if op.Charge.ID != "" {
 		start, use := len(buf), "#check:"
-		if op.Action == Adjust {
+		if op.Action == Adjust && op.Charge.Admitted == 0 {
 			use = "#adjust:"
 		}
 		buf = appendEscaped(append(op.appendPrefix(buf, core.PerCaller), use...), s.Caller)

@@ -78,6 +78,7 @@ type Op struct {
 	scratch []core.Limit
 	idKey   []byte // nil without a charge ID
 	idSlot  slot
+	bill    bill
 
 	also      []Op            // for the policies of Charge.Also
 	parts     []core.Decision // if there are any: the op's own decision, then theirs
@@ -118,7 +119,7 @@ func (op *Op) prepare(s *Service, view *catalog.View) error {
 		op.tenant = op.view.Tenant(op.Subject.Tenant)
 	}
 	op.deriveKeys()
-	return nil
+	return op.prepareBill()
 }
 
 // needsAddress reports whether the op is about the counter of an address. Without
@@ -157,12 +158,16 @@ func (op *Op) Run(tx backend.Tx) error {
 	case Reset:
 		return op.reset(tx)
 	}
-	return op.read()
+	if err := op.read(); err != nil {
+		return err
+	}
+	return op.readBill(tx)
 }
 
 // load brings the counters of the op's own policy up to t.
 func (op *Op) load(tx backend.Tx, t limit.Time) error {
 	op.time, op.mark, op.permit = t, false, 0
+	op.bill.key = nil
 	op.applyTerms()
 	for i := range op.meters {
 		if err := op.loadMeter(tx, &op.meters[i]); err != nil {
@@ -219,6 +224,9 @@ func (op *Op) findLimits() (err error) {
 		return err
 	}
 
+	if op.meterOnly() {
+		limits = nil
+	}
 	if cap(op.meters) < len(limits) {
 		op.meters = make([]meter, len(limits))
 	}

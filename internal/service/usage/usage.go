@@ -225,3 +225,6 @@ func (r *Recorder) eachTally(visit func(s *shard, key series, t *tally)) {
 		s.mu.Unlock()
 	}
 }
+
+// Now returns the time by which the store goes.
+func (r *Recorder) Now() time.Time { return r.clock() }

@@ -84,6 +84,19 @@ func (n *namespace) Each(ctx context.Context, db int, visit func(key []byte, v b
 	}
 }
 
+// EachKey serves [backend.EachKey]. Valkey picks the keys, and sends no values.
+func (n *namespace) EachKey(ctx context.Context, prefix string, visit func(key string)) error {
+	for cursor := uint64(0); ; {
+		rests, next, err := n.page(ctx, string(n.appendPrefix(nil, 0))+prefix, cursor)
+		for _, rest := range rests {
+			visit(prefix + string(rest))
+		}
+		if cursor = next; cursor == 0 {
+			return err
+		}
+	}
+}
+
 // Flush implements [backend.Remote].
 func (n *namespace) Flush(ctx context.Context, db int, keep func(key []byte, kind backend.Kind) bool) (err error) {
 	if db == 0 && keep == nil {

@@ -21,7 +21,7 @@ const (
 
 // protectedPrefixes start the keys of Penstock's own state, whatever they hold.
 var protectedPrefixes = [][]byte{
-	[]byte("penstock:idem:"), []byte("penstock:quota:"), []byte("penstock:limit:"),
+	[]byte("penstock:idem:"), []byte("penstock:quota:"), []byte("penstock:limit:"), []byte("penstock:meter:"),
 	[]byte("penstock:jobs:"), []byte("penstock:queues"), []byte("penstock:schedule:"), []byte("penstock:keyring:"),
 	ops.TokenKey(""), ops.SubjectKey(""), []byte(apikey.Prefix),
 }

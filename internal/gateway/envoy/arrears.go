@@ -1,0 +1,44 @@
+package envoy
+
+import (
+	"context"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/service/policy"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+)
+
+// owe has what a batch was charged in an outage reported to the meters afterwards.
+func (b *batch) owe(memory *gate.Memory, store gate.Adjuster) {
+	for i := range b.steps {
+		s := &b.steps[i]
+		if p := b.catalog.Policy(s.op.Subject.Policy); p == nil || !p.Meter {
+			continue
+		}
+		amounts := s.charge
+		switch {
+		case (s.kind == check || s.kind == checkSpent) && !b.refused && s.decision.Allowed():
+			amounts.Cost = max(amounts.Cost, 1)
+		case s.kind != adjust && s.kind != checkSpent:
+			continue
+		}
+		memory.Owe(store, &s.op.Subject, amounts, time.Now(), true)
+	}
+}
+
+// An adjuster takes those reports for one namespace.
+type adjuster struct {
+	node      *node.Node
+	namespace string
+}
+
+func (a adjuster) Adjust(ctx context.Context, subject core.Subject, delta core.Charge) error {
+	op := &policy.Op{Request: policy.Request{Action: policy.Adjust, Namespace: a.namespace, Subject: subject, Charge: delta}}
+	if err := a.node.Policies.Prepare(op); err != nil {
+		return err
+	}
+	return backend.Run(ctx, a.node.Backend.Namespace(a.namespace), 0, op.Keys(), op)
+}
