@@ -164,10 +164,15 @@ func (a *attempt) judgeAnswer(status int, header http.Header) ending {
 		return endAbandon
 	case !a.ShouldStore(status, header):
 		return endRelease
-	case status == http.StatusRequestTimeout, status == http.StatusBadGateway, status == http.StatusGatewayTimeout:
-		return endAbandon // whoever sent it gave up on work that may have gone on
+	case gaveUp(status):
+		return endAbandon
 	}
 	return endSave
+}
+
+// gaveUp reports whether the sender of a status gave up on work that may have gone on.
+func gaveUp(status int) bool {
+	return status == http.StatusRequestTimeout || status == http.StatusBadGateway || status == http.StatusGatewayTimeout
 }
 
 // conclude ends the claim, and only then lets the client have the whole answer.

@@ -32,11 +32,31 @@ func (op *operation) readBody(w http.ResponseWriter, r *http.Request) *problem.P
 	if op.bodyRead || r.Body == nil || r.Body == http.NoBody {
 		return nil
 	}
-	if r.ContentLength > op.MaxRequestSize {
-		return bodyTooLarge(op.MaxRequestSize)
-	}
 	op.body.Client = op.holder(r)
-	err := op.body.Receive(http.MaxBytesReader(w, r.Body, op.MaxRequestSize), r.ContentLength, func() {
+	if p := receiveBody(w, r, &op.body, op.MaxRequestSize); p != nil {
+		return p
+	}
+	op.bodyRead = true
+	if op.NoFingerprint {
+		return nil
+	}
+	// A multipart parser may leave the end of the body unread.
+	if r.MultipartForm != nil || op.body.Size() == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
+		var err error
+		if op.form, err = parsedForm(r); err != nil {
+			// Every body would look the same, and a different request get a replay.
+			return problem.New(problem.Misconfigured, "The body was consumed before the idempotency middleware could read it.")
+		}
+	}
+	return nil
+}
+
+// receiveBody reads the body of r, which may have up to limit bytes.
+func receiveBody(w http.ResponseWriter, r *http.Request, into *inflight.Spool, limit int64) *problem.Problem {
+	if r.ContentLength > limit {
+		return bodyTooLarge(limit)
+	}
+	err := into.Receive(http.MaxBytesReader(w, r.Body, limit), r.ContentLength, func() {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0))
 	})
 	if errors.Is(err, inflight.ErrFull) {
@@ -47,17 +67,6 @@ func (op *operation) readBody(w http.ResponseWriter, r *http.Request) *problem.P
 	}
 	if err != nil {
 		return problem.New(problem.Malformed, "The body could not be read to its end.")
-	}
-	op.bodyRead = true
-	if op.NoFingerprint {
-		return nil
-	}
-	// A multipart parser may leave the end of the body unread.
-	if r.MultipartForm != nil || op.body.Size() == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
-		if op.form, err = parsedForm(r); err != nil {
-			// Every body would look the same, and a different request get a replay.
-			return problem.New(problem.Misconfigured, "The body was consumed before the idempotency middleware could read it.")
-		}
 	}
 	return nil
 }

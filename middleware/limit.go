@@ -70,6 +70,7 @@ type limiter struct {
 	gate     *gate.Gate
 	retries  *retry.Group
 	reporter *reporter
+	sums     map[string]settings.Sum // of UsageJSON
 }
 
 func newLimiter(kind Kind, store core.Limiter, opts LimitOptions) *limiter {
@@ -78,7 +79,7 @@ func newLimiter(kind Kind, store core.Limiter, opts LimitOptions) *limiter {
 	opts.CountStatuses = slices.Clone(opts.CountStatuses)
 	opts.UsageHeaders = maps.Clone(opts.UsageHeaders)
 	return &limiter{
-		LimitOptions: opts, kind: kind, store: store,
+		LimitOptions: opts, kind: kind, store: store, sums: parseSums(opts.UsageJSON),
 		gate: gate.New(gate.MemoryOf(store), gate.Options{
 			OnOutage: gate.Mode(opts.OnOutage), Timeout: opts.Timeout,
 			Fallback: settings.Named(opts.Policy, opts.Fallback), Assume: settings.Named(opts.Policy, opts.Assume),
@@ -122,7 +123,11 @@ func (all limiters) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		defer settle()
 		r = r.WithContext(inner)
 	}
-	next.ServeHTTP(writer, r)
+	if writer.tally != nil {
+		writer.tally.serve(writer, r, next)
+	} else {
+		next.ServeHTTP(writer, r)
+	}
 	if writer.answered(http.StatusOK); writer.status == http.StatusUnauthorized {
 		all.disown(ctx, ruling)
 	}

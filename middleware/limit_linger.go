@@ -9,24 +9,31 @@ import (
 	"time"
 )
 
-// lingerTime is how long a handler may go on after its client has left.
-const lingerTime = time.Minute
+// How long a handler may go on after its client has left. Usage in a body comes
+// at the end of work that may take long, and be silent for minutes.
+const (
+	lingerTime      = time.Minute
+	bodyLingerTime  = time.Hour
+	bodyLingerQuiet = 10 * time.Minute // without a write
+)
 
 // A linger hides a client's leaving from a handler that has yet to give its
-// usage in a header or trailer. Otherwise a client that hung up just before the
-// end would pay only the estimate.
+// usage. Otherwise a client that hung up just before the end would pay only
+// the estimate.
 type linger struct {
 	names   []string        // of the usage headers
+	inBody  bool            // usage is awaited in the body too
 	ctx     context.Context // the handler's
 	cancel  context.CancelFunc
 	known   atomic.Bool // the header has given all the usage
 	leaving sync.Once
+	quiet   atomic.Pointer[time.Timer] // runs once the client has left, if inBody
 }
 
 // newLinger returns a linger whose context has the values and the deadline of
 // the client's. The caller must call stop.
-func newLinger(client context.Context, names []string) (l *linger, stop func()) {
-	l = &linger{names: names}
+func newLinger(client context.Context, names []string, inBody bool) (l *linger, stop func()) {
+	l = &linger{names: names, inBody: inBody}
 	l.ctx, l.cancel = withDeadlineOf(context.WithoutCancel(client), client)
 	unwatch := context.AfterFunc(client, func() {
 		if errors.Is(client.Err(), context.Canceled) {
@@ -52,9 +59,26 @@ func (l *linger) clientLeft() {
 		return
 	}
 	l.leaving.Do(func() {
-		timer := time.AfterFunc(lingerTime, l.cancel)
-		context.AfterFunc(l.ctx, func() { timer.Stop() })
+		if l.inBody {
+			l.cancelAfter(bodyLingerTime)
+			l.quiet.Store(l.cancelAfter(bodyLingerQuiet))
+		} else {
+			l.cancelAfter(lingerTime)
+		}
 	})
+}
+
+func (l *linger) cancelAfter(d time.Duration) *time.Timer {
+	timer := time.AfterFunc(d, l.cancel)
+	context.AfterFunc(l.ctx, func() { timer.Stop() })
+	return timer
+}
+
+// progress notes that the handler is still writing.
+func (l *linger) progress() {
+	if quiet := l.quiet.Load(); quiet != nil && l.ctx.Err() == nil {
+		quiet.Reset(bodyLingerQuiet)
+	}
 }
 
 // excuse returns the error of a write, unless it says only that the client has

@@ -45,7 +45,7 @@ type LimitOptions struct {
 	Cost func(*http.Request) int64
 
 	// Units returns what a request is charged on limits with a unit. That may
-	// be an estimate, which [ReportUsage] or UsageHeaders correct.
+	// be an estimate, which [ReportUsage], UsageHeaders or UsageJSON correct.
 	Units func(*http.Request) map[string]int64
 
 	// UsageHeaders maps a unit, or "" for the cost, to the response header or
@@ -53,6 +53,15 @@ type LimitOptions struct {
 	// up before that, the handler is left to finish: for a minute its writes
 	// succeed and its context is not cancelled.
 	UsageHeaders map[string]string
+
+	// UsageJSON maps a unit to JSON pointers, such as "/usage/total_tokens", into
+	// the answer or into each of its server-sent events. The actual amount is the
+	// sum of the last number at each. One preset may stand for the pointers:
+	// "openai" or "anthropic", or either with "_input" or "_output".
+	//
+	// The handler gets a request that cannot hide its usage, and is left to finish
+	// if the client hangs up: for up to an hour, or ten minutes without a write.
+	UsageJSON map[string][]string
 
 	// CountStatuses, if any, are the only answers that count, such as 401 for a
 	// login. Each request is charged before it runs, so that parallel ones cannot
@@ -100,6 +109,6 @@ func (o LimitOptions) Validate() error {
 	return settings.Limit{
 		Policy: o.Policy, Limits: o.Limits, Fallback: o.Fallback, Assume: o.Assume, UsageHeaders: o.UsageHeaders,
 		TrustedProxies: o.TrustedProxies, Timeout: o.Timeout, OnOutage: gate.Mode(o.OnOutage),
-		CountStatuses: o.CountStatuses, HasChargeID: o.ChargeID != nil,
+		UsageJSON: o.UsageJSON, CountStatuses: o.CountStatuses, HasChargeID: o.ChargeID != nil,
 	}.Validate()
 }

@@ -25,7 +25,7 @@ import (
 // for a unit counts.
 //
 // It acts on each enclosing [Limit] that has a meter, a limit with a unit or any of the
-// options Cost, Units and UsageHeaders, and does nothing where there is none.
+// options Cost, Units, UsageHeaders and UsageJSON, and does nothing elsewhere.
 // An amount below 0 or above 2^53 counts as that bound.
 func ReportUsage(ctx context.Context, unit string, amount int64) {
 	for m, _ := ctx.Value(meterKey{}).(*meter); m != nil; m = m.outer {
@@ -77,7 +77,7 @@ func newMeter(ctx context.Context, estimate core.Charge) *meter {
 // meters reports whether a request was charged, in a way that can be corrected.
 // A plain count of requests cannot, which spares it a copy of the request.
 func (m *limiter) meters(v *gate.Verdict) bool {
-	return v.Billed() || (m.Cost != nil || m.Units != nil || len(m.UsageHeaders) > 0 ||
+	return v.Billed() || (m.Cost != nil || m.Units != nil || len(m.UsageHeaders)+len(m.sums) > 0 ||
 		slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Unit != "" })) && limit.Charged(&v.Decision)
 }
 
@@ -92,15 +92,21 @@ func (all limiters) meter(ctx context.Context, ruling *gate.Ruling, w *limitWrit
 		if m := all[v.Index]; m.meters(v) {
 			usage := newMeter(inner, v.Charge)
 			inner, headers = context.WithValue(inner, meterKey{}, usage), slices.AppendSeq(headers, maps.Values(m.UsageHeaders))
-			steps = append(steps, func() { m.correct(ctx, v, usage, w.Header()) })
+			steps = append(steps, func() { m.correct(ctx, v, usage, w) })
+			for _, sum := range m.sums {
+				if w.tally == nil {
+					w.tally = &answerTally{holder: cmp.Or(v.Subject.Tenant, v.Subject.Caller, v.Subject.Address)}
+				}
+				w.tally.watch(sum)
+			}
 		}
 	}
 	if steps == nil {
 		return ctx, nil
 	}
-	if len(headers) > 0 {
+	if len(headers) > 0 || w.tally != nil {
 		var stop func()
-		w.linger, stop = newLinger(inner, headers)
+		w.linger, stop = newLinger(inner, headers, w.tally != nil)
 		inner, steps = w.linger.ctx, slices.Insert(steps, 0, stop)
 	}
 	return inner, inTurn(steps)
@@ -118,14 +124,17 @@ func inTurn(steps []func()) func() {
 const correctionTime = 10 * time.Minute
 
 // correct settles the difference between the estimate and the actual usage.
-func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, h http.Header) {
+func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, w *limitWriter) {
 	if v.Refunded {
 		return
 	}
 	for unit, name := range m.UsageHeaders {
-		if err := usage.read(unit, h, name); err != nil {
+		if err := usage.read(unit, w.Header(), name); err != nil {
 			m.report(ctx, &v.Subject, LimitCorrectionFailed, "", err)
 		}
+	}
+	if !usage.conclude(m, w.tally) {
+		m.report(ctx, &v.Subject, LimitUsageMissing, "", nil)
 	}
 	if delta := usage.delta(); delta.Cost != 0 || len(delta.Units) > 0 {
 		m.adjust(ctx, v, delta)
@@ -167,6 +176,28 @@ func (m *meter) read(unit string, h http.Header, name string) error {
 		m.actual[unit] = amount
 	}
 	return nil
+}
+
+// conclude takes from the body each amount that is still unknown, and reports
+// whether all that the limiter awaited has come.
+func (m *meter) conclude(of *limiter, body *answerTally) (complete bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.unused {
+		return true
+	}
+	complete = true
+	for unit, sum := range of.sums {
+		if _, reported := m.actual[unit]; !reported {
+			amount, settled := body.amount(sum, m.estimate.Units[unit])
+			m.actual[unit], complete = amount, complete && settled
+		}
+	}
+	for unit := range of.UsageHeaders {
+		_, reported := m.actual[unit]
+		complete = complete && reported
+	}
+	return complete
 }
 
 func (m *meter) delta() core.Charge {

@@ -10,7 +10,7 @@ import (
 )
 
 // A limitWriter stands between a handler and its client. It sees the RateLimit
-// items that the handler adds, and the usage that it gives in a header or trailer.
+// items that the handler adds, and the usage that it gives in its answer.
 //
 // It keeps the end of the answer from the client until the permit is back, or a
 // client's next request could be refused because of its last. The server sends
@@ -18,10 +18,11 @@ import (
 // of known length needs care.
 type limitWriter struct {
 	http.ResponseWriter
-	bodiless bool      // the header is the whole answer
-	release  []func()  // free the permits; nil if there are none, or none any more
-	onStatus func(int) // is told the answer's status before the client is; may be nil
-	linger   *linger   // nil if no usage is awaited
+	bodiless bool         // the header is the whole answer
+	release  []func()     // free the permits; nil if there are none, or none any more
+	onStatus func(int)    // is told the answer's status before the client is; may be nil
+	linger   *linger      // nil if no usage is awaited
+	tally    *answerTally // nil if none is awaited in the body
 
 	status  int // of the answer; zero until the handler has given it
 	started bool
@@ -46,10 +47,11 @@ func (w *limitWriter) start(status int) {
 	w.started = true
 	w.answered(status)
 	gate.RenameAdded(w.Header())
+	inBody := w.tally.begin(status, w.Header())
 	if !w.bodiless && bodyAllowed(status) {
 		w.left = declaredLength(w.Header())
 	}
-	if w.linger != nil {
+	if w.linger != nil && !inBody {
 		w.linger.sawHeader(w.Header())
 	}
 }
@@ -64,7 +66,17 @@ func (w *limitWriter) answered(status int) {
 }
 
 func (w *limitWriter) Write(p []byte) (int, error) {
-	w.start(http.StatusOK)
+	if w.start(http.StatusOK); w.tally == nil {
+		return w.send(p)
+	}
+	w.linger.progress()
+	if n, err := w.send(w.tally.pass(p)); err != nil {
+		return min(n, len(p)), err
+	}
+	return len(p), nil
+}
+
+func (w *limitWriter) send(p []byte) (int, error) {
 	size := len(p)
 	switch {
 	case w.last != nil && size > 0:

@@ -44,6 +44,10 @@ const (
 	LimitRenewFailed      = "renew_failed"
 	LimitReleaseFailed    = "release_failed"
 	LimitCorrectionFailed = "correction_failed"
+
+	// LimitUsageMissing follows an admitted request whose answer lacked the usage
+	// that UsageHeaders or UsageJSON name, or broke off.
+	LimitUsageMissing = "usage_missing"
 )
 
 // The values of [Event.Outcome] for [KindCache].

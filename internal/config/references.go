@@ -99,7 +99,7 @@ func (refs references) checkRouteLimit(p place, l *Limit) {
 	case !l.External:
 		refs.unknownPolicy(p, l.Policy)
 	}
-	if l.Known == nil {
+	if l.Known == nil || l.Limits == nil && policy.Meter { // a meter takes any unit
 		return
 	}
 	var units []string
@@ -153,9 +153,9 @@ func (c *Config) noteLimit(p place, l *Limit) {
 		c.GatewayCaveats = append(c.GatewayCaveats, p.at("count_statuses").problem(
 			"a gateway check counts every request, as it never sees the answer; the proxy counts only these statuses"))
 	}
-	if l.UsageHeaders != nil {
+	if l.UsageHeaders != nil || l.UsageJSON != nil {
 		c.GatewayCaveats = append(c.GatewayCaveats, p.problem(
-			"a gateway check charges only the estimate, as it never sees the upstream's headers; the proxy corrects it"))
+			"a gateway check charges only the estimate, as it never sees the upstream's answer; the proxy corrects it"))
 	}
 }
 

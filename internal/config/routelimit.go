@@ -23,8 +23,9 @@ type Limit struct {
 	External bool         // the policy is not expected in this file
 	Known    []core.Limit // Limits, or those of Policy if this file has it
 
-	Charge       core.Charge       // what each request is charged before it runs
-	UsageHeaders map[string]string // by unit, or "" for the cost: where the upstream gives the true amount
+	Charge       core.Charge         // what each request is charged before it runs
+	UsageHeaders map[string]string   // by unit, or "" for the cost: where the upstream gives the true amount
+	UsageJSON    map[string][]string // by unit: the pointers or preset that find it in the body
 
 	CountStatuses []int // the only answers that count; nil for all
 	Exempt        []netip.Prefix
@@ -120,12 +121,20 @@ func limitsShape(limits *[]core.Limit) shape {
 type unit struct {
 	estimate int64
 	header   string
+	json     []string
 }
 
 func unitShape(_ string, u *unit) shape {
 	return object(
 		optional("estimate", count(&u.estimate), "Charged before the request runs."),
 		optional("header", headerName(&u.header), "The upstream's response header that gives the true amount."),
+		optional("json", several(&u.json, text).then(func(p place) {
+			_, err := settings.ParseSum(u.json)
+			if invalid, ok := errors.AsType[*core.InvalidError](err); ok {
+				p.fail("%s", invalid.Reason)
+			}
+		}), "JSON pointers into the upstream's answer or its events, whose last numbers add up to the true amount. Or one preset: "+
+			strings.Join(settings.UsagePresets(), ", ")+"."),
 	)
 }
 
@@ -136,12 +145,15 @@ func (l *Limit) setUsage(name string, u unit) {
 	if u.header != "" {
 		put(&l.UsageHeaders, name, u.header)
 	}
+	if u.json != nil {
+		put(&l.UsageJSON, name, u.json)
+	}
 }
 
 func (l *Limit) validate(p place) {
 	p.report(settings.Limit{
 		Policy: cmp.Or(l.Policy, "unnamed"), // the route names it once it is read
-		Limits: l.Limits, Fallback: l.Fallback, UsageHeaders: l.UsageHeaders, OnOutage: l.OnOutage, Timeout: l.Timeout,
+		Limits: l.Limits, Fallback: l.Fallback, UsageHeaders: l.UsageHeaders, UsageJSON: l.UsageJSON, OnOutage: l.OnOutage, Timeout: l.Timeout,
 	}.Validate())
 }
 

@@ -21,6 +21,20 @@ func TestWrongListsOfLimits(t *testing.T) {
 	}
 }
 
+func TestWrongUsageJSON(t *testing.T) {
+	const file = "policies: {api: {limits: [{name: n, unit: tokens, limit: 1, period: 1s}]}}\nroutes:\n  - path: /\n    limit:\n      policy: api\n      units: {tokens: {json: "
+	for value, want := range map[string]string{
+		"[]":           "needs a JSON pointer or a preset",
+		"usage.tokens": `has "usage.tokens", which is neither a JSON pointer such as /usage/total_tokens nor one of anthropic, `,
+		"[openai, /a]": "has the preset openai, which must stand alone",
+		"[/a, /a]":     `has "/a" twice`,
+	} {
+		if _, err := parse("penstock.yaml", file+value+"}}"); err == nil || !strings.Contains(err.Error(), "6: routes[0].limit.units.tokens.json: "+want) {
+			t.Errorf("%s: got %v, want %s", value, err, want)
+		}
+	}
+}
+
 func TestInlineLimitsKeepTheirCountersInAList(t *testing.T) {
 	const inline = "{limits: [{name: n, limit: 1, period: 1s}]}"
 	alone, err := parse("penstock.yaml", "routes: [{path: /, limit: "+inline+"}]")

@@ -70,7 +70,7 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	cfg, store, u := h.table.Config, p.options.Store, h.upstreams[route.Upstream]
 	next := u.forward
 	if len(route.Usage) > 0 {
-		next = middleware.Usage(store.(middleware.UsageReader), route.Usage...)
+		next = middleware.Usage(store, route.Usage...)
 	}
 	if route.Idempotency != nil {
 		options := idempotencyOptions(route.Idempotency)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/service/metrics"
 	"github.com/penstock-gateway/penstock/internal/service/node"
@@ -57,6 +58,17 @@ func newMonitor(embedded *node.Node) *monitor {
 		m.storeErrors.WithLabelValues(string(kind))
 	}
 	return m
+}
+
+// expect starts the series that the routes may add to.
+func (m *monitor) expect(routes []config.Route) {
+	for i := range routes {
+		for _, l := range routes[i].Limits {
+			if l.UsageHeaders != nil || l.UsageJSON != nil {
+				m.outcomes.WithLabelValues(string(middleware.KindLimit), middleware.LimitUsageMissing, l.Policy)
+			}
+		}
+	}
 }
 
 func (m *monitor) count(e middleware.Event) {

@@ -48,7 +48,8 @@ func reserveOptions(s *settings.Reserve) middleware.ReserveOptions {
 
 func limitOptions(l *config.Limit) middleware.LimitOptions {
 	o := middleware.LimitOptions{
-		Policy: l.Policy, Limits: l.Limits, UsageHeaders: l.UsageHeaders, CountStatuses: l.CountStatuses, DryRun: l.Charge.DryRun,
+		Policy: l.Policy, Limits: l.Limits, UsageHeaders: l.UsageHeaders, UsageJSON: l.UsageJSON,
+		CountStatuses: l.CountStatuses, DryRun: l.Charge.DryRun,
 		OnOutage: middleware.OutageMode(l.OnOutage), Fallback: l.Fallback, Timeout: l.Timeout, LegacyHeaders: l.LegacyHeaders,
 	}
 	if l.Limits == nil {

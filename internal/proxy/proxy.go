@@ -34,6 +34,7 @@ type Store interface {
 	core.Questions
 	core.Cache
 	core.Revocations
+	middleware.UsageReader
 	core.APIKeyVerifier
 }
 
@@ -85,6 +86,9 @@ func New(options Options) *Proxy {
 
 // SetRoutes replaces the routes. Requests under way finish on the old ones.
 func (p *Proxy) SetRoutes(table *routes.Table) {
+	if p.monitor != nil {
+		p.monitor.expect(table.Config.Routes)
+	}
 	p.current.Swap(p.build(table, p.current.Load())).retire()
 }
 

@@ -148,6 +148,9 @@ func (e explanation) limit(label string, l *config.Limit, tenantName string) {
 	for _, unit := range slices.Sorted(maps.Keys(l.UsageHeaders)) {
 		e.row("", "the upstream's %s header corrects the %s", l.UsageHeaders[unit], cmp.Or(unit, "cost"))
 	}
+	for _, unit := range slices.Sorted(maps.Keys(l.UsageJSON)) {
+		e.row("", "the upstream's JSON or events correct the %s, by %s (proxy only)", unit, strings.Join(l.UsageJSON[unit], " + "))
+	}
 }
 
 func describeLimit(l core.Limit, tenant string) string {

@@ -26,7 +26,7 @@ routes:
   - path: /orders/*
     methods: POST
     tenant: {header: X-Tenant}
-    limit: {policy: api, units: {tokens: {header: X-Tokens}}}
+    limit: {policy: api, units: {tokens: {header: X-Tokens, json: [/in, /out]}}}
     idempotency: {required: true, resolve: /resolve}
   - path: /menu
     caller: {header: X-User, required: true}
@@ -45,6 +45,7 @@ Limits       policy api; cost 1; in an outage: local
                overridden until 2031-01-01T00:00:00Z: burst 500, period 2s
              llm: 9 tokens per calendar month in UTC, for each caller
              the upstream's X-Tokens header corrects the tokens
+             the upstream's JSON or events correct the tokens, by /in + /out (proxy only)
 Idempotency  key required, retention 1d, on_unknown hold (proxy only)
              the upstream's /resolve is asked about an unknown outcome, and is closed to clients
 `,

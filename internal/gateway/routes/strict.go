@@ -65,7 +65,7 @@ func limitsAsMuch(a, b *config.Limit, same, byRate bool) bool {
 		a.CountStatuses != nil && (b.CountStatuses == nil || slices.ContainsFunc(b.CountStatuses, uncounted)):
 		return false
 	case same && a.Policy == b.Policy:
-		return max(a.Charge.Cost, 1) >= b.Charge.Cost && (b.Charge.Units == nil && b.UsageHeaders == nil || byRate)
+		return max(a.Charge.Cost, 1) >= b.Charge.Cost && (b.Charge.Units == nil && b.UsageHeaders == nil && b.UsageJSON == nil || byRate)
 	}
 	return byRate && rate(a) <= rate(b)
 }

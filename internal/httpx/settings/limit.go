@@ -19,6 +19,7 @@ type Limit struct {
 	Policy                   string
 	Limits, Fallback, Assume []core.Limit
 	UsageHeaders             map[string]string
+	UsageJSON                map[string][]string
 	CountStatuses            []int
 	HasChargeID              bool
 	TrustedProxies           []netip.Prefix
@@ -45,6 +46,7 @@ func (o Limit) Validate() error {
 	}
 	return cmp.Or(
 		checkName("policy", o.Policy),
+		checkUsageJSON(o.UsageJSON),
 		checkLimits("limits", Named(o.Policy, o.Limits)),
 		checkLimits("fallback", Named(o.Policy, o.Fallback)),
 		checkLimits("assume", Named(o.Policy, o.Assume)),
