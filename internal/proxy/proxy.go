@@ -137,6 +137,7 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	if refusal == nil {
 		if announced, ok := h.table.Preflight(request, true); ok {
 			c.entry.noteRoute(announced)
+			routes.DropAnnounced(r.Header, nil)
 			p.preflight(c, r, announced)
 			return
 		}

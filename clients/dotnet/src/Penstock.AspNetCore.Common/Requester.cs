@@ -18,6 +18,12 @@ internal sealed class Requester(IOptions<PenstockOptions> options)
 
     public Identity Of(HttpContext context)
     {
+        var named = Named(context);
+        return named == Identity.Nobody && context.Features.Get<ApiKey>() is { } key ? new Identity(key.Tenant, key.Caller) : named;
+    }
+
+    private Identity Named(HttpContext context)
+    {
         if (_identify is null)
         {
             return Identity.Nobody;

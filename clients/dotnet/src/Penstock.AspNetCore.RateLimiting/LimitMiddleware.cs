@@ -209,6 +209,7 @@ internal sealed class LimitMiddleware(
     {
         Units = options.Units?.Invoke(context),
         Id = options.ChargeId?.Invoke(context),
+        Verified = context.Features.Get<ApiKey>() is not null,
         DryRun = options.DryRun,
     };
 

@@ -71,6 +71,7 @@ public sealed partial class PenstockClient : IDisposable
         _lanes = new Lanes(_dialer, _parked, options.CommandTimeout);
         _resender = new Resender(_dialer, options.ReconnectWait, Time);
         _telemetry = new CommandTelemetry(meterFactory, Time);
+        _apiKeys = new KeyCache(Time, AskAboutApiKeyAsync, ReadApiKeyVersionAsync);
         Backlog = new Backlog(Time, Logger);
     }
 

@@ -1,6 +1,7 @@
 package migrate_test
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -65,6 +66,35 @@ func TestMigrate(t *testing.T) {
 		}
 	}
 	migrate(t, 0, "Copied 0 keys and 0 jobs; 4 and 0 were", "--data", dir, "--backend", url, "--skip-collections")
+}
+
+func TestAPIKeysMoveAndAreRevokedOnEveryNode(t *testing.T) {
+	t.Parallel()
+	ctx, dir, url := t.Context(), t.TempDir(), testkit.StartValkey(t).URL+"?timeout=30s"
+	old := testkit.Must(engine.Open(dir))
+	key := testkit.Must(old.Namespace("shop").CreateAPIKey(ctx, core.NewAPIKey{Tenant: "acme", Name: "ci"}))
+	testkit.NoError(t, old.Close())
+	migrate(t, 0, "Copied 3 keys", "--data", dir, "--backend", url)
+
+	one, other := testkit.Must(valkey.Open(url)), testkit.Must(valkey.Open(url))
+	defer one.Close()
+	defer other.Close()
+	verify := func(store *engine.Engine) error {
+		_, err := store.VerifyAPIKey(ctx, key.Secret)
+		return err
+	}
+	if err := verify(other); !errors.Is(err, core.ErrUnknownAPIKey) {
+		t.Errorf("another namespace answers %v", err)
+	}
+	testkit.NoError(t, verify(other.Namespace("shop")), one.Namespace("shop").RevokeAPIKey(ctx, "acme", key.ID))
+	for revoked := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		late := time.Since(revoked) > time.Second
+		if err := verify(other.Namespace("shop")); errors.Is(err, core.ErrUnknownAPIKey) {
+			break
+		} else if late {
+			t.Fatalf("a second after the revocation, the other node answers %v", err)
+		}
+	}
 }
 
 func TestMigrateRecordsOnDisk(t *testing.T) {

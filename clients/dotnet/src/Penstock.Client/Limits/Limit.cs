@@ -138,6 +138,9 @@ public readonly record struct Charge(long Cost)
     /// </summary>
     public bool Unverified { get; init; }
 
+    /// <summary>An API key vouches for the tenant and caller, so a server that is short of room keeps their counters.</summary>
+    public bool Verified { get; init; }
+
     /// <summary>The correction that takes this charge back.</summary>
     internal Charge Refund(LimitDecision decision) => new(-Math.Max(Cost, 1)) { Units = Units?.ToDictionary(unit => unit.Key, unit => -unit.Value), Undo = decision.At };
 }

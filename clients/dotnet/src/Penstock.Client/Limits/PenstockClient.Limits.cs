@@ -134,7 +134,7 @@ public sealed partial class PenstockClient
                 command.Add("UNIT"u8).Add(unit).Add(amount);
             }
         }
-        return command.Option("UNDO"u8, charge.Undo).Flag("UNVERIFIED"u8, charge.Unverified);
+        return command.Option("UNDO"u8, charge.Undo).Flag("UNVERIFIED"u8, charge.Unverified).Flag("VERIFIED"u8, charge.Verified);
     }
 
     private static Command About(Command command, LimitSubject subject)
