@@ -1,0 +1,15 @@
+module github.com/penstock-gateway/penstock/internal/test/stock/models
+
+go 1.26.0
+
+require (
+	github.com/anthropics/anthropic-sdk-go v1.14.0
+	github.com/openai/openai-go/v3 v3.1.0
+)
+
+require (
+	github.com/tidwall/gjson v1.18.0 // indirect
+	github.com/tidwall/match v1.1.1 // indirect
+	github.com/tidwall/pretty v1.2.1 // indirect
+	github.com/tidwall/sjson v1.2.5 // indirect
+)
