@@ -46,6 +46,7 @@ routes: [{path: /keyed, api_key: required}, {path: /scoped, scopes: admin}, {pat
 				tells("[] [] []", "/unrouted", "Penstock_Tenant: forged")
 			} else {
 				c.expect(400, "GET", "/unrouted", "", "Penstock_Tenant: forged")
+				c.expect(400, "OPTIONS", "/open", "", "Penstock.Caller: forged", "Origin: https://app.example", "Access-Control-Request-Method: GET")
 			}
 			c.expect(401, "GET", "/keyed", "")
 			c.expect(401, "GET", "/open", "", "X-Api-Key: invented")

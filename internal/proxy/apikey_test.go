@@ -44,7 +44,7 @@ routes:
 	g.send("GET /chained", forged...).says("5 [other] []")
 	g.send("GET /admin", bob).says("6 [acme] [bob]")
 	g.send("GET /v1/a", bob).says("7 [acme] [bob]")
-	g.send("OPTIONS /v1/a", append(forged, "Origin: https://app.example", "Access-Control-Request-Method: GET")...).says("8 [] []")
+	g.send("OPTIONS /unrouted", append(forged, "Origin: https://app.example", "Access-Control-Request-Method: GET")...).says("8 [] []")
 	g.send("GET /v1/a", ann).isProblem(problem.LimitExceeded)
 
 	stored := g.node.Backend.Stats().Keys

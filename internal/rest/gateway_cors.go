@@ -17,8 +17,8 @@ func (o originalRequest) request(check *http.Request) routes.Request {
 // preflight decides on a CORS preflight for a route. A check cannot answer one,
 // since gateways forward whatever gets a 2xx, so it is left to the service.
 func (g *gateway) preflight(table *routes.Table, m routes.Match, check *http.Request, original routes.Request) *problem.Problem {
-	if m.Route == nil {
-		return nil
+	if refusal := routes.RefuseLookalikes(check.Header); refusal != nil || m.Route == nil {
+		return refusal
 	}
 	if cors := table.CORS(m, original); cors != nil && !routes.Allows(cors) {
 		return problem.New(problem.Forbidden, "The route's cors setting does not allow this origin, method or header.")

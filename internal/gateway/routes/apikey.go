@@ -3,6 +3,7 @@ package routes
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
@@ -34,9 +35,13 @@ func DropAnnounced(h http.Header, route *config.Route) {
 // RefuseLookalikes refuses a header that the service may take for an announced
 // one, and that a gateway therefore neither replaces nor removes.
 func RefuseLookalikes(h http.Header) *problem.Problem {
-	for _, name := range [...]string{TenantHeader, CallerHeader} {
-		if hasTwin(h, name) {
-			return problem.New(problem.Malformed, "The request has a header that could be taken for "+name+".")
+	const dash = len("Penstock") // some servers read any punctuation as one
+	for name := range h {
+		if len(name) != len(TenantHeader) || name[dash] == '-' {
+			continue
+		}
+		if meant := name[:dash] + "-" + name[dash+1:]; strings.EqualFold(meant, TenantHeader) || strings.EqualFold(meant, CallerHeader) {
+			return problem.New(problem.Malformed, "The header "+name+" could be taken for "+http.CanonicalHeaderKey(meant)+".")
 		}
 	}
 	return nil
