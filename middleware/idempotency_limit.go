@@ -29,7 +29,7 @@ const maxRefusedBody = 1 << 20
 // passes the request on. It reads the record itself.
 func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, verdict *gate.Ruling) bool {
 	store, ok := limiter.(core.Replays)
-	if !ok || verdict.Outcome != core.Refused || attemptOf(r.Context()) != nil {
+	if !ok || verdict.Outcome != core.Refused && verdict.Outcome != core.OutOfCredit || attemptOf(r.Context()) != nil {
 		return false
 	}
 	ops, tried := refusedOperations(w, r, store, &verdict.Refuser().Subject)

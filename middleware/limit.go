@@ -181,6 +181,9 @@ func (m *limiter) chargeFor(r *http.Request) core.Charge {
 
 func (m *limiter) refuse(w http.ResponseWriter, r *http.Request, d core.Decision) {
 	markUnused(r.Context())
+	if d.Outcome == core.OutOfCredit {
+		NotRun(r.Context()) // or idempotency further out would replay this after a top-up
+	}
 	p := gate.Refusal(d)
 	if m.OnRefused == nil {
 		p.Write(w)

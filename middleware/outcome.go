@@ -38,6 +38,7 @@ const (
 	LimitRefused     = string(core.Refused)
 	LimitBlocked     = string(core.Blocked)
 	LimitNotInPlan   = string(core.NotInPlan)
+	LimitOutOfCredit = string(core.OutOfCredit)
 	LimitError       = "error" // the store failed and the request did not pass
 
 	// A later call for an admitted request failed.

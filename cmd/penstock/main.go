@@ -39,7 +39,7 @@ The exit code is 0 on success, 1 on failure, 2 for wrong input, 3 for not found,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd) },
 	}
 	addGroup(root, "Run", newServeCommand(), newProxyCommand(), newDemoCommand(), newConfigCommand(), newExplainCommand())
-	addGroup(root, "Limits", newRefusalsCommand(), newUsageCommand(), newMetersCommand(), newTenantsCommand(), newOverridesCommand(),
+	addGroup(root, "Limits", newRefusalsCommand(), newUsageCommand(), newCreditsCommand(), newMetersCommand(), newTenantsCommand(), newOverridesCommand(),
 		newAPIKeysCommand(), newPlansCommand(), newPoliciesCommand(), newDryRunCommand())
 	addGroup(root, "Idempotency, cache and jobs", newRecordsCommand(), newCacheCommand(), newJobsCommand(), newSQLCommand())
 	addGroup(root, "Server", append(newServerQuestions(), newKeysCommand(), newRevokeCommand())...)

@@ -32,6 +32,7 @@ const (
 	SlidingWindow Algorithm = "sliding_window" // this period's count plus the last one's, fading
 	TokenBucket   Algorithm = "token_bucket"   // refills continuously, up to the burst
 	Concurrency   Algorithm = "concurrency"    // requests in flight, each holding a permit
+	Balance       Algorithm = "balance"        // what each [Credit] has added, less what was charged
 )
 
 // Per says who shares the allowance of a limit.
@@ -62,7 +63,7 @@ type Limit struct {
 	Name string
 
 	Algorithm Algorithm // empty means FixedWindow
-	Limit     int64     // per period, from 1 to MaxCount
+	Limit     int64     // per period, from 1 to MaxCount; a Balance has neither
 
 	// Period is the window, or the time in which a bucket regains Limit. For
 	// Concurrency it is how long a permit lasts unless renewed; zero means 30 s.
@@ -81,6 +82,10 @@ type Limit struct {
 	// Penalty keeps the limit closed for that long from the first check that it
 	// refuses. Further refusals do not prolong it, and a reset lifts it.
 	Penalty time.Duration
+
+	// NotifyAt lists, with commas, when a tenant's use raises an [Alert]: percentages
+	// such as "80%,100%", or for a Balance amounts left, such as "1000,0".
+	NotifyAt string
 
 	Durable bool // a charge is on disk before the reply, not within a second
 	DryRun  bool // count and report, but never refuse
@@ -165,11 +170,12 @@ type Outcome string
 // The outcomes of a check.
 const (
 	Allowed     Outcome = "allowed"
-	Exempt      Outcome = "exempt"       // allowed: the tenant is not counted
-	WouldRefuse Outcome = "would_refuse" // allowed only because of a dry run
-	Refused     Outcome = "refused"      // a limit is used up; nothing was charged
-	Blocked     Outcome = "blocked"      // the tenant is shut out; waiting will not help
-	NotInPlan   Outcome = "not_in_plan"  // the tenant's plan or an override gives a limit [NoAllowance]
+	Exempt      Outcome = "exempt"        // allowed: the tenant is not counted
+	WouldRefuse Outcome = "would_refuse"  // allowed only because of a dry run
+	Refused     Outcome = "refused"       // a limit is used up; nothing was charged
+	Blocked     Outcome = "blocked"       // the tenant is shut out; waiting will not help
+	NotInPlan   Outcome = "not_in_plan"   // the tenant's plan or an override gives a limit [NoAllowance]
+	OutOfCredit Outcome = "out_of_credit" // a [Balance] is too low; only a credit will help
 )
 
 // A Decision is the answer to a check. Its own figures are those of the
@@ -207,7 +213,7 @@ func (d Decision) Allowed() bool {
 type Status struct {
 	Name       string
 	Algorithm  Algorithm
-	Limit      int64         // with the tenant's plan and overrides applied, so perhaps 0 or [Unlimited]
+	Limit      int64         // with the tenant's plan and overrides applied, so perhaps 0 or [Unlimited]; for a Balance, the sum of its credits
 	Period     time.Duration // for a calendar limit, the length of the current period
 	Burst      int64         // the size of a TokenBucket
 	Unit       string

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,9 +13,11 @@ import (
 // Validate returns an [*InvalidError] for the first wrong field, or nil.
 func (l Limit) Validate() error { return asError(l.fault()) }
 
-// ValidateLimits validates limits that are charged together. The field of its
+// ValidateLimits validates inline limits that are charged together. The field of its
 // [*InvalidError] is a path, such as "limits[1].burst".
-func ValidateLimits(limits []Limit) error { return asError(limitsFault(limits)) }
+func ValidateLimits(limits []Limit) error {
+	return asError(cmp.Or(inlineFault(limits), limitsFault(limits)))
+}
 
 // Validate returns an [*InvalidError] for the first wrong field, or nil. The
 // field is a path, such as "limits[1].burst" or "plans.pro.rate.limit".
@@ -33,14 +36,19 @@ func (p Patch) ValidateFor(l Limit) error { return asError(p.faultFor(l)) }
 
 func (l *Limit) fault() *InvalidError {
 	switch l.Algorithm {
-	case "", FixedWindow, SlidingWindow, TokenBucket, Concurrency:
+	case "", FixedWindow, SlidingWindow, TokenBucket, Concurrency, Balance:
 	default:
-		return invalid("algorithm", "must be fixed_window, sliding_window, token_bucket or concurrency")
+		return invalid("algorithm", "must be fixed_window, sliding_window, token_bucket, concurrency or balance")
+	}
+	if l.NotifyAt != "" {
+		if fault := l.thresholdFault(); fault != nil {
+			return fault
+		}
 	}
 	switch {
 	case !isName(l.Name):
 		return invalid("name", nameRule)
-	case l.Limit < 1 || l.Limit > MaxCount:
+	case l.Algorithm != Balance && (l.Limit < 1 || l.Limit > MaxCount):
 		return invalid("limit", countRule)
 	case l.Burst < 0 || l.Burst > MaxCount:
 		return invalid("burst", countRule)
@@ -54,6 +62,8 @@ func (l *Limit) fault() *InvalidError {
 		return invalid("unit", nameRule)
 	case l.Unit != "" && l.Algorithm == Concurrency:
 		return invalid("unit", "does not apply to concurrency, which counts requests")
+	case l.Algorithm == Balance:
+		return l.balanceFault()
 	case l.Calendar != "":
 		return l.calendarFault()
 	case l.TimeZone != "":
@@ -138,6 +148,8 @@ func (p Patch) fault() *InvalidError {
 
 func (p Patch) faultFor(l Limit) *InvalidError {
 	switch {
+	case l.Algorithm == Balance:
+		return invalid("limit", "cannot be set on a balance, which only credits fill")
 	case l.Per == PerAll:
 		return invalid("limit", "is shared by all tenants, so it cannot differ between them")
 	case p.Burst != 0 && l.Algorithm != TokenBucket:

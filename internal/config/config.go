@@ -23,6 +23,7 @@ type Config struct {
 	Tenants    []core.Tenant
 	AccessKeys []AccessKey
 	MemoryCaps map[string]int64 // in bytes, by namespace
+	Webhook    *Webhook         // nil if the file has none
 
 	Upstreams         []Upstream
 	Routes            []Route
@@ -141,6 +142,7 @@ func (c *Config) shape() shape {
 		optional("$schema", text(new(string)), "Where an editor finds this schema."),
 		optional("policies", entries(&c.Policies, policyShape), "Named sets of limits."),
 		optional("tenants", entries(&c.Tenants, tenantShape), "The customers that differ from the default, by name."),
+		optional("webhook", present(&c.Webhook, webhookShape), "Where the alerts of notify_at are sent."),
 		optional("upstreams", entries(&c.Upstreams, upstreamShape), "The services that the proxy's routes can name."),
 		optional("routes", list(&c.Routes, routeShape), "What the proxy and the gateway checks apply to a request. The first match wins."),
 		optional("ignore_path_case", pathCaseShape(&c.PathCase), "Whether the service takes /Orders for /orders. By default a request must suit both."),
@@ -155,7 +157,7 @@ func (c *Config) shape() shape {
 		optional("envoy", envoyShape(&c.Envoy), "How the gRPC rate limit service answers Envoy."),
 		optional("namespaces", named(&c.MemoryCaps, namespaceShape), "Bounds on the server's namespaces, by name."),
 		optional("access_keys", list(&c.AccessKeys, accessKeyShape), "The keys that clients of the server show."),
-	).then(c.checkReferences).then(c.checkUpstreams).then(c.inheritCORS)
+	).then(c.checkReferences).then(c.checkUpstreams).then(c.inheritCORS).then(c.checkWebhook)
 }
 
 func pathCaseShape(c *match.Case) shape {

@@ -33,21 +33,26 @@ func policyShape(name string, policy *core.Policy) shape {
 }
 
 func limitShape(l *core.Limit) shape {
-	algorithm := choice(&l.Algorithm, core.FixedWindow, core.SlidingWindow, core.TokenBucket, core.Concurrency)
+	algorithm := choice(&l.Algorithm, core.FixedWindow, core.SlidingWindow, core.TokenBucket, core.Concurrency, core.Balance)
 	return object(
 		required("name", text(&l.Name), "Names the counters, and the limit in RateLimit headers."),
 		optional("algorithm", algorithm, "How to count. The default is fixed_window."),
-		required("limit", count(&l.Limit), "How much is allowed in a period, or at once for concurrency."),
+		optional("limit", count(&l.Limit), "How much is allowed in a period, or at once for concurrency. Only a balance has none."),
 		optional("period", periodShape(l), "A duration, or day, week or month of the calendar. For concurrency, the life of a permit."),
 		optional("time_zone", text(&l.TimeZone), "The IANA time zone of a calendar period. The default is UTC."),
 		optional("burst", positive(&l.Burst, count), "The size of a token bucket. The default is limit."),
 		optional("per", choice(&l.Per, core.PerTenant, core.PerCaller, core.PerAddress, core.PerAll), "Who shares the allowance. The default is tenant."),
 		optional("unit", text(&l.Unit), "What is counted, if not requests."),
 		optional("penalty", positive(&l.Penalty, duration), "How long the limit stays closed once it is exceeded."),
+		optional("notify_at", thresholdsShape(l), "When to alert: percentages such as 80%, or amounts left for a balance."),
 		optional("durable", boolean(&l.Durable), "Put each charge on disk before answering."),
 		optional("dry_run", boolean(&l.DryRun), "Count and report, but never refuse."),
 	).then(func(p place) {
-		if !p.has("period") && l.Algorithm != core.Concurrency {
+		if !p.has("limit") && l.Algorithm != core.Balance {
+			p.at("limit").fail("is required")
+			return
+		}
+		if !p.has("period") && l.Algorithm != core.Concurrency && l.Algorithm != core.Balance {
 			p.at("period").fail("is required")
 			return
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/listen/certs"
 	"github.com/penstock-gateway/penstock/internal/listen/stall"
 	"github.com/penstock-gateway/penstock/internal/server"
+	"github.com/penstock-gateway/penstock/internal/server/webhook"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 )
@@ -75,7 +76,15 @@ func (p *Proxy) Run(ctx context.Context, s Service) (err error) {
 			return err
 		}
 	}
-	apply := func(cfg *config.Config) error { return p.apply(cfg, embedded) }
+	var sender webhook.Sender
+	defer sender.Close()
+	apply := func(cfg *config.Config) error {
+		err := p.apply(cfg, embedded)
+		if err == nil && s.Embedded != nil {
+			sender.Configure(s.Embedded, cfg.Webhook)
+		}
+		return err
+	}
 	watcher, err := config.Watch(s.ConfigFile, logger, apply, loading...)
 	if err != nil {
 		return err

@@ -64,7 +64,7 @@ func showPolicy(e catalog.Entry[core.Policy]) oapi.Policy {
 
 func readLimit(l oapi.Limit) core.Limit {
 	return core.Limit{
-		Name: l.Name, Algorithm: core.Algorithm(l.Algorithm), Limit: l.Limit, Burst: orZero(l.Burst),
+		Name: l.Name, Algorithm: core.Algorithm(l.Algorithm), Limit: orZero(l.Limit), NotifyAt: readThresholds(l.NotifyAt), Burst: orZero(l.Burst),
 		Period: duration(orZero(l.PeriodMs)), Calendar: core.Calendar(l.Calendar), TimeZone: l.TimeZone,
 		Per: core.Per(l.Per), Unit: l.Unit, Penalty: duration(orZero(l.PenaltyMs)), Durable: l.Durable, DryRun: l.DryRun,
 	}
@@ -72,7 +72,7 @@ func readLimit(l oapi.Limit) core.Limit {
 
 func showLimit(l core.Limit) oapi.Limit {
 	return oapi.Limit{
-		Name: l.Name, Algorithm: oapi.Algorithm(l.Algorithm), Limit: l.Limit, Burst: unlessZero(l.Burst),
+		Name: l.Name, Algorithm: oapi.Algorithm(l.Algorithm), Limit: unlessZero(l.Limit), NotifyAt: showThresholds(l), Burst: unlessZero(l.Burst),
 		PeriodMs: unlessZero(timing.Millis(l.Period)), Calendar: oapi.LimitCalendar(l.Calendar), TimeZone: l.TimeZone,
 		Per: oapi.LimitPer(l.Per), Unit: l.Unit, PenaltyMs: unlessZero(timing.Millis(l.Penalty)), Durable: l.Durable, DryRun: l.DryRun,
 	}

@@ -23,7 +23,7 @@ const (
 // refusal's Retry-After. The check cannot let the retry through for its replay:
 // only the service knows whether this body, with these credentials, would get one.
 func (g *gateway) keepRecord(r *http.Request, namespace string, id routes.Identity, refusal *problem.Problem) {
-	if refusal == nil || refusal.Type != problem.LimitExceeded {
+	if refusal == nil || refusal.Type != problem.LimitExceeded && refusal.Type != problem.OutOfCredit {
 		return
 	}
 	store, ok := g.options.Limiter(namespace).(core.Replays)

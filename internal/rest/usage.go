@@ -33,6 +33,7 @@ func showUsage(u core.LimitUsage) oapi.LimitUsage {
 		Name: s.Name, Algorithm: s.Algorithm, Limit: s.Limit, PeriodMs: s.PeriodMs, Unit: s.Unit,
 		Remaining: s.Remaining, RetryAfterMs: s.RetryAfterMs, ResetMs: s.ResetMs, Exceeded: s.Exceeded,
 		Unlimited: s.Unlimited, PenaltyLeftMs: s.PenaltyLeftMs, Used: u.Used, Capacity: exact(cmp.Or(u.Burst, u.Limit)), Per: string(u.Per),
+		Balance: showBalance(u),
 		Closed: mapped(u.Closed, func(p core.PeriodTotal) oapi.PeriodTotal {
 			return oapi.PeriodTotal{Start: p.Start.UTC(), End: p.End.UTC(), Used: p.Used}
 		}),

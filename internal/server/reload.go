@@ -49,6 +49,7 @@ func (s *server) apply(cfg *config.Config) error {
 	s.http.SetRoutes(table)
 	s.node.Backend.SetCaps(cfg.MemoryCaps)
 	s.envoy.Configure(cfg.Envoy)
+	s.webhook.Configure(s.node, cfg.Webhook)
 	if len(cfg.Envoy.Domains) > 0 && s.GRPC == "" {
 		s.Logger.Warn("config warning", "warning", "the ratelimit rules do nothing without --grpc")
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/rest"
 	"github.com/penstock-gateway/penstock/internal/server/memory"
+	"github.com/penstock-gateway/penstock/internal/server/webhook"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 )
 
@@ -55,6 +56,7 @@ type server struct {
 	node     *node.Node
 	http     *rest.Handler
 	envoy    *envoy.Server
+	webhook  webhook.Sender
 	stopping chan struct{}
 }
 
@@ -79,6 +81,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	}
 	s.envoy = envoy.NewServer(s.node)
 
+	defer s.webhook.Close()
 	stopWatching, err := s.watchConfig()
 	if err != nil {
 		return err

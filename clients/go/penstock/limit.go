@@ -140,6 +140,9 @@ func subjectCommand(resend resend, name string, s core.Subject) *command {
 func (c *command) subject(s core.Subject) *command {
 	c.textOption("TENANT", s.Tenant).textOption("CALLER", s.Caller).textOption("ADDRESS", s.Address)
 	for _, l := range s.Limits {
+		if l.Algorithm == core.Balance || l.NotifyAt != "" {
+			c.err = core.ValidateLimits(s.Limits) // they are for named policies
+		}
 		c.add("LIMIT", l.Name, string(cmp.Or(l.Algorithm, core.FixedWindow))).int(l.Limit)
 		if l.Calendar == "" {
 			c.millis("period", l.Period)

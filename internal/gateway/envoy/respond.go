@@ -66,7 +66,7 @@ func refusal(steps []step) *problem.Problem {
 	for i := range steps {
 		switch d := steps[i].decision; {
 		case d.Allowed():
-		case d.Outcome == core.Blocked, d.Outcome == core.NotInPlan:
+		case d.Outcome == core.Blocked, d.Outcome == core.NotInPlan, d.Outcome == core.OutOfCredit:
 			return gate.Refusal(d)
 		case d.RetryAfter == 0:
 			return problem.New(problem.LimitExceeded, "The request costs more than a limit ever admits. Waiting will not help.")
@@ -87,7 +87,7 @@ func statusOfStep(s *step) *rls.RateLimitResponse_DescriptorStatus {
 	}
 	l := limit.Tightest(s.decision.Limits) // Envoy has room for one
 	status.CurrentLimit = &rls.RateLimitResponse_RateLimit{Name: l.Name, RequestsPerUnit: narrow(l.Limit)}
-	if l.Algorithm != core.Concurrency {
+	if l.Algorithm != core.Concurrency && l.Algorithm != core.Balance {
 		status.CurrentLimit.Unit, status.CurrentLimit.UnitMultiplier = unitOf(l.Period)
 	}
 	status.LimitRemaining = narrow(l.Remaining)

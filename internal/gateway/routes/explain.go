@@ -156,6 +156,8 @@ func (e explanation) limit(label string, l *config.Limit, tenantName string) {
 func describeLimit(l core.Limit, tenant string) string {
 	amount := fmt.Sprintf("%d %s", l.Limit, cmp.Or(l.Unit, "requests"))
 	switch {
+	case l.Algorithm == core.Balance:
+		amount = "a prepaid balance of " + cmp.Or(l.Unit, "requests")
 	case l.Algorithm == core.Concurrency:
 		amount += " at once"
 	case l.Calendar != "":

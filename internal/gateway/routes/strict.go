@@ -90,7 +90,7 @@ func rate(l *config.Limit) float64 {
 	lengths := map[core.Calendar]time.Duration{core.Day: day, core.Week: 7 * day, core.Month: 30 * day}
 	var rates []float64
 	for _, limit := range l.Known {
-		if limit.Unit == "" && limit.Algorithm != core.Concurrency && !limit.DryRun {
+		if limit.Unit == "" && limit.Algorithm != core.Concurrency && limit.Algorithm != core.Balance && !limit.DryRun {
 			rates = append(rates, float64(limit.Limit)/cmp.Or(limit.Period, lengths[limit.Calendar]).Seconds())
 		}
 	}

@@ -69,7 +69,7 @@ var errOnePolicy = errors.New("the store does not charge several policies in one
 
 // Check charges a request to all the items or none, in one call that may take the
 // shortest of their timeouts. It fails on every error of the store but an outage,
-// and on that too if an item is in mode Deny. There must be at least one item, and
+// and on that too if an item is in mode Deny or has a balance. There must be at least one item, and
 // their gates must share a Memory.
 //
 // The cancellation of ctx is ignored: a charge cut off by a client that hangs
@@ -116,6 +116,8 @@ func (v *Verdict) heard(store core.Limiter, d *core.Decision, asked int64) {
 			v.counted = g.memory.tally(&v.Subject, g.opts.Assume)
 			v.counted.hold(v.Permit)
 		}
+	} else if mayBePrepaid(d) {
+		g.memory.Learn(&v.Subject, d)
 	}
 }
 
@@ -126,7 +128,7 @@ type describer interface {
 
 // without decides a request for which the store gave only an error.
 func (r *Ruling) without(store core.Limiter, cause error) error {
-	denies := func(v Verdict) bool { return v.Gate.opts.OnOutage == Deny && !v.Charge.DryRun }
+	denies := func(v Verdict) bool { return (v.needsStore(store) || v.Gate.opts.OnOutage == Deny) && !v.Charge.DryRun }
 	if !problem.IsOutage(cause) || slices.ContainsFunc(r.Verdicts, denies) {
 		return cause
 	}
@@ -135,7 +137,7 @@ func (r *Ruling) without(store core.Limiter, cause error) error {
 	for i := range r.Verdicts {
 		v := &r.Verdicts[i]
 		if v.Outcome = core.Allowed; v.Gate.opts.OnOutage == Local {
-			v.countLocally(store)
+			v.countLocally()
 			checks = append(checks, localCheck{v.counted, &v.Charge, &v.Decision})
 		}
 	}
@@ -156,13 +158,8 @@ func (r *Ruling) without(store core.Limiter, cause error) error {
 }
 
 // countLocally finds the counters of this process that stand in for the store's.
-func (v *Verdict) countLocally(store core.Limiter) {
+func (v *Verdict) countLocally() {
 	g := v.Gate
-	if catalog, ok := store.(describer); ok {
-		if terms, err := catalog.Describe(v.Subject); err == nil {
-			g.memory.Learn(&v.Subject, &terms)
-		}
-	}
 	v.counted = g.memory.tally(&v.Subject, g.opts.Assume)
 	if len(g.opts.Fallback) > 0 {
 		// Whoever the store last reported as spent stays refused.

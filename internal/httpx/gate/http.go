@@ -118,7 +118,7 @@ func twoValues(text []byte, split int) []string {
 // figures as the a and w of draft 12.
 func appendState(dst []byte, s *core.Status) []byte {
 	dst = appendName(dst, s.Name)
-	if s.Algorithm == core.Concurrency {
+	if s.Algorithm == core.Concurrency || isBalance(*s) {
 		return appendNumber(appendNumber(dst, ";r=", s.Remaining), ";a=", s.Remaining)
 	}
 	seconds := problem.Seconds(recovery(s))
@@ -134,7 +134,7 @@ func appendPolicy(dst []byte, s *core.Status) []byte {
 	case s.Unit != "":
 		dst = appendName(append(dst, ";qu="...), s.Unit)
 	}
-	if s.Period%time.Second == 0 { // the window has no fractions, and a rounded one would be false
+	if s.Period%time.Second == 0 && !isBalance(*s) { // the window has no fractions, and a rounded one would be false
 		dst = appendNumber(dst, ";w=", int64(s.Period/time.Second))
 	}
 	return dst
@@ -171,6 +171,9 @@ func setLegacy(h http.Header, s *core.Status) {
 func Refusal(d core.Decision) *problem.Problem {
 	if d.Outcome == core.Blocked {
 		return problem.New(problem.Blocked, "Waiting will not help. Ask the operator of this service.")
+	}
+	if d.Outcome == core.OutOfCredit {
+		return outOfCredit(d)
 	}
 	if d.Outcome == core.NotInPlan {
 		name := limit.Refuser(d.Limits)

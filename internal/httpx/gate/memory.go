@@ -125,8 +125,8 @@ func (m *Memory) note(s *core.Subject, d *core.Decision, asked int64) int64 {
 		if status.Algorithm == core.Concurrency {
 			continue // the permits of others are gone or renewed without our knowing
 		}
-		if status.Limit == 0 {
-			continue // it shows nothing of its counter
+		if status.Limit == 0 || isBalance(*status) {
+			continue // it shows nothing of its counter, or is never counted here
 		}
 		latest, rule := limit.Resume(status, now)
 		m.counters.update(m.counterKey(policy, s, status.Name, status.Per), now, func(c *counter) {
@@ -169,7 +169,7 @@ func (m *Memory) learn(s *core.Subject, d *core.Decision, policy uint64, now int
 
 // excludes reports whether d has a limit of 0, which must not stand in for that of other tenants.
 func excludes(d *core.Decision) bool {
-	return slices.ContainsFunc(d.Limits, func(s core.Status) bool { return s.Limit == 0 })
+	return slices.ContainsFunc(d.Limits, func(s core.Status) bool { return s.Limit == 0 && !isBalance(s) })
 }
 
 func (m *Memory) learnStanding(d *core.Decision, policy, tenant uint64, now int64) {

@@ -127,7 +127,7 @@ func (v *Verdict) Refund() core.Charge {
 // need an ID, which the store would have to keep.
 func (v *Verdict) Disown(ctx context.Context) error {
 	const shortestDay = 23 * time.Hour
-	hasQuota := slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Period >= shortestDay })
+	hasQuota := slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Period >= shortestDay || isBalance(s) })
 	// A repeat under one ID paid nothing, so its refund would be another's charge.
 	if v.Subject.Tenant == "" && v.Subject.Caller == "" || v.Charge.ID != "" || !v.Billed() && (!hasQuota || !limit.Charged(&v.Decision)) {
 		return nil

@@ -51,6 +51,7 @@ const (
 	LimitExceeded Type = prefix + "limit-exceeded"
 	Blocked       Type = prefix + "tenant-blocked"
 	NotInPlan     Type = prefix + "not-in-plan"
+	OutOfCredit   Type = prefix + "out-of-credit"
 	Overloaded    Type = prefix + "overloaded"
 )
 
@@ -118,6 +119,7 @@ var descriptions = map[Type]struct {
 	LimitExceeded: {http.StatusTooManyRequests, "A limit is exceeded"},
 	Blocked:       {http.StatusForbidden, "The tenant is blocked"},
 	NotInPlan:     {http.StatusForbidden, "The plan does not include this"},
+	OutOfCredit:   {http.StatusPaymentRequired, "The balance is too low"},
 	Overloaded:    {http.StatusServiceUnavailable, "The service is overloaded"},
 
 	TokenMissing:         {http.StatusUnauthorized, "A bearer token is required"},

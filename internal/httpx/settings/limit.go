@@ -89,7 +89,11 @@ func checkLimits(field string, limits []core.Limit) error {
 	if len(limits) == 0 {
 		return nil
 	}
-	if fault, ok := errors.AsType[*core.InvalidError](core.ValidateLimits(limits)); ok {
+	err := core.ValidateLimits(limits)
+	if field == "assume" { // they stand for those of a named policy
+		err = core.Policy{Name: field, Limits: limits}.Validate()
+	}
+	if fault, ok := errors.AsType[*core.InvalidError](err); ok {
 		return invalid(strings.Replace(fault.Field, "limits", field, 1), fault.Reason)
 	}
 	return nil

@@ -49,6 +49,11 @@ func limitCommands() []Command {
 			Summary: "Answers the cursor of the next page, and the rows of the meters: day, tenant, policy, unit and amount.",
 		},
 		{
+			Name: "POLICY.CREDIT", Arity: 6, Flags: Write, Role: access.Admin, Prepare: preparePolicy(policy.Credit), Run: policyCredit,
+			Syntax:  "policy tenant name amount id",
+			Summary: "Adds to a prepaid balance, once for each ID. It answers the balance, and 1 if the ID was known.",
+		},
+		{
 			Name: "POLICY.RESET", Arity: -2, Flags: Write, Role: access.Admin, Prepare: preparePolicy(policy.Reset), Run: policyOK,
 			Syntax:  subject + " [ONLY name]...",
 			Summary: "Makes a subject's allowances whole again.",

@@ -11,6 +11,9 @@ import (
 // parsePolicy fills r from the arguments of a POLICY command. R holds the
 // connection's last request, whose buffers and strings it uses again.
 func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
+	if action == policy.Credit {
+		return parseCredit(c, r)
+	}
 	p := c.Parse(1)
 	*r = policy.Request{Action: action, Namespace: c.Namespace, Subject: r.Subject, Charge: r.Charge}
 	s, charge := &r.Subject, &r.Charge

@@ -6,6 +6,7 @@ package oapi
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ import (
 
 // Defines values for Algorithm.
 const (
+	AlgorithmBalance       Algorithm = "balance"
 	AlgorithmConcurrency   Algorithm = "concurrency"
 	AlgorithmFixedWindow   Algorithm = "fixed_window"
 	AlgorithmSlidingWindow Algorithm = "sliding_window"
@@ -27,6 +29,8 @@ const (
 // Valid indicates whether the value is a known member of the Algorithm enum.
 func (e Algorithm) Valid() bool {
 	switch e {
+	case AlgorithmBalance:
+		return true
 	case AlgorithmConcurrency:
 		return true
 	case AlgorithmFixedWindow:
@@ -223,6 +227,7 @@ const (
 	OutcomeBlocked     Outcome = "blocked"
 	OutcomeExempt      Outcome = "exempt"
 	OutcomeNotInPlan   Outcome = "not_in_plan"
+	OutcomeOutOfCredit Outcome = "out_of_credit"
 	OutcomeRefused     Outcome = "refused"
 	OutcomeWouldRefuse Outcome = "would_refuse"
 )
@@ -237,6 +242,8 @@ func (e Outcome) Valid() bool {
 	case OutcomeExempt:
 		return true
 	case OutcomeNotInPlan:
+		return true
+	case OutcomeOutOfCredit:
 		return true
 	case OutcomeRefused:
 		return true
@@ -583,6 +590,27 @@ type Completion struct {
 // Count defines model for Count.
 type Count = int64
 
+// Credit defines model for Credit.
+type Credit struct {
+	Amount Count `json:"amount" validate:"min=1,max=9007199254740992"`
+
+	// ID Up to 128 bytes that name the payment, within this balance.
+	ID string `json:"id" validate:"required"`
+
+	// Name Of a limit whose algorithm is `balance`.
+	Name   string `json:"name" validate:"required"`
+	Policy string `json:"policy" validate:"required"`
+}
+
+// Credited defines model for Credited.
+type Credited struct {
+	// Balance As it is now, and below zero in debt.
+	Balance int64 `json:"balance"`
+
+	// Duplicate The `id` was known, so nothing was added.
+	Duplicate bool `json:"duplicate"`
+}
+
 // Cursor Give it as `after` for the next page. The last page has none.
 type Cursor = string
 
@@ -832,9 +860,14 @@ type Limit struct {
 	DryRun bool `json:"dry_run,omitempty,omitzero"`
 
 	// Durable A charge is on disk before the reply.
-	Durable bool  `json:"durable,omitempty,omitzero"`
-	Limit   Count `json:"limit" validate:"min=1,max=9007199254740992"`
-	Name    Name  `json:"name"`
+	Durable bool `json:"durable,omitempty,omitzero"`
+
+	// Limit Required, except that a balance has none.
+	Limit OptionalCount `json:"limit,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
+	Name  Name          `json:"name"`
+
+	// NotifyAt When a tenant's use raises an alert, as percentages such as `"80%"`, or for a balance as amounts left.
+	NotifyAt []json.RawMessage `json:"notify_at,omitempty,omitzero"`
 
 	// PenaltyMs How long the limit stays closed once it is exceeded. A reset lifts that.
 	PenaltyMs OptionalMillis `json:"penalty_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
@@ -899,7 +932,7 @@ type LimitStatus struct {
 	// Exceeded This limit had no room for the charge.
 	Exceeded bool `json:"exceeded"`
 
-	// Limit With the tenant's plan and overrides applied.
+	// Limit With the tenant's plan and overrides applied. For a balance, the sum of its credits.
 	Limit int64  `json:"limit"`
 	Name  string `json:"name"`
 
@@ -921,6 +954,9 @@ type LimitStatus struct {
 type LimitUsage struct {
 	Algorithm Algorithm `json:"algorithm"`
 
+	// Balance Only for a balance: what is left, which is below zero in debt.
+	Balance *int64 `json:"balance,omitempty,omitzero"`
+
 	// Capacity What `used` may reach: the burst of a token bucket, or else `limit`.
 	Capacity int64 `json:"capacity"`
 
@@ -930,7 +966,7 @@ type LimitUsage struct {
 	// Exceeded This limit had no room for the charge.
 	Exceeded bool `json:"exceeded"`
 
-	// Limit With the tenant's plan and overrides applied.
+	// Limit With the tenant's plan and overrides applied. For a balance, the sum of its credits.
 	Limit int64  `json:"limit"`
 	Name  string `json:"name"`
 
@@ -1076,7 +1112,7 @@ type OptionalCount = *int64
 // OptionalMillis defines model for OptionalMillis.
 type OptionalMillis = *int64
 
-// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0.
+// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0, or for `out_of_credit`, where a balance is too low.
 type Outcome string
 
 // Override New figures for one limit of one policy.
@@ -1226,7 +1262,7 @@ type PolicyDecision struct {
 	At     int64         `json:"at,omitempty,omitzero"`
 	Limits []LimitStatus `json:"limits"`
 
-	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0.
+	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0, or for `out_of_credit`, where a balance is too low.
 	Outcome Outcome `json:"outcome"`
 
 	// Permit A slot in the concurrency limits, to renew and release.
@@ -1354,7 +1390,7 @@ type Refusal struct {
 	// Limit The limit that had no room.
 	Limit string `json:"limit,omitempty,omitzero"`
 
-	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0.
+	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0, or for `out_of_credit`, where a balance is too low.
 	Outcome Outcome   `json:"outcome"`
 	Policy  string    `json:"policy"`
 	Tenant  string    `json:"tenant,omitempty,omitzero"`
@@ -1779,6 +1815,12 @@ type RotateAPIKeyParams struct {
 	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
 
+// AddCreditParams defines parameters for AddCredit.
+type AddCreditParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
 // VerifyAPIKeyParams defines parameters for VerifyAPIKey.
 type VerifyAPIKeyParams struct {
 	// Namespace In place of the access key's own. Only the admin role may name another.
@@ -1995,6 +2037,9 @@ type CreateAPIKeyJSONRequestBody = NewAPIKey
 // RotateAPIKeyJSONRequestBody defines body for RotateAPIKey for application/json ContentType.
 type RotateAPIKeyJSONRequestBody = APIKeyRotation
 
+// AddCreditJSONRequestBody defines body for AddCredit for application/json ContentType.
+type AddCreditJSONRequestBody = Credit
+
 // VerifyAPIKeyJSONRequestBody defines body for VerifyAPIKey for application/json ContentType.
 type VerifyAPIKeyJSONRequestBody = APIKeyCheck
 
@@ -2153,6 +2198,9 @@ type ServerInterface interface {
 	// RotateAPIKey Rotate an API key
 	// (POST /v1/admin/tenants/{tenant}/api-keys/{id}/rotate)
 	RotateAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, id APIKeyID, params RotateAPIKeyParams)
+	// AddCredit Add to a prepaid balance
+	// (POST /v1/admin/tenants/{tenant}/credits)
+	AddCredit(w http.ResponseWriter, r *http.Request, tenant TenantName, params AddCreditParams)
 	// VerifyAPIKey Verify an API key
 	// (POST /v1/api-keys/verify)
 	VerifyAPIKey(w http.ResponseWriter, r *http.Request, params VerifyAPIKeyParams)
@@ -2425,6 +2473,12 @@ func (_ Unimplemented) RevokeAPIKey(w http.ResponseWriter, r *http.Request, tena
 // RotateAPIKey Rotate an API key
 // (POST /v1/admin/tenants/{tenant}/api-keys/{id}/rotate)
 func (_ Unimplemented) RotateAPIKey(w http.ResponseWriter, r *http.Request, tenant TenantName, id APIKeyID, params RotateAPIKeyParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// AddCredit Add to a prepaid balance
+// (POST /v1/admin/tenants/{tenant}/credits)
+func (_ Unimplemented) AddCredit(w http.ResponseWriter, r *http.Request, tenant TenantName, params AddCreditParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3689,6 +3743,48 @@ func (siw *ServerInterfaceWrapper) RotateAPIKey(w http.ResponseWriter, r *http.R
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.RotateAPIKey(w, r, tenant, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// AddCredit operation middleware
+func (siw *ServerInterfaceWrapper) AddCredit(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "tenant" -------------
+	var tenant TenantName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "tenant", chi.URLParam(r, "tenant"), &tenant, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tenant", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params AddCreditParams
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.AddCredit(w, r, tenant, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -5279,6 +5375,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Post(options.BaseURL+"/v1/admin/tenants/{tenant}/api-keys/{id}/rotate", wrapper.RotateAPIKey)
 	})
 	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/admin/tenants/{tenant}/credits", wrapper.AddCredit)
+	})
+	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/api-keys/verify", wrapper.VerifyAPIKey)
 	})
 	r.Group(func(r chi.Router) {
@@ -6119,6 +6218,30 @@ func (response RotateAPIKey201JSONResponse) VisitRotateAPIKeyResponse(w http.Res
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type AddCreditRequestObject struct {
+	Tenant TenantName `json:"tenant"`
+	Params AddCreditParams
+	Body   *AddCreditJSONRequestBody
+}
+
+type AddCreditResponseObject interface {
+	VisitAddCreditResponse(w http.ResponseWriter) error
+}
+
+type AddCredit200JSONResponse Credited
+
+func (response AddCredit200JSONResponse) VisitAddCreditResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
 	_, err := buf.WriteTo(w)
 	return err
 }
@@ -6998,6 +7121,9 @@ type StrictServerInterface interface {
 	// RotateAPIKey Rotate an API key
 	// (POST /v1/admin/tenants/{tenant}/api-keys/{id}/rotate)
 	RotateAPIKey(ctx context.Context, request RotateAPIKeyRequestObject) (RotateAPIKeyResponseObject, error)
+	// AddCredit Add to a prepaid balance
+	// (POST /v1/admin/tenants/{tenant}/credits)
+	AddCredit(ctx context.Context, request AddCreditRequestObject) (AddCreditResponseObject, error)
 	// VerifyAPIKey Verify an API key
 	// (POST /v1/api-keys/verify)
 	VerifyAPIKey(ctx context.Context, request VerifyAPIKeyRequestObject) (VerifyAPIKeyResponseObject, error)
@@ -7734,6 +7860,36 @@ func (h strictHandler) RotateAPIKey(w http.ResponseWriter, r *http.Request, tena
 		return
 	}
 	if response.VisitRotateAPIKeyResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationAddCredit = Operation{
+	Role:  "admin",
+	Query: []string{"namespace"},
+}
+
+func (h strictHandler) AddCredit(w http.ResponseWriter, r *http.Request, tenant TenantName, params AddCreditParams) {
+	server, err := h.hooks.Admit(w, r, &operationAddCredit)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request AddCreditRequestObject
+	request.Tenant = tenant
+	request.Params = params
+	request.Body = new(AddCreditJSONRequestBody)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	response, err := server.AddCredit(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitAddCreditResponse(w) != nil {
 		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
 	}
 }

@@ -11,7 +11,7 @@ func Adjust(meters []*Meter, delta *core.Charge, t Time) {
 		}
 		switch {
 		case m.concurrent(), m.aloof():
-		case delta.Undo != 0 && n < 0:
+		case delta.Undo != 0 && n < 0 && !m.Prepaid():
 			m.undo(-n, delta.Undo, t)
 		case n > 0 || m.Counter.InUse(t) > 0: // a refund of nothing must not open a window
 			m.add(n)

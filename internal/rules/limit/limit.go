@@ -22,6 +22,7 @@ const (
 	Bucket     Algorithm = 3
 	Calendar   Algorithm = 4 // a fixed window whose bounds are on the wall clock
 	Concurrent Algorithm = 5
+	Prepaid    Algorithm = 8
 )
 
 const (
@@ -59,6 +60,7 @@ type Counter struct {
 	Previous int64    // Sliding: the use of the window before
 	Fraction int64    // Bucket: how much of the next token is back, in parts of Period
 	Deadline int64    // Calendar: on the steady clock, when the window ends at the latest
+	Credited int64    // Prepaid: the sum of its credits
 	Permits  []Permit // Concurrent: the first to expire comes first
 }
 
@@ -134,7 +136,7 @@ func (c *Counter) Remaining(r Rule, t Time) int64 { return max(r.Capacity-c.InUs
 // The cost may not exceed the capacity.
 func (c *Counter) Wait(r Rule, t Time, cost int64) int64 {
 	target := r.Capacity - cost
-	if c.InUse(t) <= target {
+	if c.InUse(t) <= target || c.Algorithm == Prepaid { // which no wait helps
 		return 0
 	}
 	switch c.Algorithm {

@@ -29,6 +29,8 @@ func RuleOf(l *core.Limit, terms core.Patch) Rule {
 		r.Algorithm = Sliding
 	case core.TokenBucket:
 		r.Algorithm, r.Capacity = Bucket, cmp.Or(terms.Burst, terms.Limit)
+	case core.Balance:
+		return Rule{Algorithm: Prepaid}
 	case core.Concurrency:
 		r.Algorithm, r.Period = Concurrent, cmp.Or(r.Period, core.DefaultPermitTTL.Milliseconds())
 	}
@@ -48,13 +50,19 @@ func TermsOf(l *core.Limit) core.Patch {
 
 // Begin starts an operation, by bringing the counter up to t.
 func (m *Meter) Begin(t Time) {
+	if m.Prepaid() {
+		m.beginPrepaid()
+		return
+	}
 	m.Dirty, m.exceeded, m.wait = m.Counter.Advance(m.Rule, t), false, 0
 	m.Dirty = (m.Counter.trimPenalty(m.Rule, t) || m.Dirty) && !m.aloof()
 }
 
 // Ask notes whether need fits now. No wait helps one that is above the capacity.
 func (m *Meter) Ask(t Time, need int64) {
-	if m.exceeded = need > m.Rule.Capacity; !m.exceeded {
+	if m.Prepaid() {
+		m.exceeded = need > m.Counter.Balance()
+	} else if m.exceeded = need > m.Rule.Capacity; !m.exceeded {
 		m.wait = max(m.Counter.Wait(m.Rule, t, need), m.Counter.penaltyLeft(t))
 		m.exceeded = m.wait > 0
 	}

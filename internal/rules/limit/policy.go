@@ -61,7 +61,7 @@ func (q *Question) ask() error {
 				m.Ask(q.Time, 1)
 			}
 		case !q.Repeat:
-			if m.Ask(q.Time, max(amount, 1)); amount > m.Rule.Capacity && !m.DryRun {
+			if m.Ask(q.Time, max(amount, 1)); amount > m.Rule.Capacity && !m.DryRun && !m.Prepaid() {
 				tooCostly = cmp.Or(tooCostly, m)
 			}
 		}
@@ -160,13 +160,15 @@ func summarize(d *core.Decision) {
 	d.Remaining, d.Reset = s.Remaining, s.Reset
 	if d.Outcome == core.Refused && excludes(s) {
 		d.Outcome = core.NotInPlan
+	} else if d.Outcome == core.Refused && unpaid(s) {
+		d.Outcome = core.OutOfCredit
 	} else if d.Outcome == core.Refused {
 		d.RetryAfter = s.RetryAfter
 	}
 }
 
 // gravity lists the outcomes so that the later of two speaks for both.
-var gravity = []core.Outcome{core.Exempt, core.Allowed, core.WouldRefuse, core.Refused, core.NotInPlan, core.Blocked}
+var gravity = []core.Outcome{core.Exempt, core.Allowed, core.WouldRefuse, core.Refused, core.OutOfCredit, core.NotInPlan, core.Blocked}
 
 // Combine makes d the decision over the parts. It uses the Limits of d again.
 func Combine(d *core.Decision, parts []core.Decision) {

@@ -36,6 +36,9 @@ func Resume(s *core.Status, now int64) (Counter, Rule) {
 
 // FromStatus returns the limit that a status shows, with the tenant's figures.
 func FromStatus(s *core.Status) core.Limit {
+	if s.Algorithm == core.Balance {
+		return core.Limit{Name: s.Name, Algorithm: s.Algorithm, Per: s.Per, Unit: s.Unit, DryRun: s.DryRun}
+	}
 	return core.Limit{
 		Name: s.Name, Algorithm: s.Algorithm, Limit: s.Limit, Period: s.Period, Burst: s.Burst,
 		Per: s.Per, Unit: s.Unit, Penalty: s.Penalty, DryRun: s.DryRun,

@@ -28,7 +28,7 @@ func Refuser(limits []core.Status) string {
 }
 
 // excludes reports whether a limit refused because it is not in the tenant's plan.
-func excludes(s *core.Status) bool { return s.Exceeded && s.Limit == 0 }
+func excludes(s *core.Status) bool { return s.Exceeded && s.Limit == 0 && !unpaid(s) }
 
 // Tighter reports whether a says more than b about what may still be sent.
 func Tighter(a, b *core.Status) bool {
@@ -39,6 +39,8 @@ func Tighter(a, b *core.Status) bool {
 		return a.Exceeded
 	case excludes(a) != excludes(b):
 		return excludes(a)
+	case unpaid(a) != unpaid(b):
+		return unpaid(a)
 	case a.RetryAfter != b.RetryAfter:
 		return a.RetryAfter > b.RetryAfter
 	case a.Remaining != b.Remaining:

@@ -45,6 +45,7 @@ type limitDoc struct {
 	Per      core.Per      `json:"per,omitempty"`
 	Unit     string        `json:"unit,omitempty"`
 	Penalty  int64         `json:"penalty_ms,omitempty"`
+	NotifyAt string        `json:"notify_at,omitempty"`
 	Durable  bool          `json:"durable,omitempty"`
 	DryRun   bool          `json:"dry_run,omitempty"`
 }
@@ -138,7 +139,7 @@ func encodePolicy(p core.Policy) string {
 			Name: l.Name, Algorithm: l.Algorithm,
 			patchDoc: toPatchDoc(core.Patch{Limit: l.Limit, Burst: l.Burst, Period: l.Period}),
 			Calendar: l.Calendar, TimeZone: l.TimeZone, Per: l.Per, Unit: l.Unit, Durable: l.Durable, DryRun: l.DryRun,
-			Penalty: timing.Millis(l.Penalty),
+			Penalty: timing.Millis(l.Penalty), NotifyAt: l.NotifyAt,
 		})
 	}
 	return encode(doc)
@@ -155,7 +156,7 @@ func decodePolicy(text string) (core.Policy, error) {
 		p.Limits = append(p.Limits, core.Limit{
 			Name: l.Name, Algorithm: l.Algorithm, Limit: l.Limit, Burst: l.Burst, Period: l.patch().Period,
 			Calendar: l.Calendar, TimeZone: l.TimeZone, Per: l.Per, Unit: l.Unit, Durable: l.Durable, DryRun: l.DryRun,
-			Penalty: time.Duration(l.Penalty) * time.Millisecond,
+			Penalty: time.Duration(l.Penalty) * time.Millisecond, NotifyAt: l.NotifyAt,
 		})
 	}
 	return p, p.Validate()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/service/alerts"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
@@ -58,6 +59,7 @@ type Node struct {
 	Stats    *stats.Counters
 	Events   pubsub.Hub
 	Queues   queue.Store
+	Alerts   *alerts.Relay
 
 	// Life ends when the node is closed.
 	Life context.Context
@@ -124,7 +126,8 @@ func (n *Node) openPolicies(static catalog.Static, wall func() time.Time, usageI
 		return errors.Join(err, n.Backend.Close())
 	}
 	n.Usage = usage.Open(system, usageInterval, wall, n.Logger)
-	n.Policies = policy.NewService(n.Catalog, n.Usage)
+	n.Alerts = alerts.Start(n.Backend, n.Queues, n.Catalog, n.Logger)
+	n.Policies = policy.NewService(n.Catalog, n.Usage, n.Alerts)
 	return nil
 }
 
@@ -134,6 +137,7 @@ func (n *Node) Memory() int64 { return n.Backend.Stats().Memory }
 // Close makes everything durable and ends parked waits.
 func (n *Node) Close() error {
 	n.end()
+	n.Alerts.Close()
 	n.Usage.Close()
 	n.Catalog.Close()
 	return n.Backend.Close()

@@ -79,16 +79,23 @@ func (op *Op) read() error {
 	return nil
 }
 
-// reset makes allowances whole, and lifts their penalties. The totals of closed periods stay.
+// reset makes allowances whole, and lifts their penalties. The totals of closed
+// periods stay, and so do balances.
 func (op *Op) reset(tx backend.Tx) error {
 	for _, name := range op.Only {
 		if !slices.ContainsFunc(op.meters, func(m meter) bool { return m.Name == name }) {
 			return invalid("limits", fmt.Sprintf("names %.64q, which is not a limit of this policy", name))
 		}
+		if slices.ContainsFunc(op.meters, func(m meter) bool { return m.Name == name && m.Prepaid() }) {
+			return invalid("limits", fmt.Sprintf("names %q, a balance, which only credits and corrections change", name))
+		}
 	}
 	nobody := isNobody(&op.Subject)
 	for i := range op.meters {
 		m := &op.meters[i]
+		if m.Prepaid() {
+			continue
+		}
 		if len(op.Only) > 0 {
 			m.Dirty = slices.Contains(op.Only, m.Name)
 		} else {

@@ -37,7 +37,7 @@ func (op *Op) check(tx backend.Tx) (err error) {
 		}
 		q.Decision.Tailored, q.Decision.Metered, charged = p.tailored, p.metered(), charged || q.Charged || billed
 		p.mark, p.permit = (q.Charged || billed) && p.idKey != nil && !q.Repeat, q.Decision.Permit
-		if q.Charged && q.Repeat && slices.ContainsFunc(p.meters, func(m meter) bool { return m.Durable }) {
+		if q.Charged && q.Repeat && slices.ContainsFunc(p.meters, func(m meter) bool { return m.durable() }) {
 			backend.Confirm(tx, p.idKey)
 		}
 	}

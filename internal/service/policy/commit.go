@@ -19,6 +19,7 @@ const (
 func (op *Op) commit(tx backend.Tx) error {
 	d := backend.Coalesced
 	for i := range op.policies() {
+		op.part(i).watch(tx)
 		if p := op.part(i); p.durable() || p.billIsDurable() {
 			d = backend.Synced
 		}
@@ -36,7 +37,7 @@ func (op *Op) commit(tx backend.Tx) error {
 
 func (op *Op) durable() bool {
 	for i := range op.meters {
-		if m := &op.meters[i]; m.Dirty && (m.Durable || op.Action == Reset) {
+		if m := &op.meters[i]; m.Dirty && (m.durable() || m.outbox != nil || op.Action == Reset) {
 			return true
 		}
 	}
@@ -49,7 +50,7 @@ func (op *Op) admit(tx backend.Tx, d backend.Durability) error {
 	}
 	for i := range op.meters {
 		if m := &op.meters[i]; m.Dirty {
-			if err := op.place(tx, m.key, &m.slot, op.standing(m), m.Durable, d); err != nil {
+			if err := op.place(tx, m.key, &m.slot, op.standing(m), m.durable(), d); err != nil {
 				return err
 			}
 		}
@@ -77,6 +78,7 @@ func (op *Op) write(tx backend.Tx, d backend.Durability) {
 	for i := range op.meters {
 		if m := &op.meters[i]; m.Dirty {
 			op.put(tx, m.key, &m.slot, m.value(tx.Scratch(), op.time), d)
+			op.writeOutbox(tx, m, d)
 		}
 	}
 }
@@ -87,6 +89,9 @@ func (op *Op) idLife() int64 {
 		life = minIDLife
 		for i := range op.meters {
 			life = max(life, op.meters[i].Rule.Period)
+			if op.meters[i].Prepaid() {
+				return maxIDLife
+			}
 		}
 	}
 	return min(life, maxIDLife)

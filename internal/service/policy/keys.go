@@ -1,6 +1,9 @@
 package policy
 
-import "github.com/penstock-gateway/penstock/engine/core"
+import (
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/service/alerts"
+)
 
 // Marks that tell what a part of a key is. Escaping keeps them out of names.
 const (
@@ -16,7 +19,11 @@ func (op *Op) deriveKeys() {
 	buf, keys := op.keyBuf[:0], op.keys[:0]
 	for i := range op.meters {
 		m, start := &op.meters[i], len(buf)
-		buf = append(op.appendPrefix(buf, m.Per), m.Name...)
+		if m.Algorithm == core.Balance {
+			buf = op.appendTenantKey(buf, BalancePrefix, m)
+		} else {
+			buf = append(op.appendPrefix(buf, m.Per), m.Name...)
+		}
 		switch {
 		case m.Per != core.PerCaller:
 		case s.Caller != "":
@@ -26,6 +33,11 @@ func (op *Op) deriveKeys() {
 		}
 		m.key = buf[start:] // if buf moves, the old array still holds this key
 		keys = append(keys, m.key)
+		if m.outboxKey, start = nil, len(buf); m.NotifyAt != "" && s.Tenant != "" {
+			buf = op.appendTenantKey(buf, alerts.KeyPrefix, m)
+			m.outboxKey = buf[start:]
+			keys = append(keys, m.outboxKey)
+		}
 	}
 
 	op.idKey = nil

@@ -4,6 +4,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rules/calendar"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/service/alerts"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
@@ -16,7 +17,13 @@ type meter struct {
 	memo     calendar.Memo
 	keep     int    // totals of closed periods
 	totals   []byte // in their stored form
+
+	outboxKey []byte         // nil without thresholds
+	outbox    *alerts.Outbox // if it has to be stored
 }
+
+// durable reports whether a charge must be on disk before the reply.
+func (m *meter) durable() bool { return m.Durable || m.Prepaid() }
 
 // loadMeter reads the counter and brings it up to the op's time.
 func (op *Op) loadMeter(tx backend.Tx, m *meter) error {
@@ -47,6 +54,9 @@ func (op *Op) loadMeter(tx backend.Tx, m *meter) error {
 
 // value returns what is to be stored, which is nothing for a counter that is as good as new.
 func (m *meter) value(buf []byte, t limit.Time) backend.Value {
+	if m.Prepaid() {
+		return backend.Value{Kind: backend.Counter, Data: appendCounter(buf, &m.Counter)}
+	}
 	expires := m.Counter.Expires(m.Rule, t)
 	if max(expires, m.Counter.Closed) <= t.Now {
 		return backend.Value{}

@@ -127,7 +127,7 @@ func (op *Op) put(tx backend.Tx, key []byte, s *slot, v backend.Value, d backend
 // and by what it would cost to forget it.
 func (op *Op) standing(m *meter) backend.Standing {
 	switch {
-	case m.stored, m.Per == core.PerAll, op.tenant != nil && cmp.Or(m.Per, core.PerTenant) == core.PerTenant:
+	case m.stored, m.Prepaid(), m.Per == core.PerAll, op.tenant != nil && cmp.Or(m.Per, core.PerTenant) == core.PerTenant:
 		return backend.Listed
 	case op.Charge.Verified && m.Per != core.PerAddress:
 		return backend.Listed
@@ -164,9 +164,9 @@ func (op *Op) owns(m *meter) bool {
 	return m.Per != core.PerAll && (m.Per != core.PerAddress || op.Subject.Tenant == "" && op.Subject.Caller == "")
 }
 
-// isQuota reports whether m counts for a tenant or caller, by the calendar or for more than a day.
+// isQuota reports whether m counts for a tenant or caller, by the calendar, for more than a day or for good.
 func (op *Op) isQuota(m *meter) bool {
 	const day = int64(24 * time.Hour / time.Millisecond)
 	named := op.Subject.Tenant != "" && m.Per != core.PerCaller || op.Subject.Caller != "" && m.Per == core.PerCaller
-	return named && op.owns(m) && (m.Calendar != "" || m.Rule.Period > day)
+	return named && op.owns(m) && (m.Calendar != "" || m.Prepaid() || m.Rule.Period > day)
 }

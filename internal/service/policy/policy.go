@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
+	"github.com/penstock-gateway/penstock/internal/service/alerts"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/usage"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -22,13 +23,14 @@ import (
 type Service struct {
 	catalog   *catalog.Catalog
 	usage     *usage.Recorder
+	alerts    *alerts.Relay
 	zones     zones
 	newcomers newcomers
 }
 
-// NewService returns a service that reads c and counts outcomes in u.
-func NewService(c *catalog.Catalog, u *usage.Recorder) *Service {
-	return &Service{catalog: c, usage: u}
+// NewService returns a service that reads c, counts outcomes in u and tells r of alerts.
+func NewService(c *catalog.Catalog, u *usage.Recorder, r *alerts.Relay) *Service {
+	return &Service{alerts: r, catalog: c, usage: u}
 }
 
 // ErrLate is the error of a check whose caller has stopped waiting for it. It has charged nothing.
@@ -45,6 +47,7 @@ const (
 	Release               // takes Permit
 	Read                  // sets Usage
 	Reset                 // takes Only
+	Credit                // takes Credit, sets Credited
 )
 
 // A Request is the input of an [Op].
@@ -56,6 +59,7 @@ type Request struct {
 	Deadline  int64 // on the back end's clock, after which a check is [ErrLate]; zero means none
 	Permit    core.Token
 	Only      []string // names of limits; none means all that are the subject's own
+	Credit    core.Credit
 }
 
 // An Op is one request against the limits of a subject. It meets [backend.Op],
@@ -66,6 +70,7 @@ type Op struct {
 	// The slices in Decision are the op's own buffers, good until it is prepared again.
 	Decision core.Decision
 	Usage    core.Usage
+	Credited core.Credited
 
 	service *Service
 	view    *catalog.View
@@ -119,6 +124,9 @@ func (op *Op) prepare(s *Service, view *catalog.View) error {
 		op.tenant = op.view.Tenant(op.Subject.Tenant)
 	}
 	op.deriveKeys()
+	if op.Action == Credit {
+		return op.prepareCredit()
+	}
 	return op.prepareBill()
 }
 
@@ -157,6 +165,8 @@ func (op *Op) Run(tx backend.Tx) error {
 		return op.movePermit(tx)
 	case Reset:
 		return op.reset(tx)
+	case Credit:
+		return op.credit(tx)
 	}
 	if err := op.read(); err != nil {
 		return err

@@ -67,7 +67,7 @@ func validateKeyCheck(key []byte, l core.Limit, cost, capacity int64) error {
 		return invalid("key", "must not be empty")
 	case len(key) > core.MaxKeySize:
 		return tooLong("key", core.MaxKeySize)
-	case l.Algorithm == core.Concurrency:
+	case l.Algorithm == core.Concurrency, l.Algorithm == core.Balance:
 		return invalid("algorithm", "must be fixed_window, sliding_window or token_bucket")
 	case l.Calendar != "":
 		return invalid("period", "must be a duration")
@@ -77,6 +77,8 @@ func validateKeyCheck(key []byte, l core.Limit, cost, capacity int64) error {
 		return invalid("unit", onlyInPolicy)
 	case l.Penalty != 0:
 		return invalid("penalty", onlyInPolicy)
+	case l.NotifyAt != "":
+		return invalid("notify_at", onlyInPolicy)
 	case l.DryRun:
 		return invalid("dry_run", onlyInPolicy)
 	}

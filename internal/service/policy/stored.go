@@ -14,6 +14,7 @@ import (
 const (
 	markerForm  = 6 // marks a charge ID as used
 	penaltyForm = 7 // the end of a penalty, and then a counter
+	creditForm  = 9 // marks the ID of a credit as used
 )
 
 func getCounter(tx backend.Tx, key []byte) (backend.Value, error) {
@@ -30,6 +31,9 @@ func appendCounter(buf []byte, c *limit.Counter) []byte {
 		buf = codec.AppendInt(append(buf, penaltyForm), c.Closed)
 	}
 	buf = append(buf, byte(c.Algorithm))
+	if c.Algorithm == limit.Prepaid {
+		return codec.AppendInt(codec.AppendInt(buf, c.Credited), c.Used)
+	}
 	if c.Algorithm == limit.Concurrent {
 		var last limit.Permit // neighbours are close, so their differences are short
 		for _, p := range c.Permits {
@@ -68,6 +72,10 @@ func readCounter(c *limit.Counter, data []byte) (totals []byte, err error) {
 			p.Until += in.Int()
 			c.Permits = append(c.Permits, p)
 		}
+		return nil, in.Err()
+	}
+	if c.Algorithm == limit.Prepaid {
+		c.Credited, c.Used = in.Int(), in.Int()
 		return nil, in.Err()
 	}
 	c.Start, c.Period, c.Used = in.Int(), in.Int(), in.Int()

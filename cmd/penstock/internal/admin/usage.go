@@ -62,6 +62,8 @@ func stateOf(limit object) string {
 		return "blocked"
 	case limit["exempt"] == true:
 		return "exempt"
+	case limit["algorithm"] == "balance" && limit["exceeded"] == true:
+		return "out_of_credit"
 	case limit["limit"] == json.Number("0"):
 		return "not_in_plan"
 	case limit["penalty_left_ms"] != nil:

@@ -6,8 +6,10 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/service/access"
+	"github.com/penstock-gateway/penstock/internal/service/alerts"
 	"github.com/penstock-gateway/penstock/internal/service/apikey"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
+	"github.com/penstock-gateway/penstock/internal/service/policy"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
@@ -15,14 +17,16 @@ import (
 // else the server holds, from harming or showing Penstock's own state.
 
 const (
-	errRecord command.Error = "WRONGTYPE the key holds an idempotency record, which only the IDEM commands may change"
-	errHidden command.Error = "NOPERM the read role may not see cached values, job payloads or other values that Penstock stores"
+	errRecord  command.Error = "WRONGTYPE the key holds an idempotency record, which only the IDEM commands may change"
+	errBalance command.Error = "WRONGTYPE the key belongs to a balance or an alert, which only the POLICY commands may change"
+	errHidden  command.Error = "NOPERM the read role may not see cached values, job payloads or other values that Penstock stores"
 )
 
 // protectedPrefixes start the keys of Penstock's own state, whatever they hold.
 var protectedPrefixes = [][]byte{
 	[]byte("penstock:idem:"), []byte("penstock:quota:"), []byte("penstock:limit:"), []byte("penstock:meter:"),
 	[]byte("penstock:jobs:"), []byte("penstock:queues"), []byte("penstock:schedule:"), []byte("penstock:keyring:"),
+	[]byte(policy.BalancePrefix), []byte(alerts.KeyPrefix),
 	ops.TokenKey(""), ops.SubjectKey(""), []byte(apikey.Prefix),
 }
 
@@ -73,6 +77,8 @@ func checkKeys(c *command.Call) error {
 		switch kind := c.Tx.Get(key).Kind; {
 		case writes && kind == backend.Record:
 			return errRecord
+		case writes && (bytes.HasPrefix(key, []byte(policy.BalancePrefix)) || bytes.HasPrefix(key, []byte(alerts.KeyPrefix))):
+			return errBalance
 		case !writes && (kind == backend.Cached || bytes.HasPrefix(key, []byte("penstock:"))):
 			return errHidden
 		}

@@ -53,7 +53,7 @@ function verdict(view, standing) {
       view.may("admin") && button("Unblock", () => unblock(view, standing), { class: "primary" }));
   }
   /** @param {Allowance["refusal"]} r */
-  const recent = (r) => r?.outcome === "refused" && view.client.now() - Date.parse(r.time) < RECENT_MS;
+  const recent = (r) => (r?.outcome === "refused" || r?.outcome === "out_of_credit") && view.client.now() - Date.parse(r.time) < RECENT_MS;
   const active = standing.accounts.filter((account) => account.active);
   const allowances = active.flatMap((account) => account.allowances).filter((a) => a.enforced);
   const spent = allowances.filter((a) => a.usage.exceeded);
@@ -80,6 +80,11 @@ function causeNotice(view, standing, allowance) {
   const state = [whose, ` used ${count(usage.used)} of ${count(usage.capacity)} (${terms(allowance)}). `];
   const actions = remedies(view, standing, allowance, true);
   const hint = !view.may("admin") && " An admin can raise or reset it.";
+  if (usage.algorithm === "balance") {
+    const title = usage.exceeded || !refusal ? "Being refused" : ["Was refused ", view.when(refusal.time)];
+    return notice(usage.exceeded ? "bad" : "warn", [title, which],
+      [`The balance is ${count(usage.limit - usage.used)}. Waiting will not raise it, but `, code("penstock credits add"), " does."]);
+  }
   if (usage.limit === 0) {
     return notice("bad", ["Being refused", which], "The plan or an override sets this limit to 0, and waiting will not help.", actions);
   }
@@ -96,7 +101,7 @@ function remedies(view, standing, allowance, prominent) {
   /** @param {string} verb */
   const inRow = (verb) => ({ "aria-label": `${verb} ${limit.name} in ${policy.name} ${subject.caller ?? ""}`.trim() });
   const own = subject.tenant && limit.per !== "all";
-  return view.may("admin") && [
+  return view.may("admin") && usage.algorithm !== "balance" && [
     own && button(prominent ? "Grant an override" : "Override", () => grantOverride(view, standing, allowance), prominent ? { class: "primary" } : inRow("Override")),
     own && prominent && Object.keys(policy.plans ?? {}).length > 0 && button("Change plan", () => changePlan(view, standing)),
     button(prominent ? "Reset usage" : "Reset", () => reset(view, allowance), prominent ? {} : { ...inRow("Reset"), disabled: usage.used === 0 && !usage.penalty_left_ms }),
@@ -106,6 +111,7 @@ function remedies(view, standing, allowance, prominent) {
 /** @param {Allowance} allowance */
 function terms({ limit, usage }) {
   if (usage.unlimited) return "unlimited";
+  if (usage.algorithm === "balance") return `prepaid, ${count(usage.limit - usage.used)} ${usage.unit ?? "requests"} left`;
   if (usage.limit === 0) return "not in this plan";
   const amount = `${count(usage.limit)} ${usage.unit ?? "requests"}`;
   return usage.algorithm === "concurrency" ? `${amount} at once` : `${amount} per ${limit.calendar ?? period(usage.period_ms)}`;
