@@ -58,7 +58,7 @@ func (e Endpoint) Ask(body []byte) (asking []byte, added bool, err error) {
 	switch {
 	case !ok:
 		return nil, false, errNoObject
-	case e == responses && request.mayEnable("background"):
+	case request.mayEnable("background"): // on either endpoint, as a path can have both words
 		return nil, false, errBackground
 	case e == responses || !request.mayEnable("stream"):
 		return nil, false, nil

@@ -94,6 +94,6 @@ type settings struct {
 }
 
 func allRows() []row {
-	return slices.Concat(respRows(), httpRows(), embeddedRows(), waiterRows(), memoryRows(), upkeepRows(), scalingRows(), jobRows(), nodeRows(),
-		storedRows(), quietRows())
+	return slices.Concat(respRows(), httpRows(), billingRows(), embeddedRows(), waiterRows(), memoryRows(), upkeepRows(), scalingRows(),
+		jobRows(), nodeRows(), storedRows(), quietRows())
 }
