@@ -1397,6 +1397,34 @@ paths:
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
+  /v1/admin/meters:
+    get:
+      operationId: listMeters
+      tags: [Catalog]
+      x-role: admin
+      summary: Export meters
+      description: >-
+        Lists what the policies with `meter` have admitted, grouped by tenant and policy, and then in the order of day
+        and unit. With `Accept: text/csv` it streams all the rows, and cuts the connection if it cannot finish.
+      parameters:
+        - {name: from, in: query, description: "The first day, in UTC.", schema: {type: string}, example: "2026-01-01"}
+        - {name: to, in: query, description: The last day., schema: {type: string}, example: "2026-01-31"}
+        - $ref: "#/components/parameters/TenantQuery"
+        - {name: policy, in: query, description: Only this policy., schema: {type: string}, example: api}
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/PageSize"
+        - $ref: "#/components/parameters/Namespace"
+      responses:
+        "200":
+          description: One page, or all the rows as CSV.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/MeterPage"}
+            text/csv:
+              schema: {type: string}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
   /v1/admin/backup:
     get:
       operationId: getBackup
@@ -1958,6 +1986,15 @@ components:
           description: >-
             The `at` of a check whose charge the negative amounts take back. They then refund only the limits
             in which it still counts, and lift a penalty that it helped to bring about.
+        at:
+          $ref: "#/components/schemas/OptionalCount"
+          description: The `at` of the check, to whose day in the meter the correction goes. The default is `undo`, or else today.
+        meter_only: {type: boolean, description: "Change the meter and no limit, as for a replay that is not to be billed."}
+        admitted:
+          $ref: "#/components/schemas/OptionalCount"
+          description: >-
+            Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter,
+            and not at all if a check with this `charge_id` was admitted.
 
     PermitRef:
       type: object
@@ -2463,7 +2500,7 @@ components:
         name: {$ref: "#/components/schemas/Name", description: "In a request, it must match the path."}
         limits:
           type: array
-          minItems: 1
+          description: Only a policy with a meter may have none.
           maxItems: 32
           items: {$ref: "#/components/schemas/Limit"}
           x-oapi-codegen-extra-tags: {validate: "required,max=32,dive"}
@@ -2475,6 +2512,7 @@ components:
             additionalProperties: {$ref: "#/components/schemas/Patch"}
           x-oapi-codegen-extra-tags: {validate: "dive,dive"}
         dry_run: {type: boolean, description: "Count and report, but never refuse."}
+        meter: {type: boolean, description: "Record what each tenant is admitted, by unit and day, for 13 months."}
         source: {$ref: "#/components/schemas/Source"}
         etag: {$ref: "#/components/schemas/Version"}
     Limit:
@@ -2558,6 +2596,23 @@ components:
         secret: {type: string, minLength: 16, description: "Stored hashed. A reply shows only a generated one, once."}
         source: {$ref: "#/components/schemas/Source"}
         etag: {$ref: "#/components/schemas/Version"}
+    MeterRow:
+      type: object
+      required: [day, tenant, policy, unit, amount]
+      properties:
+        day: {type: string, description: In UTC.}
+        tenant: {type: string}
+        policy: {type: string}
+        unit: {type: string, description: "`requests` for the cost."}
+        amount: {type: integer, format: int64}
+    MeterPage:
+      type: object
+      required: [meters]
+      properties:
+        meters: {type: array, items: {$ref: "#/components/schemas/MeterRow"}}
+        next: {$ref: "#/components/schemas/Cursor"}
+      examples:
+        - {meters: [{day: "2026-01-31", tenant: acme, policy: api, unit: tokens, amount: 5000}]}
     PolicyPage:
       type: object
       required: [policies]
