@@ -164,6 +164,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/admin/tenants/{tenant}/credits": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Add to a prepaid balance
+         * @description Adds once for each `id`, however late a repeat comes. The same `id` with another amount is refused.
+         */
+        post: operations["addCredit"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/usage": {
         parameters: {
             query?: never;
@@ -744,6 +764,90 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/api-keys/verify": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Verify an API key
+         * @description Accept the key only on a 200 with `valid` true. A wrong, revoked or expired one has no other member.
+         */
+        post: operations["verifyAPIKey"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/admin/tenants/{tenant}/api-keys": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List a tenant's API keys
+         * @description Lists keys from the oldest, a page at a time. An expired key is listed until it is revoked.
+         */
+        get: operations["listAPIKeys"];
+        put?: never;
+        /**
+         * Create or import an API key
+         * @description Generates a secret that only this reply shows, or imports one by its `sha256`. The tenant need not be in the catalog.
+         */
+        post: operations["createAPIKey"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/admin/tenants/{tenant}/api-keys/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Revoke an API key
+         * @description Deletes the key. Every node, proxy and client refuses it within a second.
+         */
+        delete: operations["revokeAPIKey"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/admin/tenants/{tenant}/api-keys/{id}/rotate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Rotate an API key
+         * @description Creates a key with the same name, caller, scopes and expiry, and lets the old one work for no longer than `keep_ms`.
+         */
+        post: operations["rotateAPIKey"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/admin/policies": {
         parameters: {
             query?: never;
@@ -911,6 +1015,26 @@ export interface paths {
          * @description Lets policies refuse again.
          */
         delete: operations["endDryRun"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/admin/meters": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Export meters
+         * @description Lists what the policies with `meter` have admitted, grouped by tenant and policy, and then in the order of day and unit. With `Accept: text/csv` it streams all the rows, and cuts the connection if it cannot finish.
+         */
+        get: operations["listMeters"];
+        put?: never;
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -1310,16 +1434,16 @@ export interface components {
             };
         };
         /**
-         * @description `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0.
+         * @description `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0, or for `out_of_credit`, where a balance is too low.
          * @enum {string}
          */
-        Outcome: "allowed" | "exempt" | "would_refuse" | "refused" | "blocked" | "not_in_plan";
+        Outcome: "allowed" | "exempt" | "would_refuse" | "refused" | "blocked" | "not_in_plan" | "out_of_credit";
         LimitStatus: {
             name: string;
             algorithm: components["schemas"]["Algorithm"];
             /**
              * Format: int64
-             * @description With the tenant's plan and overrides applied.
+             * @description With the tenant's plan and overrides applied. For a balance, the sum of its credits.
              */
             limit: number;
             /** Format: int64 */
@@ -1343,7 +1467,7 @@ export interface components {
             penalty_left_ms?: number;
         };
         /** @enum {string} */
-        Algorithm: "fixed_window" | "sliding_window" | "token_bucket" | "concurrency";
+        Algorithm: "fixed_window" | "sliding_window" | "token_bucket" | "concurrency" | "balance";
         PolicyAdjustment: {
             tenant?: components["schemas"]["TenantID"];
             caller?: components["schemas"]["CallerID"];
@@ -1362,12 +1486,35 @@ export interface components {
             charge_id?: string;
             /** @description The `at` of a check whose charge the negative amounts take back. They then refund only the limits in which it still counts, and lift a penalty that it helped to bring about. */
             undo?: components["schemas"]["OptionalCount"];
+            /** @description The `at` of the check, to whose day in the meter the correction goes. The default is `undo`, or else today. */
+            at?: components["schemas"]["OptionalCount"];
+            /** @description Change the meter and no limit, as for a replay that is not to be billed. */
+            meter_only?: boolean;
+            /** @description Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter, and not at all if a check with this `charge_id` was admitted. */
+            admitted?: components["schemas"]["OptionalCount"];
         };
         PermitRef: {
             tenant?: components["schemas"]["TenantID"];
             caller?: components["schemas"]["CallerID"];
             address?: components["schemas"]["ClientAddress"];
             permit: components["schemas"]["Token"];
+        };
+        Credit: {
+            policy: string;
+            /** @description Of a limit whose algorithm is `balance`. */
+            name: string;
+            amount: components["schemas"]["Count"];
+            /** @description Up to 128 bytes that name the payment, within this balance. */
+            id: string;
+        };
+        Credited: {
+            /**
+             * Format: int64
+             * @description As it is now, and below zero in debt.
+             */
+            balance: number;
+            /** @description The `id` was known, so nothing was added. */
+            duplicate: boolean;
         };
         UsageReset: {
             tenant?: components["schemas"]["TenantID"];
@@ -1396,6 +1543,11 @@ export interface components {
              * @description Above the limit when in debt.
              */
             used: number;
+            /**
+             * Format: int64
+             * @description Only for a balance: what is left, which is below zero in debt.
+             */
+            balance?: number;
             /** @description Earlier calendar periods with any use, the latest first. */
             closed?: components["schemas"]["PeriodTotal"][];
         };
@@ -1743,9 +1895,74 @@ export interface components {
             /** @description Also true for a token that has expired by the server's clock. */
             revoked: boolean;
         };
+        Scopes: string[];
+        NewAPIKey: {
+            /** @description For people, in at most 200 bytes. It need not be unique. */
+            name: string;
+            /** @description Who the key stands for within the tenant. The default is its ID, which a rotation hands on. */
+            caller?: string;
+            scopes?: components["schemas"]["Scopes"];
+            /**
+             * Format: date-time
+             * @description Without it, the key works until it is revoked.
+             */
+            expires?: string;
+            /** @description Imports the secret that has this digest. */
+            sha256?: string;
+            /** @description The start of an imported secret, in at most 16 bytes. */
+            prefix?: string;
+        };
+        APIKey: {
+            id: string;
+            tenant: string;
+            caller: string;
+            name: string;
+            scopes: components["schemas"]["Scopes"];
+            /** @description The start of the secret. */
+            prefix?: string;
+            /** @description Only in the reply that generated it. */
+            secret?: string;
+            /** Format: date-time */
+            created: string;
+            /** Format: date-time */
+            expires?: string;
+            /**
+             * Format: date-time
+             * @description To about a minute. A key that was never used has none.
+             */
+            last_used?: string;
+        };
+        APIKeyPage: {
+            keys: components["schemas"]["APIKey"][];
+            next?: components["schemas"]["Cursor"];
+        };
+        APIKeyRotation: {
+            /**
+             * Format: int64
+             * @description How long the old key goes on working.
+             */
+            keep_ms: number;
+        };
+        APIKeyCheck: {
+            secret: string;
+            /** @description The key must have all of these. */
+            scopes?: components["schemas"]["Scopes"];
+        };
+        APIKeyStatus: {
+            valid: boolean;
+            /** @description Why a key that exists is not valid. */
+            missing_scope?: string;
+            id?: string;
+            tenant?: string;
+            caller?: string;
+            scopes?: components["schemas"]["Scopes"];
+            /** Format: date-time */
+            expires?: string;
+        };
         Policy: {
             /** @description In a request, it must match the path. */
             name?: components["schemas"]["Name"];
+            /** @description Only a policy with a meter may have none. */
             limits: components["schemas"]["Limit"][];
             /** @description By plan and then by limit, what differs for the tenants on that plan. */
             plans?: {
@@ -1755,6 +1972,8 @@ export interface components {
             };
             /** @description Count and report, but never refuse. */
             dry_run?: boolean;
+            /** @description Record what each tenant is admitted, by unit and day, for 13 months. */
+            meter?: boolean;
             source?: components["schemas"]["Source"];
             etag?: components["schemas"]["Version"];
         };
@@ -1762,7 +1981,8 @@ export interface components {
             name: components["schemas"]["Name"];
             /** @description The default is `fixed_window`. */
             algorithm?: components["schemas"]["Algorithm"];
-            limit: components["schemas"]["Count"];
+            /** @description Required, except that a balance has none. */
+            limit?: components["schemas"]["OptionalCount"];
             /** @description The window, the time in which a bucket regains `limit`, or the life of a permit. */
             period_ms?: components["schemas"]["OptionalMillis"];
             /**
@@ -1787,6 +2007,8 @@ export interface components {
             unit?: components["schemas"]["Name"];
             /** @description How long the limit stays closed once it is exceeded. A reset lifts that. */
             penalty_ms?: components["schemas"]["OptionalMillis"];
+            /** @description When a tenant's use raises an alert, as percentages such as `"80%"`, or for a balance as amounts left. */
+            notify_at?: (string | number)[];
             /** @description A charge is on disk before the reply. */
             durable?: boolean;
             /** @description Count and report, but never refuse. */
@@ -1844,6 +2066,33 @@ export interface components {
             secret?: string;
             source?: components["schemas"]["Source"];
             etag?: components["schemas"]["Version"];
+        };
+        MeterRow: {
+            /** @description In UTC. */
+            day: string;
+            tenant: string;
+            policy: string;
+            /** @description `requests` for the cost. */
+            unit: string;
+            /** Format: int64 */
+            amount: number;
+        };
+        /**
+         * @example {
+         *       "meters": [
+         *         {
+         *           "day": "2026-01-31",
+         *           "tenant": "acme",
+         *           "policy": "api",
+         *           "unit": "tokens",
+         *           "amount": 5000
+         *         }
+         *       ]
+         *     }
+         */
+        MeterPage: {
+            meters: components["schemas"]["MeterRow"][];
+            next?: components["schemas"]["Cursor"];
         };
         PolicyPage: {
             policies: components["schemas"]["Policy"][];
@@ -2247,6 +2496,10 @@ export interface components {
         /** @description Allowed, or no route matches. The body is empty. */
         GatewayAllowed: {
             headers: {
+                /** @description The tenant of a verified API key. */
+                "Penstock-Tenant"?: string;
+                /** @description Its caller. */
+                "Penstock-Caller"?: string;
                 RateLimit: components["headers"]["RateLimit"];
                 "RateLimit-Policy": components["headers"]["RateLimitPolicy"];
                 [name: string]: unknown;
@@ -2282,6 +2535,11 @@ export interface components {
          * @example shop
          */
         KeyName: string;
+        /**
+         * @description The ID of the API key.
+         * @example key_m5xw6zdnn5zg4ylm0
+         */
+        APIKeyID: string;
         /**
          * @description 1 to 200 letters, digits and characters of `._:-`.
          * @example kitchen
@@ -2668,6 +2926,56 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    addCredit: {
+        parameters: {
+            query?: {
+                /** @description In place of the access key's own. Only the admin role may name another. */
+                namespace?: components["parameters"]["Namespace"];
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description The name of the tenant, percent-encoded.
+                 * @example acme
+                 */
+                tenant: components["parameters"]["TenantName"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "policy": "prepaid",
+                 *       "name": "credit",
+                 *       "amount": 100000,
+                 *       "id": "invoice-17"
+                 *     }
+                 */
+                "application/json": components["schemas"]["Credit"];
+            };
+        };
+        responses: {
+            /** @description The credit is stored durably. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "balance": 100000,
+                     *       "duplicate": false
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Credited"];
+                };
             };
             404: components["responses"]["NotFound"];
             "4XX": components["responses"]["Refused"];
@@ -3668,6 +3976,211 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    verifyAPIKey: {
+        parameters: {
+            query?: {
+                /** @description In place of the access key's own. Only the admin role may name another. */
+                namespace?: components["parameters"]["Namespace"];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "secret": "psak_example",
+                 *       "scopes": [
+                 *         "chat"
+                 *       ]
+                 *     }
+                 */
+                "application/json": components["schemas"]["APIKeyCheck"];
+            };
+        };
+        responses: {
+            /** @description The decision. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["APIKeyStatus"];
+                };
+            };
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    listAPIKeys: {
+        parameters: {
+            query?: {
+                /** @description In place of the access key's own. Only the admin role may name another. */
+                namespace?: components["parameters"]["Namespace"];
+                /** @description The `next` of the page before. */
+                after?: components["parameters"]["After"];
+                /** @description The most entries on the page. */
+                page_size?: components["parameters"]["PageSize"];
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description The name of the tenant, percent-encoded.
+                 * @example acme
+                 */
+                tenant: components["parameters"]["TenantName"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["APIKeyPage"];
+                };
+            };
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    createAPIKey: {
+        parameters: {
+            query?: {
+                /** @description In place of the access key's own. Only the admin role may name another. */
+                namespace?: components["parameters"]["Namespace"];
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description The name of the tenant, percent-encoded.
+                 * @example acme
+                 */
+                tenant: components["parameters"]["TenantName"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "name": "production",
+                 *       "scopes": [
+                 *         "chat"
+                 *       ]
+                 *     }
+                 */
+                "application/json": components["schemas"]["NewAPIKey"];
+            };
+        };
+        responses: {
+            /** @description The key. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["APIKey"];
+                };
+            };
+            /** @description The namespace already has a key with this `sha256`. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    revokeAPIKey: {
+        parameters: {
+            query?: {
+                /** @description In place of the access key's own. Only the admin role may name another. */
+                namespace?: components["parameters"]["Namespace"];
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description The name of the tenant, percent-encoded.
+                 * @example acme
+                 */
+                tenant: components["parameters"]["TenantName"];
+                /**
+                 * @description The ID of the API key.
+                 * @example key_m5xw6zdnn5zg4ylm0
+                 */
+                id: components["parameters"]["APIKeyID"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Revoked. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    rotateAPIKey: {
+        parameters: {
+            query?: {
+                /** @description In place of the access key's own. Only the admin role may name another. */
+                namespace?: components["parameters"]["Namespace"];
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description The name of the tenant, percent-encoded.
+                 * @example acme
+                 */
+                tenant: components["parameters"]["TenantName"];
+                /**
+                 * @description The ID of the API key.
+                 * @example key_m5xw6zdnn5zg4ylm0
+                 */
+                id: components["parameters"]["APIKeyID"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "keep_ms": 86400000
+                 *     }
+                 */
+                "application/json": components["schemas"]["APIKeyRotation"];
+            };
+        };
+        responses: {
+            /** @description The new key. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["APIKey"];
+                };
+            };
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     listPolicies: {
         parameters: {
             query?: {
@@ -4202,6 +4715,56 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    listMeters: {
+        parameters: {
+            query?: {
+                /**
+                 * @description The first day, in UTC.
+                 * @example 2026-01-01
+                 */
+                from?: string;
+                /**
+                 * @description The last day.
+                 * @example 2026-01-31
+                 */
+                to?: string;
+                /**
+                 * @description A customer of your API.
+                 * @example acme
+                 */
+                tenant?: components["parameters"]["TenantQuery"];
+                /**
+                 * @description Only this policy.
+                 * @example api
+                 */
+                policy?: string;
+                /** @description The `next` of the page before. */
+                after?: components["parameters"]["After"];
+                /** @description The most entries on the page. */
+                page_size?: components["parameters"]["PageSize"];
+                /** @description In place of the access key's own. Only the admin role may name another. */
+                namespace?: components["parameters"]["Namespace"];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page, or all the rows as CSV. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MeterPage"];
+                    "text/csv": string;
+                };
             };
             "4XX": components["responses"]["Refused"];
             "5XX": components["responses"]["Failed"];
