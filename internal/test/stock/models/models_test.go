@@ -1,6 +1,6 @@
 // Package models drives the proxy with OpenAI's and Anthropic's clients. It is a
 // module of its own, to keep them out of Penstock's, and holds them at releases
-// that compile several times faster than the latest.
+// a quarter of the size of the latest, since every line of them is compiled.
 package models
 
 import (
