@@ -13,10 +13,11 @@ const (
 )
 
 // A route is a way to one primary. Writes that wait for a replica have their
-// own, so that limit checks never do.
+// own, and so have large cells, so that limit checks wait for neither.
 type route struct {
 	server  *server
 	durable bool
+	large   bool
 }
 
 // A lane is the traffic of a route. A flight leaves once it is as large as all
@@ -37,7 +38,7 @@ type flight struct {
 }
 
 func (s *scheduler) queue(r *request) {
-	to := route{server: s.store.topology.primaryOf(r.slot)}
+	to := route{server: s.store.topology.primaryOf(r.slot), large: s.large.among(r.items)}
 	to.durable = r.durable && s.store.replicasFor(to.server) != 0
 	l := s.lanes[to]
 	if l == nil {
@@ -56,6 +57,7 @@ func (s *scheduler) dispatch() {
 		f.calls = make([]scriptCall, len(f.groups))
 		for i, group := range f.groups {
 			f.calls[i] = s.store.callFor(group)
+			f.calls[i].apart = to.large
 		}
 		var entering []attempt
 		for _, r := range l.queued {

@@ -92,6 +92,7 @@ func (s *scheduler) send(b *batch) {
 				if it.content, it.life = s.encode(c); len(it.content) == len(c.content) && c.end() == c.oldEnd {
 					it.flags |= flagKeep
 				}
+				s.large.note(it.name, it.content)
 			}
 		}
 		r.items[len(r.items)-1].flags |= flagLast
@@ -155,6 +156,7 @@ func (s *scheduler) learn(r *request) {
 		switch {
 		case it.changed:
 			c.content, c.foreign, r.batch.stale = it.found, s.foreign(it.found), true
+			s.large.note(it.name, it.found)
 		case written && it.flags&flagWrite != 0:
 			c.content = it.content
 		}

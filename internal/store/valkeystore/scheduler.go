@@ -34,6 +34,7 @@ type scheduler struct {
 	time      reading // taken for each event
 	roaming   roaming
 	lanes     map[route]*lane
+	large     largeCells
 	tx        tx
 	name      []byte // a buffer
 	firstID   uint64

@@ -32,6 +32,7 @@ type scriptCall struct {
 	script     *script
 	keys, args []string
 	spelledOut bool // the primary does not know the script
+	apart      bool // it keeps off the shared connection
 
 	reply       valkey.ValkeyMessage
 	err         error
@@ -39,14 +40,20 @@ type scriptCall struct {
 }
 
 func (c *scriptCall) command(b valkey.Builder) valkey.Completed {
-	if c.script == nil {
-		return b.Arbitrary("MGET").Args(c.keys...).Build()
+	var head []string
+	switch {
+	case c.script == nil:
+		head = []string{"MGET"}
+	case c.spelledOut:
+		head = []string{"EVAL", c.script.source, strconv.Itoa(len(c.keys))}
+	default:
+		head = []string{"EVALSHA", c.script.digest, strconv.Itoa(len(c.keys))}
 	}
-	verb, script := "EVALSHA", c.script.digest
-	if c.spelledOut {
-		verb, script = "EVAL", c.script.source
+	command := b.Arbitrary(head...).Args(c.keys...).Args(c.args...)
+	if c.apart {
+		return command.Blocking() // for which the driver takes a connection from its pool
 	}
-	return b.Arbitrary(verb, script, strconv.Itoa(len(c.keys))).Args(c.keys...).Args(c.args...).Build()
+	return command.Build()
 }
 
 // replicasFor returns how many replicas must confirm a durable write to srv, or
