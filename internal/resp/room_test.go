@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
+	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/resp"
 	"github.com/penstock-gateway/penstock/internal/test/resptest"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
@@ -53,11 +54,15 @@ func TestUnreadRepliesAreBoundedInTotal(t *testing.T) {
 
 func TestMaxSizeLeavesALargeValueAlone(t *testing.T) {
 	t.Parallel()
-	serve(t, resp.Config{}).dial().
+	s := serve(t, resp.Config{})
+	s.dial().
 		send("FILLPUT page 12345 60000", "FILLGET page 60000 REFRESH MAXSIZE 4", "FILLGET page 60000 REFRESH MAXSIZE 5").
 		expect("+OK", `["LARGE" :5]`, `["FILL"`).
 		send("IDEM k BEGIN f me 60000", "IDEM k COMPLETE f me 12345", "IDEM.BEGIN k f MAXSIZE 4", "IDEM.BEGIN k f MAXSIZE 5").
 		expect(`["acquired"`, ":1", `["LARGE" :5]`, `["completed" "12345"]`)
+	if replays := s.node.Stats.Totals().Events[stats.ClaimReplayed]; replays != 1 {
+		t.Errorf("%d replays were counted", replays)
+	}
 }
 
 func TestCallsPassASlowScript(t *testing.T) {

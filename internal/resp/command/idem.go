@@ -111,7 +111,7 @@ func idemBeginCmd(c *Call) error {
 	if err := p.End(); err != nil {
 		return err
 	}
-	claim, err := ops.Begin(c.Tx, c.Args[1], req, c.WaitBudget())
+	claim, err := ops.BeginWithin(c.Tx, c.Args[1], req, c.WaitBudget(), maxSize)
 	if maxSize > 0 && len(claim.Result) > maxSize {
 		c.tooLarge(len(claim.Result))
 		return err

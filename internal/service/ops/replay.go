@@ -19,6 +19,12 @@ import (
 // Begin claims an idempotency key, or reports what became of an earlier claim.
 // With a wait budget it parks while the record is pending.
 func Begin(tx backend.Tx, key []byte, req core.Request, budget *backend.WaitBudget) (core.Claim, error) {
+	return BeginWithin(tx, key, req, budget, 0)
+}
+
+// BeginWithin is [Begin] for a caller that asks again if the result is longer than
+// maxSize, unless that is zero. Only the second time counts as a replay.
+func BeginWithin(tx backend.Tx, key []byte, req core.Request, budget *backend.WaitBudget, maxSize int) (core.Claim, error) {
 	retention := cmp.Or(req.Retention, core.DefaultRetention)
 	lock := cmp.Or(req.Lock, min(core.DefaultLock, retention))
 	if err := checkRequest(req, lock, retention); err != nil {
@@ -58,6 +64,8 @@ func Begin(tx backend.Tx, key []byte, req core.Request, budget *backend.WaitBudg
 		return grant(tx, key, r)
 	case state == core.Pending && budget.Park(tx, key, req.Wait, until):
 		return core.Claim{State: state}, nil
+	case state == core.Completed && maxSize > 0 && len(old.Result) > maxSize:
+		return core.Claim{State: state, Result: old.Result}, nil
 	}
 	return deny(tx, state, old.Result), nil
 }
@@ -184,7 +192,7 @@ func Complete(tx backend.Tx, key []byte, token core.Token, result []byte) error 
 	case old.Phase == replay.Done: // the repeat of a call that may have stored only the status
 	case !errors.Is(err, backend.ErrNoRoom):
 		return err
-	case share.NotFound(result) || len(old.Database) > 0: // it had no effect, or the database has the answer
+	case share.Rejected(result) || len(old.Database) > 0: // it had no effect, or the database has the answer
 		return Abort(tx, key, token)
 	}
 	return complete(answer.Append(nil))

@@ -160,7 +160,8 @@ func TestAnonymousClientsLockOutNobody(t *testing.T) {
 		"404":                      {http.StatusNotFound, "Request"},
 		"404 with made-up secrets": {http.StatusNotFound, "Authorization"},
 		"405 with made-up tenants": {http.StatusMethodNotAllowed, "Tenant"},
-		"400":                      {http.StatusBadRequest, "Request"},
+		"400 with made-up secrets": {http.StatusBadRequest, "Authorization"},
+		"422":                      {http.StatusUnprocessableEntity, "Request"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, mib, func(t *testing.T, s store) {
@@ -170,7 +171,7 @@ func TestAnonymousClientsLockOutNobody(t *testing.T) {
 				})
 				for i := 0; s.pool("records").OverShare < 50; i++ {
 					w := post(h, "/nowhere", "Idempotency-Key", strconv.Itoa(i), c.header, strconv.Itoa(i))
-					if w.Code != c.status && c.status != http.StatusBadRequest || i == 5000 {
+					if w.Code != c.status && c.status != http.StatusUnprocessableEntity || i == 5000 {
 						t.Fatalf("request %d got %d %.200s", i, w.Code, w.Body)
 					}
 				}

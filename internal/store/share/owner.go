@@ -19,7 +19,7 @@ type Accounts struct {
 // The owners that are no tenant or caller. No part of a key has a space.
 var (
 	ownKeys  = accountOf([]byte(" own keys"))
-	notFound = accountOf([]byte(" not found"))
+	rejected = accountOf([]byte(" not found"))
 )
 
 // accountOf is FNV-1a, with the high bits folded into those that pick a cell.
@@ -37,14 +37,14 @@ func (p Pool) Account() Account { return accountOf([]byte(" " + p.String())) }
 
 // AccountsOf returns the accounts of a value in the pool [Records].
 //
-// An answer of 404 or 405 is charged to nobody's tenant: it usually comes before
+// A [Rejected] answer is charged to nobody's tenant: it usually comes before
 // authentication, so its sender may have made up both name and credentials.
 func AccountsOf(key, data []byte) Accounts {
 	r, _ := replay.Decode(data, 0) // whoever reads the value reports a fault in it
 	name, ok := ownerOf(key)
 	switch {
-	case NotFound(r.Result):
-		return Accounts{Owner: notFound}
+	case Rejected(r.Result):
+		return Accounts{Owner: rejected}
 	case !ok:
 		return Accounts{Owner: ownKeys}
 	case string(name) == ":":
@@ -64,14 +64,18 @@ func ownerOf(key []byte) (name []byte, ok bool) {
 	return rest[:1+bytes.IndexByte(rest[1:], ':')], true
 }
 
-// NotFound reports whether a result is a stored response with status 404 or 405.
-func NotFound(result []byte) bool {
+// Rejected reports whether a result is a stored response which says that the
+// request was malformed or misdirected, and so was not acted on.
+func Rejected(result []byte) bool {
 	rest, ok := bytes.CutPrefix(result, []byte("PSR1"))
 	if !ok || len(rest) < 3 {
 		return false
 	}
-	status := binary.BigEndian.Uint16(rest[1:])
-	return status == 404 || status == 405
+	switch binary.BigEndian.Uint16(rest[1:]) {
+	case 307, 308, 400, 404, 405, 406, 411, 413, 414, 415, 431:
+		return true
+	}
+	return false
 }
 
 // Newcomers is who is over its share, in the log, when new counters are turned away.
@@ -81,8 +85,8 @@ const Newcomers = "tenants, callers and addresses that are not in the catalog"
 func (a Accounts) name(key []byte) string {
 	name, _ := ownerOf(key)
 	switch {
-	case a.Owner == notFound:
-		return "answers of 404 and 405"
+	case a.Owner == rejected:
+		return "malformed and misdirected requests"
 	case a.Owner == ownKeys:
 		return "keys without a tenant"
 	case a.Member != 0:
