@@ -69,7 +69,7 @@ func TestNoKeyPassesASecondAfterTheStoreLastVouchedForIt(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					s := store{delay: delay}
 					c := s.cache()
-					go use(c, 10*time.Second)
+					go func() { _ = use(c, 10*time.Second) }()
 					time.Sleep(at)
 					change(&s)
 					time.Sleep(time.Second)
