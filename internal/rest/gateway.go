@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -80,16 +81,25 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusOK)
 }
 
-// route finds the route of the original request. It refuses one that is to run
-// only once, since a check would let every retry through.
+// route finds the route of the original request. It refuses one with a setting that
+// a check would get wrong: it would let every retry through, or lock out users whose
+// logins succeed.
 func (g *gateway) route(table *routes.Table, original originalRequest, header http.Header) (routes.Match, *problem.Problem) {
 	m, refusal := table.Route(routes.Request{Method: original.method, Host: original.host, Target: original.target, Header: header})
-	if m.Route == nil || !routes.Replays(m.Route.Idempotency, original.method) {
+	var setting string
+	switch {
+	case m.Route == nil:
+		return m, refusal
+	case routes.Replays(m.Route.Idempotency, original.method):
+		setting = "idempotency"
+	case slices.ContainsFunc(m.Route.Limits, func(l config.Limit) bool { return l.CountStatuses != nil }):
+		setting = "count_statuses"
+	default:
 		return m, refusal
 	}
-	g.logFailure("", fmt.Errorf("the route on line %d has idempotency, which only the proxy applies; "+
-		"send its requests through penstock proxy, and take the setting out of the server's file", m.Route.Line))
-	return m, problem.New(problem.Misconfigured, "The request was not run. Its route has idempotency, which a gateway check cannot apply.")
+	g.logFailure("", fmt.Errorf("the route on line %d has %s, which only the proxy applies; "+
+		"send its requests through penstock proxy, and take the setting out of the server's file", m.Route.Line, setting))
+	return m, problem.New(problem.Misconfigured, "The request was not run. Its route has "+setting+", which a gateway check cannot apply.")
 }
 
 // admit decides whether the gateway itself may ask.

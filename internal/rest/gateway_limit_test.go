@@ -12,7 +12,7 @@ policies:
   api: {limits: [{name: n, limit: 4, period: 1h}], plans: {free: {n: 0}}}
 tenants: {f: {plan: free}}
 routes:
-  - {path: /login, limit: [api, {count_statuses: 401, limits: [{name: tries, limit: 2, period: 1m, per: address, penalty: 1h}]}]}
+  - {path: /login, limit: [api, {limits: [{name: tries, limit: 2, period: 1m, per: address, penalty: 1h}]}]}
   - {path: /*, tenant: {header: X-Tenant}, limit: api}
 `)
 		g.expect(200, "envoy", "POST /login")
@@ -28,8 +28,13 @@ routes:
 		if body := g.expect(403, "envoy", "GET /", "X-Tenant: f").Body.String(); !strings.Contains(body, "does not include n") {
 			t.Errorf("the refusal is %s", body)
 		}
-		if !strings.Contains(g.log.String(), "counts every request") {
-			t.Errorf("no warning about count_statuses in %s", &g.log)
-		}
+	}
+}
+
+func TestGatewayWillNotCountSuccessfulLoginsAsFailures(t *testing.T) {
+	g := newGatewayRig(t, "routes: [{path: /login, limit: {count_statuses: 401, limits: [{name: n, limit: 2, period: 1m}]}}]")
+	body := g.expect(500, "envoy", "POST /login").Body.String()
+	if !strings.Contains(body, "count_statuses") || !strings.Contains(g.log.String(), "line 1 has count_statuses") {
+		t.Errorf("the refusal is %s, and the log has %s", body, &g.log)
 	}
 }
