@@ -84,6 +84,7 @@ type cacheVisit struct {
 	audience       format.Audience
 	home           string // the key at which the lookup starts
 	suffix         string // of home, from the options
+	apart          string // follows home in the key, if the handler may see more of the query than home has
 	key            string // moves on with each redirect
 	hops           int
 
@@ -108,7 +109,7 @@ func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if c.group.Behind() && c.group.Owes(httpcache.PageTags(v.page, r.Header, "", false)) {
 			use = httpcache.Reload
 		}
-		if r.Method == http.MethodHead && v.headFromGet(use) {
+		if v.hitOrMoveApart(use) || r.Method == http.MethodHead && v.headFromGet(use) {
 			return
 		}
 		v.lookUp(use)
@@ -123,7 +124,7 @@ func (v *cacheVisit) headFromGet(use httpcache.Use) (served bool) {
 		v.serveStored(entry, state)
 		return true
 	}
-	v.key, v.hops = format.HeadKey(v.home), 0
+	v.key, v.hops = format.HeadKey(v.home+v.apart), 0
 	return false
 }
 

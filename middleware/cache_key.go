@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
 )
 
 // A CacheQuery says which spellings of a query are the same page. What it leaves
@@ -44,6 +46,27 @@ func (v *cacheVisit) locate() bool {
 	v.home += v.suffix
 	v.key = v.home
 	return true
+}
+
+// hitOrMoveApart keeps a request from filling the shared entry if the handler may
+// still read what the key leaves out. Echo and gin keep the query once outer middleware
+// has read it. Such a request may use that entry, or else has one for its whole query.
+func (v *cacheVisit) hitOrMoveApart(use httpcache.Use) (served bool) {
+	if outer, _ := v.r.Context().Value(loadKey{}).(*cacheLoad); outer != nil {
+		v.apart = outer.apart
+	}
+	if sent := v.sent.URL.RawQuery; len(sent) != len(v.r.URL.RawQuery) && inFramework(v.w) { // sorting keeps the length
+		v.apart += format.OwnSuffix(sent)
+	}
+	if v.apart == "" {
+		return false
+	}
+	if entry, state := v.peek(); entry != nil && !entry.Pass && state == core.Hit && use != httpcache.Reload {
+		v.serveStored(entry, state)
+		return true
+	}
+	v.key, v.hops = v.home+v.apart, 0
+	return false
 }
 
 // schemeOf returns the scheme of the connection, and that of the URL if it

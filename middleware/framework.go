@@ -34,7 +34,10 @@ func ginWriterOf(w http.ResponseWriter) ginWriter {
 // answersLater reports whether w belongs to a framework that turns a handler's
 // error into an answer only after middleware has returned. A handler that wrote
 // nothing has then not answered 200.
-func answersLater(w http.ResponseWriter) bool {
+func answersLater(w http.ResponseWriter) bool { return inFramework(w) }
+
+// inFramework reports whether w belongs to echo or gin.
+func inFramework(w http.ResponseWriter) bool {
 	for w := range unwrapped(w) {
 		if strings.HasPrefix(packageOf(w), "github.com/labstack/echo") {
 			return true
