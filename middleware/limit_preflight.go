@@ -19,9 +19,25 @@ func (all limiters) sparingPreflights(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		applies := func(m *limiter) bool { return m.Exempt == nil || !m.Exempt(r) }
 		if gate.IsPreflight(r.Method, r.RequestURI, r.Header, r.ContentLength != 0, nil) && slices.ContainsFunc(all, applies) {
-			preflights.Serve(w, r, trusted.Client(r), next)
+			preflights.Serve(withoutContent(w), r, trusted.Client(r), next)
 			return
 		}
 		limited.ServeHTTP(w, r)
 	})
 }
+
+// withoutContent makes every answer through gin a 204, after which the server
+// refuses a body. Nothing else stops a handler that writes to gin directly.
+func withoutContent(w http.ResponseWriter) http.ResponseWriter {
+	gin := ginWriterOf(w)
+	if gin == nil {
+		return w
+	}
+	gin.WriteHeader(http.StatusNoContent) // which gin only notes
+	return fixedStatus{w}
+}
+
+// A fixedStatus is a writer that ignores the handler's status.
+type fixedStatus struct{ http.ResponseWriter }
+
+func (fixedStatus) WriteHeader(int) {}

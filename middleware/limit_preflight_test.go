@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -71,5 +73,49 @@ func TestWhatOnlyResemblesAPreflightIsCounted(t *testing.T) {
 		if send(h, r); visit(h).Code != http.StatusTooManyRequests {
 			t.Errorf("%s: it was not counted", name)
 		}
+	}
+}
+
+func TestAPreflightBringsAHandlerNothingToActOn(t *testing.T) {
+	var got string
+	h := limited(newStore(t), limitOptions{Limits: hourly(1)}, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		got = fmt.Sprint(r.RequestURI, " ", r.FormValue("password"), r.Header)
+	}))
+	send(h, request("OPTIONS", "/login?password=guess", "", slices.Concat(preflight, []string{"X-Password", "guess"})...))
+	if want := "/login map[Access-Control-Request-Method:[PUT] Origin:[https://app.test]]"; got != want {
+		t.Errorf("the handler got %s, want %s", got, want)
+	}
+}
+
+func TestABurstOfPreflights(t *testing.T) {
+	const burst = 150
+	for name, c := range map[string]struct {
+		grants      bool
+		body        string
+		least, most int32
+	}{
+		"CORS middleware gets them all":  {true, "", burst, burst},
+		"a handler gets ten":             {false, "page", 10, 10},
+		"a handler that is granted them": {true, "page", 50, 100},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var runs atomic.Int32
+			h := limited(newStore(t), limitOptions{Limits: hourly(1)}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				runs.Add(1)
+				time.Sleep(time.Millisecond)
+				if c.grants {
+					w.Header().Set("Access-Control-Allow-Origin", "*")
+					w.Header().Set("Access-Control-Allow-Methods", "PUT")
+				}
+				fmt.Fprint(w, c.body)
+			}))
+			var all sync.WaitGroup
+			for range burst {
+				all.Go(func() { send(h, request("OPTIONS", "/", "", preflight...)) })
+			}
+			if all.Wait(); runs.Load() < c.least || runs.Load() > c.most {
+				t.Errorf("%s: it ran %d times", name, runs.Load())
+			}
+		})
 	}
 }

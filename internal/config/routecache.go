@@ -64,7 +64,7 @@ func (r *Route) checkCache(p place) {
 		p.at("per_tenant").warn("gives a tenant's pages to any caller who names it in the path; take the tenant from a claim or a verified header")
 	}
 	if r.Cache.PerTenant && !hasCaller && r.Token == "" && !format.IsSecret(r.Tenant.Header) {
-		p.at("per_tenant").warn("has no effect, as the route cannot tell who is signed in; give it a caller or a token")
+		p.at("per_tenant").warn("shares no signed-in pages, as the route cannot tell who is signed in; give it a caller or a token")
 	}
 }
 

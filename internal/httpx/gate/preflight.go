@@ -2,10 +2,8 @@ package gate
 
 import (
 	"hash/maphash"
-	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
@@ -38,13 +36,17 @@ func IsPreflight(method, target string, h http.Header, hasBody bool, credentials
 	return true
 }
 
+// preflightsAtOnce is how many of an address's may await their answers. Each has
+// paid priceServed meanwhile, so they must leave room in the bucket.
+const preflightsAtOnce = 5
+
 // An address has a token bucket of preflightBurst, which refills in a minute. A
 // preflight takes its price from there, by how much its answer shows it to be one.
 const (
 	preflightBurst = 100
 
-	priceGranted = 0                       // CORS middleware allowed it
-	priceDenied  = 1                       // CORS middleware or a router turned it away
+	priceGranted = 0                       // CORS middleware allowed it, and ended it there
+	priceDenied  = 1                       // it was turned away, or allowed and then given content
 	priceServed  = 10                      // a handler seems to have taken it for a request
 	priceUnseen  = preflightBurst / 1200.0 // a gateway check never learns which
 )
@@ -55,6 +57,7 @@ type Preflights struct {
 	began time.Time
 	seed  maphash.Seed
 	spent table[preflightDebt]
+	turns turns
 }
 
 // A preflightDebt is the time at which an address's bucket is full again.
@@ -68,78 +71,42 @@ func NewPreflights() *Preflights {
 }
 
 // charge takes a price from an address's bucket, or gives a negative one back. It
-// reports whether the bucket held that much. If not, it is emptied only under force.
-func (p *Preflights) charge(address string, price float64, force bool) (held bool) {
+// reports whether the bucket held that much, and otherwise takes nothing.
+func (p *Preflights) charge(address string, price float64) (held bool) {
 	now := time.Since(p.began)
 	p.spent.update(maphash.String(p.seed, address), int64(now), func(full *preflightDebt) {
 		owed := max(time.Duration(*full)-now, 0) + time.Duration(price*float64(time.Minute/preflightBurst))
-		if held = owed <= time.Minute; held || force {
-			*full = preflightDebt(now + min(owed, time.Minute+priceServed*time.Minute/preflightBurst))
+		if held = owed <= time.Minute; held {
+			*full = preflightDebt(now + owed)
 		}
 	})
 	return held
 }
 
 // Admit counts a preflight whose answer will not be seen, and reports whether it may pass.
-func (p *Preflights) Admit(address string) bool { return p.charge(address, priceUnseen, false) }
+func (p *Preflights) Admit(address string) bool { return p.charge(address, priceUnseen) }
 
-// Serve lets next answer a preflight, and gives the client only the CORS headers of
-// that answer. If the address has none left, it allows nothing and reports false.
+// Serve lets next answer a preflight, of which it sees only what CORS needs, and
+// gives the client only the CORS headers of that answer. If the address has none
+// left, it allows nothing and reports false.
 func (p *Preflights) Serve(w http.ResponseWriter, r *http.Request, address string, next http.Handler) (passed bool) {
-	if !p.charge(address, priceDenied, false) {
+	leave, ok := p.turns.take(r.Context(), address, preflightsAtOnce)
+	defer leave()
+	if !ok || !p.charge(address, priceServed) {
 		w.WriteHeader(http.StatusNoContent)
 		return false
 	}
-	answer := &preflightWriter{client: w, header: w.Header(), outer: maps.Clone(w.Header())}
-	answer.pay = func(price float64) { p.charge(address, price-priceDenied, true) }
-	next.ServeHTTP(answer, r)
-	if answer.pay != nil { // a framework has answered past the writer, or will
-		answer.reduce(http.StatusOK)
+	paid := float64(priceServed)
+	answer := &preflightWriter{client: w, header: w.Header().Clone()}
+	answer.settle = func() {
+		if price := answer.price(); price != paid {
+			p.charge(address, price-paid)
+			paid = price
+		}
+		leave() // a stream may never end
 	}
+	next.ServeHTTP(answer, barePreflight(r))
+	answer.WriteHeader(http.StatusOK)
+	answer.settle()
 	return true
-}
-
-// A preflightWriter keeps all but the CORS headers of an answer from the client.
-type preflightWriter struct {
-	client        http.ResponseWriter
-	header, outer http.Header
-	pay           func(price float64) // nil once the answer is judged
-}
-
-func (w *preflightWriter) Header() http.Header { return w.header }
-
-func (w *preflightWriter) WriteHeader(status int) {
-	if w.pay != nil && status >= http.StatusOK {
-		w.client.WriteHeader(w.reduce(status))
-	}
-}
-
-func (w *preflightWriter) Write(p []byte) (int, error) {
-	w.WriteHeader(http.StatusOK)
-	return len(p), nil
-}
-
-func (w *preflightWriter) Flush() { w.WriteHeader(http.StatusOK) }
-
-// reduce pays for the answer and edits its header. It returns the status to send,
-// which must not tell whether the path exists.
-func (w *preflightWriter) reduce(status int) int {
-	h := w.header
-	allowed := status < 300 && h["Access-Control-Allow-Origin"] != nil
-	switch {
-	case allowed && (h["Access-Control-Allow-Methods"] != nil || h["Access-Control-Allow-Headers"] != nil):
-		w.pay(priceGranted)
-	case status == http.StatusNoContent, status >= 400:
-		w.pay(priceDenied)
-	default:
-		w.pay(priceServed)
-	}
-	maps.DeleteFunc(h, func(name string, _ []string) bool {
-		return w.outer[name] == nil && name != "Vary" && (!allowed || !strings.HasPrefix(name, "Access-Control-"))
-	})
-	w.header, w.pay = http.Header{}, nil // no trailers
-	if allowed || status >= 500 {
-		return status
-	}
-	return http.StatusNoContent
 }
