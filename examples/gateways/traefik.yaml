@@ -11,6 +11,12 @@ http:
       rule: PathPrefix(`/`)
       middlewares: [prepare, penstock, drop-key]
       service: api
+    # A preflight passes without a token, so a handler that ignores the method must
+    # get no body, and its client no content.
+    preflights:
+      rule: PathPrefix(`/`) && Method(`OPTIONS`) && HeaderRegexp(`Access-Control-Request-Method`, `.`)
+      middlewares: [prepare, penstock, drop-key, no-secrets, no-content]
+      service: api
 
   middlewares:
     # forwardAuth has no header of its own, so the key is put on the request
@@ -35,6 +41,11 @@ http:
       headers:
         customRequestHeaders:
           Penstock-Key: ""
+    no-secrets:
+      headers:
+        customResponseHeaders: {Set-Cookie: "", Location: ""}
+    no-content:
+      buffering: {maxRequestBodyBytes: 1, maxResponseBodyBytes: 2} # some CORS middleware says OK
 
   services:
     api:
