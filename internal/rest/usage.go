@@ -3,6 +3,7 @@ package rest
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rest/oapi"
@@ -46,7 +47,10 @@ func (s *session) ResetUsage(ctx context.Context, r oapi.ResetUsageRequestObject
 	if err != nil {
 		return nil, err
 	}
-	if err := s.store.Reset(ctx, subject, b.Limits...); err != nil {
+	if err = s.store.Reset(ctx, subject, b.Limits...); errors.Is(err, core.ErrUnknownPolicy) {
+		err = s.resetInline(ctx, subject, b.Limits)
+	}
+	if err != nil {
 		return nil, err
 	}
 	s.audit("reset usage", r.Policy,
