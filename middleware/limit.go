@@ -70,6 +70,7 @@ type limiter struct {
 	gate     *gate.Gate
 	retries  *retry.Group
 	reporter *reporter
+	attempts gate.Attempts // under CountStatuses
 	sums     map[string]settings.Sum // of UsageJSON
 }
 
@@ -100,7 +101,8 @@ func (all limiters) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		next.ServeHTTP(w, r)
 		return
 	}
-	ruling, err := gate.Check(ctx, all[0].store, items...)
+	ruling, attempt, err := all.check(ctx, items)
+	defer attempt.End(false)
 	if err != nil {
 		for i := range items {
 			all[items[i].Index].report(ctx, &items[i].Subject, LimitError, "", err)
@@ -118,7 +120,7 @@ func (all limiters) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		}
 		return
 	}
-	writer.onStatus = all.refunder(ctx, w.Header(), ruling)
+	writer.onStatus = all.refunder(ctx, w.Header(), ruling, attempt)
 	if inner, settle := all.meter(ctx, ruling, writer); settle != nil {
 		defer settle()
 		r = r.WithContext(inner)

@@ -124,7 +124,7 @@ func TestOnlyFailedLoginsCount(t *testing.T) {
 		wantAdmitted(t, 5, h, 5, 0)
 		wantHeader(t, visit(h, "X-Status", "500"), "RateLimit", `"failures";r=2;t=54;a=2;w=54`)
 
-		visitAtOnce(h, 10, "200") // some are refused, but nobody is locked out for that
+		visitAtOnce(h, 10, "200") // some wait too long, but nobody is locked out for that
 		wantStatus(t, visit(h), 200)
 
 		ran.Store(0)
@@ -135,6 +135,17 @@ func TestOnlyFailedLoginsCount(t *testing.T) {
 		wantHeader(t, visit(h), "Retry-After", "59")
 		time.Sleep(59 * time.Second)
 		wantStatus(t, visit(h), 200)
+	})
+}
+
+func TestLoginsThatSucceedTogetherAllPass(t *testing.T) {
+	upAndDown(t, func(t *testing.T, store core.Limiter, unplug func()) {
+		var ran atomic.Int32
+		h := login(store, &ran)
+		unplug()
+		if visitAtOnce(h, 6, "200"); ran.Load() != 6 {
+			t.Errorf("%d logins ran, want 6", ran.Load())
+		}
 	})
 }
 
