@@ -45,6 +45,6 @@ func TestResetReachesInlineLimits(t *testing.T) {
 		term.ok(reset)
 		want(true)
 	}
-	term.exits(exitNotFound, "usage reset logon acme", "policy")
-	term.exits(exitNotFound, "usage reset logon acme --only tries", "policy")
+	term.exits(exitNotFound, "usage reset logon acme", "404")
+	term.exits(exitNotFound, "usage reset logon acme --only tries", "404")
 }

@@ -82,7 +82,7 @@ func routeLimitShape(l *Limit) shape {
 		optional("cost", positive(&l.Charge.Cost, count), "What a request is charged. The default is 1."),
 		optional("cost_header", headerName(&costHeader), "The upstream's response header that gives the true cost."),
 		optional("units", named(&units, unitShape), "How a request is charged in other units, by unit."),
-		optional("count_statuses", several(&l.CountStatuses, status), "The only answers that count, such as 401 for a login. A gateway check counts every request."),
+		optional("count_statuses", several(&l.CountStatuses, status), "The only answers that count, such as 401 for a login. A gateway check refuses a route that has it."),
 		optional("exempt", several(&l.Exempt, network), "The addresses and networks whose requests are not limited."),
 		optional("dry_run", boolean(&l.Charge.DryRun), "Count and report, but never refuse."),
 		outageField(&l.OnOutage),

@@ -93,8 +93,6 @@ func (g *gateway) gateOf(limit *gatewayLimit, namespace string) *gate.Gate {
 	return found.(*gate.Gate)
 }
 
-// charge counts every request, whatever the count_statuses of a limit: a check
-// never sees the answer, and to count none would let every guess through.
 func (g *gateway) charge(ctx context.Context, header http.Header, limits []*gatewayLimit, namespace string, subject core.Subject, hasToken, hasKey bool) *problem.Problem {
 	items, legacy := make([]gate.Item, 0, 2), false
 	for i, limit := range limits {

@@ -25,8 +25,8 @@ func (s *session) resetInline(ctx context.Context, subject core.Subject, names [
 	found := len(known) > 0
 	for _, name := range names {
 		for _, per := range scopes {
-			// A shorter period or penalty than the true one would hide what the counter holds.
-			subject.Limits = []core.Limit{{Name: name, Per: per, Limit: core.MaxCount, Period: core.MaxDuration, Penalty: core.MaxDuration}}
+			// A faster rate or a shorter penalty than the true one would hide what the counter holds.
+			subject.Limits = []core.Limit{{Name: name, Per: per, Limit: 1, Period: core.MaxDuration, Penalty: core.MaxDuration}}
 			usage, err := s.store.Usage(ctx, subject)
 			if err == nil {
 				err = s.store.Reset(ctx, subject, name)

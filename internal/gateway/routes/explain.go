@@ -143,7 +143,7 @@ func (e explanation) limit(label string, l *config.Limit, tenantName string) {
 		e.patches(policy, tenant, limit.Name)
 	}
 	if l.CountStatuses != nil {
-		e.row("", "only the statuses %v count in the proxy; a gateway check counts every request", l.CountStatuses)
+		e.row("", "only the statuses %v count in the proxy; a gateway check refuses the route", l.CountStatuses)
 	}
 	for _, unit := range slices.Sorted(maps.Keys(l.UsageHeaders)) {
 		e.row("", "the upstream's %s header corrects the %s", l.UsageHeaders[unit], cmp.Or(unit, "cost"))

@@ -28,7 +28,7 @@ routes:
 		on plan odd: limit 0, so the request is refused with 403
 		inline, counted as login; cost 1; in an outage: local
 		failures: 5 requests per 10m, fixed_window, for each address, penalty 15m
-		only the statuses [401 403] count in the proxy; a gateway check counts every request`
+		only the statuses [401 403] count in the proxy; a gateway check refuses the route`
 	got, err := table.Explain(httptest.NewRequest(http.MethodPost, "/login", nil), time.Time{})
 	if err != nil || !strings.Contains(strings.Join(strings.Fields(got), " "), strings.Join(strings.Fields(want), " ")) {
 		t.Errorf("%v\n%s", err, got)
