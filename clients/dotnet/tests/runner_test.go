@@ -18,6 +18,7 @@ policies:
     limits:
       - {name: hourly, algorithm: fixed_window, limit: 3, period: 1h}
     plans: {free: {hourly: 0}, top: {hourly: unlimited}}
+  billed: {meter: true, limits: [{name: tokens, unit: tokens, limit: 1000, period: month}]}
 tenants:
   excluded: {plan: free}
   boundless: {plan: top}

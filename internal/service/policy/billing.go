@@ -150,13 +150,16 @@ func (op *Op) billIsDurable() bool {
 }
 
 // admitBill never lets a meter wait among the newcomers: without room, its request
-// is refused. Only a tenant for which nothing vouches must leave the last room to others.
+// is refused. Other counters leave room for it, and it leaves the last to known tenants.
 func (op *Op) admitBill(tx backend.Tx, d backend.Durability) error {
-	b := &op.bill
-	switch {
-	case b.key == nil:
+	b, standing := &op.bill, backend.Billed
+	if b.key == nil {
 		return nil
-	case b.isNew && op.Action == Check && op.Charge.Unverified && op.tenant == nil && tx.Crowded(b.key, backend.Customer):
+	}
+	if op.Charge.Unverified {
+		standing = backend.Customer
+	}
+	if b.isNew && op.Action == Check && op.tenant == nil && !op.Charge.Verified && tx.Crowded(b.key, standing) {
 		return errCrowded
 	}
 	return tx.Admit(b.key, backend.Counter, d)

@@ -215,6 +215,7 @@ const (
 	Stranger  Standing = iota
 	Returning          // its subject has been seen before
 	Customer           // it will be taken back if its subject turns out to be invented
+	Billed             // it is a meter, which cannot wait for room
 	Listed             // the catalog knows its subject
 )
 

@@ -141,7 +141,7 @@ func (r *refusals) of(verdict share.Verdict) error {
 }
 
 // counterRoom is the percent of the counters' pool that each standing may fill.
-var counterRoom = [...]int64{backend.Stranger: 70, backend.Returning: 80, backend.Customer: 90, backend.Listed: 100}
+var counterRoom = [...]int64{backend.Stranger: 70, backend.Returning: 80, backend.Customer: 90, backend.Billed: 96, backend.Listed: 100}
 
 // Crowded implements [backend.Tx].
 func (tx *Tx) Crowded(_ []byte, s backend.Standing) bool {

@@ -17,7 +17,7 @@ var (
 		share.Cache: 70, share.Keys: 80, share.Jobs: 88,
 		share.Records: 92, share.Counters: 97, share.Leases: 97, share.Revocations: 97,
 	}
-	counterCeilings = [...]int64{backend.Stranger: 83, backend.Returning: 86, backend.Customer: 89, backend.Listed: 97}
+	counterCeilings = [...]int64{backend.Stranger: 83, backend.Returning: 86, backend.Customer: 89, backend.Billed: 95, backend.Listed: 97}
 )
 
 const (

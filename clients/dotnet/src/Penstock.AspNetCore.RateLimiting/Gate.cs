@@ -15,6 +15,16 @@ internal sealed class Gate(PenstockClient client)
     /// <exception cref="PenstockException">The server failed in a way that is no outage, or an item's outage mode is to deny.</exception>
     public async Task<(LimitDecision Decision, Verdict[] Verdicts)> CheckAsync(List<GateItem> items, CancellationToken cancellationToken = default)
     {
+        var ruling = await DecideAsync(items, cancellationToken);
+        foreach (var verdict in ruling.Decision.IsAllowed ? ruling.Verdicts : [])
+        {
+            verdict.Admit();
+        }
+        return ruling;
+    }
+
+    private async Task<(LimitDecision Decision, Verdict[] Verdicts)> DecideAsync(List<GateItem> items, CancellationToken cancellationToken)
+    {
         var (subject, charge, timeout) = (items[0].Subject, items[0].Charge, items[0].Options.Timeout);
         if (items.Count > 1)
         {

@@ -1,3 +1,6 @@
+using System.Security.Cryptography;
+using System.Text;
+
 namespace Penstock;
 
 /// <summary>A decision, with the duty to release its permit and the means to correct its charge wherever that was counted.</summary>
@@ -10,6 +13,7 @@ internal sealed class Verdict : IAsyncDisposable
     private readonly long _localAt; // the time of the decision on the clock of this process
     private long _permit;
     private bool _refunded;
+    private DateTimeOffset _admitted; // in an outage
 
     public Verdict(LimitDecision decision, GateItem item, PenstockClient client, Tally? tally, PenstockException? outage)
     {
@@ -35,13 +39,35 @@ internal sealed class Verdict : IAsyncDisposable
 
     public string Policy => _subject.Policy;
 
+    /// <summary>Whether a meter may hold the charge.</summary>
+    public bool Billed { get; private set; }
+
+    /// <summary>Notes that the request passes. In an outage, the meter hears of it afterwards.</summary>
+    public void Admit()
+    {
+        Billed = !string.IsNullOrEmpty(_subject.Tenant) && (Decision.Metered || (Outage is not null && _subject.Limits is not { Count: > 0 }));
+        if (Decision.Metered)
+        {
+            Arrears.Of(_client).Learn(Policy);
+        }
+        else if (Billed)
+        {
+            _admitted = _client.Time.GetUtcNow();
+            Arrears.Of(_client).Owe(_subject, Charge with { Cost = Estimate("") }, _admitted);
+        }
+    }
+
+    /// <summary>Takes the cost of a replay or a refusal off the bill. With an ID it stays, as it stands for every repeat.</summary>
+    public Task UnbillAsync(Action<PenstockException> failed) =>
+        Billed && !_refunded && string.IsNullOrEmpty(Charge.Id) ? AdjustAsync(new Charge(-Estimate("")) { MeterOnly = true }, failed) : Task.CompletedTask;
+
     /// <summary>Charges or gives back the difference between the estimate and the actual amounts. The cost has the unit "".</summary>
     /// <param name="actual">The amounts, by unit.</param>
     /// <param name="failed">Called if the correction is given up, perhaps much later.</param>
     public Task CorrectAsync(IReadOnlyDictionary<string, long> actual, Action<PenstockException> failed)
     {
         var differences = actual.Where(used => used.Value != Estimate(used.Key)).ToDictionary(used => used.Key, used => used.Value - Estimate(used.Key));
-        if (!Decision.WasCharged || _refunded || differences.Count == 0)
+        if (!(Decision.WasCharged || Billed) || _refunded || differences.Count == 0)
         {
             return Task.CompletedTask;
         }
@@ -57,7 +83,7 @@ internal sealed class Verdict : IAsyncDisposable
     }
 
     /// <summary>
-    /// Gives back the quotas of a request that was answered 401, so that a made-up key leaves no lasting counter. It is tried once:
+    /// Gives back the quotas and the bill of a request that was answered 401, so that a made-up key leaves nothing. It is tried once:
     /// to repeat it would need an ID, which the server would have to keep.
     /// </summary>
     public Task DisownAsync(Action<PenstockException> failed)
@@ -66,12 +92,13 @@ internal sealed class Verdict : IAsyncDisposable
         var named = !string.IsNullOrEmpty(_subject.Tenant) || !string.IsNullOrEmpty(_subject.Caller);
 
         // A repeat under one ID paid nothing, so its refund would be another's charge.
-        if (!hasQuota || !named || !string.IsNullOrEmpty(Charge.Id) || !Decision.WasCharged || Options.CountStatuses.Count > 0)
+        if (!named || !string.IsNullOrEmpty(Charge.Id) || !(Billed || (hasQuota && Decision.WasCharged)) || Options.CountStatuses.Count > 0)
         {
             return Task.CompletedTask;
         }
         _refunded = true;
-        return PersistAsync(ct => _client.AdjustAsync(_subject, Charge.Refund(Decision) with { Unverified = true }, ct), limit: null, failed);
+        var delta = Route(Charge.Refund(Decision) with { Unverified = true });
+        return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), limit: null, failed);
     }
 
     public ValueTask DisposeAsync()
@@ -88,12 +115,24 @@ internal sealed class Verdict : IAsyncDisposable
 
     private Task AdjustAsync(Charge delta, Action<PenstockException> failed)
     {
-        delta = PenstockClient.Repeatable(delta);
-        if (Options.OnOutage == OutageMode.Local)
+        delta = PenstockClient.Repeatable(Route(delta));
+        if (Options.OnOutage == OutageMode.Local && !delta.MeterOnly)
         {
             (_tally ?? LimitMemory.Of(_client).TallyOf(_subject)).Adjust(delta with { Undo = _refunded ? _localAt : 0 });
         }
-        return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), PenstockClient.CorrectionTime, failed);
+        return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), Billed ? PenstockClient.MeterTime : PenstockClient.CorrectionTime, failed);
+    }
+
+    // Points a correction at the day of the request, and past limits that were not charged. In an outage it notes it for the meter.
+    private Charge Route(Charge delta)
+    {
+        if (Billed && Outage is not null)
+        {
+            // The correction of a charge with an ID counts once too, under an ID of its own.
+            var id = string.IsNullOrEmpty(Charge.Id) ? null : Convert.ToHexStringLower(SHA256.HashData(Encoding.UTF8.GetBytes(Charge.Id)));
+            Arrears.Of(_client).Owe(_subject, delta with { Id = id }, _admitted);
+        }
+        return Billed ? delta with { At = Decision.At, MeterOnly = delta.MeterOnly || !Decision.WasCharged } : delta;
     }
 
     public long Estimate(string unit) => unit.Length == 0 ? Math.Max(Charge.Cost, 1) : Charge.Units?.GetValueOrDefault(unit) ?? 0;

@@ -48,7 +48,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
             await RebuildAsync(refresh);
             return;
         }
-        context.Features.Set(HandlerSkipped.Instance); // until a load or a bypass runs it
+        context.Features.Set(HandlerSkipped.Cached); // until a load or a bypass runs it
         if (use == CacheUse.Bypass)
         {
             await BypassAsync();
@@ -193,6 +193,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
             return ServeAsync(kept, "stale_if_error", "fwd=stale; collapsed; detail=stale-if-error");
         }
         Report("busy");
+        context.Features.Set(HandlerSkipped.Instance);
         PageWriter.AddStatus(context.Response.Headers, "fwd=miss; detail=busy");
         return Problem.CacheBusy.Saying("Another request is building it. Try again.").Soon().WriteAsync(context.Response);
     }

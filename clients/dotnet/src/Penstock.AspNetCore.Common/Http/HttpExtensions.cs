@@ -11,6 +11,9 @@ namespace Penstock;
 internal sealed class HandlerSkipped
 {
     public static readonly HandlerSkipped Instance = new();
+
+    /// <summary>For an answer from the cache, which unlike a replay or a refusal is billed as a request.</summary>
+    public static readonly HandlerSkipped Cached = new();
 }
 
 internal static class HttpExtensions

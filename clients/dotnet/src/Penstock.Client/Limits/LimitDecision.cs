@@ -48,6 +48,9 @@ public sealed record LimitDecision(LimitOutcome Outcome, long Remaining, TimeSpa
     /// <summary>Whether a plan, an override or a billing day makes <see cref="Limits"/> differ from the policy's.</summary>
     public bool Tailored { get; init; }
 
+    /// <summary>Whether the policy has a meter.</summary>
+    public bool Metered { get; init; }
+
     /// <summary>
     /// The decision of each policy, in order, if the charge had <see cref="Charge.Also"/>. <see cref="Limits"/> then lists the
     /// limits of them all, and only the parts have permits. A part that had room for a request which another stopped is
@@ -95,6 +98,9 @@ public readonly record struct LimitStatus(
     /// <summary>How long a penalty still keeps it closed.</summary>
     public TimeSpan PenaltyLeft { get; init; }
 
+    /// <summary>In a <see cref="PolicyUsage"/>, how much is spent. It is above the allowance when in debt.</summary>
+    public long Used { get; init; }
+
     /// <summary>Whether a plan or an override has lifted the limit, which then counts but never refuses.</summary>
     public bool IsUnlimited => Allowance == Unlimited;
 
@@ -106,4 +112,8 @@ public readonly record struct LimitStatus(
 /// <param name="Blocked">Whether the tenant is shut out.</param>
 /// <param name="Exempt">Whether the tenant is not counted.</param>
 /// <param name="Limits">Each limit, in the policy's order.</param>
-public sealed record PolicyUsage(string Plan, bool Blocked, bool Exempt, IReadOnlyList<LimitStatus> Limits);
+public sealed record PolicyUsage(string Plan, bool Blocked, bool Exempt, IReadOnlyList<LimitStatus> Limits)
+{
+    /// <summary>What the policy's meter has recorded for the tenant, in the last month and this one.</summary>
+    public IReadOnlyList<MeterRow> Metered { get; init; } = [];
+}

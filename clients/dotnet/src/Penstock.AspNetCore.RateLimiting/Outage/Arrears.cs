@@ -1,0 +1,110 @@
+using System.Collections.Concurrent;
+using System.Runtime.CompilerServices;
+using Microsoft.Extensions.Logging;
+
+namespace Penstock;
+
+/// <summary>What has passed without the server, summed by policy, tenant and day, until its meters have it.</summary>
+/// <remarks>A sum gets its ID before it is first sent and never changes afterwards, so a report whose reply is lost counts once.</remarks>
+internal sealed partial class Arrears(PenstockClient client)
+{
+    private const int Capacity = 1 << 17; // half of it only for policies that are known to have a meter
+
+    private static readonly ConditionalWeakTable<PenstockClient, Arrears> Shared = [];
+
+    private readonly ConcurrentDictionary<string, bool> _metered = new();
+    private readonly Lock _gate = new();
+    private readonly Dictionary<Key, Dictionary<string, long>> _sums = []; // by unit; the cost has the unit ""
+    private Task? _sending;
+    private bool _awaited;
+    private bool _warned;
+
+    public static Arrears Of(PenstockClient client) => Shared.GetValue(client, static client => new Arrears(client));
+
+    /// <summary>Notes that a policy has a meter, so that a stopping host waits for its reports.</summary>
+    public void Learn(string policy) => _metered.GetOrAdd(policy, true);
+
+    /// <summary>Has amounts reported when the server returns. It ignores those of a policy without a meter.</summary>
+    public void Owe(LimitSubject subject, Charge amounts, DateTimeOffset admitted)
+    {
+        var key = new Key(subject.Policy, subject.Tenant, new DateTimeOffset(admitted.UtcDateTime.Date, TimeSpan.Zero), amounts.Id);
+        var metered = _metered.ContainsKey(subject.Policy);
+        lock (_gate)
+        {
+            if (_sums.TryGetValue(key, out var sum))
+            {
+                if (!string.IsNullOrEmpty(key.Id))
+                {
+                    return;
+                }
+            }
+            else if (_sums.Count < (metered ? Capacity : Capacity / 2))
+            {
+                _sums[key] = sum = [];
+            }
+            else
+            {
+                if (metered && !_warned)
+                {
+                    _warned = true;
+                    LogFull(client.Logger, subject.Policy);
+                }
+                return;
+            }
+            foreach (var (unit, amount) in (amounts.Units ?? new Dictionary<string, long>()).Append(new("", amounts.Cost)))
+            {
+                sum[unit] = Math.Clamp(sum.GetValueOrDefault(unit) + amount, -LimitOptions.MaxCount, LimitOptions.MaxCount);
+            }
+            var sending = _sending ??= Task.Run(SendAsync);
+            if (metered && !_awaited)
+            {
+                _awaited = true;
+                _ = client.Backlog.TrackAsync(() => sending);
+            }
+        }
+    }
+
+    private async Task SendAsync()
+    {
+        while (Next() is var (subject, report))
+        {
+            try
+            {
+                await client.Backlog.PersistAsync(() => client.AdjustAsync(subject, report), TimeSpan.MaxValue);
+            }
+            catch (PenstockException e)
+            {
+                LogRefused(client.Logger, subject.Policy, e.Message);
+            }
+            catch (ObjectDisposedException)
+            {
+                return;
+            }
+        }
+    }
+
+    private (LimitSubject, Charge)? Next()
+    {
+        lock (_gate)
+        {
+            if (_sums.Count == 0)
+            {
+                (_sending, _awaited, _warned) = (null, false, false);
+                return null;
+            }
+            var (key, sum) = _sums.First();
+            _sums.Remove(key);
+            sum.Remove("", out var cost);
+            var id = string.IsNullOrEmpty(key.Id) ? Guid.NewGuid().ToString("N") : key.Id;
+            return (new(key.Policy, key.Tenant), new(cost) { Units = sum, Id = id, IdTtl = PenstockClient.MeterTime, Admitted = key.Day });
+        }
+    }
+
+    [LoggerMessage(40, LogLevel.Error, "Too many tenants have passed during the outage. Further ones go unmetered in {Policy}.", EventName = "Unmetered")]
+    private static partial void LogFull(ILogger logger, string policy);
+
+    [LoggerMessage(41, LogLevel.Error, "Penstock has refused the usage of an outage in {Policy}: {Reason}", EventName = "ReportRefused")]
+    private static partial void LogRefused(ILogger logger, string policy, string reason);
+
+    private readonly record struct Key(string Policy, string? Tenant, DateTimeOffset Day, string? Id);
+}

@@ -1,0 +1,35 @@
+namespace Penstock.Tests;
+
+internal static class MeterTests
+{
+    public static async Task WhatRanIsBilledOnceThroughReplaysAndAnOutage()
+    {
+        using var relay = new Relay();
+        using var admin = Connect();
+        await using var site = await Site.StartAsync(server: relay.Address, map: app =>
+        {
+            app.MapPost("/", (HttpContext context) => context.ReportUsage(7, "tokens"))
+                .RequireLimit("billed", options => options.Units = _ => new Dictionary<string, long> { ["tokens"] = 100 })
+                .RequireIdempotency();
+            app.MapGet("/", (HttpContext context) => context.ReportUsage(5, "tokens")).RequireLimit("billed");
+            app.MapPenstockUsage("/usage", "billed");
+        });
+        async Task<bool> Billed(long requests, long tokens)
+        {
+            var rows = await admin.GetMetersAsync(tenant: site.Tenant).ToListAsync();
+            long Sum(string unit) => rows.Where(row => row.Unit == unit).Sum(row => row.Amount);
+            return (Sum("requests"), Sum("tokens")) == (requests, tokens);
+        }
+
+        (await site.PostAsync("/", "1")).Is(200);
+        True((await site.PostAsync("/", "1")).IsReplay);
+        await Eventually(() => Billed(1, 7));
+        Contains("\"unit\":\"tokens\",\"limit\":1000,\"used\":7,\"remaining\":993", (await site.GetAsync("/usage")).Is(200).Body);
+
+        relay.Cut();
+        (await site.GetAsync("/")).Is(200);
+        (await site.GetAsync("/")).Is(200);
+        relay.Restore();
+        await Eventually(() => Billed(3, 17));
+    }
+}
