@@ -80,6 +80,10 @@ internal sealed class LimitMiddleware(
                 {
                     await verdict.CorrectAsync(usage, CorrectionFailed(verdict));
                 }
+                if (context.Features.Get<HandlerSkipped>() == HandlerSkipped.Instance)
+                {
+                    await verdict.UnbillAsync(CorrectionFailed(verdict));
+                }
                 await verdict.DisposeAsync();
             }
         }
@@ -97,10 +101,13 @@ internal sealed class LimitMiddleware(
             // Once the client has left, the status may say only that.
             foreach (var verdict in first && !context.RequestAborted.IsCancellationRequested ? verdicts : [])
             {
-                if (verdict.Options.CountStatuses is { Count: > 0 } counted && !counted.Contains(status) && verdict.Decision.WasCharged)
+                if (verdict.Options.CountStatuses is { Count: > 0 } counted && !counted.Contains(status) && (verdict.Decision.WasCharged || verdict.Billed))
                 {
                     await verdict.RefundAsync(CorrectionFailed(verdict));
-                    LimitHeaders.ShowRefund(context.Response.Headers, verdict);
+                    if (verdict.Decision.WasCharged)
+                    {
+                        LimitHeaders.ShowRefund(context.Response.Headers, verdict);
+                    }
                 }
             }
         }

@@ -44,7 +44,7 @@ public static class PenstockUsageExtensions
         });
     }
 
-    private static async Task<JsonObject> PageAsync(PenstockClient client, Identity identity, string[] policies, CancellationToken cancellationToken)
+    private static async Task<JsonObject> PageAsync(PenstockClient client, Penstock.Identity identity, string[] policies, CancellationToken cancellationToken)
     {
         var (page, limits, meters) = (new JsonObject { ["tenant"] = identity.Tenant }, new JsonArray(), new JsonArray());
         foreach (var policy in policies)

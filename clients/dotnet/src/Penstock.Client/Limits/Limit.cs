@@ -132,6 +132,18 @@ public readonly record struct Charge(long Cost)
     /// </summary>
     public long Undo { get; init; }
 
+    /// <summary>Set to the <see cref="LimitDecision.At"/> of a check, makes a correction go to that day of the policy's meter. The default is <see cref="Undo"/>, or else today.</summary>
+    public long At { get; init; }
+
+    /// <summary>Makes a correction change the policy's meter, and no limit.</summary>
+    public bool MeterOnly { get; init; }
+
+    /// <summary>
+    /// Makes a correction the report of requests that passed without a check, at that time. It goes only to the meter, and not at
+    /// all if a check with its <see cref="Id"/> was admitted.
+    /// </summary>
+    public DateTimeOffset? Admitted { get; init; }
+
     /// <summary>
     /// Nothing vouches for the tenant and caller. Such a check keeps no totals until its subject comes back. Such a correction,
     /// which is for a request that was answered 401, goes only to their quotas.

@@ -36,9 +36,11 @@ public sealed partial class PenstockClient
     /// <summary>Reads what is left of each limit, and spends nothing.</summary>
     public async Task<PolicyUsage> GetUsageAsync(LimitSubject subject, CancellationToken cancellationToken = default)
     {
-        var reply = await CallAsync(About(new Command("POLICY.USAGE") { Repeatable = true }, subject).Add("WITHTERMS"u8), cancellationToken)
+        var reply = await CallAsync(About(new Command("POLICY.USAGE") { Repeatable = true }, subject).Add("WITHTERMS"u8).Add("WITHMETER"u8), cancellationToken)
             .ConfigureAwait(false);
-        return new PolicyUsage(reply[0].AsString(), reply[1].AsInt64() != 0, reply[2].AsInt64() != 0, ReadStatuses(reply[3].AsArray()));
+        var rows = reply[3].AsArray();
+        LimitStatus[] limits = [.. ReadStatuses(rows).Zip(rows, (limit, row) => limit with { Used = row.AsArray()[^2].AsInt64() })];
+        return new PolicyUsage(reply[0].AsString(), reply[1].AsInt64() != 0, reply[2].AsInt64() != 0, limits) { Metered = ReadMeterRows(reply[4]) };
     }
 
     /// <summary>Restarts the life of a <see cref="LimitDecision.Permit"/>.</summary>
@@ -67,7 +69,7 @@ public sealed partial class PenstockClient
                 using var command = Checking(subject, charge).Option("DEADLINE"u8, _serverClock.Before(timeout - Time.GetElapsedTime(started), Time));
                 command.Unclaimed = unheard => Withdraw(subject, charge, unheard, refund: true);
                 var answer = await TransmitAsync(command, waiting).ConfigureAwait(false);
-                _serverClock.Set(answer.AsArray()[^1].AsInt64(), Time);
+                _serverClock.Set(answer[IsLate(answer) ? 1 : 9].AsInt64(), Time);
                 if (!IsLate(answer))
                 {
                     return answer;
@@ -99,15 +101,15 @@ public sealed partial class PenstockClient
             }
 
             // The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
-            if (refund && string.IsNullOrEmpty(check.Charge.Id) && decision.WasCharged)
+            if (refund && string.IsNullOrEmpty(check.Charge.Id) && (decision.WasCharged || (decision.Metered && whole.IsAllowed)))
             {
-                var delta = Repeatable(check.Charge.Refund(decision));
+                var delta = Repeatable(check.Charge.Refund(decision) with { MeterOnly = !decision.WasCharged });
                 _ = Backlog.RetryAsync(() => AdjustAsync(whose, delta), CorrectionTime);
             }
         }
     }
 
-    private static Command Checking(LimitSubject subject, Charge charge) => Charging("POLICY.CHECK", subject, charge, check: true).Add("WITHTERMS"u8);
+    private static Command Checking(LimitSubject subject, Charge charge) => Charging("POLICY.CHECK", subject, charge, check: true).Add("WITHTERMS"u8).Add("WITHMETER"u8);
 
     private static Command Charging(string name, LimitSubject subject, Charge charge, bool check)
     {
@@ -134,6 +136,7 @@ public sealed partial class PenstockClient
                 command.Add("UNIT"u8).Add(unit).Add(amount);
             }
         }
+        command.Option("AT"u8, charge.At).Flag("METERONLY"u8, charge.MeterOnly).Option("ADMITTED"u8, charge.Admitted);
         return command.Option("UNDO"u8, charge.Undo).Flag("UNVERIFIED"u8, charge.Unverified).Flag("VERIFIED"u8, charge.Verified);
     }
 
@@ -182,6 +185,7 @@ public sealed partial class PenstockClient
             DryRun = reply[7].AsInt64() != 0,
             Tailored = reply[8].AsInt64() != 0,
             At = reply[9].AsInt64(),
+            Metered = reply[10].AsInt64() != 0,
         };
 
     private static LimitStatus[] ReadStatuses(IReadOnlyList<RespValue> rows)
