@@ -1923,6 +1923,7 @@ components:
           additionalProperties: {type: integer, format: int64, minimum: 0}
         charge_id: {type: string, description: Makes a repeat of an admitted charge count once. At most 128 bytes.}
         dry_run: {type: boolean, description: "Allow what would be refused, as `would_refuse`."}
+        unverified: {type: boolean, description: "Nothing vouches for the tenant and caller, so their totals are kept only as they come back."}
         also:
           type: array
           description: Further policies to charge in the same step, all or none, for the same client and `charge_id`.
@@ -2017,6 +2018,12 @@ components:
         at:
           $ref: "#/components/schemas/OptionalCount"
           description: The `at` of the check, to whose day in the meter the correction goes. The default is `undo`, or else today.
+        unverified: {type: boolean, description: "Change only quotas, as after a 401. With `undo`, `charge_id` is that of the check."}
+        doubted:
+          type: boolean
+          description: >-
+            Change no count: the amounts were charged for a request that failed. A quota that holds nothing else, of a
+            tenant outside the catalog, ends after an idle hour. `charge_id` and `at` are those of the check.
         meter_only: {type: boolean, description: "Change the meter and no limit, as for a replay that is not to be billed."}
         admitted:
           $ref: "#/components/schemas/OptionalCount"

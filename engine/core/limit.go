@@ -149,8 +149,15 @@ type Charge struct {
 	// Unverified says that nothing vouches for the tenant and caller. Such a check
 	// keeps no totals until its subject comes back. Such a correction, which is for
 	// a request that was answered 401, goes only to their quotas: the limits that
-	// follow the calendar or are longer than a day.
+	// follow the calendar or are longer than a day. With Undo, its ID is the check's,
+	// and it does nothing if that check was a repeat.
 	Unverified bool
+
+	// Doubted makes a correction change no count. It says that its amounts were
+	// charged for a request that failed, perhaps before authentication. A quota that
+	// holds nothing else, of a tenant outside the catalog, ends after an idle hour.
+	// Its ID and At are the check's.
+	Doubted bool
 
 	// Verified says that an API key vouches for the tenant and caller. A store that
 	// is short of room then keeps their counters as it does those of its catalog.

@@ -23,11 +23,13 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 	if err != nil {
 		return nil, err
 	}
-	charge := core.Charge{Cost: orZero(b.Cost), Units: b.Units, ID: b.ChargeID, DryRun: b.DryRun}
+	charge := core.Charge{Cost: orZero(b.Cost), Units: b.Units, ID: b.ChargeID, DryRun: b.DryRun, Unverified: b.Unverified}
 	for _, also := range b.Also {
 		charge.Also = append(charge.Also, core.Check{
 			Subject: core.Subject{Policy: also.Policy},
-			Charge:  core.Charge{Cost: orZero(also.Cost), Units: also.Units, ID: b.ChargeID, DryRun: b.DryRun || also.DryRun},
+			Charge: core.Charge{
+				Cost: orZero(also.Cost), Units: also.Units, ID: b.ChargeID, DryRun: b.DryRun || also.DryRun, Unverified: b.Unverified,
+			},
 		})
 	}
 	d, err := s.store.Check(ctx, subject, charge)
@@ -57,6 +59,7 @@ func (s *session) AdjustPolicy(ctx context.Context, r oapi.AdjustPolicyRequestOb
 		return nil, err
 	}
 	delta := core.Charge{Cost: b.Cost, Units: b.Units, ID: b.ChargeID, Undo: orZero(b.Undo), At: orZero(b.At), MeterOnly: b.MeterOnly, Admitted: orZero(b.Admitted)}
+	delta.Unverified, delta.Doubted = b.Unverified, b.Doubted
 	return oapi.AdjustPolicy204Response{}, s.store.Adjust(ctx, subject, delta)
 }
 

@@ -129,7 +129,7 @@ func (c *command) charge(charge core.Charge, check bool) *command {
 	for unit, amount := range charge.Units {
 		c.add("UNIT", unit).int(amount)
 	}
-	c.intOption("AT", charge.At).flag("METERONLY", charge.MeterOnly).intOption("ADMITTED", charge.Admitted)
+	c.intOption("AT", charge.At).flag("METERONLY", charge.MeterOnly).flag("DOUBTED", charge.Doubted).intOption("ADMITTED", charge.Admitted)
 	return c.intOption("UNDO", charge.Undo).flag("UNVERIFIED", charge.Unverified).flag("VERIFIED", charge.Verified)
 }
 

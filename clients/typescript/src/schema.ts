@@ -1370,6 +1370,8 @@ export interface components {
             charge_id?: string;
             /** @description Allow what would be refused, as `would_refuse`. */
             dry_run?: boolean;
+            /** @description Nothing vouches for the tenant and caller, so their totals are kept only as they come back. */
+            unverified?: boolean;
             /** @description Further policies to charge in the same step, all or none, for the same client and `charge_id`. */
             also?: components["schemas"]["FurtherPolicy"][];
         };
@@ -1488,6 +1490,10 @@ export interface components {
             undo?: components["schemas"]["OptionalCount"];
             /** @description The `at` of the check, to whose day in the meter the correction goes. The default is `undo`, or else today. */
             at?: components["schemas"]["OptionalCount"];
+            /** @description Change only quotas, as after a 401. With `undo`, `charge_id` is that of the check. */
+            unverified?: boolean;
+            /** @description Change no count: the amounts were charged for a request that failed. A quota that holds nothing else, of a tenant outside the catalog, ends after an idle hour. `charge_id` and `at` are those of the check. */
+            doubted?: boolean;
             /** @description Change the meter and no limit, as for a replay that is not to be billed. */
             meter_only?: boolean;
             /** @description Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter, and not at all if a check with this `charge_id` was admitted. */

@@ -3,8 +3,6 @@ package gate
 import (
 	"cmp"
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -120,25 +118,6 @@ func (v *Verdict) Refund() core.Charge {
 		delta.Units[unit] = -amount
 	}
 	return delta
-}
-
-// Disown gives back the quotas and the bill of a request that was answered 401, so that
-// a made-up key leaves nothing that lasts. It is tried once: to repeat it would
-// need an ID, which the store would have to keep.
-func (v *Verdict) Disown(ctx context.Context) error {
-	const shortestDay = 23 * time.Hour
-	hasQuota := slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Period >= shortestDay || isBalance(s) })
-	// A repeat under one ID paid nothing, so its refund would be another's charge.
-	if v.Subject.Tenant == "" && v.Subject.Caller == "" || v.Charge.ID != "" || !v.Billed() && (!hasQuota || !limit.Charged(&v.Decision)) {
-		return nil
-	}
-	delta := v.route(v.Refund())
-	delta.Unverified = true
-	err := v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
-	if v.Metered && errors.Is(err, core.ErrNotSent) {
-		v.Gate.memory.Owe(v.store, &v.Subject, delta, time.Now(), true)
-	}
-	return err
 }
 
 // onStore makes a follow-up call, bounded as the check was.

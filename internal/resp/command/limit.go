@@ -25,7 +25,7 @@ func limitCommands() []Command {
 		},
 		{
 			Name: "POLICY.ADJUST", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Adjust), Run: policyOK,
-			Syntax:  subject + charge + " [UNDO now_ms] [AT now_ms] [METERONLY] [ADMITTED unix_ms]",
+			Syntax:  subject + charge + " [UNDO now_ms] [AT now_ms] [METERONLY] [DOUBTED] [ADMITTED unix_ms]",
 			Summary: "Corrects an earlier charge by signed amounts, into debt if need be. `UNDO` takes back the charge of the check that answered `now_ms`, only where it still counts.",
 		},
 		{

@@ -171,6 +171,8 @@ func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) boo
 		charge.Verified = true
 	case p.Option("UNVERIFIED"):
 		charge.Unverified = true
+	case action == policy.Adjust && p.Option("DOUBTED"):
+		charge.Doubted = true
 	case action == policy.Adjust && p.Option("AT"):
 		charge.At = p.Between("AT", 1, core.MaxCount)
 	case action == policy.Adjust && p.Option("METERONLY"):

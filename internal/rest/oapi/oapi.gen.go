@@ -1212,6 +1212,9 @@ type PolicyAdjustment struct {
 	// Cost Added to limits without a unit. A negative amount is a refund.
 	Cost int64 `json:"cost,omitempty,omitzero"`
 
+	// Doubted Change no count: the amounts were charged for a request that failed. A quota that holds nothing else, of a tenant outside the catalog, ends after an idle hour. `charge_id` and `at` are those of the check.
+	Doubted bool `json:"doubted,omitempty,omitzero"`
+
 	// MeterOnly Change the meter and no limit, as for a replay that is not to be billed.
 	MeterOnly bool `json:"meter_only,omitempty,omitzero"`
 
@@ -1223,6 +1226,9 @@ type PolicyAdjustment struct {
 
 	// Units Added to limits with a unit, by its name.
 	Units map[string]int64 `json:"units,omitempty,omitzero"`
+
+	// Unverified Change only quotas, as after a 401. With `undo`, `charge_id` is that of the check.
+	Unverified bool `json:"unverified,omitempty,omitzero"`
 }
 
 // PolicyCheck defines model for PolicyCheck.
@@ -1250,6 +1256,9 @@ type PolicyCheck struct {
 
 	// Units Charged to limits with a unit, by its name.
 	Units map[string]int64 `json:"units,omitempty,omitzero"`
+
+	// Unverified Nothing vouches for the tenant and caller, so their totals are kept only as they come back.
+	Unverified bool `json:"unverified,omitempty,omitzero"`
 }
 
 // PolicyDecision The figures outside `limits` are those of the tightest limit.

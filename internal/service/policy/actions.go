@@ -12,9 +12,11 @@ import (
 
 // adjust applies to a blocked tenant too, whose request may have begun before the block.
 func (op *Op) adjust(tx backend.Tx) error {
-	repeat, _, err := op.findEarlier(tx)
-	if err != nil || repeat {
+	if due, err := op.isDue(tx); err != nil || !due {
 		return err
+	}
+	if op.Charge.Doubted {
+		return op.doubt(tx)
 	}
 	billed, err := op.draftBill(tx)
 	if err != nil {
@@ -33,6 +35,7 @@ func (op *Op) adjust(tx backend.Tx) error {
 		if c := &m.Counter; op.Charge.Undo != 0 && c.Algorithm == limit.Calendar && c.Used == 0 && c.Closed == 0 && len(m.totals) == 0 {
 			*c = limit.Counter{} // nothing of it stays
 		}
+		m.brief = op.onlyDoubted(m)
 	}
 	op.mark = op.idKey != nil
 	return op.commit(tx)

@@ -55,7 +55,7 @@ func (op *Op) admit(tx backend.Tx, d backend.Durability) error {
 			}
 		}
 	}
-	if op.mark {
+	if op.mark && !op.followsCheck() {
 		return op.place(tx, op.idKey, &op.idSlot, op.markerStanding(), d == backend.Synced, d)
 	}
 	return nil
@@ -71,7 +71,9 @@ func (op *Op) admitAs() backend.Kind {
 
 func (op *Op) write(tx backend.Tx, d backend.Durability) {
 	op.writeBill(tx, d)
-	if op.mark {
+	if op.mark && op.followsCheck() {
+		op.put(tx, op.idKey, &op.idSlot, backend.Value{}, d) // the charge is undone, so its ID is free
+	} else if op.mark {
 		data := appendMarker(tx.Scratch(), op.permit)
 		op.put(tx, op.idKey, &op.idSlot, backend.Value{Kind: backend.Counter, Expires: op.time.Now + op.idLife(), Data: data}, d)
 	}

@@ -43,7 +43,7 @@ func (op *Op) deriveKeys() {
 	op.idKey = nil
 	if op.Charge.ID != "" {
 		start, use := len(buf), "#check:"
-		if op.Action == Adjust && op.Charge.Admitted == 0 {
+		if op.Action == Adjust && op.Charge.Admitted == 0 && !op.followsCheck() {
 			use = "#adjust:"
 		}
 		buf = appendEscaped(append(op.appendPrefix(buf, core.PerCaller), use...), s.Caller)

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rules/calendar"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
 	"github.com/penstock-gateway/penstock/internal/service/alerts"
@@ -17,6 +16,7 @@ type meter struct {
 	memo     calendar.Memo
 	keep     int    // totals of closed periods
 	totals   []byte // in their stored form
+	brief    bool   // it holds only doubted charges
 
 	outboxKey []byte         // nil without thresholds
 	outbox    *alerts.Outbox // if it has to be stored
@@ -32,12 +32,10 @@ func (op *Op) loadMeter(tx backend.Tx, m *meter) error {
 	if err != nil {
 		return err
 	}
-	if v.Kind == backend.None && op.Charge.Unverified && op.tenant == nil && m.Per != core.PerAll {
-		m.keep = 0 // the counter of a made-up key ends with its period
-	}
 	if m.totals, err = readCounter(&m.Counter, v.Data); err != nil {
 		return err
 	}
+	m.keep, m.brief = op.totalsToKeep(m), false
 	if m.keep == 0 {
 		m.totals = nil
 	} else if m.Counter.Over(t) {
@@ -61,7 +59,10 @@ func (m *meter) value(buf []byte, t limit.Time) backend.Value {
 	if max(expires, m.Counter.Closed) <= t.Now {
 		return backend.Value{}
 	}
-	expires = max(expires+int64(m.keep)*m.Rule.Period, m.Counter.Closed)
+	if expires += int64(m.keep) * m.Rule.Period; m.brief {
+		expires = min(expires, t.Now+doubtLife)
+	}
+	expires = max(expires, m.Counter.Closed)
 	data := append(appendCounter(buf, &m.Counter), m.totals...)
 	return backend.Value{Kind: backend.Counter, Expires: expires, Data: data}
 }

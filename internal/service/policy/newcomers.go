@@ -65,7 +65,7 @@ func (n *newcomers) setLocked(id uint64, v backend.Value) {
 	n.until.Store(max(n.until.Load(), v.Expires))
 }
 
-var errCrowded = fmt.Errorf("%w: the room for counters is kept for tenants in the catalog", backend.ErrNoRoom)
+var errCrowded = fmt.Errorf("%w: the room that is left for counters is kept for known customers", backend.ErrNoRoom)
 
 // A slot is where a counter or a marker is, during one operation.
 type slot struct {

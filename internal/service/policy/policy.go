@@ -26,6 +26,7 @@ type Service struct {
 	alerts    *alerts.Relay
 	zones     zones
 	newcomers newcomers
+	doubts    newcomers // how much of each quota was doubted
 }
 
 // NewService returns a service that reads c, counts outcomes in u and tells r of alerts.
@@ -215,6 +216,9 @@ func (r *Request) validate() error {
 		return tooLong("address", core.MaxIdentitySize)
 	case len(r.Charge.ID) > core.MaxChargeIDSize:
 		return tooLong("id", core.MaxChargeIDSize)
+	}
+	if r.Charge.Doubted && r.Action != Adjust {
+		return invalid("doubted", "applies only to a correction")
 	}
 	if undo := r.Charge.Undo; undo != 0 && (r.Action != Adjust || undo < 0 || undo > core.MaxCount) {
 		return invalid("undo", "must be the time of a check, and applies only to a correction")

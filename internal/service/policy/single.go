@@ -47,9 +47,13 @@ func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decisio
 		}, nil
 	}
 
-	d := backend.Coalesced
+	// Anyone may invent a key, so new ones leave the last room to quotas.
+	d, standing := backend.Coalesced, backend.Returning
 	if l.Durable {
-		d = backend.Synced
+		d, standing = backend.Synced, backend.Customer
+	}
+	if v.Kind == backend.None && tx.Crowded(key, standing) {
+		return core.Decision{}, errCrowded
 	}
 	if err := tx.Admit(key, backend.Counter, d); err != nil {
 		return core.Decision{}, err

@@ -82,7 +82,11 @@ func TestNoPoolCrowdsOutAnother(t *testing.T) {
 		s := open(t, node.Config{MaxMemory: mib})
 		write := writers(t, s)[pool]
 		flood(t, func(i int) error { return write(i, 1000) })
-		if p := s.pool(pool); p.Full != 1 || p.Used < p.Bound*99/100 {
+		if p := s.pool(pool); pool == "counters" { // the last fifth is for quotas
+			if p.OverShare != 1 || p.Used < p.Bound*79/100 || p.Used > p.Bound*81/100 {
+				t.Errorf("after a flood of counters: %+v", p)
+			}
+		} else if p.Full != 1 || p.Used < p.Bound*99/100 {
 			t.Errorf("after a flood: %+v", p)
 		}
 		wantRoomBeside(t, s, pool)

@@ -1,0 +1,57 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
+)
+
+// These calls keep a made-up key from leaving anything that lasts. Each is tried
+// once: to repeat it would need an ID, which the store would have to keep.
+
+func isQuota(s core.Status) bool {
+	const shortestDay = 23 * time.Hour
+	return s.Period >= shortestDay
+}
+
+func (v *Verdict) named() bool { return v.Subject.Tenant != "" || v.Subject.Caller != "" }
+
+// Disown gives back the quotas and the bill of a request that was answered 401.
+func (v *Verdict) Disown(ctx context.Context) error {
+	charged := v.Billed() || limit.Charged(&v.Decision) && slices.ContainsFunc(v.Limits, func(s core.Status) bool {
+		return isQuota(s) || isBalance(s)
+	})
+	hasID := v.Charge.ID != "" // only the store knows whether the check was a repeat
+	if !v.named() || !charged || hasID && v.store == nil {
+		return nil
+	}
+	delta := v.route(v.Refund())
+	delta.Unverified, delta.ID, delta.IDTTL = true, v.Charge.ID, v.Charge.IDTTL
+	err := v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
+	if v.Metered && !hasID && errors.Is(err, core.ErrNotSent) {
+		v.Gate.memory.Owe(v.store, &v.Subject, delta, time.Now(), true)
+	}
+	return err
+}
+
+// Stranger reports whether the store has charged a quota of a subject that may be made up.
+func (v *Verdict) Stranger() bool {
+	return v.store != nil && v.named() && !v.Charge.Verified && limit.Charged(&v.Decision) &&
+		slices.ContainsFunc(v.Limits, func(s core.Status) bool {
+			return isQuota(s) && s.Limit != core.Unlimited && limit.Young(s.Limit-s.Remaining, &v.Charge, s.Unit)
+		})
+}
+
+// Doubt tells the store that the request has failed, if it is a stranger's.
+func (v *Verdict) Doubt(ctx context.Context) error {
+	if !v.Stranger() {
+		return nil
+	}
+	c := &v.Charge
+	delta := core.Charge{Cost: limit.Amount(c, ""), Units: c.Units, ID: c.ID, IDTTL: c.IDTTL, At: v.At, Doubted: true}
+	return v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
+}
