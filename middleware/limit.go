@@ -70,7 +70,7 @@ type limiter struct {
 	gate     *gate.Gate
 	retries  *retry.Group
 	reporter *reporter
-	attempts gate.Attempts // under CountStatuses
+	attempts gate.Attempts           // under CountStatuses
 	sums     map[string]settings.Sum // of UsageJSON
 }
 
@@ -121,18 +121,22 @@ func (all limiters) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		return
 	}
 	writer.onStatus = all.refunder(ctx, w.Header(), ruling, attempt)
+	ctx, stop := graceFor(ctx, ruling)
+	if stop != nil {
+		defer stop()
+		r = r.WithContext(ctx)
+	}
 	if inner, settle := all.meter(ctx, ruling, writer); settle != nil {
 		defer settle()
 		r = r.WithContext(inner)
 	}
+	defer func() { all.disown(ctx, ruling, writer.status) }() // also if the answer is aborted
 	if writer.tally != nil {
 		writer.tally.serve(writer, r, next)
 	} else {
 		next.ServeHTTP(writer, r)
 	}
-	if writer.answered(http.StatusOK); writer.status == http.StatusUnauthorized {
-		all.disown(ctx, ruling)
-	}
+	writer.answered(http.StatusOK)
 }
 
 // appendItems appends what r is charged in each policy that does not exempt it.

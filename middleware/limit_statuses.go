@@ -53,18 +53,6 @@ func (all limiters) refunder(ctx context.Context, h http.Header, ruling *gate.Ru
 	}
 }
 
-// disown follows a 401 in each policy that does not say which statuses count.
-func (all limiters) disown(ctx context.Context, ruling *gate.Ruling) {
-	for i := range ruling.Verdicts {
-		v := &ruling.Verdicts[i]
-		if m := all[v.Index]; len(m.CountStatuses) == 0 {
-			if err := v.Disown(ctx); err != nil {
-				m.report(ctx, &v.Subject, LimitCorrectionFailed, "", err)
-			}
-		}
-	}
-}
-
 func (m *limiter) counts(status int) bool {
 	return len(m.CountStatuses) == 0 || slices.Contains(m.CountStatuses, status)
 }
