@@ -49,6 +49,9 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		}
 		if m.Route.APIKey != "" {
 			e.apiKey(m.Route, r.Header)
+			if secret, _ := m.Route.KeyRule().Secret(r.Header); secret != "" || m.Route.APIKey == config.TokenRequired {
+				id.Tenant = "(the key's)" // so that limits are not said to count the address
+			}
 		} else {
 			e.source("Tenant", m.Route.Tenant, id.Tenant)
 			e.source("Caller", m.Route.Caller, id.Caller)
