@@ -127,7 +127,7 @@ func checkCharge(p place, l *Limit, plans map[string]core.Plan) {
 		if limit.Unit != "" {
 			amount = l.Charge.Units[limit.Unit]
 		}
-		if amount > most && limit.Algorithm != core.Concurrency {
+		if amount > most && limit.Algorithm != core.Concurrency && limit.Algorithm != core.Balance {
 			p.warn("charges %d, but the limit %s never admits more than %d at once", amount, limit.Name, most)
 		}
 	}

@@ -46,7 +46,9 @@ func (s *session) appendTightest(ctx context.Context, rows []oapi.TenantUsage, p
 	if errors.Is(err, core.ErrUnknownPolicy) {
 		return rows, nil
 	}
-	own := slices.DeleteFunc(u.Limits, func(l oapi.LimitUsage) bool { return core.Per(l.Per) != core.PerTenant || l.Capacity == 0 })
+	own := slices.DeleteFunc(u.Limits, func(l oapi.LimitUsage) bool {
+		return core.Per(l.Per) != core.PerTenant || l.Capacity == 0 && l.Balance == nil
+	})
 	if err != nil || len(own) == 0 {
 		return rows, err
 	}
@@ -57,4 +59,13 @@ func (s *session) appendTightest(ctx context.Context, rows []oapi.TenantUsage, p
 	}), nil
 }
 
-func share(u oapi.LimitUsage) float64 { return float64(u.Used) / float64(u.Capacity) }
+// share is all or nothing for a balance, whose capacity grows with every credit it ever got.
+func share(u oapi.LimitUsage) float64 {
+	switch {
+	case u.Balance == nil:
+		return float64(u.Used) / float64(u.Capacity)
+	case u.Exceeded:
+		return 1
+	}
+	return 0
+}

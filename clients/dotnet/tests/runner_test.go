@@ -19,6 +19,8 @@ policies:
       - {name: hourly, algorithm: fixed_window, limit: 3, period: 1h}
     plans: {free: {hourly: 0}, top: {hourly: unlimited}}
   billed: {meter: true, limits: [{name: tokens, unit: tokens, limit: 1000, period: month}]}
+  prepaid:
+    limits: [{name: credit, algorithm: balance}]
 tenants:
   excluded: {plan: free}
   boundless: {plan: top}

@@ -88,6 +88,9 @@ export class Penstock {
       unwrap(this.api.POST("/v1/policies/{policy}/renew", this.#charge(policy, body))),
     release: (policy: string, body: Schemas["PermitRef"]) =>
       unwrap(this.api.POST("/v1/policies/{policy}/release", this.#charge(policy, body))),
+    /** Adds to a prepaid balance, once for each `id`. It needs the admin role. */
+    credit: (tenant: string, body: Schemas["Credit"]) =>
+      unwrap(this.api.POST("/v1/admin/tenants/{tenant}/credits", { ...this.#send(body), params: { path: { tenant } } })),
   };
 
   /** Runs an operation at most once and replays its response. */

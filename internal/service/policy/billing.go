@@ -146,7 +146,7 @@ func (op *Op) draftBill(tx backend.Tx) (bool, error) {
 
 // billIsDurable reports whether the bill must be on disk before the reply, as a durable limit is.
 func (op *Op) billIsDurable() bool {
-	return op.bill.key != nil && slices.ContainsFunc(op.policy.Limits, func(l core.Limit) bool { return l.Durable })
+	return op.bill.key != nil && slices.ContainsFunc(op.policy.Limits, func(l core.Limit) bool { return l.Durable || l.Algorithm == core.Balance })
 }
 
 // admitBill never lets a meter wait among the newcomers: without room, its request

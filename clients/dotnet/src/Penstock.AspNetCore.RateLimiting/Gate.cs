@@ -37,7 +37,7 @@ internal sealed class Gate(PenstockClient client)
             var decision = await client.CheckWithinAsync(subject, charge, timeout, cancellationToken);
             return (decision, items.Count == 1 ? [Heard(items[0], decision, asked)] : [.. items.Zip(decision.Parts, (item, part) => Heard(item, part, asked))]);
         }
-        catch (PenstockException e) when (e.IsOutage && items.TrueForAll(item => item.Options.OnOutage != OutageMode.Deny || item.Charge.DryRun))
+        catch (PenstockException e) when (e.IsOutage && items.TrueForAll(item => (item.Options.OnOutage != OutageMode.Deny && !Memory.NeedsServer(item.Subject)) || item.Charge.DryRun))
         {
             return Without(items, e);
         }
@@ -51,6 +51,10 @@ internal sealed class Gate(PenstockClient client)
             Memory.Note(item.Subject, decision, asked);
             tally = decision.Permit == 0 ? null : Memory.TallyOf(item.Subject);
             tally?.Hold(decision.Permit);
+        }
+        else if (decision.Outcome == LimitOutcome.Exempt || decision.Limits.Any(limit => limit.Algorithm == LimitAlgorithm.Balance))
+        {
+            Memory.Note(item.Subject, decision, asked);
         }
         return new Verdict(decision, item, client, tally, outage: null);
     }

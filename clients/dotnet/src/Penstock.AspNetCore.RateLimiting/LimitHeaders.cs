@@ -78,6 +78,11 @@ internal static partial class LimitHeaders
         {
             return Problem.Blocked.Saying("Waiting will not help. Ask the operator of this service.");
         }
+        if (decision.Outcome == LimitOutcome.OutOfCredit)
+        {
+            var name = PolicyRules.Refuser(decision);
+            return Problem.OutOfCredit with { Detail = $"Your balance of {name} is too low. Waiting will not help.", Extensions = json => json.WriteString("limit", name) };
+        }
         if (decision.Outcome == LimitOutcome.NotInPlan)
         {
             var name = PolicyRules.Refuser(decision);
@@ -125,7 +130,7 @@ internal static partial class LimitHeaders
     private static string State(LimitStatus limit)
     {
         var (left, seconds) = (Math.Min(limit.Remaining, MaxInteger), Recovery(limit));
-        return limit.Algorithm == LimitAlgorithm.Concurrency
+        return limit.Algorithm is LimitAlgorithm.Concurrency or LimitAlgorithm.Balance
             ? $"\"{limit.Name}\";r={left};a={left}"
             : $"\"{limit.Name}\";r={left};t={seconds};a={left};w={seconds}";
     }
@@ -137,7 +142,7 @@ internal static partial class LimitHeaders
         var quota = Math.Min(limit.Allowance, MaxInteger);
 
         // The window has no fractions, and a rounded one would be false.
-        return concurrent || limit.Period.Ticks % TimeSpan.TicksPerSecond != 0
+        return concurrent || limit.Algorithm == LimitAlgorithm.Balance || limit.Period.Ticks % TimeSpan.TicksPerSecond != 0
             ? $"\"{limit.Name}\";q={quota}{unit}"
             : $"\"{limit.Name}\";q={quota}{unit};w={Problem.Seconds(limit.Period)}";
     }

@@ -244,13 +244,17 @@ internal sealed class LimitMiddleware(
     {
         var verdict = verdicts.MaxBy(each => (each.Decision.Outcome == decision.Outcome, each.Decision.RetryAfter))!;
         var problem = LimitHeaders.Refusal(decision);
-        if (decision.Outcome == LimitOutcome.Refused && context.RequestServices.GetService<IRetryAnswers>() is { } retries)
+        if (decision.Outcome is LimitOutcome.Refused or LimitOutcome.OutOfCredit && context.RequestServices.GetService<IRetryAnswers>() is { } retries)
         {
             if (await retries.TryAnswerAsync(context, problem.RetryAfter, storeIsDown: verdict.Outage is not null) is not { } wait)
             {
                 return;
             }
-            problem = problem with { RetryAfter = wait };
+            problem = decision.Outcome == LimitOutcome.Refused ? problem with { RetryAfter = wait } : problem;
+        }
+        if (decision.Outcome == LimitOutcome.OutOfCredit)
+        {
+            context.Features.Set(HandlerSkipped.Instance); // or idempotency further out would replay this after a top-up
         }
         if (verdict.Options.OnRefused is not { } refuse)
         {
@@ -268,6 +272,7 @@ internal sealed class LimitMiddleware(
         LimitOutcome.WouldRefuse => "would_refuse",
         LimitOutcome.Refused => "refused",
         LimitOutcome.NotInPlan => "not_in_plan",
+        LimitOutcome.OutOfCredit => "out_of_credit",
         _ => "blocked",
     };
 }

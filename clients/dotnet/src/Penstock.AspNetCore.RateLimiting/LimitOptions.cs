@@ -116,6 +116,7 @@ public sealed partial class LimitOptions
             "needs a name, and any unit, of 1 to 64 letters, digits, dots, dashes or underscores",
         _ when !Enum.IsDefined(limit.Algorithm) || !Enum.IsDefined(limit.Per) || !Enum.IsDefined(limit.Calendar ?? default) =>
             "has an unknown algorithm, scope or calendar period",
+        { Algorithm: LimitAlgorithm.Balance } => "is a balance, which only a policy of the server can have",
         { Allowance: < 1 or > MaxCount } or { Burst: < 0 or > MaxCount } => "needs an allowance, and any burst, from 1 to 2^53",
         { Burst: > 0, Algorithm: not LimitAlgorithm.TokenBucket } => "has a burst, which only a token bucket can have",
         { Unit.Length: > 0, Algorithm: LimitAlgorithm.Concurrency } => "has a unit, but concurrency counts requests",

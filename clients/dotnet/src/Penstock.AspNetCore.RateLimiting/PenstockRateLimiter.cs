@@ -53,7 +53,7 @@ public sealed class PenstockRateLimiter<TResource> : PartitionedRateLimiter<TRes
             var usage = await _client.WithinAsync(_options.Timeout, ct => _client.GetUsageAsync(subject, ct), cancellationToken);
             return _options.DryRun || (!usage.Blocked && (usage.Exempt || usage.Limits.All(limit => limit.Remaining > 0)));
         }
-        catch (PenstockException e) when (e.IsOutage && _options.OnOutage != OutageMode.Deny)
+        catch (PenstockException e) when (e.IsOutage && _options.OnOutage != OutageMode.Deny && (_options.DryRun || !_gate.Memory.NeedsServer(subject)))
         {
             return _options.OnOutage == OutageMode.Allow || _gate.Memory.TallyOf(subject).Peek(new Charge { DryRun = _options.DryRun }).IsAllowed;
         }

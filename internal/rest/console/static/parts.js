@@ -99,6 +99,7 @@ export function pager(first, next) {
 
 /** @param {LimitUsage} usage */
 export function meter(usage) {
+  if (usage.algorithm === "balance") return h("span", {}, count(usage.used), faint(` spent, ${count(usage.limit - usage.used)} left`));
   if (usage.unlimited || usage.capacity === 0) return h("span", {}, count(usage.used));
   const share = Math.min(usage.used / usage.capacity, 1);
   const bar = h("span", { class: usage.exceeded ? "bad" : share >= 0.8 ? "warn" : "good" });

@@ -36,6 +36,7 @@ internal sealed record Problem(string Name, int Status, string Title)
     public static readonly Problem LimitExceeded = new("limit-exceeded", 429, "A limit is exceeded");
     public static readonly Problem Blocked = new("tenant-blocked", 403, "The tenant is blocked");
     public static readonly Problem NotInPlan = new("not-in-plan", 403, "The plan does not include this");
+    public static readonly Problem OutOfCredit = new("out-of-credit", 402, "The balance is too low");
     public static readonly Problem CacheBusy = new("cache-busy", 503, "The response is still being built");
     public static readonly Problem ResourceBusy = new("resource-busy", 409, "Another request is working on the resource");
     public static readonly Problem TokenRevoked = new("token-revoked", 401, "The bearer token is revoked or has expired");

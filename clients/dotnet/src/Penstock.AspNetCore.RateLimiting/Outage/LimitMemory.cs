@@ -44,7 +44,7 @@ internal sealed class LimitMemory
         for (var i = 0; i < decision.Limits.Count; i++)
         {
             // The permits of others are gone or renewed without our knowing, and a limit of 0 shows nothing of its counter.
-            if (decision.Limits[i] is { Algorithm: not LimitAlgorithm.Concurrency, Allowance: > 0 } status)
+            if (decision.Limits[i] is { Algorithm: not (LimitAlgorithm.Concurrency or LimitAlgorithm.Balance), Allowance: > 0 } status)
             {
                 // Of two calls that overlapped, the one that saw more in use came later.
                 _counters.Update(
@@ -63,8 +63,14 @@ internal sealed class LimitMemory
         var key = new TermsKey(subject.Policy, FamilyOf(subject), "");
         var policy = _terms.Get(key);
         var limits = key.Family == Family.Inline ? subject.Limits! : (_terms.Get(key with { Tenant = Short(subject.Tenant) }) ?? policy)?.Limits ?? [];
-        return new Tally(this, subject, limits, policy?.DryRun == true);
+        return new Tally(this, subject, [.. limits.Where(limit => limit.Algorithm != LimitAlgorithm.Balance)], policy?.DryRun == true);
     }
+
+    /// <summary>Whether a request would spend a balance. No mode lets that pass in an outage: every instance would spend the same money.</summary>
+    public bool NeedsServer(LimitSubject subject) =>
+        _terms.Get(new TermsKey(subject.Policy, FamilyOf(subject), "")) is { DryRun: false } policy
+        && Array.Exists(policy.Limits, limit => limit is { Algorithm: LimitAlgorithm.Balance, DryRun: false })
+        && _standings.Get(Short(subject.Tenant)) != LimitOutcome.Exempt;
 
     /// <summary>Charges all the tallies or none. Without <paramref name="keep"/> it only decides.</summary>
     public LimitDecision[] Decide((Tally Tally, Charge Charge)[] checks, bool keep = true)
@@ -143,7 +149,7 @@ internal sealed class LimitMemory
 
         // A tenant's own terms stand in for the policy's only for want of better, and a limit of 0 never does.
         _terms.Update(policy, decision, static (known, decision) =>
-            decision.Tailored && decision.Limits.Any(limit => limit.Allowance == 0) ? (known ?? new Terms([], false)) with { DryRun = decision.DryRun }
+            decision.Tailored && decision.Limits.Any(limit => limit is { Allowance: 0, Algorithm: not LimitAlgorithm.Balance }) ? (known ?? new Terms([], false)) with { DryRun = decision.DryRun }
             : known is not { Limits.Length: > 0 } || decision is { Tailored: false, Limits.Count: > 0 } ? Terms.Updated(known, decision)
             : known.DryRun == decision.DryRun ? known
             : known with { DryRun = decision.DryRun });

@@ -13,7 +13,7 @@ internal static class PolicyRules
 {
     // The later of two outcomes speaks for both.
     private static readonly LimitOutcome[] Gravity =
-        [LimitOutcome.Exempt, LimitOutcome.Allowed, LimitOutcome.WouldRefuse, LimitOutcome.Refused, LimitOutcome.NotInPlan, LimitOutcome.Blocked];
+        [LimitOutcome.Exempt, LimitOutcome.Allowed, LimitOutcome.WouldRefuse, LimitOutcome.Refused, LimitOutcome.OutOfCredit, LimitOutcome.NotInPlan, LimitOutcome.Blocked];
 
     /// <summary>Charges the meters of all the questions, or none. A policy in a dry run that has no room goes uncharged, and stops no other.</summary>
     public static LimitDecision[] Decide(Question[] questions)
@@ -46,13 +46,13 @@ internal static class PolicyRules
 
     /// <summary>Of at least one limit, gets the one that says most about what may still be sent.</summary>
     public static LimitStatus Tightest(IEnumerable<LimitStatus> limits) =>
-        limits.MinBy(limit => (limit.DryRun, !limit.Exceeded, !Excludes(limit), -limit.RetryAfter, limit.Remaining, -limit.Reset));
+        limits.MinBy(limit => (limit.DryRun, !limit.Exceeded, !Excludes(limit), limit is not { Exceeded: true, Algorithm: LimitAlgorithm.Balance }, -limit.RetryAfter, limit.Remaining, -limit.Reset));
 
     /// <summary>Gets the tightest limit that refused or would have, if any did.</summary>
     public static string? Refuser(LimitDecision decision) =>
         decision.Outcome != LimitOutcome.Allowed && decision.Limits.Any(limit => limit.Exceeded) ? Tightest(decision.Limits.Where(limit => limit.Exceeded)).Name : null;
 
-    private static bool Excludes(LimitStatus limit) => limit is { Exceeded: true, Allowance: 0 };
+    private static bool Excludes(LimitStatus limit) => limit is { Exceeded: true, Allowance: 0, Algorithm: not LimitAlgorithm.Balance };
 
     private static void Ask(Question question)
     {

@@ -14,6 +14,9 @@ public enum LimitAlgorithm
 
     /// <summary>Requests in flight, each holding a permit.</summary>
     Concurrency,
+
+    /// <summary>What credits have added, less what was charged. Only a policy of the server can have one.</summary>
+    Balance,
 }
 
 /// <summary>Who shares the allowance of a limit.</summary>

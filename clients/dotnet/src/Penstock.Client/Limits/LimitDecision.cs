@@ -20,6 +20,9 @@ public enum LimitOutcome
 
     /// <summary>The tenant's plan or an override sets a limit to 0, and waiting will not help.</summary>
     NotInPlan,
+
+    /// <summary>A balance is too low, and only a credit will help.</summary>
+    OutOfCredit,
 }
 
 /// <summary>The answer to a check. Its own figures are those of the tightest limit.</summary>
@@ -65,7 +68,7 @@ public sealed record LimitDecision(LimitOutcome Outcome, long Remaining, TimeSpa
 /// <summary>The state of one limit after a check.</summary>
 /// <param name="Name">The name of the limit.</param>
 /// <param name="Algorithm">The way it counts.</param>
-/// <param name="Allowance">How much it admits per period, with the tenant's plan and overrides applied, so perhaps 0.</param>
+/// <param name="Allowance">How much it admits per period, with the tenant's plan and overrides applied, so perhaps 0. For a balance, the sum of its credits.</param>
 /// <param name="Period">Its period; for a calendar limit, the length of the current one.</param>
 /// <param name="Unit">What it counts; empty for requests.</param>
 /// <param name="Remaining">What is left.</param>

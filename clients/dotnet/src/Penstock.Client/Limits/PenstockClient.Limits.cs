@@ -5,10 +5,10 @@ public sealed partial class PenstockClient
     /// <summary>How long a correction is repeated while the server is out.</summary>
     internal static readonly TimeSpan CorrectionTime = TimeSpan.FromMinutes(10);
 
-    private static readonly Words<LimitAlgorithm> Algorithms = new("fixed_window", "sliding_window", "token_bucket", "concurrency");
+    private static readonly Words<LimitAlgorithm> Algorithms = new("fixed_window", "sliding_window", "token_bucket", "concurrency", "balance");
     private static readonly Words<LimitScope> Scopes = new("tenant", "caller", "all", "address");
     private static readonly Words<CalendarPeriod> Calendars = new("day", "week", "month");
-    private static readonly Words<LimitOutcome> Outcomes = new("allowed", "exempt", "would_refuse", "refused", "blocked", "not_in_plan");
+    private static readonly Words<LimitOutcome> Outcomes = new("allowed", "exempt", "would_refuse", "refused", "blocked", "not_in_plan", "out_of_credit");
 
     private readonly ServerClock _serverClock = new();
 

@@ -111,7 +111,7 @@ function remedies(view, standing, allowance, prominent) {
 /** @param {Allowance} allowance */
 function terms({ limit, usage }) {
   if (usage.unlimited) return "unlimited";
-  if (usage.algorithm === "balance") return `prepaid, ${count(usage.limit - usage.used)} ${usage.unit ?? "requests"} left`;
+  if (usage.algorithm === "balance") return `prepaid ${usage.unit ?? "requests"}`;
   if (usage.limit === 0) return "not in this plan";
   const amount = `${count(usage.limit)} ${usage.unit ?? "requests"}`;
   return usage.algorithm === "concurrency" ? `${amount} at once` : `${amount} per ${limit.calendar ?? period(usage.period_ms)}`;
