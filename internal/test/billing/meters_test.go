@@ -3,13 +3,16 @@
 package billing
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -226,4 +229,55 @@ func TestAFloodCrowdsNoMeterOut(t *testing.T) {
 	if rows, _, err := store.Meters(t.Context(), core.MeterQuery{PageSize: 1000}); len(rows) != admitted || rows[0].Amount != 2 {
 		t.Errorf("%d tenants have %d rows: %v", admitted, len(rows), err)
 	}
+}
+
+// A heldWriter passes nothing on while it is locked.
+type heldWriter struct {
+	sync.Mutex
+	to io.Writer
+}
+
+func (w *heldWriter) Write(p []byte) (int, error) {
+	w.Lock()
+	defer w.Unlock()
+	return w.to.Write(p)
+}
+
+func TestACheckWhoseReplyComesTooLateIsNotBilled(t *testing.T) {
+	server := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "server.yaml", policies))
+	listener, out := testkit.Must(net.Listen("tcp", "127.0.0.1:0")), testkit.Must(net.Dial("tcp", server.RESP))
+	defer listener.Close()
+	defer out.Close()
+	var replies heldWriter
+	go func() {
+		if in, err := listener.Accept(); err == nil {
+			replies.to = in
+			go func() { _, _ = io.Copy(&replies, out) }()
+			_, _ = io.Copy(out, in)
+		}
+	}()
+	store, admin := testkit.Must(penstock.Dial(t.Context(), listener.Addr().String())), testkit.Must(penstock.Dial(t.Context(), server.RESP))
+	defer store.Close()
+	defer admin.Close()
+	acme := core.Subject{Policy: "api", Tenant: "acme"}
+	billed := func(want int64) func() bool {
+		return func() bool {
+			var sum int64
+			for _, row := range testkit.Must(admin.Usage(t.Context(), acme)).Metered {
+				sum += row.Amount
+			}
+			return sum == want
+		}
+	}
+	testkit.Must(store.Check(t.Context(), acme, core.Charge{}))
+
+	replies.Lock()
+	ctx, giveUp := context.WithCancel(t.Context())
+	var waiting sync.WaitGroup
+	waiting.Go(func() { _, _ = store.Check(ctx, acme, core.Charge{Units: tokens(9)}) })
+	testkit.Eventually(t, "the check to run", billed(11))
+	giveUp()
+	waiting.Wait()
+	replies.Unlock()
+	testkit.Eventually(t, "its charge to go", billed(1))
 }
