@@ -235,6 +235,34 @@ paths:
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
+  /v1/admin/tenants/{tenant}/credits:
+    post:
+      operationId: addCredit
+      tags: [Policies]
+      x-role: admin
+      summary: Add to a prepaid balance
+      description: >-
+        Adds once for each `id`, however late a repeat comes. The same `id` with another amount is refused.
+      parameters:
+        - $ref: "#/components/parameters/TenantName"
+        - $ref: "#/components/parameters/Namespace"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Credit"}
+            example: {policy: prepaid, name: credit, amount: 100000, id: invoice-17}
+      responses:
+        "200":
+          description: The credit is stored durably.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Credited"}
+              example: {balance: 100000, duplicate: false}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
   /v1/usage:
     get:
       operationId: listUsage
@@ -1895,6 +1923,7 @@ components:
           additionalProperties: {type: integer, format: int64, minimum: 0}
         charge_id: {type: string, description: Makes a repeat of an admitted charge count once. At most 128 bytes.}
         dry_run: {type: boolean, description: "Allow what would be refused, as `would_refuse`."}
+        unverified: {type: boolean, description: "Nothing vouches for the tenant and caller, so their totals are kept only as they come back."}
         also:
           type: array
           description: Further policies to charge in the same step, all or none, for the same client and `charge_id`.
@@ -1948,15 +1977,15 @@ components:
       description: >-
         `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry
         run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where
-        the tenant's plan or an override sets a limit to 0.
-      enum: [allowed, exempt, would_refuse, refused, blocked, not_in_plan]
+        the tenant's plan or an override sets a limit to 0, or for `out_of_credit`, where a balance is too low.
+      enum: [allowed, exempt, would_refuse, refused, blocked, not_in_plan, out_of_credit]
     LimitStatus:
       type: object
       required: [name, algorithm, limit, period_ms, remaining, retry_after_ms, reset_ms, exceeded]
       properties:
         name: {type: string}
         algorithm: {$ref: "#/components/schemas/Algorithm"}
-        limit: {type: integer, format: int64, description: With the tenant's plan and overrides applied.}
+        limit: {type: integer, format: int64, description: "With the tenant's plan and overrides applied. For a balance, the sum of its credits."}
         period_ms: {type: integer, format: int64}
         unit: {type: string, description: "What is counted, if not requests."}
         remaining: {type: integer, format: int64}
@@ -1967,7 +1996,7 @@ components:
         penalty_left_ms: {type: integer, format: int64, description: How long a penalty still keeps the limit closed.}
     Algorithm:
       type: string
-      enum: [fixed_window, sliding_window, token_bucket, concurrency]
+      enum: [fixed_window, sliding_window, token_bucket, concurrency, balance]
     PolicyAdjustment:
       type: object
       additionalProperties: false
@@ -1989,6 +2018,12 @@ components:
         at:
           $ref: "#/components/schemas/OptionalCount"
           description: The `at` of the check, to whose day in the meter the correction goes. The default is `undo`, or else today.
+        unverified: {type: boolean, description: "Change only quotas, as after a 401. With `undo`, `charge_id` is that of the check."}
+        doubted:
+          type: boolean
+          description: >-
+            Change no count: the amounts were charged for a request that failed. A quota that holds nothing else, of a
+            tenant outside the catalog, ends after an idle hour. `charge_id` and `at` are those of the check.
         meter_only: {type: boolean, description: "Change the meter and no limit, as for a replay that is not to be billed."}
         admitted:
           $ref: "#/components/schemas/OptionalCount"
@@ -2005,6 +2040,21 @@ components:
         caller: {$ref: "#/components/schemas/CallerID"}
         address: {$ref: "#/components/schemas/ClientAddress"}
         permit: {$ref: "#/components/schemas/Token"}
+    Credit:
+      type: object
+      additionalProperties: false
+      required: [policy, name, amount, id]
+      properties:
+        policy: {type: string, x-oapi-codegen-extra-tags: {validate: required}}
+        name: {type: string, description: Of a limit whose algorithm is `balance`., x-oapi-codegen-extra-tags: {validate: required}}
+        amount: {$ref: "#/components/schemas/Count"}
+        id: {type: string, description: "Up to 128 bytes that name the payment, within this balance.", x-oapi-codegen-extra-tags: {validate: required}}
+    Credited:
+      type: object
+      required: [balance, duplicate]
+      properties:
+        balance: {type: integer, format: int64, description: "As it is now, and below zero in debt."}
+        duplicate: {type: boolean, description: "The `id` was known, so nothing was added."}
     UsageReset:
       type: object
       additionalProperties: false
@@ -2036,6 +2086,7 @@ components:
             capacity: {type: integer, format: int64, description: "What `used` may reach: the burst of a token bucket, or else `limit`."}
             per: {type: string, description: "Who shares it: `tenant`, `caller`, `address` or `all`."}
             used: {type: integer, format: int64, description: Above the limit when in debt.}
+            balance: {type: integer, format: int64, x-go-type: "*int64", description: "Only for a balance: what is left, which is below zero in debt."}
             closed:
               type: array
               description: Earlier calendar periods with any use, the latest first.
@@ -2518,11 +2569,11 @@ components:
     Limit:
       type: object
       additionalProperties: false
-      required: [name, limit]
+      required: [name]
       properties:
         name: {$ref: "#/components/schemas/Name"}
         algorithm: {$ref: "#/components/schemas/Algorithm", description: The default is `fixed_window`.}
-        limit: {$ref: "#/components/schemas/Count"}
+        limit: {$ref: "#/components/schemas/OptionalCount", description: "Required, except that a balance has none."}
         period_ms:
           $ref: "#/components/schemas/OptionalMillis"
           description: The window, the time in which a bucket regains `limit`, or the life of a permit.
@@ -2536,6 +2587,13 @@ components:
         per: {type: string, description: Who shares the allowance., enum: [tenant, caller, address, all], default: tenant}
         unit: {$ref: "#/components/schemas/Name", description: "What is counted, if not requests."}
         penalty_ms: {$ref: "#/components/schemas/OptionalMillis", description: How long the limit stays closed once it is exceeded. A reset lifts that.}
+        notify_at:
+          type: array
+          description: When a tenant's use raises an alert, as percentages such as `"80%"`, or for a balance as amounts left.
+          maxItems: 8
+          items:
+            oneOf: [{type: string}, {type: integer, format: int64}]
+            x-go-type: json.RawMessage
         durable: {type: boolean, description: A charge is on disk before the reply.}
         dry_run: {type: boolean, description: "Count and report, but never refuse."}
     Patch:
