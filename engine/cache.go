@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"time"
 
@@ -16,11 +15,7 @@ var _ core.Cache = (*Engine)(nil)
 func (e *Engine) Get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
 	return query(ctx, e, key, func(tx backend.Tx, key []byte, budget *backend.WaitBudget) (core.Entry, error) {
 		entry, err := ops.Lookup(tx, key, lookup, budget)
-		if len(lookup.Known) > 0 && bytes.Equal(entry.Value, lookup.Known) {
-			entry.Value = lookup.Known
-		} else {
-			entry.Value = bytes.Clone(entry.Value)
-		}
+		entry.Value = copyOf(key, entry.Value, lookup.Known)
 		return entry, err
 	})
 }
