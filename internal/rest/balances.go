@@ -46,7 +46,7 @@ func showThresholds(l core.Limit) (list []json.RawMessage) {
 		if l.Algorithm == core.Balance {
 			item = n
 		}
-		list = append(list, json.RawMessage(asJSON(item)))
+		list = append(list, asJSON(item))
 	}
 	return list
 }
