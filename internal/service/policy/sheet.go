@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"net/url"
@@ -87,25 +88,22 @@ func addToSheet(buf, data []byte, day int, cost int64, units map[string]int64) (
 	return buf, err
 }
 
+// appendUnit adds n to one day. It runs on every check, so it decodes no other day.
 func appendUnit[T string | []byte](buf []byte, unit T, amounts []byte, day int, n int64) []byte {
-	var room [160]byte
-	out, end := room[:0], 0
-	for d, in := 1, codec.NewReader(amounts); d <= day || in.More(); d++ {
-		var amount int64
-		if in.More() {
-			amount = in.Int()
-		}
-		if d == day {
-			amount = min(max(amount+n, -maxAmount), maxAmount)
-		}
-		if out = codec.AppendInt(out, amount); amount != 0 {
-			end = len(out)
+	start := 0
+	for ; day > 1 && start < len(amounts); start++ {
+		if amounts[start] < 0x80 { // the last byte of a varint
+			day--
 		}
 	}
-	if end == 0 {
+	var room [160]byte
+	out := append(append(room[:0], amounts[:start]...), make([]byte, day-1)...)
+	in := codec.NewReader(amounts[start:])
+	out = codec.AppendInt(out, min(max(in.Int()+n, -maxAmount), maxAmount))
+	if out = bytes.TrimRight(append(out, in.Rest()...), "\x00"); len(out) == 0 { // only a zero ends in that byte
 		return buf
 	}
-	return codec.AppendBytes(codec.AppendBytes(buf, unit), out[:end])
+	return codec.AppendBytes(codec.AppendBytes(buf, unit), out)
 }
 
 // readSheet returns the rows under a key, by day and unit.

@@ -40,6 +40,7 @@ tenants:
 
 const routes = `
 routes:
+  - {path: /usage, tenant: {value: acme}, usage: api}
   - path: /*
     tenant: {header: X-Tenant}
     limit: {policy: api, external: true, units: {tokens: {estimate: 50, header: X-Tokens}}}
@@ -158,6 +159,12 @@ func TestTheExportEqualsTheUpstreamsOwnCount(t *testing.T) {
 		back.Store(true)
 		during.Wait()
 	}
+
+	testkit.Eventually(t, "the proxy to show the usage", func() bool {
+		answer := testkit.Must(x.client.Do(testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, x.proxy+"/usage", nil))))
+		defer answer.Body.Close()
+		return strings.Contains(string(testkit.Must(io.ReadAll(answer.Body))), `"policy":"api","unit":"tokens","amount":`)
+	})
 
 	// Stopping waits for the requests whose clients have left, and for what the proxy owes.
 	x.client.CloseIdleConnections()
