@@ -1,3 +1,4 @@
+using System.Threading.RateLimiting;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
 
@@ -11,8 +12,8 @@ internal sealed class Preflights(TimeProvider time)
 {
     // An address has a token bucket of Burst, which refills in a minute. A preflight takes its price from there.
     private const int Burst = 100;
-    private const int Granted = 0; // CORS middleware allowed it
-    private const int Denied = 1; // CORS middleware or routing turned it away
+    private const int Granted = 0; // CORS middleware allowed it, and ended it there
+    private const int Denied = 1; // it was turned away, or allowed and then given content
     private const int Served = 10; // a handler seems to have taken it for a request
 
     private static readonly TimeSpan Token = TimeSpan.FromMinutes(1) / Burst;
@@ -21,6 +22,16 @@ internal sealed class Preflights(TimeProvider time)
     {
         "Authorization", "Cookie", "X-Api-Key", "Content-Type", "Upgrade", "X-Http-Method-Override", "X-Http-Method", "X-Method-Override",
     };
+
+    // All that CORS and logging need. A handler that ignores the method then has nothing to act on, such as a password to try.
+    private static readonly HashSet<string> Kept = new(StringComparer.OrdinalIgnoreCase)
+    {
+        "Host", "Origin", "User-Agent", "Forwarded", "X-Real-Ip", "X-Request-Id", "Traceparent", "Tracestate",
+    };
+
+    // An address's preflights take turns, so that a burst cannot outrun their prices. Each has paid Served meanwhile.
+    private readonly PartitionedRateLimiter<string> _turns = PartitionedRateLimiter.Create<string, string>(address =>
+        RateLimitPartition.GetConcurrencyLimiter(address, _ => new() { PermitLimit = 5, QueueLimit = int.MaxValue }));
 
     private readonly long _began = time.GetTimestamp();
 
@@ -37,18 +48,23 @@ internal sealed class Preflights(TimeProvider time)
     public async Task ServeAsync(HttpContext context, string address, RequestDelegate next)
     {
         var response = context.Response;
-        if (!Charge(address, Denied, force: false))
+        using var turn = await _turns.AcquireAsync(address, cancellationToken: context.RequestAborted);
+        if (!Charge(address, Served))
         {
             response.StatusCode = StatusCodes.Status204NoContent;
             return;
         }
 
+        Strip(context.Request);
+        var content = new ContentCounter();
         var outer = new HashSet<string>(response.Headers.Keys, StringComparer.OrdinalIgnoreCase) { "Vary" };
         var body = context.Features.GetRequiredFeature<IHttpResponseBodyFeature>();
-        context.Features.Set<IHttpResponseBodyFeature>(new StreamResponseBodyFeature(Stream.Null));
+        var withheld = new StreamResponseBodyFeature(content);
+        context.Features.Set<IHttpResponseBodyFeature>(withheld);
         try
         {
             await next(context);
+            await withheld.CompleteAsync();
         }
         finally
         {
@@ -57,10 +73,11 @@ internal sealed class Preflights(TimeProvider time)
 
         var (status, headers) = (response.StatusCode, response.Headers);
         var allowed = status < 300 && headers.AccessControlAllowOrigin.Count > 0;
-        var price = allowed && headers.AccessControlAllowMethods.Count + headers.AccessControlAllowHeaders.Count > 0 ? Granted
-            : status is 204 or >= 400 ? Denied
+        var granted = allowed && headers.AccessControlAllowMethods.Count + headers.AccessControlAllowHeaders.Count > 0;
+        var price = granted && (content.Length <= "OK".Length || headers.Allow.Count > 0) ? Granted
+            : granted || status is 204 or >= 400 ? Denied
             : Served;
-        Charge(address, price - Denied, force: true);
+        Charge(address, price - Served);
         foreach (var name in headers.Keys.Where(name => !outer.Contains(name)).ToArray())
         {
             if (!allowed || !name.StartsWith("Access-Control-", StringComparison.OrdinalIgnoreCase))
@@ -73,16 +90,42 @@ internal sealed class Preflights(TimeProvider time)
         response.StatusCode = allowed || status >= 500 ? status : StatusCodes.Status204NoContent;
     }
 
-    /// <returns>Whether the bucket held that much. If not, it is emptied only under force.</returns>
-    private bool Charge(string address, int price, bool force)
+    private static void Strip(HttpRequest request)
+    {
+        static bool Needed(string name) => Kept.Contains(name)
+            || name.StartsWith("Access-Control-Request-", StringComparison.OrdinalIgnoreCase)
+            || name.StartsWith("X-Forwarded-", StringComparison.OrdinalIgnoreCase);
+
+        request.QueryString = QueryString.Empty;
+        foreach (var name in request.Headers.Keys.Where(name => !Needed(name)).ToArray())
+        {
+            request.Headers.Remove(name);
+        }
+    }
+
+    /// <returns>Whether the bucket held that much. If not, nothing is taken.</returns>
+    private bool Charge(string address, int price)
     {
         var held = false;
         _fullAt.Update(address, time.GetElapsedTime(_began), (full, now) =>
         {
             var owed = (full > now ? full - now : TimeSpan.Zero) + (price * Token);
             held = owed <= Burst * Token;
-            return held || force ? now + (Math.Min(owed / Token, Burst + Served) * Token) : full;
+            return held ? now + owed : full;
         });
         return held;
+    }
+
+    /// <summary>Discards what is written, and keeps its length.</summary>
+    private sealed class ContentCounter : MemoryStream
+    {
+        private long _length;
+
+        public override long Length => _length;
+
+        // In a subclass, MemoryStream's other ways to write all come here.
+        public override void Write(byte[] buffer, int offset, int count) => _length += count;
+
+        public override void WriteByte(byte value) => _length++;
     }
 }
