@@ -151,7 +151,7 @@ func (c *Config) noteLimit(p place, l *Limit) {
 	}
 	if l.CountStatuses != nil {
 		c.GatewayCaveats = append(c.GatewayCaveats, p.at("count_statuses").problem(
-			"a gateway check counts every request, as it never sees the answer; the proxy counts only these statuses"))
+			"a gateway check refuses this route, as it never sees the answer; the proxy can apply it"))
 	}
 	if l.UsageHeaders != nil || l.UsageJSON != nil {
 		c.GatewayCaveats = append(c.GatewayCaveats, p.problem(
