@@ -30,6 +30,7 @@ internal sealed class LimitMiddleware(
     private readonly PenstockLimitsOptions _limits = limits.Value;
     private readonly ClientAddress _address = new(shared.Value.TrustedProxies);
     private readonly Gate _gate = new(client);
+    private readonly Attempts _attempts = new();
     private readonly Preflights _preflights = new(time);
 
     protected override LimitPolicy[]? Plan(EndpointMetadataCollection metadata)
@@ -57,7 +58,8 @@ internal sealed class LimitMiddleware(
             await next(context);
             return;
         }
-        if (await CheckAsync(context, items) is not var (decision, verdicts))
+        using var attempt = items.Exists(item => item.Options.CountStatuses.Count > 0) ? _attempts.Begin(_address.Of(context)) : null;
+        if (await CheckAsync(context, items, attempt) is not var (decision, verdicts))
         {
             return;
         }
@@ -65,7 +67,7 @@ internal sealed class LimitMiddleware(
         {
             AddHeaders(context, decision, items.Exists(item => item.Options.LegacyHeaders));
             await (!decision.IsAllowed ? RefuseAsync(context, decision, verdicts)
-                : items.Exists(item => item.Options.CountStatuses.Count > 0) ? RunAndRefundAsync(context, next, verdicts)
+                : attempt is not null ? RunAndRefundAsync(context, next, verdicts, attempt)
                 : RunAsync(context, next, verdicts));
         }
         finally
@@ -90,12 +92,12 @@ internal sealed class LimitMiddleware(
     }
 
     // The refund comes before the answer is sent, so that the client's next request finds the room again.
-    private async Task RunAndRefundAsync(HttpContext context, RequestDelegate next, Verdict[] verdicts)
+    private async Task RunAndRefundAsync(HttpContext context, RequestDelegate next, Verdict[] verdicts, Attempts.Attempt attempt)
     {
         var judged = false;
         async Task RefundAsync()
         {
-            var (status, first) = (context.Response.StatusCode, !judged);
+            var (status, first, refunded) = (context.Response.StatusCode, !judged, false);
             judged = true;
 
             // Once the client has left, the status may say only that.
@@ -107,9 +109,11 @@ internal sealed class LimitMiddleware(
                     if (verdict.Decision.WasCharged)
                     {
                         LimitHeaders.ShowRefund(context.Response.Headers, verdict);
+                    refunded = true;
                     }
                 }
             }
+            attempt.End(refunded);
         }
 
         context.Response.OnStarting(RefundAsync);
@@ -177,12 +181,16 @@ internal sealed class LimitMiddleware(
     }
 
     /// <returns>Null if the check failed, and the request has been answered.</returns>
-    private async Task<(LimitDecision, Verdict[])?> CheckAsync(HttpContext context, List<GateItem> items)
+    private async Task<(LimitDecision, Verdict[])?> CheckAsync(HttpContext context, List<GateItem> items, Attempts.Attempt? attempt)
     {
         try
         {
             // A client that hangs up does not cancel this: its charge is on the way in any case.
             var ruling = await _gate.CheckAsync(items);
+            while (attempt is not null && Array.Exists(ruling.Verdicts, MayBeRefunded) && await attempt.AgainAsync(context.RequestAborted))
+            {
+                ruling = await _gate.CheckAsync(items);
+            }
             foreach (var verdict in ruling.Verdicts)
             {
                 // A policy that had room for a request which another stopped has neither allowed nor refused it.
@@ -201,6 +209,10 @@ internal sealed class LimitMiddleware(
             return null;
         }
     }
+
+    // The limit that refused may be full only with requests in flight.
+    private static bool MayBeRefunded(Verdict verdict) =>
+        verdict.Decision.Outcome == LimitOutcome.Refused && verdict.Options.CountStatuses.Count > 0 && PolicyRules.Refuser(verdict.Decision) is not null;
 
     private LimitSubject SubjectOf(HttpContext context, LimitPolicy policy)
     {
