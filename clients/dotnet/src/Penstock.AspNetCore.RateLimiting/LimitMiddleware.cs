@@ -78,6 +78,10 @@ internal sealed class LimitMiddleware(
                 {
                     await verdict.DisownAsync(CorrectionFailed(verdict));
                 }
+                else if (context.Response.StatusCode >= StatusCodes.Status400BadRequest && !context.RequestAborted.IsCancellationRequested)
+                {
+                    await verdict.DoubtAsync(CorrectionFailed(verdict));
+                }
                 if (ActualUsage(context, verdict.Charge) is { } usage)
                 {
                     await verdict.CorrectAsync(usage, CorrectionFailed(verdict));

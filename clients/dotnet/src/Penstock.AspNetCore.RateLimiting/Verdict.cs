@@ -88,17 +88,29 @@ internal sealed class Verdict : IAsyncDisposable
     /// </summary>
     public Task DisownAsync(Action<PenstockException> failed)
     {
-        var hasQuota = Decision.Limits.Any(limit => limit.Period >= TimeSpan.FromHours(23));
-        var named = !string.IsNullOrEmpty(_subject.Tenant) || !string.IsNullOrEmpty(_subject.Caller);
+        var hasQuota = Decision.Limits.Any(IsQuota);
 
-        // A repeat under one ID paid nothing, so its refund would be another's charge.
-        if (!named || !string.IsNullOrEmpty(Charge.Id) || !(Billed || (hasQuota && Decision.WasCharged)) || Options.CountStatuses.Count > 0)
+        // Only the server knows whether a check with an ID was a repeat, which paid nothing.
+        if (!MayBeMadeUp || (!string.IsNullOrEmpty(Charge.Id) && Outage is not null) || !(Billed || (hasQuota && Decision.WasCharged)))
         {
             return Task.CompletedTask;
         }
         _refunded = true;
-        var delta = Route(Charge.Refund(Decision) with { Unverified = true });
+        var delta = Route(Charge.Refund(Decision) with { Unverified = true, Id = Charge.Id, IdTtl = Charge.IdTtl });
         return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), limit: null, failed);
+    }
+
+    /// <summary>Tells the server, once, that one of a quota's first requests has failed, so that the quota of a made-up key does not last.</summary>
+    public Task DoubtAsync(Action<PenstockException> failed)
+    {
+        const int youngCharges = 16;
+        bool IsYoung(LimitStatus limit) => IsQuota(limit) && !limit.IsUnlimited && limit.Allowance - limit.Remaining <= youngCharges * Estimate(limit.Unit);
+        if (!MayBeMadeUp || Charge.Verified || !Decision.WasCharged || !Decision.Limits.Any(IsYoung))
+        {
+            return Task.CompletedTask;
+        }
+        var doubt = new Charge(Estimate("")) { Units = Charge.Units, Id = Charge.Id, IdTtl = Charge.IdTtl, At = Decision.At, Doubted = true };
+        return PersistAsync(ct => _client.AdjustAsync(_subject, doubt, ct), limit: null, failed);
     }
 
     public ValueTask DisposeAsync()
@@ -112,6 +124,10 @@ internal sealed class Verdict : IAsyncDisposable
         _tally?.Release(permit);
         return new(_client.TryAsync(() => PersistAsync(ct => _client.ReleasePermitAsync(_subject, permit, ct), Decision.PermitTtl, failed: null)));
     }
+
+    private static bool IsQuota(LimitStatus limit) => limit.Period >= TimeSpan.FromHours(23);
+
+    private bool MayBeMadeUp => Options.CountStatuses.Count == 0 && !(string.IsNullOrEmpty(_subject.Tenant) && string.IsNullOrEmpty(_subject.Caller));
 
     private Task AdjustAsync(Charge delta, Action<PenstockException> failed)
     {

@@ -92,6 +92,24 @@ internal static class LimitTests
         Contains("\"quota\";r=8;", left);
     }
 
+    public static async Task AQuotaThatHoldsOnlyErrorsDoesNotLast()
+    {
+        var policy = Unique();
+        await using var site = await Site.StartAsync(app => app.MapGet("/{status}", (int status) => Results.StatusCode(status))
+            .RequireLimit(policy, options => (options.Limits, options.ChargeId) = ([Limit.FixedWindow("quota", 9, 720 * Hour)], context => context.Request.Path.Value)));
+        using var client = Connect();
+        async Task<long> LifeAfter(int status)
+        {
+            (await site.GetAsync($"/{status}", "X-Tenant: stranger")).Is(status);
+            return (await client.ExecuteAsync("TTL", [$"penstock:limit:{{stranger}}:{policy}:quota"])).AsInt64();
+        }
+
+        True(await LifeAfter(404) is > 0 and <= 3600);
+        True(await LifeAfter(401) is > 0 and <= 3600);
+        True(await LifeAfter(200) > 3600);
+        True(await LifeAfter(403) > 3600);
+    }
+
     public static async Task APlanMayLiftALimitOrLeaveItOut()
     {
         await using var site = await Site.StartAsync(app => app.MapGet("/", () => "ok").RequireLimit("api").RequireLimit("extra", Daily("extra", 9)));

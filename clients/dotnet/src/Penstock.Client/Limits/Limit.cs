@@ -153,6 +153,12 @@ public readonly record struct Charge(long Cost)
     /// </summary>
     public bool Unverified { get; init; }
 
+    /// <summary>
+    /// Makes a correction change no count. It says that its amounts were charged for a request that failed, perhaps before authentication.
+    /// A quota that holds nothing else, of a tenant outside the catalog, ends after an idle hour. Its ID and time are the check's.
+    /// </summary>
+    public bool Doubted { get; init; }
+
     /// <summary>An API key vouches for the tenant and caller, so a server that is short of room keeps their counters.</summary>
     public bool Verified { get; init; }
 

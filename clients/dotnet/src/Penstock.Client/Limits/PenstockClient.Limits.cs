@@ -136,7 +136,7 @@ public sealed partial class PenstockClient
                 command.Add("UNIT"u8).Add(unit).Add(amount);
             }
         }
-        command.Option("AT"u8, charge.At).Flag("METERONLY"u8, charge.MeterOnly).Option("ADMITTED"u8, charge.Admitted);
+        command.Option("AT"u8, charge.At).Flag("METERONLY"u8, charge.MeterOnly).Flag("DOUBTED"u8, charge.Doubted).Option("ADMITTED"u8, charge.Admitted);
         return command.Option("UNDO"u8, charge.Undo).Flag("UNVERIFIED"u8, charge.Unverified).Flag("VERIFIED"u8, charge.Verified);
     }
 
