@@ -88,7 +88,7 @@ internal sealed class Verdict : IAsyncDisposable
     /// </summary>
     public Task DisownAsync(Action<PenstockException> failed)
     {
-        var hasQuota = Decision.Limits.Any(IsQuota);
+        var hasQuota = Decision.Limits.Any(limit => IsQuota(limit) || limit.Algorithm == LimitAlgorithm.Balance);
 
         // Only the server knows whether a check with an ID was a repeat, which paid nothing.
         if (!MayBeMadeUp || (!string.IsNullOrEmpty(Charge.Id) && Outage is not null) || !(Billed || (hasQuota && Decision.WasCharged)))
