@@ -100,4 +100,4 @@ func asCaller(r *http.Request) (tenant, caller string) {
 	return tenant, cmp.Or(caller, "(unnamed)")
 }
 
-func isWrite(r *http.Request) bool { return httpcache.Classify(r, false) == httpcache.Unsafe }
+func isWrite(r *http.Request) bool { return httpcache.IsUnsafe(r.Method) }

@@ -66,16 +66,19 @@ func newHeaderGuard(cfg *config.Config) headerGuard {
 // foldName returns the name that a header may pass for. CGI, PHP, WSGI and Rack
 // read X_Tenant as X-Tenant, and some do so with other punctuation too.
 func foldName(canonical string) string {
-	folded := strings.Map(func(c rune) rune {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' {
-			return c
+	for i := range len(canonical) {
+		if c := rune(canonical[i]); foldRune(c) != c {
+			return http.CanonicalHeaderKey(strings.Map(foldRune, canonical))
 		}
-		return '-'
-	}, canonical)
-	if folded == canonical {
-		return canonical
 	}
-	return http.CanonicalHeaderKey(folded)
+	return canonical
+}
+
+func foldRune(c rune) rune {
+	if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' {
+		return c
+	}
+	return '-'
 }
 
 // hasAlias reports whether the upstream may take one of the headers for another.

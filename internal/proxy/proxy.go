@@ -161,13 +161,19 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	}
 	c.entry.noteName("tenant", id.Tenant, &m.Route.Tenant)
 	c.entry.noteName("caller", id.Caller, &m.Route.Caller)
-	ctx := middleware.WithIdentity(r.Context(), id.Tenant, id.Caller)
+	ctx := r.Context()
+	if id.Tenant != "" || id.Caller != "" {
+		ctx = middleware.WithIdentity(ctx, id.Tenant, id.Caller)
+	}
 	if id.Token != nil {
 		ctx = context.WithValue(ctx, claimsKey{}, id.Claims())
 	}
 	if m.Route.Priority != "" {
 		ctx = context.WithValue(ctx, priorityKey{}, m.Route.Priority)
 	}
-	defer uncork(r.Context(), w)
-	h.routes[m.Index].ServeHTTP(w, r.WithContext(ctx))
+	if ctx != r.Context() {
+		r = r.WithContext(ctx)
+	}
+	defer uncork(ctx, w)
+	h.routes[m.Index].ServeHTTP(w, r)
 }

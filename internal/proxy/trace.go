@@ -25,7 +25,7 @@ const (
 func identify(h http.Header) string {
 	odd := func(c rune) bool { return c <= ' ' || c > '~' }
 	if ids := h[requestIDHeader]; len(ids) != 1 || ids[0] == "" || len(ids[0]) > maxRequestID || strings.ContainsFunc(ids[0], odd) {
-		h[requestIDHeader] = []string{randomHex(2)}
+		h[requestIDHeader] = []string{string(appendRandomHex(make([]byte, 0, 32), 2))}
 	}
 	return h[requestIDHeader][0]
 }
@@ -45,20 +45,23 @@ func joinTrace(h http.Header, t config.Tracing) string {
 	if t.Off || slices.ContainsFunc(otherTraceHeaders, func(name string) bool { return h[name] != nil }) {
 		return ""
 	}
-	id, flags := randomHex(2), "-01"
+	flags := "-01"
 	if rand.Float64() < t.Unsampled {
 		flags = "-00"
 	}
-	h["Traceparent"] = []string{"00-" + id + "-" + randomHex(1) + flags}
+	text := appendRandomHex(append(make([]byte, 0, 64), "00-"...), 2)
+	idEnd := len(text)
+	parent := string(append(appendRandomHex(append(text, '-'), 1), flags...))
+	h["Traceparent"] = []string{parent}
 	delete(h, "Tracestate") // it belongs to a trace that is not continued
-	return id
+	return parent[len("00-"):idEnd]
 }
 
-// randomHex returns one or two random 64-bit words.
-func randomHex(words int) string {
+// appendRandomHex appends one or two random 64-bit words.
+func appendRandomHex(dst []byte, words int) []byte {
 	var id [16]byte
 	for i := range words {
 		binary.BigEndian.PutUint64(id[8*i:], rand.Uint64())
 	}
-	return hex.EncodeToString(id[:8*words])
+	return hex.AppendEncode(dst, id[:8*words])
 }

@@ -19,14 +19,14 @@ func Site(scheme, host string, request http.Header) string {
 		if !namesSite(name) {
 			continue
 		}
-		name, value := strings.ToLower(name), strings.Join(values, ", ")
-		if name == "forwarded" {
+		value, forwarded := strings.Join(values, ", "), strings.EqualFold(name, "Forwarded")
+		if forwarded {
 			value = withoutAddresses(value)
 		}
-		redundant := name == "forwarded" && value == "" ||
-			name == "x-forwarded-host" && value == host || name == "x-forwarded-proto" && value == scheme
+		redundant := forwarded && value == "" ||
+			value == host && strings.EqualFold(name, "X-Forwarded-Host") || value == scheme && strings.EqualFold(name, "X-Forwarded-Proto")
 		if !redundant {
-			lines = append(lines, name+":"+value+"\n")
+			lines = append(lines, strings.ToLower(name)+":"+value+"\n")
 		}
 	}
 	if lines == nil {

@@ -25,7 +25,8 @@ func IsSecret(header string) bool {
 // so X-Auth-Signature is a signature and X-Hmac-Key a secret.
 func roleByName(name string) headerRole {
 	switch name { // the usual ones cost no allocation
-	case "Accept", "Accept-Encoding", "Accept-Language", "Content-Length", "Content-Type", "Cookie", "User-Agent":
+	case "Accept", "Accept-Encoding", "Accept-Language", "Content-Length", "Content-Type", "Cookie", "User-Agent",
+		"Traceparent", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Request-Id":
 		return roleNone
 	}
 	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")

@@ -20,18 +20,22 @@ const (
 	Unsafe              // go to the origin, then invalidate the URL
 )
 
+// IsUnsafe reports whether a request with this method may change something.
+func IsUnsafe(method string) bool {
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodConnect, "QUERY":
+		return false
+	}
+	return true
+}
+
 // Classify says how r uses the cache. Its Cache-Control counts only if obey is set.
 func Classify(r *http.Request, obey bool) Use {
-	switch r.Method {
-	case http.MethodGet, http.MethodHead:
-	case http.MethodOptions, http.MethodTrace, http.MethodConnect, "QUERY":
-		return Bypass
-	default:
-		return Unsafe
-	}
 	h := r.Header
 	switch {
-	case upgrades(h), isEventStream(first(h, "Accept")):
+	case IsUnsafe(r.Method):
+		return Unsafe
+	case r.Method != http.MethodGet && r.Method != http.MethodHead, upgrades(h), isEventStream(first(h, "Accept")):
 		return Bypass
 	case r.ContentLength != 0: // -1 is a body of unknown length, which HTTP/2 sends without chunks
 		return Bypass // the answer may depend on the body, which the key does not cover
