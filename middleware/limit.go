@@ -121,7 +121,12 @@ func (all limiters) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		return
 	}
 	writer.onStatus = all.refunder(ctx, w.Header(), ruling, attempt)
-	ctx, stop := graceFor(ctx, ruling)
+	all.pass(writer, r, ruling, next)
+}
+
+// pass runs the handler of a request that is allowed, and settles what it has used.
+func (all limiters) pass(writer *limitWriter, r *http.Request, ruling *gate.Ruling, next http.Handler) {
+	ctx, stop := graceFor(r.Context(), ruling)
 	if stop != nil {
 		defer stop()
 		r = r.WithContext(ctx)

@@ -18,16 +18,16 @@ import (
 // of known length needs care.
 type limitWriter struct {
 	http.ResponseWriter
-	bodiless bool         // the header is the whole answer
 	release  []func()     // free the permits; nil if there are none, or none any more
 	onStatus func(int)    // is told the answer's status before the client is; may be nil
 	linger   *linger      // nil if no usage is awaited
 	tally    *answerTally // nil if none is awaited in the body
 
-	status  int // of the answer; zero until the handler has given it
-	started bool
-	left    int64  // of the declared length, or -1
-	last    []byte // the byte that is held back
+	status   int    // of the answer; zero until the handler has given it
+	left     int64  // of the declared length, or -1; it is followed only under a permit
+	last     []byte // the byte that is held back
+	started  bool
+	bodiless bool // the header is the whole answer
 }
 
 // Unwrap lets [http.ResponseController] reach deadlines and full duplex.
@@ -48,7 +48,7 @@ func (w *limitWriter) start(status int) {
 	w.answered(status)
 	gate.RenameAdded(w.Header())
 	inBody := w.tally.begin(status, w.Header())
-	if !w.bodiless && bodyAllowed(status) {
+	if w.release != nil && !w.bodiless && bodyAllowed(status) {
 		w.left = declaredLength(w.Header())
 	}
 	if w.linger != nil && !inBody {

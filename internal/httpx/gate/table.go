@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -22,8 +23,8 @@ type table[V any] struct {
 type shard[V any] struct {
 	mu      sync.Mutex // guards the fields below and every entry
 	entries map[uint64]*entry[V]
-	added   uint64
-	_       [40]byte // keeps neighbours out of this cache line
+	added   atomic.Uint64 // may be read without mu
+	_       [40]byte      // keeps neighbours out of this cache line
 }
 
 type entry[V any] struct {
@@ -43,6 +44,9 @@ func (t *table[V]) get(key uint64) (v V) {
 
 func (t *table[V]) delete(key uint64) {
 	s := &t.shards[key%shards]
+	if s.added.Load() == 0 {
+		return // every check asks, and few tenants have a standing or terms of their own
+	}
 	s.mu.Lock()
 	delete(s.entries, key)
 	s.mu.Unlock()
@@ -60,8 +64,7 @@ func (t *table[V]) update(key uint64, now int64, change func(*V)) {
 		} else if len(s.entries) >= shardSize {
 			t.thin(s, now)
 		}
-		s.added++
-		e = &entry[V]{order: s.added}
+		e = &entry[V]{order: s.added.Add(1)}
 		s.entries[key] = e
 	}
 	change(&e.value)

@@ -79,13 +79,13 @@ func (op *Op) appendPrefix(buf []byte, per core.Per) []byte {
 // Unlike format.AppendPart it also escapes "~", which marks a caller in a hash tag.
 func appendEscaped(buf []byte, s string) []byte {
 	const hex = "0123456789ABCDEF"
+	done := 0
 	for i := range len(s) {
 		switch c := s[i]; {
 		case 'a' <= c && c <= 'z', '0' <= c && c <= '9', 'A' <= c && c <= 'Z', c == '.', c == '-', c == '_':
-			buf = append(buf, c)
 		default:
-			buf = append(buf, '%', hex[c>>4], hex[c&15])
+			buf, done = append(append(buf, s[done:i]...), '%', hex[c>>4], hex[c&15]), i+1
 		}
 	}
-	return buf
+	return append(buf, s[done:]...)
 }
