@@ -94,7 +94,7 @@ func (refs references) checkRouteLimit(p place, l *Limit) {
 		refs.checkInline(p, l)
 		checkCharge(p, l, nil)
 	case known:
-		l.Known = policy.Limits
+		l.Known = append([]core.Limit{}, policy.Limits...) // not nil, though a meter needs no limits
 		checkCharge(p, l, policy.Plans)
 	case !l.External:
 		refs.unknownPolicy(p, l.Policy)
