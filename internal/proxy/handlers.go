@@ -69,6 +69,9 @@ func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
 func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	cfg, store, u := h.table.Config, p.options.Store, h.upstreams[route.Upstream]
 	next := u.forward
+	if slices.ContainsFunc(route.Limits, func(l config.Limit) bool { return len(l.UsageJSON)+len(l.UsageHeaders) > 0 }) {
+		next = readingAhead(next)
+	}
 	if len(route.Usage) > 0 {
 		next = middleware.Usage(store, route.Usage...)
 	}

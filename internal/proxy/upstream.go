@@ -78,6 +78,7 @@ func (p *Proxy) forwarder(u *upstream, rewrite func(*httputil.ProxyRequest)) htt
 			}
 			gate.RenameRepeats(response.Header, exchangeOf(response.Request).outer) // a 101 goes past the limit's writer
 			exchangeOf(response.Request).answered()
+			readAhead(response)
 			return nil
 		},
 	}

@@ -24,6 +24,9 @@ type Spool struct {
 	// Counted keeps the body in memory, because its owner holds room for it.
 	Counted bool
 
+	// Filed keeps all but a small body in the file, whatever room there is.
+	Filed bool
+
 	tail  []byte // what follows the file's bytes
 	large *large // nil while the body is small
 }
@@ -52,7 +55,7 @@ func (s *Spool) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	l := s.grown()
-	if l.filed > 0 || need > cap(s.tail) && !s.grow(max(need, cap(s.tail)*3/2)) {
+	if l.filed > 0 || s.Filed || need > cap(s.tail) && !s.grow(max(need, cap(s.tail)*3/2)) {
 		err := s.spill(p)
 		if err == nil {
 			return len(p), nil
