@@ -25,6 +25,7 @@ first node starts. It overwrites nothing, so it can be run again.`,
 	cmd.Flags().Var((*pathFlag)(&opts.Dir), "data", "`directory` to copy")
 	url := cmd.Flags().String("backend", "", "`URL` of the Valkey to copy to")
 	cmd.Flags().BoolVar(&opts.SkipCollections, "skip-collections", false, "leave Redis collections behind")
+	cmd.Flags().BoolVar(&opts.ResetTokens, "reset-tokens", false, "go ahead even if fencing tokens go back, as after a restore")
 	logger := addLogFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

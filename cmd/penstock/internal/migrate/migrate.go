@@ -37,6 +37,9 @@ type Options struct {
 
 	// SkipCollections lets the copy go ahead without collections.
 	SkipCollections bool
+
+	// ResetTokens lets it go ahead although the target's fencing tokens will be lower.
+	ResetTokens bool
 }
 
 // A Report says what became of the keys.
@@ -73,7 +76,7 @@ func Run(ctx context.Context, target backend.Shared, opts Options) (report Repor
 		return m.Report, fmt.Errorf("%d Redis collections cannot be copied: "+
 			"remove them, or pass --skip-collections to leave them behind", m.Collections)
 	}
-	if err := m.awaitTokens(ctx); err != nil {
+	if err := m.awaitTokens(ctx, opts.ResetTokens); err != nil {
 		return m.Report, err
 	}
 	err = m.eachDatabase(func(name string, db int) error {
@@ -123,7 +126,7 @@ func isQueue(db int, key []byte) bool { return db == 0 && queue.Owns(key) }
 
 // awaitTokens returns once the target's tokens, which are its time in
 // microseconds, are past every one that the directory gave out.
-func (m *migration) awaitTokens(ctx context.Context) error {
+func (m *migration) awaitTokens(ctx context.Context, mayReset bool) error {
 	var last core.Token
 	err := backend.Run(ctx, m.source.Namespace(backend.SystemNamespace), 0, nil, backend.OpFunc(func(tx backend.Tx) error {
 		last, m.Skew = tx.Token(), time.UnixMilli(tx.Now()).Sub(m.target.Now())
@@ -134,8 +137,11 @@ func (m *migration) awaitTokens(ctx context.Context) error {
 	}
 	safe := time.UnixMicro(int64(last))
 	wait := safe.Sub(m.target.Now())
-	if wait > maxTokenWait {
-		return fmt.Errorf("fencing tokens would go back: those of the directory are ahead of Valkey's clock until %s", safe.UTC().Format(time.RFC3339))
+	if wait > maxTokenWait && mayReset {
+		return nil
+	} else if wait > maxTokenWait {
+		return fmt.Errorf("fencing tokens would go back: those of the directory are ahead of Valkey's clock until %s; "+
+			"pass --reset-tokens if nothing outside Penstock compares them", safe.UTC().Format(time.RFC3339))
 	}
 	timing.Sleep(ctx, wait)
 	return ctx.Err()
