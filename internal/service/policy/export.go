@@ -26,15 +26,20 @@ func MeterPage(ctx context.Context, space backend.Namespace, q core.MeterQuery) 
 	if size < 1 || size > maxMeterPage {
 		return nil, "", invalid("page_size", fmt.Sprintf("must be from 1 to %d", maxMeterPage))
 	}
-	for row, err := range MeterRows(ctx, space, q) {
+	s, err := selectRows(ctx, space, q)
+	if err != nil {
+		return nil, "", err
+	}
+	for row, err := range s.rows(ctx, space) {
 		if err != nil {
 			return nil, "", err
 		}
 		if len(rows) == size {
-			return rows, cursorAfter(rows[size-1]), nil
+			return rows, cursorAfter(listings.keep(&s), rows[size-1]), nil
 		}
 		rows = append(rows, row)
 	}
+	listings.drop(s.listing)
 	return rows, "", nil
 }
 
@@ -42,16 +47,17 @@ func MeterPage(ctx context.Context, space backend.Namespace, q core.MeterQuery) 
 // the names of their keys, and the rows of only a few at a time.
 func MeterRows(ctx context.Context, space backend.Namespace, q core.MeterQuery) iter.Seq2[core.MeterRow, error] {
 	return func(yield func(core.MeterRow, error) bool) {
-		s, err := selectionOf(q)
-		var keys []string
-		if err == nil {
-			keys, err = s.keys(ctx, space)
-		}
-		if err != nil {
+		if s, err := selectRows(ctx, space, q); err != nil {
 			yield(core.MeterRow{}, err)
-			return
+		} else {
+			s.rows(ctx, space)(yield)
 		}
-		for chunk := range slices.Chunk(keys, sheetsAtOnce) {
+	}
+}
+
+func (s *selection) rows(ctx context.Context, space backend.Namespace) iter.Seq2[core.MeterRow, error] {
+	return func(yield func(core.MeterRow, error) bool) {
+		for chunk := range slices.Chunk(s.keys, sheetsAtOnce) {
 			sheets, err := readSheets(ctx, space, chunk)
 			if err != nil {
 				yield(core.MeterRow{}, err)
@@ -73,10 +79,19 @@ type selection struct {
 	core.MeterQuery
 	lastKey string
 	last    core.MeterRow
+	listing string   // the name under which the keys may have been kept
+	keys    []string // from lastKey on
 }
 
-func cursorAfter(row core.MeterRow) string {
-	key := appendSheetKey(nil, row.Tenant, row.Policy, monthOf(row.Day))
+func selectRows(ctx context.Context, space backend.Namespace, q core.MeterQuery) (s selection, err error) {
+	if s, err = selectionOf(q); err == nil && !listings.restore(&s) {
+		s.keys, err = s.scan(ctx, space)
+	}
+	return s, err
+}
+
+func cursorAfter(listing string, row core.MeterRow) string {
+	key := appendSheetKey([]byte(listing+" "), row.Tenant, row.Policy, monthOf(row.Day))
 	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(key, " %s %s", row.Day.Format(time.DateOnly), row.Unit))
 }
 
@@ -90,17 +105,17 @@ func selectionOf(q core.MeterQuery) (s selection, err error) {
 		return s, nil
 	}
 	cursor, err := base64.RawURLEncoding.DecodeString(q.After)
-	if parts := strings.SplitN(string(cursor), " ", 3); err == nil && len(parts) == 3 {
-		s.lastKey, s.last.Unit = parts[0], parts[2]
-		if s.last.Day, err = time.Parse(time.DateOnly, parts[1]); err == nil {
+	if parts := strings.SplitN(string(cursor), " ", 4); err == nil && len(parts) == 4 {
+		s.listing, s.lastKey, s.last.Unit = parts[0], parts[1], parts[3]
+		if s.last.Day, err = time.Parse(time.DateOnly, parts[2]); err == nil {
 			return s, nil
 		}
 	}
 	return s, invalid("after", "must be the next of an earlier page")
 }
 
-// keys returns the months that may have rows, in order.
-func (s *selection) keys(ctx context.Context, space backend.Namespace) (keys []string, err error) {
+// scan returns the months that may have rows, in order.
+func (s *selection) scan(ctx context.Context, space backend.Namespace) (keys []string, err error) {
 	prefix := []byte(meterPrefix)
 	if s.Tenant != "" {
 		prefix = append(appendEscaped(prefix, s.Tenant), '}')
