@@ -1,6 +1,10 @@
 package limit
 
-import "math"
+import (
+	"math"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
 
 // Notified says which thresholds of a limit have been reported. The zero value is for none.
 type Notified struct {
@@ -23,6 +27,13 @@ func (m *Meter) Reached(threshold int64, t Time) bool {
 	}
 	whole, part := m.Rule.Capacity/100, m.Rule.Capacity%100
 	return m.Rule.Capacity > 0 && m.Counter.InUse(t) >= whole*threshold+(part*threshold+99)/100
+}
+
+// Spent reports whether m has turned a check away for want of room, so that its use may
+// never reach a threshold. A charge above all the use so far is too large to show that.
+func (m *Meter) Spent(c *core.Charge, t Time) bool {
+	amount := max(Amount(c, m.Unit), 1)
+	return m.exceeded && m.Rule.Capacity > 0 && amount > m.Counter.Remaining(m.Rule, t) && amount <= m.Counter.InUse(t)
 }
 
 // Current returns n as it stands in the present period of m, and when that is over,

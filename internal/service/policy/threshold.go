@@ -18,12 +18,13 @@ const maxPending = 64
 func (op *Op) watch(tx backend.Tx) {
 	for i := range op.meters {
 		m := &op.meters[i]
-		if m.outbox = nil; m.outboxKey == nil || !m.Dirty {
+		if m.outbox = nil; m.outboxKey == nil || !m.Dirty && !m.Spent(&op.Charge, op.time) {
 			continue
 		}
 		switch op.Action {
 		case Check, Adjust:
 			m.outbox = op.raiseAlerts(tx, m)
+			m.Dirty = m.Dirty || m.outbox != nil
 		case Credit:
 			if o, err := alerts.Load(tx, m.outboxKey); err == nil && o.Credited(&m.Meter) != o.Notified {
 				o.Notified = o.Credited(&m.Meter)
@@ -35,7 +36,8 @@ func (op *Op) watch(tx backend.Tx) {
 
 // raiseAlerts returns the outbox of m with an alert for each threshold that is newly reached, or nil.
 func (op *Op) raiseAlerts(tx backend.Tx, m *meter) *alerts.Outbox {
-	reached := false
+	spent := m.Spent(&op.Charge, op.time)
+	reached := spent
 	for threshold := range m.Thresholds {
 		reached = reached || m.Reached(threshold, op.time)
 	}
@@ -49,7 +51,7 @@ func (op *Op) raiseAlerts(tx backend.Tx, m *meter) *alerts.Outbox {
 	o.Notified, o.Until = o.Current(&m.Meter, op.time)
 	before := o.Notified
 	for threshold, text := range m.Thresholds {
-		if m.Reached(threshold, op.time) && !before.Has(&m.Meter, threshold) {
+		if (spent || m.Reached(threshold, op.time)) && !before.Has(&m.Meter, threshold) {
 			o.Notified, o.Pending = o.With(&m.Meter, threshold), append(o.Pending, op.alert(m, text))
 		}
 	}
