@@ -42,11 +42,6 @@ func TestABalanceRefusesInAnOutage(t *testing.T) {
 }
 
 func TestARetryGetsItsAnswerWhateverTheBalance(t *testing.T) {
-	asAcme := func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			next.ServeHTTP(w, r.WithContext(middleware.WithIdentity(r.Context(), "acme", "")))
-		})
-	}
 	for _, limitOutside := range []bool{true, false} {
 		store, topUp := prepaidStore(t)
 		outer, inner := middleware.Idempotency(store), middleware.Limit(store, "api")
@@ -60,4 +55,35 @@ func TestARetryGetsItsAnswerWhateverTheBalance(t *testing.T) {
 		wantStatus(t, post(h, "first", "{}"), http.StatusOK) // a replay, though nothing is left
 		wantStatus(t, post(h, "second", "{}"), http.StatusPaymentRequired)
 	}
+}
+
+func TestABalancePaysForWhatRanAndForNoReplay(t *testing.T) {
+	store, topUp := prepaidStore(t)
+	for _, id := range []string{"a", "b", "c"} {
+		topUp(id)
+	}
+	left := func(want int64) func() bool {
+		return func() bool {
+			return testkit.Must(store.Usage(t.Context(), core.Subject{Policy: "api", Tenant: "acme"})).Limits[0].Remaining == want
+		}
+	}
+	link := &flakyStore{engine: store}
+	link.set(flakyDown)
+	wantStatus(t, visit(limited(link, limitOptions{}, emptyHandler), "X-Tenant", "acme"), http.StatusOK) // it knows of no balance
+	link.set(flakyHealthy)
+	testkit.Eventually(t, "the report", left(2))
+
+	h := asAcme(middleware.Limit(store, "api")(middleware.Idempotency(store)(emptyHandler)))
+	for range 3 {
+		wantStatus(t, post(h, "first", "{}"), http.StatusOK)
+	}
+	if !left(1)() {
+		t.Error("a replay was paid for")
+	}
+}
+
+func asAcme(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(w, r.WithContext(middleware.WithIdentity(r.Context(), "acme", "")))
+	})
 }

@@ -77,7 +77,7 @@ func newMeter(ctx context.Context, estimate core.Charge) *meter {
 // meters reports whether a request was charged, in a way that can be corrected.
 // A plain count of requests cannot, which spares it a copy of the request.
 func (m *limiter) meters(v *gate.Verdict) bool {
-	return v.Billed() || (m.Cost != nil || m.Units != nil || len(m.UsageHeaders)+len(m.sums) > 0 ||
+	return v.Billed() || v.Paid() || (m.Cost != nil || m.Units != nil || len(m.UsageHeaders)+len(m.sums) > 0 ||
 		slices.ContainsFunc(v.Limits, func(s core.Status) bool { return s.Unit != "" })) && limit.Charged(&v.Decision)
 }
 
@@ -139,8 +139,8 @@ func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, w 
 	if delta := usage.delta(); delta.Cost != 0 || len(delta.Units) > 0 {
 		m.adjust(ctx, v, delta)
 	}
-	if cost := usage.freeCost(); cost > 0 && v.Billed() {
-		m.adjust(ctx, v, core.Charge{Cost: -cost, MeterOnly: true})
+	if cost := usage.freeCost(); cost > 0 && (v.Billed() || v.Paid()) {
+		m.adjust(ctx, v, v.Waiver(cost))
 	}
 }
 
@@ -149,8 +149,8 @@ func (m *limiter) adjust(ctx context.Context, v *gate.Verdict, delta core.Charge
 		delta.ID, delta.IDTTL = rand.Text(), correctionTime+time.Minute
 	}
 	task := retry.Task{Kind: retry.Correction, For: correctionTime, Call: v.Correct(delta)}
-	if v.Metered {
-		task.For = retry.MeterTime
+	if v.Metered || v.Paid() {
+		task.For, task.Stranded = retry.MeterTime, func() { v.Strand(delta) }
 	}
 	m.persist(ctx, v, LimitCorrectionFailed, task)
 }

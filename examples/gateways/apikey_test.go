@@ -15,7 +15,8 @@ func TestOnlyPenstockNamesTheTenant(t *testing.T) {
 	t.Setenv("GATEWAY_KEY", gatewayKey)
 	penstock := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", `
 access_keys: [{name: gateway, secret_env: GATEWAY_KEY, role: app}]
-routes: [{path: /keyed, api_key: required}, {path: /scoped, scopes: admin}, {path: /open, api_key: optional}]`))
+policies: {prepaid: {limits: [{name: credit, algorithm: balance}]}}
+routes: [{path: /paid, api_key: required, limit: prepaid}, {path: /keyed, api_key: required}, {path: /scoped, scopes: admin}, {path: /open, api_key: optional}]`))
 	create := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPost,
 		"http://"+penstock.HTTP+"/v1/admin/tenants/acme/api-keys", strings.NewReader(`{"name": "test", "caller": "ann"}`)))
 	create.Header = http.Header{"Authorization": {"Bearer " + gatewayKey}, "Content-Type": {"application/json"}}
@@ -47,6 +48,9 @@ routes: [{path: /keyed, api_key: required}, {path: /scoped, scopes: admin}, {pat
 			} else {
 				c.expect(400, "GET", "/unrouted", "", "Penstock_Tenant: forged")
 				c.expect(400, "OPTIONS", "/open", "", "Penstock.Caller: forged", "Origin: https://app.example", "Access-Control-Request-Method: GET")
+			}
+			if r := c.expect(402, "GET", "/paid", "", "X-Api-Key: "+key.Secret); r.Header.Get("Retry-After") != "" {
+				t.Error("an empty balance promises that waiting helps")
 			}
 			c.expect(401, "GET", "/keyed", "")
 			c.expect(401, "GET", "/open", "", "X-Api-Key: invented")

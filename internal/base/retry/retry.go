@@ -48,6 +48,9 @@ type Task struct {
 	Timeout time.Duration // of each try
 	Call    func(context.Context) error
 	Done    func(error) // optional; gets the result of the last try
+
+	// Stranded, which is optional, is called if the group closes before the task has ended.
+	Stranded func()
 }
 
 // Worthwhile reports whether a call that returned err may yet land. That
@@ -60,6 +63,7 @@ func Worthwhile(err error) bool {
 // A Group is the tasks of one store. The zero value is ready to use.
 type Group struct {
 	mu      sync.Mutex
+	tasks   map[*Task]bool
 	running map[Kind]int  // has no zeros
 	changed chan struct{} // closed when a task ends; nil if nobody waits
 	closed  bool
@@ -105,11 +109,12 @@ func (g *Group) Go(ctx context.Context, task Task) bool {
 		return false
 	}
 	if g.running == nil {
-		g.running = make(map[Kind]int)
+		g.running, g.tasks = make(map[Kind]int), make(map[*Task]bool)
 	}
 	g.running[task.Kind]++
+	g.tasks[&task] = true
 	go func() {
-		defer g.ended(task.Kind)
+		defer g.ended(&task)
 		err := g.repeat(context.WithoutCancel(ctx), task)
 		if task.Done != nil {
 			task.Done(err)
@@ -137,11 +142,12 @@ func (g *Group) isClosed() bool {
 	return g.closed
 }
 
-func (g *Group) ended(kind Kind) {
+func (g *Group) ended(task *Task) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.running[kind]--; g.running[kind] == 0 {
-		delete(g.running, kind)
+	delete(g.tasks, task)
+	if g.running[task.Kind]--; g.running[task.Kind] == 0 {
+		delete(g.running, task.Kind)
 	}
 	if g.changed != nil {
 		close(g.changed)
@@ -193,11 +199,7 @@ func (g *Group) Close() error {
 func (g *Group) drain(deadline func(left map[Kind]int) context.Context) map[Kind]int {
 	g.Open()
 	g.close()
-	defer func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.closed = true
-	}()
+	defer g.strand()
 	for {
 		left, changed := g.watch()
 		ctx := deadline(left)
@@ -207,6 +209,19 @@ func (g *Group) drain(deadline func(left map[Kind]int) context.Context) map[Kind
 		select {
 		case <-changed:
 		case <-ctx.Done():
+		}
+	}
+}
+
+// strand closes the group, and tells the tasks that are left.
+func (g *Group) strand() {
+	g.mu.Lock()
+	left := g.tasks
+	g.closed, g.tasks = true, nil
+	g.mu.Unlock()
+	for task := range left {
+		if task.Stranded != nil {
+			task.Stranded()
 		}
 	}
 }

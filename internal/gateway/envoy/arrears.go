@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -11,11 +12,11 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-// owe has what a batch was charged in an outage reported to the meters afterwards.
+// owe has what a batch was charged in an outage reported to the meters and balances afterwards.
 func (b *batch) owe(memory *gate.Memory, store gate.Adjuster) {
 	for i := range b.steps {
 		s := &b.steps[i]
-		if p := b.catalog.Policy(s.op.Subject.Policy); p == nil || !p.Meter {
+		if p := b.catalog.Policy(s.op.Subject.Policy); p == nil || !p.Meter && !slices.ContainsFunc(p.Limits, isBalance) {
 			continue
 		}
 		amounts := s.charge
@@ -28,6 +29,8 @@ func (b *batch) owe(memory *gate.Memory, store gate.Adjuster) {
 		memory.Owe(store, &s.op.Subject, amounts, time.Now(), true)
 	}
 }
+
+func isBalance(l core.Limit) bool { return l.Algorithm == core.Balance }
 
 // An adjuster takes those reports for one namespace.
 type adjuster struct {

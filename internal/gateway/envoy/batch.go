@@ -47,6 +47,7 @@ type batch struct {
 	steps   []step
 	catalog *catalog.View
 	refused bool
+	local   bool // it was decided without the store
 }
 
 func (b *batch) run(ctx context.Context, n *node.Node, namespace string) error {

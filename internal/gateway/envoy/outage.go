@@ -58,6 +58,7 @@ func (b *batch) note(memory *gate.Memory) {
 // runLocally is [batch.Run] without the store.
 func (b *batch) runLocally(memory *gate.Memory, policies *policy.Service) error {
 	now := time.Now()
+	b.local = true
 	for i := range b.steps {
 		s := &b.steps[i]
 		if !s.begin(b.catalog.DryRun(now.UnixMilli())) {

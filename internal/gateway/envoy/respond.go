@@ -40,7 +40,7 @@ func respond(b *batch, explain bool) *rls.RateLimitResponse {
 		gate.SetHeaders(header, b.steps[i].decision, false)
 	}
 	if b.refused {
-		p := refusal(b.steps)
+		p := refusal(b.steps, b.local)
 		p.Status = http.StatusTooManyRequests // Envoy has one status for every refusal
 		response.RawBody, _ = json.Marshal(p) // strings and integers always marshal
 		header.Set("Content-Type", problem.ContentType)
@@ -61,11 +61,13 @@ func codeOf(allowed bool) rls.RateLimitResponse_Code {
 }
 
 // refusal returns the problem for the steps that refused.
-func refusal(steps []step) *problem.Problem {
+func refusal(steps []step, local bool) *problem.Problem {
 	merged := core.Decision{Outcome: core.Refused}
 	for i := range steps {
 		switch d := steps[i].decision; {
 		case d.Allowed():
+		case d.Outcome == core.OutOfCredit && local: // only the store knows a balance
+			return problem.FromStore(core.ErrUnavailable)
 		case d.Outcome == core.Blocked, d.Outcome == core.NotInPlan, d.Outcome == core.OutOfCredit:
 			return gate.Refusal(d)
 		case d.RetryAfter == 0:

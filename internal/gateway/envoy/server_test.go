@@ -84,6 +84,16 @@ func TestLimitsHoldWhileTheDiskIsBroken(t *testing.T) {
 	r.expectHealth("", healthv1.HealthCheckResponse_NOT_SERVING)
 }
 
+func TestAnOutageIsNotCalledALowBalance(t *testing.T) {
+	disk := simdisk.New()
+	r := newRig(t, "policies: {api: {limits: [{name: credit, algorithm: balance}]}}", func(c *node.Config) { c.Disk = disk })
+	disk.SetHook(func(string, string) error { return errors.New("input/output error") })
+	response := testkit.Must(r.server.ShouldRateLimit(t.Context(), ask("policy=api tenant=a cost=1 charge=after", "policy=api tenant=b")))
+	if response.GetOverallCode() != rls.RateLimitResponse_OVER_LIMIT || !strings.Contains(string(response.GetRawBody()), "store-unavailable") {
+		t.Errorf("got %v", response)
+	}
+}
+
 func TestAStoreThatHangsIsGivenUpOnBeforeEnvoyGivesUp(t *testing.T) {
 	disk := simdisk.New()
 	r := newRig(t, durable, func(c *node.Config) { c.Disk = disk })

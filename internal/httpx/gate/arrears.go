@@ -37,7 +37,7 @@ type arrears struct {
 	timed   bool // a timer does
 	warned  bool
 
-	sending sync.Mutex // guards the report that is under way
+	sending sync.Mutex // is held for the report that is under way, and mu too to change it
 	subject core.Subject
 	report  *core.Charge
 }
@@ -46,11 +46,12 @@ type arrear struct {
 	policy, tenant string
 	day            int64  // its first millisecond
 	id             string // of a charge that has its own
+	unpaid         bool   // it is for the meter, and for no balance
 }
 
 // Owe has a charge that was admitted without the store reported when it returns.
-// A store ignores the report for a policy without a meter, so metered need only
-// say whether this one is known to have one.
+// A store ignores the report for a policy without a meter or balance, so metered
+// need only say whether this one is known to have one.
 func (m *Memory) Owe(store Adjuster, s *core.Subject, amounts core.Charge, admitted time.Time, metered bool) {
 	if len(s.Limits) > 0 || s.Tenant == "" {
 		return
@@ -59,7 +60,7 @@ func (m *Memory) Owe(store Adjuster, s *core.Subject, amounts core.Charge, admit
 	if metered {
 		room = maxArrears
 	}
-	key := arrear{s.Policy, s.Tenant, admitted.Truncate(24 * time.Hour).UnixMilli(), amounts.ID}
+	key := arrear{s.Policy, s.Tenant, admitted.Truncate(24 * time.Hour).UnixMilli(), amounts.ID, amounts.DryRun || amounts.MeterOnly}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	sum := a.sums[key]
@@ -77,7 +78,7 @@ func (m *Memory) Owe(store Adjuster, s *core.Subject, amounts core.Charge, admit
 		if a.sums == nil {
 			a.sums = map[arrear]*core.Charge{}
 		}
-		sum = &core.Charge{Units: map[string]int64{}, Admitted: key.day, ID: key.id, IDTTL: retry.MeterTime}
+		sum = &core.Charge{Units: map[string]int64{}, Admitted: key.day, MeterOnly: key.unpaid, ID: key.id, IDTTL: retry.MeterTime}
 		a.sums[key] = sum
 	}
 	sum.Cost = bounded(sum.Cost + amounts.Cost)
@@ -96,7 +97,7 @@ func (a *arrears) schedule(metered bool) {
 	if metered && !a.awaited {
 		a.awaited = group.Go(context.Background(), retry.Task{
 			Kind: retry.Correction, For: retry.MeterTime, Timeout: time.Hour, Call: a.send,
-			Done: func(err error) { a.resume(&a.awaited, err, err == nil) },
+			Done: func(err error) { a.resume(&a.awaited, err, err == nil) }, Stranded: a.strand,
 		})
 	}
 	if !a.awaited && !a.timed && group.Open().Err() == nil {
@@ -128,7 +129,9 @@ func (a *arrears) send(ctx context.Context) error {
 		if err != nil {
 			slog.Error("the store has refused the usage of an outage", "policy", a.subject.Policy, "tenant", a.subject.Tenant, "error", err)
 		}
+		a.mu.Lock()
 		a.report = nil
+		a.mu.Unlock()
 	}
 	return nil
 }
@@ -153,13 +156,13 @@ func (a *arrears) next() Adjuster {
 // owe notes the charge of a request that has passed without the store.
 func (v *Verdict) owe(store core.Limiter) {
 	v.creditor, v.admitted = store, time.Now()
-	amounts := core.Charge{Cost: cmp.Or(v.Charge.Cost, 1), Units: v.Charge.Units, ID: v.Charge.ID}
+	amounts := core.Charge{Cost: cmp.Or(v.Charge.Cost, 1), Units: v.Charge.Units, ID: v.Charge.ID, DryRun: v.Charge.DryRun}
 	v.Gate.memory.Owe(store, &v.Subject, amounts, v.admitted, v.Gate.metered.Load())
 }
 
 // oweMore notes a correction of that charge.
 func (v *Verdict) oweMore(delta core.Charge) {
-	if delta.ID = ""; v.Charge.ID != "" { // it counts once too, under an ID of its own
+	if delta.ID, delta.MeterOnly = "", v.Charge.DryRun; v.Charge.ID != "" { // it counts once too, under an ID of its own
 		delta.ID = fmt.Sprintf("%x", sha256.Sum256([]byte(v.Charge.ID)))
 	}
 	v.Gate.memory.Owe(v.creditor, &v.Subject, delta, v.admitted, v.Gate.metered.Load())

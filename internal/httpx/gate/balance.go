@@ -31,6 +31,20 @@ func mayBePrepaid(d *core.Decision) bool {
 
 func isBalance(s core.Status) bool { return s.Algorithm == core.Balance }
 
+// Paid reports whether a balance was charged for the request.
+func (v *Verdict) Paid() bool {
+	return slices.ContainsFunc(v.Limits, isBalance) && limit.Charged(&v.Decision)
+}
+
+// Waiver returns the correction that takes a cost off the meter and the balances,
+// while it goes on counting against the other limits.
+func (v *Verdict) Waiver(cost int64) core.Charge {
+	if v.Paid() {
+		return core.Charge{Cost: -cost, At: v.At, Admitted: v.At}
+	}
+	return core.Charge{Cost: -cost, MeterOnly: true}
+}
+
 func outOfCredit(d core.Decision) *problem.Problem {
 	name := limit.Refuser(d.Limits)
 	p := problem.New(problem.OutOfCredit, fmt.Sprintf("Your balance of %s is too low. Waiting will not help.", name))

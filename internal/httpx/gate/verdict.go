@@ -86,7 +86,7 @@ func (v *Verdict) Correct(delta core.Charge) (send func(context.Context) error) 
 		local.Undo = v.localAt
 	}
 	switch {
-	case delta.MeterOnly:
+	case delta.MeterOnly, delta.Admitted != 0:
 	case v.counted != nil:
 		v.counted.adjust(local)
 	case v.Gate.opts.OnOutage == Local:

@@ -22,7 +22,7 @@ func (op *Op) adjust(tx backend.Tx) error {
 	if err != nil {
 		return err
 	}
-	if op.meterOnly() || op.tenant != nil && op.tenant.Exempt {
+	if len(op.meters) == 0 || op.tenant != nil && op.tenant.Exempt {
 		op.mark = billed && op.idKey != nil
 		return op.commit(tx)
 	}
@@ -30,6 +30,9 @@ func (op *Op) adjust(tx backend.Tx) error {
 		m := &op.meters[i]
 		if op.Charge.Unverified && !op.isQuota(m) {
 			continue
+		}
+		if op.Charge.Admitted != 0 && op.Charge.At == 0 && (m.DryRun || op.dryRun()) {
+			continue // a dry run leads nobody into debt
 		}
 		limit.Adjust(op.limits[i:i+1], &op.Charge, op.time)
 		if c := &m.Counter; op.Charge.Undo != 0 && c.Algorithm == limit.Calendar && c.Used == 0 && c.Closed == 0 && len(m.totals) == 0 {

@@ -140,6 +140,39 @@ func TestAThresholdAlertsOnceInAPeriod(t *testing.T) {
 	}
 }
 
+func TestARefusalAlertsWhatUseCannotReach(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, core.Limit{Name: "quota", Limit: 100, Period: time.Hour, NotifyAt: "80%,100%"})
+		r.expect(acme, cost(30), core.Allowed, 70)
+		r.expect(acme, cost(90), core.Refused, 70) // one large request shows nothing
+		r.alerted()
+		r.expect(acme, cost(60), core.Allowed, 10)
+		r.alerted("80%")
+		r.expect(acme, cost(30), core.Refused, 10)
+		r.alerted("100%")
+		r.expect(acme, cost(30), core.Refused, 10)
+		r.expect(acme, cost(10), core.Allowed, 0)
+		r.alerted()
+
+		r = newRig(t, core.Limit{Name: "credit", Algorithm: core.Balance, NotifyAt: "0"})
+		r.credit("a", 10, core.Credited{Balance: 10})
+		r.expect(acme, cost(7), core.Allowed, 3)
+		r.expect(acme, cost(7), core.OutOfCredit, 3)
+		r.alerted("0")
+	})
+}
+
+func TestWhatPassedWithoutACheckIsPaidForOnce(t *testing.T) {
+	r := newRig(t, hourly("rate", 8, ""), prepaid)
+	r.credit("a", 5, core.Credited{Balance: 5})
+	report := core.Charge{Cost: 3, ID: "sum", Admitted: 1}
+	r.must(r.Adjust(t.Context(), acme, report))
+	r.must(r.Adjust(t.Context(), acme, report))
+	report.ID, report.MeterOnly = "dry", true
+	r.must(r.Adjust(t.Context(), acme, report))
+	r.used(acme, 0, 3)
+}
+
 func TestACreditRenewsTheThresholdsThatItPasses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, core.Limit{Name: "credit", Algorithm: core.Balance, NotifyAt: "10,0"})

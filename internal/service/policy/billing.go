@@ -52,15 +52,18 @@ type bill struct {
 
 func (op *Op) metered() bool { return op.policy != nil && op.policy.Meter }
 
-// meterOnly reports whether the op is a correction that leaves the limits alone.
-func (r *Request) meterOnly() bool { return r.Charge.MeterOnly || r.Charge.Admitted != 0 }
+// spares reports whether the op is a correction that leaves a limit alone. What
+// passed without a check is too late for an allowance, but must still be paid for.
+func (op *Op) spares(l *core.Limit) bool {
+	return op.Charge.MeterOnly || op.Charge.Admitted != 0 && l.Algorithm != core.Balance
+}
 
 // prepareBill declares each month that the op may turn out to be about.
 func (op *Op) prepareBill() error {
 	b, c := &op.bill, &op.Charge
 	b.sheets, b.keyBuf = b.sheets[:0], b.keyBuf[:0]
 	switch {
-	case op.Action != Adjust && (c.At != 0 || op.meterOnly()):
+	case op.Action != Adjust && (c.At != 0 || c.MeterOnly || c.Admitted != 0):
 		return invalid("at", "applies only to a correction, as do meter_only and admitted")
 	case c.At < 0 || c.At > core.MaxCount:
 		return invalid("at", "must be the time of a check")
@@ -80,7 +83,7 @@ func (op *Op) prepareBill() error {
 	if op.Action != Check {
 		op.declare(monthOf(b.prepared) - 1)
 	}
-	if at := cmp.Or(c.Admitted, c.At, c.Undo); at != 0 && at < b.prepared.UnixMilli() {
+	if at := cmp.Or(c.At, c.Undo, c.Admitted); at != 0 && at < b.prepared.UnixMilli() {
 		op.declare(monthOf(time.UnixMilli(at)))
 	}
 	return nil
@@ -107,10 +110,8 @@ func (b *bill) keyOf(m month) []byte {
 // billedAt returns when the op's request was admitted.
 func (op *Op) billedAt() time.Time {
 	t, c := op.time, &op.Charge
-	at := t.Wall
-	if c.Admitted != 0 {
-		at = c.Admitted
-	} else if checked := cmp.Or(c.At, c.Undo); checked != 0 {
+	at := cmp.Or(c.Admitted, t.Wall)
+	if checked := cmp.Or(c.At, c.Undo); checked != 0 {
 		at = checked + t.Wall - t.Now
 	}
 	if day := time.UnixMilli(min(at, t.Wall)).UTC(); op.bill.keyOf(monthOf(day)) != nil {
@@ -149,20 +150,34 @@ func (op *Op) billIsDurable() bool {
 	return op.bill.key != nil && slices.ContainsFunc(op.policy.Limits, func(l core.Limit) bool { return l.Durable || l.Algorithm == core.Balance })
 }
 
-// admitBill never lets a meter wait among the newcomers: without room, its request
-// is refused. Other counters leave room for it, and it leaves the last to known tenants.
+// admitBill never lets a meter wait among the newcomers: without room, a new tenant is
+// refused. One that nobody can make up overdraws the room, by one key a month, or
+// a full store would stop every customer on the first of the month.
 func (op *Op) admitBill(tx backend.Tx, d backend.Durability) error {
 	b, standing := &op.bill, backend.Billed
 	if b.key == nil {
 		return nil
 	}
+	if op.tenant != nil || op.Charge.Verified || op.hasPaid() {
+		return tx.Admit(b.key, backend.None, d)
+	}
 	if op.Charge.Unverified {
 		standing = backend.Customer
 	}
-	if b.isNew && op.Action == Check && op.tenant == nil && !op.Charge.Verified && tx.Crowded(b.key, standing) {
+	if b.isNew && op.Action == Check && !op.hasHistory() && tx.Crowded(b.key, standing) {
 		return errCrowded
 	}
 	return tx.Admit(b.key, backend.Counter, d)
+}
+
+// hasPaid reports whether the tenant was ever credited.
+func (op *Op) hasPaid() bool {
+	return slices.ContainsFunc(op.limits, func(m *limit.Meter) bool { return m.Prepaid() && m.Counter.Credited > 0 })
+}
+
+// hasHistory reports whether a quota of the tenant has been used in an earlier period.
+func (op *Op) hasHistory() bool {
+	return slices.ContainsFunc(op.meters, func(m meter) bool { return op.owns(&m) && len(m.totals) > 0 })
 }
 
 func (op *Op) writeBill(tx backend.Tx, d backend.Durability) {

@@ -56,12 +56,16 @@ func (op *Op) ask(d *core.Decision) *limit.Question {
 	q := &op.question
 	*q = limit.Question{
 		Meters: op.limits, Charge: &op.Charge, Time: op.time, Decision: d,
-		DryRun: op.policy != nil && op.policy.DryRun || op.view.DryRun(op.time.Wall),
+		DryRun: op.dryRun(),
 	}
 	if op.tenant != nil {
 		q.Blocked, q.Exempt = op.tenant.Blocked, op.tenant.Exempt
 	}
 	return q
+}
+
+func (op *Op) dryRun() bool {
+	return op.policy != nil && op.policy.DryRun || op.view.DryRun(op.time.Wall)
 }
 
 // Describe returns what the catalog alone says of a prepared op: the decision

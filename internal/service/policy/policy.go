@@ -238,15 +238,16 @@ func (op *Op) findLimits() (err error) {
 		return err
 	}
 
-	if op.meterOnly() {
-		limits = nil
-	}
 	if cap(op.meters) < len(limits) {
 		op.meters = make([]meter, len(limits))
 	}
-	op.meters, op.limits = op.meters[:len(limits)], op.limits[:0]
+	op.meters, op.limits = op.meters[:0], op.limits[:0]
 	for i := range limits {
-		m := &op.meters[i]
+		if op.spares(&limits[i]) {
+			continue
+		}
+		op.meters = op.meters[:len(op.meters)+1]
+		m := &op.meters[len(op.meters)-1]
 		m.Limit, op.limits = &limits[i], append(op.limits, &m.Meter)
 		if op.policy != nil {
 			m.calendar.Zone = op.policy.Zones[i]

@@ -143,9 +143,10 @@ func TestTheExportSurvivesRestoreAndMigrationToACluster(t *testing.T) {
 	backup, dir, cluster := t.TempDir()+"/backup", t.TempDir()+"/restored", testkit.StartValkeyCluster(t, 2)[0].URL
 	run("backup", backup, "--url", server.URL)
 	run("restore", backup, dir)
-	expect(t, ask(t, testkit.Serve(t, "--data", dir), "GET /v1/admin/meters", ""), want)
-	server.Stop()
-	run("migrate", "--data", server.Dir, "--backend", cluster)
+	restored := testkit.Serve(t, "--data", dir)
+	expect(t, ask(t, restored, "GET /v1/admin/meters", ""), want)
+	restored.Stop()
+	run("migrate", "--data", dir, "--backend", cluster, "--reset-tokens")
 	node := testkit.Serve(t, "--backend", cluster)
 	expect(t, ask(t, node, "GET /v1/admin/meters", ""), want)
 	ask(t, node, "POST /v1/policies/api/check", `{"tenant": "{z}*"}`)
@@ -208,7 +209,8 @@ routes: [{path: /*, tenant: {value: acme}, limit: api}]`))
 func TestAFloodCrowdsNoMeterOut(t *testing.T) {
 	limits := []core.Limit{{Name: "monthly", Limit: 10, Calendar: core.Month}}
 	store := testkit.Must(engine.Open("", engine.WithMaxMemory(1<<20), engine.WithTenants(core.Tenant{Name: "listed"}),
-		engine.WithPolicies(core.Policy{Name: "api", Meter: true, Limits: limits}, core.Policy{Name: "free", Limits: limits})))
+		engine.WithPolicies(core.Policy{Name: "api", Meter: true, Limits: limits}, core.Policy{Name: "free", Limits: limits},
+			core.Policy{Name: "bare", Meter: true})))
 	defer store.Close()
 	check := func(policy, tenant string) error {
 		_, err := store.Check(t.Context(), core.Subject{Policy: policy, Tenant: tenant}, core.Charge{})
@@ -228,6 +230,9 @@ func TestAFloodCrowdsNoMeterOut(t *testing.T) {
 	testkit.NoError(t, check("api", "listed"), check("api", "0"))
 	if rows, _, err := store.Meters(t.Context(), core.MeterQuery{PageSize: 1000}); len(rows) != admitted || rows[0].Amount != 2 {
 		t.Errorf("%d tenants have %d rows: %v", admitted, len(rows), err)
+	}
+	for i := range 1000 { // more than the room that is left
+		testkit.Must(store.Check(t.Context(), core.Subject{Policy: "bare", Tenant: fmt.Sprint(i)}, core.Charge{Verified: true}))
 	}
 }
 
@@ -259,7 +264,7 @@ func TestACheckWhoseReplyComesTooLateIsNotBilled(t *testing.T) {
 	store, admin := testkit.Must(penstock.Dial(t.Context(), listener.Addr().String())), testkit.Must(penstock.Dial(t.Context(), server.RESP))
 	defer store.Close()
 	defer admin.Close()
-	acme := core.Subject{Policy: "api", Tenant: "acme"}
+	acme := core.Subject{Policy: "prepaid", Tenant: "acme"}
 	billed := func(want int64) func() bool {
 		return func() bool {
 			var sum int64
@@ -269,6 +274,9 @@ func TestACheckWhoseReplyComesTooLateIsNotBilled(t *testing.T) {
 			return sum == want
 		}
 	}
+	ask(t, server, "PUT /v1/admin/policies/prepaid", `{"meter": true, "limits": [{"name": "credit", "algorithm": "balance", "unit": "tokens"}]}`)
+	credit := core.Credit{Policy: "prepaid", Tenant: "acme", Name: "credit", Amount: 10, ID: "a"}
+	testkit.Must(admin.Credit(t.Context(), credit))
 	testkit.Must(store.Check(t.Context(), acme, core.Charge{}))
 
 	replies.Lock()
@@ -280,4 +288,5 @@ func TestACheckWhoseReplyComesTooLateIsNotBilled(t *testing.T) {
 	waiting.Wait()
 	replies.Unlock()
 	testkit.Eventually(t, "its charge to go", billed(1))
+	expect(t, fmt.Sprint(testkit.Must(admin.Credit(t.Context(), credit)).Balance), "10")
 }

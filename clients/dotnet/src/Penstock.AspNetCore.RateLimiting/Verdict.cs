@@ -57,9 +57,16 @@ internal sealed class Verdict : IAsyncDisposable
         }
     }
 
-    /// <summary>Takes the cost of a replay or a refusal off the bill. With an ID it stays, as it stands for every repeat.</summary>
-    public Task UnbillAsync(Action<PenstockException> failed) =>
-        Billed && !_refunded && string.IsNullOrEmpty(Charge.Id) ? AdjustAsync(new Charge(-Estimate("")) { MeterOnly = true }, failed) : Task.CompletedTask;
+    /// <summary>Takes the cost of a replay or a refusal off the meter and the balances. With an ID it stays, as it stands for every repeat.</summary>
+    public Task UnbillAsync(Action<PenstockException> failed)
+    {
+        if (_refunded || !string.IsNullOrEmpty(Charge.Id) || !(Billed || Paid))
+        {
+            return Task.CompletedTask;
+        }
+        var waiver = new Charge(-Estimate(""));
+        return AdjustAsync(Paid ? waiver with { At = Decision.At, Admitted = DateTimeOffset.FromUnixTimeMilliseconds(Decision.At) } : waiver with { MeterOnly = true }, failed);
+    }
 
     /// <summary>Charges or gives back the difference between the estimate and the actual amounts. The cost has the unit "".</summary>
     /// <param name="actual">The amounts, by unit.</param>
@@ -127,16 +134,19 @@ internal sealed class Verdict : IAsyncDisposable
 
     private static bool IsQuota(LimitStatus limit) => limit.Period >= TimeSpan.FromHours(23);
 
+    private bool Paid => Decision.WasCharged && Decision.Limits.Any(limit => limit.Algorithm == LimitAlgorithm.Balance);
+
     private bool MayBeMadeUp => Options.CountStatuses.Count == 0 && !(string.IsNullOrEmpty(_subject.Tenant) && string.IsNullOrEmpty(_subject.Caller));
 
     private Task AdjustAsync(Charge delta, Action<PenstockException> failed)
     {
         delta = PenstockClient.Repeatable(Route(delta));
-        if (Options.OnOutage == OutageMode.Local && !delta.MeterOnly)
+        if (Options.OnOutage == OutageMode.Local && !delta.MeterOnly && delta.Admitted is null)
         {
             (_tally ?? LimitMemory.Of(_client).TallyOf(_subject)).Adjust(delta with { Undo = _refunded ? _localAt : 0 });
         }
-        return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), Billed ? PenstockClient.MeterTime : PenstockClient.CorrectionTime, failed);
+        return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), Billed ? PenstockClient.MeterTime : PenstockClient.CorrectionTime, failed,
+            Billed || Paid ? () => Arrears.LogUnreported(_client.Logger, _subject, delta) : null);
     }
 
     // Points a correction at the day of the request, and past limits that were not charged. In an outage it notes it for the meter.
@@ -146,7 +156,7 @@ internal sealed class Verdict : IAsyncDisposable
         {
             // The correction of a charge with an ID counts once too, under an ID of its own.
             var id = string.IsNullOrEmpty(Charge.Id) ? null : Convert.ToHexStringLower(SHA256.HashData(Encoding.UTF8.GetBytes(Charge.Id)));
-            Arrears.Of(_client).Owe(_subject, delta with { Id = id }, _admitted);
+            Arrears.Of(_client).Owe(_subject, delta with { Id = id, DryRun = Charge.DryRun }, _admitted);
         }
         return Billed ? delta with { At = Decision.At, MeterOnly = delta.MeterOnly || !Decision.WasCharged } : delta;
     }
@@ -160,7 +170,7 @@ internal sealed class Verdict : IAsyncDisposable
     }
 
     /// <summary>If the server counted the request, makes a call to it, and repeats that in the background, for a limit, if it fails.</summary>
-    private async Task PersistAsync(Func<CancellationToken, Task> call, TimeSpan? limit, Action<PenstockException>? failed)
+    private async Task PersistAsync(Func<CancellationToken, Task> call, TimeSpan? limit, Action<PenstockException>? failed, Action? stranded = null)
     {
         Task<bool> TryAsync() => _client.WithinAsync(Options.Timeout, async ct =>
         {
@@ -169,7 +179,7 @@ internal sealed class Verdict : IAsyncDisposable
         });
         async Task RetryAsync(PenstockException first)
         {
-            if (!first.MayPass || limit is null || !await _client.Backlog.RetryAsync(TryAsync, limit.Value))
+            if (!first.MayPass || limit is null || !await _client.Backlog.RetryAsync(TryAsync, limit.Value, stranded))
             {
                 failed?.Invoke(first);
             }

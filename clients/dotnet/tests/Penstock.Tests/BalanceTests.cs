@@ -21,4 +21,23 @@ internal static class BalanceTests
         (await site.GetAsync("/")).Is(503);
         (await site.GetAsync("/open")).Is(503);
     }
+
+    public static async Task ABalancePaysForWhatRanAndForNoReplay()
+    {
+        using var relay = new Relay();
+        await using var site = await Site.StartAsync(server: relay.Address, map: app => app.MapPost("/", () => "ok").RequireLimit("prepaid").RequireIdempotency());
+        await using var fresh = await Site.StartAsync(server: relay.Address, map: app => app.MapGet("/", () => "ok").RequireLimit("prepaid"));
+        using var admin = Connect();
+        async Task<bool> Has(string tenant, long balance) => (await admin.CreditAsync("prepaid", tenant, "credit", 5, "first")).Balance == balance;
+
+        True(await Has(site.Tenant, 5));
+        (await site.PostAsync("/", "1")).Is(200);
+        True((await site.PostAsync("/", "1")).IsReplay);
+        await Eventually(() => Has(site.Tenant, 4));
+
+        relay.Cut();
+        (await fresh.GetAsync("/")).Is(200); // it has never heard of the balance
+        relay.Restore();
+        await Eventually(() => Has(fresh.Tenant, 4));
+    }
 }

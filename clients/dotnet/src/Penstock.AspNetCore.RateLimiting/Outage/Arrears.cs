@@ -1,5 +1,6 @@
 using System.Collections.Concurrent;
 using System.Runtime.CompilerServices;
+using System.Text.Json.Nodes;
 using Microsoft.Extensions.Logging;
 
 namespace Penstock;
@@ -16,6 +17,7 @@ internal sealed partial class Arrears(PenstockClient client)
     private readonly Lock _gate = new();
     private readonly Dictionary<Key, Dictionary<string, long>> _sums = []; // by unit; the cost has the unit ""
     private Task? _sending;
+    private (LimitSubject Subject, Charge Charge)? _report; // under way
     private bool _awaited;
     private bool _warned;
 
@@ -24,10 +26,10 @@ internal sealed partial class Arrears(PenstockClient client)
     /// <summary>Notes that a policy has a meter, so that a stopping host waits for its reports.</summary>
     public void Learn(string policy) => _metered.GetOrAdd(policy, true);
 
-    /// <summary>Has amounts reported when the server returns. It ignores those of a policy without a meter.</summary>
+    /// <summary>Has amounts reported when the server returns. It ignores those of a policy without a meter or balance.</summary>
     public void Owe(LimitSubject subject, Charge amounts, DateTimeOffset admitted)
     {
-        var key = new Key(subject.Policy, subject.Tenant, new DateTimeOffset(admitted.UtcDateTime.Date, TimeSpan.Zero), amounts.Id);
+        var key = new Key(subject.Policy, subject.Tenant, new DateTimeOffset(admitted.UtcDateTime.Date, TimeSpan.Zero), amounts.Id, amounts.DryRun);
         var metered = _metered.ContainsKey(subject.Policy);
         lock (_gate)
         {
@@ -59,7 +61,7 @@ internal sealed partial class Arrears(PenstockClient client)
             if (metered && !_awaited)
             {
                 _awaited = true;
-                _ = client.Backlog.TrackAsync(() => sending);
+                _ = client.Backlog.TrackAsync(() => sending, Strand);
             }
         }
     }
@@ -89,16 +91,49 @@ internal sealed partial class Arrears(PenstockClient client)
         {
             if (_sums.Count == 0)
             {
-                (_sending, _awaited, _warned) = (null, false, false);
+                (_sending, _report, _awaited, _warned) = (null, null, false, false);
                 return null;
             }
             var (key, sum) = _sums.First();
             _sums.Remove(key);
             sum.Remove("", out var cost);
             var id = string.IsNullOrEmpty(key.Id) ? Guid.NewGuid().ToString("N") : key.Id;
-            return (new(key.Policy, key.Tenant), new(cost) { Units = sum, Id = id, IdTtl = PenstockClient.MeterTime, Admitted = key.Day });
+            return _report = (new(key.Policy, key.Tenant), new(cost) { Units = sum, Id = id, IdTtl = PenstockClient.MeterTime, Admitted = key.Day, MeterOnly = key.DryRun });
         }
     }
+
+    // A host that stops during an outage has only its log to leave usage in.
+    private void Strand()
+    {
+        lock (_gate)
+        {
+            for (var left = _report ?? Next(); left is var (subject, report); left = Next())
+            {
+                LogUnreported(client.Logger, subject, report);
+            }
+        }
+    }
+
+    /// <summary>Logs a correction as the REST call that makes it.</summary>
+    public static void LogUnreported(ILogger logger, LimitSubject subject, Charge delta)
+    {
+        var body = new JsonObject
+        {
+            ["tenant"] = subject.Tenant ?? "",
+            ["caller"] = subject.Caller ?? "",
+            ["address"] = subject.Address ?? "",
+            ["cost"] = delta.Cost,
+            ["units"] = new JsonObject(delta.Units?.Select(unit => KeyValuePair.Create(unit.Key, (JsonNode?)unit.Value)) ?? []),
+            ["charge_id"] = delta.Id,
+            ["at"] = delta.At,
+            ["admitted"] = delta.Admitted?.ToUnixTimeMilliseconds() ?? 0,
+            ["meter_only"] = delta.MeterOnly,
+        }.ToJsonString();
+        LogStranded(logger, subject.Policy, body);
+    }
+
+    [LoggerMessage(42, LogLevel.Error, "The host stopped with usage unreported: POST /v1/policies/{Policy}/adjust {Body}", EventName = "Unreported")]
+    private static partial void LogStranded(ILogger logger, string policy, string body);
 
     [LoggerMessage(40, LogLevel.Error, "Too many tenants have passed during the outage. Further ones go unmetered in {Policy}.", EventName = "Unmetered")]
     private static partial void LogFull(ILogger logger, string policy);
@@ -106,5 +141,5 @@ internal sealed partial class Arrears(PenstockClient client)
     [LoggerMessage(41, LogLevel.Error, "Penstock has refused the usage of an outage in {Policy}: {Reason}", EventName = "ReportRefused")]
     private static partial void LogRefused(ILogger logger, string policy, string reason);
 
-    private readonly record struct Key(string Policy, string? Tenant, DateTimeOffset Day, string? Id);
+    private readonly record struct Key(string Policy, string? Tenant, DateTimeOffset Day, string? Id, bool DryRun);
 }

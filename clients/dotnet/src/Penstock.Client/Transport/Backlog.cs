@@ -9,7 +9,7 @@ internal sealed partial class Backlog(TimeProvider time, ILogger logger)
     private const int Capacity = 10_000;
 
     private readonly Lock _gate = new();
-    private readonly HashSet<Task> _pending = [];
+    private readonly Dictionary<Task, Action?> _pending = []; // with what to do if the host stops first
     private int _admitted;
 
     /// <summary>Repeats a call, with growing pauses, until it has a final answer or <paramref name="limit"/> has passed.</summary>
@@ -32,7 +32,7 @@ internal sealed partial class Backlog(TimeProvider time, ILogger logger)
 
     /// <summary>Persists in the background, unless too many calls are waiting already.</summary>
     /// <returns>A task that never fails, and says whether the call landed.</returns>
-    public Task<bool> RetryAsync(Func<Task> call, TimeSpan limit) => TrackAsync(async () =>
+    public Task<bool> RetryAsync(Func<Task> call, TimeSpan limit, Action? stranded = null) => TrackAsync(async () =>
     {
         try
         {
@@ -42,16 +42,16 @@ internal sealed partial class Backlog(TimeProvider time, ILogger logger)
         {
             Interlocked.Decrement(ref _admitted);
         }
-    });
+    }, stranded);
 
     /// <summary>Runs work that a stopping host waits for, and that something else bounds in number.</summary>
     /// <returns>Whether the work succeeded. A failure of the server is logged.</returns>
-    public async Task<bool> TrackAsync(Func<Task> work)
+    public async Task<bool> TrackAsync(Func<Task> work, Action? stranded = null)
     {
         var done = new TaskCompletionSource(TaskCreationOptions.RunContinuationsAsynchronously);
         lock (_gate)
         {
-            _pending.Add(done.Task);
+            _pending.Add(done.Task, stranded);
         }
         try
         {
@@ -81,13 +81,14 @@ internal sealed partial class Backlog(TimeProvider time, ILogger logger)
             if (cancellationToken.IsCancellationRequested)
             {
                 LogStranded(logger, pending.Length);
+                Array.ForEach(pending, each => each.Value?.Invoke());
                 return;
             }
-            await Task.WhenAll(pending).WaitAsync(cancellationToken).ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
+            await Task.WhenAll(pending.Select(each => each.Key)).WaitAsync(cancellationToken).ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
         }
     }
 
-    private Task[] Pending()
+    private KeyValuePair<Task, Action?>[] Pending()
     {
         lock (_gate)
         {

@@ -1,0 +1,45 @@
+package gate
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"log/slog"
+	"net/url"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
+
+// A process that stops during an outage has only its log to leave usage in.
+
+// strand logs the sums that are left.
+func (a *arrears) strand() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.report != nil {
+		logUnreported(a.subject, *a.report)
+	}
+	for key, sum := range a.sums {
+		sum.ID = cmp.Or(sum.ID, rand.Text())
+		logUnreported(core.Subject{Policy: key.policy, Tenant: key.tenant}, *sum)
+	}
+}
+
+// Strand logs a correction that has not reached the store.
+func (v *Verdict) Strand(delta core.Charge) { logUnreported(v.Subject, v.route(delta)) }
+
+// logUnreported logs a correction as the REST call that makes it.
+func logUnreported(s core.Subject, c core.Charge) {
+	body, _ := json.Marshal(struct { // strings and integers always marshal
+		Tenant    string           `json:"tenant"`
+		Caller    string           `json:"caller,omitempty"`
+		Address   string           `json:"address,omitempty"`
+		Cost      int64            `json:"cost"`
+		Units     map[string]int64 `json:"units,omitempty"`
+		ID        string           `json:"charge_id"`
+		At        int64            `json:"at,omitempty"`
+		Admitted  int64            `json:"admitted,omitempty"`
+		MeterOnly bool             `json:"meter_only,omitempty"`
+	}{s.Tenant, s.Caller, s.Address, c.Cost, c.Units, c.ID, c.At, c.Admitted, c.MeterOnly})
+	slog.Error("stopped with usage unreported", "post", "/v1/policies/"+url.PathEscape(s.Policy)+"/adjust", "body", string(body))
+}
