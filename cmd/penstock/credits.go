@@ -16,7 +16,7 @@ func newCreditsCommand() *cobra.Command {
 	return group("credits", "Add to prepaid balances",
 		operation{
 			use: "add POLICY TENANT NAME AMOUNT", short: "Add to a tenant's balance, once for each ID", namespaced: true,
-			example: "penstock credits add api acme credit 100000 --id invoice-17",
+			example: "penstock credits add models acme credit 100000 --id invoice-17",
 			args:    cobra.ExactArgs(4), complete: []admin.Kind{admin.Policies(), admin.Tenants()},
 			flags: func(cmd *cobra.Command) {
 				cmd.Flags().StringVar(&c.ID, "id", "", "names this `payment`, so that a repeat adds nothing; required")

@@ -101,7 +101,8 @@ func TestExamplesAreUnderstood(t *testing.T) {
 			continue // they ask no server, and have their own tests
 		}
 		var out strings.Builder
-		if runLine(term.Context(), line, nil, &out, &out) == exitUsage {
+		line = regexp.MustCompile(` [<>] \S+$`).ReplaceAllString(line, "") // the shell's part
+		if runLine(term.Context(), line, strings.NewReader("input"), &out, &out) == exitUsage {
 			t.Errorf("%s: %s", line, &out)
 		}
 	}

@@ -286,7 +286,9 @@ internal static class TransportTests
             .AddHealthChecks().AddPenstock().AddPenstock("other", HealthStatus.Degraded));
 
         var report = await site.Services.GetRequiredService<HealthCheckService>().CheckHealthAsync();
-        Equal((HealthStatus.Healthy, HealthStatus.Degraded), (report.Entries["penstock"].Status, report.Entries["penstock:other"].Status));
+        var (own, other) = (report.Entries["penstock"], report.Entries["penstock:other"]);
+        True(own is { Exception: null, Status: not HealthStatus.Unhealthy }); // other tests may have filled a pool of this process
+        True(other is { Exception: PenstockException, Status: HealthStatus.Degraded });
     }
 
     public static async Task AddressesAreChecked()
