@@ -113,7 +113,7 @@ internal sealed class LimitMiddleware(
                     if (verdict.Decision.WasCharged)
                     {
                         LimitHeaders.ShowRefund(context.Response.Headers, verdict);
-                    refunded = true;
+                        refunded = true;
                     }
                 }
             }
