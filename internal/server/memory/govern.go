@@ -132,9 +132,9 @@ func (g *Governor) setLimit() {
 // A trend follows the size of a store.
 type trend struct{ peak, last int64 }
 
-// shrunk reports that the size is half of its peak or less, and has stopped falling fast.
+// shrunk reports that the size is half of its peak or less, and no longer changes fast.
 func (t *trend) shrunk(size int64) bool {
-	settled := t.last-size < leastRelease/8
+	settled := max(t.last-size, size-t.last) < leastRelease/8
 	t.peak, t.last = max(t.peak, size), size
 	if !settled || size > t.peak/2 || t.peak-size < leastRelease {
 		return false

@@ -33,7 +33,8 @@ func (a *Archive) Add(b *Batch) error {
 	}
 	a.awaitCompaction()
 	a.renewFilter()
-	e.last, e.arena = b.Number, make([]byte, 0, 128*len(b.Added))
+	e.last, e.arena = b.Number, make([]byte, 0, 160*len(b.Added))
+	e.changes = make([]change, 0, 2*(len(b.Added)+len(b.Deleted))+64)
 	gone := map[Location]bool{}
 	for _, records := range [][]Record{b.Deleted, b.Added} {
 		for i := range records {

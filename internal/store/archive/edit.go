@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -29,6 +30,7 @@ type edit struct {
 
 // A change is a key and then its value in the arena. Without a value it deletes.
 type change struct {
+	rank            uint64 // see [edit.sortChanges]
 	key, value, end uint32
 	deletes         bool
 }
@@ -66,13 +68,13 @@ func (e *edit) setRun(r *run) { e.set(r.start.key(e.arena, runTag), r.append) }
 // writeTable writes a file for the next commit to take in.
 func (e *edit) writeTable(opts sstable.WriterOptions, fill func(*sstable.Writer) error) error {
 	// Pebble removes files with such a name when it opens.
-	name := fmt.Sprintf("temporary.%06d.dbtmp", 1<<30+len(e.tables))
+	name := fmt.Sprintf("temporary.%06d"+draftExt, 1<<30+len(e.tables))
 	f, err := e.archive.engine.files.Create(name, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
 	e.tables = append(e.tables, name)
-	w := sstable.NewWriter(objstorageprovider.NewFileWritable(&spreadFile{File: f}), opts)
+	w := sstable.NewWriter(objstorageprovider.NewFileWritable(f), opts)
 	return errors.Join(fill(w), w.Close())
 }
 
@@ -80,22 +82,46 @@ func (e *edit) tableOptions() sstable.WriterOptions {
 	return e.archive.engine.opts.MakeWriterOptions(0, e.archive.engine.TableFormat())
 }
 
+func (e *edit) key(c change) []byte { return e.arena[c.key:c.value] }
+
+// sortChanges sorts by key, and then by age. A rank is a key's tag and the first
+// bytes in which keys with that tag differ, so most comparisons read no key.
+func (e *edit) sortChanges() {
+	var common [256][]byte
+	for _, c := range e.changes {
+		key := e.key(c)
+		prefix := &common[key[0]]
+		if *prefix == nil {
+			*prefix = key
+		}
+		for !bytes.HasPrefix(key, *prefix) {
+			*prefix = (*prefix)[:len(*prefix)-1]
+		}
+	}
+	for i, c := range e.changes {
+		key := e.key(c)
+		rank := [8]byte{key[0]}
+		copy(rank[1:], key[len(common[key[0]]):])
+		e.changes[i].rank = binary.BigEndian.Uint64(rank[:])
+	}
+	slices.SortFunc(e.changes, func(a, b change) int {
+		if a.rank != b.rank {
+			return cmp.Compare(a.rank, b.rank)
+		}
+		return cmp.Or(bytes.Compare(e.key(a), e.key(b)), cmp.Compare(a.key, b.key))
+	})
+}
+
 // writeChanges writes the last change to each key.
 func (e *edit) writeChanges(w *sstable.Writer) (err error) {
-	key := func(c change) []byte { return e.arena[c.key:c.value] }
-	slices.SortFunc(e.changes, func(a, b change) int {
-		if order := bytes.Compare(key(a), key(b)); order != 0 {
-			return order
-		}
-		return int(a.key) - int(b.key)
-	})
+	e.sortChanges()
 	for i, c := range e.changes {
 		switch {
-		case i+1 < len(e.changes) && bytes.Equal(key(c), key(e.changes[i+1])):
+		case i+1 < len(e.changes) && c.rank == e.changes[i+1].rank && bytes.Equal(e.key(c), e.key(e.changes[i+1])):
 		case c.deletes:
-			err = w.Delete(key(c))
+			err = w.Delete(e.key(c))
 		default:
-			err = w.Set(key(c), e.arena[c.value:c.end])
+			err = w.Set(e.key(c), e.arena[c.value:c.end])
 		}
 		if err != nil {
 			return err
@@ -132,28 +158,4 @@ func (e *edit) discard() {
 	for _, name := range e.tables {
 		_ = e.archive.engine.files.Remove(name) // or else the next opening does
 	}
-}
-
-// A spreadFile gathers small writes, and syncs as it goes so that no fsync of the
-// log has to queue behind much of it.
-type spreadFile struct {
-	vfs.File
-	buf []byte
-}
-
-const spreadSize = 1 << 20
-
-func (f *spreadFile) Write(p []byte) (int, error) {
-	if f.buf = append(f.buf, p...); len(f.buf) < spreadSize {
-		return len(p), nil
-	}
-	return len(p), f.Sync()
-}
-
-func (f *spreadFile) Sync() error {
-	_, err := f.File.Write(f.buf)
-	if f.buf = f.buf[:0]; err != nil {
-		return err
-	}
-	return f.File.Sync()
 }

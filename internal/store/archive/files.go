@@ -15,7 +15,11 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 )
 
-const filePrefix = journal.RecordsPrefix
+const (
+	filePrefix = journal.RecordsPrefix
+	tableExt   = ".sst"
+	draftExt   = ".dbtmp"
+)
 
 func fileName(name string) string { return filePrefix + path.Base(name) }
 
@@ -81,12 +85,16 @@ func (f *files) Create(name string, _ vfs.DiskWriteCategory) (vfs.File, error) {
 		time.Sleep(retryPause)
 	}
 	created := &file{files: f}
-	return created, f.change(func() (err error) {
+	err := f.change(func() (err error) {
 		if err = f.beforeMarker(name); err == nil {
 			created.File, err = f.dir.Create(fileName(name))
 		}
 		return err
 	})
+	if ext := path.Ext(name); err == nil && (ext == tableExt || ext == draftExt) {
+		return &spreadFile{file: created}, nil
+	}
+	return created, err
 }
 
 // beforeMarker orders a change to a marker, which names the current manifest,

@@ -22,7 +22,7 @@ func Salvage(dir journal.Dir, visit func(*Record) bool, next func(damage error))
 	slices.SortFunc(names, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
 	more := true
 	for _, name := range names {
-		if path.Ext(name) != ".sst" || !more {
+		if path.Ext(name) != tableExt || !more {
 			continue
 		}
 		err := readTable(&files{dir: dir}, name, func(r *Record) bool {

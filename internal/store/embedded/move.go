@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/penstock-gateway/penstock/internal/store/archive"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -29,6 +30,9 @@ type move struct {
 
 // maxMove bounds the bytes of a move.
 const maxMove = 2 * maxRecent
+
+// mostExpected bounds the records for which a move makes room in advance.
+const mostExpected = 1 << 18
 
 // MoveRecords takes all completed records to disk. It happens by itself as they gather.
 func (k *Keyspace) MoveRecords(ctx context.Context) error {
@@ -61,7 +65,10 @@ func (k *Keyspace) move(ctx context.Context, n *Namespace) (err error) {
 	m.pending = &move{space: n, batch: archive.Batch{Number: m.begun.Add(1), Now: k.clock.now()}}
 	k.journalBatches()
 	for i := range shardCount {
-		m.pending.gather(i)
+		if m.pending.gather(i); i == 0 { // the other shards have about as many
+			b := &m.pending.batch
+			b.Added = slices.Grow(b.Added, min(len(b.Added)*(shardCount+shardCount/8), mostExpected))
+		}
 	}
 	if err = m.pending.finish(ctx); err == nil {
 		m.pending = nil
@@ -98,7 +105,7 @@ func (m *move) finish(ctx context.Context) error {
 // as more reports true. It holds the lock for some pages at a time, and calls
 // pause before it lets go. A table that was flushed after the move began is left out.
 func (m *move) walk(shard int, begin func(*table), more func(*table) bool, visit func(t *table, pos int), pause func(*shard)) {
-	const steps = 2 * pageSize
+	const steps, ahead = 2 * pageSize, 4
 	n, s, set := m.space, &m.space.shards[shard], shardSet(1)<<shard
 	n.lock(set)
 	defer n.unlock(set)
@@ -111,7 +118,9 @@ func (m *move) walk(shard int, begin func(*table), more func(*table) bool, visit
 		for below := math.MaxInt; below > 0 && s.tables[db] == t && more(t); {
 			below = min(below, t.count)
 			for stop := max(below-steps, 0); below > stop && more(t); {
-				below--
+				if below--; below >= ahead && t.at(below-ahead).kind == backend.Record {
+					t.at(below - ahead).prefetch()
+				}
 				visit(t, below)
 			}
 			pause(s)

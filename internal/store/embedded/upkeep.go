@@ -69,7 +69,8 @@ func (k *Keyspace) markTime() {
 }
 
 func (k *Keyspace) snapshotIfDue() {
-	if !k.journal.WantsSnapshot() {
+	// Records that are about to move to disk are not worth saving.
+	if !k.journal.WantsSnapshot() || k.usage.behind(0) > 0 && !k.overdue() {
 		return
 	}
 	start := time.Now()
