@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strconv"
 	"strings"
 )
 
@@ -29,8 +30,8 @@ func (c respConn) receive() (string, error) {
 	case line[0] == ':', line[0] == '+':
 		return strings.TrimSpace(line[1:]), nil
 	}
-	var size int
-	if _, err := fmt.Sscanf(line, "$%d", &size); err != nil || size < 0 {
+	size, err := strconv.Atoi(strings.TrimSpace(line[1:]))
+	if err != nil || line[0] != '$' || size < 0 {
 		return "", fmt.Errorf("the server answered %q", line)
 	}
 	text := make([]byte, size+len("\r\n"))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -51,7 +52,7 @@ var floods = []flood{
 }
 
 // runFlood listens on addr once the lead has been sent. Plan is the address to flood, and that lead.
-func runFlood(name, addr, plan string) error {
+func runFlood(ctx context.Context, name, addr, plan string) error {
 	var target string
 	var lead int
 	at := slices.IndexFunc(floods, func(f flood) bool { return f.name == name })
@@ -75,7 +76,12 @@ func runFlood(name, addr, plan string) error {
 		}
 		failed <- http.ListenAndServe(addr, nil)
 	}()
-	return <-failed
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
 }
 
 // call sends a request with the headers that have a value, and fails unless it gets a 200.
@@ -98,9 +104,14 @@ func call(client *http.Client, method, url string, headers ...string) error {
 		problem, _ := io.ReadAll(res.Body)
 		return fmt.Errorf("%s: %s", res.Status, problem)
 	}
-	_, err = io.Copy(io.Discard, res.Body)
+	buf := readBuffers.Get().(*[256 << 10]byte)
+	defer readBuffers.Put(buf)
+	_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, res.Body, buf[:])
 	return err
 }
+
+// readBuffers are large, or a flood would spend more on reading a page than the proxy on sending it.
+var readBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
 
 func repeatHTTP(send func(c *http.Client, url string) error) func(string, func()) error {
 	return func(addr string, sent func()) error {

@@ -31,7 +31,7 @@ func run(ctx context.Context, args []string) error {
 		return serve(ctx, args[1], args[2], args[3])
 	}
 	if len(args) == 4 && args[0] == floodCommand {
-		return runFlood(args[1], args[2], args[3])
+		return runFlood(ctx, args[1], args[2], args[3])
 	}
 	s := settings{stock: new(stock)}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)

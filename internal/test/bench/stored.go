@@ -115,6 +115,7 @@ func storedRows() []row {
 }
 
 func (l *lab) writing(server *process, w *writer) func() (sample, error) {
+	l.seconds = max(l.seconds, 3) // a server could put off much of a shorter turn's work until it is over
 	return l.timed([]*process{server}, func() (sample, error) {
 		defer l.settle(server)
 		return w.writeFor(server.addr, time.Duration(l.seconds)*time.Second)
@@ -146,7 +147,7 @@ func starting(dir func(s *stock) string) side {
 // replays returns two sides that share a proxy and its server. The upstream does
 // not exist, so anything but a replay fails the run.
 func replays() (old, recent side) {
-	const fewRecords = 10_000
+	const fewRecords = 2000 // so few that they seldom move to disk before their turn
 	var server, proxy *process
 	turn := func(l *lab, from, to int64) (sample, error) {
 		return l.wrkScript(proxy.addr+recordPath, replayScript(from, to), server, proxy)()

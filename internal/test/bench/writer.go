@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
@@ -101,9 +103,7 @@ func (w *writer) writeOn(addr string, more func(n int64) bool) error {
 	answer := format.Response{Status: http.StatusCreated}.Append(nil)
 	answer = format.Response{Status: http.StatusCreated, Body: make([]byte, answerSize-len(answer))}.Append(nil)
 	stored, err := format.ParseResponse(answer) // whose body is part of answer
-	var seed [32]byte
-	copy(seed[:], strconv.FormatUint(rand.Uint64(), 10))
-	random := rand.NewChaCha8(seed)
+	random := rand.NewPCG(rand.Uint64(), rand.Uint64())
 
 	var keys, tokens [writerPipeline]string
 	for err == nil && more(w.next.Load()) {
@@ -116,8 +116,11 @@ func (w *writer) writeOn(addr string, more func(n int64) bool) error {
 			tokens[i], err = c.receiveClaim()
 		}
 		for i, key := range keys {
-			_, _ = random.Read(stored.Body) // it cannot fail
-			writeCommand(out, w.complete(key, tokens[i], string(answer))...)
+			for rest := stored.Body; len(rest) >= 8; rest = rest[8:] {
+				binary.LittleEndian.PutUint64(rest, random.Uint64())
+			}
+			// The load generator shares the processors with the server, so it copies no answer.
+			writeCommand(out, w.complete(key, tokens[i], unsafe.String(&answer[0], len(answer)))...)
 		}
 		err = errors.Join(err, out.Flush())
 		for i := 0; i < len(keys) && err == nil; i++ {
