@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -51,13 +52,23 @@ func (e *Entry) Serve(w http.ResponseWriter, r *http.Request, now time.Time) {
 // turnstile keeps all but a few writers of large bodies out of the scheduler's queue.
 var turnstile = make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))
 
+// How many writers are queued at the turnstile, and how many pieces have passed it in a crowd.
+var waiting, crowdedPieces atomic.Int64
+
 // writeBody yields between the pieces of a large body. Otherwise a limit check
 // would wait for the processor behind whole pages, one for each of their readers.
 func writeBody(w http.ResponseWriter, body []byte) {
-	const piece = 128 << 10
+	const piece, crowd, burst = 128 << 10, 16, 8
 	for ; len(body) > piece; body = body[piece:] {
+		queued := waiting.Add(1)
 		turnstile <- struct{}{}
-		runtime.Gosched()
+		waiting.Add(-1)
+		if queued > crowd && crowdedPieces.Add(1)%burst == 0 {
+			// Until a processor runs out of work, the runtime polls the network only every 10 ms.
+			time.Sleep(100 * time.Microsecond)
+		} else {
+			runtime.Gosched()
+		}
 		<-turnstile
 		if _, err := w.Write(body[:piece]); err != nil {
 			return // a client that has left needs no answer
