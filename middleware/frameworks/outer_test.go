@@ -81,7 +81,7 @@ func TestPreflightsInFrameworks(t *testing.T) {
 			}
 			defer res.Body.Close()
 			body, _ := io.ReadAll(res.Body)
-			if h := res.Header; res.StatusCode != 204 || len(body) > 0 || h["Location"] != nil || h.Get("Access-Control-Allow-Origin") != c.allows {
+			if h := res.Header; res.StatusCode != http.StatusNoContent || len(body) > 0 || h["Location"] != nil || h.Get("Access-Control-Allow-Origin") != c.allows {
 				t.Errorf("got %d with %v and %q", res.StatusCode, h, body)
 			}
 		})
