@@ -187,7 +187,11 @@ func (a *Archive) Close() error {
 	if a.closed = true; a.engine == nil {
 		return nil
 	}
-	return a.engine.Close()
+	// Every batch was on disk before it counted, so a frozen engine has nothing to lose.
+	if err := a.engine.Close(); !errors.Is(err, errFrozen) {
+		return err
+	}
+	return nil
 }
 
 // describe turns an error of Pebble's that means damage into a [journal.DamageError].
