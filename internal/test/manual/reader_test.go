@@ -42,7 +42,8 @@ func newReader(t *testing.T) *reader {
 	}
 	pairs := []string{"=../penstock", "='" + clone + "'"}
 	for _, port := range []string{"6379", "8379", "6380", "8000", "8080", "8081"} {
-		pairs = append(pairs, port, unusedPort(t, pairs))
+		_, free, _ := strings.Cut(testkit.FreeAddr(t), ":")
+		pairs = append(pairs, port, free)
 	}
 	bin := t.TempDir()
 	if err := os.Symlink(testkit.Binary(t), filepath.Join(bin, "penstock")); err != nil {
@@ -59,15 +60,6 @@ func newReader(t *testing.T) *reader {
 	)
 	r.save("go.sum", read(t, root+"/go.sum")) // spares a new module the checksum database
 	return r
-}
-
-func unusedPort(t *testing.T, taken []string) string {
-	t.Helper()
-	for {
-		if _, port, _ := strings.Cut(testkit.FreeAddr(t), ":"); !slices.Contains(taken, port) {
-			return port
-		}
-	}
 }
 
 func (r *reader) save(name, content string) {

@@ -5,6 +5,7 @@ package testkit
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -98,13 +99,27 @@ func Eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
-// FreeAddr returns a loopback address that was free a moment ago, for programs
-// that cannot listen on port 0.
+// FreeAddr returns a loopback address for a program that cannot listen on port 0.
+// The port lies below those that the system hands out, and a UDP socket of the
+// same number keeps other tests off it until this one ends.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	listener := listen(t)
-	defer listener.Close()
-	return listener.Addr().String()
+	var err error
+	for range 100 {
+		addr := fmt.Sprint("127.0.0.1:", 11000+rand.IntN(20000)) // browsers refuse some lower ones
+		var reserved net.PacketConn
+		if reserved, err = net.ListenPacket("udp", addr); err != nil {
+			continue
+		}
+		t.Cleanup(func() { reserved.Close() })
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", addr); err == nil {
+			listener.Close()
+			return addr
+		}
+	}
+	t.Fatalf("found no free port: %v", err)
+	return ""
 }
 
 // WriteFile writes a file in a new temporary directory and returns its path.
