@@ -62,10 +62,15 @@ func reviseHolders(tx backend.Tx, name []byte, rule func(lease.Holders) (lease.H
 		return err
 	}
 	holders, ok := rule(holders)
-	if !ok {
-		return core.ErrNotOwner
+	if ok {
+		return storeHolders(tx, key, kind, holders)
 	}
-	return storeHolders(tx, key, kind, holders)
+	// Dropping the slots that have expired makes the refusal final: a renewal
+	// that another node decided on earlier then conflicts with this write.
+	if len(holders) == 0 || len(holders.Append(tx.Scratch())) < len(tx.Get(key).Data) {
+		_ = storeHolders(tx, key, kind, holders) // the refusal holds without it
+	}
+	return core.ErrNotOwner
 }
 
 // loadHolders returns the key of a lease, its live holders and its kind.
