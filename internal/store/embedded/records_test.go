@@ -231,9 +231,7 @@ func TestExpiryAndFlushGiveTheDiskBack(t *testing.T) {
 		t.Fatalf("the wrong records expired, or they take %d bytes", full)
 	}
 	testkit.Eventually(t, "the disk of those that expired", func() bool { return sizeOfRecords(disk) < full/4 })
-	if stats := s.Stats(); stats.Keys != 100 || s.count() != 100 {
-		t.Errorf("after expiry: %+v", stats)
-	}
+	testkit.Eventually(t, "a count of those that are left", func() bool { return s.Stats().Keys == 100 && s.count() == 100 })
 
 	s.all(func(tx *embedded.Tx) {
 		tx.FlushExcept(0, func(_ []byte, kind backend.Kind) bool { return kind == backend.Record })

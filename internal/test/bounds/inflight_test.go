@@ -118,7 +118,7 @@ func BenchmarkWithheldUploads(b *testing.B) {
 	}
 }
 
-// A narrows passes connections on to a server. While it is shut, it stops each at its first large reply.
+// A narrows passes connections on to a server. While it is shut, it stops those that carry a page.
 type narrows struct {
 	shut  sync.RWMutex
 	stuck atomic.Bool
@@ -132,7 +132,7 @@ func (n *narrows) before(t *testing.T, server string) string {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
 			if far, err := net.Dial("tcp", server); err == nil {
 				go func() { _, _ = io.Copy(far, near); far.Close() }()
-				go func() { _, _ = io.Copy(narrowed{n, near}, far); near.Close() }()
+				go func() { _, _ = io.Copy(&narrowed{narrows: n, to: near}, far); near.Close() }()
 			}
 		}
 	}()
@@ -141,11 +141,12 @@ func (n *narrows) before(t *testing.T, server string) string {
 
 type narrowed struct {
 	*narrows
-	to io.Writer
+	to     io.Writer
+	passed int
 }
 
-func (n narrowed) Write(p []byte) (int, error) {
-	if len(p) > 1000 {
+func (n *narrowed) Write(p []byte) (int, error) {
+	if n.passed += len(p); n.passed > 100_000 { // more than all the small replies together
 		n.stuck.Store(true)
 		n.shut.RLock()
 		defer n.shut.RUnlock()
