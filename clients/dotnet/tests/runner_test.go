@@ -55,6 +55,7 @@ func TestCSharp(t *testing.T) {
 	}
 	for _, result := range runner.Logs("test") {
 		t.Run(fmt.Sprint(result["name"]), func(t *testing.T) {
+			t.Logf("took %.2fs", result["took"])
 			if result["failure"] != nil {
 				t.Error(result["failure"])
 			}

@@ -1,7 +1,5 @@
 using System.Collections.Frozen;
 using System.Diagnostics.Metrics;
-using Microsoft.Extensions.Logging;
-using Microsoft.Extensions.Logging.Abstractions;
 
 namespace Penstock;
 
@@ -52,20 +50,15 @@ public sealed partial class PenstockClient : IDisposable
 
     /// <summary>Creates a client.</summary>
     /// <param name="options">How to reach the server.</param>
-    /// <param name="loggerFactory">Where to log outages and lost claims.</param>
     /// <param name="meterFactory">Where to report the duration of commands.</param>
     /// <param name="timeProvider">The clock for timeouts and renewals.</param>
-    /// <exception cref="Microsoft.Extensions.Options.OptionsValidationException">An option is out of range.</exception>
-    public PenstockClient(
-        PenstockClientOptions options,
-        ILoggerFactory? loggerFactory = null,
-        IMeterFactory? meterFactory = null,
-        TimeProvider? timeProvider = null)
+    /// <exception cref="ArgumentException">An option is out of range.</exception>
+    public PenstockClient(PenstockClientOptions options, IMeterFactory? meterFactory = null, TimeProvider? timeProvider = null)
     {
         ArgumentNullException.ThrowIfNull(options);
-        options.Validate().ThrowIfFailed<PenstockClientOptions>();
+        options.Check().ThrowIfFailed(nameof(options));
         Time = timeProvider ?? TimeProvider.System;
-        Logger = (loggerFactory ?? NullLoggerFactory.Instance).CreateLogger<PenstockClient>();
+        Logger = new ClientLog(options.Log);
         _dialer = new Dialer(options, Time, Logger);
         _parked = new ParkedLines(_dialer, options);
         _lanes = new Lanes(_dialer, _parked, options.CommandTimeout);
@@ -77,7 +70,7 @@ public sealed partial class PenstockClient : IDisposable
 
     internal TimeProvider Time { get; }
 
-    internal ILogger Logger { get; }
+    internal ClientLog Logger { get; }
 
     internal Backlog Backlog { get; }
 
@@ -252,6 +245,6 @@ public sealed partial class PenstockClient : IDisposable
     private static Command Raw(string name, IReadOnlyList<RespArgument> arguments, bool repeatable = false, Lane lane = Lane.Shared) =>
         arguments.Aggregate(new Command(name) { Repeatable = repeatable, Lane = lane }, (command, argument) => argument.AddTo(command));
 
-    [LoggerMessage(3, LogLevel.Debug, "A call that nobody waits for failed.", EventName = "Ignored")]
-    private static partial void LogIgnored(ILogger logger, Exception exception);
+    private static void LogIgnored(ClientLog logger, Exception exception) =>
+        logger.Verbose(3, "Ignored", "A call that nobody waits for failed.", [], exception);
 }

@@ -1,7 +1,6 @@
 using System.Globalization;
 using System.Net;
 using System.Net.Security;
-using Microsoft.Extensions.Options;
 
 namespace Penstock;
 
@@ -47,6 +46,9 @@ public sealed class PenstockClientOptions
     /// <summary>How many calls may be parked on the server, each on its own connection. The rest queue. The default is 256.</summary>
     public int MaxParkedCalls { get; set; } = 256;
 
+    /// <summary>Is told of outages, lost claims and failed jobs. <c>AddPenstockClient</c> sends them to the host's logger.</summary>
+    public Action<PenstockLogEntry>? Log { get; set; }
+
     internal DnsEndPoint[]? ParseAddresses()
     {
         var addresses = (Address ?? "").Split(',', StringSplitOptions.TrimEntries);
@@ -70,13 +72,12 @@ public sealed class PenstockClientOptions
         } ? new DnsEndPoint(host.Trim('[', ']'), port) : null;
     }
 
-    internal ValidateOptionsResult Validate() => new Checks()
+    internal Checks Check() => new Checks()
         .That(ParseAddresses() is not null, $"Address must be host:port, not \"{Address}\".")
         .Timeout(ConnectTimeout)
         .Timeout(CommandTimeout)
         .Between(ReconnectWait, TimeSpan.Zero, TimeSpan.FromDays(1))
         .Timeout(BreakDuration)
         .That(BreakerThreshold > 0, "BreakerThreshold must be at least 1.")
-        .That(MaxParkedCalls > 0, "MaxParkedCalls must be at least 1.")
-        .Result;
+        .That(MaxParkedCalls > 0, "MaxParkedCalls must be at least 1.");
 }

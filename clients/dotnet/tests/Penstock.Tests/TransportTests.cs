@@ -6,7 +6,6 @@ using System.Net.Sockets;
 using System.Security.Cryptography.X509Certificates;
 using System.Text;
 using Microsoft.Extensions.Diagnostics.HealthChecks;
-using Microsoft.Extensions.Options;
 
 namespace Penstock.Tests;
 
@@ -295,7 +294,7 @@ internal static class TransportTests
     {
         foreach (var address in new[] { "", "localhost", ":1", "localhost:0", "localhost:65536", "redis://localhost:1", "::1:6379", "a b:1", "localhost:1," })
         {
-            Contains("host:port", (await Throws<OptionsValidationException>(() => Task.FromResult(new PenstockClient(address)))).Message);
+            Contains("host:port", (await Throws<ArgumentException>(() => Task.FromResult(new PenstockClient(address)))).Message);
         }
         Equal("::1", new PenstockClientOptions { Address = "[::1]:6379" }.ParseAddresses()?[0].Host);
     }

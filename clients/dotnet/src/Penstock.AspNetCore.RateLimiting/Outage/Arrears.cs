@@ -1,13 +1,12 @@
 using System.Collections.Concurrent;
 using System.Runtime.CompilerServices;
 using System.Text.Json.Nodes;
-using Microsoft.Extensions.Logging;
 
 namespace Penstock;
 
 /// <summary>What has passed without the server, summed by policy, tenant and day, until its meters have it.</summary>
 /// <remarks>A sum gets its ID before it is first sent and never changes afterwards, so a report whose reply is lost counts once.</remarks>
-internal sealed partial class Arrears(PenstockClient client)
+internal sealed class Arrears(PenstockClient client)
 {
     private const int Capacity = 1 << 17; // half of it only for policies that are known to have a meter
 
@@ -115,7 +114,7 @@ internal sealed partial class Arrears(PenstockClient client)
     }
 
     /// <summary>Logs a correction as the REST call that makes it.</summary>
-    public static void LogUnreported(ILogger logger, LimitSubject subject, Charge delta)
+    public static void LogUnreported(ClientLog logger, LimitSubject subject, Charge delta)
     {
         var body = new JsonObject
         {
@@ -132,14 +131,14 @@ internal sealed partial class Arrears(PenstockClient client)
         LogStranded(logger, subject.Policy, body);
     }
 
-    [LoggerMessage(42, LogLevel.Error, "The host stopped with usage unreported: POST /v1/policies/{Policy}/adjust {Body}", EventName = "Unreported")]
-    private static partial void LogStranded(ILogger logger, string policy, string body);
+    private static void LogStranded(ClientLog logger, string policy, string body) =>
+        logger.Error(42, "Unreported", "The host stopped with usage unreported: POST /v1/policies/{Policy}/adjust {Body}", [policy, body]);
 
-    [LoggerMessage(40, LogLevel.Error, "Too many tenants have passed during the outage. Further ones go unmetered in {Policy}.", EventName = "Unmetered")]
-    private static partial void LogFull(ILogger logger, string policy);
+    private static void LogFull(ClientLog logger, string policy) =>
+        logger.Error(40, "Unmetered", "Too many tenants have passed during the outage. Further ones go unmetered in {Policy}.", [policy]);
 
-    [LoggerMessage(41, LogLevel.Error, "Penstock has refused the usage of an outage in {Policy}: {Reason}", EventName = "ReportRefused")]
-    private static partial void LogRefused(ILogger logger, string policy, string reason);
+    private static void LogRefused(ClientLog logger, string policy, string reason) =>
+        logger.Error(41, "ReportRefused", "Penstock has refused the usage of an outage in {Policy}: {Reason}", [policy, reason]);
 
     private readonly record struct Key(string Policy, string? Tenant, DateTimeOffset Day, string? Id, bool DryRun);
 }

@@ -1,9 +1,7 @@
-using Microsoft.Extensions.Logging;
-
 namespace Penstock;
 
 /// <summary>Keeps one connection subscribed, and puts what it hears in an inbox.</summary>
-internal sealed partial class Listener(PenstockClient client, Dialer dialer, string command, string[] topics, CancellationToken clientClosing)
+internal sealed class Listener(PenstockClient client, Dialer dialer, string command, string[] topics, CancellationToken clientClosing)
     : IDisposable
 {
     private static readonly TimeSpan ResubscribeGap = TimeSpan.FromMilliseconds(100);
@@ -93,6 +91,6 @@ internal sealed partial class Listener(PenstockClient client, Dialer dialer, str
         return true;
     }
 
-    [LoggerMessage(27, LogLevel.Warning, "An event is not a {Type}, and is delivered as missed.", EventName = "MalformedEvent")]
-    public static partial void LogMalformed(ILogger logger, Type type, Exception exception);
+    public static void LogMalformed(ClientLog logger, Type type, Exception exception) =>
+        logger.Warning(27, "MalformedEvent", "An event is not a {Type}, and is delivered as missed.", [type], exception);
 }

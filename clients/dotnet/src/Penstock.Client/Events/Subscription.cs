@@ -1,7 +1,6 @@
 using System.Diagnostics.CodeAnalysis;
 using System.Runtime.CompilerServices;
 using System.Text.Json;
-using Microsoft.Extensions.Logging;
 
 namespace Penstock;
 
@@ -31,9 +30,9 @@ public sealed class ChannelEvent<T>
 public sealed class Subscription<T> : IDisposable
 {
     private readonly Listener _listener;
-    private readonly ILogger _logger;
+    private readonly ClientLog _logger;
 
-    internal Subscription(Listener listener, ILogger logger) => (_listener, _logger) = (listener, logger);
+    internal Subscription(Listener listener, ClientLog logger) => (_listener, _logger) = (listener, logger);
 
     /// <summary>Waits for the next event.</summary>
     /// <param name="cancellationToken">Ends the wait, and loses no event.</param>

@@ -72,7 +72,7 @@ public sealed partial class PenstockClient
     {
         WorkerOptions.CheckQueue(queue);
         ArgumentNullException.ThrowIfNull(handler);
-        options.Validate().ThrowIfFailed<WorkerOptions>();
+        options.Check().ThrowIfFailed(nameof(options));
         using var worker = new Worker(this, queue, options, (job, cancel) => handler(job.As<T>(), cancel));
         await worker.RunAsync(stop, hurry).ConfigureAwait(false);
     }

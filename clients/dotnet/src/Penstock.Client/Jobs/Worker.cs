@@ -1,11 +1,10 @@
 using System.Collections.Concurrent;
 using System.Text;
-using Microsoft.Extensions.Logging;
 
 namespace Penstock;
 
 /// <summary>Fetches as many jobs as it has room for, keeps their leases while they run, and reports how each ended.</summary>
-internal sealed partial class Worker(PenstockClient client, string queue, WorkerOptions options, Func<Delivery, CancellationToken, Task> handle)
+internal sealed class Worker(PenstockClient client, string queue, WorkerOptions options, Func<Delivery, CancellationToken, Task> handle)
     : IDisposable
 {
     public const int MaxBatch = 1000;
@@ -226,15 +225,15 @@ internal sealed partial class Worker(PenstockClient client, string queue, Worker
 
     private Command Begin(string command) => new Command(command) { Repeatable = true }.Add(queue);
 
-    [LoggerMessage(23, LogLevel.Warning, "Jobs of {Queue} could not be fetched; trying again.", EventName = "JobsNotFetched")]
-    private static partial void LogNotFetched(ILogger logger, string queue, Exception exception);
+    private static void LogNotFetched(ClientLog logger, string queue, Exception exception) =>
+        logger.Warning(23, "JobsNotFetched", "Jobs of {Queue} could not be fetched; trying again.", [queue], exception);
 
-    [LoggerMessage(24, LogLevel.Warning, "Job {Job} of {Queue} failed at attempt {Attempt}, and is retried in {Delay}.", EventName = "JobFailed")]
-    private static partial void LogRetrying(ILogger logger, string job, string queue, int attempt, TimeSpan delay, Exception exception);
+    private static void LogRetrying(ClientLog logger, string job, string queue, int attempt, TimeSpan delay, Exception exception) =>
+        logger.Warning(24, "JobFailed", "Job {Job} of {Queue} failed at attempt {Attempt}, and is retried in {Delay}.", [job, queue, attempt, delay], exception);
 
-    [LoggerMessage(25, LogLevel.Error, "Job {Job} of {Queue} failed for good at attempt {Attempt}.", EventName = "JobBuried")]
-    private static partial void LogBuried(ILogger logger, string job, string queue, int attempt, Exception exception);
+    private static void LogBuried(ClientLog logger, string job, string queue, int attempt, Exception exception) =>
+        logger.Error(25, "JobBuried", "Job {Job} of {Queue} failed for good at attempt {Attempt}.", [job, queue, attempt], exception);
 
-    [LoggerMessage(26, LogLevel.Warning, "The end of job {Job} of {Queue} could not be reported, so it will run again.", EventName = "JobNotReported")]
-    private static partial void LogNotReported(ILogger logger, string job, string queue, Exception exception);
+    private static void LogNotReported(ClientLog logger, string job, string queue, Exception exception) =>
+        logger.Warning(26, "JobNotReported", "The end of job {Job} of {Queue} could not be reported, so it will run again.", [job, queue], exception);
 }

@@ -1,5 +1,3 @@
-using Microsoft.Extensions.Options;
-
 namespace Penstock;
 
 /// <summary>How a worker runs the jobs of a queue.</summary>
@@ -40,12 +38,11 @@ public sealed class WorkerOptions
         }
     }
 
-    internal ValidateOptionsResult Validate() => new Checks()
+    internal Checks Check() => new Checks()
         .That(Name is null || IsName(Name), $"Name {NameRule}")
         .That(Concurrency is > 0 and <= 100_000, "Concurrency must be from 1 to 100000.")
         .That(Attempts > 0, "Attempts must be at least 1.")
         .That(Backoff is not null, "Backoff must not be null.")
         .Ttl(Lease)
-        .Between(Drain, TimeSpan.Zero, TimeSpan.FromDays(1))
-        .Result;
+        .Between(Drain, TimeSpan.Zero, TimeSpan.FromDays(1));
 }

@@ -1,5 +1,3 @@
-using Microsoft.Extensions.Logging;
-
 namespace Penstock;
 
 public sealed partial class PenstockClient
@@ -115,6 +113,6 @@ public sealed partial class PenstockClient
         }
     }
 
-    [LoggerMessage(20, LogLevel.Warning, "Standing for election under {Key} again.", EventName = "StandingAgain")]
-    private static partial void LogStandingAgain(ILogger logger, string key, Exception exception);
+    private static void LogStandingAgain(ClientLog logger, string key, Exception exception) =>
+        logger.Warning(20, "StandingAgain", "Standing for election under {Key} again.", [key], exception);
 }

@@ -1,5 +1,3 @@
-using Microsoft.Extensions.Logging;
-
 namespace Penstock;
 
 public sealed partial class PenstockClient
@@ -121,11 +119,11 @@ public sealed partial class PenstockClient
         };
     }
 
-    [LoggerMessage(21, LogLevel.Error, "The schedule {Schedule} failed in the window of {Start}.", EventName = "ScheduledTaskFailed")]
-    private static partial void LogTaskFailed(ILogger logger, string schedule, DateTimeOffset start, Exception exception);
+    private static void LogTaskFailed(ClientLog logger, string schedule, DateTimeOffset start, Exception exception) =>
+        logger.Error(21, "ScheduledTaskFailed", "The schedule {Schedule} failed in the window of {Start}.", [schedule, start], exception);
 
-    [LoggerMessage(22, LogLevel.Warning, "The schedule {Schedule} could not claim the window of {Start}.", EventName = "WindowNotClaimed")]
-    private static partial void LogWindowNotClaimed(ILogger logger, string schedule, DateTimeOffset start, Exception exception);
+    private static void LogWindowNotClaimed(ClientLog logger, string schedule, DateTimeOffset start, Exception exception) =>
+        logger.Warning(22, "WindowNotClaimed", "The schedule {Schedule} could not claim the window of {Start}.", [schedule, start], exception);
 
     private sealed class Schedule
     {
@@ -136,7 +134,7 @@ public sealed partial class PenstockClient
             ArgumentException.ThrowIfNullOrEmpty(name);
             ArgumentNullException.ThrowIfNull(options);
             ArgumentNullException.ThrowIfNull(task);
-            options.Validate().ThrowIfFailed<ScheduleOptions>();
+            options.Check().ThrowIfFailed(nameof(options));
             (Name, Options, _task) = (name, options, task);
         }
 

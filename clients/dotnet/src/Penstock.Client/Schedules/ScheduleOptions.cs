@@ -1,5 +1,3 @@
-using Microsoft.Extensions.Options;
-
 namespace Penstock;
 
 /// <summary>Cuts time into windows. Every instance must have the same <see cref="Every"/> and <see cref="Offset"/>.</summary>
@@ -24,13 +22,12 @@ public sealed class ScheduleOptions
         return new ScheduleWindow(start, start + Every, 0);
     }
 
-    internal ValidateOptionsResult Validate() => new Checks()
+    internal Checks Check() => new Checks()
         .Between(Every, TimeSpan.FromMilliseconds(1), LeaseTerms.Longest)
         .That(Every.Ticks % TimeSpan.TicksPerMillisecond == 0, "Every must be whole milliseconds.")
         .That(Offset >= TimeSpan.Zero && Offset < Every, "Offset must be at least zero and less than Every.")
         .Between(Hold, TimeSpan.Zero, LeaseTerms.Longest)
-        .Ttl(Ttl)
-        .Result;
+        .Ttl(Ttl);
 }
 
 /// <summary>One period of a schedule.</summary>

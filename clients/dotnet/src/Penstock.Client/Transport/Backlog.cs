@@ -1,10 +1,8 @@
-using Microsoft.Extensions.Logging;
-
 namespace Penstock;
 
 /// <summary>Writes that must reach the server although their first try failed. A stopping host waits for them.</summary>
 /// <remarks>Each call that is handed in must be harmless to repeat.</remarks>
-internal sealed partial class Backlog(TimeProvider time, ILogger logger)
+internal sealed class Backlog(TimeProvider time, ClientLog logger)
 {
     private const int Capacity = 10_000;
 
@@ -96,9 +94,9 @@ internal sealed partial class Backlog(TimeProvider time, ILogger logger)
         }
     }
 
-    [LoggerMessage(5, LogLevel.Warning, "A write to Penstock was given up: {Reason}", EventName = "GivenUp")]
-    private static partial void LogGivenUp(ILogger logger, string reason);
+    private static void LogGivenUp(ClientLog logger, string reason) =>
+        logger.Warning(5, "GivenUp", "A write to Penstock was given up: {Reason}", [reason]);
 
-    [LoggerMessage(6, LogLevel.Error, "The host stopped before {Count} writes reached Penstock. Answers among them become unknown outcomes.", EventName = "Stranded")]
-    private static partial void LogStranded(ILogger logger, int count);
+    private static void LogStranded(ClientLog logger, int count) =>
+        logger.Error(6, "Stranded", "The host stopped before {Count} writes reached Penstock. Answers among them become unknown outcomes.", [count]);
 }

@@ -2,12 +2,11 @@ using System.Net;
 using System.Net.Security;
 using System.Net.Sockets;
 using System.Security.Authentication;
-using Microsoft.Extensions.Logging;
 
 namespace Penstock;
 
 /// <summary>Opens connections that are known to work, behind a circuit breaker.</summary>
-internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider time, ILogger logger)
+internal sealed class Dialer(PenstockClientOptions options, TimeProvider time, ClientLog logger)
 {
     /// <summary>The time between two attempts while calls wait for the server to come back.</summary>
     public static readonly TimeSpan RetryGap = TimeSpan.FromMilliseconds(20);
@@ -207,9 +206,9 @@ internal sealed partial class Dialer(PenstockClientOptions options, TimeProvider
         return PenstockException.Outage(cause, notSent: true);
     }
 
-    [LoggerMessage(1, LogLevel.Warning, "Penstock at {Address} is unreachable: {Reason}", EventName = "Unreachable")]
-    private static partial void LogUnreachable(ILogger logger, string address, string reason);
+    private static void LogUnreachable(ClientLog logger, string address, string reason) =>
+        logger.Warning(1, "Unreachable", "Penstock at {Address} is unreachable: {Reason}", [address, reason]);
 
-    [LoggerMessage(2, LogLevel.Information, "Penstock at {Address} answers again.", EventName = "Reconnected")]
-    private static partial void LogReconnected(ILogger logger, string address);
+    private static void LogReconnected(ClientLog logger, string address) =>
+        logger.Info(2, "Reconnected", "Penstock at {Address} answers again.", [address]);
 }

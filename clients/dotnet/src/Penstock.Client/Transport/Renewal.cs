@@ -1,9 +1,7 @@
-using Microsoft.Extensions.Logging;
-
 namespace Penstock;
 
 /// <summary>Keeps a claim alive, by renewing it three times in each of its lifetimes, until it is disposed or lost.</summary>
-internal sealed partial class Renewal : IDisposable
+internal sealed class Renewal : IDisposable
 {
     private readonly PenstockClient _client;
     private readonly Func<Task<bool>> _renew;
@@ -83,6 +81,6 @@ internal sealed partial class Renewal : IDisposable
         }
     }
 
-    [LoggerMessage(4, LogLevel.Warning, "A claim could not be renewed; trying again.", EventName = "NotRenewed")]
-    private static partial void LogNotRenewed(ILogger logger, Exception exception);
+    private static void LogNotRenewed(ClientLog logger, Exception exception) =>
+        logger.Warning(4, "NotRenewed", "A claim could not be renewed; trying again.", [], exception);
 }

@@ -1,3 +1,4 @@
+using System.Diagnostics;
 using System.Reflection;
 using System.Text.Json;
 
@@ -20,9 +21,10 @@ internal static class Runner
         var failures = 0;
         await Parallel.ForEachAsync(tests, new ParallelOptions { MaxDegreeOfParallelism = 4 }, async (test, _) =>
         {
+            var clock = Stopwatch.StartNew();
             var failure = await FailureOf(test.Method);
             Interlocked.Add(ref failures, failure is null ? 0 : 1);
-            Console.WriteLine(JsonSerializer.Serialize(new { msg = "test", name = test.Name, failure }));
+            Console.WriteLine(JsonSerializer.Serialize(new { msg = "test", name = test.Name, took = clock.Elapsed.TotalSeconds, failure }));
         });
         return failures == 0 && tests.Count > 0 ? 0 : 1;
     }

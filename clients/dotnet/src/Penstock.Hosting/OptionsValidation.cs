@@ -1,37 +1,16 @@
-using System.Runtime.CompilerServices;
 using Microsoft.Extensions.DependencyInjection;
 using Microsoft.Extensions.DependencyInjection.Extensions;
 using Microsoft.Extensions.Options;
 
 namespace Penstock;
 
-/// <summary>Collects everything that is wrong with a set of options, so that one start reports it all.</summary>
-internal sealed class Checks
-{
-    private static readonly TimeSpan Millisecond = TimeSpan.FromMilliseconds(1);
-
-    private readonly List<string> _failures = [];
-
-    public ValidateOptionsResult Result => _failures.Count == 0 ? ValidateOptionsResult.Success : ValidateOptionsResult.Fail(_failures);
-
-    public Checks That(bool holds, string failure)
-    {
-        if (!holds)
-        {
-            _failures.Add(failure);
-        }
-        return this;
-    }
-
-    public Checks Between(TimeSpan value, TimeSpan least, TimeSpan most, [CallerArgumentExpression(nameof(value))] string name = "") =>
-        That(value >= least && value <= most, $"{name} must be from {least} to {most}, not {value}.");
-
-    public Checks Timeout(TimeSpan value, [CallerArgumentExpression(nameof(value))] string name = "") =>
-        Between(value, Millisecond, TimeSpan.FromDays(1), name);
-}
-
 internal static class OptionsValidation
 {
+    extension(Checks checks)
+    {
+        public ValidateOptionsResult Result => checks.Failures.Count == 0 ? ValidateOptionsResult.Success : ValidateOptionsResult.Fail(checks.Failures);
+    }
+
     /// <summary>Registers options that are checked when the host starts.</summary>
     public static void AddChecked<T>(
         this IServiceCollection services, Func<T, ValidateOptionsResult> validate, Action<T>? configure, string? name = null)

@@ -1,6 +1,5 @@
 using System.Diagnostics.Metrics;
 using Microsoft.Extensions.DependencyInjection.Extensions;
-using Microsoft.Extensions.Diagnostics.HealthChecks;
 using Microsoft.Extensions.Hosting;
 using Microsoft.Extensions.Logging;
 using Microsoft.Extensions.Options;
@@ -8,7 +7,7 @@ using Penstock;
 
 namespace Microsoft.Extensions.DependencyInjection;
 
-/// <summary>Registers <see cref="PenstockClient"/> and its health check.</summary>
+/// <summary>Registers <see cref="PenstockClient"/>.</summary>
 public static class PenstockClientServiceCollectionExtensions
 {
     /// <summary>Adds a singleton <see cref="PenstockClient"/>. Its options are checked when the host starts.</summary>
@@ -22,7 +21,7 @@ public static class PenstockClientServiceCollectionExtensions
     /// <param name="configure">Sets the options, or null where they are bound from configuration.</param>
     public static IServiceCollection AddPenstockClient(this IServiceCollection services, Action<PenstockClientOptions>? configure = null)
     {
-        services.AddChecked(static options => options.Validate(), configure);
+        services.AddChecked(static options => options.Check().Result, configure);
         services.TryAddSingleton(provider => Create(provider, Options.Options.DefaultName));
         services.AddHostedService(provider => new BacklogDrain(provider.GetRequiredService<PenstockClient>()));
         return services;
@@ -36,31 +35,19 @@ public static class PenstockClientServiceCollectionExtensions
         this IServiceCollection services, string name, Action<PenstockClientOptions>? configure = null)
     {
         ArgumentException.ThrowIfNullOrEmpty(name);
-        services.AddChecked(static options => options.Validate(), configure, name);
+        services.AddChecked(static options => options.Check().Result, configure, name);
         services.TryAddKeyedSingleton(name, (provider, _) => Create(provider, name));
         services.AddSingleton<IHostedService>(provider => new BacklogDrain(provider.GetRequiredKeyedService<PenstockClient>(name)));
         return services;
     }
 
-    /// <summary>Adds a check that the server answers and accepts the access key. It reports degraded while room is short.</summary>
-    /// <param name="builder">The application's health checks.</param>
-    /// <param name="clientName">The name of a keyed client, or null for the default one.</param>
-    /// <param name="failureStatus">What to report on failure. The default is unhealthy.</param>
-    /// <param name="tags">Tags by which to filter health checks.</param>
-    public static IHealthChecksBuilder AddPenstock(
-        this IHealthChecksBuilder builder, string? clientName = null, HealthStatus? failureStatus = null, IEnumerable<string>? tags = null)
+    private static PenstockClient Create(IServiceProvider provider, string name)
     {
-        ArgumentNullException.ThrowIfNull(builder);
-        return builder.Add(new HealthCheckRegistration(
-            clientName is null ? "penstock" : $"penstock:{clientName}",
-            provider => new PenstockHealthCheck(provider.GetRequiredKeyedService<PenstockClient>(clientName), provider.GetServices<LocalPool>()),
-            failureStatus,
-            tags));
+        var options = provider.GetRequiredService<IOptionsMonitor<PenstockClientOptions>>().Get(name);
+        if (provider.GetService<ILogger<PenstockClient>>() is { } logger)
+        {
+            options.Log += new HostLog(logger).Write;
+        }
+        return new(options, provider.GetService<IMeterFactory>(), provider.GetService<TimeProvider>());
     }
-
-    private static PenstockClient Create(IServiceProvider provider, string name) => new(
-        provider.GetRequiredService<IOptionsMonitor<PenstockClientOptions>>().Get(name),
-        provider.GetService<ILoggerFactory>(),
-        provider.GetService<IMeterFactory>(),
-        provider.GetService<TimeProvider>());
 }

@@ -20,7 +20,7 @@ public static class PenstockHostedServiceExtensions
     {
         WorkerOptions.CheckQueue(queue);
         ArgumentNullException.ThrowIfNull(handler);
-        services.AddChecked(static options => options.Validate(), configure, queue);
+        services.AddChecked(static options => options.Check().Result, configure, queue);
         return services.AddLoop((host, stop) =>
             host.Client.WorkAsync(queue, host.Scoped(handler), host.OptionsOf<WorkerOptions>(queue), stop, host.Hurry));
     }
@@ -52,7 +52,7 @@ public static class PenstockHostedServiceExtensions
         ArgumentException.ThrowIfNullOrEmpty(name);
         ArgumentNullException.ThrowIfNull(task);
         services.Configure<ScheduleOptions>(name, options => options.Every = every);
-        services.AddChecked(static options => options.Validate(), configure, name);
+        services.AddChecked(static options => options.Check().Result, configure, name);
         return services.AddLoop((host, stop) => host.Client.RunScheduleAsync(name, host.OptionsOf<ScheduleOptions>(name), host.Scoped(task), stop));
     }
 
