@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"regexp"
 	"strconv"
@@ -36,22 +37,63 @@ function variant(i) wrk.headers["X-Tenant"] = "tenant" .. i end`
 			return l.wrk(service.addr, tenants, service, server)
 		}
 	}
-	cached := func(start func(l *lab, upstream string) *process) side {
+	overTLS := func(start func(l *lab, cert string) (addr string, server *process)) side {
 		return func(l *lab) func() (sample, error) {
-			proxy := start(l, l.startService(pageService, "").addr)
-			return l.wrk(proxy.addr+"/page", "function variant() end", proxy)
+			addr, server := start(l, l.certificate())
+			return l.wrk("https://"+addr+"/v1/limits/check", check, server)
+		}
+	}
+	hits := func(kind string, start func(l *lab) (store string, servers []*process)) side {
+		return func(l *lab) func() (sample, error) {
+			store, servers := start(l)
+			service := l.startService(kind, store)
+			return l.wrk(service.addr, "function variant() end", append(servers, service)...)
 		}
 	}
 	return []row{
+		{name: "Go service, cache middleware, shared server", beside: "the same on the embedded engine", unit: perSecond, target: 0.9,
+			ours: hits(remoteCacheService, func(l *lab) (string, []*process) {
+				server := standard(l)
+				return server.addr, []*process{server}
+			}),
+			theirs: hits(embeddedCacheService, func(l *lab) (string, []*process) { return l.newDir(), nil })},
 		{name: "Go service, limit middleware, shared server", beside: "redis_rate on Valkey", unit: perSecond, target: 1.5,
 			ours: limited(penstockService, standard), theirs: limited(redisRateService, valkey)},
 		{name: "REST check", beside: "a bare `net/http` handler", unit: perSecond, target: 0.85,
 			ours: onServer("/v1/limits/check", check), theirs: bare(check)},
+		{name: "REST check over TLS", beside: "a bare `net/http` handler over TLS", unit: perSecond, target: 0.85,
+			ours: overTLS(func(l *lab, cert string) (string, *process) {
+				server := l.startPenstock("--tls-cert", cert, "--tls-key", cert)
+				return server.http, server.process
+			}),
+			theirs: overTLS(func(l *lab, cert string) (string, *process) {
+				service := l.startService(secureService, cert)
+				return service.addr, service
+			})},
 		{name: "Forward-auth check", beside: "a bare `net/http` handler", unit: perSecond, target: 0.85,
 			ours: onServer("/v1/gateway/forward-auth", tenants), theirs: bare(tenants)},
-		{name: "Cached 4 KB page through the proxy", beside: "nginx `proxy_cache`", unit: perSecond, target: 0.7,
-			ours:   cached(func(l *lab, upstream string) *process { return l.startProxy(upstream, "--data", l.newDir()) }),
-			theirs: cached(func(l *lab, upstream string) *process { return l.startNginx(upstream, "auto") })},
+	}
+}
+
+// certificate returns a file with a new certificate and its key. wrk trusts any.
+func (l *lab) certificate() string {
+	path := l.file("")
+	_, err := l.output("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
+		"-subj", "/CN=localhost", "-keyout", path, "-out", path)
+	l.check(err)
+	return path
+}
+
+// awaitAnswer waits for a proxy that listens before it has loaded its routes.
+func (l *lab) awaitAnswer(target string) {
+	for began := time.Now(); l.err == nil; time.Sleep(10 * time.Millisecond) {
+		answer, err := http.Get("http://" + target)
+		if l.check(err); err != nil || answer.Body.Close() == nil && answer.StatusCode == http.StatusOK {
+			return
+		}
+		if time.Since(began) > 10*time.Second {
+			l.check(fmt.Errorf("%s answers %s", target, answer.Status))
+		}
 	}
 }
 
@@ -83,8 +125,11 @@ func (l *lab) wrk(target, script string, servers ...*process) func() (sample, er
 
 func (l *lab) wrkScript(target, script string, servers ...*process) func() (sample, error) {
 	file := l.file(script)
+	if !strings.Contains(target, "://") {
+		target = "http://" + target
+	}
 	return l.timed(servers, func() (sample, error) {
-		out, err := l.output("wrk", "-t1", "-c50", "--latency", "-d", strconv.Itoa(l.seconds), "-s", file, "http://"+target)
+		out, err := l.output("wrk", "-t1", "-c50", "--latency", "-d", strconv.Itoa(l.seconds), "-s", file, target)
 		if err != nil {
 			return sample{}, err
 		}

@@ -36,12 +36,12 @@ func run(ctx context.Context, args []string) error {
 	s := settings{stock: new(stock)}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	pattern := flags.String("rows", "", "measure only the rows that match this regular expression")
+	skip := flags.String("skip", "^$", "leave out the rows that match this one")
 	docs := flags.String("write", "", "put the rows into performance.md in this `directory`, and redraw its chart")
 	flags.IntVar(&s.rounds, "rounds", 9, "turns for each side")
 	flags.IntVar(&s.seconds, "seconds", 1, "length of a turn")
 	flags.Int64Var(&s.records, "records", defaultRecords, "how many the rows of stored records begin with")
 	flags.StringVar(&s.penstock, "penstock", "penstock", "the program to measure")
-	flags.StringVar(&s.redis, "redis", "redis-server", "Redis itself, which Valkey's link of that name may hide")
 	_ = flags.Parse(args) // it exits on an error
 	if flags.NArg() > 0 {
 		return fmt.Errorf("%q is no flag; choose rows with -rows, and quote a pattern with spaces", flags.Arg(0))
@@ -50,9 +50,13 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return fmt.Errorf("-rows: %w", err)
 	}
-	rows := slices.DeleteFunc(allRows(), func(r row) bool { return !wanted.MatchString(r.name) })
+	unwanted, err := regexp.Compile(*skip)
+	if err != nil {
+		return fmt.Errorf("-skip: %w", err)
+	}
+	rows := slices.DeleteFunc(allRows(), func(r row) bool { return !wanted.MatchString(r.name) || unwanted.MatchString(r.name) })
 	if len(rows) == 0 || s.rounds < 1 || s.seconds < 1 || s.records < 10 {
-		return errors.New("nothing to measure: check -rows, -rounds, -seconds and -records")
+		return errors.New("nothing to measure: check -rows, -skip, -rounds, -seconds and -records")
 	}
 	if *docs != "" {
 		if s.records != defaultRecords {
@@ -89,11 +93,11 @@ func measureAll(ctx context.Context, s settings, rows []row, docs string) error 
 type settings struct {
 	rounds, seconds int
 	records         int64
-	penstock, redis string
+	penstock        string
 	stock           *stock
 }
 
 func allRows() []row {
-	return slices.Concat(respRows(), httpRows(), billingRows(), embeddedRows(), waiterRows(), memoryRows(), upkeepRows(), scalingRows(),
-		jobRows(), nodeRows(), storedRows(), quietRows())
+	return slices.Concat(proxyRows(), billingRows(), httpRows(), embeddedRows(), waiterRows(), respRows(), nodeRows(), jobRows(),
+		memoryRows(), upkeepRows(), storedRows(), quietRows())
 }

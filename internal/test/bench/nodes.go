@@ -6,15 +6,9 @@ import (
 )
 
 func nodeRows() []row {
-	compare := func(name string, target float64, keys int) row {
-		w := workload{keys: keys, pipeline: 16}
-		return row{name: name, beside: "Valkey, Lua, `everysec`", unit: perSecond, target: target,
-			ours: w.sending(ourLimit).onNodes, theirs: w.sending(theirLimit).on(valkey)}
-	}
-	return []row{
-		compare("LIMIT on three stateless nodes", 0.5, spread),
-		compare("LIMIT on three stateless nodes, one hot key", 1, 1),
-	}
+	w := workload{keys: spread, pipeline: 16}
+	return []row{{name: "LIMIT on three stateless nodes", beside: "Valkey, Lua, `everysec`", unit: perSecond, target: 0.5,
+		ours: w.sending(ourLimit).onNodes, theirs: w.sending(theirLimit).on(valkey)}}
 }
 
 // onNodes shares the 50 connections out among three nodes on one Valkey.

@@ -41,7 +41,7 @@ func (f flood) quietTenant(flooded bool) side {
 	return func(l *lab) func() (sample, error) {
 		store := []string{"--data", l.newDir(), "--max-memory", f.memory}
 		if f.onValkey {
-			store = []string{"--backend", "valkey://" + l.startRedisLike("valkey-server", everySecond, "--maxmemory", f.memory).addr}
+			store = []string{"--backend", "valkey://" + l.startValkey(everySecond, "--maxmemory", f.memory).addr}
 		}
 		server := l.freeAddr()
 		l.start(server, l.penstock, append([]string{"serve", "--resp", server, "--http", l.freeAddr(), "--config", l.file(floodConfig)}, store...)...)

@@ -43,6 +43,8 @@ func TestWrongArgumentsAreRefusedBeforeMeasuring(t *testing.T) {
 		`"service" is no flag`: {serviceCommand},
 		"-write: the page":     {"-write", t.TempDir(), "-records", "1000"},
 		"-rows: ":              {"-rows", "("},
+		"-skip: ":              {"-skip", "("},
+		"nothing to measure":   {"-rows", "Cached", "-skip", "page"},
 		"-write: ":             {"-write", t.TempDir()},
 	} {
 		if err := run(t.Context(), args); err == nil || !strings.HasPrefix(err.Error(), want) {

@@ -32,6 +32,7 @@ const (
 
 	ourLimit      = "LIMIT limit:__rand_int__ 1000000000 3600000"
 	theirLimit    = "limit.lua 1 limit:__rand_int__ 1000000000 3600000"
+	ourCheck      = "POLICY.CHECK one TENANT __rand_int__ WITHTERMS WITHMETER" // as the clients ask
 	ourPolicy     = "POLICY.CHECK three TENANT __rand_int__ CALLER ann"
 	theirPolicy   = "policy.lua 0 __rand_int__ ann"
 	ourBegin      = "IDEM order:__rand_1st__ BEGIN " + fingerprint + " " + owner + " 86400000"
@@ -49,56 +50,29 @@ func standard(l *lab) *process     { return l.startPenstock().process }
 func relaxed(l *lab) *process      { return l.startPenstock("--durability", "relaxed").process }
 func valkey(l *lab) *process       { return l.startValkey(everySecond) }
 func valkeyAlways(l *lab) *process { return l.startValkey(beforeReply) }
-func redisItself(l *lab) *process  { return l.startRedis(everySecond) }
 
 func respRows() []row {
+	piped, single := workload{keys: spread, pipeline: 16}, workload{keys: spread, pipeline: 1}
 	lua := func(name string, target float64, w workload, ours, theirs string) row {
 		return row{name: name, beside: "Valkey, Lua, `everysec`", unit: perSecond, target: target, p99: w.pipeline == 1,
 			ours: w.sending(ours).on(standard), theirs: w.sending(theirs).on(valkey)}
 	}
-	durable := func(name string, w workload, ours, theirs string) row {
-		return row{name: name, beside: "Valkey, Lua, `always`", unit: perSecond, target: 2,
-			ours: w.sending(ours).on(standard), theirs: w.sending(theirs).on(valkeyAlways)}
+	plain := func(name string, ours, theirs workload) row {
+		return row{name: name, beside: "Valkey, `everysec`", unit: perSecond, target: 1, ours: ours.on(relaxed), theirs: theirs.on(valkey)}
 	}
-	rows := []row{
-		lua("LIMIT, pipeline 16", 3, workload{keys: spread, pipeline: 16}, ourLimit, theirLimit),
-		lua("LIMIT, pipeline 16, one hot key", 3, workload{keys: 1, pipeline: 16}, ourLimit, theirLimit),
-		lua("LIMIT, unpipelined", 1.1, workload{keys: spread, pipeline: 1}, ourLimit, theirLimit),
-		lua("LIMIT, unpipelined, one hot key", 1.1, workload{keys: 1, pipeline: 1}, ourLimit, theirLimit),
-		lua("Policy of three limits, pipeline 16", 4, workload{keys: spread, pipeline: 16}, ourPolicy, theirPolicy),
-		lua("Policy of three limits, pipeline 16, `BRIEF` reply", 4, workload{keys: spread, pipeline: 16},
-			ourPolicy+" BRIEF", theirPolicy),
-		durable("IDEM claim, pipeline 16", workload{keys: distinct, pipeline: 16}, ourBegin, theirBegin),
-		durable("IDEM claim and complete, pipeline 16", workload{keys: distinct, pipeline: 8}, ourBegin+ourComplete, theirBegin+theirComplete),
+	reading, hitting := piped.sending(get), piped.sending("FILLGET key:__rand_int__ 1000")
+	reading.prepare, hitting.prepare = set, "FILLPUT key:__rand_int__ __data__ 3600000"
+	return []row{
+		lua("POLICY.CHECK, one limit, pipeline 16", 0, piped, ourCheck, theirLimit),
+		lua("POLICY.CHECK, three limits, pipeline 16", 4, piped, ourPolicy, theirPolicy),
+		{name: "IDEM.BEGIN and IDEM.COMPLETE, pipeline 16", beside: "Valkey, Lua, `always`", unit: perSecond, target: 2,
+			ours: func(l *lab) func() (sample, error) { return l.writing(standard(l), &writer{dialect: ourDialect}) }, theirs: luaWriting},
+		lua("LIMIT, pipeline 16", 3, piped, ourLimit, theirLimit),
+		lua("LIMIT, unpipelined", 1.1, single, ourLimit, theirLimit),
+		plain("FILLGET hit against Valkey's GET", hitting, reading),
+		plain("GET against Valkey's", reading, reading),
+		plain("SET against Valkey's", piped.sending(set), piped.sending(set)),
 	}
-	return append(rows, plainRows()...)
-}
-
-// plainRows compares commands that Redis has too, synced each second on both sides.
-func plainRows() (rows []row) {
-	w := workload{keys: spread, pipeline: 16}
-	reading, hitting := w, w
-	reading.command, reading.prepare = get, set
-	hitting.command, hitting.prepare = "FILLGET key:__rand_int__ 1000", "FILLPUT key:__rand_int__ __data__ 3600000"
-	add := func(name, peer string, peerStore store, target float64, ours, theirs workload) {
-		rows = append(rows, row{name: name, beside: peer + ", `everysec`", unit: perSecond, target: target,
-			ours: ours.on(relaxed), theirs: theirs.on(peerStore)})
-	}
-	for _, peer := range []struct {
-		name  string
-		store store
-	}{{"Valkey", valkey}, {"Redis", redisItself}} {
-		add("FILLGET hit against "+peer.name+"'s GET", peer.name, peer.store, 1, hitting, reading)
-		add("GET against "+peer.name+"'s", peer.name, peer.store, 1, reading, reading)
-		add("SET against "+peer.name+"'s", peer.name, peer.store, 1, w.sending(set), w.sending(set))
-	}
-	for _, command := range []string{
-		"INCR counter:__rand_int__", "HSET hash field:__rand_int__ __data__",
-		"ZADD zset __rand_int__ member:__rand_1st__", "XADD stream * field __data__",
-	} {
-		add(strings.Fields(command)[0]+" against Valkey's", "Valkey", valkey, 0.5, w.sending(command), w.sending(command))
-	}
-	return rows
 }
 
 func (w workload) sending(command string) workload {

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	client "github.com/penstock-gateway/penstock/clients/go/penstock"
+	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/middleware"
 )
 
@@ -27,12 +28,30 @@ const (
 	shopService      = "shop"
 	penstockService  = "penstock"
 	redisRateService = "redis_rate"
+	secureService    = "tls"
+
+	remoteCacheService   = "remote_cache"
+	embeddedCacheService = "embedded_cache"
 )
 
 func serve(ctx context.Context, kind, addr, store string) error {
 	var handler http.Handler = http.HandlerFunc(answerOK)
 	switch kind {
 	case bareService:
+	case secureService: // whose argument is its certificate
+		return http.ListenAndServeTLS(addr, store, store, handler)
+	case remoteCacheService:
+		c, err := client.Dial(ctx, store)
+		if err != nil {
+			return err
+		}
+		handler = middleware.Cache(c, time.Hour)(http.HandlerFunc(answerPage))
+	case embeddedCacheService:
+		e, err := engine.Open(store)
+		if err != nil {
+			return err
+		}
+		handler = middleware.Cache(e, time.Hour)(http.HandlerFunc(answerPage))
 	case pageService:
 		handler = http.HandlerFunc(answerPage)
 	case shopService:

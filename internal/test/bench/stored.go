@@ -107,11 +107,13 @@ func storedRows() []row {
 				s := l.stocked()
 				return l.writing(l.startOn(s.dir), &s.writer)
 			},
-			theirs: func(l *lab) func() (sample, error) {
-				server := valkeyAlways(l)
-				return l.writing(server, &writer{dialect: l.luaDialect(server)})
-			}},
+			theirs: luaWriting},
 	}
+}
+
+func luaWriting(l *lab) func() (sample, error) {
+	server := valkeyAlways(l)
+	return l.writing(server, &writer{dialect: l.luaDialect(server)})
 }
 
 func (l *lab) writing(server *process, w *writer) func() (sample, error) {

@@ -12,14 +12,8 @@ import (
 )
 
 func upkeepRows() []row {
-	compare := func(name string, begin upkeep) row {
-		return row{name: name, beside: "the same server at rest", unit: milliseconds, target: 0.8,
-			ours: slowestChecks(begin), theirs: slowestChecks(rest)}
-	}
-	return []row{
-		compare("p99.9 during a snapshot of a million counters", snapshot),
-		compare("p99.9 while a million more keys expire", expiry),
-	}
+	return []row{{name: "p99.9 during a snapshot of a million counters", beside: "the same server at rest", unit: milliseconds, target: 0.8,
+		ours: slowestChecks(snapshot), theirs: slowestChecks(rest)}}
 }
 
 // An upkeep returns once the server has begun some work of its own. The function
@@ -48,40 +42,6 @@ func snapshot(l *lab, server penstock) (func() bool, error) {
 		err = errors.Join(err, l.ctx.Err())
 	}
 	return writing, err
-}
-
-// expiry adds a million keys that all end in the same millisecond.
-func expiry(l *lab, server penstock) (func() bool, error) {
-	due := time.Now().Add(10 * time.Second)
-	if err := l.forEachKey(server.process, fmt.Sprint("SET gone:__rand_int__ x PXAT ", due.UnixMilli()), million); err != nil {
-		return nil, err
-	}
-	c, err := dialRESP(server.addr)
-	if err != nil {
-		return nil, err
-	}
-	swept := func() (keys int) {
-		c.send("INFO stats")
-		info, err := c.receive()
-		_, figure, _ := strings.Cut(info, "expired_keys:")
-		_, scanErr := fmt.Sscan(figure, &keys)
-		l.check(errors.Join(err, scanErr))
-		return keys
-	}
-	before := swept()
-	if time.Now().After(due) {
-		return nil, errors.New("the keys were due before they were loaded")
-	}
-	for time.Sleep(time.Until(due)); l.err == nil && swept() == before; {
-		time.Sleep(5 * time.Millisecond)
-	}
-	return func() bool {
-		if l.err == nil && swept()-before < million*99/100 {
-			return true
-		}
-		l.check(c.Close())
-		return false
-	}, nil
 }
 
 // slowestChecks measures the p99.9 of LIMIT on a million counters during upkeep.

@@ -26,7 +26,7 @@ func waiterRows() []row {
 			}
 			return proxies
 		}),
-		theirs: stampede(waiters/100, func(l *lab, origin string) []*process { return []*process{l.startNginx(origin, "4")} }),
+		theirs: stampede(waiters/100, func(l *lab, origin string) []*process { return []*process{l.startNginx(origin, 4)} }),
 	}}
 }
 
