@@ -120,7 +120,7 @@ func (l *cacheLoad) store(reply format.Response, outcome, status string) {
 		markCached(l.r.Context())
 	}
 	l.show(entry)
-	mergeHeaders(l.w.Header(), httpcache.Personal(reply.Header))
+	format.MergeHeaders(l.w.Header(), httpcache.Personal(reply.Header))
 	l.signAndWatch(status)
 	entry.Serve(client, l.r, time.Now())
 	client.finish()

@@ -1,6 +1,10 @@
 package middleware
 
-import "context"
+import (
+	"context"
+
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
+)
 
 // Adapters for gin let a handler reach gin's writer directly, and its WriteHeader
 // only notes a status. So within gin the handler works on the client's header until
@@ -18,7 +22,7 @@ func (w *cacheWriter) takeFromGinLocked() bool {
 	}
 	h := l.w.Header()
 	for name, values := range h {
-		if values = addedLines(l.outer[name], values); len(values) > 0 {
+		if values = format.AddedLines(l.outer[name], values); len(values) > 0 {
 			w.rec.header[name] = values
 		}
 	}

@@ -19,7 +19,7 @@ func (l *cacheLoad) judgeTerms(status int, own http.Header) (httpcache.Terms, bo
 	}
 	whole := make(http.Header, len(l.outer)+len(own))
 	maps.Copy(whole, l.outer.Clone())
-	mergeHeaders(whole, own)
+	format.MergeHeaders(whole, own)
 	for name, values := range l.lateHeaders() {
 		whole[name] = slices.Concat(values, whole[name])
 	}

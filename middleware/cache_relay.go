@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"slices"
+
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 // A cacheRelay passes an answer straight on to the client, and makes one call
@@ -43,7 +45,7 @@ func (c *cacheRelay) announce(status int) {
 func (c *cacheRelay) showOwn() {
 	h := c.client.Header()
 	cookies := slices.Concat(h["Set-Cookie"], c.own["Set-Cookie"])
-	mergeHeaders(h, c.own)
+	format.MergeHeaders(h, c.own)
 	if len(cookies) > 0 {
 		h["Set-Cookie"] = cookies
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/httpcache"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
@@ -55,7 +56,7 @@ func (v *cacheVisit) serve(entry *httpcache.Entry, outcome, status string) {
 
 // show puts the entry's headers among those of outer middleware.
 func (v *cacheVisit) show(entry *httpcache.Entry) {
-	mergeHeaders(v.w.Header(), entry.Reply.Header)
+	format.MergeHeaders(v.w.Header(), entry.Reply.Header)
 	setTrailers(v.w.Header(), entry.Reply.Trailer)
 }
 

@@ -1,10 +1,10 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/keyed"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/httpx/txtable"
 )
@@ -135,11 +136,15 @@ func (op *operation) answer(w http.ResponseWriter, r *http.Request, claim core.C
 		op.replay(w, r, claim.Result)
 		return
 	}
-	outcome, p := claimProblem(claim.State)
+	p := keyed.Refusal(claim.State)
 	if claim.State == core.Unknown && op.questions != nil {
 		p = p.After(time.Second) // then a retry asks again
 	}
-	op.refuse(w, outcome, p)
+	op.refuse(w, cmp.Or(claimOutcomes[claim.State], IdempotencyHeld), p)
+}
+
+var claimOutcomes = map[core.ClaimState]string{
+	core.Pending: IdempotencyInProgress, core.Conflict: IdempotencyConflict, core.OtherCredentials: IdempotencyOtherCredentials,
 }
 
 // findKey leaves the key empty for a request that has none and needs none.
@@ -154,12 +159,10 @@ func (op *operation) findKey(w http.ResponseWriter, r *http.Request) *problem.Pr
 	switch missing := errors.Is(err, format.ErrKeyMissing); {
 	case errors.Is(err, inflight.ErrFull):
 		return noRoom()
-	case missing && op.Required:
-		return problem.New(problem.KeyMissing, "Send a key in "+op.Key.place+", and the same one with each retry.")
-	case missing:
+	case missing && !op.Required:
 		return nil
 	case err != nil:
-		return problem.New(problem.KeyInvalid, fmt.Sprintf("In %s, %v.", op.Key.place, err))
+		return keyed.BadKey(op.Key.place, err)
 	}
 	op.key, op.storeKey = key, format.IdempotencyKey(op.tenant, op.caller, key)
 	return nil
@@ -176,7 +179,7 @@ func (op *operation) forHandler(ctx context.Context, r *http.Request) *http.Requ
 func (op *operation) request(w http.ResponseWriter, r *http.Request) core.Request {
 	req := core.Request{
 		Fingerprint: format.NoFingerprint,
-		Lock:        op.Lock, Retention: op.retentionUnder(w.Header()["Ratelimit"]), Wait: op.Wait, OnUnknown: op.OnUnknown,
+		Lock:        op.Lock, Retention: keyed.Retention(op.Retention, w.Header()["Ratelimit"]), Wait: op.Wait, OnUnknown: op.OnUnknown,
 		ClaimID: rand.Text(), Method: r.Method,
 	}
 	req.Path, _, _ = strings.Cut(format.Target(r), "?")
@@ -216,38 +219,7 @@ func (op *operation) begin(w http.ResponseWriter, r *http.Request) (core.Claim, 
 // ask sends req with the credentials of r, and leaves it as it was last sent.
 func (op *operation) ask(ctx context.Context, r *http.Request, req *core.Request) (core.Claim, error) {
 	req.Credential = op.credential(r)
-	claim, err := op.store.Begin(ctx, op.storeKey, *req)
-	if err != nil || claim.State != core.OtherCredentials {
-		return claim, err
-	}
-	req.Credential = op.credentials.DigestV1(r)
-	claim, err = op.store.Begin(ctx, op.storeKey, *req)
-	if err == nil && claim.State == core.Acquired && (claim.Attempt == 1 || req.Resolver != "") {
-		// The key was freed in between, and a new record must not have this digest.
-		op.withdraw(*req)
-		return core.Claim{State: core.Pending}, nil
-	}
-	return claim, err
-}
-
-func claimProblem(state core.ClaimState) (outcome string, p *problem.Problem) {
-	switch state {
-	case core.Pending:
-		return IdempotencyInProgress, problem.New(problem.InProgress,
-			"A request with this key is still running. Retry with the same key to get its answer.").After(time.Second)
-	case core.Conflict:
-		return IdempotencyConflict, problem.New(problem.KeyReused,
-			"The method, path, query or body differs from the first request with this key.")
-	case core.OtherCredentials:
-		return IdempotencyOtherCredentials, problem.New(problem.OtherCredentials,
-			"This key was first used with other credentials. If that was you, the request may have run: do not send it under a new key.")
-	}
-	return IdempotencyHeld, unknownOutcome()
-}
-
-func unknownOutcome() *problem.Problem {
-	return problem.New(problem.OutcomeUnknown,
-		"An attempt with this key ended without an answer and may have taken effect. Do not send the request under a new key.")
+	return keyed.Begin(ctx, op.store, op.storeKey, req, func() string { return op.credentials.DigestV1(r) }, op.withdraw)
 }
 
 func (op *operation) refuse(w http.ResponseWriter, outcome string, p *problem.Problem) {

@@ -12,6 +12,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/hold"
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/keyed"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
@@ -133,24 +134,17 @@ func (a *attempt) renew(cancel context.CancelCauseFunc) hold.Next {
 	return hold.OnSchedule
 }
 
-// An ending is what becomes of a claim whose handler has returned.
-type ending int
+// endLater is the ending of a claim whose framework has yet to answer.
+const endLater = keyed.Abandon + 1
 
-const (
-	endSave ending = iota
-	endRelease
-	endAbandon
-	endLater // the framework has yet to answer
-)
-
-func (a *attempt) judge(ctx context.Context, rec *recorder) ending {
+func (a *attempt) judge(ctx context.Context, rec *recorder) keyed.Ending {
 	switch {
 	case a.unknown.Load():
-		return endAbandon
+		return keyed.Abandon
 	case a.notRun.Load():
-		return endRelease
+		return keyed.Release
 	case rec.status == 0 && ctx.Err() != nil, rec.cutShort(): // a handler that gives up silently has not answered 200
-		return endAbandon
+		return keyed.Abandon
 	case rec.status == 0 && answersLater(rec.client):
 		return endLater
 	}
@@ -158,25 +152,12 @@ func (a *attempt) judge(ctx context.Context, rec *recorder) ending {
 	return a.judgeAnswer(rec.status, rec.sent)
 }
 
-func (a *attempt) judgeAnswer(status int, header http.Header) ending {
-	switch {
-	case a.OnUnknown == core.Retry && status >= 500 && StoreFinal(status, header):
-		return endAbandon
-	case !a.ShouldStore(status, header):
-		return endRelease
-	case gaveUp(status):
-		return endAbandon
-	}
-	return endSave
-}
-
-// gaveUp reports whether the sender of a status gave up on work that may have gone on.
-func gaveUp(status int) bool {
-	return status == http.StatusRequestTimeout || status == http.StatusBadGateway || status == http.StatusGatewayTimeout
+func (a *attempt) judgeAnswer(status int, header http.Header) keyed.Ending {
+	return keyed.Judge(status, header, a.OnUnknown, a.ShouldStore)
 }
 
 // conclude ends the claim, and only then lets the client have the whole answer.
-func (a *attempt) conclude(ctx context.Context, rec *recorder, end ending) {
+func (a *attempt) conclude(ctx context.Context, rec *recorder, end keyed.Ending) {
 	switch {
 	case end == endLater:
 		rec.finish()
@@ -184,20 +165,20 @@ func (a *attempt) conclude(ctx context.Context, rec *recorder, end ending) {
 	case !a.end(end, rec.response(), &rec.body):
 		withhold(rec)
 	case rec.status == 0 && errors.Is(context.Cause(ctx), core.ErrNotOwner):
-		unknownOutcome().Write(rec.client)
+		keyed.Refusal(core.Unknown).Write(rec.client)
 	default:
 		rec.finish()
 	}
 }
 
 // end reports false if the answer is still waiting to be stored.
-func (a *attempt) end(end ending, answer format.Response, body *inflight.Spool) bool {
+func (a *attempt) end(end keyed.Ending, answer format.Response, body *inflight.Spool) bool {
 	switch end {
-	case endSave:
+	case keyed.Save:
 		return a.save(answer, body)
-	case endRelease:
+	case keyed.Release:
 		a.release()
-	case endAbandon, endLater:
+	case keyed.Abandon, endLater:
 		a.abandon(nil)
 	}
 	return true

@@ -65,12 +65,12 @@ func (l *lateAnswer) record(status int, p []byte) {
 	}
 	if l.answer.Status == 0 {
 		l.sent = l.Header().Clone()
-		l.answer.Status, l.answer.Header = status, ownHeaders(l.outer, l.sent)
+		l.answer.Status, l.answer.Header = status, format.OwnHeaders(l.outer, l.sent)
 	}
 	l.answer.Body = append(l.answer.Body, p...)
 	l.answer.TooLarge = int64(len(l.answer.Body)) > l.attempt.MaxResponseSize
 	l.silence.Reset(lateWait)
-	if l.answer.TooLarge || !bodyAllowed(l.answer.Status) || isJSONObject(l.answer.Body) {
+	if l.answer.TooLarge || !format.BodyAllowed(l.answer.Status) || isJSONObject(l.answer.Body) {
 		l.end()
 	}
 }

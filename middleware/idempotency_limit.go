@@ -6,14 +6,13 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 	"weak"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/httpx/keyed"
 	"github.com/penstock-gateway/penstock/internal/httpx/txtable"
 )
 
@@ -47,7 +46,7 @@ func answerRetry(w http.ResponseWriter, r *http.Request, limiter core.Limiter, v
 			return false
 		case claim.State == core.Unknown && op.table == nil: // with a table, a dead attempt without a row has not run
 			markUnused(op.ctx)
-			op.refuse(w, IdempotencyHeld, unknownOutcome().After(verdict.RetryAfter)) // no takeover comes sooner
+			op.refuse(w, IdempotencyHeld, keyed.Refusal(core.Unknown).After(verdict.RetryAfter)) // no takeover comes sooner
 			return true
 		case claim.State == core.Completed, claim.State == core.Pending:
 			markUnused(op.ctx)
@@ -112,26 +111,6 @@ func (op *operation) peek(w http.ResponseWriter, r *http.Request, wait time.Dura
 	ctx, cancel = context.WithTimeout(op.ctx, op.Timeout)
 	defer cancel()
 	return op.ask(ctx, r, &req)
-}
-
-// retentionUnder returns how long to keep the record of a request that has
-// these RateLimit lines. One that has spent a limit stays until the limit
-// recovers, in case the limit cannot find it: it may use another store, or stand
-// outside the authentication.
-func (op *operation) retentionUnder(rateLimit []string) time.Duration {
-	retention := op.Retention
-	for item := range strings.SplitSeq(strings.Join(rateLimit, ","), ",") {
-		if !strings.Contains(item, ";r=0;") {
-			continue
-		}
-		_, rest, _ := strings.Cut(item, ";t=")
-		digits, _, _ := strings.Cut(rest, ";")
-		seconds, _ := strconv.ParseUint(digits, 10, 31)
-		if wait := time.Duration(seconds) * time.Second; wait > op.Retention/2 {
-			retention = max(retention, gate.RetentionPast(wait))
-		}
-	}
-	return retention
 }
 
 // mounted is the idempotency middleware of this process. A limit has no other

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/keyed"
 	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
@@ -87,15 +88,7 @@ type IdempotencyOptions struct {
 
 // StoreFinal stores every answer but those that ask the client to try again:
 // 401, 403, 425, 429, and 503 with Retry-After.
-func StoreFinal(status int, header http.Header) bool {
-	switch status {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooEarly, http.StatusTooManyRequests:
-		return false
-	case http.StatusServiceUnavailable:
-		return header.Get("Retry-After") == ""
-	}
-	return true
-}
+func StoreFinal(status int, header http.Header) bool { return keyed.Final(status, header) }
 
 // StoreSuccess stores only a 2xx, so that a failed webhook is handled again
 // when it is redelivered.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
+	"github.com/penstock-gateway/penstock/internal/httpx/keyed"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 	"github.com/penstock-gateway/penstock/internal/httpx/tally"
@@ -137,7 +138,7 @@ func (a *answerTally) amount(sum settings.Sum, estimate int64) (amount int64, se
 		return max(amount, estimate), false
 	case found && a.prose:
 		return max(amount, estimate), true
-	case found, a.status >= http.StatusBadRequest && !gaveUp(a.status):
+	case found, a.status >= http.StatusBadRequest && !keyed.GaveUp(a.status):
 		return amount, true
 	}
 	return estimate, false

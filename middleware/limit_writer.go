@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 )
 
@@ -48,7 +49,7 @@ func (w *limitWriter) start(status int) {
 	w.answered(status)
 	gate.RenameAdded(w.Header())
 	inBody := w.tally.begin(status, w.Header())
-	if w.release != nil && !w.bodiless && bodyAllowed(status) {
+	if w.release != nil && !w.bodiless && format.BodyAllowed(status) {
 		w.left = declaredLength(w.Header())
 	}
 	if w.linger != nil && !inBody {

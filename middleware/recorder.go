@@ -86,7 +86,7 @@ func (rec *recorder) commit(status int) {
 		return
 	}
 	rec.status, rec.sent = status, rec.header.Clone()
-	rec.own = ownHeaders(rec.outer, rec.sent)
+	rec.own = format.OwnHeaders(rec.outer, rec.sent)
 	rec.length = declaredLength(rec.sent)
 	if status == http.StatusSwitchingProtocols {
 		rec.stream()
@@ -117,7 +117,7 @@ func (rec *recorder) Write(p []byte) (int, error) {
 		return 0, http.ErrHijacked
 	case len(p) == 0:
 		return 0, nil
-	case !bodyAllowed(rec.status):
+	case !format.BodyAllowed(rec.status):
 		return 0, http.ErrBodyNotAllowed
 	case rec.length >= 0 && rec.written+int64(len(p)) > rec.length:
 		return 0, http.ErrContentLength
@@ -203,7 +203,7 @@ func (rec *recorder) Flush() {
 		return
 	}
 	rec.commit(http.StatusOK)
-	if rec.held || rec.hijacked || !rec.streaming && (rec.length == 0 || !bodyAllowed(rec.status)) {
+	if rec.held || rec.hijacked || !rec.streaming && (rec.length == 0 || !format.BodyAllowed(rec.status)) {
 		return // the header would be the whole answer
 	}
 	rec.stream()
@@ -230,7 +230,7 @@ func (rec *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 // cutShort reports whether the handler wrote less than it declared.
 func (rec *recorder) cutShort() bool {
-	return !rec.hijacked && !rec.gin.bypassed() && bodyAllowed(rec.status) && rec.written < rec.length
+	return !rec.hijacked && !rec.gin.bypassed() && format.BodyAllowed(rec.status) && rec.written < rec.length
 }
 
 // response returns the answer of a handler that has returned, without its body.

@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/hold"
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
+	"github.com/penstock-gateway/penstock/internal/httpx/keyed"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/httpx/txtable"
 )
@@ -72,7 +73,7 @@ func (t *transaction) run(w http.ResponseWriter, r *http.Request, next http.Hand
 	case rec.cutShort(), silent && ctx.Err() != nil:
 		t.fail(rec, errIncomplete, problem.New(problem.Internal, "The handler ended without a whole answer, so nothing was committed."))
 	case t.unknown.Load() && rec.status < 400: // a success would tell of writes that are rolled back
-		t.fail(rec, nil, unknownOutcome())
+		t.fail(rec, nil, keyed.Refusal(core.Unknown))
 	case !store, t.notRun.Load(), t.unknown.Load():
 		t.fail(rec, nil, nil)
 	default:
