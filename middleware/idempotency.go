@@ -219,7 +219,7 @@ func (op *operation) begin(w http.ResponseWriter, r *http.Request) (core.Claim, 
 // ask sends req with the credentials of r, and leaves it as it was last sent.
 func (op *operation) ask(ctx context.Context, r *http.Request, req *core.Request) (core.Claim, error) {
 	req.Credential = op.credential(r)
-	return keyed.Begin(ctx, op.store, op.storeKey, req, func() string { return op.credentials.DigestV1(r) }, op.withdraw)
+	return keyed.Begin(ctx, op.store, op.storeKey, req, func() string { return op.credentials.DigestV1(r) }, func(core.Token) { op.withdraw(*req) })
 }
 
 func (op *operation) refuse(w http.ResponseWriter, outcome string, p *problem.Problem) {

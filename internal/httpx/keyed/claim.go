@@ -28,7 +28,7 @@ func BadKey(place string, err error) *problem.Problem {
 // Begin sends req, and then again with the first release's digest of the credentials
 // if the record has others. It leaves req as it was last sent. A claim that must not
 // stand is passed to withdraw.
-func Begin(ctx context.Context, store core.Replays, key string, req *core.Request, digestV1 func() string, withdraw func(core.Request)) (core.Claim, error) {
+func Begin(ctx context.Context, store core.Replays, key string, req *core.Request, digestV1 func() string, withdraw func(core.Token)) (core.Claim, error) {
 	claim, err := store.Begin(ctx, key, *req)
 	if err != nil || claim.State != core.OtherCredentials {
 		return claim, err
@@ -37,7 +37,7 @@ func Begin(ctx context.Context, store core.Replays, key string, req *core.Reques
 	claim, err = store.Begin(ctx, key, *req)
 	if err == nil && claim.State == core.Acquired && (claim.Attempt == 1 || req.Resolver != "") {
 		// The key was freed in between, and a new record must not have this digest.
-		withdraw(*req)
+		withdraw(claim.Token)
 		return core.Claim{State: core.Pending}, nil
 	}
 	return claim, err
