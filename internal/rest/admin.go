@@ -86,7 +86,7 @@ func (s *session) GetDryRun(context.Context, oapi.GetDryRunRequestObject) (oapi.
 }
 
 func (s *session) StartDryRun(ctx context.Context, r oapi.StartDryRunRequestObject) (oapi.StartDryRunResponseObject, error) {
-	until := time.Now().Add(duration(r.Body.DurationMs))
+	until := s.Node.Now().Add(duration(r.Body.DurationMs))
 	if err := s.Node.Catalog.SetDryRun(ctx, until); err != nil {
 		return nil, err
 	}

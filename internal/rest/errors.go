@@ -13,12 +13,18 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 )
 
+const writeInDoubt = "A write may still have happened."
+
 // Fail implements [oapi.Hooks].
 func (d *Handler) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	p := problemOf(err)
 	switch p.Status {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="penstock"`)
+	case http.StatusServiceUnavailable:
+		if r.Method == http.MethodGet && p.Detail == writeInDoubt {
+			p.Detail = "Nothing could be read. Try again."
+		}
 	case http.StatusInternalServerError:
 		d.Logger.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
@@ -56,7 +62,7 @@ func problemOf(err error) *problem.Problem {
 	case errors.Is(err, core.ErrFull):
 		return problem.New(problem.Full, sentence(err)).After(time.Second)
 	case problem.IsOutage(err), errors.Is(err, context.Canceled):
-		return problem.New(problem.Unavailable, "A write may still have happened.").After(time.Second)
+		return problem.New(problem.Unavailable, writeInDoubt).After(time.Second)
 	}
 	return problem.New(problem.Internal, "The server's log has the cause.")
 }

@@ -33,6 +33,7 @@ type session struct {
 func (d *Handler) Admit(w http.ResponseWriter, r *http.Request, op *oapi.Operation) (oapi.StrictServerInterface, error) {
 	if r.Method == http.MethodGet {
 		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("Date", d.Node.Now().UTC().Format(http.TimeFormat)) // the times in the reply are by the store's clock
 	}
 	if op.Role == "" {
 		return &session{Handler: d}, nil

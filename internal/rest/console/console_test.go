@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -72,14 +71,24 @@ func TestTypes(t *testing.T) {
 	run(t, "npm", "exec", "--no", "--", "tsc", "--project", ".")
 }
 
+// TestInBrowser runs browser/*.test.js. CONSOLE_TESTS picks files by a pattern.
 func TestInBrowser(t *testing.T) {
 	t.Setenv("CHROMIUM", testkit.Need(t, "chromium"))
 	for _, key := range []string{"ADMIN", "APP", "READ", "GATEWAY"} {
 		t.Setenv(key+"_KEY", "the-secret-of-"+key)
 	}
-	server := testkit.Serve(t, "--memory", "--config", testkit.Must(filepath.Abs("browser/penstock.yaml")))
-	t.Setenv("SERVER_URL", server.URL)
-	t.Setenv("SERVER_RESP", server.RESP)
-	t.Setenv("EMPTY_SERVER_URL", testkit.Serve(t, "--memory").URL)
-	run(t, "node", "--test", "--test-reporter=spec", "--test-timeout=300000", "console.test.js")
+	browse := func(t *testing.T, s *stage) {
+		t.Setenv("STAGE_URL", s.listen(t))
+		run(t, "node", "--test-reporter=spec", "all.js")
+	}
+	t.Run("embedded", func(t *testing.T) { browse(t, &stage{}) })
+	t.Run("valkey and TLS", func(t *testing.T) {
+		testkit.Need(t, "valkey-server")
+		ca := testkit.NewCA(t)
+		t.Setenv("NODE_EXTRA_CA_CERTS", ca.File)
+		t.Setenv("ON_VALKEY", "1")
+		s := &stage{valkey: true}
+		s.cert, s.key = ca.Issue("console")
+		browse(t, s)
+	})
 }

@@ -60,6 +60,7 @@ type Node struct {
 	Events   pubsub.Hub
 	Queues   queue.Store
 	Alerts   *alerts.Relay
+	Now      func() time.Time // the store's wall clock
 
 	// Life ends when the node is closed.
 	Life context.Context
@@ -121,6 +122,7 @@ func (n *Node) openShared(cfg Config) error {
 
 // openPolicies closes the back end if it fails.
 func (n *Node) openPolicies(static catalog.Static, wall func() time.Time, usageInterval time.Duration) (err error) {
+	n.Now = wall
 	system := n.Backend.Namespace(backend.SystemNamespace)
 	if n.Catalog, err = catalog.Open(context.Background(), system, n.Shared, wall, static); err != nil {
 		return errors.Join(err, n.Backend.Close())

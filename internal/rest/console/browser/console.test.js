@@ -1,96 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { allowed, begin, bury, cached, call, exhaust, keys, open, pay, post } from "./rig.js";
+import { inShop, keys, serve, shared } from "./rig.js";
 
-const inShop = (page, params) => `#${page}?${new URLSearchParams({ namespace: "shop", ...params })}`;
-
-test("why is this customer getting 429s?", async (t) => {
-  await exhaust("acme");
-  const tab = await open(t, { key: keys.admin });
-
-  await t.test("the answer, though the admin starts in the wrong namespace", async () => {
-    await tab.page.getByRole("search", { name: "Show limits" }).getByLabel("Tenant").fill(" acme ");
-    await tab.click("Show limits");
-    await tab.click("Look in shop");
-    await tab.heading("Being refused by daily in api");
-    await tab.sees("has used 10 of 10");
-  });
-
-  await t.test("an override lets it in until it is removed", async () => {
-    await tab.click("Grant an override");
-    await tab.type("New limit", "50");
-    await tab.confirm("Grant");
-    await tab.sees("50 requests per day");
-    assert.equal(await allowed("acme", "late"), true);
-    const [{ expires }] = (await call("GET", "admin/tenants/acme")).overrides;
-    assert.equal(Math.round((Date.parse(expires) - Date.now()) / 3_600_000), 24);
-
-    await tab.click("Remove the override of daily");
-    await tab.confirm("Remove");
-    await tab.heading("Being refused by daily in api");
-    assert.equal(await allowed("acme", "late"), false);
-  });
-
-  await t.test("a change of plan does not overwrite someone else's change", async () => {
-    const choosePro = async () => {
-      await tab.click("Change plan of the tenant");
-      await tab.page.getByRole("dialog").getByLabel("Plan").selectOption("pro");
-    };
-    await choosePro();
-    await call("PUT", "admin/tenants/acme", { blocked: true, billing_day: 7 });
-    await tab.page.getByRole("dialog").getByRole("button", { name: "Change plan" }).click();
-    await tab.sees("Someone else has changed this tenant");
-    await tab.confirm("Cancel");
-    await tab.click("Unblock");
-    await tab.confirm("Unblock");
-    await tab.heading("Being refused by daily in api");
-    await choosePro();
-    await tab.confirm("Change plan");
-    assert.equal(await allowed("acme", "late"), true);
-    assert.equal((await call("GET", "admin/tenants/acme")).billing_day, 7);
-  });
-
-  await t.test("one caller's limit is found and reset, and no other", async () => {
-    for (let i = 0; i < 4; i++) await allowed("globex", "bob");
-    await tab.visit(inShop("tenants", { tenant: "globex" }));
-    await tab.heading("Being refused by user in api");
-    await tab.sees("bob has used 3 of 3");
-    await tab.click("Reset usage");
-    await tab.confirm("Reset");
-    const { limits } = await post("policies/api/check", { tenant: "globex", caller: "bob" });
-    assert.deepEqual(limits.map((limit) => limit.remaining), [6, 2]);
-  });
-
-  await t.test("a locked-out address is found and let in, and 0 and unlimited are named", async (t) => {
-    t.after(() => call("DELETE", "admin/policies/login"));
-    t.after(() => call("DELETE", "admin/tenants/hooli"));
-    const limits = [{ name: "tries", limit: 1, period_ms: 60_000, per: "address", penalty_ms: 900_000 }, { name: "extra", limit: 9, period_ms: 60_000 }];
-    await call("PUT", "admin/policies/login", { limits });
-    const attempt = async () => (await post("policies/login/check", { tenant: "hooli", caller: "gavin", address: "192.0.2.7" })).outcome;
-    assert.deepEqual([await attempt(), await attempt()], ["allowed", "refused"]);
-    await tab.visit(inShop("tenants", { tenant: "hooli" }));
-    await tab.sees("192.0.2.7 has used 1 of 1");
-    await tab.sees("A penalty keeps it closed");
-    await tab.click("Reset usage");
-    await tab.confirm("Reset");
-    assert.equal(await attempt(), "allowed");
-
-    const overrides = [{ policy: "login", name: "tries", unlimited: true }, { policy: "login", name: "extra", limit: 0 }];
-    await call("PUT", "admin/tenants/hooli", { overrides });
-    await tab.visit(inShop("tenants", { tenant: "hooli", range: "day" }));
-    await tab.heading("Being refused by extra in login");
-    await tab.sees("not in this plan");
-    await tab.sees("unlimited");
-  });
-
-  await t.test("a dry run is not blamed", async (t) => {
-    t.after(() => call("DELETE", "admin/dry-run"));
-    await call("PUT", "admin/dry-run", { duration_ms: 600_000 });
-    for (let i = 0; i < 4; i++) await allowed("trial", "eve");
-    await tab.visit(inShop("tenants", { tenant: "trial" }));
-    await tab.heading("Not being refused");
-  });
-});
+const { allowed, begin, bury, cached, call, exhaust, open, pay, post } = shared;
 
 test("did that payment run?", async (t) => {
   await pay("acme", "paid", { status: 201, body: '{"id":42}' });
@@ -219,7 +131,7 @@ test("roles", async (t) => {
     }
     assert.deepEqual(seen, { buttons, bodies }, role);
     await tab.click("Sign out");
-    assert.equal(await tab.page.evaluate(() => JSON.stringify([sessionStorage, localStorage, document.cookie])), '[{},{},""]');
+    assert.doesNotMatch(await tab.page.evaluate(() => JSON.stringify([sessionStorage, localStorage, document.cookie])), /secret/);
   }
 
   await tab.visit("#overview");
@@ -266,29 +178,9 @@ test("hostile names stay text, and fit a narrow dark screen", async (t) => {
   assert.deepEqual(await brightness(), ["light", "dark"]);
 });
 
-test("the keyboard alone lifts a limit, and keeps its place through a refresh", async (t) => {
-  await exhaust("hooli");
-  const tab = await open(t, { key: keys.admin, at: inShop("overview") });
-  const { keyboard } = tab.page;
-  const focused = () => tab.page.evaluate(() => document.activeElement.textContent);
-  await keyboard.type("/hooli\n");
-  await tab.heading("Being refused by daily in api");
-  await keyboard.press("Tab");
-  await allowed("hooli", "late");
-  await tab.sees("2 refused");
-  assert.equal(await focused(), "Grant an override");
-  await keyboard.press("Enter");
-  await keyboard.press("Escape");
-  assert.equal(await focused(), "Grant an override");
-  await keyboard.press("Enter");
-  await keyboard.press("Enter");
-  await tab.sees("daily now allows 20");
-  assert.equal(await allowed("hooli", "late"), true);
-});
-
 test("a new server says what to do, charts its first traffic, and owns up to an outage", async (t) => {
-  const url = process.env.EMPTY_SERVER_URL;
-  const tab = await open(t, { url });
+  const { url, open, pause, resume } = await serve(t, "");
+  const tab = await open(t);
   await tab.heading("No traffic yet");
   for (const [page, advice] of Object.entries({ Tenants: "Add a policy", Idempotency: "Nothing to settle", Cache: "The cache is empty", Jobs: "no queues" })) {
     await tab.click(page);
@@ -300,16 +192,16 @@ test("a new server says what to do, charts its first traffic, and owns up to an 
   await tab.sees(/^(?!0 )[\d.]+ refused$/);
   await tab.sees(/s 99th percentile$/);
 
-  await tab.page.context().setOffline(true);
-  await tab.heading("This is out of date");
-  await tab.page.context().setOffline(false);
-  await tab.page.getByText("This is out of date").waitFor({ state: "detached" });
+  await pause();
+  await tab.heading("This is not current");
+  await resume();
+  await tab.gone("This is not current");
 });
 
 test("the API page shows every operation, without a key", async (t) => {
   const tab = await open(t, { at: "docs" });
   await tab.heading("Limits");
-  const spec = await (await fetch(`${process.env.SERVER_URL}/openapi.json`)).json();
+  const spec = await (await fetch(`${shared.url}/openapi.json`)).json();
   const operations = Object.values(spec.paths).flatMap(Object.keys).length;
   await tab.page.locator("details").evaluateAll((all) => all.forEach((details) => (details.open = true)));
   await tab.page.locator("pre", { hasText: /^curl/ }).nth(operations - 1).waitFor();

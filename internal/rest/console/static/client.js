@@ -5,14 +5,18 @@
  *   name fills the {} of the path
  */
 
-/** An error that the server answered with. */
+/** A call that failed. */
 export class Problem extends Error {
-  /** @param {number} status @param {string} message */
-  constructor(status, message) {
+  /** @param {number} status is 0 if it did not answer @param {string} message @param {string} [type] the last part of the problem's type */
+  constructor(status, message, type) {
     super(message);
     this.status = status;
+    this.type = type;
   }
 }
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
 /** Resolves to undefined in place of a 404. @template T @param {Promise<T>} reply */
 export function ifFound(reply) {
@@ -54,7 +58,9 @@ export class Client {
 
   /** @param {string} method @param {string} path @param {Call} [call] */
   async send(method, path, { name = "", query = {}, body, headers } = {}) {
-    const request = new Request(path.replace("{}", encodeURIComponent(name)) + queryString(query), {
+    // A browser drops the path segments "." and "..", however they are escaped.
+    const segment = /^\.\.?$/.test(name) ? name : undefined;
+    const request = new Request(path.replace("{}", segment ? "-" : encodeURIComponent(name)) + queryString({ ...query, segment }), {
       method,
       headers: {
         ...headers,
@@ -64,17 +70,21 @@ export class Client {
       body: JSON.stringify(body),
       signal: AbortSignal.timeout(PATIENCE_MS),
     });
-    const reply = await fetch(request).catch(() => {
-      throw new Error(`The server does not answer.${method === "GET" ? "" : " The change may still have been made."}`);
-    });
-    // Date counts whole seconds, so a small difference means nothing.
-    const skew = Date.parse(reply.headers.get("Date") ?? "") - Date.now();
-    this.#skew = Math.abs(skew) > 5000 ? skew : 0;
-
-    if (reply.ok) return reply.status === 204 ? undefined : reply.json();
+    const silence = () => Promise.reject(new Problem(0, `The server does not answer.${method === "GET" ? "" : " The change may still have been made."}`));
+    const reply = await fetch(request).catch(silence);
+    if (reply.ok) {
+      // Date counts whole seconds, so a small difference means nothing.
+      const skew = Date.parse(reply.headers.get("Date") ?? "") + 500 - Date.now();
+      if (method === "GET") this.#skew = Math.abs(skew) > 1500 ? skew : 0;
+      if (reply.status === 204) return undefined;
+      return (reply.headers.get("Content-Type")?.includes("json") ? reply.json() : reply.text()).catch(silence);
+    }
     const problem = await reply.json().catch(() => ({}));
     if (reply.status === 401) this.#rejected();
-    throw new Problem(reply.status, problem.detail ?? `The server answered ${reply.status}.`);
+    if (!problem.type && reply.status >= 502) return silence(); // a proxy in front of the server answered
+    const type = problem.type?.split(/[/#:]/).at(-1);
+    const detail = problem.detail ?? `The server answered ${reply.status}.`;
+    throw new Problem(reply.status, type === "store-unavailable" ? `${problem.title}. ${detail}` : detail, type);
   }
 }
 

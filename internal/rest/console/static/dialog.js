@@ -1,49 +1,105 @@
-import { fill, h } from "./dom.js";
-import { button, form } from "./parts.js";
+import { messageOf } from "./client.js";
+import { fill, h, rememberFocus } from "./dom.js";
+import { button, form, notice } from "./parts.js";
 
 /**
  * @import {Content} from "./dom.js"
  * @import {View} from "./view.js"
+ * @typedef {Record<string, string>} Values
+ * @typedef {{title: Content, content: Content}} Message
  *
  * @typedef {object} Change
  * @property {Content} title
  * @property {Content} text what will happen
+ * @property {Content} [subject] what it will happen to
  * @property {Content} [fields]
  * @property {string} verb on the button that makes it
  * @property {boolean} [grave] it cannot be undone
- * @property {(values: Record<string, string>) => Promise<string>} make resolves to what to tell the user
+ * @property {(values: Values) => Message | false | undefined | Promise<Message | false | undefined>} [doubt]
+ *   a question about these values, which only its own button answers
+ * @property {(values: Values) => Promise<string | Message>} make
+ *   resolves to what to tell the user: a string passes by, and a message stays until it is closed
  */
 
-/** Asks before a change, makes it, and refreshes the view. A failure keeps the dialog open. @param {View} view @param {Change} change */
+/**
+ * Asks before a change, makes it, and refreshes the view. A failure keeps the dialog open, and nothing closes it
+ * while the change is under way.
+ *
+ * @param {View} view @param {Change} change
+ */
 export function ask(view, change) {
   const fault = h("p", { class: "error", role: "alert" });
-  const cancel = button("Cancel", () => dialog.close(), { autofocus: change.grave && !change.fields });
+  const question = h("div", { role: "alert" });
+  const fields = h("fieldset", { class: "stack", input: () => fill(question, null) }, change.fields);
+  const cancel = button("Cancel", () => busy(dialog) || dialog.close(), { autofocus: change.grave && !change.fields });
   const submit = h("button", { class: change.grave ? "danger" : "primary", autofocus: !change.grave && !change.fields }, change.verb);
-  let busy = false;
 
-  /** @param {Record<string, string>} values */
-  const make = async (values) => {
-    if (busy) return;
-    busy = true;
+  /** The buttons are not disabled, as that would drop the keyboard. @param {boolean} on */
+  const setBusy = (on) => {
+    const state = on ? "true" : null;
+    dialog.ariaBusy = cancel.ariaDisabled = submit.ariaDisabled = state;
+    dialog.setAttribute("closedby", on ? "none" : "closerequest");
+    for (const control of fields.querySelectorAll("input, textarea")) control.toggleAttribute("readonly", on);
+    submit.textContent = on ? "Working…" : change.verb;
+  };
+
+  /** @param {Values} values @param {boolean} [sure] */
+  const make = async (values, sure) => {
+    if (busy(dialog)) return;
+    setBusy(true);
+    fill(fault, null);
     try {
+      const doubt = !sure && (await change.doubt?.(values));
+      if (doubt) {
+        fill(question, notice("warn", doubt.title, doubt.content, button(`${change.verb} anyway`, () => make(values, true))));
+        return;
+      }
       const done = await change.make(values);
       dialog.close();
-      announce(done);
-      void view.refresh();
+      if (typeof done === "string") announce(done);
+      else tell(done);
     } catch (error) {
-      const message = error instanceof Error ? error.message : String(error);
-      if (dialog.open) fill(fault, message);
-      else announce(message);
+      fill(fault, messageOf(error));
+    } finally {
+      setBusy(false);
     }
-    busy = false;
+    void view.refresh(); // after a failure too, as its cause may be another's change
+  };
+  const dialog = open(change.title, (title) => form({ class: "stack" }, make,
+    title, change.subject, h("p", {}, change.text), fields, question, fault, h("div", { class: "actions" }, cancel, submit)));
+}
+
+/** Shows a message until it is closed. @param {Message} message */
+export function tell({ title, content }) {
+  const dialog = open(title, (heading) => h("div", { class: "stack" },
+    heading, content, h("div", { class: "actions" }, button("Close", () => dialog.close(), { autofocus: true }))));
+}
+
+/** Closes the dialog, unless its change is under way. */
+export function dismiss() {
+  for (const dialog of document.querySelectorAll("dialog")) if (!busy(dialog)) dialog.close();
+}
+
+/** @param {HTMLDialogElement} dialog */
+const busy = (dialog) => dialog.hasAttribute("aria-busy");
+
+let opened = 0;
+
+/** @param {Content} title @param {(heading: HTMLElement) => Content} content @returns {HTMLDialogElement} */
+function open(title, content) {
+  const refocus = rememberFocus(document.querySelector("main") ?? document.body);
+  const id = `dialog-${++opened}`;
+  /** For browsers without closedby. @param {Event} event */
+  const keydown = (event) => event instanceof KeyboardEvent && event.key === "Escape" && busy(dialog) && event.preventDefault();
+  const close = () => {
+    dialog.remove();
+    refocus();
   };
   /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-labelledby": "dialog-title", close: () => dialog.remove() },
-    form({ class: "stack" }, make,
-      h("h2", { id: "dialog-title" }, change.title), h("p", {}, change.text), change.fields, fault,
-      h("div", { class: "actions" }, cancel, submit)));
+  const dialog = h("dialog", { "aria-labelledby": id, keydown, close }, content(h("h2", { id }, title)));
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
 }
 
 /** @param {string} message */

@@ -39,19 +39,55 @@ function nodes(content) {
 }
 
 /**
- * Replaces what an element holds. The keyboard stays on the control that it was on, if that is still there.
+ * Replaces what an element holds. The keyboard stays on the control that it was on, and open details stay open.
  *
  * @param {HTMLElement} element @param {Content} content
  */
 export function fill(element, content) {
-  const focused = element.contains(document.activeElement) && document.activeElement;
+  const refocus = rememberFocus(element);
+  const opened = [...element.querySelectorAll("details[open] > summary")].map((summary) => successor(element, summary));
+  const scrolled = [...element.querySelectorAll("pre")].filter((pre) => pre.scrollTop).map((pre) => ({ find: successor(element, pre), top: pre.scrollTop }));
   element.replaceChildren(...nodes(content));
-  if (!focused || focused === element || focused.isConnected) return;
-  const again = [...element.querySelectorAll("a, button, pre")].find((other) => identity(other) === identity(focused));
-  (again instanceof HTMLElement ? again : element.closest("main"))?.focus({ preventScroll: true });
+  for (const find of opened) find()?.parentElement?.setAttribute("open", "");
+  for (const { find, top } of scrolled) find()?.scrollTo({ top });
+  refocus();
+}
+
+/**
+ * Returns a function that puts the keyboard back after element was filled again. If the control is gone, or cannot be
+ * told from another, the keyboard goes to no control at all: Enter must never act on something else.
+ *
+ * @param {HTMLElement} element
+ */
+export function rememberFocus(element) {
+  const focused = document.activeElement;
+  if (!focused || !element.contains(focused)) return () => {};
+  const find = successor(element, focused);
+  return () => {
+    if (!focused.isConnected) (find() ?? element.closest("main"))?.focus({ preventScroll: true });
+  };
+}
+
+/** Returns a function that finds what has taken the place of old. @param {HTMLElement} element @param {Element} old */
+function successor(element, old) {
+  const [name, place] = [identity(old), surroundings(old)];
+  const namesakes = () => [...element.querySelectorAll(old.localName)].filter((other) => identity(other) === name);
+  const wasAlone = namesakes().length === 1;
+  return () => {
+    const all = namesakes();
+    const found = wasAlone && all.length === 1 ? all : all.filter((other) => surroundings(other) === place);
+    return found.length === 1 && found[0] instanceof HTMLElement ? found[0] : undefined;
+  };
 }
 
 /** @param {Element} control */
 function identity(control) {
-  return [control.getAttribute("href"), control.getAttribute("aria-label"), control.textContent].join("\n");
+  const label = control.getAttribute("aria-label") ?? control.getAttribute("name") ?? control.textContent;
+  return JSON.stringify([control.closest("[data-key]")?.getAttribute("data-key"), control.getAttribute("href"), label]);
+}
+
+/** The words around a control, without the times, which change by themselves. @param {Element} control */
+function surroundings(control) {
+  const around = control.closest("tr") ?? control.closest(".notice, .card")?.querySelector("h2");
+  return [...(around?.querySelectorAll("time") ?? [])].reduce((text, time) => text.replace(time.textContent, ""), around?.textContent ?? "");
 }

@@ -30,8 +30,8 @@ export function empty(title, ...advice) {
 /** @param {Tone} tone @param {string} text */
 export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text);
 
-/** Text that someone else chose. It cannot reorder what stands around it. @param {string | undefined} text */
-export const name = (text) => (text ? h("bdi", { class: "name" }, text) : h("span", { class: "faint" }, "–"));
+/** Text that someone else chose. It cannot reorder what stands around it, and its spaces show. @param {string | undefined} text */
+export const name = (text) => (text ? h("bdi", { class: text === text.trim() ? "name" : "name padded" }, text) : h("span", { class: "faint" }, "–"));
 
 /** @param {string} text */
 export const code = (text) => h("code", {}, text);
@@ -44,6 +44,17 @@ export const link = (href, text) => h("a", { href }, name(text));
 
 /** @param {string} label @param {() => unknown} click @param {Attributes} [attributes] */
 export const button = (label, click, attributes) => h("button", { type: "button", click, ...attributes }, label);
+
+/** @param {string} label @param {HTMLElement} source holds the text, which is selected where the page has no clipboard */
+export function copyButton(label, source) {
+  const control = button(label, async () => {
+    getSelection()?.selectAllChildren(source);
+    const copied = await navigator.clipboard?.writeText(source.textContent).then(() => true, () => false);
+    control.textContent = copied ? "Copied" : "Selected, to copy with the keyboard";
+    setTimeout(() => (control.textContent = label), 3000);
+  });
+  return control;
+}
 
 /** @param {string} label @param {HTMLElement} control @param {string} [hint] */
 export const field = (label, control, hint) => h("label", {}, h("span", {}, label), control, hint && h("small", {}, hint));
@@ -77,12 +88,13 @@ export function search(label, submit, ...fields) {
  * @template Row
  * @param {Row[]} rows
  * @param {[label: string, cell: (row: Row) => Content, style?: "number" | "buttons"][]} columns
+ * @param {(row: Row) => string} [key] tells rows apart across refreshes, so that the keyboard stays with its row
  */
-export function table(rows, columns) {
+export function table(rows, columns, key) {
   return h("table", {},
     h("thead", {}, h("tr", {}, columns.map(([label, , style]) => h("th", { class: style }, h("span", {}, label))))),
     h("tbody", {}, rows.map((row) =>
-      h("tr", {}, columns.map(([label, cell, style]) => h("td", { "data-label": label, class: style }, h("div", {}, cell(row))))))));
+      h("tr", { "data-key": key?.(row) }, columns.map(([label, cell, style]) => h("td", { "data-label": label, class: style }, h("div", {}, cell(row))))))));
 }
 
 /** Pairs without a value are left out. @param {Record<string, Content>} pairs */

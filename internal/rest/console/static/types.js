@@ -63,6 +63,7 @@
  *   "v1/admin/dry-run": DryRun,
  *   "v1/admin/namespaces": {namespaces: string[]},
  *   "v1/whoami": Grant,
+ *   "readyz": {status: string},
  * }} Replies
  */
 

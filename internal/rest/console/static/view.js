@@ -1,14 +1,17 @@
-import { queryString } from "./client.js";
+import { report, troubleOf, unlessLate } from "./banners.js";
+import { messageOf, queryString } from "./client.js";
 import { fill, h } from "./dom.js";
 import { relative } from "./format.js";
 import { notice } from "./parts.js";
 
 /**
- * @import {Call, Client, Query} from "./client.js"
+ * @import {Call, Query} from "./client.js"
  * @import {Content} from "./dom.js"
- * @import {Grant, Replies, Stats} from "./types.js"
- * @typedef {{client: Client, grant: Grant, namespaces: string[], samples: Stats[]}} Session
+ * @import {Session} from "./session.js"
+ * @import {Replies} from "./types.js"
  */
+
+const RETRY_MS = 2000;
 
 /** A View is one visit to a page, whose address holds all its state. */
 export class View {
@@ -73,38 +76,48 @@ export class View {
 
   /**
    * Returns a part of the page that shows what load returns, again and again if every is given.
-   * When a load fails, the last content stays under a notice that says so.
+   * When a load fails or is late, the last content stays, dimmed and under a notice. An outage is waited out.
    *
    * @param {() => Promise<Content>} load @param {number} [every] in milliseconds
    */
   region(load, every) {
     const fault = h("div", { class: "fault", role: "alert" });
     const body = h("div", { class: "stack", "aria-busy": "true" });
-    let latest = 0;
-    let shown = false;
+    const signal = this.#signal;
+    signal.addEventListener("abort", () => report(body, undefined));
+    let [latest, timer, shown] = [0, 0, false];
+
+    /** @param {number | undefined} ms */
+    const again = (ms) => {
+      if (ms) timer = setTimeout(() => (inUse(body) ? again(ms) : update()), ms);
+    };
     const update = async () => {
+      clearTimeout(timer);
+      if (signal.aborted) return;
       const turn = ++latest;
+      const current = () => turn === latest && !signal.aborted;
       try {
-        const content = await load();
-        if (turn !== latest) return;
+        const content = await unlessLate(load(), () => current() && shown && report(body, "late"));
+        if (!current()) return;
         fill(body, content);
         fill(fault, null);
+        report(body, undefined);
         shown = true;
+        again(every);
       } catch (error) {
-        const message = error instanceof Error ? error.message : String(error);
-        const content = notice("bad", shown ? "This is out of date" : "This could not be loaded", message);
-        if (turn === latest && fault.textContent !== content.textContent) fill(fault, content);
+        if (!current()) return;
+        const trouble = troubleOf(error);
+        report(body, trouble);
+        again(trouble ? RETRY_MS : every);
+        if (trouble) return; // a banner says so
+        const content = notice("bad", shown ? "This is not current" : "This could not be loaded", messageOf(error));
+        if (fault.textContent !== content.textContent) fill(fault, content);
       }
       body.removeAttribute("aria-busy");
     };
-    const repeat = async () => {
-      if (this.#signal.aborted) return;
-      if (!latest || !inUse(body)) await update();
-      if (every) setTimeout(repeat, every);
-    };
     this.#regions.push(update);
-    void repeat();
-    return h("div", {}, fault, body);
+    void update();
+    return h("div", { class: "region" }, fault, body);
   }
 
   /**
@@ -114,7 +127,7 @@ export class View {
    * @param {(namespace: string) => Promise<unknown>} probe
    */
   async elsewhere(probe) {
-    const others = this.session.namespaces.filter((name) => name !== this.namespace);
+    const others = (await this.session.readNamespaces()).filter((name) => name !== this.namespace);
     const found = await Promise.all(others.map(probe));
     const links = others
       .filter((_, i) => found[i])
@@ -127,5 +140,6 @@ export class View {
 function inUse(element) {
   const selection = getSelection();
   const selected = selection && !selection.isCollapsed && element.contains(selection.anchorNode);
+  if (selected) report(element, "held");
   return document.hidden || selected || element.matches(":active") || document.querySelector("dialog");
 }

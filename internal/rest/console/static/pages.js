@@ -1,0 +1,22 @@
+// The screens, in the order of the menu.
+
+import { cache } from "./views/cache.js";
+import { idempotency } from "./views/idempotency.js";
+import { jobs } from "./views/jobs.js";
+import { overview } from "./views/overview.js";
+import { tenants } from "./views/tenants.js";
+
+/**
+ * @import {Content} from "./dom.js"
+ * @import {View} from "./view.js"
+ */
+
+/** A page without show needs no key. @type {{page: string, title: string, show?: (view: View) => Content}[]} */
+export const pages = [
+  { page: "overview", title: "Overview", show: overview },
+  { page: "tenants", title: "Tenants", show: tenants },
+  { page: "idempotency", title: "Idempotency", show: idempotency },
+  { page: "cache", title: "Cache", show: cache },
+  { page: "jobs", title: "Jobs", show: jobs },
+  { page: "api", title: "API" },
+];
