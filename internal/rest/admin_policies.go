@@ -8,6 +8,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 	"github.com/penstock-gateway/penstock/internal/rest/oapi"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 func (s *session) ListPolicies(_ context.Context, r oapi.ListPoliciesRequestObject) (oapi.ListPoliciesResponseObject, error) {
@@ -40,6 +41,25 @@ func (s *session) PutPolicy(ctx context.Context, r oapi.PutPolicyRequestObject) 
 		return oapi.PutPolicy201JSONResponse{Body: shown, Headers: oapi.PutPolicy201ResponseHeaders{ETag: shown.Etag}}, nil
 	}
 	return oapi.PutPolicy200JSONResponse{Body: shown, Headers: oapi.PutPolicy200ResponseHeaders{ETag: shown.Etag}}, nil
+}
+
+func (s *session) PreviewPolicy(ctx context.Context, r oapi.PreviewPolicyRequestObject) (oapi.PreviewPolicyResponseObject, error) {
+	if _, err := checkPut(r.Policy, r.Body.Name, nil, nil); err != nil {
+		return nil, err
+	}
+	impact, err := s.Node.Preview(ctx, readPolicy(r.Policy, r.Body))
+	const examples = 10
+	newly, first := int64(0), backend.FirstKeys{Most: examples, Keys: []string{}}
+	for tenant := range impact.After {
+		if !impact.Before[tenant] {
+			newly++
+			first.Add(tenant)
+		}
+	}
+	return oapi.PreviewPolicy200JSONResponse{
+		Tenants: int64(impact.Tenants), RefusedBefore: int64(len(impact.Before)), RefusedAfter: int64(len(impact.After)),
+		NewlyRefused: newly, Names: first.Keys, Partial: impact.Partial,
+	}, err
 }
 
 func (s *session) DeletePolicy(ctx context.Context, r oapi.DeletePolicyRequestObject) (oapi.DeletePolicyResponseObject, error) {

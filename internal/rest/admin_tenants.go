@@ -3,13 +3,11 @@ package rest
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rest/oapi"
 	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/node"
-	"github.com/penstock-gateway/penstock/internal/service/usage"
 )
 
 func (s *session) viewer() node.Viewer { return node.Viewer{Node: s.Node, Grant: s.grant} }
@@ -23,29 +21,22 @@ func (s *session) ListTenants(ctx context.Context, r oapi.ListTenantsRequestObje
 	return oapi.ListTenants200JSONResponse{Tenants: mapped(entries, showTenant), Next: next}, err
 }
 
-// tenants returns a page of the whole catalog, or else of the tenants that were
-// checked in the session's namespace within the last day.
+// tenants returns a page of the whole catalog, or else of its tenants that use the session's namespace.
 func (s *session) tenants(ctx context.Context, plan string, page catalog.Page) (entries []catalog.Entry[core.Tenant], next string, err error) {
 	if s.viewer().SeesAll() {
 		return s.Node.Catalog.Tenants(plan, page)
 	}
-	pairs, err := s.Node.Usage.Active(ctx, s.grant.Namespace, usage.Retention)
-	if err != nil {
-		return nil, "", err
-	}
-	names := mapped(pairs, func(p usage.Pair) string { return p.Tenant })
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		entry, err := s.Node.Catalog.Tenant(name)
-		if err != nil || name <= page.After || plan != "" && entry.Value.Plan != plan {
-			continue
+	view := s.Node.Catalog.View()
+	names, next, _, err := s.tenantNames(ctx, page, func(name string) bool {
+		t := view.Tenant(name)
+		return t != nil && (plan == "" || t.Plan == plan)
+	})
+	for _, name := range names {
+		if entry, err := s.Node.Catalog.Tenant(name); err == nil { // or it has just been deleted
+			entries = append(entries, entry)
 		}
-		if len(entries) == cmp.Or(page.Size, catalog.DefaultPageSize) {
-			return entries, entries[len(entries)-1].Value.Name, nil
-		}
-		entries = append(entries, entry)
 	}
-	return entries, "", nil
+	return entries, next, err
 }
 
 func (s *session) GetTenant(ctx context.Context, r oapi.GetTenantRequestObject) (oapi.GetTenantResponseObject, error) {

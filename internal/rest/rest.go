@@ -101,7 +101,7 @@ func (d *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(r.Context())
 		r.Method = http.MethodGet // net/http still drops the body
 	}
-	(&spooledWriter{ResponseWriter: w, request: r}).serve(d.router)
+	(&spooledWriter{ResponseWriter: w, request: withDots(r)}).serve(d.router)
 }
 
 func notFound(w http.ResponseWriter, _ *http.Request) {

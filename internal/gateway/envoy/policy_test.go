@@ -92,7 +92,7 @@ func TestARefusalCostsNoDescriptorAnything(t *testing.T) {
 	r.expect(ask("policy=api tenant=a cost=2", "policy=api tenant=a cost=2"), "OK: ok 2/5, ok 0/5")
 
 	var allowed, refused int64
-	for _, m := range testkit.Must(r.node.Usage.History(t.Context(), backend.DefaultNamespace, "api", "a", time.Time{}, time.Time{})) {
+	for _, m := range testkit.Must(r.node.Usage.History(t.Context(), backend.DefaultNamespace, "api", "a", time.Time{}, time.Time{})).Minutes {
 		allowed, refused = allowed+m.Allowed, refused+m.Refused
 	}
 	if allowed != 3 || refused != 1 {

@@ -521,6 +521,26 @@ type CachedEntryPage struct {
 // CallerID A user within the tenant, in at most 512 bytes.
 type CallerID = string
 
+// CallerRanking defines model for CallerRanking.
+type CallerRanking struct {
+	// Callers The nearest to its limit first.
+	Callers []CallerUsage `json:"callers"`
+
+	// Total How many were ranked.
+	Total int64 `json:"total"`
+}
+
+// CallerUsage defines model for CallerUsage.
+type CallerUsage struct {
+	// Address In place of a missing caller.
+	Address string `json:"address,omitempty,omitzero"`
+	Caller  string `json:"caller,omitempty,omitzero"`
+
+	// Limit Its status is that of a check for one more unit, before anything is charged.
+	Limit LimitUsage `json:"limit"`
+	Share float64    `json:"share"`
+}
+
 // CheckStats Checks of policies and single limits.
 type CheckStats struct {
 	Allowed int64 `json:"allowed"`
@@ -746,6 +766,25 @@ type FillRenewal struct {
 	Token Token `json:"token" validate:"required"`
 }
 
+// FoundTenant defines model for FoundTenant.
+type FoundTenant struct {
+	Blocked   bool   `json:"blocked"`
+	Exempt    bool   `json:"exempt"`
+	InCatalog bool   `json:"in_catalog"`
+	Name      string `json:"name"`
+	Plan      string `json:"plan,omitempty,omitzero"`
+}
+
+// FoundTenantPage defines model for FoundTenantPage.
+type FoundTenantPage struct {
+	// Next Give it as `after` for the next page. The last page has none.
+	Next Cursor `json:"next,omitempty,omitzero"`
+
+	// Partial Some history was evicted, could not be stored or found no room, so checks or tenants may be missing.
+	Partial Partial       `json:"partial,omitempty,omitzero"`
+	Tenants []FoundTenant `json:"tenants"`
+}
+
 // FurtherPolicy defines model for FurtherPolicy.
 type FurtherPolicy struct {
 	// Cost Charged to its limits without a unit. The default is 1.
@@ -783,6 +822,9 @@ type Health struct {
 type History struct {
 	// Minutes The earliest first.
 	Minutes []Minute `json:"minutes"`
+
+	// Partial Some history was evicted, could not be stored or found no room, so checks or tenants may be missing.
+	Partial Partial `json:"partial,omitempty,omitzero"`
 }
 
 // Invalidation defines model for Invalidation.
@@ -980,6 +1022,9 @@ type LimitUsage struct {
 	ResetMs      int64  `json:"reset_ms"`
 	RetryAfterMs int64  `json:"retry_after_ms"`
 
+	// SetBy What has the last word on its figures: `policy`, `plan` or `override`.
+	SetBy string `json:"set_by"`
+
 	// Unit What is counted, if not requests.
 	Unit string `json:"unit,omitempty,omitzero"`
 
@@ -1134,6 +1179,9 @@ type Override struct {
 	Unlimited Unlimited `json:"unlimited,omitempty,omitzero" validate:"excluded_with=Limit"`
 }
 
+// Partial Some history was evicted, could not be stored or found no room, so checks or tenants may be missing.
+type Partial = bool
+
 // Patch New figures for a limit. Those left out stay as they are.
 type Patch struct {
 	Burst OptionalCount `json:"burst,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
@@ -1287,6 +1335,23 @@ type PolicyDecision struct {
 	RetryAfterMs int64                     `json:"retry_after_ms"`
 }
 
+// PolicyImpact defines model for PolicyImpact.
+type PolicyImpact struct {
+	// Names The first ten of those.
+	Names []string `json:"names"`
+
+	// NewlyRefused Refused after the change and not before.
+	NewlyRefused int64 `json:"newly_refused"`
+
+	// Partial Some history was evicted, could not be stored or found no room, so checks or tenants may be missing.
+	Partial       Partial `json:"partial,omitempty,omitzero"`
+	RefusedAfter  int64   `json:"refused_after"`
+	RefusedBefore int64   `json:"refused_before"`
+
+	// Tenants Those with counters or history in the policy.
+	Tenants int64 `json:"tenants"`
+}
+
 // PolicyPage defines model for PolicyPage.
 type PolicyPage struct {
 	// Next Give it as `after` for the next page. The last page has none.
@@ -1391,25 +1456,37 @@ type RecordPage struct {
 // RecordState defines model for RecordState.
 type RecordState string
 
-// Refusal Examples: {"limit":"rate","outcome":"refused","policy":"api","tenant":"acme","time":"2030-01-01T09:30:12Z"}
+// Refusal Examples: {"cost":1,"limit":"rate","outcome":"refused","policy":"api","since":"2030-01-01T09:28:40Z","tenant":"acme","time":"2030-01-01T09:30:12Z","times":244}
 type Refusal struct {
 	Address string `json:"address,omitempty,omitzero"`
 	Caller  string `json:"caller,omitempty,omitzero"`
+
+	// Cost What the latest asked of the limit, in its unit.
+	Cost int64 `json:"cost,omitempty,omitzero"`
 
 	// Limit The limit that had no room.
 	Limit string `json:"limit,omitempty,omitzero"`
 
 	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0, or for `out_of_credit`, where a balance is too low.
-	Outcome Outcome   `json:"outcome"`
-	Policy  string    `json:"policy"`
-	Tenant  string    `json:"tenant,omitempty,omitzero"`
-	Time    time.Time `json:"time"`
+	Outcome Outcome `json:"outcome"`
+	Policy  string  `json:"policy"`
+
+	// Since Of the first that `times` counts.
+	Since  time.Time `json:"since"`
+	Tenant string    `json:"tenant,omitempty,omitzero"`
+
+	// Time Of the latest.
+	Time  time.Time `json:"time"`
+	Times int64     `json:"times"`
 }
 
 // Refusals defines model for Refusals.
 type Refusals struct {
 	// Refusals The latest first.
 	Refusals []Refusal `json:"refusals"`
+
+	// Total How many rows match.
+	Total int64 `json:"total"`
 }
 
 // Response An HTTP response as the middleware stores and replays it, of at most 4 MiB.
@@ -1580,7 +1657,7 @@ type TenantUsage struct {
 	Plan   string     `json:"plan,omitempty,omitzero"`
 	Policy string     `json:"policy"`
 
-	// Share `used` over `capacity`. Above 1 when in debt.
+	// Share `used` over `capacity`. At least 1 without room, and above 1 in debt.
 	Share  float64 `json:"share"`
 	Tenant string  `json:"tenant"`
 }
@@ -1622,8 +1699,14 @@ type Usage struct {
 
 // UsageRanking defines model for UsageRanking.
 type UsageRanking struct {
+	// Partial Some history was evicted, could not be stored or found no room, so checks or tenants may be missing.
+	Partial Partial `json:"partial,omitempty,omitzero"`
+
 	// Tenants The nearest to its limit first.
 	Tenants []TenantUsage `json:"tenants"`
+
+	// Total How many rows were ranked.
+	Total int64 `json:"total"`
 }
 
 // UsageReset defines model for UsageReset.
@@ -1908,6 +1991,18 @@ type SettleOperationParams struct {
 	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
 
+// ListCallersParams defines parameters for ListCallers.
+type ListCallersParams struct {
+	// Tenant A customer of your API.
+	Tenant string `form:"tenant" json:"tenant"`
+
+	// PageSize The most entries on the page.
+	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
 // GetHistoryParams defines parameters for GetHistory.
 type GetHistoryParams struct {
 	// Tenant A customer of your API.
@@ -1994,6 +2089,21 @@ type EnqueueJobParams struct {
 
 // ListRefusalsParams defines parameters for ListRefusals.
 type ListRefusalsParams struct {
+	// Policy Only this policy.
+	Policy string `form:"policy,omitempty" json:"policy,omitempty,omitzero"`
+
+	// Tenant Only this tenant.
+	Tenant string `form:"tenant,omitempty" json:"tenant,omitempty,omitzero"`
+
+	// Caller Only this caller.
+	Caller string `form:"caller,omitempty" json:"caller,omitempty,omitzero"`
+
+	// Address Only this address.
+	Address string `form:"address,omitempty" json:"address,omitempty,omitzero"`
+
+	// PageSize The most rows.
+	PageSize *int `form:"page_size,omitempty" json:"page_size,omitempty"`
+
 	// Namespace In place of the access key's own. Only the admin role may name another.
 	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
@@ -2012,6 +2122,21 @@ type RevokeSubjectParams struct {
 
 // RevokeTokenParams defines parameters for RevokeToken.
 type RevokeTokenParams struct {
+	// Namespace In place of the access key's own. Only the admin role may name another.
+	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
+}
+
+// FindTenantsParams defines parameters for FindTenants.
+type FindTenantsParams struct {
+	// Search Part of the name, in any case.
+	Search string `form:"search,omitempty" json:"search,omitempty,omitzero"`
+
+	// After The `next` of the page before.
+	After After `form:"after,omitempty" json:"after,omitempty,omitzero"`
+
+	// PageSize The most entries on the page.
+	PageSize *PageSize `form:"page_size,omitempty" json:"page_size,omitempty"`
+
 	// Namespace In place of the access key's own. Only the admin role may name another.
 	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
 }
@@ -2036,6 +2161,9 @@ type PutAccessKeyJSONRequestBody = AccessKey
 
 // PutPolicyJSONRequestBody defines body for PutPolicy for application/json ContentType.
 type PutPolicyJSONRequestBody = Policy
+
+// PreviewPolicyJSONRequestBody defines body for PreviewPolicy for application/json ContentType.
+type PreviewPolicyJSONRequestBody = Policy
 
 // PutTenantJSONRequestBody defines body for PutTenant for application/json ContentType.
 type PutTenantJSONRequestBody = Tenant
@@ -2183,6 +2311,9 @@ type ServerInterface interface {
 	// PutPolicy Create or replace a policy
 	// (PUT /v1/admin/policies/{policy})
 	PutPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params PutPolicyParams)
+	// PreviewPolicy Count the tenants that a change would refuse
+	// (POST /v1/admin/policies/{policy}/preview)
+	PreviewPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName)
 	// ListTenants List tenants
 	// (GET /v1/admin/tenants)
 	ListTenants(w http.ResponseWriter, r *http.Request, params ListTenantsParams)
@@ -2273,6 +2404,9 @@ type ServerInterface interface {
 	// AdjustPolicy Correct an earlier charge
 	// (POST /v1/policies/{policy}/adjust)
 	AdjustPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName)
+	// ListCallers List a tenant's callers nearest their limits
+	// (GET /v1/policies/{policy}/callers)
+	ListCallers(w http.ResponseWriter, r *http.Request, policy PolicyName, params ListCallersParams)
 	// CheckPolicy Check a policy
 	// (POST /v1/policies/{policy}/check)
 	CheckPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName)
@@ -2324,6 +2458,9 @@ type ServerInterface interface {
 	// GetStats Read the counters
 	// (GET /v1/stats)
 	GetStats(w http.ResponseWriter, r *http.Request)
+	// FindTenants Find tenants
+	// (GET /v1/tenants)
+	FindTenants(w http.ResponseWriter, r *http.Request, params FindTenantsParams)
 	// ListUsage List the tenants nearest their limits
 	// (GET /v1/usage)
 	ListUsage(w http.ResponseWriter, r *http.Request, params ListUsageParams)
@@ -2434,6 +2571,12 @@ func (_ Unimplemented) GetPolicy(w http.ResponseWriter, r *http.Request, policy 
 // PutPolicy Create or replace a policy
 // (PUT /v1/admin/policies/{policy})
 func (_ Unimplemented) PutPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params PutPolicyParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// PreviewPolicy Count the tenants that a change would refuse
+// (POST /v1/admin/policies/{policy}/preview)
+func (_ Unimplemented) PreviewPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2617,6 +2760,12 @@ func (_ Unimplemented) AdjustPolicy(w http.ResponseWriter, r *http.Request, poli
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// ListCallers List a tenant's callers nearest their limits
+// (GET /v1/policies/{policy}/callers)
+func (_ Unimplemented) ListCallers(w http.ResponseWriter, r *http.Request, policy PolicyName, params ListCallersParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // CheckPolicy Check a policy
 // (POST /v1/policies/{policy}/check)
 func (_ Unimplemented) CheckPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName) {
@@ -2716,6 +2865,12 @@ func (_ Unimplemented) RevokeToken(w http.ResponseWriter, r *http.Request, param
 // GetStats Read the counters
 // (GET /v1/stats)
 func (_ Unimplemented) GetStats(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// FindTenants Find tenants
+// (GET /v1/tenants)
+func (_ Unimplemented) FindTenants(w http.ResponseWriter, r *http.Request, params FindTenantsParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3336,6 +3491,32 @@ func (siw *ServerInterfaceWrapper) PutPolicy(w http.ResponseWriter, r *http.Requ
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.PutPolicy(w, r, policy, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// PreviewPolicy operation middleware
+func (siw *ServerInterfaceWrapper) PreviewPolicy(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "policy" -------------
+	var policy PolicyName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "policy", chi.URLParam(r, "policy"), &policy, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "policy", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.PreviewPolicy(w, r, policy)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4398,6 +4579,74 @@ func (siw *ServerInterfaceWrapper) AdjustPolicy(w http.ResponseWriter, r *http.R
 	handler.ServeHTTP(w, r)
 }
 
+// ListCallers operation middleware
+func (siw *ServerInterfaceWrapper) ListCallers(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "policy" -------------
+	var policy PolicyName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "policy", chi.URLParam(r, "policy"), &policy, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "policy", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListCallersParams
+
+	// ------------- Required query parameter "tenant" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, true, "tenant", r.URL.Query(), &params.Tenant, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "tenant"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tenant", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListCallers(w, r, policy, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // CheckPolicy operation middleware
 func (siw *ServerInterfaceWrapper) CheckPolicy(w http.ResponseWriter, r *http.Request) {
 
@@ -4984,6 +5233,71 @@ func (siw *ServerInterfaceWrapper) ListRefusals(w http.ResponseWriter, r *http.R
 	// Parameter object where we will unmarshal all parameters from the context
 	var params ListRefusalsParams
 
+	// ------------- Optional query parameter "policy" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "policy", r.URL.Query(), &params.Policy, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "policy"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "policy", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "tenant" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "tenant", r.URL.Query(), &params.Tenant, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "tenant"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tenant", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "caller" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "caller", r.URL.Query(), &params.Caller, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "caller"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "caller", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "address" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "address", r.URL.Query(), &params.Address, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "address"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "address", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
 	// ------------- Optional query parameter "namespace" -------------
 
 	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
@@ -5112,6 +5426,78 @@ func (siw *ServerInterfaceWrapper) GetStats(w http.ResponseWriter, r *http.Reque
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.GetStats(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// FindTenants operation middleware
+func (siw *ServerInterfaceWrapper) FindTenants(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params FindTenantsParams
+
+	// ------------- Optional query parameter "search" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "search", r.URL.Query(), &params.Search, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "search"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "search", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "after" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "after", r.URL.Query(), &params.After, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "after"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "after", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page_size" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page_size", r.URL.Query(), &params.PageSize, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page_size"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page_size", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "namespace" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "namespace", r.URL.Query(), &params.Namespace, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "namespace"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "namespace", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.FindTenants(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -5360,6 +5746,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Put(options.BaseURL+"/v1/admin/policies/{policy}", wrapper.PutPolicy)
 	})
 	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/admin/policies/{policy}/preview", wrapper.PreviewPolicy)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/admin/tenants", wrapper.ListTenants)
 	})
 	r.Group(func(r chi.Router) {
@@ -5450,6 +5839,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Post(options.BaseURL+"/v1/policies/{policy}/adjust", wrapper.AdjustPolicy)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/policies/{policy}/callers", wrapper.ListCallers)
+	})
+	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/policies/{policy}/check", wrapper.CheckPolicy)
 	})
 	r.Group(func(r chi.Router) {
@@ -5499,6 +5891,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/stats", wrapper.GetStats)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/tenants", wrapper.FindTenants)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/usage", wrapper.ListUsage)
@@ -5996,6 +6391,29 @@ func (response PutPolicy201JSONResponse) VisitPutPolicyResponse(w http.ResponseW
 		w.Header().Set("ETag", v)
 	}
 	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type PreviewPolicyRequestObject struct {
+	Policy PolicyName `json:"policy"`
+	Body   *PreviewPolicyJSONRequestBody
+}
+
+type PreviewPolicyResponseObject interface {
+	VisitPreviewPolicyResponse(w http.ResponseWriter) error
+}
+
+type PreviewPolicy200JSONResponse PolicyImpact
+
+func (response PreviewPolicy200JSONResponse) VisitPreviewPolicyResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
 	_, err := buf.WriteTo(w)
 	return err
 }
@@ -6649,6 +7067,29 @@ func (response AdjustPolicy204Response) VisitAdjustPolicyResponse(w http.Respons
 	return nil
 }
 
+type ListCallersRequestObject struct {
+	Policy PolicyName `json:"policy"`
+	Params ListCallersParams
+}
+
+type ListCallersResponseObject interface {
+	VisitListCallersResponse(w http.ResponseWriter) error
+}
+
+type ListCallers200JSONResponse CallerRanking
+
+func (response ListCallers200JSONResponse) VisitListCallersResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type CheckPolicyRequestObject struct {
 	Policy PolicyName `json:"policy"`
 	Body   *CheckPolicyJSONRequestBody
@@ -7010,6 +7451,28 @@ func (response GetStats200JSONResponse) VisitGetStatsResponse(w http.ResponseWri
 	return err
 }
 
+type FindTenantsRequestObject struct {
+	Params FindTenantsParams
+}
+
+type FindTenantsResponseObject interface {
+	VisitFindTenantsResponse(w http.ResponseWriter) error
+}
+
+type FindTenants200JSONResponse FoundTenantPage
+
+func (response FindTenants200JSONResponse) VisitFindTenantsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type ListUsageRequestObject struct {
 	Params ListUsageParams
 }
@@ -7106,6 +7569,9 @@ type StrictServerInterface interface {
 	// PutPolicy Create or replace a policy
 	// (PUT /v1/admin/policies/{policy})
 	PutPolicy(ctx context.Context, request PutPolicyRequestObject) (PutPolicyResponseObject, error)
+	// PreviewPolicy Count the tenants that a change would refuse
+	// (POST /v1/admin/policies/{policy}/preview)
+	PreviewPolicy(ctx context.Context, request PreviewPolicyRequestObject) (PreviewPolicyResponseObject, error)
 	// ListTenants List tenants
 	// (GET /v1/admin/tenants)
 	ListTenants(ctx context.Context, request ListTenantsRequestObject) (ListTenantsResponseObject, error)
@@ -7196,6 +7662,9 @@ type StrictServerInterface interface {
 	// AdjustPolicy Correct an earlier charge
 	// (POST /v1/policies/{policy}/adjust)
 	AdjustPolicy(ctx context.Context, request AdjustPolicyRequestObject) (AdjustPolicyResponseObject, error)
+	// ListCallers List a tenant's callers nearest their limits
+	// (GET /v1/policies/{policy}/callers)
+	ListCallers(ctx context.Context, request ListCallersRequestObject) (ListCallersResponseObject, error)
 	// CheckPolicy Check a policy
 	// (POST /v1/policies/{policy}/check)
 	CheckPolicy(ctx context.Context, request CheckPolicyRequestObject) (CheckPolicyResponseObject, error)
@@ -7247,6 +7716,9 @@ type StrictServerInterface interface {
 	// GetStats Read the counters
 	// (GET /v1/stats)
 	GetStats(ctx context.Context, request GetStatsRequestObject) (GetStatsResponseObject, error)
+	// FindTenants Find tenants
+	// (GET /v1/tenants)
+	FindTenants(ctx context.Context, request FindTenantsRequestObject) (FindTenantsResponseObject, error)
 	// ListUsage List the tenants nearest their limits
 	// (GET /v1/usage)
 	ListUsage(ctx context.Context, request ListUsageRequestObject) (ListUsageResponseObject, error)
@@ -7657,6 +8129,34 @@ func (h strictHandler) PutPolicy(w http.ResponseWriter, r *http.Request, policy 
 		return
 	}
 	if response.VisitPutPolicyResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationPreviewPolicy = Operation{
+	Role: "admin",
+}
+
+func (h strictHandler) PreviewPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName) {
+	server, err := h.hooks.Admit(w, r, &operationPreviewPolicy)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request PreviewPolicyRequestObject
+	request.Policy = policy
+	request.Body = new(PreviewPolicyJSONRequestBody)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	response, err := server.PreviewPolicy(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitPreviewPolicyResponse(w) != nil {
 		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
 	}
 }
@@ -8465,6 +8965,31 @@ func (h strictHandler) AdjustPolicy(w http.ResponseWriter, r *http.Request, poli
 	}
 }
 
+var operationListCallers = Operation{
+	Role:  "read",
+	Query: []string{"tenant", "page_size", "namespace"},
+}
+
+func (h strictHandler) ListCallers(w http.ResponseWriter, r *http.Request, policy PolicyName, params ListCallersParams) {
+	server, err := h.hooks.Admit(w, r, &operationListCallers)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request ListCallersRequestObject
+	request.Policy = policy
+	request.Params = params
+	response, err := server.ListCallers(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitListCallersResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
 var operationCheckPolicy = Operation{
 	Role: "app",
 }
@@ -8795,7 +9320,7 @@ func (h strictHandler) EnqueueJob(w http.ResponseWriter, r *http.Request, queue 
 
 var operationListRefusals = Operation{
 	Role:  "read",
-	Query: []string{"namespace"},
+	Query: []string{"policy", "tenant", "caller", "address", "page_size", "namespace"},
 }
 
 func (h strictHandler) ListRefusals(w http.ResponseWriter, r *http.Request, params ListRefusalsParams) {
@@ -8922,6 +9447,30 @@ func (h strictHandler) GetStats(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if response.VisitGetStatsResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationFindTenants = Operation{
+	Role:  "read",
+	Query: []string{"search", "after", "page_size", "namespace"},
+}
+
+func (h strictHandler) FindTenants(w http.ResponseWriter, r *http.Request, params FindTenantsParams) {
+	server, err := h.hooks.Admit(w, r, &operationFindTenants)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request FindTenantsRequestObject
+	request.Params = params
+	response, err := server.FindTenants(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitFindTenantsResponse(w) != nil {
 		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
 	}
 }

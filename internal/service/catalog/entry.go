@@ -192,11 +192,11 @@ func (c *Catalog) Tenants(plan string, page Page) ([]Entry[core.Tenant], string,
 	return c.tenants().list(plan, page)
 }
 
-// PutTenant stores t, and reports whether its name is new. Its plan and the
-// limits it overrides must exist.
+// PutTenant stores t, and reports whether its name is new. A plan that it
+// gets, and the limits that it gets an override of, must exist.
 func (c *Catalog) PutTenant(ctx context.Context, t core.Tenant, cond Condition) (Entry[core.Tenant], bool, error) {
 	return c.tenants().put(ctx, t.Name, cond, func(string) (string, error) {
-		return encodeTenant(t), t.ValidateFor(c.View().allPolicies())
+		return encodeTenant(t), validateChange(c.View().Tenant(t.Name), t, c.View().allPolicies())
 	})
 }
 

@@ -64,6 +64,14 @@ func (v *View) rebuilt(l layers) (*View, error) {
 	return next, nil
 }
 
+// WithPolicy returns the view that storing p would give.
+func (v *View) WithPolicy(p core.Policy) (*View, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
+	return v.with(id(policyNoun, p.Name), encodePolicy(p))
+}
+
 // with returns v with one entry replaced, or removed if doc is empty.
 func (v *View) with(id, doc string) (*View, error) {
 	next := *v

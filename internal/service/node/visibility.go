@@ -34,8 +34,8 @@ func (v Viewer) Sees(ctx context.Context, tenant string) (bool, error) {
 		return true, nil
 	}
 	for _, name := range v.Node.Catalog.View().PolicyNames() {
-		minutes, err := v.Node.Usage.History(ctx, v.Grant.Namespace, name, tenant, time.Time{}, time.Time{})
-		if err != nil || len(minutes) > 0 {
+		history, err := v.Node.Usage.History(ctx, v.Grant.Namespace, name, tenant, time.Time{}, time.Time{})
+		if err != nil || len(history.Minutes) > 0 {
 			return err == nil, err
 		}
 		if used, err := v.hasUsed(ctx, core.Subject{Policy: name, Tenant: tenant}); used || err != nil {

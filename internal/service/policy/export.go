@@ -144,17 +144,5 @@ func readSheets(ctx context.Context, space backend.Namespace, keys []string) ([]
 			return err
 		})}
 	}
-	remote, isRemote := space.(backend.Remote)
-	if isRemote {
-		remote.UpdateEach(ctx, 0, tasks)
-	}
-	for _, task := range tasks {
-		if !isRemote {
-			task.Err = backend.Run(ctx, space, 0, task.Keys, task.Op)
-		}
-		if task.Err != nil {
-			return nil, task.Err
-		}
-	}
-	return sheets, nil
+	return sheets, backend.RunEach(ctx, space, 0, tasks, sheetsAtOnce)
 }

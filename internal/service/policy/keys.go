@@ -5,6 +5,12 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/alerts"
 )
 
+// What the keys of counters start with.
+const (
+	quotaPrefix  = "penstock:quota:{"
+	inlinePrefix = "penstock:limit:{"
+)
+
 // Marks that tell what a part of a key is. Escaping keeps them out of names.
 const (
 	addressMark = '@'
@@ -57,9 +63,9 @@ func (op *Op) deriveKeys() {
 // appendPrefix appends "penstock:quota:{tag}:policy:".
 func (op *Op) appendPrefix(buf []byte, per core.Per) []byte {
 	if op.policy != nil {
-		buf = append(buf, "penstock:quota:{"...)
+		buf = append(buf, quotaPrefix...)
 	} else {
-		buf = append(buf, "penstock:limit:{"...)
+		buf = append(buf, inlinePrefix...)
 	}
 	switch s := &op.Subject; {
 	case per == core.PerAll:

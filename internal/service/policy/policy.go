@@ -196,10 +196,17 @@ func (op *Op) Record() {
 	op.recorded = true
 	for i := range op.policies() {
 		if s, d := &op.part(i).Subject, op.decisionOf(i); !limit.Bystander(d) {
-			op.service.usage.Record(&usage.Event{
+			e := usage.Event{
 				Wall: op.time.Wall, Namespace: op.Namespace, Policy: s.Policy, Tenant: s.Tenant, Caller: s.Caller, Address: s.Address,
 				Limit: limit.Refuser(d.Limits), Outcome: d.Outcome,
-			})
+			}
+			if e.Limit != "" {
+				refuser := slices.IndexFunc(d.Limits, func(l core.Status) bool { return l.Name == e.Limit })
+				if l := &d.Limits[refuser]; l.Algorithm != core.Concurrency {
+					e.Cost = limit.Amount(&op.part(i).Charge, l.Unit)
+				}
+			}
+			op.service.usage.Record(&e)
 		}
 	}
 }

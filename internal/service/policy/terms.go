@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
@@ -32,6 +33,20 @@ func (op *Op) applyTerms() {
 			op.followCalendar(m)
 		}
 	}
+}
+
+// SetBy returns what has the last word on the figures of limit i of an op that has
+// run: "override", "plan" or "policy".
+func (op *Op) SetBy(i int) string {
+	if m := &op.meters[i]; op.tenant != nil && op.policy != nil && m.Per != core.PerAll && !m.Prepaid() {
+		if slices.ContainsFunc(op.tenant.Overrides, func(o core.Override) bool { return op.inForce(&o) && o.Name == m.Name }) {
+			return "override"
+		}
+		if _, planned := op.policy.Plans[op.tenant.Plan][m.Name]; planned {
+			return "plan"
+		}
+	}
+	return "policy"
 }
 
 func (op *Op) inForce(o *core.Override) bool {

@@ -20,10 +20,6 @@ import (
 )
 
 const (
-	// MaxTenants bounds the pairs of policy and tenant that get a history in any
-	// one hour. Checks of the others count only towards their policy.
-	MaxTenants = 4096
-
 	// MaxPolicies bounds the policies that are counted. Only inline policies,
 	// whose names callers choose, come near it.
 	MaxPolicies = 1024
@@ -34,6 +30,12 @@ const (
 	// SharedInterval replaces Interval where other nodes add their counts, and
 	// so is how far those lag in a history.
 	SharedInterval = 10 * time.Second
+
+	// A shard that has used half of its room has the counts stored early, but no
+	// sooner than a rest after the last time, as storing rewrites whole pages.
+	shardRoom = 2 << 20
+	rest      = 3 * time.Second
+	tallySize = 112 // in memory, without the tenant's name
 
 	shards = 16
 	minute = int64(time.Minute / time.Millisecond)
@@ -46,6 +48,7 @@ type Event struct {
 	Namespace, Policy       string
 	Tenant, Caller, Address string
 	Limit                   string // that had no room, if any
+	Cost                    int64  // what that limit was asked for
 	Outcome                 core.Outcome
 }
 
@@ -63,50 +66,61 @@ func (c *Counts) Add(more Counts) {
 	c.WouldRefuse += more.WouldRefuse
 }
 
+func (c *Counts) checks() int64 { return c.Allowed + c.Refused + c.WouldRefuse }
+
 // A Recorder is safe for concurrent use.
 type Recorder struct {
-	system backend.Namespace
-	clock  func() time.Time
-	logger *slog.Logger
-	seed   maphash.Seed
-	shards [shards]shard
-	serial atomic.Uint64 // orders refusals
+	system  backend.Namespace
+	clock   func() time.Time
+	logger  *slog.Logger
+	seed    maphash.Seed
+	shards  [shards]shard
+	serial  atomic.Uint64 // orders refusals
+	crowded chan struct{}
 
 	// storing is held while counts are on their way from the shards to the back
 	// end, so that a reader finds each in exactly one of the two.
-	storing sync.Mutex
-	totals  map[series]Counts // of what has left the shards
+	storing sync.RWMutex
+	unfiled map[book]*ledger // what has yet to be added to the stored ledgers
+	noRows  atomic.Bool      // the last of the rows of format 1 has expired
+
+	totaling sync.Mutex
+	totals   map[policyID]Counts // of what has left the shards
 
 	stop context.CancelFunc
 	done chan struct{}
 }
 
-// A series is a policy and one tenant, or with no tenant the whole policy.
-type series struct{ namespace, policy, tenant string }
-
-func (s series) whole() series { return series{namespace: s.namespace, policy: s.policy} }
+type policyID struct{ namespace, policy string }
 
 type shard struct {
 	mu       sync.Mutex
-	tallies  map[series]*tally // one without a tenant holds only what no other does
-	tenants  int               // tallies with a tenant
-	sum      Counts            // of every check, whether or not it has a tally
-	refusals ring
+	groups   map[groupID]*group
+	size     int    // of the tallies, in bytes
+	sum      Counts // of every check, whether or not it has a tally
+	refusals refusalSet
 
 	// recent finds most tallies by the hash that found the shard, and so spares
 	// a check the hashing of all three names.
-	recent [4 * MaxTenants / shards]*tally
+	recent [1024]*tally
 }
 
-// A tally holds the counts of a series that are not yet stored.
-type tally struct {
-	series
-	minutes []bucket
-	hour    int64 // of its last use
-}
-
-type bucket struct {
+type groupID struct {
+	policyID
 	minute int64 // since 1970
+}
+
+// A group holds the counts of one policy and minute that are not yet stored.
+type group struct {
+	groupID
+	whole   Counts
+	tallies map[string]*tally // by tenant
+	spilled bool              // some tenant got no tally
+}
+
+type tally struct {
+	group  *group
+	tenant string
 	Counts
 }
 
@@ -115,26 +129,33 @@ type bucket struct {
 func Open(system backend.Namespace, interval time.Duration, clock func() time.Time, logger *slog.Logger) *Recorder {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Recorder{
-		system: system, clock: clock, logger: logger, seed: maphash.MakeSeed(),
-		totals: map[series]Counts{}, stop: stop, done: make(chan struct{}),
+		system: system, clock: clock, logger: logger, seed: maphash.MakeSeed(), crowded: make(chan struct{}, 1),
+		unfiled: map[book]*ledger{}, totals: map[policyID]Counts{}, stop: stop, done: make(chan struct{}),
 	}
 	for i := range r.shards {
-		r.shards[i].tallies = map[series]*tally{}
+		r.shards[i].groups = map[groupID]*group{}
 	}
-	go func() {
-		defer close(r.done)
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for open := true; open; {
-			select {
-			case <-ticker.C:
-			case <-ctx.Done():
-				open = false
-			}
-			r.store()
-		}
-	}()
+	go r.keepStoring(ctx, interval)
 	return r
+}
+
+func (r *Recorder) keepStoring(ctx context.Context, interval time.Duration) {
+	defer close(r.done)
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for open := true; open; {
+		select {
+		case <-ticker.C:
+		case <-r.crowded:
+		case <-ctx.Done():
+			open = false
+		}
+		r.store()
+		select {
+		case <-time.After(rest):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // Close stores what is left. Call it before closing the back end.
@@ -161,16 +182,18 @@ func (r *Recorder) Record(e *Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sum.Add(one)
-	key, recent := series{e.Namespace, e.Policy, e.Tenant}, &s.recent[hash/shards%uint64(len(s.recent))]
-	if *recent == nil || (*recent).series != key {
-		*recent = s.tally(key)
+	id, recent := groupID{policyID{e.Namespace, e.Policy}, e.Wall / minute}, &s.recent[hash/shards%uint64(len(s.recent))]
+	t := *recent
+	if t == nil || t.tenant != e.Tenant || t.group.groupID != id {
+		t = s.tally(id, e.Tenant, r.crowded)
+		*recent = t
 	}
-	if t := *recent; t != nil {
-		t.minutes = addTo(t.minutes, bucket{e.Wall / minute, one})
-		t.hour = e.Wall / hour
+	if t != nil {
+		t.Add(one)
+		t.group.whole.Add(one)
 	}
 	if one.Allowed == 0 {
-		s.refusals.push(r.serial.Add(1), e)
+		s.refusals.add(r.seed, r.serial.Add(1), e)
 	}
 }
 
@@ -185,45 +208,69 @@ func (r *Recorder) Sum() (sum Counts) {
 	return sum
 }
 
-// tally returns where to count key, or nil if there is no room at all.
-func (s *shard) tally(key series) *tally {
-	if t := s.tallies[key]; t != nil {
+// tally returns where to count a check, or nil if there is no room at all. The
+// tally without a tenant takes the checks that count only towards their policy.
+func (s *shard) tally(id groupID, tenant string, crowded chan<- struct{}) *tally {
+	g := s.groups[id]
+	if g == nil {
+		if len(s.groups) >= 2*MaxPolicies { // an interval touches two minutes
+			return nil
+		}
+		id.policyID = policyID{strings.Clone(id.namespace), strings.Clone(id.policy)}
+		g = &group{groupID: id, tallies: map[string]*tally{}}
+		s.groups[id] = g
+	}
+	if t := g.tallies[tenant]; t != nil {
 		return t
 	}
-	switch {
-	case key.tenant == "" && len(s.tallies)-s.tenants >= MaxPolicies:
-		return nil
-	case key.tenant != "" && s.tenants >= MaxTenants/shards:
-		return s.tally(key.whole())
-	case key.tenant != "":
-		s.tenants++
+	if s.size >= shardRoom && tenant != "" {
+		g.spilled = true
+		return s.tally(id, "", crowded)
 	}
-	t := &tally{series: series{strings.Clone(key.namespace), strings.Clone(key.policy), strings.Clone(key.tenant)}}
-	s.tallies[t.series] = t
+	if s.size += tallySize + len(tenant); s.size >= shardRoom/2 {
+		select {
+		case crowded <- struct{}{}:
+		default:
+		}
+	}
+	t := &tally{group: g, tenant: strings.Clone(tenant)}
+	g.tallies[t.tenant] = t
 	return t
 }
 
-// addTo adds b to the bucket of its minute, which is nearly always the last.
-func addTo(buckets []bucket, b bucket) []bucket {
-	for i := len(buckets) - 1; i >= 0; i-- {
-		if buckets[i].minute == b.minute {
-			buckets[i].Add(b.Counts)
-			return buckets
-		}
-	}
-	return append(buckets, b)
-}
-
-// eachTally visits every tally with its shard locked.
-func (r *Recorder) eachTally(visit func(s *shard, key series, t *tally)) {
+// eachGroup visits every group with its shard locked.
+func (r *Recorder) eachGroup(visit func(*group)) {
 	for i := range r.shards {
 		s := &r.shards[i]
 		s.mu.Lock()
-		for key, t := range s.tallies {
-			visit(s, key, t)
+		for _, g := range s.groups {
+			visit(g)
 		}
 		s.mu.Unlock()
 	}
+}
+
+// takeGroups empties the shards.
+func (r *Recorder) takeGroups() (taken []*group) {
+	r.totaling.Lock()
+	defer r.totaling.Unlock()
+	for i := range r.shards {
+		s := &r.shards[i]
+		s.mu.Lock()
+		for _, g := range s.groups {
+			taken = append(taken, g)
+			addToTotals(r.totals, g)
+		}
+		clear(s.groups)
+		clear(s.recent[:])
+		s.size = 0
+		s.mu.Unlock()
+	}
+	select {
+	case <-r.crowded:
+	default:
+	}
+	return taken
 }
 
 // Now returns the time by which the store goes.

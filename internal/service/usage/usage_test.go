@@ -1,6 +1,8 @@
 package usage_test
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/service/usage"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
@@ -32,11 +35,12 @@ func record(n *node.Node, at time.Time, tenant string, outcomes ...core.Outcome)
 
 func history(t *testing.T, n *node.Node, tenant string, from, to time.Time) []usage.Minute {
 	t.Helper()
-	minutes, err := n.Usage.History(t.Context(), "shop", "api", tenant, from, to)
+	found, err := n.Usage.History(t.Context(), "shop", "api", tenant, from, to)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return minutes
+	equal(t, found.Partial, false)
+	return found.Minutes
 }
 
 func equal[T any](t *testing.T, got, want T) {
@@ -77,38 +81,128 @@ func TestHistory(t *testing.T) {
 	})
 }
 
-func TestHistoryIsBounded(t *testing.T) {
+func active(t *testing.T, n *node.Node) (pairs int, partial bool) {
+	t.Helper()
+	partial, err := n.Usage.Active(t.Context(), "shop", time.Hour, func(batch []usage.Pair) error {
+		pairs += len(batch)
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pairs, partial
+}
+
+func storedKeys(t *testing.T, n *node.Node) (keys [][]byte) {
+	t.Helper()
+	if err := n.Backend.Namespace(backend.SystemNamespace).Each(t.Context(), 2, func(key []byte, _ backend.Value) bool {
+		keys = append(keys, slices.Clone(key))
+		return true
+	}); err != nil {
+		t.Fatal(err)
+	}
+	return keys
+}
+
+func change(t *testing.T, n *node.Node, db int, key []byte, op backend.OpFunc) {
+	t.Helper()
+	if err := backend.Run(t.Context(), n.Backend.Namespace(backend.SystemNamespace), db, [][]byte{key}, op); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestHistoryIsExactFor100000Tenants(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var skipped atomic.Int64 // sleeping through a day would run all of its upkeep
 		clock := func() time.Time { return time.Now().Add(time.Duration(skipped.Load())) }
 		n := open(t, node.Config{Clock: clock})
-		rows := func() (count int) {
+		const tenants = 100_000
+		name := func(i int) string { return fmt.Sprintf("%036d", i) } // as long as a UUID
+		for round := range int64(2) {
+			for i := range tenants {
+				record(n, clock(), name(i), core.Allowed, core.Refused)
+			}
 			time.Sleep(time.Minute)
 			synctest.Wait()
-			if err := n.Backend.Namespace(backend.SystemNamespace).Each(t.Context(), 1, func([]byte, backend.Value) bool {
-				count++
-				return true
-			}); err != nil {
-				t.Fatal(err)
+			pairs, partial := active(t, n)
+			equal(t, pairs, tenants)
+			equal(t, partial, false)
+			for i := 0; i < tenants; i += 997 {
+				equal(t, history(t, n, name(i), unbounded, unbounded)[round].Counts, usage.Counts{Allowed: 1, Refused: 1})
 			}
-			return count
 		}
-		const tenants = 3 * usage.MaxTenants
-		for i := range tenants {
-			record(n, clock(), strconv.Itoa(i), core.Allowed)
-		}
-		equal(t, rows(), usage.MaxTenants+1)
-		equal(t, history(t, n, "", unbounded, unbounded)[0].Allowed, tenants)
-		equal(t, n.Usage.Totals()[0].Allowed, tenants)
-
-		skipped.Add(int64(time.Hour))
-		equal(t, rows(), usage.MaxTenants+1)
-		record(n, clock(), "late", core.Allowed)
-		equal(t, len(history(t, n, "late", unbounded, unbounded)), 1)
+		equal(t, len(storedKeys(t, n)), 1026)
+		equal(t, n.Usage.Totals()[0].Allowed, 2*tenants)
 
 		skipped.Add(int64(usage.Retention + time.Hour))
-		equal(t, rows(), 0)
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		equal(t, len(storedKeys(t, n)), 0)
 	})
+}
+
+func TestHistorySaysWhenItHadNoRoom(t *testing.T) {
+	now := time.Now()
+	n := open(t, node.Config{Clock: func() time.Time { return now }})
+	n.Usage.Close() // so that nothing is stored early
+	const tenants = 60_000
+	name := func(i int) string { return fmt.Sprintf("%0512d", i) }
+	for i := range tenants {
+		record(n, now, name(i), core.Allowed)
+	}
+	pairs, partial := active(t, n)
+	late := testkit.Must(n.Usage.History(t.Context(), "shop", "api", name(tenants-1), unbounded, unbounded))
+	if pairs >= tenants || !partial || !late.Partial {
+		t.Errorf("%d pairs, partial %v, and a late one has %+v", pairs, partial, late)
+	}
+	equal(t, history(t, n, "", unbounded, unbounded)[0].Allowed, tenants)
+}
+
+func TestHistorySaysWhenAPageIsFullOrEvicted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := open(t, node.Config{})
+		partial := func(tenant string) bool {
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			return testkit.Must(n.Usage.History(t.Context(), "shop", "api", tenant, unbounded, unbounded)).Partial
+		}
+		record(n, time.Now(), "acme", core.Allowed)
+		equal(t, partial("acme"), false)
+		for _, key := range storedKeys(t, n) {
+			change(t, n, 2, key, func(tx backend.Tx) error {
+				if tx.Get(key).Kind == backend.Cached {
+					tx.Delete(key, backend.Lazy)
+				}
+				return nil
+			})
+		}
+		record(n, time.Now(), "acme", core.Allowed) // which begins its page again
+		equal(t, partial("acme"), true)
+		_, short := active(t, n)
+		equal(t, short, true)
+
+		for i := range 1000 {
+			n.Usage.Record(&usage.Event{Wall: time.Now().UnixMilli(), Namespace: "shop", Policy: strconv.Itoa(i), Tenant: "many", Outcome: core.Allowed})
+		}
+		equal(t, partial("many"), true)
+		equal(t, partial("other"), false)
+	})
+}
+
+func TestRowsOfFormat1AreRead(t *testing.T) {
+	now := time.Date(2027, time.March, 1, 12, 5, 0, 0, time.UTC)
+	n := open(t, node.Config{Clock: func() time.Time { return now }})
+	key := fmt.Appendf(nil, "penstock:usage:shop:api:a+b:%d", now.Unix()/3600)
+	change(t, n, 1, key, func(tx backend.Tx) error {
+		return ops.PutItem(tx, key, core.Item{Value: []byte{10, 20, 8, 0}, TTL: time.Hour})
+	})
+	pairs, _ := active(t, n)
+	equal(t, pairs, 1)
+	record(n, now, "a b", core.Allowed)
+	n.Usage.Close()
+	equal(t, history(t, n, "a b", unbounded, unbounded), []usage.Minute{{Start: now, Counts: usage.Counts{Allowed: 11, Refused: 4}}})
+	pairs, _ = active(t, n)
+	equal(t, pairs, 1)
 }
 
 func TestPoliciesAreBounded(t *testing.T) {
@@ -124,12 +218,15 @@ func TestRefusals(t *testing.T) {
 	for i := range 4 * usage.MaxRefusals {
 		record(n, at, strconv.Itoa(i), core.Refused)
 	}
-	for range usage.MaxRefusals {
-		record(n, at, "noisy", core.Refused)
+	for i := range usage.MaxRefusals {
+		n.Usage.Record(&usage.Event{Namespace: "shop", Tenant: "noisy", Caller: strconv.Itoa(i), Outcome: core.Refused})
 	}
-	n.Usage.Record(&usage.Event{
-		Wall: at.UnixMilli(), Namespace: "shop", Policy: "api", Tenant: "t", Caller: "c", Address: "a", Limit: "rate", Outcome: core.WouldRefuse,
-	})
+	for i := range int64(244) {
+		record(n, at, "other"+strconv.FormatInt(i, 10), core.Refused)
+		n.Usage.Record(&usage.Event{
+			Wall: at.UnixMilli() + i, Namespace: "shop", Policy: "api", Tenant: "t", Caller: "c", Address: "a", Limit: "rate", Cost: i, Outcome: core.WouldRefuse,
+		})
+	}
 	record(n, at, "t", core.Allowed)
 
 	got, noisy := n.Usage.Refusals("shop"), 0
@@ -138,11 +235,12 @@ func TestRefusals(t *testing.T) {
 			noisy++
 		}
 	}
-	if len(got) != usage.MaxRefusals || noisy > 32 {
+	if len(got) != usage.MaxRefusals || noisy > usage.MaxRefusals/16 {
 		t.Errorf("%d refusals, %d of one tenant", len(got), noisy)
 	}
 	equal(t, got[0], usage.Refusal{
-		Time: at, Namespace: "shop", Policy: "api", Tenant: "t", Caller: "c", Address: "a", Limit: "rate", Outcome: core.WouldRefuse,
+		Namespace: "shop", Policy: "api", Tenant: "t", Caller: "c", Address: "a", Limit: "rate", Outcome: core.WouldRefuse,
+		Times: 244, Since: at, Time: at.Add(243 * time.Millisecond), Cost: 243,
 	})
 	equal(t, n.Usage.Refusals("blog"), nil)
 }

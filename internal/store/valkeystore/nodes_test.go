@@ -214,7 +214,7 @@ func sumTheirUsage(t *testing.T, nodes []member) {
 	nodes[1].node.Usage.Close() // which stores their counts now
 	nodes[2].node.Usage.Close()
 	var got [2]int64
-	for _, m := range must(nodes[0].node.Usage.History(t.Context(), "default", "p", "acme", time.Time{}, time.Time{}))(t) {
+	for _, m := range must(nodes[0].node.Usage.History(t.Context(), "default", "p", "acme", time.Time{}, time.Time{}))(t).Minutes {
 		got[0], got[1] = got[0]+m.Allowed, got[1]+m.Refused
 	}
 	equal(t, "allowed and refused", got, [2]int64{30, 18})

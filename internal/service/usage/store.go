@@ -1,0 +1,145 @@
+package usage
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/service/ops"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
+)
+
+// pagesAtOnce bounds what one round trip to a remote back end carries.
+const pagesAtOnce = 32
+
+// store moves the tallies to the back end. Pages go before their ledger and are
+// read after it, so another node never takes a write under way for a loss.
+func (r *Recorder) store() {
+	r.storing.Lock()
+	defer r.storing.Unlock()
+	var err error
+	for b, tallies := range r.file(r.takeGroups()) {
+		if err == nil {
+			err = r.addToPages(b, tallies)
+		}
+	}
+	for b, l := range r.unfiled {
+		if b.life(r.clock().UnixMilli()) > 0 {
+			if fault := r.addToLedger(b, l); fault != nil {
+				err = cmp.Or(err, fault)
+				break
+			}
+		}
+		delete(r.unfiled, b)
+	}
+	if err != nil {
+		r.logger.Warn("usage history is incomplete", "error", err)
+	}
+}
+
+// file sorts tallies by book and page, and notes what the pages will owe.
+func (r *Recorder) file(groups []*group) map[book]*[pages][]*tally {
+	books := map[book]*[pages][]*tally{}
+	for _, g := range groups {
+		b := g.book()
+		if books[b] == nil {
+			books[b] = new([pages][]*tally)
+		}
+		if r.unfiled[b] == nil {
+			r.unfiled[b] = new(ledger)
+		}
+		filed, l := books[b], r.unfiled[b]
+		g.tallies[""] = &tally{group: g, Counts: g.whole}
+		for tenant, t := range g.tallies {
+			page := pageOf(tenant)
+			filed[page] = append(filed[page], t)
+			l[page] += t.checks()
+		}
+		if g.spilled {
+			l.spill()
+		}
+	}
+	return books
+}
+
+func (g *group) book() book { return book{g.namespace, g.minute / 60} }
+
+// life returns for how many milliseconds the book is still to be kept.
+func (b book) life(wall int64) int64 { return min((b.hour+1)*hour-wall, hour) + retention }
+
+// addToPages stores pages as cache entries, so that under a shortage of memory
+// history gives way to counters and records.
+func (r *Recorder) addToPages(b book, tallies *[pages][]*tally) error {
+	var tasks []backend.Task
+	for page, more := range tallies {
+		if len(more) == 0 {
+			continue
+		}
+		key := b.pageKey(page)
+		tasks = append(tasks, backend.Task{Keys: [][]byte{key}, Op: backend.OpFunc(func(tx backend.Tx) error {
+			old, _ := ops.Text(tx.Get(key))
+			data, err := addToPage(old, more)
+			if life := b.life(tx.Wall()); life > 0 && data != nil {
+				return ops.PutItem(tx, key, core.Item{Value: data, TTL: time.Duration(life) * time.Millisecond})
+			}
+			return err
+		})})
+	}
+	return backend.RunEach(context.Background(), r.system, database, tasks, pagesAtOnce)
+}
+
+func (r *Recorder) addToLedger(b book, more *ledger) error {
+	key := b.ledgerKey()
+	return backend.Run(context.Background(), r.system, database, [][]byte{key}, backend.OpFunc(func(tx backend.Tx) error {
+		sum := *more
+		if err := cmp.Or(sum.add(tx.Get(key).Data), tx.Admit(key, backend.String, backend.Lazy)); err != nil {
+			return err
+		}
+		tx.Put(key, backend.Value{Kind: backend.String, Expires: tx.Now() + b.life(tx.Wall()), Data: sum.encode()}, backend.Lazy)
+		return nil
+	}))
+}
+
+// load returns copies of the values under keys, which are empty where there is none.
+func (r *Recorder) load(ctx context.Context, db int, keys [][]byte) ([][]byte, error) {
+	values, tasks := make([][]byte, len(keys)), make([]backend.Task, len(keys))
+	for i, key := range keys {
+		tasks[i] = backend.Task{Keys: keys[i : i+1], Op: backend.OpFunc(func(tx backend.Tx) error {
+			data, _ := ops.Text(tx.Get(key))
+			values[i] = append(values[i][:0], data...)
+			return nil
+		})}
+	}
+	return values, backend.RunEach(ctx, r.system, db, tasks, pagesAtOnce)
+}
+
+// loadLedgers returns the ledgers of books, with what this node has yet to add.
+// The caller holds r.storing.
+func (r *Recorder) loadLedgers(ctx context.Context, books []book) ([]ledger, error) {
+	stored, err := r.load(ctx, database, keysOf(books, book.ledgerKey))
+	ledgers := make([]ledger, len(books))
+	for i, b := range books {
+		if unfiled := r.unfiled[b]; unfiled != nil {
+			ledgers[i] = *unfiled
+		}
+		err = cmp.Or(err, ledgers[i].add(stored[i]))
+	}
+	return ledgers, err
+}
+
+func keysOf(books []book, key func(book) []byte) [][]byte {
+	keys := make([][]byte, len(books))
+	for i, b := range books {
+		keys[i] = key(b)
+	}
+	return keys
+}
+
+// booksOf returns the books of a namespace that the times from first to last touch.
+func booksOf(namespace string, first, last int64) (books []book) {
+	for h := first / hour; h <= last/hour; h++ {
+		books = append(books, book{namespace, h})
+	}
+	return books
+}
