@@ -124,6 +124,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/policies/{policy}/callers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List a tenant's callers nearest their limits
+         * @description Ranks the callers that have spent anything by how much of their tightest limit per caller is used. It looks at every key of the namespace.
+         */
+        get: operations["listCallers"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/policies/{policy}/history": {
         parameters: {
             query?: never;
@@ -184,6 +204,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/tenants": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Find tenants
+         * @description Lists, in the order of their names, the tenants with a counter, balance, meter or history in the namespace, and the others in the catalog that the key may read. It looks at every key of the namespace.
+         */
+        get: operations["findTenants"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/usage": {
         parameters: {
             query?: never;
@@ -213,7 +253,7 @@ export interface paths {
         };
         /**
          * List recent refusals
-         * @description Shows the latest refusals by policies in the namespace, and the limit behind each.
+         * @description Shows the latest refusals by policies in the namespace on this node, and the limit behind each. Those that differ only in time and cost are counted in one row.
          */
         get: operations["listRefusals"];
         put?: never;
@@ -896,6 +936,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/admin/policies/{policy}/preview": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Count the tenants that a change would refuse
+         * @description Changes nothing. A tenant counts as refused if it is blocked, or if it or one of its callers has no room for one more unit now, in any namespace. Counters per address, and a dry run of the whole server, are left out.
+         */
+        post: operations["previewPolicy"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/admin/tenants": {
         parameters: {
             query?: never;
@@ -905,7 +965,7 @@ export interface paths {
         };
         /**
          * List tenants
-         * @description Lists tenants in the order of their names, a page at a time. Where the server has several namespaces, a key that is no admin gets only the tenants that were checked in its own within the last day.
+         * @description Lists tenants in the order of their names, a page at a time. Where the server has several namespaces, a key that is no admin gets only the tenants with history or counters in its own.
          */
         get: operations["listTenants"];
         put?: never;
@@ -1537,6 +1597,8 @@ export interface components {
         };
         /** @description Its status is that of a check for one more unit, before anything is charged. */
         LimitUsage: components["schemas"]["LimitStatus"] & {
+            /** @description What has the last word on its figures: `policy`, `plan` or `override`. */
+            set_by: string;
             /**
              * Format: int64
              * @description What `used` may reach: the burst of a token bucket, or else `limit`.
@@ -1580,7 +1642,10 @@ export interface components {
         History: {
             /** @description The earliest first. */
             minutes: components["schemas"]["Minute"][];
+            partial?: components["schemas"]["Partial"];
         };
+        /** @description Some history was evicted, could not be stored or found no room, so checks or tenants may be missing. */
+        Partial: boolean;
         Minute: {
             /** Format: date-time */
             start: string;
@@ -1592,12 +1657,20 @@ export interface components {
             would_refuse: number;
         };
         Refusals: {
+            /**
+             * Format: int64
+             * @description How many rows match.
+             */
+            total: number;
             /** @description The latest first. */
             refusals: components["schemas"]["Refusal"][];
         };
         /**
          * @example {
          *       "time": "2030-01-01T09:30:12Z",
+         *       "since": "2030-01-01T09:28:40Z",
+         *       "times": 244,
+         *       "cost": 1,
          *       "policy": "api",
          *       "tenant": "acme",
          *       "limit": "rate",
@@ -1605,8 +1678,23 @@ export interface components {
          *     }
          */
         Refusal: {
-            /** Format: date-time */
+            /**
+             * Format: date-time
+             * @description Of the latest.
+             */
             time: string;
+            /**
+             * Format: date-time
+             * @description Of the first that `times` counts.
+             */
+            since: string;
+            /** Format: int64 */
+            times: number;
+            /**
+             * Format: int64
+             * @description What the latest asked of the limit, in its unit.
+             */
+            cost?: number;
             policy: string;
             tenant?: string;
             caller?: string;
@@ -2142,7 +2230,61 @@ export interface components {
             /** Format: date-time */
             until?: string;
         };
+        FoundTenantPage: {
+            tenants: components["schemas"]["FoundTenant"][];
+            next?: components["schemas"]["Cursor"];
+            partial?: components["schemas"]["Partial"];
+        };
+        FoundTenant: {
+            name: string;
+            in_catalog: boolean;
+            plan?: string;
+            blocked: boolean;
+            exempt: boolean;
+        };
+        PolicyImpact: {
+            /**
+             * Format: int64
+             * @description Those with counters or history in the policy.
+             */
+            tenants: number;
+            /** Format: int64 */
+            refused_before: number;
+            /** Format: int64 */
+            refused_after: number;
+            /**
+             * Format: int64
+             * @description Refused after the change and not before.
+             */
+            newly_refused: number;
+            /** @description The first ten of those. */
+            names: string[];
+            partial?: components["schemas"]["Partial"];
+        };
+        CallerRanking: {
+            /** @description The nearest to its limit first. */
+            callers: components["schemas"]["CallerUsage"][];
+            /**
+             * Format: int64
+             * @description How many were ranked.
+             */
+            total: number;
+        };
+        CallerUsage: {
+            caller?: string;
+            /** @description In place of a missing caller. */
+            address?: string;
+            /** Format: double */
+            share: number;
+            limit: components["schemas"]["LimitUsage"];
+        };
         UsageRanking: {
+            /**
+             * Format: int64
+             * @description How many rows were ranked.
+             */
+            total: number;
+            partial?: components["schemas"]["Partial"];
             /** @description The nearest to its limit first. */
             tenants: components["schemas"]["TenantUsage"][];
         };
@@ -2154,7 +2296,7 @@ export interface components {
             exempt: boolean;
             /**
              * Format: double
-             * @description `used` over `capacity`. Above 1 when in debt.
+             * @description `used` over `capacity`. At least 1 without room, and above 1 in debt.
              */
             share: number;
             limit: components["schemas"]["LimitUsage"];
@@ -2855,6 +2997,45 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    listCallers: {
+        parameters: {
+            query: {
+                /**
+                 * @description A customer of your API.
+                 * @example acme
+                 */
+                tenant: string;
+                /** @description The most entries on the page. */
+                page_size?: components["parameters"]["PageSize"];
+                /** @description In place of the access key's own. Only the admin role may name another. */
+                namespace?: components["parameters"]["Namespace"];
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description The name of the policy.
+                 * @example api
+                 */
+                policy: components["parameters"]["PolicyName"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One row for each caller. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CallerRanking"];
+                };
+            };
+            404: components["responses"]["NotFound"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     getHistory: {
         parameters: {
             query?: {
@@ -2988,6 +3169,40 @@ export interface operations {
             "5XX": components["responses"]["Failed"];
         };
     };
+    findTenants: {
+        parameters: {
+            query?: {
+                /**
+                 * @description Part of the name, in any case.
+                 * @example ACM
+                 */
+                search?: string;
+                /** @description The `next` of the page before. */
+                after?: components["parameters"]["After"];
+                /** @description The most entries on the page. */
+                page_size?: components["parameters"]["PageSize"];
+                /** @description In place of the access key's own. Only the admin role may name another. */
+                namespace?: components["parameters"]["Namespace"];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FoundTenantPage"];
+                };
+            };
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
     listUsage: {
         parameters: {
             query?: {
@@ -3021,6 +3236,16 @@ export interface operations {
     listRefusals: {
         parameters: {
             query?: {
+                /** @description Only this policy. */
+                policy?: string;
+                /** @description Only this tenant. */
+                tenant?: string;
+                /** @description Only this caller. */
+                caller?: string;
+                /** @description Only this address. */
+                address?: string;
+                /** @description The most rows. */
+                page_size?: number;
                 /** @description In place of the access key's own. Only the admin role may name another. */
                 namespace?: components["parameters"]["Namespace"];
             };
@@ -4347,6 +4572,49 @@ export interface operations {
             404: components["responses"]["NotFound"];
             409: components["responses"]["Conflict"];
             412: components["responses"]["PreconditionFailed"];
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    previewPolicy: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The name of the policy.
+                 * @example api
+                 */
+                policy: components["parameters"]["PolicyName"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "limits": [
+                 *         {
+                 *           "name": "monthly",
+                 *           "limit": 1000,
+                 *           "calendar": "month"
+                 *         }
+                 *       ]
+                 *     }
+                 */
+                "application/json": components["schemas"]["Policy"];
+            };
+        };
+        responses: {
+            /** @description What storing the policy would do. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PolicyImpact"];
+                };
+            };
             "4XX": components["responses"]["Refused"];
             "5XX": components["responses"]["Failed"];
         };
