@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
@@ -13,9 +14,9 @@ var _ core.Cache = (*Engine)(nil)
 
 // Get implements [core.Cache].
 func (e *Engine) Get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
-	return query(ctx, e, key, func(tx backend.Tx, key []byte, budget *backend.WaitBudget) (core.Entry, error) {
-		entry, err := ops.Lookup(tx, key, lookup, budget)
-		entry.Value = copyOf(key, entry.Value, lookup.Known)
+	return query(ctx, e, key, func(tx backend.Tx, raw []byte, budget *backend.WaitBudget) (core.Entry, error) {
+		entry, err := ops.Lookup(tx, raw, lookup, budget)
+		entry.Value = inflight.Copy(key, entry.Value, lookup.Known)
 		return entry, err
 	})
 }

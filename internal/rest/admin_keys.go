@@ -32,6 +32,7 @@ func (s *session) PutAccessKey(ctx context.Context, r oapi.PutAccessKeyRequestOb
 	if err != nil {
 		return nil, err
 	}
+	s.Node.OutwaitLeases() // under which a revoked key still reads its copies
 	shown := showAccessKey(entry)
 	s.audit("put key", r.Name, "role", shown.Role, "namespace", shown.Namespace, "scripts", shown.Scripts, "new_secret", created || r.Body.Secret != "")
 	if created {
@@ -41,6 +42,7 @@ func (s *session) PutAccessKey(ctx context.Context, r oapi.PutAccessKeyRequestOb
 }
 
 func (s *session) DeleteAccessKey(ctx context.Context, r oapi.DeleteAccessKeyRequestObject) (oapi.DeleteAccessKeyResponseObject, error) {
+	defer s.Node.OutwaitLeases()
 	return oapi.DeleteAccessKey204Response{}, s.remove(ctx, "delete key", r.Name, r.Params.IfMatch, s.Node.Catalog.DeleteKey)
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/server/memory"
 	"github.com/penstock-gateway/penstock/internal/server/webhook"
 	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/store/lend"
 )
 
 // Config says what to serve.
@@ -97,6 +98,11 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	}
 	if err := s.listen(endpoints); err != nil {
 		return err
+	}
+	if !s.node.Shared {
+		// Whichever server had the address before may have granted leases, even if
+		// it kept no data. It has stopped doing so, or the address would be taken.
+		time.Sleep(lend.Lease)
 	}
 	return s.serve(ctx, endpoints)
 }

@@ -8,38 +8,77 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/inflight"
 )
 
 var _ core.Cache = (*Client)(nil)
 
-// Get implements [core.Cache]. A claim whose reply was lost is not used, and
-// expires after Fill.
+// Get implements [core.Cache]. A hot entry comes from the near cache; see
+// [WithNearCache]. A claim whose reply was lost is not used, and expires after Fill.
 func (c *Client) Get(ctx context.Context, key string, lookup core.Lookup) (core.Entry, error) {
-	cmd := keyCommand(repeatable, "FILLGET", key).millis("fill", cmp.Or(lookup.Fill, core.DefaultFill)).
-		add("WITHKEPT").flag("PEEK", lookup.Peek).flag("REFRESH", lookup.Refresh)
-	cmd.sizable, cmd.largeReply = true, len(lookup.Known) > maxShared
+	if !lookup.Refresh && ctx.Err() == nil && isSpan(lookup.Fill) && isSpan(lookup.Wait) {
+		if value, ok := c.near.serve(key); ok {
+			return core.Entry{State: core.Hit, Value: inflight.Copy(key, value, lookup.Known)}, nil
+		}
+	}
+	cmd, read := c.getCommand(key, lookup)
 	if !lookup.Peek || lookup.Refresh || lookup.Wait != 0 || cmd.err != nil {
-		return readEntry(c.await(ctx, cmd, lookup.Wait, func(r reply) bool { return r.is("BUSY") }))
+		return read(c.await(ctx, cmd, lookup.Wait, func(r reply) bool { return r.is("BUSY") }))
 	}
 	if !cmd.largeReply {
 		if r, large, err := c.ifSmall(ctx, cmd); !large {
-			return readEntry(r, err)
+			return read(r, err)
 		}
 	}
 	return c.peeks.read(ctx, key, lookup.Known, func() (core.Entry, error) {
-		return readEntry(c.do(context.WithoutCancel(ctx), cmd)) // others may be waiting for it
+		cmd, read := c.getCommand(key, core.Lookup{Fill: lookup.Fill, Peek: true})
+		return read(c.do(context.WithoutCancel(ctx), cmd.mayBeLarge())) // others may be waiting for it
 	})
 }
 
-func readEntry(r reply, err error) (core.Entry, error) {
-	if err != nil {
+func isSpan(d time.Duration) bool { return d >= 0 && d <= core.MaxDuration }
+
+// getCommand returns a FILLGET, and what reads its reply and tells the near cache.
+func (c *Client) getCommand(key string, lookup core.Lookup) (*command, func(reply, error) (core.Entry, error)) {
+	had := c.near.begin(key)
+	cmd := keyCommand(repeatable, "FILLGET", key).millis("fill", cmp.Or(lookup.Fill, core.DefaultFill)).
+		add("WITHKEPT").flag("PEEK", lookup.Peek).flag("REFRESH", lookup.Refresh).add("COPY").int(had.version).int(had.holder)
+	cmd.sizable, cmd.largeReply = true, len(lookup.Known) > maxShared && had.version == 0
+	return cmd, func(r reply, err error) (core.Entry, error) {
+		switch {
+		case err != nil:
+			return core.Entry{}, err
+		case r.is("HIT"):
+			return c.readHit(r, had, lookup.Known)
+		}
+		c.near.forget(had)
+		return readEntry(r)
+	}
+}
+
+func (c *Client) readHit(r reply, had nearRead, known []byte) (core.Entry, error) {
+	f := r.fields()
+	_, value, version, lent := f.bytes(), f.bytes(), f.int(), f.millis()
+	if err := f.end(); err != nil {
 		return core.Entry{}, err
 	}
+	current := value == nil
+	if current {
+		value = had.value
+	}
+	if c.near.keep(had, value, version, lent) {
+		value = inflight.Copy(had.key, value, known)
+	}
+	if lends := !r.items[3].isNull(); lends && current {
+		c.watcher.missed()
+	}
+	return core.Entry{State: core.Hit, Value: value}, nil
+}
+
+func readEntry(r reply) (core.Entry, error) {
 	f := r.fields()
 	var entry core.Entry
 	switch word := f.text(); word {
-	case "HIT":
-		entry = core.Entry{State: core.Hit, Value: f.bytes()}
 	case "STALE":
 		entry = core.Entry{State: core.Stale, Value: f.bytes(), Token: core.Token(f.int())}
 	case "FILL", "BUSY", "MISS":

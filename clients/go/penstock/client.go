@@ -24,18 +24,21 @@ import (
 type Client struct {
 	settings
 	retries
-	links *links
-	peeks *peeks
-	keys  *keycache.Cache
+	links   *links
+	peeks   *peeks
+	near    *nearCache
+	watcher *watcher
+	keys    *keycache.Cache
 }
 
 // retries are the calls that middleware repeats in the background.
 type retries = retry.Owner
 
 type settings struct {
-	key     string
-	tls     *tls.Config
-	timeout time.Duration
+	key      string
+	tls      *tls.Config
+	timeout  time.Duration
+	nearSize int
 }
 
 // An Option configures [Dial].
@@ -58,6 +61,11 @@ func WithTLS(config *tls.Config) Option {
 // calls fail at once. The default is 3 seconds.
 func WithTimeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
 
+// WithNearCache sets how many bytes the client may spend on copies of hot cache
+// entries, which it serves without a round trip. An invalidation returns only
+// when no process serves the old value. The default is 32 MiB, and zero keeps none.
+func WithNearCache(bytes int) Option { return func(s *settings) { s.nearSize = bytes } }
+
 // Dial returns a client of the server at addr, a host and port. Several
 // addresses, separated by commas, must be nodes of one store: the client uses
 // the first that answers, and moves on when it fails or loses its Valkey.
@@ -65,12 +73,15 @@ func WithTimeout(d time.Duration) Option { return func(s *settings) { s.timeout 
 // A server that is down is no error, since the client connects when it can.
 // One that refuses the access key or has a bad certificate is.
 func Dial(ctx context.Context, addr string, options ...Option) (*Client, error) {
-	s := settings{timeout: 3 * time.Second}
+	s := settings{timeout: 3 * time.Second, nearSize: defaultNearSize}
 	for _, option := range options {
 		option(&s)
 	}
 	if s.timeout <= 0 {
 		return nil, &core.InvalidError{Field: "timeout", Reason: "must be positive"}
+	}
+	if s.nearSize < 0 {
+		return nil, &core.InvalidError{Field: "near cache", Reason: "must not be negative"}
 	}
 	addrs := strings.Split(addr, ",")
 	for i := range addrs {
@@ -81,6 +92,8 @@ func Dial(ctx context.Context, addr string, options ...Option) (*Client, error) 
 	}
 
 	c := &Client{settings: s, retries: retry.NewOwner(), links: newLinks(addrs, s), peeks: &peeks{next: make(map[string]*peek)}}
+	c.near = &nearCache{limit: s.nearSize, copies: make(map[string]*nearCopy)}
+	c.watcher = newWatcher(c.near, c.links)
 	c.keys = c.newKeyCache()
 	first, _ := c.links.probe()
 	select {
@@ -107,5 +120,6 @@ func (c *Client) Ping(ctx context.Context) error {
 // Its error counts those that never landed.
 func (c *Client) Close() error {
 	defer c.links.close()
+	c.watcher.close()
 	return retry.Of(c).Close()
 }

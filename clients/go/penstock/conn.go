@@ -95,6 +95,15 @@ func (p pending) wait(ctx context.Context) (reply, error) {
 	}
 }
 
+func (p pending) deliver(r result, after time.Duration) {
+	if after == 0 {
+		p <- r
+		return
+	}
+	late := r // keeps r off the heap
+	time.AfterFunc(after, func() { p <- late })
+}
+
 // overhear hands on the reply for which wait has not waited.
 func (p pending) overhear(heard func(reply)) {
 	if r := <-p; r.err == nil {
@@ -127,6 +136,7 @@ func (c *conn) write() {
 // read hands out replies, and returns what the commands without one have failed of.
 func (c *conn) read(unasked func(reply) bool) error {
 	in := bufio.NewReaderSize(c.socket, bufferSize)
+	var deferral time.Duration // of the next reply
 	for {
 		r, err := readReply(in, 0)
 		if err != nil {
@@ -136,6 +146,10 @@ func (c *conn) read(unasked func(reply) bool) error {
 		if unasked != nil && unasked(r) {
 			continue
 		}
+		if d, ok := r.deferral(); ok {
+			deferral = d
+			continue
+		}
 		if err = r.refusal(); notRun(err) {
 			return fmt.Errorf("%w: %w", errNotSent, err)
 		}
@@ -143,7 +157,8 @@ func (c *conn) read(unasked func(reply) bool) error {
 		if p == nil {
 			return fmt.Errorf("the server said, unasked: %s", r.data)
 		}
-		p <- result{r, err}
+		p.deliver(result{r, err}, deferral)
+		deferral = 0
 	}
 }
 

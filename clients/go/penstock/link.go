@@ -46,6 +46,7 @@ func openLink(addr string, s settings) (l *link, err error) {
 		l.close()
 		return nil, err
 	}
+	l.shared.start("CLIENT", "DEFER") // or a silent near cache would hold up all that follows a write
 	go l.shared.keepAlive(max(s.timeout, leastPingTimeout))
 	return l, nil
 }

@@ -13,10 +13,11 @@ import (
 
 // A reply is a value of RESP2.
 type reply struct {
-	kind  byte // one of those below, or zero for a null
-	data  []byte
-	n     int64
-	items []reply
+	kind   byte // one of those below, or zero for a null
+	status bool // the text came as a line, and so is no user's value
+	data   []byte
+	n      int64
+	items  []reply
 }
 
 const (
@@ -47,7 +48,7 @@ func readReply(in *bufio.Reader, depth int) (reply, error) {
 	kind, rest := line[0], bytes.TrimSuffix(line[1:], []byte("\r\n"))
 	switch {
 	case kind == '+':
-		return reply{kind: textKind, data: bytes.Clone(rest)}, nil
+		return reply{kind: textKind, data: bytes.Clone(rest), status: true}, nil
 	case kind == errorKind:
 		return reply{kind: errorKind, data: bytes.Clone(rest)}, nil
 	case bytes.HasPrefix(line, []byte("HTTP/")):
@@ -85,6 +86,16 @@ func (r reply) refusal() error {
 		return refusal(r.data)
 	}
 	return nil
+}
+
+// deferral reads the line by which the server says that the next reply holds good only later.
+func (r reply) deferral() (time.Duration, bool) {
+	digits, ok := bytes.CutPrefix(r.data, []byte("DEFER "))
+	if !ok || !r.status {
+		return 0, false
+	}
+	ms, err := strconv.Atoi(string(digits))
+	return time.Duration(ms) * time.Millisecond, err == nil
 }
 
 func (r reply) want(kind byte) error {

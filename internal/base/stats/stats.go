@@ -88,9 +88,12 @@ func New() *Counters {
 }
 
 // Add counts an event.
-func (c *Counters) Add(e Event) {
+func (c *Counters) Add(e Event) { c.AddMany(e, 1) }
+
+// AddMany counts an event n times.
+func (c *Counters) AddMany(e Event, n int64) {
 	s := c.near.Get().(*stripe)
-	s.events[e].Add(1)
+	s.events[e].Add(n)
 	c.near.Put(s)
 }
 

@@ -42,6 +42,8 @@ func clientCommands() []Command {
 			Summary: "Answers the connection's name."},
 		{Name: "CLIENT SETINFO", Arity: 4, Flags: flags, Run: clientSetInfoCmd,
 			Syntax: "LIB-NAME name | LIB-VER version", Summary: "Records which library the client uses."},
+		{Name: "CLIENT DEFER", Arity: 2, Flags: flags | NoMulti, Run: clientDeferCmd,
+			Summary: "Lets a reply that would wait for a silent near cache come at once, after a line `DEFER ms` that tells the client to wait instead."},
 		{Name: "CLIENT INFO", Arity: 2, Flags: flags, Run: clientInfoCmd,
 			Summary: "Describes the connection."},
 		{Name: "CLIENT LIST", Arity: 2, Flags: flags, Run: clientListCmd,

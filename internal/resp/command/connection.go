@@ -99,6 +99,7 @@ func (s *Session) enter(namespace string) {
 	s.settle()
 	s.call.mark = len(s.reply.buf)
 	s.multi.loseWatches()
+	s.stopHolding()
 	s.unsubscribeAll()
 	s.show(func(p *profile) { p.namespace = namespace })
 	s.call.Namespace = namespace
@@ -235,6 +236,7 @@ func resetCmd(c *Call) error {
 	s.multi.reset()
 	s.setDB(0)
 	s.setProtocol(false)
+	s.defers = false
 	s.show(func(p *profile) { p.name = "" })
 	c.Status("RESET")
 	return nil

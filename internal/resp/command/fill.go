@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
@@ -14,7 +15,7 @@ func cacheCommands() []Command {
 	const itemOptions = " [SWR ms] [KEEP ms] [TAG tag]..."
 	return []Command{
 		{Name: "FILLGET", Arity: -3, Flags: Write | Blocking | Overlaps, Keys: OneKey, Run: fillGetCmd,
-			Syntax:  "key fill_ms [WAIT ms] [PEEK] [REFRESH] [WITHKEPT] [MAXSIZE bytes]",
+			Syntax:  "key fill_ms [WAIT ms] [PEEK] [REFRESH] [WITHKEPT] [MAXSIZE bytes] [COPY version holder]",
 			Summary: "Reads an entry, and gives one caller a token to rebuild it when it is missing or stale."},
 		{Name: "FILLSET", Arity: -5, Flags: Write | Overlaps, Keys: OneKey, Prepare: declareSpare, Run: fillSetCmd,
 			Syntax: "key value ttl_ms token" + itemOptions, Summary: "Stores the entry if the token is still live."},
@@ -24,6 +25,8 @@ func cacheCommands() []Command {
 			Syntax: "key token fill_ms", Summary: "Makes the token last for `fill_ms` from now."},
 		{Name: "FILLABANDON", Arity: 3, Flags: Write | Overlaps, Keys: OneKey, Run: tokenCmd(ops.AbandonFill),
 			Syntax: "key token", Summary: "Gives the token back, so that a waiter takes over."},
+		{Name: "FILLWATCH", Arity: -2, Flags: Blocking | Embedded | NoTx | NoScript | NoMulti, Role: access.App, Run: fillWatchCmd,
+			Syntax: "hits [RELEASE]", Summary: "Renews or gives up the read lease of a near cache, and names the keys that it must drop."},
 		{Name: "INVALIDATE", Arity: -1, Flags: Write, Keys: KeySpec{Find: invalidatedKeys}, Run: invalidateCmd,
 			Syntax: "[KEY key]... [TAG tag]...", Summary: "Removes entries by key and by tag, and defeats their fills in flight."},
 	}
@@ -45,6 +48,7 @@ func fillGetCmd(c *Call) error {
 	p := c.Parse(2)
 	lookup := core.Lookup{Fill: p.Millis("fill_ms")}
 	withKept, maxSize := false, 0
+	var near *nearCopy
 	for p.More() {
 		switch {
 		case p.Option("WAIT"):
@@ -57,6 +61,8 @@ func fillGetCmd(c *Call) error {
 			withKept = true
 		case p.Option("MAXSIZE"):
 			maxSize = p.maxSize()
+		case p.Option("COPY"):
+			near = p.nearCopy()
 		default:
 			p.Fail(ErrSyntax)
 		}
@@ -65,7 +71,7 @@ func fillGetCmd(c *Call) error {
 		return err
 	}
 	if maxSize > 0 {
-		if value, ok := ops.Text(c.Tx.Get(c.Args[1])); ok && len(value) > maxSize {
+		if value, ok := ops.Text(c.Tx.Get(c.Args[1])); ok && len(value) > maxSize && !near.isCurrent(c, lookup) {
 			c.tooLarge(len(value))
 			return nil
 		}
@@ -75,7 +81,11 @@ func fillGetCmd(c *Call) error {
 		return err
 	}
 	c.unchanged = entry.Token == 0
-	c.entry(entry, withKept)
+	if near != nil && entry.State == core.Hit {
+		near.hit(c, entry.Value)
+	} else {
+		c.entry(entry, withKept)
+	}
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/service/pubsub"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/embedded"
+	"github.com/penstock-gateway/penstock/internal/store/lend"
 )
 
 // Past these sizes a session gives its buffers back after use.
@@ -61,9 +62,10 @@ type Session struct {
 	began time.Duration // the uptime at the first of them; zero once one has waited
 	ended error
 
-	// The replies at unsynced hold good only once position is durable.
-	unsynced []span
-	position backend.Position
+	unsettled []span
+	position  backend.Position // that they depend on
+	defers    bool             // the client has sent CLIENT DEFER
+	holder    *lend.Holder     // nil before FILLWATCH
 
 	multi      transaction
 	subscriber *pubsub.Subscriber // nil while there is no subscription
@@ -74,8 +76,6 @@ type Session struct {
 	mu     sync.Mutex
 	shown  profile
 }
-
-type span struct{ start, end int }
 
 // NewSession starts a session whose operations end with ctx. Other goroutines
 // call wake, which must not block, when [Session.Deliver] or [Session.Ended]
@@ -100,6 +100,7 @@ func (s *Session) Close() {
 	s.runHeld()
 	s.room.Release()
 	s.stopGrant()
+	s.stopHolding()
 	s.multi.reset()
 	s.unsubscribeAll()
 	s.host.Node.Stats.Connected(stats.RESP, -1)
@@ -197,7 +198,7 @@ func (s *Session) Refuse(err error) {
 // Abort replaces the reply of a command that panicked with err.
 func (s *Session) Abort(err error) {
 	mark := min(s.call.mark, len(s.reply.buf))
-	s.unsynced = slices.DeleteFunc(s.unsynced, func(reply span) bool { return reply.start >= mark })
+	s.unsettled = slices.DeleteFunc(s.unsettled, func(reply span) bool { return reply.start >= mark })
 	s.reply.fail(mark, err)
 }
 
@@ -257,16 +258,8 @@ func (s *Session) execute() backend.Waiter {
 	} else {
 		c.finish()
 	}
-	s.dependOn(receipt.Position)
+	s.dependOn(receipt)
 	return nil
-}
-
-// dependOn holds back the reply just written until pos is durable.
-func (s *Session) dependOn(pos backend.Position) {
-	if pos != 0 {
-		s.position = max(s.position, pos)
-		s.unsynced = append(s.unsynced, span{s.call.mark, len(s.reply.buf)})
-	}
 }
 
 // Buffered returns the size of the replies gathered so far.
@@ -302,23 +295,4 @@ func (c *Call) forget() {
 		c.keys = nil
 	}
 	clear(c.keys)
-}
-
-// settle makes the gathered replies true: it syncs what they depend on, or else
-// replaces each that does with the failure.
-func (s *Session) settle() {
-	if len(s.unsynced) == 0 {
-		return
-	}
-	if err := s.space.Sync(s.ctx, s.position); err != nil {
-		old, kept := s.reply.buf, 0
-		s.reply.buf = nil
-		for _, reply := range s.unsynced {
-			s.reply.buf = append(s.reply.buf, old[kept:reply.start]...)
-			s.Refuse(err)
-			kept = reply.end
-		}
-		s.reply.buf = append(s.reply.buf, old[kept:]...)
-	}
-	s.unsynced, s.position = s.unsynced[:0], 0
 }

@@ -53,6 +53,15 @@ func LoadItem(tx backend.Tx, key []byte) (fill.Item, fill.Age, error) {
 	return it, it.Age(tx.Now()), nil
 }
 
+// FreshVersion returns a number that no other value of key has had, if it holds
+// a fresh cache entry, and otherwise zero.
+func FreshVersion(tx backend.Tx, key []byte) core.Token {
+	if it, age, _ := LoadItem(tx, key); age == fill.Fresh {
+		return it.Born
+	}
+	return 0
+}
+
 // Lookup reads the cache and hands out the claim to fill. With a wait budget it
 // parks while another caller fills.
 func Lookup(tx backend.Tx, key []byte, lookup core.Lookup, budget *backend.WaitBudget) (core.Entry, error) {

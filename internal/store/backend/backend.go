@@ -13,6 +13,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/stats"
+	"github.com/penstock-gateway/penstock/internal/store/lend"
 )
 
 // Namespaces with a fixed meaning. No user can name one that starts with "$".
@@ -125,6 +126,10 @@ type Position uint64
 type Receipt struct {
 	// Position covers the durable writes that the operation made or saw.
 	Position Position
+
+	// Recalls are for the clients' copies that the outcome contradicts. It may not
+	// be shown to anyone before they have ended.
+	Recalls lend.Recalls
 
 	// Parked is set if the operation asked to wait. The caller drops the
 	// outcome, calls Wait once and runs the operation again.

@@ -15,7 +15,7 @@ import (
 var ErrInterrupted = errors.New("wait interrupted")
 
 // Run takes op to its end: it waits whenever op parks, and returns once the
-// outcome is durable.
+// outcome is durable and no client serves a copy that contradicts it.
 func Run(ctx context.Context, ns Namespace, db int, keys [][]byte, op Op) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -37,6 +37,7 @@ func Run(ctx context.Context, ns Namespace, db int, keys [][]byte, op Op) error 
 				return err
 			}
 		}
+		receipt.Recalls.Wait()
 		return opErr
 	}
 }

@@ -62,6 +62,7 @@ func (tx *Tx) finish(receipt *backend.Receipt) {
 	if tx.wait != 0 && tx.wait > k.synced() {
 		receipt.Position = tx.wait
 	}
+	receipt.Recalls = tx.recalls
 	if tx.waiter != nil {
 		receipt.Parked = tx.waiter
 	}
@@ -104,7 +105,7 @@ func (tx *Tx) reset() {
 	tx.declared, tx.durable, tx.stamped = tx.declared[:0], tx.durable[:0], nil
 	tx.locked, tx.wait, tx.waiter, tx.whole = 0, 0, nil, whole{}
 	tx.mustSync, tx.flushed, tx.grew, tx.askedDisk = false, false, false, false
-	tx.fault, tx.completedBy = nil, 0
+	tx.fault, tx.completedBy, tx.recalls = nil, 0, nil
 	tx.forgetFetched()
 	tx.effects.reset()
 	if cap(tx.effects.buf) > keptBuffer {

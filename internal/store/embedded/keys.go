@@ -28,7 +28,7 @@ func (tx *Tx) SetExpiry(key []byte, expires int64, d backend.Durability) bool {
 		out.expire(tx.space, p.db, key, expires)
 	}
 	t.expire(pos, expires)
-	p.shard.touch(p.id())
+	tx.touch(p)
 	return true
 }
 
@@ -45,7 +45,7 @@ func (tx *Tx) Splice(key []byte, offset int, data []byte, d backend.Durability) 
 		out.splice(tx.space, p.db, key, offset, data)
 	}
 	t.splice(pos, offset, data)
-	p.shard.touch(p.id())
+	tx.touch(p)
 	tx.grew = true
 }
 
@@ -79,7 +79,7 @@ func (tx *Tx) create(p place, key []byte, v backend.Value) (*table, int) {
 		out.put(tx.space, p.db, key, v)
 	}
 	t := tx.space.table(p.shard, p.db)
-	p.shard.touch(p.id())
+	tx.touch(p)
 	return t, t.put(p.hash, key, v, collection.New(v.Kind))
 }
 
@@ -91,7 +91,7 @@ func (tx *Tx) patch(p place, key []byte, t *table, pos int, effect []byte) {
 	if out := tx.record(p, backend.Synced); out != nil {
 		out.patch(tx.space, p.db, key, effect)
 	}
-	p.shard.touch(p.id())
+	tx.touch(p)
 	tx.grew = true
 }
 
@@ -109,8 +109,8 @@ func (tx *Tx) Rename(src []byte, db int, dst []byte) bool {
 		out.rename(tx.space, from.db, src, db, dst)
 	}
 	t.move(pos, tx.space.table(to.shard, db), to.hash, dst)
-	from.shard.touch(from.id())
-	to.shard.touch(to.id())
+	tx.touch(from)
+	tx.touch(to)
 	return true
 }
 
@@ -146,6 +146,7 @@ func (tx *Tx) Flush(db int) {
 		tx.flushArchived(db, out)
 	}
 	tx.flushed = true
+	tx.callInAll(db)
 	tx.space.flush(db)
 }
 
@@ -159,6 +160,7 @@ func (tx *Tx) FlushExcept(db int, keep func(key []byte, kind backend.Kind) bool)
 	}
 	out := tx.journal(backend.Synced)
 	tx.flushed = true
+	tx.callInAll(db)
 	for s := range tx.space.each(allShards) {
 		tx.reveal(s.written) // what a lazy write has removed must not come back
 		s.dropClaims(db)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
+	"github.com/penstock-gateway/penstock/internal/store/lend"
 )
 
 // A Namespace is a private set of keys. It meets [backend.Namespace].
@@ -22,6 +23,7 @@ type Namespace struct {
 	floors   [backend.Databases]atomic.Uint64 // the first batch of the archive that counts
 	voids    atomic.Int64                     // keys, in all tables
 	stamps   stamps
+	lender   lend.Lender
 	shards   [shardCount]shard
 
 	// entangled is set while the coalesced writes of one operation lie in several

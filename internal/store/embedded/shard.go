@@ -21,6 +21,7 @@ type shard struct {
 	ready   []*waiter // to be woken, one after another
 	stuck   *waiter   // the first of them at the last sweep
 	watches map[keyID][]*Watch
+	loans   map[keyID]loan
 
 	written  backend.Position           // the last journalled write
 	durable  backend.Position           // the last write that readers must wait for
@@ -52,7 +53,7 @@ func (s *shard) dropClaim(id keyID) {
 	}
 }
 
-// touch tells all who depend on a key that it was written.
+// touch is the part of [Tx.touch] that stays within the server.
 func (s *shard) touch(id keyID) {
 	if len(s.claims) > 0 {
 		delete(s.claims, id)

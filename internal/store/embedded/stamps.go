@@ -70,6 +70,7 @@ func (tx *Tx) Invalidate(tag []byte) {
 	}
 	token := tx.Token()
 	tx.stamped = append(tx.stamped, tx.space.setStamp(tag, token, tx.now))
+	tx.space.lender.RecallTag(tag, &tx.recalls)
 	if out := tx.journal(backend.Synced); out != nil {
 		out.stamp(tx.space, tag, token, tx.now)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/lend"
 	"github.com/penstock-gateway/penstock/internal/store/share"
 )
 
@@ -23,6 +24,7 @@ type Tx struct {
 	scratch  []byte
 	effects  effects
 	wait     backend.Position // what the outcome reveals
+	recalls  lend.Recalls     // of the copies that it contradicts
 	mustSync bool             // it made a write that is durable before the reply
 	durable  []durableWrite
 	flushed  bool
@@ -89,7 +91,11 @@ func (tx *Tx) lookup(p place, key []byte) (*table, int) {
 	}
 	t := p.shard.tables[p.db]
 	pos := t.find(p.hash, key)
-	if pos < 0 || !tx.live(t.at(pos)) {
+	found := pos >= 0 && tx.live(t.at(pos))
+	if len(p.shard.loans) > 0 {
+		tx.observe(p, found)
+	}
+	if !found {
 		return nil, -1
 	}
 	return t, pos
@@ -173,16 +179,17 @@ func (tx *Tx) put(p place, key []byte, v backend.Value, d backend.Durability) {
 	if v.Kind == backend.Record && tx.space.keyspace.tallyOf(t.at(pos)) == recentBytes {
 		tx.noteCompleted(key, v.Data)
 	}
-	p.shard.touch(p.id())
+	tx.touch(p)
 	tx.grew = true
 }
 
 // Delete implements [backend.Tx].
 func (tx *Tx) Delete(key []byte, d backend.Durability) bool {
 	p := tx.locate(tx.db, key)
+	tx.callIn(p)
 	wasOnDisk := tx.liveArchived(p, key).Kind != backend.None
 	if tx.supersede(p, key, d); wasOnDisk {
-		p.shard.touch(p.id())
+		tx.touch(p)
 		return true
 	}
 	t := p.shard.tables[p.db]
@@ -206,7 +213,7 @@ func (tx *Tx) Delete(key []byte, d backend.Durability) bool {
 	}
 	t.remove(pos)
 	if live {
-		p.shard.touch(p.id())
+		tx.touch(p)
 	} else {
 		p.shard.dropClaim(p.id())
 	}

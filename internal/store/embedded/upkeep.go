@@ -87,6 +87,7 @@ func (k *Keyspace) sweep() {
 	for _, n := range k.spaces() {
 		for s := range n.each(allShards) {
 			k.sweepShard(s, now, pace)
+			n.sweepLoans(s, now)
 		}
 		for n.sweepStamps(now) {
 		}

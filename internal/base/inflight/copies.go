@@ -1,4 +1,4 @@
-package engine
+package inflight
 
 import (
 	"bytes"
@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"unsafe"
 	"weak"
-
-	"github.com/penstock-gateway/penstock/internal/base/inflight"
 )
 
 // copies lets the readers of a large cache entry share one copy of it, for as long
@@ -21,16 +19,16 @@ type sharedCopy struct {
 
 var copySeed = maphash.MakeSeed()
 
-// copyOf returns the bytes of value in memory that outlasts the operation. Known
-// is as in [core.Lookup].
-func copyOf(key, value, known []byte) []byte {
+// Copy returns the bytes of a cache entry in memory other than that of value.
+// Known is as in core.Lookup: a reader that gives it, even empty, changes nothing.
+func Copy(key string, value, known []byte) []byte {
 	switch {
 	case len(known) > 0 && bytes.Equal(value, known):
 		return known
-	case known == nil || len(value) <= inflight.Small:
+	case known == nil || len(value) <= Small:
 		return bytes.Clone(value)
 	}
-	slot := &copies[maphash.Bytes(copySeed, key)%uint64(len(copies))]
+	slot := &copies[maphash.String(copySeed, key)%uint64(len(copies))]
 	if last := slot.Load(); last != nil {
 		if start := last.start.Value(); start != nil && bytes.Equal(value, unsafe.Slice(start, last.size)) {
 			return unsafe.Slice(start, last.size)

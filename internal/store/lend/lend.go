@@ -1,0 +1,165 @@
+// Package lend keeps track of the copies of cache entries that clients serve
+// from their own memory, and recalls them when an entry changes.
+//
+// A [Holder] is one client. It may serve its copies only under a read lease, and
+// it gets that only in a [Renewal], which first names all that has been recalled.
+// So once a [Loan] is recalled, its copy is out of use when the holder has
+// acknowledged that or when the lease that it had at that moment has ended,
+// whichever comes first. Whatever shows the change waits until then.
+package lend
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// Lease is how long a read lease lasts, and so the longest that a holder
+	// can delay a write.
+	Lease = 100 * time.Millisecond
+
+	// Term is how long a loan lasts at most, unless the entry is asked for again.
+	Term = 10 * time.Second
+
+	// maxBytes bounds the loans of a lender. Past it, entries are not lent.
+	maxBytes = 16 << 20
+
+	loanOverhead, tagOverhead, holderOverhead = 192, 96, 8
+)
+
+// Shorten returns how long a holder may count on d. The rest allows for clocks
+// that run at different rates.
+func Shorten(d time.Duration) time.Duration { return d - d/10 }
+
+// A Lender has the loans of one namespace. The zero value is ready for use, and
+// its lock is taken after any other.
+type Lender struct {
+	mu      sync.Mutex // guards the rest, and the holders and loans
+	holders map[int64]*Holder
+	byTag   map[string]map[*Loan]struct{}
+	bytes   int
+	leased  time.Time // the end of the latest lease
+}
+
+// A Loan is the copies of one entry.
+type Loan struct {
+	key      string
+	tags     []string
+	holders  []*Holder
+	bytes    int
+	recalled atomic.Bool
+	recalls  Recalls // final once recalled is set
+}
+
+// Lend adds a holder to loan, or to a new one for key if that is nil. It returns
+// nil if the holder is unknown, the loan has been recalled or there is no room.
+func (l *Lender) Lend(loan *Loan, holder int64, key []byte, tags func(func([]byte) bool)) *Loan {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	h := l.holders[holder]
+	switch {
+	case h == nil, loan != nil && loan.recalled.Load():
+		return nil
+	case loan != nil && loan.isHeldBy(h):
+		return loan
+	case l.bytes >= maxBytes:
+		return nil
+	case loan == nil:
+		loan = l.newLoan(key, tags)
+	}
+	loan.holders = append(loan.holders, h)
+	loan.bytes, l.bytes = loan.bytes+holderOverhead, l.bytes+holderOverhead
+	return loan
+}
+
+// isHeldBy also forgets the holders that are gone for good, since a hot entry's
+// loan can outlast any number of them.
+func (loan *Loan) isHeldBy(h *Holder) (held bool) {
+	kept := loan.holders[:0]
+	for _, other := range loan.holders {
+		if held = held || other == h; !other.left || time.Now().Before(other.until) {
+			kept = append(kept, other)
+		}
+	}
+	clear(loan.holders[len(kept):])
+	loan.holders = kept
+	return held
+}
+
+func (l *Lender) newLoan(key []byte, tags func(func([]byte) bool)) *Loan {
+	loan := &Loan{key: string(key), bytes: loanOverhead + len(key)}
+	if l.byTag == nil {
+		l.byTag = make(map[string]map[*Loan]struct{})
+	}
+	for raw := range tags {
+		tag := string(raw)
+		if l.byTag[tag] == nil {
+			l.byTag[tag] = make(map[*Loan]struct{})
+		}
+		l.byTag[tag][loan] = struct{}{}
+		loan.tags, loan.bytes = append(loan.tags, tag), loan.bytes+tagOverhead+len(tag)
+	}
+	l.bytes += loan.bytes
+	return loan
+}
+
+// Forget ends a loan that has run out or is [Loan.Returned].
+func (l *Lender) Forget(loan *Loan) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, tag := range loan.tags {
+		if delete(l.byTag[tag], loan); len(l.byTag[tag]) == 0 {
+			delete(l.byTag, tag)
+		}
+	}
+	l.bytes -= loan.bytes
+}
+
+// Recall tells the holders to drop their copies, unless they have been told.
+func (l *Lender) Recall(loan *Loan) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	loan.recall()
+}
+
+// RecallTag recalls the loans with a tag, and adds what to wait for to pending.
+func (l *Lender) RecallTag(tag []byte, pending *Recalls) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for loan := range l.byTag[string(tag)] {
+		loan.recall()
+		pending.Add(loan.recalls)
+	}
+}
+
+func (loan *Loan) recall() {
+	if loan.recalled.Load() {
+		return
+	}
+	now := time.Now()
+	for _, h := range loan.holders {
+		if r := h.recall(loan.key, now); r != nil {
+			loan.recalls = append(loan.recalls, r)
+		}
+	}
+	loan.recalled.Store(true)
+}
+
+// Recalls returns what must end before a change to the entry is shown.
+func (loan *Loan) Recalls() Recalls {
+	if !loan.recalled.Load() {
+		return nil
+	}
+	return loan.recalls
+}
+
+// Returned reports whether the loan was recalled and no copy is in use.
+func (loan *Loan) Returned() bool { return loan.recalled.Load() && loan.recalls.Left() == 0 }
+
+// Leased returns when all the leases that were granted so far have ended.
+func (l *Lender) Leased() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.leased
+}
