@@ -22,6 +22,7 @@ type client struct {
 
 	status  int // of the final header, once that is written
 	written int64
+	corked  *corkedConn // nil unless the answer is being gathered
 
 	forwarded bool // the body is being sent to the upstream
 	early     bool // the final header was written before the body had ended
@@ -77,14 +78,18 @@ func (c *client) Write(p []byte) (int, error) {
 	if c.status == 0 {
 		c.WriteHeader(http.StatusOK)
 	}
+	c.cork(len(p))
 	n, err := c.ResponseWriter.Write(p)
 	c.written += int64(n)
 	return n, err
 }
 
-// finish ends a read of the body that the answer has overtaken. Left to net/http,
-// that would lift the deadline and wait for the rest without one.
+// finish sends what is corked, and ends a read of the body that the answer has overtaken.
+// Left to net/http, that would lift the deadline and wait for the rest without one.
 func (c *client) finish() {
+	if c.corked != nil {
+		_ = c.FlushError() // a client that has left needs no answer
+	}
 	if c.early {
 		_ = http.NewResponseController(c.ResponseWriter).SetReadDeadline(time.Unix(1, 0)) // fails only on a closed socket
 		c.upload.Close()

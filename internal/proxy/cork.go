@@ -1,15 +1,17 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
+	"strconv"
 	"sync"
 )
 
 // net/http writes an answer of more than 4 KiB in two pieces, and the second
 // costs as much as all the rest of a cache hit. A corkedConn gathers the pieces
-// of an answer that is known to be complete, and sends them as one.
+// of an answer that is already complete, and sends them as one.
 //
 // It is used only for plain HTTP/1, where one goroutine does all the writing.
 type corkedConn struct {
@@ -17,7 +19,8 @@ type corkedConn struct {
 	held *[]byte // nil unless corked
 }
 
-const corkSize = 32 << 10
+// A body of up to leastCorked bytes leaves in one piece anyway.
+const leastCorked, corkSize = 2 << 10, 32 << 10
 
 var corkBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, corkSize)) }}
 
@@ -37,23 +40,25 @@ func withCork(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, corkKey{}, conn)
 }
 
-// cork holds back what is written to the request's connection, until uncork.
-func cork(ctx context.Context) {
-	if c, ok := ctx.Value(corkKey{}).(*corkedConn); ok && c.held == nil {
-		c.held = corkBuffers.Get().(*[]byte)
+// cork holds back what is written to the client, if a first write of this size is
+// the whole body. Middleware may keep the last byte for a moment.
+func (c *client) cork(size int) {
+	if size <= leastCorked || size > corkSize || c.written > 0 {
+		return
+	}
+	conn, ok := c.request.Context().Value(corkKey{}).(*corkedConn)
+	if length, err := strconv.Atoi(c.Header().Get("Content-Length")); ok && err == nil && length <= size+1 && c.corked == nil {
+		c.corked, conn.held = conn, corkBuffers.Get().(*[]byte)
 	}
 }
 
-// uncork sends what is held, together with what net/http still has.
-func uncork(ctx context.Context, w http.ResponseWriter) {
-	c, ok := ctx.Value(corkKey{}).(*corkedConn)
-	if !ok || c.held == nil {
-		return
+// FlushError sends what net/http has, together with what is held.
+func (c *client) FlushError() error {
+	err := http.NewResponseController(c.ResponseWriter).Flush()
+	if c.corked != nil {
+		err, c.corked = cmp.Or(err, c.corked.release()), nil
 	}
-	if len(*c.held) > 0 {
-		_ = http.NewResponseController(w).Flush() // a client that has left needs no answer
-	}
-	_ = c.release()
+	return err
 }
 
 func (c *corkedConn) Write(p []byte) (int, error) {

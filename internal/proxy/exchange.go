@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"maps"
@@ -17,6 +18,9 @@ import (
 
 // continueTimeout is how long a body waits for the upstream's 100 Continue.
 const continueTimeout = time.Second
+
+// smallBody leaves room for a header in the Transport's write buffer.
+const smallBody = 3 << 10
 
 // An exchange is the state of one request to the upstream.
 type exchange struct {
@@ -67,7 +71,6 @@ func (x *exchange) sendBody(out *http.Request, allowed func(trailer string) bool
 	b := x.body
 	b.ReadCloser, b.done, b.allowed = out.Body, out.Context().Done(), allowed
 	b.client.forwarded, out.Body = true, b
-	b.stalled = time.AfterFunc(math.MaxInt64, b.giveUp)
 
 	switch {
 	case b.client.upload.began.Load():
@@ -85,6 +88,15 @@ func (x *exchange) sendBody(out *http.Request, allowed func(trailer string) bool
 		maps.Copy(b.trailer, out.Trailer)
 		out.Trailer = b.trailer
 	}
+	if b.client.upload.ended.Load() && out.ContentLength > 0 && out.ContentLength <= smallBody {
+		// Middleware has the whole body. The Transport sends it in one write with the
+		// header only if it can tell that it is in memory, and finds for itself if it is short.
+		whole := make([]byte, out.ContentLength)
+		n, _ := io.ReadFull(b.ReadCloser, whole)
+		out.Body = io.NopCloser(bytes.NewReader(whole[:n]))
+		return
+	}
+	b.stalled = time.AfterFunc(math.MaxInt64, b.giveUp)
 }
 
 // An outgoingBody is what the Transport reads a request's body from.

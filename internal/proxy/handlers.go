@@ -124,9 +124,6 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 // observe counts each outcome, and logs it for debugging. Whom a dry run would
 // have refused shows nowhere else, so that is logged by default.
 func (p *Proxy) observe(ctx context.Context, e middleware.Event) {
-	if e.Middleware == middleware.KindCache && e.Outcome == middleware.CacheHit { // which is reported before it is written
-		cork(ctx)
-	}
 	logEntryOf(ctx).note(string(e.Middleware), e.Outcome)
 	if p.monitor != nil {
 		p.monitor.count(e)

@@ -136,19 +136,21 @@ func (g headerGuard) dropHopByHop(r *http.Request) {
 
 // addForwarded adds this hop to what a trusted proxy has said, if one has.
 func addForwarded(r *http.Request, peer netip.Addr) {
-	h := r.Header
-	if peer.IsValid() {
-		h["X-Forwarded-For"] = []string{strings.Join(append(h["X-Forwarded-For"], peer.String()), ", ")}
+	h, values := r.Header, []string{r.Host, "http", ""} // one allocation for the three lines
+	if r.TLS != nil {
+		values[1] = "https"
 	}
 	if h["X-Forwarded-Host"] == nil {
-		h["X-Forwarded-Host"] = []string{r.Host}
+		h["X-Forwarded-Host"] = values[0:1:1]
 	}
 	if h["X-Forwarded-Proto"] == nil {
-		scheme := "http"
-		if r.TLS != nil {
-			scheme = "https"
+		h["X-Forwarded-Proto"] = values[1:2:2]
+	}
+	if peer.IsValid() {
+		if values[2] = peer.String(); len(h["X-Forwarded-For"]) > 0 {
+			values[2] = strings.Join(h["X-Forwarded-For"], ", ") + ", " + values[2]
 		}
-		h["X-Forwarded-Proto"] = []string{scheme}
+		h["X-Forwarded-For"] = values[2:]
 	}
 }
 

@@ -174,6 +174,5 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	if ctx != r.Context() {
 		r = r.WithContext(ctx)
 	}
-	defer uncork(ctx, w)
 	h.routes[m.Index].ServeHTTP(w, r)
 }

@@ -48,7 +48,8 @@ func newTransport(tlsConfig *tls.Config, timeout time.Duration) *http.Transport 
 		ResponseHeaderTimeout: timeout,
 		IdleConnTimeout:       idleTimeout,
 		MaxIdleConnsPerHost:   1024,
-		DisableCompression:    true, // the client and the upstream agree on that
+		ReadBufferSize:        8 << 10, // takes a small page and its header in one read
+		DisableCompression:    true,    // the client and the upstream agree on that
 	}
 }
 
@@ -76,8 +77,9 @@ func (p *Proxy) forwarder(u *upstream, rewrite func(*httputil.ProxyRequest)) htt
 			if response.StatusCode == http.StatusSwitchingProtocols && !isWebSocket(response.Request.Header, response.Header) {
 				return errUpgrade
 			}
-			gate.RenameRepeats(response.Header, exchangeOf(response.Request).outer) // a 101 goes past the limit's writer
-			exchangeOf(response.Request).answered()
+			x := exchangeOf(response.Request)
+			x.answered()
+			gate.RenameRepeats(response.Header, x.header) // a 101 goes past the limit's writer
 			readAhead(response)
 			return nil
 		},

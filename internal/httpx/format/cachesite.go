@@ -42,11 +42,10 @@ var siteHeaders = []string{
 
 func namesSite(name string) bool {
 	const family = "X-Forwarded-"
-	name = strings.ReplaceAll(name, "_", "-") // as CGI and WSGI servers read it
-	if len(name) > len(family) && strings.EqualFold(name[:len(family)], family) {
-		return !strings.EqualFold(name[len(family):], "For")
+	if len(name) > len(family) && SameHeader(name[:len(family)], family) {
+		return !SameHeader(name[len(family):], "For")
 	}
-	return slices.ContainsFunc(siteHeaders, func(known string) bool { return len(known) == len(name) && strings.EqualFold(known, name) })
+	return slices.ContainsFunc(siteHeaders, func(known string) bool { return SameHeader(known, name) })
 }
 
 // withoutAddresses takes out of a Forwarded header what differs for each client.

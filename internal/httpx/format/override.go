@@ -18,7 +18,10 @@ func MethodOverrides(target string, header http.Header) (lists []string) {
 			lists = append(lists, lines...)
 		}
 	}
-	_, query, _ := strings.Cut(target, "?")
+	_, query, found := strings.Cut(target, "?")
+	if !found {
+		return lists
+	}
 	for pair := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(pair, "=")
 		if name, _ = url.QueryUnescape(name); name == "_method" {
@@ -31,5 +34,23 @@ func MethodOverrides(target string, header http.Header) (lists []string) {
 
 // SameHeader compares names as CGI, WSGI and Rack do, to which an underscore is a dash.
 func SameHeader(a, b string) bool {
-	return len(a) == len(b) && strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range len(a) {
+		if foldHeaderByte(a[i]) != foldHeaderByte(b[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func foldHeaderByte(c byte) byte {
+	switch {
+	case c == '_':
+		return '-'
+	case 'A' <= c && c <= 'Z':
+		return c + 'a' - 'A'
+	}
+	return c
 }
