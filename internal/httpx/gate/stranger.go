@@ -18,6 +18,9 @@ func isQuota(s core.Status) bool {
 	return s.Period >= shortestDay
 }
 
+// HasQuota reports whether a limit counts by the day or longer.
+func (v *Verdict) HasQuota() bool { return slices.ContainsFunc(v.Limits, isQuota) }
+
 func (v *Verdict) named() bool { return v.Subject.Tenant != "" || v.Subject.Caller != "" }
 
 // Disown gives back the quotas and the bill of a request that was answered 401.

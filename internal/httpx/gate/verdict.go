@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -21,8 +22,19 @@ type Ruling struct {
 	only [1]Verdict // spares the usual request an allocation
 }
 
+var rulings = sync.Pool{New: func() any { return new(Ruling) }}
+
+// Recycle lets a later check use the ruling's memory. It is optional, and neither
+// the ruling nor its verdicts may be used afterwards.
+func (r *Ruling) Recycle() {
+	if r.Outage == nil { // in an outage the memory may point into it
+		*r = Ruling{}
+		rulings.Put(r)
+	}
+}
+
 func newRuling(items []Item) *Ruling {
-	r := new(Ruling)
+	r := rulings.Get().(*Ruling)
 	if len(items) == 1 {
 		r.Decision, r.Verdicts = &r.only[0].Decision, r.only[:]
 	} else {
