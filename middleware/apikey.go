@@ -69,7 +69,7 @@ type verifiedKey struct{}
 
 // VerifiedAPIKey returns the key that [APIKey] has verified, if there is one.
 func VerifiedAPIKey(ctx context.Context) (core.APIKey, bool) {
-	if key, ok := ctx.Value(verifiedKey{}).(*core.APIKey); ok {
+	if key, ok := valueOf(ctx, verifiedKey{}).(*core.APIKey); ok {
 		return *key, true
 	}
 	return core.APIKey{}, false

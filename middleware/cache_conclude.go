@@ -16,7 +16,8 @@ import (
 // conclude stores or discards what the handler wrote, and answers the client.
 func (l *cacheLoad) conclude(returned bool) {
 	rec := l.writer.rec
-	cut := l.ctx.Err() != nil || rec.cutShort() && l.r.Method != http.MethodHead
+	cut := l.ctx.Err() != nil || rec.cutShort() && l.r.Method != http.MethodHead ||
+		rec.status < http.StatusMultipleChoices && outcomeOf(l.w).Failed // as when a template fails halfway
 	if !returned || cut && l.verdict == verdictStore {
 		if l.verdict = verdictFail; !returned || l.canCover() {
 			l.verdict = verdictCover
@@ -29,7 +30,7 @@ func (l *cacheLoad) conclude(returned bool) {
 		l.confirm(rec.sent)
 	case verdictCover:
 		l.claim.Fail()
-		l.serve(l.previous, CacheStaleIfError, cacheStatusStale+l.failure()+"; detail=stale-if-error")
+		l.cover()
 	case verdictUnseen:
 		l.stepAside()
 	case verdictPass:
@@ -58,12 +59,35 @@ func (l *cacheLoad) reply() format.Response {
 // stepAside leaves the answer to outer middleware. It may be an error, so an earlier
 // copy is kept; without one, the waiters call the handler concurrently.
 func (l *cacheLoad) stepAside() {
-	if l.previous == nil {
+	outcome := outcomeOf(l.w)
+	if httpcache.Failed(outcome.Status) {
+		l.claim.Fail()
+	} else if l.previous == nil {
 		l.pass(nil)
+	}
+	l.outer = l.w.Header().Clone()
+	if outcome.Noted && l.coverLate(outcome.Status) {
+		return
 	}
 	l.report(CacheBypass)
 	l.writer.finish()
 	l.writer.relay.announce(0)
+}
+
+// coverLate serves the previous copy, if it may stand in for this status of the framework's.
+func (l *cacheLoad) coverLate(status int) bool {
+	if l.verdict != verdictUnseen || l.gin != nil || !httpcache.Failed(status) || !l.canCover() {
+		return false
+	}
+	replaceHeaders(l.w.Header(), l.outer)
+	l.writer.rec.status = status
+	l.cover()
+	return true
+}
+
+func (l *cacheLoad) cover() {
+	l.verdict = verdictCover
+	l.serve(l.previous, CacheStaleIfError, cacheStatusStale+l.failure()+"; detail=stale-if-error")
 }
 
 // forwarded says in Cache-Status why the handler ran.

@@ -1,12 +1,10 @@
 package middleware
 
 import (
-	"context"
-
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
-// Adapters for gin let a handler reach gin's writer directly, and its WriteHeader
+// Generic wrappers for gin let a handler reach gin's writer directly, and its WriteHeader
 // only notes a status. So within gin the handler works on the client's header until
 // its first Write, and the body is never held back.
 
@@ -38,7 +36,3 @@ func (l *cacheLoad) ginSentOnlyOurs() bool {
 	rec := l.writer.rec
 	return int64(max(l.gin.Size(), 0)+len(rec.last)) == rec.written
 }
-
-// isGinContext reports whether ctx is or derives from a *gin.Context. Gin hands
-// that to another request, so no refresh may use it in the background.
-func isGinContext(ctx context.Context) bool { return ctx.Value("_gin-gonic/gin/contextkey") != nil }

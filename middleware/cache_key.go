@@ -49,13 +49,13 @@ func (v *cacheVisit) locate() bool {
 }
 
 // hitOrMoveApart keeps a request from filling the shared entry if the handler may
-// still read what the key leaves out. Echo and gin keep the query once outer middleware
-// has read it. Such a request may use that entry, or else has one for its whole query.
+// still read what the key leaves out. Such a request may use that entry, or else has
+// one for its whole query.
 func (v *cacheVisit) hitOrMoveApart(use httpcache.Use) (served bool) {
 	if outer, _ := v.r.Context().Value(loadKey{}).(*cacheLoad); outer != nil {
 		v.apart = outer.apart
 	}
-	if sent := v.sent.URL.RawQuery; len(sent) != len(v.r.URL.RawQuery) && inFramework(v.w) { // sorting keeps the length
+	if sent := v.sent.URL.RawQuery; len(sent) != len(v.r.URL.RawQuery) && keepsQuery(v.w) { // sorting keeps the length
 		v.apart += format.OwnSuffix(sent)
 	}
 	if v.apart == "" {

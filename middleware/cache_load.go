@@ -39,7 +39,7 @@ type loadKey struct{}
 // noteIdentity keeps the page that is being built under ctx out of the cache, if
 // it turns out to be for someone whom the cache was not told about.
 func noteIdentity(ctx context.Context, tenant, caller string) {
-	l, _ := ctx.Value(loadKey{}).(*cacheLoad)
+	l, _ := valueOf(ctx, loadKey{}).(*cacheLoad)
 	if l != nil && (tenant != "" && tenant != l.tenant || caller != "" && caller != l.caller) {
 		l.identified.Store(true)
 	}

@@ -13,7 +13,7 @@ import (
 // CacheTag tags the response or value that is being built under ctx, so that
 // [InvalidateTags] removes it. It does nothing if that is not going to be stored.
 func CacheTag(ctx context.Context, tags ...string) {
-	if set, ok := ctx.Value(tagSetKey{}).(*tagSet); ok {
+	if set, ok := valueOf(ctx, tagSetKey{}).(*tagSet); ok {
 		set.add(tags)
 	}
 }

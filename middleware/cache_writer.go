@@ -28,8 +28,8 @@ type cacheWriter struct {
 	timers  []*time.Timer // set by the first flush
 	stopped bool
 
-	// released is set once the cache has returned. A framework that kept the writer,
-	// as echo does, then sends its error through it.
+	// released is set once the cache has returned. A framework that kept the writer
+	// then sends its error through it.
 	released bool
 }
 
@@ -61,11 +61,13 @@ func (w *cacheWriter) Unwrap() http.ResponseWriter { return w.relay }
 func (w *cacheWriter) WriteHeader(status int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.released || w.awaitsBody() {
+	switch {
+	case w.released && (w.load.verdict == verdictCover || w.load.coverLate(status)):
+	case w.released, w.awaitsBody():
 		w.load.w.WriteHeader(status)
-		return
+	default:
+		w.writeHeaderLocked(status)
 	}
-	w.writeHeaderLocked(status)
 }
 
 // beginBodyLocked fixes the header, and reports whether the body is to pass
@@ -73,7 +75,7 @@ func (w *cacheWriter) WriteHeader(status int) {
 func (w *cacheWriter) beginBodyLocked() bool {
 	switch {
 	case w.released:
-		return false
+		return w.load.verdict == verdictCover // which drops it
 	case w.awaitsBody():
 		return w.takeFromGinLocked()
 	}

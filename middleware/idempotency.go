@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -49,6 +50,7 @@ type idempotency struct {
 	reporter    *reporter
 	retries     *retry.Group
 	questions   core.Questions // nil without a Resolver
+	late        sync.Map       // has the store key of each [lateAnswer] that has yet to end
 
 	table  *txtable.Table // nil without a Database, as is mirror
 	mirror *txtable.Mirror
@@ -202,11 +204,14 @@ func (op *operation) begin(w http.ResponseWriter, r *http.Request) (core.Claim, 
 	if op.questions != nil {
 		req.Resolver, req.About = op.Resolver.Name, about(r)
 	}
+	if _, answered := op.late.Load(op.storeKey); answered {
+		req.Wait = max(req.Wait, 2*lateWait) // its client has no reason to expect a 409
+	}
 	parent := op.ctx
-	if op.Wait > 0 {
+	if req.Wait > 0 {
 		parent = r.Context() // nobody waits for a client that has left
 	}
-	ctx, cancel := context.WithTimeout(parent, op.Wait+op.Timeout)
+	ctx, cancel := context.WithTimeout(parent, req.Wait+op.Timeout)
 	defer cancel()
 
 	claim, err := op.ask(ctx, r, &req)

@@ -38,7 +38,7 @@ type attempt struct {
 type attemptKey struct{}
 
 func attemptOf(ctx context.Context) *attempt {
-	a, _ := ctx.Value(attemptKey{}).(*attempt)
+	a, _ := valueOf(ctx, attemptKey{}).(*attempt)
 	return a
 }
 
@@ -145,7 +145,7 @@ func (a *attempt) judge(ctx context.Context, rec *recorder) keyed.Ending {
 		return keyed.Release
 	case rec.status == 0 && ctx.Err() != nil, rec.cutShort(): // a handler that gives up silently has not answered 200
 		return keyed.Abandon
-	case rec.status == 0 && answersLater(rec.client):
+	case rec.status == 0 && inFramework(rec.client):
 		return endLater
 	}
 	rec.commit(http.StatusOK)
@@ -229,6 +229,7 @@ func withhold(rec *recorder) {
 	switch {
 	case rec.hijacked:
 	case rec.streaming:
+		failWrites(rec.client)      // gin recovers from the panic
 		panic(http.ErrAbortHandler) // how a handler tells net/http to cut the stream
 	default:
 		rec.showClient(rec.outer)

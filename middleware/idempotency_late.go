@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -19,8 +20,8 @@ var errNoAnswer = errors.New("the handler wrote no answer, and the framework sen
 
 // A lateAnswer ends a claim with what a framework writes after the middleware
 // has returned, as echo does for a handler's error. Nothing says when that is
-// complete. A JSON body shows it, and is saved before it is sent; any other
-// answer is saved once the framework is silent.
+// complete. A JSON body or a declared length shows it, and is saved before it is
+// sent; any other answer is saved once the framework is silent.
 type lateAnswer struct {
 	http.ResponseWriter // the client's
 	attempt             *attempt
@@ -35,13 +36,17 @@ type lateAnswer struct {
 
 func (a *attempt) awaitAnswer(client http.ResponseWriter, outer http.Header) *lateAnswer {
 	late := &lateAnswer{ResponseWriter: client, attempt: a, outer: outer}
+	a.late.Store(a.storeKey, late)
 	late.mu.Lock()
-	defer late.mu.Unlock()
 	late.silence = time.AfterFunc(lateWait, func() {
 		late.mu.Lock()
 		defer late.mu.Unlock()
 		late.end()
 	})
+	late.mu.Unlock()
+	if outcome := outcomeOf(client); outcome.Noted {
+		late.record(outcome.Status, nil)
+	}
 	return late
 }
 
@@ -53,24 +58,26 @@ func (l *lateAnswer) WriteHeader(status int) {
 }
 
 func (l *lateAnswer) Write(p []byte) (int, error) {
-	l.record(http.StatusOK, p)
+	l.record(0, p)
 	return l.ResponseWriter.Write(p)
 }
 
+// record takes a status or a piece of the body. Gin may change the header until the body begins.
 func (l *lateAnswer) record(status int, p []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ended {
 		return
 	}
-	if l.answer.Status == 0 {
+	if len(l.answer.Body) == 0 {
 		l.sent = l.Header().Clone()
-		l.answer.Status, l.answer.Header = status, format.OwnHeaders(l.outer, l.sent)
+		l.answer.Status, l.answer.Header = cmp.Or(status, l.answer.Status, http.StatusOK), format.OwnHeaders(l.outer, l.sent)
 	}
 	l.answer.Body = append(l.answer.Body, p...)
-	l.answer.TooLarge = int64(len(l.answer.Body)) > l.attempt.MaxResponseSize
+	size := int64(len(l.answer.Body))
+	l.answer.TooLarge = size > l.attempt.MaxResponseSize
 	l.silence.Reset(lateWait)
-	if l.answer.TooLarge || !format.BodyAllowed(l.answer.Status) || isJSONObject(l.answer.Body) {
+	if l.answer.TooLarge || !format.BodyAllowed(l.answer.Status) || size == declaredLength(l.sent) || isJSONObject(l.answer.Body) {
 		l.end()
 	}
 }
@@ -83,6 +90,7 @@ func (l *lateAnswer) end() {
 	}
 	l.ended = true
 	l.silence.Stop()
+	defer l.attempt.late.CompareAndDelete(l.attempt.storeKey, l)
 	if l.answer.Status == 0 {
 		l.attempt.abandon(errNoAnswer)
 		return

@@ -46,7 +46,7 @@ func WithIdentity(ctx context.Context, tenant, caller string) context.Context {
 
 // Identity returns what [Identify] found, or empty strings.
 func Identity(ctx context.Context) (tenant, caller string) {
-	id, _ := ctx.Value(identityKey{}).(identity)
+	id, _ := valueOf(ctx, identityKey{}).(identity)
 	return id.tenant, id.caller
 }
 

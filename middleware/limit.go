@@ -126,7 +126,8 @@ func (all limiters) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 
 // pass runs the handler of a request that is allowed, and settles what it has used.
 func (all limiters) pass(writer *limitWriter, r *http.Request, ruling *gate.Ruling, next http.Handler) {
-	ctx, stop := graceFor(r.Context(), ruling)
+	client := r.Context()
+	ctx, stop := graceFor(client, ruling)
 	if stop != nil {
 		defer stop()
 		r = r.WithContext(ctx)
@@ -141,7 +142,9 @@ func (all limiters) pass(writer *limitWriter, r *http.Request, ruling *gate.Ruli
 	} else {
 		next.ServeHTTP(writer, r)
 	}
-	writer.answered(http.StatusOK)
+	if writer.status == 0 {
+		all.concludeSilence(client, ruling, writer)
+	}
 }
 
 // appendItems appends what r is charged in each policy that does not exempt it.

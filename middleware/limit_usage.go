@@ -28,7 +28,7 @@ import (
 // options Cost, Units, UsageHeaders and UsageJSON, and does nothing elsewhere.
 // An amount below 0 or above 2^53 counts as that bound.
 func ReportUsage(ctx context.Context, unit string, amount int64) {
-	for m, _ := ctx.Value(meterKey{}).(*meter); m != nil; m = m.outer {
+	for m, _ := valueOf(ctx, meterKey{}).(*meter); m != nil; m = m.outer {
 		m.mu.Lock()
 		m.actual[unit] = min(max(amount, 0), core.MaxCount)
 		m.mu.Unlock()
@@ -57,7 +57,7 @@ func markUnused(ctx context.Context) { markNoRun(ctx, true) }
 func markCached(ctx context.Context) { markNoRun(ctx, false) }
 
 func markNoRun(ctx context.Context, free bool) {
-	for m, _ := ctx.Value(meterKey{}).(*meter); m != nil; m = m.outer {
+	for m, _ := valueOf(ctx, meterKey{}).(*meter); m != nil; m = m.outer {
 		m.mu.Lock()
 		m.unused, m.free = true, free
 		m.mu.Unlock()

@@ -153,7 +153,7 @@ type heldLock struct {
 }
 
 func innermostLock(ctx context.Context) *heldLock {
-	h, _ := ctx.Value(heldLockKey{}).(*heldLock)
+	h, _ := valueOf(ctx, heldLockKey{}).(*heldLock)
 	return h
 }
 

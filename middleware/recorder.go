@@ -29,8 +29,8 @@ type recorder struct {
 	held  bool      // send nothing until release
 	gin   *ginState // set by adaptToGin
 
-	// after gets what is written once the middleware has returned. Echo keeps
-	// the handler's writer, and sends errors through it.
+	// after gets what is written once the middleware has returned. A framework
+	// keeps the handler's writer, and sends errors through it.
 	after http.ResponseWriter
 
 	outer  http.Header // what the client's map held before the handler ran
@@ -271,8 +271,8 @@ func (rec *recorder) finish() {
 
 // fail follows a handler's panic. What is held is never sent.
 func (rec *recorder) fail() {
-	if rec.status != 0 && !rec.streaming && answersLater(rec.client) {
-		rec.client.WriteHeader(http.StatusInternalServerError) // echo believes that it has answered
+	if rec.status != 0 && !rec.streaming && inFramework(rec.client) && adapterOf(rec.client) == nil {
+		rec.client.WriteHeader(http.StatusInternalServerError) // a generic wrapper believes that it has answered
 	}
 	rec.stepAside()
 }

@@ -47,12 +47,15 @@ func failWrites(w http.ResponseWriter) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0))
 }
 
-// leaveToFramework follows a handler that wrote nothing and was rolled back. Its
-// framework may yet send an error, but must not send the 200 that silence means.
+// leaveToFramework lets an error through, and nothing that looks like success.
 func (rec *recorder) leaveToFramework(r *http.Request, onSilence func()) {
 	rec.finish()
 	if rec.gin != nil {
 		rec.gin.WriteHeader(http.StatusInternalServerError) // only noted, so an error may replace it
+		return
+	}
+	if client := adapterOf(rec.client); client != nil && client.CanNote {
+		client.Noted = true
 		return
 	}
 	rec.client.Header().Set("Content-Length", "1")

@@ -48,10 +48,9 @@ func (t *transaction) run(w http.ResponseWriter, r *http.Request, next http.Hand
 	next.ServeHTTP(rec, withReplayableCodings(t.forHandler(ctx, r)))
 	rec.catchUpWithGin()
 	silent := rec.status == 0
-	if silent && answersLater(w) {
+	if silent && inFramework(w) {
 		returned = true
-		t.discard(nil)
-		rec.leaveToFramework(r, func() { t.reporter.log(t.ctx, t.event(IdempotencyReleased, errNoAnswer)) })
+		t.leaveToFramework(rec, r)
 		return
 	}
 	rec.commit(http.StatusOK)
@@ -79,6 +78,17 @@ func (t *transaction) run(w http.ResponseWriter, r *http.Request, next http.Hand
 	default:
 		t.commit(rec, r, row, keep)
 	}
+}
+
+// leaveToFramework rolls back a handler that wrote nothing. Its framework may
+// yet send an error, but must not send the 200 that silence means.
+func (t *transaction) leaveToFramework(rec *recorder, r *http.Request) {
+	if o := outcomeOf(rec.client); o.Noted && o.Status < http.StatusBadRequest {
+		t.fail(rec, errNoAnswer, problem.New(problem.Internal, "The handler wrote no status, so nothing was committed."))
+		return
+	}
+	t.discard(nil)
+	rec.leaveToFramework(r, func() { t.reporter.log(t.ctx, t.event(IdempotencyReleased, errNoAnswer)) })
 }
 
 // showLife keeps retries from taking a slow handler for a stalled one. Either

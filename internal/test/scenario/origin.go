@@ -18,6 +18,9 @@ import (
 type Origin struct {
 	URL string
 
+	// Foreground says that the probes rebuild a stale page within the request that finds it.
+	Foreground bool
+
 	pages sync.Map // of *page, by the last segment of its path
 }
 

@@ -3,6 +3,7 @@ package scenario
 import (
 	"net/http"
 	"testing"
+	"time"
 )
 
 const sharedCache = "/cache/shared"
@@ -128,7 +129,20 @@ func staleWhileRevalidate(t *testing.T, f fleet, o *Origin) {
 		}
 	}
 	p := o.page(t, sharedCache, briefThenSlow)
-	f.until(get(p.path), "a refresh", func(a answer) bool { a.says("v1"); return p.runs.Load() > 1 })
+	if o.Foreground {
+		rebuilt := make(chan answer, 1)
+		go func() {
+			a := f.send(get(p.path))
+			for ; a.text() == "v1" && p.runs.Load() == 1; a = f.send(get(p.path)) {
+				time.Sleep(20 * time.Millisecond)
+			}
+			rebuilt <- a
+		}()
+		p.awaitRuns(2)
+		defer func() { p.release(); (<-rebuilt).says("v2") }()
+	} else {
+		f.until(get(p.path), "a refresh", func(a answer) bool { a.says("v1"); return p.runs.Load() > 1 })
+	}
 	f.start(30, get(p.path))().say("v1")
 	p.release()
 	f.until(get(p.path), "the new version", func(a answer) bool { return a.text() != "v1" }).says("v2")
