@@ -2006,6 +2006,10 @@ components:
         charge_id: {type: string, description: Makes a repeat of an admitted charge count once. At most 128 bytes.}
         dry_run: {type: boolean, description: "Allow what would be refused, as `would_refuse`."}
         unverified: {type: boolean, description: "Nothing vouches for the tenant and caller, so their totals are kept only as they come back."}
+        request:
+          $ref: "#/components/schemas/HTTPRequest"
+          description: The request that is charged, without its body. The decision then has `headers`, and a refusal has `response`.
+          x-go-type-skip-optional-pointer: false
         also:
           type: array
           description: Further policies to charge in the same step, all or none, for the same client and `charge_id`.
@@ -2039,6 +2043,14 @@ components:
         permit: {type: string, description: "A slot in the concurrency limits, to renew and release."}
         permit_ttl_ms: {type: integer, format: int64, description: How long the permit lasts unless renewed.}
         at: {type: integer, format: int64, description: "When it was decided, on the store's own clock, for the `undo` of a correction."}
+        headers: {$ref: "#/components/schemas/Headers", description: "With `request`, the `RateLimit` headers to set on any response."}
+        response:
+          $ref: "#/components/schemas/Response"
+          description: With `request`, what to send a client that is refused.
+          x-go-type-skip-optional-pointer: false
+        recorded:
+          type: boolean
+          description: The refused request's `Idempotency-Key` has a record. If `begin` with `peek` gives a `response`, send that instead.
         policies:
           type: object
           description: >-
@@ -2227,16 +2239,30 @@ components:
     Begin:
       type: object
       additionalProperties: false
-      required: [key, fingerprint]
+      description: Give either `key` and `fingerprint`, or `request`.
       properties:
-        key: {$ref: "#/components/schemas/Key"}
+        request:
+          $ref: "#/components/schemas/HTTPRequest"
+          description: >-
+            In place of `fingerprint`, `method` and `path`. The record's key, the fingerprint and the credentials are
+            derived as the middleware derives them, so the two share records.
+          x-go-type-skip-optional-pointer: false
+        peek:
+          type: boolean
+          description: With `request`, claim nothing. `response` is there only if this very request has run or is running.
+          x-oapi-codegen-extra-tags: {validate: excluded_without=Request}
+        key:
+          type: string
+          description: The key that the RESP commands take. With `request` it is the client's key, and by default its `Idempotency-Key`.
+          minLength: 1
+          x-oapi-codegen-extra-tags: {validate: required_without=Request}
         tenant: {$ref: "#/components/schemas/Scope"}
         caller: {$ref: "#/components/schemas/Scope"}
         fingerprint:
           type: string
           description: Identifies what is asked for, in at most 128 bytes.
           minLength: 1
-          x-oapi-codegen-extra-tags: {validate: required}
+          x-oapi-codegen-extra-tags: {validate: "required_without=Request,excluded_with=Request"}
         lock_ms:
           $ref: "#/components/schemas/OptionalMillis"
           description: How long the owner may stay silent before the outcome is unknown. The default is 30 seconds.
@@ -2257,6 +2283,35 @@ components:
           description: Makes the call safe to repeat after a lost reply, as the same ID gets the same token. At most 128 bytes.
         method: {type: string, description: Shown in the record. The first 32 bytes are kept.}
         path: {type: string, description: "Shown in the record. The first 256 bytes are kept, and no query."}
+    HTTPRequest:
+      type: object
+      description: A client's request to your service, as your middleware sees it.
+      additionalProperties: false
+      required: [method, target]
+      properties:
+        method: {type: string, minLength: 1, x-oapi-codegen-extra-tags: {validate: required}}
+        target:
+          type: string
+          description: The path and query as the client sent them, neither decoded nor stripped of a prefix.
+          minLength: 1
+          x-oapi-codegen-extra-tags: {validate: required}
+        headers: {$ref: "#/components/schemas/Headers", description: "All of them, since any may be a credential."}
+        body: {type: string, description: "The bytes that the client sent. Only `begin` reads them."}
+        encoding: {$ref: "#/components/schemas/Encoding"}
+        header_encoding:
+          type: string
+          description: With `latin1`, each character of the target and of the headers in this call and its reply stands for one byte.
+          enum: [text, latin1]
+          default: text
+          x-oapi-codegen-extra-tags: {validate: "omitempty,oneof=text latin1"}
+        certificate: {type: string, description: "The client's TLS certificate, as DER in base64."}
+        credential_headers:
+          type: array
+          description: Headers that count as credentials beside those whose names say so.
+          items: {type: string}
+        preset_headers:
+          $ref: "#/components/schemas/Headers"
+          description: What outer middleware has already set on the response. It is not stored, and the headers of a reply are to be set over it.
     Claim:
       type: object
       required: [state]
@@ -2266,10 +2321,18 @@ components:
           description: >-
             `acquired`: run the operation. `pending`: another caller is running it. `completed`: here is
             its response. `conflict`: the key has another fingerprint. `unknown`: its owner went silent.
-          enum: [acquired, pending, completed, conflict, unknown]
+            Only with `request`: `other_credentials`, the key is someone else's; `invalid`, the request has no usable key;
+            `unclaimed`, a `peek` found no record.
+          enum: [acquired, pending, completed, conflict, unknown, other_credentials, invalid, unclaimed]
+        key: {type: string, description: "With `request` and `acquired`: the record's key, which later calls give without `tenant` or `caller`."}
+        lock_ms: {type: integer, format: int64, description: "With `request` and `acquired`: how long the claim lasts unless renewed."}
+        accept_encoding: {type: string, description: "The `Accept-Encoding` to show the handler, if the client's own could lead to an answer that a retry cannot read."}
         token: {type: string, description: With `acquired`.}
         attempt: {type: integer, description: "With `acquired`: 1, or more after a takeover."}
-        response: {$ref: "#/components/schemas/Response", x-go-type-skip-optional-pointer: false}
+        response:
+          $ref: "#/components/schemas/Response"
+          description: With `completed`. With `request` it is what to send the client in every state but `acquired`, be that a replay or a problem.
+          x-go-type-skip-optional-pointer: false
         response_too_large:
           type: boolean
           description: The middleware could keep only the status of `response`.
@@ -2318,6 +2381,26 @@ components:
         caller: {$ref: "#/components/schemas/Scope"}
         token: {$ref: "#/components/schemas/Token"}
         response: {$ref: "#/components/schemas/Response", x-oapi-codegen-extra-tags: {validate: required}}
+        request:
+          $ref: "#/components/schemas/HTTPRequest"
+          description: >-
+            That of `begin`, without its body. The claim then ends as in the middleware: 401, 403, 425, 429 and a 503 with
+            `Retry-After` abort it, 408, 502 and 504 abandon it, and a response that is too large leaves only its status.
+          x-go-type-skip-optional-pointer: false
+        on_unknown:
+          type: string
+          description: With `request`, that of `begin`. Under `retry` a 5xx abandons the claim.
+          enum: [hold, retry]
+          default: hold
+          x-oapi-codegen-extra-tags: {validate: "excluded_without=Request,omitempty,oneof=hold retry"}
+        failed:
+          type: boolean
+          description: With `request`, the handler threw and an error handler answered. That abandons the claim, unless it is a 4xx that is stored.
+          x-oapi-codegen-extra-tags: {validate: excluded_without=Request}
+        response_too_large:
+          type: boolean
+          description: With `request`, the body passed 4 MiB and is left out.
+          x-oapi-codegen-extra-tags: {validate: excluded_without=Request}
     Settlement:
       type: object
       additionalProperties: false

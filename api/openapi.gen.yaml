@@ -10,6 +10,7 @@ info:
     A request body is one JSON object of at most 24 MiB, sent as `application/json`. Unknown and
     repeated members, unknown query parameters and trailing bytes are refused. Durations are whole
     milliseconds. Bodies and values are UTF-8 text unless `"encoding": "base64"` stands beside them.
+    Clients take the names `.` and `..` in a path for directories, so write `-` there and add `segment=..` to the query.
 
     The `x-role` of an operation is the least role that may call it. `admin` includes `app`, which
     includes `read` and `gateway`. A server without access keys needs none.
@@ -186,6 +187,30 @@ paths:
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
+  /v1/policies/{policy}/callers:
+    get:
+      operationId: listCallers
+      tags: [Policies]
+      x-role: read
+      summary: List a tenant's callers nearest their limits
+      description: >-
+        Ranks the callers that have spent anything by how much of their tightest limit per caller is
+        used. It looks at every key of the namespace.
+      parameters:
+        - $ref: "#/components/parameters/PolicyName"
+        - {name: tenant, in: query, required: true, description: A customer of your API., schema: {type: string}, example: acme}
+        - $ref: "#/components/parameters/PageSize"
+        - $ref: "#/components/parameters/Namespace"
+      responses:
+        "200":
+          description: One row for each caller.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/CallerRanking"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
   /v1/policies/{policy}/history:
     get:
       operationId: getHistory
@@ -263,6 +288,29 @@ paths:
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
+  /v1/tenants:
+    get:
+      operationId: findTenants
+      tags: [Policies]
+      x-role: read
+      summary: Find tenants
+      description: >-
+        Lists, in the order of their names, the tenants with a counter, balance, meter or history in the
+        namespace, and the others in the catalog that the key may read. It looks at every key of the namespace.
+      parameters:
+        - {name: search, in: query, description: "Part of the name, in any case.", schema: {type: string}, example: ACM}
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/PageSize"
+        - $ref: "#/components/parameters/Namespace"
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/FoundTenantPage"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
   /v1/usage:
     get:
       operationId: listUsage
@@ -294,8 +342,14 @@ paths:
       x-role: read
       summary: List recent refusals
       description: >-
-        Shows the latest refusals by policies in the namespace, and the limit behind each.
+        Shows the latest refusals by policies in the namespace on this node, and the limit behind each.
+        Those that differ only in time and cost are counted in one row.
       parameters:
+        - {name: policy, in: query, description: Only this policy., schema: {type: string}}
+        - {name: tenant, in: query, description: Only this tenant., schema: {type: string}}
+        - {name: caller, in: query, description: Only this caller., schema: {type: string}}
+        - {name: address, in: query, description: Only this address., schema: {type: string}}
+        - {name: page_size, in: query, description: The most rows., schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}, x-go-type-skip-optional-pointer: false}
         - $ref: "#/components/parameters/Namespace"
       responses:
         "200":
@@ -1170,6 +1224,35 @@ paths:
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
+  /v1/admin/policies/{policy}/preview:
+    post:
+      operationId: previewPolicy
+      tags: [Catalog]
+      x-role: admin
+      summary: Count the tenants that a change would refuse
+      description: >-
+        Changes nothing. A tenant counts as refused if it is blocked, or if it or one of its callers has no
+        room for one more unit now, in any namespace. Counters per address, and a dry run of the whole
+        server, are left out.
+      parameters:
+        - $ref: "#/components/parameters/PolicyName"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Policy"}
+            example:
+              limits:
+                - {name: monthly, limit: 1000, calendar: month}
+      responses:
+        "200":
+          description: What storing the policy would do.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/PolicyImpact"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
   /v1/admin/tenants:
     get:
       operationId: listTenants
@@ -1178,8 +1261,7 @@ paths:
       summary: List tenants
       description: >-
         Lists tenants in the order of their names, a page at a time. Where the server has several
-        namespaces, a key that is no admin gets only the tenants that were checked in its own within
-        the last day.
+        namespaces, a key that is no admin gets only the tenants with history or counters in its own.
       parameters:
         - $ref: "#/components/parameters/Plan"
         - $ref: "#/components/parameters/After"
@@ -1924,6 +2006,10 @@ components:
         charge_id: {type: string, description: Makes a repeat of an admitted charge count once. At most 128 bytes.}
         dry_run: {type: boolean, description: "Allow what would be refused, as `would_refuse`."}
         unverified: {type: boolean, description: "Nothing vouches for the tenant and caller, so their totals are kept only as they come back."}
+        request:
+          $ref: "#/components/schemas/HTTPRequest"
+          description: The request that is charged, without its body. The decision then has `headers`, and a refusal has `response`.
+          x-go-type-skip-optional-pointer: false
         also:
           type: array
           description: Further policies to charge in the same step, all or none, for the same client and `charge_id`.
@@ -1957,6 +2043,14 @@ components:
         permit: {type: string, description: "A slot in the concurrency limits, to renew and release."}
         permit_ttl_ms: {type: integer, format: int64, description: How long the permit lasts unless renewed.}
         at: {type: integer, format: int64, description: "When it was decided, on the store's own clock, for the `undo` of a correction."}
+        headers: {$ref: "#/components/schemas/Headers", description: "With `request`, the `RateLimit` headers to set on any response."}
+        response:
+          $ref: "#/components/schemas/Response"
+          description: With `request`, what to send a client that is refused.
+          x-go-type-skip-optional-pointer: false
+        recorded:
+          type: boolean
+          description: The refused request's `Idempotency-Key` has a record. If `begin` with `peek` gives a `response`, send that instead.
         policies:
           type: object
           description: >-
@@ -2081,8 +2175,9 @@ components:
       allOf:
         - $ref: "#/components/schemas/LimitStatus"
         - type: object
-          required: [used, capacity, per]
+          required: [used, capacity, per, set_by]
           properties:
+            set_by: {type: string, description: "What has the last word on its figures: `policy`, `plan` or `override`."}
             capacity: {type: integer, format: int64, description: "What `used` may reach: the burst of a token bucket, or else `limit`."}
             per: {type: string, description: "Who shares it: `tenant`, `caller`, `address` or `all`."}
             used: {type: integer, format: int64, description: Above the limit when in debt.}
@@ -2103,8 +2198,12 @@ components:
       required: [minutes]
       properties:
         minutes: {type: array, items: {$ref: "#/components/schemas/Minute"}, description: The earliest first.}
+        partial: {$ref: "#/components/schemas/Partial"}
       examples:
         - minutes: [{start: "2030-01-01T09:30:00Z", allowed: 1200, refused: 14, would_refuse: 0}]
+    Partial:
+      type: boolean
+      description: Some history was evicted, could not be stored or found no room, so checks or tenants may be missing.
     Minute:
       type: object
       required: [start, allowed, refused, would_refuse]
@@ -2115,14 +2214,18 @@ components:
         would_refuse: {type: integer, format: int64}
     Refusals:
       type: object
-      required: [refusals]
+      required: [refusals, total]
       properties:
+        total: {type: integer, format: int64, description: How many rows match.}
         refusals: {type: array, items: {$ref: "#/components/schemas/Refusal"}, description: The latest first.}
     Refusal:
       type: object
-      required: [time, policy, outcome]
+      required: [time, since, times, policy, outcome]
       properties:
-        time: {type: string, format: date-time}
+        time: {type: string, format: date-time, description: Of the latest.}
+        since: {type: string, format: date-time, description: Of the first that `times` counts.}
+        times: {type: integer, format: int64}
+        cost: {type: integer, format: int64, description: "What the latest asked of the limit, in its unit."}
         policy: {type: string}
         tenant: {type: string}
         caller: {type: string}
@@ -2130,22 +2233,36 @@ components:
         limit: {type: string, description: The limit that had no room.}
         outcome: {$ref: "#/components/schemas/Outcome"}
       examples:
-        - {time: "2030-01-01T09:30:12Z", policy: api, tenant: acme, limit: rate, outcome: refused}
+        - {time: "2030-01-01T09:30:12Z", since: "2030-01-01T09:28:40Z", times: 244, cost: 1, policy: api, tenant: acme, limit: rate, outcome: refused}
 
     # Idempotency
     Begin:
       type: object
       additionalProperties: false
-      required: [key, fingerprint]
+      description: Give either `key` and `fingerprint`, or `request`.
       properties:
-        key: {$ref: "#/components/schemas/Key"}
+        request:
+          $ref: "#/components/schemas/HTTPRequest"
+          description: >-
+            In place of `fingerprint`, `method` and `path`. The record's key, the fingerprint and the credentials are
+            derived as the middleware derives them, so the two share records.
+          x-go-type-skip-optional-pointer: false
+        peek:
+          type: boolean
+          description: With `request`, claim nothing. `response` is there only if this very request has run or is running.
+          x-oapi-codegen-extra-tags: {validate: excluded_without=Request}
+        key:
+          type: string
+          description: The key that the RESP commands take. With `request` it is the client's key, and by default its `Idempotency-Key`.
+          minLength: 1
+          x-oapi-codegen-extra-tags: {validate: required_without=Request}
         tenant: {$ref: "#/components/schemas/Scope"}
         caller: {$ref: "#/components/schemas/Scope"}
         fingerprint:
           type: string
           description: Identifies what is asked for, in at most 128 bytes.
           minLength: 1
-          x-oapi-codegen-extra-tags: {validate: required}
+          x-oapi-codegen-extra-tags: {validate: "required_without=Request,excluded_with=Request"}
         lock_ms:
           $ref: "#/components/schemas/OptionalMillis"
           description: How long the owner may stay silent before the outcome is unknown. The default is 30 seconds.
@@ -2166,6 +2283,35 @@ components:
           description: Makes the call safe to repeat after a lost reply, as the same ID gets the same token. At most 128 bytes.
         method: {type: string, description: Shown in the record. The first 32 bytes are kept.}
         path: {type: string, description: "Shown in the record. The first 256 bytes are kept, and no query."}
+    HTTPRequest:
+      type: object
+      description: A client's request to your service, as your middleware sees it.
+      additionalProperties: false
+      required: [method, target]
+      properties:
+        method: {type: string, minLength: 1, x-oapi-codegen-extra-tags: {validate: required}}
+        target:
+          type: string
+          description: The path and query as the client sent them, neither decoded nor stripped of a prefix.
+          minLength: 1
+          x-oapi-codegen-extra-tags: {validate: required}
+        headers: {$ref: "#/components/schemas/Headers", description: "All of them, since any may be a credential."}
+        body: {type: string, description: "The bytes that the client sent. Only `begin` reads them."}
+        encoding: {$ref: "#/components/schemas/Encoding"}
+        header_encoding:
+          type: string
+          description: With `latin1`, each character of the target and of the headers in this call and its reply stands for one byte.
+          enum: [text, latin1]
+          default: text
+          x-oapi-codegen-extra-tags: {validate: "omitempty,oneof=text latin1"}
+        certificate: {type: string, description: "The client's TLS certificate, as DER in base64."}
+        credential_headers:
+          type: array
+          description: Headers that count as credentials beside those whose names say so.
+          items: {type: string}
+        preset_headers:
+          $ref: "#/components/schemas/Headers"
+          description: What outer middleware has already set on the response. It is not stored, and the headers of a reply are to be set over it.
     Claim:
       type: object
       required: [state]
@@ -2175,10 +2321,18 @@ components:
           description: >-
             `acquired`: run the operation. `pending`: another caller is running it. `completed`: here is
             its response. `conflict`: the key has another fingerprint. `unknown`: its owner went silent.
-          enum: [acquired, pending, completed, conflict, unknown]
+            Only with `request`: `other_credentials`, the key is someone else's; `invalid`, the request has no usable key;
+            `unclaimed`, a `peek` found no record.
+          enum: [acquired, pending, completed, conflict, unknown, other_credentials, invalid, unclaimed]
+        key: {type: string, description: "With `request` and `acquired`: the record's key, which later calls give without `tenant` or `caller`."}
+        lock_ms: {type: integer, format: int64, description: "With `request` and `acquired`: how long the claim lasts unless renewed."}
+        accept_encoding: {type: string, description: "The `Accept-Encoding` to show the handler, if the client's own could lead to an answer that a retry cannot read."}
         token: {type: string, description: With `acquired`.}
         attempt: {type: integer, description: "With `acquired`: 1, or more after a takeover."}
-        response: {$ref: "#/components/schemas/Response", x-go-type-skip-optional-pointer: false}
+        response:
+          $ref: "#/components/schemas/Response"
+          description: With `completed`. With `request` it is what to send the client in every state but `acquired`, be that a replay or a problem.
+          x-go-type-skip-optional-pointer: false
         response_too_large:
           type: boolean
           description: The middleware could keep only the status of `response`.
@@ -2227,6 +2381,26 @@ components:
         caller: {$ref: "#/components/schemas/Scope"}
         token: {$ref: "#/components/schemas/Token"}
         response: {$ref: "#/components/schemas/Response", x-oapi-codegen-extra-tags: {validate: required}}
+        request:
+          $ref: "#/components/schemas/HTTPRequest"
+          description: >-
+            That of `begin`, without its body. The claim then ends as in the middleware: 401, 403, 425, 429 and a 503 with
+            `Retry-After` abort it, 408, 502 and 504 abandon it, and a response that is too large leaves only its status.
+          x-go-type-skip-optional-pointer: false
+        on_unknown:
+          type: string
+          description: With `request`, that of `begin`. Under `retry` a 5xx abandons the claim.
+          enum: [hold, retry]
+          default: hold
+          x-oapi-codegen-extra-tags: {validate: "excluded_without=Request,omitempty,oneof=hold retry"}
+        failed:
+          type: boolean
+          description: With `request`, the handler threw and an error handler answered. That abandons the claim, unless it is a 4xx that is stored.
+          x-oapi-codegen-extra-tags: {validate: excluded_without=Request}
+        response_too_large:
+          type: boolean
+          description: With `request`, the body passed 4 MiB and is left out.
+          x-oapi-codegen-extra-tags: {validate: excluded_without=Request}
     Settlement:
       type: object
       additionalProperties: false
@@ -2710,10 +2884,52 @@ components:
         - {active: true, until: "2030-01-01T09:45:00Z"}
 
     # Inspection
-    UsageRanking:
+    FoundTenantPage:
       type: object
       required: [tenants]
       properties:
+        tenants: {type: array, items: {$ref: "#/components/schemas/FoundTenant"}}
+        next: {$ref: "#/components/schemas/Cursor"}
+        partial: {$ref: "#/components/schemas/Partial"}
+    FoundTenant:
+      type: object
+      required: [name, in_catalog, blocked, exempt]
+      properties:
+        name: {type: string}
+        in_catalog: {type: boolean}
+        plan: {type: string}
+        blocked: {type: boolean}
+        exempt: {type: boolean}
+    PolicyImpact:
+      type: object
+      required: [tenants, refused_before, refused_after, newly_refused, names]
+      properties:
+        tenants: {type: integer, format: int64, description: Those with counters or history in the policy.}
+        refused_before: {type: integer, format: int64}
+        refused_after: {type: integer, format: int64}
+        newly_refused: {type: integer, format: int64, description: Refused after the change and not before.}
+        names: {type: array, items: {type: string}, description: The first ten of those.}
+        partial: {$ref: "#/components/schemas/Partial"}
+    CallerRanking:
+      type: object
+      required: [callers, total]
+      properties:
+        callers: {type: array, items: {$ref: "#/components/schemas/CallerUsage"}, description: The nearest to its limit first.}
+        total: {type: integer, format: int64, description: How many were ranked.}
+    CallerUsage:
+      type: object
+      required: [share, limit]
+      properties:
+        caller: {type: string}
+        address: {type: string, description: In place of a missing caller.}
+        share: {type: number, format: double}
+        limit: {$ref: "#/components/schemas/LimitUsage"}
+    UsageRanking:
+      type: object
+      required: [tenants, total]
+      properties:
+        total: {type: integer, format: int64, description: How many rows were ranked.}
+        partial: {$ref: "#/components/schemas/Partial"}
         tenants: {type: array, items: {$ref: "#/components/schemas/TenantUsage"}, description: The nearest to its limit first.}
     TenantUsage:
       type: object
@@ -2724,7 +2940,7 @@ components:
         plan: {type: string}
         blocked: {type: boolean}
         exempt: {type: boolean}
-        share: {type: number, format: double, description: "`used` over `capacity`. Above 1 when in debt."}
+        share: {type: number, format: double, description: "`used` over `capacity`. At least 1 without room, and above 1 in debt."}
         limit: {$ref: "#/components/schemas/LimitUsage"}
     RecordState:
       type: string

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"errors"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
@@ -14,29 +15,46 @@ import (
 
 func (s *session) BeginOperation(ctx context.Context, r oapi.BeginOperationRequestObject) (oapi.BeginOperationResponseObject, error) {
 	b := r.Body
+	if b.Request != nil {
+		claim, err := s.beginRequest(ctx, b)
+		return oapi.BeginOperation200JSONResponse(claim), err
+	}
 	key, err := recordKey(b.Key, b.Tenant, b.Caller)
 	if err != nil {
 		return nil, err
 	}
 	claim, err := await(ctx, s, b.WaitMs, func(ctx context.Context) (core.Claim, error) {
-		return s.store.Begin(ctx, key, core.Request{
-			Fingerprint: b.Fingerprint, OnUnknown: core.OnUnknown(b.OnUnknown), ClaimID: b.ClaimID, Method: b.Method, Path: b.Path,
-			Lock: duration(orZero(b.LockMs)), Retention: duration(orZero(b.RetentionMs)), Wait: duration(b.WaitMs),
-		})
+		return s.store.Begin(ctx, key, claimRequest(b))
 	})
 	return oapi.BeginOperation200JSONResponse(showClaim(claim)), err
 }
 
+func claimRequest(b *oapi.Begin) core.Request {
+	return core.Request{
+		Fingerprint: b.Fingerprint, OnUnknown: core.OnUnknown(b.OnUnknown), ClaimID: b.ClaimID, Method: b.Method, Path: b.Path,
+		Lock: duration(orZero(b.LockMs)), Retention: duration(orZero(b.RetentionMs)), Wait: duration(b.WaitMs),
+	}
+}
+
 func (s *session) CompleteOperation(ctx context.Context, r oapi.CompleteOperationRequestObject) (oapi.CompleteOperationResponseObject, error) {
-	b := r.Body
-	result, err := encodeResponse(&b.Response)
+	if r.Body.Request != nil {
+		return oapi.CompleteOperation204Response{}, s.completeRequest(ctx, r.Body)
+	}
+	stored, err := storedResponse(&r.Body.Response)
 	if err != nil {
 		return nil, err
 	}
-	ref := &oapi.OperationRef{Key: b.Key, Tenant: b.Tenant, Caller: b.Caller, Token: b.Token}
-	return oapi.CompleteOperation204Response{}, onRecord(ctx, ref, func(ctx context.Context, key string, token core.Token) error {
+	return oapi.CompleteOperation204Response{}, s.complete(ctx, r.Body, stored.Append(nil))
+}
+
+func (s *session) complete(ctx context.Context, b *oapi.Completion, result []byte) error {
+	return onRecord(ctx, completed(b), func(ctx context.Context, key string, token core.Token) error {
 		return s.store.Complete(ctx, key, token, result)
 	})
+}
+
+func completed(b *oapi.Completion) *oapi.OperationRef {
+	return &oapi.OperationRef{Key: b.Key, Tenant: b.Tenant, Caller: b.Caller, Token: b.Token}
 }
 
 func (s *session) RenewOperation(ctx context.Context, r oapi.RenewOperationRequestObject) (oapi.RenewOperationResponseObject, error) {
@@ -76,11 +94,11 @@ func (s *session) settle(ctx context.Context, key string, b *oapi.Settlement) er
 	case b.Response == nil:
 		return s.store.Free(ctx, key, attempt)
 	}
-	result, err := encodeResponse(b.Response)
+	stored, err := storedResponse(b.Response)
 	if err != nil {
 		return err
 	}
-	return s.store.Settle(ctx, key, attempt, result)
+	return s.store.Settle(ctx, key, attempt, stored.Append(nil))
 }
 
 func (s *session) forget(ctx context.Context, key string, attempt core.Token) error {
@@ -98,7 +116,14 @@ func onRecord(ctx context.Context, b *oapi.OperationRef, call func(context.Conte
 	if err != nil {
 		return err
 	}
-	return withToken(b.Token, func(token core.Token) error { return call(ctx, key, token) })
+	return withToken(b.Token, func(token core.Token) error {
+		err := call(ctx, key, token)
+		// Beside a request, a key is a client's even without a scope. The token fits only one record.
+		if key == b.Key && errors.Is(err, core.ErrNotOwner) && format.CheckKey(key) == nil {
+			return call(ctx, format.IdempotencyKey("", "", key), token)
+		}
+		return err
+	})
 }
 
 // recordKey scopes key as the middleware would, if either scope is present.
@@ -129,7 +154,6 @@ func showClaim(claim core.Claim) oapi.Claim {
 	return shown
 }
 
-func encodeResponse(r *oapi.Response) ([]byte, error) {
-	stored, err := format.GivenResponse{Status: r.Status, Headers: r.Headers, Trailers: r.Trailers, Body: r.Body, Encoding: string(r.Encoding)}.Stored()
-	return stored.Append(nil), err
+func storedResponse(r *oapi.Response) (format.Response, error) {
+	return format.GivenResponse{Status: r.Status, Headers: r.Headers, Trailers: r.Trailers, Body: r.Body, Encoding: string(r.Encoding)}.Stored()
 }

@@ -23,6 +23,12 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 	if err != nil {
 		return nil, err
 	}
+	var request *clientRequest
+	if b.Request != nil {
+		if request, err = readRequest(b.Request); err != nil {
+			return nil, err
+		}
+	}
 	charge := core.Charge{Cost: orZero(b.Cost), Units: b.Units, ID: b.ChargeID, DryRun: b.DryRun, Unverified: b.Unverified}
 	for _, also := range b.Also {
 		charge.Also = append(charge.Also, core.Check{
@@ -39,6 +45,9 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 		for i, also := range b.Also {
 			shown.Policies[also.Policy] = showDecision(d.Parts[i+1])
 		}
+	}
+	if request != nil && err == nil {
+		s.answerCheck(ctx, request, subject, d, &shown)
 	}
 	return oapi.CheckPolicy200JSONResponse(shown), err
 }

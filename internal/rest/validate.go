@@ -39,12 +39,14 @@ func dotMapKeys(field string) string {
 func describeFault(fault validator.FieldError) string {
 	list := fault.Kind() == reflect.Slice
 	switch tag := fault.Tag(); {
-	case tag == "required" && fault.Kind() == reflect.String:
+	case strings.HasPrefix(tag, "required") && fault.Kind() == reflect.String:
 		return "is required and may not be empty"
 	case tag == "required":
 		return "is required"
 	case tag == "excluded_with":
 		return "cannot stand beside " + strings.ToLower(fault.Param())
+	case tag == "excluded_without":
+		return "needs " + strings.ToLower(fault.Param())
 	case tag == "oneof":
 		return "must be one of " + strings.ReplaceAll(fault.Param(), " ", ", ")
 	case tag == "min" && list:

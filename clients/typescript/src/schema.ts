@@ -1432,6 +1432,8 @@ export interface components {
             dry_run?: boolean;
             /** @description Nothing vouches for the tenant and caller, so their totals are kept only as they come back. */
             unverified?: boolean;
+            /** @description The request that is charged, without its body. The decision then has `headers`, and a refusal has `response`. */
+            request?: components["schemas"]["HTTPRequest"];
             /** @description Further policies to charge in the same step, all or none, for the same client and `charge_id`. */
             also?: components["schemas"]["FurtherPolicy"][];
         };
@@ -1490,6 +1492,12 @@ export interface components {
              * @description When it was decided, on the store's own clock, for the `undo` of a correction.
              */
             at?: number;
+            /** @description With `request`, the `RateLimit` headers to set on any response. */
+            headers?: components["schemas"]["Headers"];
+            /** @description With `request`, what to send a client that is refused. */
+            response?: components["schemas"]["Response"];
+            /** @description The refused request's `Idempotency-Key` has a record. If `begin` with `peek` gives a `response`, send that instead. */
+            recorded?: boolean;
             /** @description With `also`, the decision of each policy by its name. Only these have permits, and each is released in its own policy. A policy that had room for a request which another stopped is `refused`, with no limit exceeded. */
             policies?: {
                 [key: string]: components["schemas"]["PolicyDecision"];
@@ -1703,12 +1711,18 @@ export interface components {
             limit?: string;
             outcome: components["schemas"]["Outcome"];
         };
+        /** @description Give either `key` and `fingerprint`, or `request`. */
         Begin: {
-            key: components["schemas"]["Key"];
+            /** @description In place of `fingerprint`, `method` and `path`. The record's key, the fingerprint and the credentials are derived as the middleware derives them, so the two share records. */
+            request?: components["schemas"]["HTTPRequest"];
+            /** @description With `request`, claim nothing. `response` is there only if this very request has run or is running. */
+            peek?: boolean;
+            /** @description The key that the RESP commands take. With `request` it is the client's key, and by default its `Idempotency-Key`. */
+            key?: string;
             tenant?: components["schemas"]["Scope"];
             caller?: components["schemas"]["Scope"];
             /** @description Identifies what is asked for, in at most 128 bytes. */
-            fingerprint: string;
+            fingerprint?: string;
             /** @description How long the owner may stay silent before the outcome is unknown. The default is 30 seconds. */
             lock_ms?: components["schemas"]["OptionalMillis"];
             /** @description How long the response is kept, from `lock_ms` up to 90 days. The default is 24 hours. An outcome that is held stays for 90 days. */
@@ -1728,6 +1742,29 @@ export interface components {
             /** @description Shown in the record. The first 256 bytes are kept, and no query. */
             path?: string;
         };
+        /** @description A client's request to your service, as your middleware sees it. */
+        HTTPRequest: {
+            method: string;
+            /** @description The path and query as the client sent them, neither decoded nor stripped of a prefix. */
+            target: string;
+            /** @description All of them, since any may be a credential. */
+            headers?: components["schemas"]["Headers"];
+            /** @description The bytes that the client sent. Only `begin` reads them. */
+            body?: string;
+            encoding?: components["schemas"]["Encoding"];
+            /**
+             * @description With `latin1`, each character of the target and of the headers in this call and its reply stands for one byte.
+             * @default text
+             * @enum {string}
+             */
+            header_encoding?: "text" | "latin1";
+            /** @description The client's TLS certificate, as DER in base64. */
+            certificate?: string;
+            /** @description Headers that count as credentials beside those whose names say so. */
+            credential_headers?: string[];
+            /** @description What outer middleware has already set on the response. It is not stored, and the headers of a reply are to be set over it. */
+            preset_headers?: components["schemas"]["Headers"];
+        };
         /**
          * @example {
          *       "state": "acquired",
@@ -1744,14 +1781,24 @@ export interface components {
          */
         Claim: {
             /**
-             * @description `acquired`: run the operation. `pending`: another caller is running it. `completed`: here is its response. `conflict`: the key has another fingerprint. `unknown`: its owner went silent.
+             * @description `acquired`: run the operation. `pending`: another caller is running it. `completed`: here is its response. `conflict`: the key has another fingerprint. `unknown`: its owner went silent. Only with `request`: `other_credentials`, the key is someone else's; `invalid`, the request has no usable key; `unclaimed`, a `peek` found no record.
              * @enum {string}
              */
-            state: "acquired" | "pending" | "completed" | "conflict" | "unknown";
+            state: "acquired" | "pending" | "completed" | "conflict" | "unknown" | "other_credentials" | "invalid" | "unclaimed";
+            /** @description With `request` and `acquired`: the record's key, which later calls give without `tenant` or `caller`. */
+            key?: string;
+            /**
+             * Format: int64
+             * @description With `request` and `acquired`: how long the claim lasts unless renewed.
+             */
+            lock_ms?: number;
+            /** @description The `Accept-Encoding` to show the handler, if the client's own could lead to an answer that a retry cannot read. */
+            accept_encoding?: string;
             /** @description With `acquired`. */
             token?: string;
             /** @description With `acquired`: 1, or more after a takeover. */
             attempt?: number;
+            /** @description With `completed`. With `request` it is what to send the client in every state but `acquired`, be that a replay or a problem. */
             response?: components["schemas"]["Response"];
             /** @description The middleware could keep only the status of `response`. */
             response_too_large?: boolean;
@@ -1784,6 +1831,18 @@ export interface components {
             caller?: components["schemas"]["Scope"];
             token: components["schemas"]["Token"];
             response: components["schemas"]["Response"];
+            /** @description That of `begin`, without its body. The claim then ends as in the middleware: 401, 403, 425, 429 and a 503 with `Retry-After` abort it, 408, 502 and 504 abandon it, and a response that is too large leaves only its status. */
+            request?: components["schemas"]["HTTPRequest"];
+            /**
+             * @description With `request`, that of `begin`. Under `retry` a 5xx abandons the claim.
+             * @default hold
+             * @enum {string}
+             */
+            on_unknown?: "hold" | "retry";
+            /** @description With `request`, the handler threw and an error handler answered. That abandons the claim, unless it is a 4xx that is stored. */
+            failed?: boolean;
+            /** @description With `request`, the body passed 4 MiB and is left out. */
+            response_too_large?: boolean;
         };
         Settlement: {
             /** @description That of the record whose outcome was looked into. */

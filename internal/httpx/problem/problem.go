@@ -69,16 +69,19 @@ func (p *Problem) SetRetryAfter(h http.Header) {
 
 // Write sends the problem as the whole response.
 func (p *Problem) Write(w http.ResponseWriter) {
-	body, _ := json.Marshal(p) // strings and integers always marshal
-	body = append(body, '\n')
+	body := p.Render(w.Header())
+	w.WriteHeader(p.Status)
+	_, _ = w.Write(body) // a client that has left needs no answer
+}
 
-	h := w.Header()
+// Render sets the headers of the problem's response, and returns its body.
+func (p *Problem) Render(h http.Header) []byte {
+	body, _ := json.Marshal(p) // strings and integers always marshal
 	h.Set("Content-Type", ContentType)
 	h.Set("Cache-Control", "no-store")
 	h.Set("X-Content-Type-Options", "nosniff")
 	p.SetRetryAfter(h)
-	w.WriteHeader(p.Status)
-	_, _ = w.Write(body) // a client that has left needs no answer
+	return append(body, '\n')
 }
 
 func (p *Problem) ServeHTTP(w http.ResponseWriter, _ *http.Request) { p.Write(w) }

@@ -85,11 +85,14 @@ func (e CachedEntryState) Valid() bool {
 
 // Defines values for ClaimState.
 const (
-	ClaimStateAcquired  ClaimState = "acquired"
-	ClaimStateCompleted ClaimState = "completed"
-	ClaimStateConflict  ClaimState = "conflict"
-	ClaimStatePending   ClaimState = "pending"
-	ClaimStateUnknown   ClaimState = "unknown"
+	ClaimStateAcquired         ClaimState = "acquired"
+	ClaimStateCompleted        ClaimState = "completed"
+	ClaimStateConflict         ClaimState = "conflict"
+	ClaimStateInvalid          ClaimState = "invalid"
+	ClaimStateOtherCredentials ClaimState = "other_credentials"
+	ClaimStatePending          ClaimState = "pending"
+	ClaimStateUnclaimed        ClaimState = "unclaimed"
+	ClaimStateUnknown          ClaimState = "unknown"
 )
 
 // Valid indicates whether the value is a known member of the ClaimState enum.
@@ -101,9 +104,33 @@ func (e ClaimState) Valid() bool {
 		return true
 	case ClaimStateConflict:
 		return true
+	case ClaimStateInvalid:
+		return true
+	case ClaimStateOtherCredentials:
+		return true
 	case ClaimStatePending:
 		return true
+	case ClaimStateUnclaimed:
+		return true
 	case ClaimStateUnknown:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for CompletionOnUnknown.
+const (
+	CompletionOnUnknownHold  CompletionOnUnknown = "hold"
+	CompletionOnUnknownRetry CompletionOnUnknown = "retry"
+)
+
+// Valid indicates whether the value is a known member of the CompletionOnUnknown enum.
+func (e CompletionOnUnknown) Valid() bool {
+	switch e {
+	case CompletionOnUnknownHold:
+		return true
+	case CompletionOnUnknownRetry:
 		return true
 	default:
 		return false
@@ -149,6 +176,24 @@ func (e EntryState) Valid() bool {
 	case EntryStateMiss:
 		return true
 	case EntryStateStale:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for HTTPRequestHeaderEncoding.
+const (
+	HTTPRequestHeaderEncodingLatin1 HTTPRequestHeaderEncoding = "latin1"
+	HTTPRequestHeaderEncodingText   HTTPRequestHeaderEncoding = "text"
+)
+
+// Valid indicates whether the value is a known member of the HTTPRequestHeaderEncoding enum.
+func (e HTTPRequestHeaderEncoding) Valid() bool {
+	switch e {
+	case HTTPRequestHeaderEncodingLatin1:
+		return true
+	case HTTPRequestHeaderEncodingText:
 		return true
 	default:
 		return false
@@ -418,7 +463,7 @@ type Allowance = *int64
 // Batch defines model for Batch.
 type Batch = []string
 
-// Begin defines model for Begin.
+// Begin Give either `key` and `fingerprint`, or `request`.
 type Begin struct {
 	// Caller With a `tenant` or `caller`, even an empty one, `key` is a client's `Idempotency-Key` and is scoped as the middleware scopes it.
 	Caller Scope `json:"caller,omitempty,omitzero"`
@@ -427,10 +472,10 @@ type Begin struct {
 	ClaimID string `json:"claim_id,omitempty,omitzero"`
 
 	// Fingerprint Identifies what is asked for, in at most 128 bytes.
-	Fingerprint string `json:"fingerprint" validate:"required"`
+	Fingerprint string `json:"fingerprint,omitempty,omitzero" validate:"required_without=Request,excluded_with=Request"`
 
-	// Key The key that the RESP commands take, of at most 64 KiB.
-	Key Key `json:"key" validate:"required"`
+	// Key The key that the RESP commands take. With `request` it is the client's key, and by default its `Idempotency-Key`.
+	Key string `json:"key,omitempty,omitzero" validate:"required_without=Request"`
 
 	// LockMs How long the owner may stay silent before the outcome is unknown. The default is 30 seconds.
 	LockMs OptionalMillis `json:"lock_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
@@ -443,6 +488,12 @@ type Begin struct {
 
 	// Path Shown in the record. The first 256 bytes are kept, and no query.
 	Path string `json:"path,omitempty,omitzero"`
+
+	// Peek With `request`, claim nothing. `response` is there only if this very request has run or is running.
+	Peek bool `json:"peek,omitempty,omitzero" validate:"excluded_without=Request"`
+
+	// Request In place of `fingerprint`, `method` and `path`. The record's key, the fingerprint and the credentials are derived as the middleware derives them, so the two share records.
+	Request *HTTPRequest `json:"request,omitempty"`
 
 	// RetentionMs How long the response is kept, from `lock_ms` up to 90 days. The default is 24 hours. An outcome that is held stays for 90 days.
 	RetentionMs OptionalMillis `json:"retention_ms,omitempty,omitzero" validate:"omitnil,min=1,max=3153600000000"`
@@ -552,13 +603,22 @@ type CheckStats struct {
 
 // Claim Examples: {"attempt":1,"state":"acquired","token":"1798196400000001"}, {"response":{"body":"{\"id\":42}","status":201},"state":"completed"}
 type Claim struct {
+	// AcceptEncoding The `Accept-Encoding` to show the handler, if the client's own could lead to an answer that a retry cannot read.
+	AcceptEncoding string `json:"accept_encoding,omitempty,omitzero"`
+
 	// Attempt With `acquired`: 1, or more after a takeover.
 	Attempt int `json:"attempt,omitempty,omitzero"`
 
 	// Encoding How the body or value beside it is written. Replies use base64 for what is not UTF-8.
 	Encoding Encoding `json:"encoding,omitempty,omitzero" validate:"omitempty,oneof=text base64"`
 
-	// Response An HTTP response as the middleware stores and replays it, of at most 4 MiB.
+	// Key With `request` and `acquired`: the record's key, which later calls give without `tenant` or `caller`.
+	Key string `json:"key,omitempty,omitzero"`
+
+	// LockMs With `request` and `acquired`: how long the claim lasts unless renewed.
+	LockMs int64 `json:"lock_ms,omitempty,omitzero"`
+
+	// Response With `completed`. With `request` it is what to send the client in every state but `acquired`, be that a replay or a problem.
 	Response *Response `json:"response,omitempty"`
 
 	// ResponseTooLarge The middleware could keep only the status of `response`.
@@ -567,14 +627,14 @@ type Claim struct {
 	// Result In place of `response`, for a result that was stored over RESP and is no HTTP response.
 	Result Text `json:"result,omitempty,omitzero"`
 
-	// State `acquired`: run the operation. `pending`: another caller is running it. `completed`: here is its response. `conflict`: the key has another fingerprint. `unknown`: its owner went silent.
+	// State `acquired`: run the operation. `pending`: another caller is running it. `completed`: here is its response. `conflict`: the key has another fingerprint. `unknown`: its owner went silent. Only with `request`: `other_credentials`, the key is someone else's; `invalid`, the request has no usable key; `unclaimed`, a `peek` found no record.
 	State ClaimState `json:"state"`
 
 	// Token With `acquired`.
 	Token string `json:"token,omitempty,omitzero"`
 }
 
-// ClaimState `acquired`: run the operation. `pending`: another caller is running it. `completed`: here is its response. `conflict`: the key has another fingerprint. `unknown`: its owner went silent.
+// ClaimState `acquired`: run the operation. `pending`: another caller is running it. `completed`: here is its response. `conflict`: the key has another fingerprint. `unknown`: its owner went silent. Only with `request`: `other_credentials`, the key is someone else's; `invalid`, the request has no usable key; `unclaimed`, a `peek` found no record.
 type ClaimState string
 
 // ClaimStats Claims on idempotency keys, by what they found.
@@ -594,11 +654,23 @@ type Completion struct {
 	// Caller With a `tenant` or `caller`, even an empty one, `key` is a client's `Idempotency-Key` and is scoped as the middleware scopes it.
 	Caller Scope `json:"caller,omitempty,omitzero"`
 
+	// Failed With `request`, the handler threw and an error handler answered. That abandons the claim, unless it is a 4xx that is stored.
+	Failed bool `json:"failed,omitempty,omitzero" validate:"excluded_without=Request"`
+
 	// Key The key that the RESP commands take, of at most 64 KiB.
 	Key Key `json:"key" validate:"required"`
 
+	// OnUnknown With `request`, that of `begin`. Under `retry` a 5xx abandons the claim.
+	OnUnknown CompletionOnUnknown `json:"on_unknown,omitempty,omitzero" validate:"excluded_without=Request,omitempty,oneof=hold retry"`
+
+	// Request That of `begin`, without its body. The claim then ends as in the middleware: 401, 403, 425, 429 and a 503 with `Retry-After` abort it, 408, 502 and 504 abandon it, and a response that is too large leaves only its status.
+	Request *HTTPRequest `json:"request,omitempty"`
+
 	// Response An HTTP response as the middleware stores and replays it, of at most 4 MiB.
 	Response Response `json:"response" validate:"required"`
+
+	// ResponseTooLarge With `request`, the body passed 4 MiB and is left out.
+	ResponseTooLarge bool `json:"response_too_large,omitempty,omitzero" validate:"excluded_without=Request"`
 
 	// Tenant With a `tenant` or `caller`, even an empty one, `key` is a client's `Idempotency-Key` and is scoped as the middleware scopes it.
 	Tenant Scope `json:"tenant,omitempty,omitzero"`
@@ -606,6 +678,9 @@ type Completion struct {
 	// Token Proves a claim. Send it back as it came.
 	Token Token `json:"token" validate:"required"`
 }
+
+// CompletionOnUnknown With `request`, that of `begin`. Under `retry` a 5xx abandons the claim.
+type CompletionOnUnknown string
 
 // Count defines model for Count.
 type Count = int64
@@ -805,6 +880,37 @@ type Grant struct {
 	Namespace string `json:"namespace"`
 	Role      Role   `json:"role"`
 }
+
+// HTTPRequest A client's request to your service, as your middleware sees it.
+type HTTPRequest struct {
+	// Body The bytes that the client sent. Only `begin` reads them.
+	Body string `json:"body,omitempty,omitzero"`
+
+	// Certificate The client's TLS certificate, as DER in base64.
+	Certificate string `json:"certificate,omitempty,omitzero"`
+
+	// CredentialHeaders Headers that count as credentials beside those whose names say so.
+	CredentialHeaders []string `json:"credential_headers,omitempty,omitzero"`
+
+	// Encoding How the body or value beside it is written. Replies use base64 for what is not UTF-8.
+	Encoding Encoding `json:"encoding,omitempty,omitzero" validate:"omitempty,oneof=text base64"`
+
+	// HeaderEncoding With `latin1`, each character of the target and of the headers in this call and its reply stands for one byte.
+	HeaderEncoding HTTPRequestHeaderEncoding `json:"header_encoding,omitempty,omitzero" validate:"omitempty,oneof=text latin1"`
+
+	// Headers All of them, since any may be a credential.
+	Headers Headers `json:"headers,omitempty,omitzero"`
+	Method  string  `json:"method" validate:"required"`
+
+	// PresetHeaders What outer middleware has already set on the response. It is not stored, and the headers of a reply are to be set over it.
+	PresetHeaders Headers `json:"preset_headers,omitempty,omitzero"`
+
+	// Target The path and query as the client sent them, neither decoded nor stripped of a prefix.
+	Target string `json:"target" validate:"required"`
+}
+
+// HTTPRequestHeaderEncoding With `latin1`, each character of the target and of the headers in this call and its reply stands for one byte.
+type HTTPRequestHeaderEncoding string
 
 // Headers Values by name. Names read back in canonical form, such as `Content-Type`.
 type Headers map[string][]string
@@ -1299,6 +1405,9 @@ type PolicyCheck struct {
 	// DryRun Allow what would be refused, as `would_refuse`.
 	DryRun bool `json:"dry_run,omitempty,omitzero"`
 
+	// Request The request that is charged, without its body. The decision then has `headers`, and a refusal has `response`.
+	Request *HTTPRequest `json:"request,omitempty"`
+
 	// Tenant A customer of your API, in at most 512 bytes.
 	Tenant TenantID `json:"tenant,omitempty,omitzero"`
 
@@ -1316,8 +1425,11 @@ type PolicyDecision struct {
 	Allowed bool `json:"allowed"`
 
 	// At When it was decided, on the store's own clock, for the `undo` of a correction.
-	At     int64         `json:"at,omitempty,omitzero"`
-	Limits []LimitStatus `json:"limits"`
+	At int64 `json:"at,omitempty,omitzero"`
+
+	// Headers With `request`, the `RateLimit` headers to set on any response.
+	Headers Headers       `json:"headers,omitempty,omitzero"`
+	Limits  []LimitStatus `json:"limits"`
 
 	// Outcome `exempt` tenants are allowed and not counted. `would_refuse` is allowed only because of a dry run. `blocked` tenants are refused, and waiting will not help. Nor will it for `not_in_plan`, where the tenant's plan or an override sets a limit to 0, or for `out_of_credit`, where a balance is too low.
 	Outcome Outcome `json:"outcome"`
@@ -1329,10 +1441,16 @@ type PolicyDecision struct {
 	PermitTTLMs int64 `json:"permit_ttl_ms,omitempty,omitzero"`
 
 	// Policies With `also`, the decision of each policy by its name. Only these have permits, and each is released in its own policy. A policy that had room for a request which another stopped is `refused`, with no limit exceeded.
-	Policies     map[string]PolicyDecision `json:"policies,omitempty,omitzero"`
-	Remaining    int64                     `json:"remaining"`
-	ResetMs      int64                     `json:"reset_ms"`
-	RetryAfterMs int64                     `json:"retry_after_ms"`
+	Policies map[string]PolicyDecision `json:"policies,omitempty,omitzero"`
+
+	// Recorded The refused request's `Idempotency-Key` has a record. If `begin` with `peek` gives a `response`, send that instead.
+	Recorded  bool  `json:"recorded,omitempty,omitzero"`
+	Remaining int64 `json:"remaining"`
+	ResetMs   int64 `json:"reset_ms"`
+
+	// Response With `request`, what to send a client that is refused.
+	Response     *Response `json:"response,omitempty"`
+	RetryAfterMs int64     `json:"retry_after_ms"`
 }
 
 // PolicyImpact defines model for PolicyImpact.
