@@ -21,10 +21,7 @@ func TestClientAgainstAServer(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if _, err := os.Stat("node_modules"); err != nil {
-		run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
-	}
-	run("npm", "run", "build")
+	testkit.TypeScript(t)
 
 	t.Setenv("PENSTOCK_KEY", "a-secret-for-this-test")
 	config := testkit.WriteFile(t, "penstock.yaml", "access_keys: [{name: test, role: admin, secret_file: "+

@@ -31,7 +31,7 @@ export function failingOver(urls: string[], send: Fetch = (request) => fetch(req
 }
 
 // Only Node says why a fetch failed. Elsewhere the call fails, and the next one goes to the next URL.
-function neverConnected(error: unknown): boolean {
+export function neverConnected(error: unknown): boolean {
   const { syscall, code, cause, errors } = (error ?? {}) as { syscall?: string; code?: string; cause?: unknown; errors?: unknown[] };
   if (syscall === "connect" || syscall === "getaddrinfo" || code === "UND_ERR_CONNECT_TIMEOUT") return true;
   return errors?.length ? errors.every(neverConnected) : cause !== undefined && neverConnected(cause);

@@ -60,13 +60,20 @@ func Program(t testing.TB, pkg string) string {
 
 var builds sync.Map // by package, so that a test binary builds each once
 
-// build gives all test packages one target, so only the first has to link it.
-func build(pkg string) (string, error) {
+var moduleRoot = sync.OnceValues(func() (string, error) {
 	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/penstock-gateway/penstock").Output()
 	if err != nil {
 		return "", fmt.Errorf("finding the module: %w", err)
 	}
-	root := strings.TrimSpace(string(out))
+	return strings.TrimSpace(string(out)), nil
+})
+
+// build gives all test packages one target, so only the first has to link it.
+func build(pkg string) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
 	dir := filepath.Join(root, "bin", "test")
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err

@@ -1,0 +1,122 @@
+import { randomUUID } from "node:crypto";
+import type { ServerResponse } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { neverConnected } from "../failover.js";
+import { PenstockError, type Schemas } from "../index.js";
+import { readBody } from "./body.js";
+import { onThrow } from "./errors.js";
+import { claims, describe, encoded, handle, isNotOwner, isOutage, keepAlive, onClose, send, tooLarge, unavailable } from "./exchange.js";
+import type { Request, Service } from "./exchange.js";
+import { record } from "./recorder.js";
+
+/** The settings of the idempotency middleware. */
+export interface IdempotencyOptions {
+  /** Refuses a request without a key with a 400. */
+  required?: boolean;
+  /** How long a key is remembered. The default is 24 hours. */
+  retentionMs?: number;
+  /** How long this process may stay silent before the outcome is unknown. The default is 30 seconds. */
+  lockMs?: number;
+  /** How long a duplicate waits for the first answer before it gets a 409. */
+  waitMs?: number;
+  /** With "retry", the next request after a crash or a 5xx runs the handler again, which must look at `res.locals.idempotencyAttempt`. */
+  onUnknown?: "hold" | "retry";
+}
+
+const methods = new Set(["POST", "PUT", "PATCH", "DELETE"]);
+const saveWaitMs = 10_000;
+const hourMs = 3_600_000;
+
+export function idempotency<Req extends Request>(service: Service<Req>, options: IdempotencyOptions) {
+  const { client, onError } = service;
+  const terms = { retention_ms: options.retentionMs, lock_ms: options.lockMs, wait_ms: options.waitMs, on_unknown: options.onUnknown };
+  let withdrawing = 0; // bytes
+
+  /** Repeats a call through an outage, and reports whether the server came to accept or refuse it. */
+  async function insist(forMs: number, call: () => Promise<unknown>): Promise<boolean> {
+    for (let pauseMs = 50, until = performance.now() + forMs; performance.now() < until; pauseMs = Math.min(2 * pauseMs, 2000)) {
+      try {
+        await call();
+        return true;
+      } catch (error) {
+        if (!isNotOwner(error)) onError(error);
+        if (error instanceof PenstockError && !isOutage(error) && ![401, 403].includes(error.status)) return true;
+      }
+      await sleep(pauseMs, undefined, { ref: false });
+    }
+    return false;
+  }
+
+  /** Takes back a claim whose reply never came, which would lapse into an unknown outcome although nothing ran. */
+  async function withdraw(begin: Schemas["Begin"]) {
+    const size = (64 << 10) + begin.request!.body!.length;
+    if (withdrawing + size > 64 << 20) return;
+    withdrawing += size;
+    await insist(hourMs / 6, async () => {
+      const { key, token } = await client.idempotency.begin({ ...begin, wait_ms: 0 });
+      if (key && token) await client.idempotency.abort({ key, token });
+    });
+    withdrawing -= size;
+  }
+
+  /** Holds a claim while the handler runs, and ends it however the handler ends. */
+  function hold(req: Req, res: ServerResponse, ref: Schemas["OperationRef"], lockMs: number, request: Schemas["HTTPRequest"]) {
+    const claim = { notRun: false };
+    claims.set(req, claim);
+    const stop = keepAlive(lockMs, () => client.idempotency.renew(ref), onError);
+    let failed = false;
+    let orphaned: NodeJS.Timeout | undefined;
+    const answer = record(res, 4 << 20, async (answer) => {
+      clearTimeout(orphaned);
+      const completion = { ...ref, ...answer, request, failed, on_unknown: terms.on_unknown };
+      const call = () => (claim.notRun ? client.idempotency.abort(ref) : client.idempotency.complete(completion));
+      // A renewal that landed after the claim was abandoned would make it pending again.
+      return within(saveWaitMs, stop().then(() => insist(terms.retention_ms ?? 24 * hourMs, call)));
+    });
+    onThrow(req, () => (failed = true));
+    onClose(res, () => {
+      // A stream stops without a word when its client leaves. Should it end after all, its answer is still stored.
+      if (!answer.ended) orphaned = setTimeout(stop, answer.begun ? 0 : hourMs).unref();
+    });
+  }
+
+  return handle<Req>(async (req, res) => {
+    const keyed = req.headers["idempotency-key"] !== undefined;
+    if (!methods.has(req.method!) || !(keyed || options.required) || claims.has(req)) return true;
+    const body = keyed ? await readBody(req, service.maxRequestSize) : Buffer.alloc(0);
+    if (body === "cut short") return send(res, unavailable);
+    if (body === "too large") return req.resume(), send(res, tooLarge(service.maxRequestSize));
+
+    const { request, ...identity } = await describe(service, req, res);
+    const begin = { ...terms, ...identity, claim_id: randomUUID(), request: { ...request, ...encoded(body) } };
+    let claim: Schemas["Claim"];
+    try {
+      claim = await client.idempotency.begin(begin);
+    } catch (error) {
+      if (!isOutage(error)) throw error;
+      onError(error);
+      if (!neverConnected(error)) void withdraw(begin);
+      return send(res, unavailable);
+    }
+    if (claim.response) return send(res, claim.response);
+
+    const ref = { key: claim.key!, token: claim.token! };
+    // A parser would skip the body of a client that has left, and the handler's answer to that must not be stored.
+    if (!req.socket.readable || res.headersSent) {
+      void insist(hourMs / 6, () => client.idempotency.abort(ref));
+      return send(res, unavailable);
+    }
+    if (claim.accept_encoding) req.headers["accept-encoding"] = claim.accept_encoding;
+    Object.assign((res as { locals?: object }).locals ?? {}, { idempotencyAttempt: claim.attempt });
+    hold(req, res, ref, claim.lock_ms!, request);
+    return true;
+  });
+}
+
+function within(ms: number, work: Promise<boolean>): Promise<boolean> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, ms, false);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
