@@ -1,12 +1,15 @@
 package tests
 
 import (
+	"crypto/rand"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 	"testing"
 
@@ -23,23 +26,56 @@ const (
 	testProgram = "Penstock.Tests/bin/Release/net10.0/Penstock.Tests.dll"
 )
 
-// dotnet returns a command that leaves no server running and asks no feed.
+// compiler names the compiler server of this run. All its builds share it,
+// since a compiler takes longer to warm up than to compile a package.
+var compiler = "penstock-" + rand.Text()
+
+var compilerRuns bool
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if compilerRuns {
+		stopCompiler()
+	}
+}
+
+// stopCompiler spares other compiler servers, unlike "dotnet build-server shutdown".
+// If it fails, the server ends by itself after some idle minutes.
+func stopCompiler() {
+	info, _ := run(dotnet("--list-sdks"))
+	if newest := regexp.MustCompile(`(\S+) \[(.+)]$`).FindStringSubmatch(info); newest != nil {
+		_, _ = run(dotnet(filepath.Join(newest[2], newest[1], "Roslyn", "bincore", "VBCSCompiler.dll"), "-shutdown", "-pipename:"+compiler))
+	}
+}
+
+// dotnet returns a command that asks no feed.
 func dotnet(args ...string) *exec.Cmd {
 	cmd := exec.Command("dotnet", args...)
 	cmd.Env = append(os.Environ(),
 		"DOTNET_CLI_TELEMETRY_OPTOUT=1", "DOTNET_NOLOGO=1", "DOTNET_GENERATE_ASPNET_CERTIFICATE=false",
 		"DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE=true", "DOTNET_SKIP_WORKLOAD_INTEGRITY_CHECK=true",
-		"NUGET_CERT_REVOCATION_MODE=offline", "MSBUILDDISABLENODEREUSE=1", "UseSharedCompilation=false")
+		"NUGET_CERT_REVOCATION_MODE=offline")
+	if flag.Lookup("test.bench").Value.String() == "" {
+		// Nothing in a test runs for long enough to gain from profiling itself, optimizing much or spinning.
+		cmd.Env = append(cmd.Env, "DOTNET_TieredCompilation=1", "DOTNET_TieredPGO=0", "DOTNET_TC_CallCountThreshold=1000",
+			"DOTNET_gcServer=0", "DOTNET_GCgen0size=4000000", "DOTNET_ThreadPool_UnfairSemaphoreSpinLimit=0")
+	}
 	return cmd
 }
 
-// run runs one of the SDK's tools, which ends too soon to gain from profiling itself.
-func run(cmd *exec.Cmd) error {
-	cmd.Env = append(cmd.Env, "DOTNET_TieredPGO=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+// msbuild returns a command that builds in one process.
+func msbuild(args ...string) *exec.Cmd {
+	cmd := dotnet(append(args, "-maxCpuCount:1")...)
+	cmd.Env = append(cmd.Env, "SharedCompilationId="+compiler)
+	return cmd
+}
+
+func run(cmd *exec.Cmd) (string, error) {
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
-	return nil
+	return strings.TrimSpace(string(output)), nil
 }
 
 // buildOnce builds the packages, the shop and the test program, with analyzers
@@ -50,7 +86,9 @@ var buildOnce = sync.OnceValue(func() error {
 			return err
 		}
 	}
-	return run(dotnet("build", solution, "--configuration", "Release"))
+	compilerRuns = true
+	_, err := run(msbuild("build", solution, "--configuration", "Release"))
+	return err
 })
 
 // noteInputs looks at the files that only dotnet reads, so that go test does

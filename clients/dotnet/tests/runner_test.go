@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
@@ -29,6 +30,7 @@ tenants:
 
 // TestCSharp runs the tests in Penstock.Tests, and reports each as a subtest.
 func TestCSharp(t *testing.T) {
+	t.Parallel()
 	build(t)
 	open := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", policies))
 
@@ -50,6 +52,10 @@ func TestCSharp(t *testing.T) {
 		"PENSTOCK_TEST_SMALL_SERVER="+testkit.Serve(t, "--memory", "--max-memory", "2MiB").RESP,
 		"PENSTOCK_TEST_SECURE_SERVER="+secure.RESP, "PENSTOCK_TEST_CA="+ca.File, "PENSTOCK_TEST_KEY="+secret)
 	runner := testkit.Start(t, cmd)
+	// The time limit is for each test, since on a loaded machine they may need more together.
+	for output := ""; !strings.Contains(output, `"msg":"done"`); output = runner.Output() {
+		testkit.Eventually(t, "a C# test to end", func() bool { return len(runner.Output()) > len(output) })
+	}
 	if code := runner.Wait(); code != 0 {
 		t.Errorf("the runner ended with %d", code)
 	}

@@ -13,6 +13,7 @@ import (
 )
 
 func TestProbe(t *testing.T) {
+	t.Parallel()
 	server, origin := testkit.Serve(t), scenario.NewOrigin(t)
 	first, second := startProbe(t, server.RESP, origin), startProbe(t, server.RESP, origin)
 	t.Run("two in .NET", func(t *testing.T) { scenario.Probe(t, origin, first.URL, second.URL) })
@@ -22,11 +23,13 @@ func TestProbe(t *testing.T) {
 }
 
 func TestFaults(t *testing.T) {
+	t.Parallel()
 	build(t)
 	scenario.Faults(t, startProbe)
 }
 
 func TestShop(t *testing.T) {
+	t.Parallel()
 	build(t)
 	server := testkit.Serve(t)
 	inDotnet, inGo := startApp(t, shopProgram, server.RESP), scenario.StartShop(t, server.RESP).URL

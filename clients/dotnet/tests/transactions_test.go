@@ -42,6 +42,7 @@ func send(t *testing.T, url, key, fault string) payment {
 
 // Go and .NET never share a store here, so what one knows of the other comes from the table.
 func TestGoAndDotnetShareATable(t *testing.T) {
+	t.Parallel()
 	build(t)
 	pg, store := testkit.StartPostgres(t), testkit.Serve(t, "--memory").RESP
 	address := testkit.FreeAddr(t)

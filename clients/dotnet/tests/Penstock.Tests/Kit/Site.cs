@@ -21,6 +21,10 @@ internal sealed class Site(WebApplication app, string tenant) : IAsyncDisposable
         builder.WebHost.UseKestrelCore().ConfigureKestrel(kestrel => kestrel.Listen(IPAddress.Loopback, 0));
         builder.Host.UseDefaultServiceProvider(provider => provider.ValidateScopes = true);
         builder.Services.AddRouting();
+        if (TestLog.Current.Value is { } log)
+        {
+            builder.Logging.AddProvider(log);
+        }
         return builder;
     }
 

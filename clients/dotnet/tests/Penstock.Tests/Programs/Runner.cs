@@ -26,11 +26,13 @@ internal static class Runner
             Interlocked.Add(ref failures, failure is null ? 0 : 1);
             Console.WriteLine(JsonSerializer.Serialize(new { msg = "test", name = test.Name, took = clock.Elapsed.TotalSeconds, failure }));
         });
+        Console.WriteLine("""{"msg":"done"}""");
         return failures == 0 && tests.Count > 0 ? 0 : 1;
     }
 
     private static async Task<string?> FailureOf(MethodInfo test)
     {
+        using var log = TestLog.Current.Value = new();
         try
         {
             await Task.Run(() => test.Invoke(null, BindingFlags.DoNotWrapExceptions, null, null, null) as Task ?? Task.CompletedTask)
@@ -39,7 +41,7 @@ internal static class Runner
         }
         catch (Exception e)
         {
-            return e.ToString();
+            return $"{e}{log}";
         }
     }
 }
