@@ -2,6 +2,7 @@ package middleware_test
 
 import (
 	"io"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -66,5 +67,22 @@ func BenchmarkMiddleware(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestAPlainCountAllocatesLittle(t *testing.T) {
+	rate := []core.Limit{{Name: "rate", Algorithm: core.SlidingWindow, Limit: 1e12, Period: time.Minute}}
+	store := newStore(t, engine.WithPolicies(core.Policy{Name: "api", Limits: rate}))
+	handler := middleware.Limit(store, "api")(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	r, w := request("GET", "/", ""), &benchWriter{header: http.Header{}}
+	least := math.Inf(1) // under the race detector, pools drop some of what they get
+	for range 100 {
+		least = min(least, testing.AllocsPerRun(1, func() {
+			clear(w.header)
+			handler.ServeHTTP(w, r)
+		}))
+	}
+	if least > 4 {
+		t.Errorf("%v allocations; want the deadline, the statuses, the writer and the headers", least)
 	}
 }

@@ -120,8 +120,23 @@ func (all limiters) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		}
 		return
 	}
+	if attempt == nil && !all.followUp(ruling) {
+		ruling.Recycle()
+		next.ServeHTTP(writer, r)
+		return
+	}
 	writer.onStatus = all.refunder(ctx, w.Header(), ruling, attempt)
 	all.pass(writer, r, ruling, next)
+}
+
+// followUp reports whether the handler's run or answer can change what was charged.
+func (all limiters) followUp(ruling *gate.Ruling) bool {
+	for i := range ruling.Verdicts {
+		if v := &ruling.Verdicts[i]; v.Permit != 0 || v.HasQuota() || all[v.Index].meters(v) {
+			return true
+		}
+	}
+	return false
 }
 
 // pass runs the handler of a request that is allowed, and settles what it has used.

@@ -114,6 +114,7 @@ func (g *gateway) charge(ctx context.Context, header http.Header, limits []*gate
 		g.logFailure(items[0].Subject.Policy, err)
 		return problem.FromStore(err)
 	}
+	defer ruling.Recycle()
 	g.logFailure(items[0].Subject.Policy, ruling.Outage)
 	for i := range ruling.Verdicts {
 		if v := &ruling.Verdicts[i]; v.Permit != 0 {
