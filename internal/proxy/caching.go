@@ -34,11 +34,11 @@ func (p *Proxy) invalidator(table *routes.Table) wrapper {
 
 // cachingRoute returns the route that caches a GET of the request's URL, or nil.
 func cachingRoute(table *routes.Table, r *http.Request) *config.Route {
-	get := &http.Request{
-		Method: http.MethodGet, Host: r.Host, URL: r.URL, RequestURI: r.RequestURI, RemoteAddr: r.RemoteAddr,
+	get := routes.Request{
+		Method: http.MethodGet, Host: r.Host, Target: r.RequestURI, Peer: r.RemoteAddr,
 		Header: http.Header{"X-Forwarded-Host": r.Header["X-Forwarded-Host"]},
 	}
-	if m, refusal := table.Route(routes.RequestOf(get)); refusal == nil && m.Route != nil && m.Route.Cache != nil {
+	if m, refusal := table.Route(get); refusal == nil && m.Route != nil && m.Route.Cache != nil {
 		return m.Route
 	}
 	return nil

@@ -15,8 +15,8 @@ type client struct {
 	request *http.Request // as net/http made it; only this one gets the trailers
 	upload  upload
 
-	handlers  *handlers // of the config that the request began under
-	requestID string
+	handlers  *handlers   // of the config that the request began under
+	requestID [1]string   // as a header's lines
 	cors      http.Header // nil if that is left to the upstream
 	entry     *logEntry
 
@@ -60,7 +60,7 @@ func (c *client) WriteHeader(status int) {
 	}
 	c.status = status
 	if h := c.Header(); h[requestIDHeader] == nil {
-		h[requestIDHeader] = []string{c.requestID}
+		h[requestIDHeader] = c.requestID[:]
 	}
 	if c.cors != nil {
 		imposeCORS(c.Header(), c.cors)

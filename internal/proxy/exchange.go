@@ -27,9 +27,15 @@ type exchange struct {
 	delivery *delivery // nil until there is a connection to write the request to
 
 	header http.Header // of the response
-	outer  http.Header // what middleware had put in header beforehand
+	outer  []field     // what middleware had put in header beforehand
 
-	body *outgoingBody // nil if the request has none
+	body  *outgoingBody // nil if the request has none, or a small one in memory
+	trace httptrace.ClientTrace
+}
+
+type field struct {
+	name  string
+	lines []string
 }
 
 type exchangeKey struct{}
@@ -38,21 +44,33 @@ func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKe
 
 // newExchange also returns the context for the upstream's request.
 func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*exchange, context.Context) {
-	x := &exchange{header: w.Header(), outer: maps.Clone(w.Header())}
+	x := &exchange{header: w.Header()}
+	x.outer = make([]field, 0, len(x.header))
+	for name, lines := range x.header {
+		x.outer = append(x.outer, field{name, lines})
+	}
 	ctx := context.WithValue(r.Context(), exchangeKey{}, x)
-	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { x.delivery = got.Conn.(*upstreamConn).deliver() }}
-	if r.ContentLength != 0 {
+	x.trace.GotConn = func(got httptrace.GotConnInfo) { x.delivery = got.Conn.(*upstreamConn).deliver() }
+	if r.ContentLength != 0 && !hasSmallBody(r) {
 		x.body = &outgoingBody{client: clientOf(ctx), timeout: timeout}
 		ctx, x.body.cancel = context.WithCancelCause(ctx)
-		trace.Got1xxResponse = x.body.informed // called after ReverseProxy has relayed it
+		x.trace.Got1xxResponse = x.body.informed // called after ReverseProxy has relayed it
 	}
-	return x, httptrace.WithClientTrace(ctx, trace)
+	return x, httptrace.WithClientTrace(ctx, &x.trace)
+}
+
+// hasSmallBody reports whether middleware has read all of a body that can leave in
+// one write with its header.
+func hasSmallBody(r *http.Request) bool {
+	return r.ContentLength > 0 && r.ContentLength <= smallBody && len(r.Trailer) == 0 && clientOf(r.Context()).upload.ended.Load()
 }
 
 // answered is called before the final header is written. It puts back the
 // middleware's headers, which ReverseProxy clears when it relays a 1xx response.
 func (x *exchange) answered() {
-	maps.Copy(x.header, x.outer)
+	for _, f := range x.outer {
+		x.header[f.name] = f.lines
+	}
 	x.header["Content-Type"] = nil // if the upstream sends none, the cache must not guess one
 	if x.body != nil {
 		x.body.answered.Store(true)
@@ -69,8 +87,17 @@ func (x *exchange) end() {
 // it, and with those of its trailers that are allowed.
 func (x *exchange) sendBody(out *http.Request, allowed func(trailer string) bool) {
 	b := x.body
+	if b == nil {
+		// The Transport writes the header by itself unless it can tell that the body is in memory.
+		whole := make([]byte, out.ContentLength)
+		n, _ := io.ReadFull(out.Body, whole) // it also notices one that is short
+		out.Body = io.NopCloser(bytes.NewReader(whole[:n]))
+		out.Header.Del("Expect")
+		return
+	}
 	b.ReadCloser, b.done, b.allowed = out.Body, out.Context().Done(), allowed
 	b.client.forwarded, out.Body = true, b
+	b.stalled = time.AfterFunc(math.MaxInt64, b.giveUp)
 
 	switch {
 	case b.client.upload.began.Load():
@@ -88,15 +115,6 @@ func (x *exchange) sendBody(out *http.Request, allowed func(trailer string) bool
 		maps.Copy(b.trailer, out.Trailer)
 		out.Trailer = b.trailer
 	}
-	if b.client.upload.ended.Load() && out.ContentLength > 0 && out.ContentLength <= smallBody {
-		// Middleware has the whole body. The Transport sends it in one write with the
-		// header only if it can tell that it is in memory, and finds for itself if it is short.
-		whole := make([]byte, out.ContentLength)
-		n, _ := io.ReadFull(b.ReadCloser, whole)
-		out.Body = io.NopCloser(bytes.NewReader(whole[:n]))
-		return
-	}
-	b.stalled = time.AfterFunc(math.MaxInt64, b.giveUp)
 }
 
 // An outgoingBody is what the Transport reads a request's body from.

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"net/http"
-	"net/netip"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -94,7 +93,7 @@ func (g headerGuard) hasAlias(h http.Header) bool {
 
 // admit edits the headers of r, or returns why r is refused.
 func (g headerGuard) admit(r *http.Request) *problem.Problem {
-	addr, trusted := g.trusted.Peer(r.RemoteAddr)
+	addr, trusted := g.peer(r.RemoteAddr)
 	g.dropHopByHop(r)
 	delete(r.Header, attemptHeader)
 	for name := range r.Header {
@@ -107,6 +106,19 @@ func (g headerGuard) admit(r *http.Request) *problem.Problem {
 	}
 	addForwarded(r, addr)
 	return nil
+}
+
+// peer returns the IP address in a request's RemoteAddr, if it has one, and whether it is trusted.
+func (g headerGuard) peer(remoteAddr string) (addr string, trusted bool) {
+	host, port, ok := strings.Cut(remoteAddr, ":")
+	if ok && len(g.trusted) == 0 && !strings.Contains(port, ":") {
+		return host, false // IPv4 needs no parsing
+	}
+	peer, trusted := g.trusted.Peer(remoteAddr)
+	if !peer.IsValid() {
+		return "", trusted
+	}
+	return peer.String(), trusted
 }
 
 // dropHopByHop removes the headers that Connection names, except reserved ones:
@@ -135,8 +147,8 @@ func (g headerGuard) dropHopByHop(r *http.Request) {
 }
 
 // addForwarded adds this hop to what a trusted proxy has said, if one has.
-func addForwarded(r *http.Request, peer netip.Addr) {
-	h, values := r.Header, []string{r.Host, "http", ""} // one allocation for the three lines
+func addForwarded(r *http.Request, peer string) {
+	h, values := r.Header, []string{r.Host, "http", peer} // one allocation for the three lines
 	if r.TLS != nil {
 		values[1] = "https"
 	}
@@ -146,9 +158,9 @@ func addForwarded(r *http.Request, peer netip.Addr) {
 	if h["X-Forwarded-Proto"] == nil {
 		h["X-Forwarded-Proto"] = values[1:2:2]
 	}
-	if peer.IsValid() {
-		if values[2] = peer.String(); len(h["X-Forwarded-For"]) > 0 {
-			values[2] = strings.Join(h["X-Forwarded-For"], ", ") + ", " + values[2]
+	if peer != "" {
+		if earlier := h["X-Forwarded-For"]; len(earlier) > 0 {
+			values[2] = strings.Join(earlier, ", ") + ", " + peer
 		}
 		h["X-Forwarded-For"] = values[2:]
 	}

@@ -114,8 +114,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // admit makes the headers of r what the upstream will get, or returns why r is refused.
 func (c *client) admit(r *http.Request) *problem.Problem {
 	refusal := c.handlers.guard.admit(r)
-	c.requestID = identify(r.Header)
-	c.entry.note("request_id", c.requestID)
+	c.requestID[0] = identify(r.Header)
+	c.entry.note("request_id", c.requestID[0])
 	c.entry.note("trace_id", joinTrace(r.Header, c.handlers.table.Config.Tracing))
 	if strings.EqualFold(r.Method, http.MethodConnect) {
 		return problem.New(problem.Malformed, "This proxy opens no tunnels.")

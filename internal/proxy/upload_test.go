@@ -34,7 +34,7 @@ func TestRefusalOfAnUnreadBodyArrives(t *testing.T) {
 	t.Parallel()
 	g := newRig(t, idempotent(""), func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
-		fmt.Fprint(conn, "HTTP/1.1 401 Unauthorized\r\nContent-Length: 2\r\n\r\nno")
+		fmt.Fprint(conn, "HTTP/1.1 401 Unauthorized\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno") // or the next request could race the close
 		conn.Close()
 	})
 	for i := range 10 {

@@ -38,7 +38,7 @@ func (r *Request) appendHosts(hosts []string, proxies clientaddr.Resolver) []str
 			hosts = appendList(hosts, u.Host, match.HostName)
 		}
 	}
-	if lines := r.Header["X-Forwarded-Host"]; lines != nil {
+	if lines := r.Header["X-Forwarded-Host"]; lines != nil && len(proxies) > 0 {
 		if _, trusted := proxies.Peer(r.Peer); trusted {
 			hosts = appendList(hosts, strings.Join(lines, ","), match.HostName)
 		}
