@@ -31,9 +31,11 @@ tags:
   - {name: Jobs, description: "Queues of jobs for Go and .NET workers, and their dead letters."}
   - {name: Revocation, description: JSON Web Tokens that must no longer be accepted.}
   - {name: API keys, description: "The keys that your customers send to your API, in one namespace."}
-  - {name: Catalog, description: "The policies, tenants and access keys of the whole server."}
+  - {name: Catalog, description: The policies and tenants of the whole server.}
   - {name: Server, description: "Health, identity, counters and backups."}
   - {name: Gateway, description: "Checks for nginx, Traefik, Caddy and Envoy, driven by the routes of the config file."}
+  - {name: Routes, description: "The routes of the config file, which the proxy and gateway checks go by."}
+  - {name: Access keys, description: The secrets that your services and operators send to this server.}
 
 paths:
   /v1/limits/check:
@@ -118,6 +120,7 @@ paths:
       operationId: renewPermit
       tags: [Policies]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: checkPolicy, field: permit}
       summary: Renew a permit
       description: >-
         Restarts the life of a permit in the concurrency limits of the policy.
@@ -142,6 +145,7 @@ paths:
       operationId: releasePermit
       tags: [Policies]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: checkPolicy, field: permit}
       summary: Release a permit
       description: >-
         Frees a permit in the concurrency limits of the policy.
@@ -390,6 +394,7 @@ paths:
       operationId: completeOperation
       tags: [Idempotency]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: beginOperation, field: token}
       summary: Store the response
       description: >-
         Stores the response that every retry gets. Repeating it with the same response succeeds.
@@ -399,7 +404,7 @@ paths:
           application/json:
             schema: {$ref: "#/components/schemas/Completion"}
             example:
-              key: "order:42"
+              key: "order:43"
               token: "1798196400000001"
               response: {status: 201, headers: {Content-Type: [application/json]}, body: '{"id":42}'}
       responses:
@@ -414,6 +419,7 @@ paths:
       operationId: renewOperation
       tags: [Idempotency]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: beginOperation, field: token}
       summary: Renew the lock
       description: >-
         Restarts the lock of a running operation, so that its outcome does not count as unknown.
@@ -422,7 +428,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/OperationRef"}
-            example: {key: "order:42", token: "1798196400000001"}
+            example: {key: "order:44", token: "1798196400000001"}
       responses:
         "204":
           description: Renewed.
@@ -435,6 +441,7 @@ paths:
       operationId: abortOperation
       tags: [Idempotency]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: beginOperation, field: token}
       summary: Abort an attempt that had no effect
       description: >-
         Puts the key back as it was before this attempt: free after a first one, unknown after a
@@ -444,7 +451,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/OperationRef"}
-            example: {key: "order:42", token: "1798196400000001"}
+            example: {key: "order:45", token: "1798196400000001"}
       responses:
         "204":
           description: Aborted.
@@ -457,6 +464,7 @@ paths:
       operationId: abandonOperation
       tags: [Idempotency]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: beginOperation, field: token}
       summary: Give up with an unknown outcome
       description: >-
         Marks the outcome as unknown at once, as if the lock had expired.
@@ -465,7 +473,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/OperationRef"}
-            example: {key: "order:42", token: "1798196400000001"}
+            example: {key: "order:46", token: "1798196400000001"}
       responses:
         "204":
           description: Abandoned.
@@ -478,6 +486,7 @@ paths:
       operationId: settleOperation
       tags: [Idempotency]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: listRecords, field: records.0.attempt_id}
       summary: Settle an unknown outcome
       description: >-
         Gives an unknown outcome this response or, without one, frees the key for another run. The
@@ -491,7 +500,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/Settlement"}
-            example: {tenant: acme, key: 7d1e0c52, attempt_id: "1798196400000001", response: {status: 201, body: charged}}
+            example: {tenant: acme, caller: ann, key: pay-42, attempt_id: "1798196400000001", response: {status: 201, body: charged}}
       responses:
         "204":
           description: Settled.
@@ -577,6 +586,7 @@ paths:
       operationId: fillEntry
       tags: [Cache]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: getEntry, field: token}
       summary: Store a rebuilt value
       description: >-
         Stores the value and wakes the waiters. It is refused if the claim expired, or if the key or
@@ -586,7 +596,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/Fill"}
-            example: {key: "catalog:en", token: "1798196400000001", value: "[]", ttl_ms: 30000, tags: [catalog]}
+            example: {key: "catalog:de", token: "1798196400000001", value: "[]", ttl_ms: 600000, tags: [products]}
       responses:
         "204":
           description: Stored.
@@ -599,6 +609,7 @@ paths:
       operationId: renewFill
       tags: [Cache]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: getEntry, field: token}
       summary: Renew a claim
       description: >-
         Makes the claim last for `fill_ms` from now.
@@ -607,7 +618,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/FillRenewal"}
-            example: {key: "catalog:en", token: "1798196400000001", fill_ms: 30000}
+            example: {key: "catalog:fr", token: "1798196400000001", fill_ms: 30000}
       responses:
         "204":
           description: Renewed.
@@ -620,6 +631,7 @@ paths:
       operationId: abandonFill
       tags: [Cache]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: getEntry, field: token}
       summary: Give a claim back
       description: >-
         Lets a waiter take over the rebuild at once.
@@ -628,7 +640,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/FillRef"}
-            example: {key: "catalog:en", token: "1798196400000001"}
+            example: {key: "catalog:it", token: "1798196400000001"}
       responses:
         "204":
           description: Given back.
@@ -644,6 +656,7 @@ paths:
       summary: Invalidate by key, tag, URL or prefix
       description: >-
         Removes the entries, stale and kept copies included, and defeats their fills in flight.
+        With `count`, it first walks the namespace to say how many it reaches.
       parameters:
         - $ref: "#/components/parameters/Namespace"
       requestBody:
@@ -651,8 +664,13 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/Invalidation"}
-            example: {tags: [catalog], urls: ["https://shop.example/catalog?page=1"]}
+            example: {tags: [catalog], urls: ["https://shop.example/catalog?page=1"], count: true}
       responses:
+        "200":
+          description: "Invalidated, and counted."
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Invalidated"}
         "204":
           description: Invalidated.
         "4XX": {$ref: "#/components/responses/Refused"}
@@ -691,7 +709,7 @@ paths:
       description: >-
         Shows an entry without claiming it or counting a read. Only the admin role gets `stored`.
       parameters:
-        - $ref: "#/components/parameters/KeyQuery"
+        - {name: key, in: query, required: true, description: "The whole key, as a list shows it.", schema: {type: string}, example: "catalog:de"}
         - $ref: "#/components/parameters/Namespace"
       responses:
         "200":
@@ -734,6 +752,7 @@ paths:
       operationId: renewLease
       tags: [Leases]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: acquireLease, field: token}
       summary: Renew a lease
       description: >-
         Makes the lease last for `ttl_ms` from now.
@@ -742,7 +761,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/LeaseRenewal"}
-            example: {key: "job:nightly", token: 1798196400000001, ttl_ms: 30000}
+            example: {key: "job:hourly", token: 1798196400000001, ttl_ms: 30000}
       responses:
         "204":
           description: Renewed.
@@ -755,6 +774,7 @@ paths:
       operationId: releaseLease
       tags: [Leases]
       x-role: app
+      x-example-input: {replaces: "1798196400000001", from: acquireLease, field: token}
       summary: Release a lease
       description: >-
         Frees the lease for the next caller.
@@ -763,7 +783,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/LeaseRef"}
-            example: {key: "job:nightly", token: 1798196400000001}
+            example: {key: "job:weekly", token: 1798196400000001}
       responses:
         "204":
           description: Released.
@@ -871,6 +891,7 @@ paths:
       operationId: requeueDeadLetters
       tags: [Jobs]
       x-role: app
+      x-example-input: {replaces: "1798196400000-0", from: listDeadLetters, field: letters.0.id}
       summary: Requeue dead letters
       description: >-
         Turns dead letters back into jobs, which keep their IDs and start again at the first
@@ -899,6 +920,7 @@ paths:
       operationId: discardDeadLetters
       tags: [Jobs]
       x-role: app
+      x-example-input: {replaces: "1798196400000-0", from: listDeadLetters, field: letters.0.id}
       summary: Discard dead letters
       description: >-
         Deletes dead letters for good.
@@ -1000,6 +1022,7 @@ paths:
       operationId: verifyAPIKey
       tags: [API keys]
       x-role: app
+      x-example-input: {replaces: "psak_example", from: createAPIKey, field: secret}
       summary: Verify an API key
       description: >-
         Accept the key only on a 200 with `valid` true. A wrong, revoked or expired one has no
@@ -1078,6 +1101,7 @@ paths:
       operationId: revokeAPIKey
       tags: [API keys]
       x-role: app
+      x-example-input: {replaces: "key_m5xw6zdnn5zg4ylm0", from: createAPIKey, field: id}
       summary: Revoke an API key
       description: >-
         Deletes the key. Every node, proxy and client refuses it within a second.
@@ -1097,6 +1121,7 @@ paths:
       operationId: rotateAPIKey
       tags: [API keys]
       x-role: app
+      x-example-input: {replaces: "key_m5xw6zdnn5zg4ylm0", from: createAPIKey, field: id}
       summary: Rotate an API key
       description: >-
         Creates a key with the same name, caller, scopes and expiry, and lets the old one work for
@@ -1171,7 +1196,7 @@ paths:
         Applies from the next check, with the usage so far kept. It survives reloads and restarts,
         and wins over a policy of this name in the config file.
       parameters:
-        - $ref: "#/components/parameters/PolicyName"
+        - $ref: "#/components/parameters/SparePolicyName"
         - $ref: "#/components/parameters/IfMatch"
         - $ref: "#/components/parameters/IfNoneMatch"
       requestBody:
@@ -1213,7 +1238,7 @@ paths:
         Deletes what the API stored under this name. If the config file has the name too, its policy
         applies again.
       parameters:
-        - $ref: "#/components/parameters/PolicyName"
+        - $ref: "#/components/parameters/SparePolicyName"
         - $ref: "#/components/parameters/IfMatch"
       responses:
         "204":
@@ -1307,7 +1332,7 @@ paths:
         Applies from the next check, with the usage so far kept. It survives reloads and restarts,
         and wins over a tenant of this name in the config file.
       parameters:
-        - $ref: "#/components/parameters/TenantName"
+        - $ref: "#/components/parameters/SpareTenantName"
         - $ref: "#/components/parameters/IfMatch"
         - $ref: "#/components/parameters/IfNoneMatch"
       requestBody:
@@ -1347,7 +1372,7 @@ paths:
         Deletes what the API stored under this name. If the config file has the name too, its tenant
         applies again.
       parameters:
-        - $ref: "#/components/parameters/TenantName"
+        - $ref: "#/components/parameters/SpareTenantName"
         - $ref: "#/components/parameters/IfMatch"
       responses:
         "204":
@@ -1361,7 +1386,7 @@ paths:
   /v1/admin/keys:
     get:
       operationId: listAccessKeys
-      tags: [Catalog]
+      tags: [Access keys]
       x-role: admin
       summary: List access keys
       description: >-
@@ -1379,30 +1404,11 @@ paths:
         "5XX": {$ref: "#/components/responses/Failed"}
 
   /v1/admin/keys/{name}:
-    get:
-      operationId: getAccessKey
-      tags: [Catalog]
-      x-role: admin
-      summary: Read an access key
-      description: >-
-        Shows the access key in force under this name, from the API or else the config file.
-      parameters:
-        - $ref: "#/components/parameters/KeyName"
-      responses:
-        "200":
-          description: The access key.
-          headers:
-            ETag: {$ref: "#/components/headers/ETag"}
-          content:
-            application/json:
-              schema: {$ref: "#/components/schemas/AccessKey"}
-        "404": {$ref: "#/components/responses/NotFound"}
-        "4XX": {$ref: "#/components/responses/Refused"}
-        "5XX": {$ref: "#/components/responses/Failed"}
     put:
       operationId: putAccessKey
-      tags: [Catalog]
+      tags: [Access keys]
       x-role: admin
+      x-example-note: "A server that had no access key needs one from then on, which also stops the shop in the demo. Set `KEY` to the `secret` in the reply."
       summary: Create or replace an access key
       description: >-
         Without a `secret`, an existing key keeps its own, and a new one gets a generated secret
@@ -1417,7 +1423,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/AccessKey"}
-            example: {role: app, namespace: shop}
+            example: {role: admin}
       responses:
         "200":
           description: Replaced.
@@ -1437,16 +1443,37 @@ paths:
         "412": {$ref: "#/components/responses/PreconditionFailed"}
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
+    get:
+      operationId: getAccessKey
+      tags: [Access keys]
+      x-role: admin
+      summary: Read an access key
+      description: >-
+        Shows the access key in force under this name, from the API or else the config file.
+      parameters:
+        - $ref: "#/components/parameters/KeyName"
+      responses:
+        "200":
+          description: The access key.
+          headers:
+            ETag: {$ref: "#/components/headers/ETag"}
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/AccessKey"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
     delete:
       operationId: deleteAccessKey
-      tags: [Catalog]
+      tags: [Access keys]
       x-role: admin
+      x-example-input: {from: putAccessKey}
       summary: Delete an access key
       description: >-
         Revokes the key at once, on open connections and parked waits too. Keys from the config file
         are changed there.
       parameters:
-        - $ref: "#/components/parameters/KeyName"
+        - {name: name, in: path, required: true, description: The name of the access key., schema: {type: string}, example: retired}
         - $ref: "#/components/parameters/IfMatch"
       responses:
         "204":
@@ -1567,6 +1594,47 @@ paths:
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Namespaces"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/routes:
+    get:
+      operationId: listRoutes
+      tags: [Routes]
+      x-role: read
+      summary: List the routes
+      description: >-
+        Lists the routes of this process's config file, in its order.
+      responses:
+        "200":
+          description: The routes.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RouteList"}
+        "4XX": {$ref: "#/components/responses/Refused"}
+        "5XX": {$ref: "#/components/responses/Failed"}
+
+  /v1/routes/explain:
+    post:
+      operationId: explainRequest
+      tags: [Routes]
+      x-role: read
+      summary: Explain a request
+      description: >-
+        Says which route a request would take and what would apply to it, as `penstock explain` does,
+        but with the policies and tenants that are in force. It charges and changes nothing.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/DescribedRequest"}
+            example: {method: POST, url: "https://shop.example/orders", headers: {X-Tenant-Id: [acme]}}
+      responses:
+        "200":
+          description: The explanation.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Explanation"}
         "4XX": {$ref: "#/components/responses/Refused"}
         "5XX": {$ref: "#/components/responses/Failed"}
 
@@ -1745,10 +1813,12 @@ components:
 
   parameters:
     PolicyName: {name: policy, in: path, required: true, description: The name of the policy., schema: {type: string}, example: api}
+    SparePolicyName: {name: policy, in: path, required: true, description: The name of the policy., schema: {type: string}, example: search}
+    SpareTenantName: {name: tenant, in: path, required: true, description: "The name of the tenant, percent-encoded.", schema: {type: string}, example: umbrella}
     TenantName: {name: tenant, in: path, required: true, description: "The name of the tenant, percent-encoded.", schema: {type: string}, example: acme}
-    KeyName: {name: name, in: path, required: true, description: The name of the access key., schema: {type: string}, example: shop}
+    KeyName: {name: name, in: path, required: true, description: The name of the access key., schema: {type: string}, example: on-call}
     APIKeyID: {name: id, in: path, required: true, description: The ID of the API key., schema: {type: string}, example: key_m5xw6zdnn5zg4ylm0}
-    QueueName: {name: queue, in: path, required: true, description: "1 to 200 letters, digits and characters of `._:-`.", schema: {type: string}, example: kitchen}
+    QueueName: {name: queue, in: path, required: true, description: "1 to 200 letters, digits and characters of `._:-`.", schema: {type: string}, example: receipts}
     TenantQuery: {name: tenant, in: query, description: A customer of your API., schema: {type: string}, example: acme}
     CallerQuery: {name: caller, in: query, description: A user within the tenant., schema: {type: string}}
     AddressQuery: {name: address, in: query, description: Stands in for a missing tenant or caller., schema: {type: string}}
@@ -2488,6 +2558,14 @@ components:
           description: >-
             Absolute URLs without a query, at and below which every page is removed. They match whole
             path segments, so `https://shop.example/catalog` reaches `/catalog/7` but not `/catalogue`.
+        count: {type: boolean, description: "Answer with how many entries were reached. That takes up to 3 seconds, so it is for people and not for every write."}
+    Invalidated:
+      type: object
+      required: [reached, namespace]
+      properties:
+        reached: {type: integer, description: The entries that were there just before.}
+        partial: {type: boolean, description: "Counting stopped early, so there may have been more. All were invalidated."}
+        namespace: {type: string, description: The only one that was touched.}
     Batch:
       type: array
       maxItems: 10000
@@ -2964,6 +3042,8 @@ components:
         locked_until: {type: string, format: date-time, description: When a pending outcome becomes unknown unless renewed.}
         expires: {type: string, format: date-time}
         status: {type: integer, description: Of the stored response.}
+        response_too_large: {type: boolean, description: "Only the status could be kept, so the middleware and the proxy answer retries with 410."}
+        settled_for_ms: {type: integer, format: int64, description: "For an unknown outcome: how long a response would be replayed that settled it now. Absent if that is for good."}
         size: {type: integer, description: "Of what is stored, in bytes."}
         stored: {$ref: "#/components/schemas/Stored", x-go-type-skip-optional-pointer: false}
       examples:
@@ -2992,6 +3072,7 @@ components:
         tenant: {type: string}
         caller: {type: string}
         vary: {type: array, items: {type: string}}
+        variant: {type: array, items: {type: string}, description: "For people: what tells the entry from others of its page. Request headers are kept only as digests."}
         status: {type: integer, description: Of the stored response.}
         pass: {type: boolean, description: It only marks that the last response could not be stored.}
         stored: {$ref: "#/components/schemas/Stored", x-go-type-skip-optional-pointer: false}
@@ -3009,6 +3090,59 @@ components:
         response_too_large: {type: boolean, description: The middleware could keep only the status of `response`.}
         value: {$ref: "#/components/schemas/Text", description: "In place of `response`, for what is no HTTP response."}
         encoding: {$ref: "#/components/schemas/Encoding"}
+        unzipped: {$ref: "#/components/schemas/Unzipped", x-go-type-skip-optional-pointer: false}
+    Unzipped:
+      type: object
+      description: The text in a gzip body, up to 64 KiB.
+      required: [body]
+      properties:
+        body: {type: string}
+        truncated: {type: boolean}
+
+    # Routes
+    Route:
+      type: object
+      required: [line, path]
+      properties:
+        line: {type: integer, description: Where it starts in the config file.}
+        methods: {type: array, items: {type: string}, description: Absent for any.}
+        host: {type: string}
+        path: {type: string}
+        upstream: {type: string, description: Absent for that of `--upstream`.}
+        tenant: {type: string, description: "For people: where the tenant is found."}
+        token: {type: string, description: "`required` or `optional`, if it reads a JSON Web Token."}
+        api_key: {type: string, description: "`required` or `optional`, if it reads an API key."}
+        policies: {type: array, items: {type: string}, description: Those that it charges.}
+        usage: {type: array, items: {type: string}, description: The policies whose usage the proxy answers with.}
+        idempotency: {type: boolean}
+        cache: {type: boolean}
+    RouteList:
+      type: object
+      required: [routes]
+      properties:
+        routes: {type: array, items: {$ref: "#/components/schemas/Route"}}
+    DescribedRequest:
+      type: object
+      additionalProperties: false
+      required: [method, url]
+      properties:
+        method: {type: string, minLength: 1, x-oapi-codegen-extra-tags: {validate: required}}
+        url: {type: string, description: "A path, or a URL with or without its scheme.", minLength: 1, x-oapi-codegen-extra-tags: {validate: required}}
+        headers: {$ref: "#/components/schemas/Headers"}
+    Explanation:
+      type: object
+      required: [rows]
+      properties:
+        rows: {type: array, items: {$ref: "#/components/schemas/ExplanationRow"}}
+        line: {type: integer, description: Of the route that it takes.}
+        tenant: {type: string, description: "Absent if it has none, or an API key names it."}
+    ExplanationRow:
+      type: object
+      description: One fact, for people.
+      required: [text]
+      properties:
+        label: {type: string, description: Absent where it goes on from the row before.}
+        text: {type: string}
 
     # Server
     Grant:

@@ -127,11 +127,12 @@ func TestPurging(t *testing.T) {
 	}
 	token := term.post("/v1/cache/get", body{"key": "page"})["token"]
 	term.post("/v1/cache/fill", body{"key": "page", "token": token, "value": "", "ttl_ms": 3_600_000, "tags": []string{"penstock:prefix:h/a"}})
-	term.ok("cache purge --prefix https://h/a/")
+	term.ok("cache purge --prefix https://h/a/", "Purged 1 in the namespace default.")
 	term.exits(exitNotFound, "cache get page")
-	term.ok("cache purge a --tag tag,b")
+	term.ok("cache purge a --tag tag,b", "Purged 2 ")
+	term.ok("cache purge --page https://h/mistyped", "No such entry is known in the namespace default.")
 	term.addNamespace()
-	term.ok("cache purge c --namespace shop")
+	term.ok("cache purge c --namespace shop", "No such entry is known in the namespace shop.")
 	term.exits(exitNotFound, "cache get a")
 	term.exits(exitNotFound, "cache get b")
 	term.ok("cache get c", "state fresh", "stored.value of c")

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -29,8 +27,12 @@ caller are, and what applies to it. It charges nothing and asks no server, so it
 does not know what was set over the admin API.`,
 		Example: "  penstock explain --config penstock.yaml POST /orders -H 'X-Tenant-Id: acme'",
 		Args:    cobra.ExactArgs(2),
-		PreRunE: func(_ *cobra.Command, args []string) (err error) {
-			request, err = describedRequest(args[0], args[1], headers)
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			header, err := parseHeaders(headers)
+			if err != nil {
+				return err
+			}
+			request, err = routes.Described(args[0], args[1], header)
 			return err
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -50,22 +52,6 @@ does not know what was set over the admin API.`,
 	cmd.Flags().StringVar(&path, "config", "penstock.yaml", "config `file`")
 	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "a header of the request, as `'Name: value'`")
 	return cmd
-}
-
-// describedRequest takes a path, or a URL with or without its scheme.
-func describedRequest(method, target string, headers []string) (*http.Request, error) {
-	if !strings.HasPrefix(target, "/") && !strings.Contains(target, "://") {
-		target = "http://" + target
-	}
-	u, err := url.ParseRequestURI(target)
-	if err != nil {
-		return nil, err
-	}
-	header, err := parseHeaders(headers)
-	if err != nil {
-		return nil, err
-	}
-	return &http.Request{Method: strings.ToUpper(method), Host: cmp.Or(header.Get("Host"), u.Host), RequestURI: target, Header: header}, nil
 }
 
 func parseHeaders(lines []string) (http.Header, error) {

@@ -15,10 +15,11 @@ func TestFreeingNamesTheAttemptThatWasLookedAt(t *testing.T) {
 	term.ok("records free pay " + first)
 	term.lose(body{"key": "pay"})
 
-	term.exits(exitConflict, "records free pay "+first, "another attempt")
+	term.exits(exitConflict, "records free pay "+first, "another attempt", "It is now unknown, with the attempt_id")
 	term.exits(exitConflict, "records settle pay --status 201 "+first)
 	term.exits(exitUsage, "records free pay", "attempt-id")
 	term.ok("records get pay", "state unknown")
+	term.ok("records settle pay --status 201 "+term.attemptOf("pay"), "Retries get this response for ", "a later one runs again")
 }
 
 func TestACompletedRecordIsFreedOnlyBySayingSo(t *testing.T) {

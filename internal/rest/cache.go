@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
@@ -60,11 +61,25 @@ func (s *session) Invalidate(ctx context.Context, r oapi.InvalidateRequestObject
 	if err != nil {
 		return nil, err
 	}
-	if err := s.store.Invalidate(ctx, b.Keys, slices.Concat(b.Tags, urls, prefixes)); err != nil {
+	tags := slices.Concat(b.Tags, urls, prefixes)
+	var reply oapi.InvalidateResponseObject = oapi.Invalidate204Response{}
+	if b.Count {
+		reply = s.countReach(ctx, b.Keys, tags)
+	}
+	if err := s.store.Invalidate(ctx, b.Keys, tags); err != nil {
 		return nil, err
 	}
 	s.auditOperator("purge", "*", "keys", len(b.Keys), "tags", len(b.Tags), "urls", len(urls), "prefixes", len(prefixes))
-	return oapi.Invalidate204Response{}, nil
+	return reply, nil
+}
+
+// countReach gives up early and never fails, since the invalidation matters more than its count.
+func (s *session) countReach(ctx context.Context, keys, tags []string) oapi.Invalidate200JSONResponse {
+	s.began = 0 // an operator's search is no latency
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	n, err := s.reader().Count(ctx, keys, tags)
+	return oapi.Invalidate200JSONResponse{Reached: n, Partial: err != nil, Namespace: s.grant.Namespace}
 }
 
 func tagsOf(field string, urls []string, tagOf func(string) (string, error)) ([]string, error) {

@@ -68,12 +68,8 @@ func showRecord(r *inspect.Record) oapi.Record {
 		State: oapi.RecordState(r.State), Attempt: r.Attempt, AttemptID: r.AttemptID.String(),
 		Method: r.Method, Path: r.Path, OnUnknown: string(onUnknown), Database: r.Database,
 		Began: r.Began, LockedUntil: r.LockedUntil, Expires: r.Expires, Status: r.Status, Size: r.Size,
+		ResponseTooLarge: r.TooLarge, SettledForMs: r.SettledFor.Milliseconds(),
 	}
-}
-
-func showStored(data []byte) *oapi.Stored {
-	claim := showClaim(core.Claim{State: core.Completed, Result: data})
-	return &oapi.Stored{Response: claim.Response, ResponseTooLarge: claim.ResponseTooLarge, Value: claim.Result, Encoding: claim.Encoding}
 }
 
 func (s *session) ListEntries(ctx context.Context, r oapi.ListEntriesRequestObject) (oapi.ListEntriesResponseObject, error) {
@@ -119,6 +115,6 @@ func showEntry(e *inspect.Entry) oapi.CachedEntry {
 	}
 	return oapi.CachedEntry{
 		Key: e.Key, State: states[e.Age], Filling: e.Filling, Tags: e.Tags, Size: e.Size, FreshUntil: e.FreshUntil, Expires: e.Expires,
-		URL: e.URL, Tenant: e.Tenant, Caller: e.Caller, Vary: e.Vary, Status: e.Status, Pass: e.Pass,
+		URL: e.URL, Tenant: e.Tenant, Caller: e.Caller, Vary: e.Vary, Variant: e.Variant, Status: e.Status, Pass: e.Pass,
 	}
 }

@@ -515,7 +515,7 @@ export interface paths {
         put?: never;
         /**
          * Invalidate by key, tag, URL or prefix
-         * @description Removes the entries, stale and kept copies included, and defeats their fills in flight.
+         * @description Removes the entries, stale and kept copies included, and defeats their fills in flight. With `count`, it first walks the namespace to say how many it reaches.
          */
         post: operations["invalidate"];
         delete?: never;
@@ -1134,6 +1134,46 @@ export interface paths {
         get: operations["listNamespaces"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/routes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List the routes
+         * @description Lists the routes of this process's config file, in its order.
+         */
+        get: operations["listRoutes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/routes/explain": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Explain a request
+         * @description Says which route a request would take and what would apply to it, as `penstock explain` does, but with the policies and tenants that are in force. It charges and changes nothing.
+         */
+        post: operations["explainRequest"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1917,6 +1957,16 @@ export interface components {
             urls?: components["schemas"]["Batch"];
             /** @description Absolute URLs without a query, at and below which every page is removed. They match whole path segments, so `https://shop.example/catalog` reaches `/catalog/7` but not `/catalogue`. */
             prefixes?: components["schemas"]["Batch"];
+            /** @description Answer with how many entries were reached. That takes up to 3 seconds, so it is for people and not for every write. */
+            count?: boolean;
+        };
+        Invalidated: {
+            /** @description The entries that were there just before. */
+            reached: number;
+            /** @description Counting stopped early, so there may have been more. All were invalidated. */
+            partial?: boolean;
+            /** @description The only one that was touched. */
+            namespace: string;
         };
         Batch: string[];
         Lease: {
@@ -2410,6 +2460,13 @@ export interface components {
             expires?: string;
             /** @description Of the stored response. */
             status?: number;
+            /** @description Only the status could be kept, so the middleware and the proxy answer retries with 410. */
+            response_too_large?: boolean;
+            /**
+             * Format: int64
+             * @description For an unknown outcome: how long a response would be replayed that settled it now. Absent if that is for good.
+             */
+            settled_for_ms?: number;
             /** @description Of what is stored, in bytes. */
             size: number;
             stored?: components["schemas"]["Stored"];
@@ -2439,6 +2496,8 @@ export interface components {
             tenant?: string;
             caller?: string;
             vary?: string[];
+            /** @description For people: what tells the entry from others of its page. Request headers are kept only as digests. */
+            variant?: string[];
             /** @description Of the stored response. */
             status?: number;
             /** @description It only marks that the last response could not be stored. */
@@ -2457,6 +2516,56 @@ export interface components {
             /** @description In place of `response`, for what is no HTTP response. */
             value?: components["schemas"]["Text"];
             encoding?: components["schemas"]["Encoding"];
+            unzipped?: components["schemas"]["Unzipped"];
+        };
+        /** @description The text in a gzip body, up to 64 KiB. */
+        Unzipped: {
+            body: string;
+            truncated?: boolean;
+        };
+        Route: {
+            /** @description Where it starts in the config file. */
+            line: number;
+            /** @description Absent for any. */
+            methods?: string[];
+            host?: string;
+            path: string;
+            /** @description Absent for that of `--upstream`. */
+            upstream?: string;
+            /** @description For people: where the tenant is found. */
+            tenant?: string;
+            /** @description `required` or `optional`, if it reads a JSON Web Token. */
+            token?: string;
+            /** @description `required` or `optional`, if it reads an API key. */
+            api_key?: string;
+            /** @description Those that it charges. */
+            policies?: string[];
+            /** @description The policies whose usage the proxy answers with. */
+            usage?: string[];
+            idempotency?: boolean;
+            cache?: boolean;
+        };
+        RouteList: {
+            routes: components["schemas"]["Route"][];
+        };
+        DescribedRequest: {
+            method: string;
+            /** @description A path, or a URL with or without its scheme. */
+            url: string;
+            headers?: components["schemas"]["Headers"];
+        };
+        Explanation: {
+            rows: components["schemas"]["ExplanationRow"][];
+            /** @description Of the route that it takes. */
+            line?: number;
+            /** @description Absent if it has none, or an API key names it. */
+            tenant?: string;
+        };
+        /** @description One fact, for people. */
+        ExplanationRow: {
+            /** @description Absent where it goes on from the row before. */
+            label?: string;
+            text: string;
         };
         /**
          * @example {
@@ -2733,13 +2842,23 @@ export interface components {
          */
         PolicyName: string;
         /**
+         * @description The name of the policy.
+         * @example search
+         */
+        SparePolicyName: string;
+        /**
+         * @description The name of the tenant, percent-encoded.
+         * @example umbrella
+         */
+        SpareTenantName: string;
+        /**
          * @description The name of the tenant, percent-encoded.
          * @example acme
          */
         TenantName: string;
         /**
          * @description The name of the access key.
-         * @example shop
+         * @example on-call
          */
         KeyName: string;
         /**
@@ -2749,7 +2868,7 @@ export interface components {
         APIKeyID: string;
         /**
          * @description 1 to 200 letters, digits and characters of `._:-`.
-         * @example kitchen
+         * @example receipts
          */
         QueueName: string;
         /**
@@ -3372,7 +3491,7 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "key": "order:42",
+                 *       "key": "order:43",
                  *       "token": "1798196400000001",
                  *       "response": {
                  *         "status": 201,
@@ -3412,7 +3531,7 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "key": "order:42",
+                 *       "key": "order:44",
                  *       "token": "1798196400000001"
                  *     }
                  */
@@ -3443,7 +3562,7 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "key": "order:42",
+                 *       "key": "order:45",
                  *       "token": "1798196400000001"
                  *     }
                  */
@@ -3474,7 +3593,7 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "key": "order:42",
+                 *       "key": "order:46",
                  *       "token": "1798196400000001"
                  *     }
                  */
@@ -3509,7 +3628,8 @@ export interface operations {
                 /**
                  * @example {
                  *       "tenant": "acme",
-                 *       "key": "7d1e0c52",
+                 *       "caller": "ann",
+                 *       "key": "pay-42",
                  *       "attempt_id": "1798196400000001",
                  *       "response": {
                  *         "status": 201,
@@ -3649,12 +3769,12 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "key": "catalog:en",
+                 *       "key": "catalog:de",
                  *       "token": "1798196400000001",
                  *       "value": "[]",
-                 *       "ttl_ms": 30000,
+                 *       "ttl_ms": 600000,
                  *       "tags": [
-                 *         "catalog"
+                 *         "products"
                  *       ]
                  *     }
                  */
@@ -3685,7 +3805,7 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "key": "catalog:en",
+                 *       "key": "catalog:fr",
                  *       "token": "1798196400000001",
                  *       "fill_ms": 30000
                  *     }
@@ -3717,7 +3837,7 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "key": "catalog:en",
+                 *       "key": "catalog:it",
                  *       "token": "1798196400000001"
                  *     }
                  */
@@ -3756,13 +3876,23 @@ export interface operations {
                  *       ],
                  *       "urls": [
                  *         "https://shop.example/catalog?page=1"
-                 *       ]
+                 *       ],
+                 *       "count": true
                  *     }
                  */
                 "application/json": components["schemas"]["Invalidation"];
             };
         };
         responses: {
+            /** @description Invalidated, and counted. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Invalidated"];
+                };
+            };
             /** @description Invalidated. */
             204: {
                 headers: {
@@ -3812,9 +3942,9 @@ export interface operations {
             query: {
                 /**
                  * @description The whole key, as a list shows it.
-                 * @example order:42
+                 * @example catalog:de
                  */
-                key: components["parameters"]["KeyQuery"];
+                key: string;
                 /** @description In place of the access key's own. Only the admin role may name another. */
                 namespace?: components["parameters"]["Namespace"];
             };
@@ -3883,7 +4013,7 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "key": "job:nightly",
+                 *       "key": "job:hourly",
                  *       "token": 1798196400000001,
                  *       "ttl_ms": 30000
                  *     }
@@ -3915,7 +4045,7 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "key": "job:nightly",
+                 *       "key": "job:weekly",
                  *       "token": 1798196400000001
                  *     }
                  */
@@ -3975,7 +4105,7 @@ export interface operations {
             path: {
                 /**
                  * @description 1 to 200 letters, digits and characters of `._:-`.
-                 * @example kitchen
+                 * @example receipts
                  */
                 queue: components["parameters"]["QueueName"];
             };
@@ -4007,7 +4137,7 @@ export interface operations {
             path: {
                 /**
                  * @description 1 to 200 letters, digits and characters of `._:-`.
-                 * @example kitchen
+                 * @example receipts
                  */
                 queue: components["parameters"]["QueueName"];
             };
@@ -4053,7 +4183,7 @@ export interface operations {
             path: {
                 /**
                  * @description 1 to 200 letters, digits and characters of `._:-`.
-                 * @example kitchen
+                 * @example receipts
                  */
                 queue: components["parameters"]["QueueName"];
             };
@@ -4085,7 +4215,7 @@ export interface operations {
             path: {
                 /**
                  * @description 1 to 200 letters, digits and characters of `._:-`.
-                 * @example kitchen
+                 * @example receipts
                  */
                 queue: components["parameters"]["QueueName"];
             };
@@ -4128,7 +4258,7 @@ export interface operations {
             path: {
                 /**
                  * @description 1 to 200 letters, digits and characters of `._:-`.
-                 * @example kitchen
+                 * @example receipts
                  */
                 queue: components["parameters"]["QueueName"];
             };
@@ -4540,9 +4670,9 @@ export interface operations {
             path: {
                 /**
                  * @description The name of the policy.
-                 * @example api
+                 * @example search
                  */
-                policy: components["parameters"]["PolicyName"];
+                policy: components["parameters"]["SparePolicyName"];
             };
             cookie?: never;
         };
@@ -4613,9 +4743,9 @@ export interface operations {
             path: {
                 /**
                  * @description The name of the policy.
-                 * @example api
+                 * @example search
                  */
-                policy: components["parameters"]["PolicyName"];
+                policy: components["parameters"]["SparePolicyName"];
             };
             cookie?: never;
         };
@@ -4752,9 +4882,9 @@ export interface operations {
             path: {
                 /**
                  * @description The name of the tenant, percent-encoded.
-                 * @example acme
+                 * @example umbrella
                  */
-                tenant: components["parameters"]["TenantName"];
+                tenant: components["parameters"]["SpareTenantName"];
             };
             cookie?: never;
         };
@@ -4813,9 +4943,9 @@ export interface operations {
             path: {
                 /**
                  * @description The name of the tenant, percent-encoded.
-                 * @example acme
+                 * @example umbrella
                  */
-                tenant: components["parameters"]["TenantName"];
+                tenant: components["parameters"]["SpareTenantName"];
             };
             cookie?: never;
         };
@@ -4869,7 +4999,7 @@ export interface operations {
             path: {
                 /**
                  * @description The name of the access key.
-                 * @example shop
+                 * @example on-call
                  */
                 name: components["parameters"]["KeyName"];
             };
@@ -4904,7 +5034,7 @@ export interface operations {
             path: {
                 /**
                  * @description The name of the access key.
-                 * @example shop
+                 * @example on-call
                  */
                 name: components["parameters"]["KeyName"];
             };
@@ -4914,8 +5044,7 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "role": "app",
-                 *       "namespace": "shop"
+                 *       "role": "admin"
                  *     }
                  */
                 "application/json": components["schemas"]["AccessKey"];
@@ -4958,9 +5087,9 @@ export interface operations {
             path: {
                 /**
                  * @description The name of the access key.
-                 * @example shop
+                 * @example retired
                  */
-                name: components["parameters"]["KeyName"];
+                name: string;
             };
             cookie?: never;
         };
@@ -5141,6 +5270,65 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Namespaces"];
+                };
+            };
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    listRoutes: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The routes. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RouteList"];
+                };
+            };
+            "4XX": components["responses"]["Refused"];
+            "5XX": components["responses"]["Failed"];
+        };
+    };
+    explainRequest: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "method": "POST",
+                 *       "url": "https://shop.example/orders",
+                 *       "headers": {
+                 *         "X-Tenant-Id": [
+                 *           "acme"
+                 *         ]
+                 *       }
+                 *     }
+                 */
+                "application/json": components["schemas"]["DescribedRequest"];
+            };
+        };
+        responses: {
+            /** @description The explanation. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Explanation"];
                 };
             };
             "4XX": components["responses"]["Refused"];

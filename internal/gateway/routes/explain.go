@@ -18,19 +18,62 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
 
-// Explain says, for a person, which route a request takes and what applies to
-// it. It knows only the config: nothing is charged, and no server is asked.
+// An Explanation says, for a person, which route a request takes and what applies to it.
+type Explanation struct {
+	Rows   []Row
+	Route  *config.Route // nil if it takes none
+	Tenant string        // empty if it has none, or only the store can tell
+}
+
+// A Row is one fact. Without a label, it goes on from the row before.
+type Row struct{ Label, Text string }
+
+// A Catalog finds the policies and tenants that an explanation goes by.
+type Catalog struct {
+	Name   string // completes "which is not in"
+	Policy func(name string) (core.Policy, bool)
+	Tenant func(name string) core.Tenant
+}
+
+// Explain is [Table.ExplainWith] as text, by the config alone.
 func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
+	e, err := t.ExplainWith(r, now, Catalog{
+		Name: "this file",
+		Policy: func(name string) (core.Policy, bool) {
+			return find(t.Config.Policies, func(p core.Policy) bool { return p.Name == name })
+		},
+		Tenant: func(name string) core.Tenant {
+			tenant, _ := find(t.Config.Tenants, func(t core.Tenant) bool { return t.Name == name })
+			return tenant
+		},
+	})
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range e.Rows {
+		fmt.Fprintf(columns, "%s\t%s\n", row.Label, row.Text)
+	}
+	err = cmp.Or(err, columns.Flush())
+	return text.String(), err
+}
+
+func find[T any](list []T, wanted func(T) bool) (found T, ok bool) {
+	if i := slices.IndexFunc(list, wanted); i >= 0 {
+		return list[i], true
+	}
+	return found, false
+}
+
+// ExplainWith charges nothing. It fails for a request that is refused before it has a route.
+func (t *Table) ExplainWith(r *http.Request, now time.Time, catalog Catalog) (Explanation, error) {
 	request := RequestOf(r)
 	m, preflight := t.Preflight(request, true)
 	if !preflight {
 		var refusal *problem.Problem
 		if m, refusal = t.Route(request); refusal != nil {
-			return "", fmt.Errorf("the request is refused with %d. %s", refusal.Status, refusal.Detail)
+			return Explanation{}, fmt.Errorf("the request is refused with %d. %s", refusal.Status, refusal.Detail)
 		}
 	}
-	var text strings.Builder
-	e := explanation{Writer: tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0), cfg: t.Config, now: now}
+	e := explanation{Explanation: &Explanation{Route: m.Route}, cfg: t.Config, catalog: catalog, now: now}
 	e.row("Request", "%s %q", r.Method, m.Path)
 	if m.Route == nil {
 		e.row("Route", "none, so the request passes untouched")
@@ -53,6 +96,7 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 				id.Tenant = "(the key's)" // so that limits are not said to count the address
 			}
 		} else {
+			e.Tenant = id.Tenant
 			e.source("Tenant", m.Route.Tenant, id.Tenant)
 			e.source("Caller", m.Route.Caller, id.Caller)
 		}
@@ -64,18 +108,18 @@ func (t *Table) Explain(r *http.Request, now time.Time) (string, error) {
 		e.cache(m.Route.Cache, r)
 	}
 	e.records()
-	err := e.Flush()
-	return text.String(), err
+	return *e.Explanation, nil
 }
 
 type explanation struct {
-	*tabwriter.Writer
-	cfg *config.Config
-	now time.Time
+	*Explanation
+	catalog Catalog
+	cfg     *config.Config
+	now     time.Time
 }
 
 func (e explanation) row(label, format string, args ...any) {
-	fmt.Fprintf(e, "%s\t%s\n", label, fmt.Sprintf(format, args...))
+	e.Rows = append(e.Rows, Row{label, fmt.Sprintf(format, args...)})
 }
 
 func describeRoute(r *config.Route) string {
@@ -123,25 +167,21 @@ func (e explanation) limits(limits []config.Limit, tenantName string) {
 }
 
 func (e explanation) limit(label string, l *config.Limit, tenantName string) {
-	var policy core.Policy
-	var tenant core.Tenant
+	policy, tenant := core.Policy{Limits: l.Limits}, e.catalog.Tenant(tenantName)
 	origin := "policy " + l.Policy
 	if l.Limits != nil {
 		origin = "inline, counted as " + l.Policy
-	} else if i := slices.IndexFunc(e.cfg.Policies, func(p core.Policy) bool { return p.Name == l.Policy }); i >= 0 {
-		policy = e.cfg.Policies[i]
+	} else if known, ok := e.catalog.Policy(l.Policy); ok {
+		policy = known
 	} else {
-		origin += ", which is not in this file"
-	}
-	if i := slices.IndexFunc(e.cfg.Tenants, func(t core.Tenant) bool { return t.Name == tenantName }); i >= 0 {
-		tenant = e.cfg.Tenants[i]
+		origin += ", which is not in " + e.catalog.Name
 	}
 	e.row(label, "%s; cost %d; in an outage: %s%s", origin, max(l.Charge.Cost, 1), cmp.Or(l.OnOutage, gate.Local),
 		when(l.Charge.DryRun || policy.DryRun, "; dry run"))
 	if tenant.Blocked || tenant.Exempt {
 		e.row("", "the tenant is %s%s", when(tenant.Blocked, "blocked"), when(tenant.Exempt, "exempt"))
 	}
-	for _, limit := range l.Known {
+	for _, limit := range policy.Limits {
 		e.row("", "%s: %s", limit.Name, describeLimit(limit, tenantName))
 		e.patches(policy, tenant, limit.Name)
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
@@ -26,6 +25,7 @@ type Entry struct {
 	// The rest is set for a page that the middleware or the proxy cached.
 	URL, Tenant, Caller string
 	Vary                []string
+	Variant             []string // what tells it from the page's other entries
 	Status              int
 	Pass                bool // it only marks that the response could not be stored
 }
@@ -41,14 +41,17 @@ func (r Reader) Entry(ctx context.Context, key string) (*Entry, error) {
 	})
 }
 
-// Entries returns a page of the entries that have all the tags, and the After of the
+// Entries returns a page of the entries that each of the tags would invalidate, and the After of the
 // next. It walks the namespace. What is gone by the time it is loaded is left out, so
 // a page can be short and still have a next.
 func (r Reader) Entries(ctx context.Context, tags []string, page Page) (found []*Entry, next string, err error) {
-	match := func(v backend.Value) bool { return v.Kind == backend.Cached && hasTags(v.Data, tags) }
+	match, err := reachedByAll(tags)
+	if err != nil {
+		return nil, "", err
+	}
 	first := backend.FirstKeys{Most: page.Size + 1}
 	err = r.Space.Each(ctx, 0, func(key []byte, v backend.Value) bool {
-		if string(key) > page.After && match(v) {
+		if string(key) > page.After && match(key, v) {
 			first.Add(string(key))
 		}
 		return true
@@ -62,7 +65,7 @@ func (r Reader) Entries(ctx context.Context, tags []string, page Page) (found []
 	}
 	for _, key := range keys {
 		entry, err := get(ctx, r, key, func(tx backend.Tx, key []byte) (*Entry, error) {
-			if !match(tx.Get(key)) {
+			if !match(key, tx.Get(key)) {
 				return nil, nil
 			}
 			return loadEntry(tx, key)
@@ -78,18 +81,30 @@ func (r Reader) Entries(ctx context.Context, tags []string, page Page) (found []
 	return found, next, nil
 }
 
-func hasTags(data []byte, tags []string) bool {
-	item, err := fill.Decode(data)
-	for _, want := range tags {
-		found := false
-		for tag := range item.Tags() {
-			found = found || string(tag) == want
-		}
-		if !found {
-			return false
-		}
+func reachedByAll(tags []string) (func([]byte, backend.Value) bool, error) {
+	if len(tags) == 0 {
+		return func(_ []byte, v backend.Value) bool { return v.Kind == backend.Cached }, nil
 	}
-	return err == nil
+	first, errFirst := ops.Reach(nil, tags[:1])
+	rest, errRest := reachedByAll(tags[1:])
+	return func(key []byte, v backend.Value) bool { return first(key, v) && rest(key, v) }, cmp.Or(errFirst, errRest)
+}
+
+// Count returns how many entries an invalidation of keys and tags would remove. It
+// walks the namespace, and after an error returns those that it had found.
+func (r Reader) Count(ctx context.Context, keys, tags []string) (n int, err error) {
+	reaches, err := ops.Reach(keys, tags)
+	if err != nil {
+		return 0, err
+	}
+	found := map[string]bool{} // a walk may meet a key twice
+	err = r.Space.Each(ctx, 0, func(key []byte, v backend.Value) bool {
+		if reaches(key, v) {
+			found[string(key)] = true
+		}
+		return ctx.Err() == nil
+	})
+	return len(found), cmp.Or(err, ctx.Err())
 }
 
 // loadEntry returns an entry whose Value belongs to the transaction, or nil.
@@ -111,21 +126,4 @@ func loadEntry(tx backend.Tx, key []byte) (*Entry, error) {
 	}
 	entry.describePage()
 	return entry, nil
-}
-
-func (e *Entry) describePage() {
-	p := format.Parts(e.Key, "penstock:cache:")
-	if len(p) < 4 {
-		return
-	}
-	// A bare * would be refused as a wildcard when the URL is used to purge.
-	e.Tenant, e.Caller, e.URL = p[0], p[1], "//"+p[2]+strings.ReplaceAll(p[3], "*", "%2A")
-	page, err := format.ParseCacheEntry(e.Value)
-	if err != nil {
-		return
-	}
-	e.Vary, e.Pass = page.Vary, page.Pass
-	if response, err := format.ParseResponse(page.Response); err == nil {
-		e.Status = response.Status
-	}
 }

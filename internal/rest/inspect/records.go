@@ -27,9 +27,13 @@ type Record struct {
 	Database                    string // that knows the outcome, if one does
 	Began, LockedUntil, Expires time.Time
 
-	Status int    // of the result, if it is an HTTP response
-	Size   int    // of the result
-	Result []byte // left out of lists
+	// SettledFor is how long a result would last that settled the outcome now. Zero is for good.
+	SettledFor time.Duration
+
+	TooLarge bool   // of an HTTP response, only the status was kept
+	Status   int    // of the result, if it is an HTTP response
+	Size     int    // of the result
+	Result   []byte // left out of lists
 }
 
 // A Scope is what the middleware made a record's key of. It is zero for other keys.
@@ -114,7 +118,10 @@ func loadRecord(tx backend.Tx, key []byte) (*Record, error) {
 		record.LockedUntil = date(tx, stored.LockedUntil)
 	}
 	if response, err := format.ParseResponse(stored.Result); err == nil {
-		record.Status = response.Status
+		record.Status, record.TooLarge = response.Status, response.TooLarge
+	}
+	if settled, ok := replay.Settle(stored, stored.AttemptID, nil, tx.Now()); ok && settled.Expires != 0 {
+		record.SettledFor = time.Duration(settled.Expires-tx.Now()) * time.Millisecond
 	}
 	return record, nil
 }

@@ -554,8 +554,11 @@ type CachedEntry struct {
 	Tenant string   `json:"tenant,omitempty,omitzero"`
 
 	// URL For a cached page: its URL without the scheme, such as `//shop.example/catalog`.
-	URL  string   `json:"url,omitempty,omitzero"`
-	Vary []string `json:"vary,omitempty,omitzero"`
+	URL string `json:"url,omitempty,omitzero"`
+
+	// Variant For people: what tells the entry from others of its page. Request headers are kept only as digests.
+	Variant []string `json:"variant,omitempty,omitzero"`
+	Vary    []string `json:"vary,omitempty,omitzero"`
 }
 
 // CachedEntryState A `stale` value is served while it is rebuilt. A `kept` one serves only errors and revalidation.
@@ -736,6 +739,16 @@ type DeadLetterPage struct {
 	Next Cursor `json:"next,omitempty,omitzero"`
 }
 
+// DescribedRequest defines model for DescribedRequest.
+type DescribedRequest struct {
+	// Headers Values by name. Names read back in canonical form, such as `Content-Type`.
+	Headers Headers `json:"headers,omitempty,omitzero"`
+	Method  string  `json:"method" validate:"required"`
+
+	// URL A path, or a URL with or without its scheme.
+	URL string `json:"url" validate:"required"`
+}
+
 // DoorStats One way into the server.
 type DoorStats struct {
 	// Connections Open now. Gateway checks use those of `http`.
@@ -792,6 +805,23 @@ type Entry struct {
 
 // EntryState `hit`: the value is fresh. `stale`: use the value and, with a token, rebuild it too. `fill`: rebuild it. `busy`: another caller is at it. `miss`: a peek found nothing to use.
 type EntryState string
+
+// Explanation defines model for Explanation.
+type Explanation struct {
+	// Line Of the route that it takes.
+	Line int              `json:"line,omitempty,omitzero"`
+	Rows []ExplanationRow `json:"rows"`
+
+	// Tenant Absent if it has none, or an API key names it.
+	Tenant string `json:"tenant,omitempty,omitzero"`
+}
+
+// ExplanationRow One fact, for people.
+type ExplanationRow struct {
+	// Label Absent where it goes on from the row before.
+	Label string `json:"label,omitempty,omitzero"`
+	Text  string `json:"text"`
+}
 
 // Fence The token of a lease. It is below 2^53, and a later holder has a greater one.
 type Fence = int64
@@ -933,9 +963,23 @@ type History struct {
 	Partial Partial `json:"partial,omitempty,omitzero"`
 }
 
+// Invalidated defines model for Invalidated.
+type Invalidated struct {
+	// Namespace The only one that was touched.
+	Namespace string `json:"namespace"`
+
+	// Partial Counting stopped early, so there may have been more. All were invalidated.
+	Partial bool `json:"partial,omitempty,omitzero"`
+
+	// Reached The entries that were there just before.
+	Reached int `json:"reached"`
+}
+
 // Invalidation defines model for Invalidation.
 type Invalidation struct {
-	Keys Batch `json:"keys,omitempty,omitzero" validate:"max=10000,dive,required"`
+	// Count Answer with how many entries were reached. That takes up to 3 seconds, so it is for people and not for every write.
+	Count bool  `json:"count,omitempty,omitzero"`
+	Keys  Batch `json:"keys,omitempty,omitzero" validate:"max=10000,dive,required"`
 
 	// Prefixes Absolute URLs without a query, at and below which every page is removed. They match whole path segments, so `https://shop.example/catalog` reaches `/catalog/7` but not `/catalogue`.
 	Prefixes Batch `json:"prefixes,omitempty,omitzero" validate:"max=10000,dive,required"`
@@ -1552,6 +1596,12 @@ type Record struct {
 	// Path Without the query.
 	Path string `json:"path,omitempty,omitzero"`
 
+	// ResponseTooLarge Only the status could be kept, so the middleware and the proxy answer retries with 410.
+	ResponseTooLarge bool `json:"response_too_large,omitempty,omitzero"`
+
+	// SettledForMs For an unknown outcome: how long a response would be replayed that settled it now. Absent if that is for good.
+	SettledForMs int64 `json:"settled_for_ms,omitempty,omitzero"`
+
 	// Size Of what is stored, in bytes.
 	Size  int         `json:"size"`
 	State RecordState `json:"state"`
@@ -1630,6 +1680,42 @@ type RevocationStatus struct {
 
 // Role defines model for Role.
 type Role string
+
+// Route defines model for Route.
+type Route struct {
+	// APIKey `required` or `optional`, if it reads an API key.
+	APIKey      string `json:"api_key,omitempty,omitzero"`
+	Cache       bool   `json:"cache,omitempty,omitzero"`
+	Host        string `json:"host,omitempty,omitzero"`
+	Idempotency bool   `json:"idempotency,omitempty,omitzero"`
+
+	// Line Where it starts in the config file.
+	Line int `json:"line"`
+
+	// Methods Absent for any.
+	Methods []string `json:"methods,omitempty,omitzero"`
+	Path    string   `json:"path"`
+
+	// Policies Those that it charges.
+	Policies []string `json:"policies,omitempty,omitzero"`
+
+	// Tenant For people: where the tenant is found.
+	Tenant string `json:"tenant,omitempty,omitzero"`
+
+	// Token `required` or `optional`, if it reads a JSON Web Token.
+	Token string `json:"token,omitempty,omitzero"`
+
+	// Upstream Absent for that of `--upstream`.
+	Upstream string `json:"upstream,omitempty,omitzero"`
+
+	// Usage The policies whose usage the proxy answers with.
+	Usage []string `json:"usage,omitempty,omitzero"`
+}
+
+// RouteList defines model for RouteList.
+type RouteList struct {
+	Routes []Route `json:"routes"`
+}
 
 // Scope With a `tenant` or `caller`, even an empty one, `key` is a client's `Idempotency-Key` and is scoped as the middleware scopes it.
 type Scope = *string
@@ -1715,6 +1801,9 @@ type Stored struct {
 
 	// ResponseTooLarge The middleware could keep only the status of `response`.
 	ResponseTooLarge bool `json:"response_too_large,omitempty,omitzero"`
+
+	// Unzipped The text in a gzip body, up to 64 KiB.
+	Unzipped *Unzipped `json:"unzipped,omitempty"`
 
 	// Value In place of `response`, for what is no HTTP response.
 	Value Text `json:"value,omitempty,omitzero"`
@@ -1807,6 +1896,12 @@ type TokenRevocation struct {
 // Unlimited In place of `limit`. The limit still counts, but never refuses.
 type Unlimited = bool
 
+// Unzipped The text in a gzip body, up to 64 KiB.
+type Unzipped struct {
+	Body      string `json:"body"`
+	Truncated bool   `json:"truncated,omitempty,omitzero"`
+}
+
 // Usage defines model for Usage.
 type Usage struct {
 	Blocked bool         `json:"blocked"`
@@ -1886,6 +1981,12 @@ type PolicyName = string
 
 // QueueName defines model for QueueName.
 type QueueName = string
+
+// SparePolicyName defines model for SparePolicyName.
+type SparePolicyName = string
+
+// SpareTenantName defines model for SpareTenantName.
+type SpareTenantName = string
 
 // TenantName defines model for TenantName.
 type TenantName = string
@@ -2058,7 +2159,7 @@ type ListEntriesParams struct {
 // InspectEntryParams defines parameters for InspectEntry.
 type InspectEntryParams struct {
 	// Key The whole key, as a list shows it.
-	Key KeyQuery `form:"key" json:"key"`
+	Key string `form:"key" json:"key"`
 
 	// Namespace In place of the access key's own. Only the admin role may name another.
 	Namespace Namespace `form:"namespace,omitempty" json:"namespace,omitempty,omitzero"`
@@ -2376,6 +2477,9 @@ type RevokeSubjectJSONRequestBody = SubjectRevocation
 // RevokeTokenJSONRequestBody defines body for RevokeToken for application/json ContentType.
 type RevokeTokenJSONRequestBody = TokenRevocation
 
+// ExplainRequestJSONRequestBody defines body for ExplainRequest for application/json ContentType.
+type ExplainRequestJSONRequestBody = DescribedRequest
+
 // ServerInterface represents all server handlers.
 type ServerInterface interface {
 	// GetHealth Liveness
@@ -2404,7 +2508,7 @@ type ServerInterface interface {
 	ListAccessKeys(w http.ResponseWriter, r *http.Request, params ListAccessKeysParams)
 	// DeleteAccessKey Delete an access key
 	// (DELETE /v1/admin/keys/{name})
-	DeleteAccessKey(w http.ResponseWriter, r *http.Request, name KeyName, params DeleteAccessKeyParams)
+	DeleteAccessKey(w http.ResponseWriter, r *http.Request, name string, params DeleteAccessKeyParams)
 	// GetAccessKey Read an access key
 	// (GET /v1/admin/keys/{name})
 	GetAccessKey(w http.ResponseWriter, r *http.Request, name KeyName)
@@ -2422,13 +2526,13 @@ type ServerInterface interface {
 	ListPolicies(w http.ResponseWriter, r *http.Request, params ListPoliciesParams)
 	// DeletePolicy Delete a policy
 	// (DELETE /v1/admin/policies/{policy})
-	DeletePolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params DeletePolicyParams)
+	DeletePolicy(w http.ResponseWriter, r *http.Request, policy SparePolicyName, params DeletePolicyParams)
 	// GetPolicy Read a policy
 	// (GET /v1/admin/policies/{policy})
 	GetPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName)
 	// PutPolicy Create or replace a policy
 	// (PUT /v1/admin/policies/{policy})
-	PutPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params PutPolicyParams)
+	PutPolicy(w http.ResponseWriter, r *http.Request, policy SparePolicyName, params PutPolicyParams)
 	// PreviewPolicy Count the tenants that a change would refuse
 	// (POST /v1/admin/policies/{policy}/preview)
 	PreviewPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName)
@@ -2437,13 +2541,13 @@ type ServerInterface interface {
 	ListTenants(w http.ResponseWriter, r *http.Request, params ListTenantsParams)
 	// DeleteTenant Delete a tenant
 	// (DELETE /v1/admin/tenants/{tenant})
-	DeleteTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params DeleteTenantParams)
+	DeleteTenant(w http.ResponseWriter, r *http.Request, tenant SpareTenantName, params DeleteTenantParams)
 	// GetTenant Read a tenant
 	// (GET /v1/admin/tenants/{tenant})
 	GetTenant(w http.ResponseWriter, r *http.Request, tenant TenantName)
 	// PutTenant Create or replace a tenant
 	// (PUT /v1/admin/tenants/{tenant})
-	PutTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params PutTenantParams)
+	PutTenant(w http.ResponseWriter, r *http.Request, tenant SpareTenantName, params PutTenantParams)
 	// ListAPIKeys List a tenant's API keys
 	// (GET /v1/admin/tenants/{tenant}/api-keys)
 	ListAPIKeys(w http.ResponseWriter, r *http.Request, tenant TenantName, params ListAPIKeysParams)
@@ -2573,6 +2677,12 @@ type ServerInterface interface {
 	// RevokeToken Revoke a token
 	// (POST /v1/revocations/token)
 	RevokeToken(w http.ResponseWriter, r *http.Request, params RevokeTokenParams)
+	// ListRoutes List the routes
+	// (GET /v1/routes)
+	ListRoutes(w http.ResponseWriter, r *http.Request)
+	// ExplainRequest Explain a request
+	// (POST /v1/routes/explain)
+	ExplainRequest(w http.ResponseWriter, r *http.Request)
 	// GetStats Read the counters
 	// (GET /v1/stats)
 	GetStats(w http.ResponseWriter, r *http.Request)
@@ -2640,7 +2750,7 @@ func (_ Unimplemented) ListAccessKeys(w http.ResponseWriter, r *http.Request, pa
 
 // DeleteAccessKey Delete an access key
 // (DELETE /v1/admin/keys/{name})
-func (_ Unimplemented) DeleteAccessKey(w http.ResponseWriter, r *http.Request, name KeyName, params DeleteAccessKeyParams) {
+func (_ Unimplemented) DeleteAccessKey(w http.ResponseWriter, r *http.Request, name string, params DeleteAccessKeyParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2676,7 +2786,7 @@ func (_ Unimplemented) ListPolicies(w http.ResponseWriter, r *http.Request, para
 
 // DeletePolicy Delete a policy
 // (DELETE /v1/admin/policies/{policy})
-func (_ Unimplemented) DeletePolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params DeletePolicyParams) {
+func (_ Unimplemented) DeletePolicy(w http.ResponseWriter, r *http.Request, policy SparePolicyName, params DeletePolicyParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2688,7 +2798,7 @@ func (_ Unimplemented) GetPolicy(w http.ResponseWriter, r *http.Request, policy 
 
 // PutPolicy Create or replace a policy
 // (PUT /v1/admin/policies/{policy})
-func (_ Unimplemented) PutPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params PutPolicyParams) {
+func (_ Unimplemented) PutPolicy(w http.ResponseWriter, r *http.Request, policy SparePolicyName, params PutPolicyParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2706,7 +2816,7 @@ func (_ Unimplemented) ListTenants(w http.ResponseWriter, r *http.Request, param
 
 // DeleteTenant Delete a tenant
 // (DELETE /v1/admin/tenants/{tenant})
-func (_ Unimplemented) DeleteTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params DeleteTenantParams) {
+func (_ Unimplemented) DeleteTenant(w http.ResponseWriter, r *http.Request, tenant SpareTenantName, params DeleteTenantParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2718,7 +2828,7 @@ func (_ Unimplemented) GetTenant(w http.ResponseWriter, r *http.Request, tenant 
 
 // PutTenant Create or replace a tenant
 // (PUT /v1/admin/tenants/{tenant})
-func (_ Unimplemented) PutTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params PutTenantParams) {
+func (_ Unimplemented) PutTenant(w http.ResponseWriter, r *http.Request, tenant SpareTenantName, params PutTenantParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2980,6 +3090,18 @@ func (_ Unimplemented) RevokeToken(w http.ResponseWriter, r *http.Request, param
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// ListRoutes List the routes
+// (GET /v1/routes)
+func (_ Unimplemented) ListRoutes(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ExplainRequest Explain a request
+// (POST /v1/routes/explain)
+func (_ Unimplemented) ExplainRequest(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // GetStats Read the counters
 // (GET /v1/stats)
 func (_ Unimplemented) GetStats(w http.ResponseWriter, r *http.Request) {
@@ -3164,7 +3286,7 @@ func (siw *ServerInterfaceWrapper) DeleteAccessKey(w http.ResponseWriter, r *htt
 	_ = err
 
 	// ------------- Path parameter "name" -------------
-	var name KeyName
+	var name string
 
 	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
 	if err != nil {
@@ -3480,7 +3602,7 @@ func (siw *ServerInterfaceWrapper) DeletePolicy(w http.ResponseWriter, r *http.R
 	_ = err
 
 	// ------------- Path parameter "policy" -------------
-	var policy PolicyName
+	var policy SparePolicyName
 
 	err = runtime.BindStyledParameterWithOptions("simple", "policy", chi.URLParam(r, "policy"), &policy, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
 	if err != nil {
@@ -3556,7 +3678,7 @@ func (siw *ServerInterfaceWrapper) PutPolicy(w http.ResponseWriter, r *http.Requ
 	_ = err
 
 	// ------------- Path parameter "policy" -------------
-	var policy PolicyName
+	var policy SparePolicyName
 
 	err = runtime.BindStyledParameterWithOptions("simple", "policy", chi.URLParam(r, "policy"), &policy, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
 	if err != nil {
@@ -3710,7 +3832,7 @@ func (siw *ServerInterfaceWrapper) DeleteTenant(w http.ResponseWriter, r *http.R
 	_ = err
 
 	// ------------- Path parameter "tenant" -------------
-	var tenant TenantName
+	var tenant SpareTenantName
 
 	err = runtime.BindStyledParameterWithOptions("simple", "tenant", chi.URLParam(r, "tenant"), &tenant, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
 	if err != nil {
@@ -3786,7 +3908,7 @@ func (siw *ServerInterfaceWrapper) PutTenant(w http.ResponseWriter, r *http.Requ
 	_ = err
 
 	// ------------- Path parameter "tenant" -------------
-	var tenant TenantName
+	var tenant SpareTenantName
 
 	err = runtime.BindStyledParameterWithOptions("simple", "tenant", chi.URLParam(r, "tenant"), &tenant, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
 	if err != nil {
@@ -5539,6 +5661,34 @@ func (siw *ServerInterfaceWrapper) RevokeToken(w http.ResponseWriter, r *http.Re
 	handler.ServeHTTP(w, r)
 }
 
+// ListRoutes operation middleware
+func (siw *ServerInterfaceWrapper) ListRoutes(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListRoutes(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ExplainRequest operation middleware
+func (siw *ServerInterfaceWrapper) ExplainRequest(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ExplainRequest(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // GetStats operation middleware
 func (siw *ServerInterfaceWrapper) GetStats(w http.ResponseWriter, r *http.Request) {
 
@@ -6008,6 +6158,12 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Post(options.BaseURL+"/v1/revocations/token", wrapper.RevokeToken)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/routes", wrapper.ListRoutes)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/routes/explain", wrapper.ExplainRequest)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/stats", wrapper.GetStats)
 	})
 	r.Group(func(r chi.Router) {
@@ -6191,7 +6347,7 @@ func (response ListAccessKeys200JSONResponse) VisitListAccessKeysResponse(w http
 }
 
 type DeleteAccessKeyRequestObject struct {
-	Name   KeyName `json:"name"`
+	Name   string `json:"name"`
 	Params DeleteAccessKeyParams
 }
 
@@ -6395,7 +6551,7 @@ func (response ListPolicies200JSONResponse) VisitListPoliciesResponse(w http.Res
 }
 
 type DeletePolicyRequestObject struct {
-	Policy PolicyName `json:"policy"`
+	Policy SparePolicyName `json:"policy"`
 	Params DeletePolicyParams
 }
 
@@ -6448,7 +6604,7 @@ func (response GetPolicy200JSONResponse) VisitGetPolicyResponse(w http.ResponseW
 }
 
 type PutPolicyRequestObject struct {
-	Policy PolicyName `json:"policy"`
+	Policy SparePolicyName `json:"policy"`
 	Params PutPolicyParams
 	Body   *PutPolicyJSONRequestBody
 }
@@ -6559,7 +6715,7 @@ func (response ListTenants200JSONResponse) VisitListTenantsResponse(w http.Respo
 }
 
 type DeleteTenantRequestObject struct {
-	Tenant TenantName `json:"tenant"`
+	Tenant SpareTenantName `json:"tenant"`
 	Params DeleteTenantParams
 }
 
@@ -6612,7 +6768,7 @@ func (response GetTenant200JSONResponse) VisitGetTenantResponse(w http.ResponseW
 }
 
 type PutTenantRequestObject struct {
-	Tenant TenantName `json:"tenant"`
+	Tenant SpareTenantName `json:"tenant"`
 	Params PutTenantParams
 	Body   *PutTenantJSONRequestBody
 }
@@ -6919,6 +7075,20 @@ type InvalidateRequestObject struct {
 
 type InvalidateResponseObject interface {
 	VisitInvalidateResponse(w http.ResponseWriter) error
+}
+
+type Invalidate200JSONResponse Invalidated
+
+func (response Invalidate200JSONResponse) VisitInvalidateResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
 }
 
 type Invalidate204Response struct {
@@ -7548,6 +7718,49 @@ func (response RevokeToken204Response) VisitRevokeTokenResponse(w http.ResponseW
 	return nil
 }
 
+type ListRoutesRequestObject struct {
+}
+
+type ListRoutesResponseObject interface {
+	VisitListRoutesResponse(w http.ResponseWriter) error
+}
+
+type ListRoutes200JSONResponse RouteList
+
+func (response ListRoutes200JSONResponse) VisitListRoutesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ExplainRequestRequestObject struct {
+	Body *ExplainRequestJSONRequestBody
+}
+
+type ExplainRequestResponseObject interface {
+	VisitExplainRequestResponse(w http.ResponseWriter) error
+}
+
+type ExplainRequest200JSONResponse Explanation
+
+func (response ExplainRequest200JSONResponse) VisitExplainRequestResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type GetStatsRequestObject struct {
 }
 
@@ -7831,6 +8044,12 @@ type StrictServerInterface interface {
 	// RevokeToken Revoke a token
 	// (POST /v1/revocations/token)
 	RevokeToken(ctx context.Context, request RevokeTokenRequestObject) (RevokeTokenResponseObject, error)
+	// ListRoutes List the routes
+	// (GET /v1/routes)
+	ListRoutes(ctx context.Context, request ListRoutesRequestObject) (ListRoutesResponseObject, error)
+	// ExplainRequest Explain a request
+	// (POST /v1/routes/explain)
+	ExplainRequest(ctx context.Context, request ExplainRequestRequestObject) (ExplainRequestResponseObject, error)
 	// GetStats Read the counters
 	// (GET /v1/stats)
 	GetStats(ctx context.Context, request GetStatsRequestObject) (GetStatsResponseObject, error)
@@ -8033,7 +8252,7 @@ var operationDeleteAccessKey = Operation{
 	Role: "admin",
 }
 
-func (h strictHandler) DeleteAccessKey(w http.ResponseWriter, r *http.Request, name KeyName, params DeleteAccessKeyParams) {
+func (h strictHandler) DeleteAccessKey(w http.ResponseWriter, r *http.Request, name string, params DeleteAccessKeyParams) {
 	server, err := h.hooks.Admit(w, r, &operationDeleteAccessKey)
 	if err != nil {
 		h.hooks.Fail(w, r, err)
@@ -8179,7 +8398,7 @@ var operationDeletePolicy = Operation{
 	Role: "admin",
 }
 
-func (h strictHandler) DeletePolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params DeletePolicyParams) {
+func (h strictHandler) DeletePolicy(w http.ResponseWriter, r *http.Request, policy SparePolicyName, params DeletePolicyParams) {
 	server, err := h.hooks.Admit(w, r, &operationDeletePolicy)
 	if err != nil {
 		h.hooks.Fail(w, r, err)
@@ -8226,7 +8445,7 @@ var operationPutPolicy = Operation{
 	Role: "admin",
 }
 
-func (h strictHandler) PutPolicy(w http.ResponseWriter, r *http.Request, policy PolicyName, params PutPolicyParams) {
+func (h strictHandler) PutPolicy(w http.ResponseWriter, r *http.Request, policy SparePolicyName, params PutPolicyParams) {
 	server, err := h.hooks.Admit(w, r, &operationPutPolicy)
 	if err != nil {
 		h.hooks.Fail(w, r, err)
@@ -8307,7 +8526,7 @@ var operationDeleteTenant = Operation{
 	Role: "admin",
 }
 
-func (h strictHandler) DeleteTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params DeleteTenantParams) {
+func (h strictHandler) DeleteTenant(w http.ResponseWriter, r *http.Request, tenant SpareTenantName, params DeleteTenantParams) {
 	server, err := h.hooks.Admit(w, r, &operationDeleteTenant)
 	if err != nil {
 		h.hooks.Fail(w, r, err)
@@ -8354,7 +8573,7 @@ var operationPutTenant = Operation{
 	Role: "admin",
 }
 
-func (h strictHandler) PutTenant(w http.ResponseWriter, r *http.Request, tenant TenantName, params PutTenantParams) {
+func (h strictHandler) PutTenant(w http.ResponseWriter, r *http.Request, tenant SpareTenantName, params PutTenantParams) {
 	server, err := h.hooks.Admit(w, r, &operationPutTenant)
 	if err != nil {
 		h.hooks.Fail(w, r, err)
@@ -9543,6 +9762,55 @@ func (h strictHandler) RevokeToken(w http.ResponseWriter, r *http.Request, param
 		return
 	}
 	if response.VisitRevokeTokenResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationListRoutes = Operation{
+	Role: "read",
+}
+
+func (h strictHandler) ListRoutes(w http.ResponseWriter, r *http.Request) {
+	server, err := h.hooks.Admit(w, r, &operationListRoutes)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request ListRoutesRequestObject
+	response, err := server.ListRoutes(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitListRoutesResponse(w) != nil {
+		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
+	}
+}
+
+var operationExplainRequest = Operation{
+	Role: "read",
+}
+
+func (h strictHandler) ExplainRequest(w http.ResponseWriter, r *http.Request) {
+	server, err := h.hooks.Admit(w, r, &operationExplainRequest)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	defer h.hooks.Leave(server)
+	var request ExplainRequestRequestObject
+	request.Body = new(ExplainRequestJSONRequestBody)
+	if err := h.hooks.Decode(w, r, request.Body); err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	response, err := server.ExplainRequest(r.Context(), request)
+	if err != nil {
+		h.hooks.Fail(w, r, err)
+		return
+	}
+	if response.VisitExplainRequestResponse(w) != nil {
 		panic(http.ErrAbortHandler) // a cut reply must not pass for a whole one
 	}
 }

@@ -2,13 +2,14 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 )
 
 // Entries prints the entries of the cache that have this URL and tag, if given.
 func (s *Session) Entries(ctx context.Context, url, tag string) error {
 	return s.list(ctx, with("/v1/cache/entries", "url", url, "tag", tag),
-		table{"entries", "state size fresh_until tags url key", "No entry matches."})
+		table{"entries", "state size fresh_until tags url variant key", "No entry matches."})
 }
 
 // Entry prints one entry of the cache.
@@ -24,7 +25,22 @@ type Purge struct {
 	Prefixes []string `json:"prefixes,omitempty"`
 }
 
-// Purge removes entries, and discards their fills in flight.
+// Purge removes entries, discards their fills in flight, and says how many it reached.
 func (s *Session) Purge(ctx context.Context, p Purge) error {
-	return s.change(ctx, http.MethodPost, "/v1/cache/invalidate", p, "Purged.")
+	reply, err := s.call(ctx, http.MethodPost, "/v1/cache/invalidate", struct {
+		Purge
+		Count bool `json:"count"`
+	}{p, true})
+	if err != nil {
+		return err
+	}
+	reached, namespace := cell("reached", reply["reached"]), Quote(text(reply["namespace"]))
+	line := fmt.Sprintf("Purged %s in the namespace %s.", reached, namespace)
+	switch {
+	case reply["partial"] == true:
+		line = fmt.Sprintf("Purged every match in the namespace %s. Counting them stopped at %s.", namespace, reached)
+	case reached == "0":
+		line = fmt.Sprintf("No such entry is known in the namespace %s. Check the spelling, and --namespace.", namespace)
+	}
+	return s.printLine(reply, line)
 }
