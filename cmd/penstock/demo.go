@@ -11,8 +11,8 @@ func newDemoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Run a server, a shop and some customers, to watch in the console",
 		Long: `Demo runs a server in memory, a small shop that uses it, and customers who retry
-their orders, exceed their limits and read the catalog. One payment has an
-unknown outcome and one job is dead, for you to put right. Nothing is stored.`,
+their orders, exceed their limits, spend credit and read the catalog. One payment
+has an unknown outcome and two jobs are dead, for you to put right. Nothing is stored.`,
 		Example: "  penstock demo\n  penstock demo --http 127.0.0.1:0",
 		Args:    cobra.NoArgs,
 	}

@@ -52,13 +52,13 @@ func TestTheDemoShowsEveryJobAndItsDirectionsWork(t *testing.T) {
 	term, directions := startDemo(t)
 	testkit.Eventually(t, "a refusal, a replay, a hit and a dead job", func() bool {
 		seen := term.ok("stats") + term.ok("jobs dead receipts")
-		return !regexp.MustCompile(`(checks.refused|claims.replayed|cache.hits) +0\n`).MatchString(seen) && strings.Contains(seen, "mailbox full")
+		return !regexp.MustCompile(`(checks.refused|claims.replayed|cache.hits) +0\n`).MatchString(seen) && strings.Contains(seen, "mailbox full") && strings.Contains(seen, "no address")
 	})
 	term.ok("stats", "checks.refused ", "claims.replayed ", "cache.hits ")
 	lost := term.attemptOf("pay-42 --tenant acme")
 	says := map[string]string{
 		"refusals": "globex gil", "tenants": "plan pro", "records get": "state unknown", "records settle": "Settled",
-		"cache": "/catalog", "jobs dead": "pay-41", "jobs requeue": "Requeued 1.",
+		"cache": "/catalog", "jobs dead": "pay-41", "jobs requeue": "Requeued 2.",
 	}
 	for _, line := range commandsIn(directions) {
 		for start, text := range says {

@@ -17,20 +17,24 @@ import (
 // customers make the shop's traffic.
 type customers struct {
 	shop   string
+	apiKey string // acme's
 	client *http.Client
 }
 
-func newCustomers(shop string) *customers {
-	return &customers{shop, &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32}}}
+func newCustomers(shop, apiKey string) *customers {
+	return &customers{shop, apiKey, &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32}}}
 }
 
 // setScene makes everything that the directions point at exist before they show.
 func (c *customers) setScene(ctx context.Context) error {
 	return errors.Join(
+		c.order(ctx, "acme.bob", crashedOrder, 1),
 		c.order(ctx, "acme.ann", bouncedOrder, 2),
 		c.order(ctx, "acme.ann", lostOrder, 2),
 		c.browse(ctx, 5),
 		c.browse(ctx, 5),
+		c.chat(ctx),
+		c.quote(ctx, "hooli.gavin"),
 		together(40, func() error { return c.quote(ctx, "globex.gil") }),
 	)
 }
@@ -50,6 +54,7 @@ func (c *customers) keepShopping(ctx context.Context) {
 	every(400*time.Millisecond, func() error { return c.quote(ctx, "initech.ida") })
 	every(300*time.Millisecond, func() error { return c.browse(ctx, 1+mathrand.N(8)) })
 	every(time.Second, func() error { return c.order(ctx, "acme.ann", "pay-"+rand.Text()[:8], 1+mathrand.N(3)) })
+	every(time.Second, func() error { return c.chat(ctx) })
 	wg.Wait()
 }
 
@@ -64,6 +69,10 @@ func (c *customers) order(ctx context.Context, user, key string, times int) (err
 
 func (c *customers) quote(ctx context.Context, user string) error {
 	return c.send(ctx, http.MethodGet, "/quote", http.Header{"Authorization": {"Bearer " + user}}, "")
+}
+
+func (c *customers) chat(ctx context.Context) error {
+	return c.send(ctx, http.MethodPost, "/chat", http.Header{"Authorization": {"Bearer " + c.apiKey}}, "")
 }
 
 func (c *customers) browse(ctx context.Context, readers int) error {

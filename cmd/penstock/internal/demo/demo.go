@@ -14,9 +14,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/clients/go/penstock"
-	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/server"
-	"github.com/penstock-gateway/penstock/internal/service/catalog"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 )
 
@@ -27,20 +25,6 @@ type Config struct {
 	Version string
 	Out     io.Writer // gets the directions
 	Logger  *slog.Logger
-}
-
-func demoCatalog() catalog.Static {
-	return catalog.Static{
-		Policies: []core.Policy{{
-			Name: "api",
-			Limits: []core.Limit{
-				{Name: "rate", Algorithm: core.TokenBucket, Limit: 5, Period: time.Second, Burst: 10},
-				{Name: "daily", Limit: 100_000, Calendar: core.Day},
-			},
-			Plans: map[string]core.Plan{"pro": {"rate": {Limit: 50, Burst: 100}, "daily": {Limit: 5_000_000}}},
-		}},
-		Tenants: []core.Tenant{{Name: "acme", Plan: "pro"}, {Name: "globex"}, {Name: "initech"}},
-	}
 }
 
 // Run runs the demo until ctx ends.
@@ -97,7 +81,11 @@ func trade(ctx context.Context, cfg Config) error {
 	wg.Go(func() { _ = web.Serve(listener) }) // the customers notice if it fails
 	wg.Go(func() { s.sendReceipts(ctx, cfg.Logger) })
 
-	c := newCustomers("http://" + cfg.Shop)
+	secret, err := openAccounts(ctx, store)
+	if err != nil {
+		return fmt.Errorf("the accounts could not be opened: %w", err)
+	}
+	c := newCustomers("http://"+cfg.Shop, secret)
 	defer c.client.CloseIdleConnections()
 	if err := c.setScene(ctx); err != nil {
 		return fmt.Errorf("the shop failed: %w", err)
@@ -125,7 +113,9 @@ Did acme's payment pay-42 run? http://%[1]s/#idempotency?tenant=acme&key=pay-42
 Settle it, with the attempt_id that this shows as ID:
   penstock records settle pay-42 --tenant acme --attempt-id ID --status 201 --body paid
 
-What is cached, and which receipt was never sent?
+What has acme used, and what is left of its credit? http://%[1]s/#tenants?tenant=acme
+
+What is cached, and which receipts were never sent?
   penstock cache list
   penstock jobs dead receipts
   penstock jobs requeue receipts --all

@@ -20,6 +20,7 @@ const (
 	receipts = jobs.Queue[receipt]("receipts")
 
 	// The keys of the orders for which something goes wrong.
+	crashedOrder = "pay-40"
 	bouncedOrder = "pay-41"
 	lostOrder    = "pay-42"
 
@@ -35,8 +36,8 @@ type receipt struct {
 // A shop is like the one under examples/, but it takes its limits from the
 // server's catalog, so that a change of plan shows, and it has planned faults.
 type shop struct {
-	store         *penstock.Client
-	lost, bounced atomic.Bool // each fault happens once, so that the remedy works
+	store                  *penstock.Client
+	lost, crashed, bounced atomic.Bool // each fault happens once, so that the remedy works
 }
 
 func (s *shop) routes() http.Handler {
@@ -47,11 +48,14 @@ func (s *shop) routes() http.Handler {
 		Required: true, Wait: 5 * time.Second, Retention: 24 * time.Hour,
 	})
 	limited := middleware.LimitWith(s.store, middleware.LimitOptions{Policy: "api", Timeout: 30 * time.Second})
+	keyed := middleware.APIKey(s.store, "chat")
+	prepaid := middleware.LimitWith(s.store, middleware.LimitOptions{Policy: "prepaid", Timeout: 30 * time.Second})
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /catalog", cached(http.HandlerFunc(listCatalog)))
 	mux.Handle("GET /quote", identify(limited(http.HandlerFunc(quote))))
 	mux.Handle("POST /orders", identify(limited(once(http.HandlerFunc(s.createOrder)))))
+	mux.Handle("POST /chat", keyed(prepaid(http.HandlerFunc(chat))))
 	return mux
 }
 
@@ -72,6 +76,12 @@ func quote(w http.ResponseWriter, _ *http.Request) {
 	reply(w, http.StatusOK, `{"shipping_cents":%d}`, 750)
 }
 
+func chat(w http.ResponseWriter, r *http.Request) {
+	const tokens = 400
+	middleware.ReportUsage(r.Context(), "tokens", tokens)
+	reply(w, http.StatusOK, `{"tokens":%d}`, tokens)
+}
+
 func (s *shop) createOrder(w http.ResponseWriter, r *http.Request) {
 	time.Sleep(slowWork)
 	key := r.Header.Get("Idempotency-Key")
@@ -89,11 +99,14 @@ func (s *shop) createOrder(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *shop) sendReceipts(ctx context.Context, logger *slog.Logger) {
-	// The one failure is planned, and the console shows it.
+	// The failures are planned, and the console shows them.
 	options := jobs.Options{Logger: slog.New(slog.DiscardHandler)}
 	err := receipts.Work(ctx, s.store, options, func(_ context.Context, job jobs.Job[receipt]) error {
 		if job.Value.Key == bouncedOrder && !s.bounced.Swap(true) {
 			return jobs.Permanent(errors.New("the mail server refused the message: mailbox full"))
+		}
+		if job.Value.Key == crashedOrder && !s.crashed.Swap(true) {
+			return jobs.Permanent(errors.New("the receipt could not be rendered:\n  template receipt.html, line 12\n  the order has no address"))
 		}
 		return nil
 	})
