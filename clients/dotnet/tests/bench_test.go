@@ -72,12 +72,30 @@ func BenchmarkLimitChecks(b *testing.B) {
 				return err
 			})
 			p := testkit.Start(b, dotnet(testProgram, "checks", server.RESP, strconv.Itoa(callers), fmt.Sprint(span.Seconds())))
-			inDotnet, _ := p.WaitLog("rate")["checks"].(float64)
+			inDotnet, _ := p.WaitLog("rate")["calls"].(float64)
 			b.ReportMetric(inGo, "go-checks/s")
 			b.ReportMetric(inDotnet, "dotnet-checks/s")
 			b.ReportMetric(100*inDotnet/inGo, "%-of-go")
 		})
 	}
+}
+
+// BenchmarkHybridCacheHit compares a hot value with and without the near cache.
+// The CPU time is that of the .NET process alone.
+func BenchmarkHybridCacheHit(b *testing.B) {
+	build(b)
+	server := testkit.Serve(b)
+	measure := func(name string, nearBytes int) float64 {
+		p := testkit.Start(b, dotnet(testProgram, "hits", server.RESP, strconv.Itoa(nearBytes), fmt.Sprint(span.Seconds())))
+		result := p.WaitLog("rate")
+		hits, _ := result["calls"].(float64)
+		micros, _ := result["micros"].(float64)
+		b.ReportMetric(hits, name+"-hits/s")
+		b.ReportMetric(micros, name+"-cpu-µs/hit")
+		return hits
+	}
+	b.ReportMetric(measure("near", 32<<20)/measure("remote", 0), "times-as-fast")
+	b.ReportMetric(0, "ns/op")
 }
 
 // BenchmarkMiddleware shows what each middleware adds to a bare endpoint on

@@ -49,6 +49,8 @@ public abstract class CacheOptions
     internal static bool AreStorable(IReadOnlyCollection<string>? tags) =>
         tags is { Count: <= MaxTags } && tags.All(IsStorable);
 
+    internal bool HasRoomFor(IReadOnlyCollection<string> more) => Tags.Count + more.Count <= MaxTags && AreStorable(more);
+
     internal static bool IsStorable(string? tag) => Encoding.UTF8.GetByteCount(tag ?? "") is > 0 and <= MaxTagSize;
 
     internal TimeSpan Jittered(TimeSpan ttl) => ttl * (1 - (Jitter * Random.Shared.NextDouble()));

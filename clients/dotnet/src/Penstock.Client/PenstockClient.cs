@@ -14,7 +14,7 @@ public sealed partial class PenstockClient : IDisposable
     // These change the state of a connection or the number of its replies, which would reach other callers.
     private static readonly FrozenSet<string> StatefulCommands = FrozenSet.Create(
         StringComparer.OrdinalIgnoreCase,
-        ["AUTH", "CLIENT", "DISCARD", "EXEC", "HELLO", "MONITOR", "MULTI", "PSUBSCRIBE", "PUNSUBSCRIBE", "QUIT", "RESET",
+        ["AUTH", "CLIENT", "DISCARD", "EXEC", "FILLWATCH", "HELLO", "MONITOR", "MULTI", "PSUBSCRIBE", "PUNSUBSCRIBE", "QUIT", "RESET",
          "SELECT", "SSUBSCRIBE", "SUBSCRIBE", "SUNSUBSCRIBE", "UNSUBSCRIBE", "UNWATCH", "WATCH"]);
 
     private static readonly FrozenSet<string> BlockingCommands = FrozenSet.Create(
@@ -62,6 +62,8 @@ public sealed partial class PenstockClient : IDisposable
         _dialer = new Dialer(options, Time, Logger);
         _parked = new ParkedLines(_dialer, options);
         _lanes = new Lanes(_dialer, _parked, options.CommandTimeout);
+        _near = new NearCache(options.NearCacheSize);
+        _nearWatcher = new NearWatcher(_near, _dialer);
         _resender = new Resender(_dialer, options.ReconnectWait, Time);
         _telemetry = new CommandTelemetry(meterFactory, Time);
         _apiKeys = new KeyCache(Time, AskAboutApiKeyAsync, ReadApiKeyVersionAsync);
@@ -117,6 +119,7 @@ public sealed partial class PenstockClient : IDisposable
     public void Dispose()
     {
         _closing.Cancel();
+        _nearWatcher.Dispose();
         _lanes.Dispose();
         _parked.Dispose();
     }

@@ -49,6 +49,12 @@ public sealed class PenstockClientOptions
     /// <summary>Is told of outages, lost claims and failed jobs. <c>AddPenstockClient</c> sends them to the host's logger.</summary>
     public Action<PenstockLogEntry>? Log { get; set; }
 
+    /// <summary>
+    /// How many bytes the client may spend on copies of hot cache entries, which it serves without a round trip. An invalidation
+    /// returns only when no process serves the old value. The default is 32 MiB, and zero keeps none.
+    /// </summary>
+    public long NearCacheSize { get; set; } = 32 << 20;
+
     internal DnsEndPoint[]? ParseAddresses()
     {
         var addresses = (Address ?? "").Split(',', StringSplitOptions.TrimEntries);
@@ -79,5 +85,6 @@ public sealed class PenstockClientOptions
         .Between(ReconnectWait, TimeSpan.Zero, TimeSpan.FromDays(1))
         .Timeout(BreakDuration)
         .That(BreakerThreshold > 0, "BreakerThreshold must be at least 1.")
+        .That(NearCacheSize >= 0, "NearCacheSize must not be negative.")
         .That(MaxParkedCalls > 0, "MaxParkedCalls must be at least 1.");
 }

@@ -10,5 +10,7 @@ return args switch
     ["payments", var server, var database] => await Payments.ServeAsync(server, database),
     ["bench", var server] => await Bench.ServeAsync(server),
     ["checks", var server, var callers, var seconds] => await Bench.CheckAsync(server, callers, seconds),
-    _ => throw new ArgumentException("Give test [FILTER], probe SERVER ORIGIN, payments SERVER DATABASE, bench SERVER or checks SERVER CALLERS SECONDS."),
+    ["hits", var server, var bytes, var seconds] => await Bench.HitAsync(server, bytes, seconds),
+    _ => throw new ArgumentException("Give test [FILTER], probe SERVER ORIGIN, payments SERVER DATABASE, bench SERVER, "
+        + "checks SERVER CALLERS SECONDS or hits SERVER NEAR_BYTES SECONDS."),
 };

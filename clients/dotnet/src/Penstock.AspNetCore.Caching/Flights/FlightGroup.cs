@@ -60,8 +60,10 @@ internal sealed class FlightGroup(PenstockClient client, CacheOptions options, R
     public long Now => Interlocked.Read(ref _clock);
 
     /// <summary>Reads without claiming or waiting. A server that fails is a miss.</summary>
-    public async Task<CacheEntry> PeekAsync(string key, CancellationToken cancellationToken = default) =>
-        await GetAsync(key, new CacheLookup { Peek = true, Shared = true }, cancellationToken) ?? new CacheEntry(EntryState.Miss, null, 0);
+    public async ValueTask<CacheEntry> PeekAsync(string key, CancellationToken cancellationToken = default) =>
+        !cancellationToken.IsCancellationRequested && client.TryGetNear(key, out var value)
+            ? new CacheEntry(EntryState.Hit, value, 0)
+            : await GetAsync(key, new CacheLookup { Peek = true, Shared = true }, cancellationToken) ?? new CacheEntry(EntryState.Miss, null, 0);
 
     /// <summary>Gets the value once there is one, or else the claim to load it. With neither, the wait ran out.</summary>
     public async Task<(byte[]? Value, FillClaim? Claim)> AwaitAsync(string key, Turn turn, CancellationToken cancellationToken)

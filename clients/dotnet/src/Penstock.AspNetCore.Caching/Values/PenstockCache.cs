@@ -6,8 +6,9 @@ namespace Penstock;
 
 /// <summary>A <see cref="HybridCache"/> in which one caller among all processes creates a missing value, and the others wait for it.</summary>
 /// <remarks>
-/// Unless a call disables writes to the distributed cache, it keeps no copy in the process, so a removal is seen everywhere at
-/// once. Each caller gets an object of its own. Keys and tags are the server's own: put the tenant in them where that matters.
+/// Hot values come from the client's near cache. Unless a call disables writes to the distributed cache, a removal that has
+/// returned is seen in every process. Each caller gets an object of its own.
+/// Keys and tags are the server's own: put the tenant in them where that matters.
 /// In an outage the factory runs, one call at a time per key in each process, while a removal or a write throws.
 /// </remarks>
 public sealed class PenstockCache : HybridCache
@@ -50,8 +51,13 @@ public sealed class PenstockCache : HybridCache
         CancellationToken cancellationToken = default)
     {
         ArgumentNullException.ThrowIfNull(factory);
-        var load = new Load<T>(Checked(key), ct => factory(state, ct), Terms(options, tags), options, Detached: false);
-        return GetAsync(load, cancellationToken);
+        if (TryGetHot(key, options, tags, out T value, cancellationToken))
+        {
+            return new(value);
+        }
+        return GetAsync(new Load<T>(Checked(key), Bind(factory, state), Terms(options, tags), options, Detached: false), cancellationToken);
+
+        static Func<CancellationToken, ValueTask<T>> Bind(Func<TState, CancellationToken, ValueTask<T>> factory, TState state) => ct => factory(state, ct);
     }
 
     /// <summary>
@@ -72,7 +78,9 @@ public sealed class PenstockCache : HybridCache
             await using var scope = _services.CreateAsyncScope();
             return await factory(scope.ServiceProvider, stop);
         }
-        return GetAsync(new Load<T>(Checked(key), CreateAsync, Terms(options, tags), options, Detached: true), cancellationToken);
+        return TryGetHot(key, options, tags, out T value, cancellationToken)
+            ? new(value)
+            : GetAsync(new Load<T>(Checked(key), CreateAsync, Terms(options, tags), options, Detached: true), cancellationToken);
     }
 
     /// <inheritdoc/>
@@ -125,6 +133,21 @@ public sealed class PenstockCache : HybridCache
     {
         _local.Remove(keys, tags);
         return new(_invalidations.SendAsync(keys, tags, cancellationToken));
+    }
+
+    /// <summary>Spares a hit in the near cache the terms of a load, where it is plain that they are valid.</summary>
+    private bool TryGetHot<T>(string key, HybridCacheEntryOptions? options, IEnumerable<string>? tags, out T value, CancellationToken cancellationToken)
+    {
+        value = default!;
+        var plain = key is not null && !cancellationToken.IsCancellationRequested
+            && (options?.Expiration ?? _options.Ttl) > TimeSpan.Zero && !options.Has(HybridCacheEntryFlags.DisableDistributedCacheRead)
+            && (tags is null || (tags is IReadOnlyCollection<string> list && _options.HasRoomFor(list)));
+        if (!plain || !_serializers.TryDecode(_local.Find(key!, options) ?? (_client.TryGetNear(key!, out var near) ? near : null), out value))
+        {
+            return false;
+        }
+        _reporter.Report(FlightGroup.Kind, "hit");
+        return true;
     }
 
     private async ValueTask<T> GetAsync<T>(Load<T> load, CancellationToken cancellationToken)

@@ -72,7 +72,7 @@ internal sealed class RespParser
         switch ((char)line[0])
         {
             case '+':
-                value = new RespValue(RespKind.Text, content.ToArray());
+                value = RespValue.Status(content.ToArray());
                 return true;
             case '-':
                 value = new RespValue(RespKind.Error, content.ToArray());

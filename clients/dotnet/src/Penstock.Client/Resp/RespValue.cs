@@ -74,6 +74,14 @@ public readonly struct RespValue
         _ => AsString(),
     };
 
+    /// <summary>A simple string, which unlike a bulk string is never a user's value.</summary>
+    internal static RespValue Status(byte[] line) => new(RespKind.Text, line, number: 1);
+
+    /// <summary>Reads the line by which the server says that the next reply holds good only later.</summary>
+    internal TimeSpan? AsDeferral() => _number == 1 && _content is byte[] line && line.AsSpan().StartsWith("DEFER "u8) && TryParse(line.AsSpan(6), out var ms)
+        ? TimeSpan.FromMilliseconds(ms)
+        : null;
+
     internal TimeSpan AsDuration() => TimeSpan.FromMilliseconds(AsInt64());
 
     internal bool Is(ReadOnlySpan<byte> word) => _content is byte[] bytes && word.SequenceEqual(bytes);

@@ -1,4 +1,5 @@
 using System.Buffers;
+using System.Diagnostics;
 using System.IO.Pipelines;
 using System.Net.Sockets;
 
@@ -28,6 +29,7 @@ internal sealed class Connection : IDisposable
     private readonly TaskCompletionSource _closed = new(TaskCreationOptions.RunContinuationsAsynchronously);
     private volatile Exception? _failure;
     private volatile Task _checkup = Task.CompletedTask;
+    private TimeSpan _deferral; // of the next reply
 
     public Connection(Socket socket, Stream stream, TimeSpan timeout, TimeProvider time)
     {
@@ -49,6 +51,9 @@ internal sealed class Connection : IDisposable
 
     /// <summary>Which of the client's addresses it leads to.</summary>
     public int Endpoint { get; init; }
+
+    /// <summary>Whether the server was told that it may leave the wait for a silent near cache to this side.</summary>
+    public bool Defers { get; init; }
 
     /// <summary>Runs after the server has answered that it is unavailable, and closes the connection if a ping fails too.</summary>
     public Task Checkup => _checkup;
@@ -137,6 +142,11 @@ internal sealed class Connection : IDisposable
             {
                 continue;
             }
+            if (Defers && reply.AsDeferral() is { } deferral)
+            {
+                _deferral = deferral;
+                continue;
+            }
             if (reply.Kind == RespKind.Error)
             {
                 Heed(reply.AsString());
@@ -146,7 +156,8 @@ internal sealed class Connection : IDisposable
             {
                 _calls.TryDequeue(out call);
             }
-            (call ?? throw new InvalidDataException($"The server sent a reply that no call asked for: {reply}")).Answer(reply);
+            (call ?? throw new InvalidDataException($"The server sent a reply that no call asked for: {reply}")).Answer(reply, _deferral);
+            _deferral = default;
         }
         return input.Position;
     }
@@ -232,8 +243,13 @@ internal sealed class Connection : IDisposable
 
         public TimeSpan Timeout { get; }
 
-        public void Answer(RespValue reply)
+        public void Answer(RespValue reply, TimeSpan after = default)
         {
+            if (after > TimeSpan.Zero)
+            {
+                _ = AnswerLaterAsync(reply, after);
+                return;
+            }
             _registration.Unregister();
             if (reply.Kind == RespKind.Error)
             {
@@ -249,6 +265,16 @@ internal sealed class Connection : IDisposable
         {
             _registration.Unregister();
             TrySetException(PenstockException.Outage(cause, notSent: cause is NotRunException));
+        }
+
+        // The time is real, like the lease that it outwaits. Timers follow a coarser clock, and can fire early.
+        private async Task AnswerLaterAsync(RespValue reply, TimeSpan after)
+        {
+            for (var began = Stopwatch.GetTimestamp(); after - Stopwatch.GetElapsedTime(began) is { Ticks: > 0 } left;)
+            {
+                await System.Threading.Tasks.Task.Delay((int)Command.Milliseconds(left)).ConfigureAwait(false);
+            }
+            Answer(reply);
         }
     }
 }

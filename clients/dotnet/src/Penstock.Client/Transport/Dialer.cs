@@ -38,12 +38,12 @@ internal sealed class Dialer(PenstockClientOptions options, TimeProvider time, C
         }
     }
 
-    public async Task<Connection> DialAsync()
+    public async Task<Connection> DialAsync(bool shared = false)
     {
         PassBreaker();
         try
         {
-            var connection = await OpenAnyAsync().ConfigureAwait(false);
+            var connection = await OpenAnyAsync(shared).ConfigureAwait(false);
             CloseBreaker();
             return connection;
         }
@@ -72,14 +72,14 @@ internal sealed class Dialer(PenstockClientOptions options, TimeProvider time, C
         }
     }
 
-    private async Task<Connection> OpenAnyAsync()
+    private async Task<Connection> OpenAnyAsync(bool shared)
     {
         for (var (at, left) = (_current, _endpoints.Length - 1); ; at = (at + 1) % _endpoints.Length, left--)
         {
             using var deadline = new CancellationTokenSource(options.ConnectTimeout, time);
             try
             {
-                var connection = await OpenAsync(at, deadline.Token).ConfigureAwait(false);
+                var connection = await OpenAsync(at, shared, deadline.Token).ConfigureAwait(false);
                 _current = at;
                 return connection;
             }
@@ -91,7 +91,7 @@ internal sealed class Dialer(PenstockClientOptions options, TimeProvider time, C
         }
     }
 
-    private async Task<Connection> OpenAsync(int at, CancellationToken deadline)
+    private async Task<Connection> OpenAsync(int at, bool shared, CancellationToken deadline)
     {
         var endpoint = _endpoints[at];
         var socket = new Socket(SocketType.Stream, ProtocolType.Tcp) { NoDelay = true };
@@ -102,12 +102,19 @@ internal sealed class Dialer(PenstockClientOptions options, TimeProvider time, C
             socket.SetSocketOption(SocketOptionLevel.Socket, SocketOptionName.KeepAlive, true);
             socket.SetSocketOption(SocketOptionLevel.Tcp, SocketOptionName.TcpKeepAliveTime, 30);
             var stream = await SecureAsync(new NetworkStream(socket), endpoint.Host, deadline).ConfigureAwait(false);
-            connection = new Connection(socket, stream, options.CommandTimeout, time) { Endpoint = at };
+            connection = new Connection(socket, stream, options.CommandTimeout, time) { Endpoint = at, Defers = shared };
 
             if (!string.IsNullOrEmpty(options.AccessKey))
             {
                 using var auth = new Command("AUTH").Add(options.AccessKey);
                 await GreetAsync(connection, auth, deadline).ConfigureAwait(false);
+            }
+
+            if (shared)
+            {
+                // Otherwise a silent near cache would hold up all that follows a write. The ping tells what a failure means.
+                using var defer = new Command("CLIENT").Add("DEFER"u8);
+                await ((Task)connection.SendAsync(defer, options.ConnectTimeout, deadline)).ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
             }
 
             // A server that accepts but never answers must not be sent charges, which it might apply much later.

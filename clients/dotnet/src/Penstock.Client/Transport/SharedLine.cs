@@ -56,7 +56,7 @@ internal sealed class SharedLine(Dialer dialer, TimeSpan timeout) : IDisposable
             }
             else if (!IsOpen(_dial, out _))
             {
-                _dial = dialer.DialAsync();
+                _dial = dialer.DialAsync(shared: true);
             }
             return _dial!;
         }
