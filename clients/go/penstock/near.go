@@ -32,13 +32,20 @@ type nearCache struct {
 // A grant is a lease or a loan.
 type grant struct {
 	holder int64 // the server's name for this client; zero for none
-	until  time.Time
+	until  deadline
 }
 
-// lasts asks both clocks, because the monotonic one stands still while the
-// machine is suspended, and the wall clock may be set back.
-func (g *grant) lasts(now time.Time) bool {
-	return now.Before(g.until) && now.UnixNano() < g.until.UnixNano()
+// A deadline is kept by both clocks, because the monotonic one stands still while
+// the machine is suspended, and the wall clock may be set back.
+type deadline struct {
+	monotonic time.Time
+	wall      int64
+}
+
+func after(t time.Time, d time.Duration) deadline { return deadline{t.Add(d), t.UnixNano() + int64(d)} }
+
+func (d deadline) ahead(now time.Time) bool {
+	return now.Before(d.monotonic) && now.UnixNano() < d.wall
 }
 
 type nearCopy struct {
@@ -57,7 +64,7 @@ func (n *nearCache) serve(key string) (value []byte, ok bool) {
 	n.mu.RLock()
 	c, lease := n.copies[key], n.lease
 	n.mu.RUnlock()
-	if c == nil || c.loan.holder != lease.holder || !lease.lasts(now) || !c.loan.lasts(now) {
+	if c == nil || c.loan.holder != lease.holder || !lease.until.ahead(now) || !c.loan.until.ahead(now) {
 		return nil, false
 	}
 	if !c.used.Load() {
@@ -99,7 +106,7 @@ func (n *nearCache) keep(read nearRead, value []byte, version int64, lent time.D
 	defer n.mu.Unlock()
 	// A recall travels on another connection, and may have overtaken this reply.
 	if lent > 0 && read.round == n.round {
-		c.loan = grant{read.holder, read.began.Add(lent)}
+		c.loan = grant{read.holder, after(read.began, lent)}
 	}
 	n.drop(read.key)
 	n.copies[strings.Clone(read.key)] = c
@@ -155,5 +162,5 @@ func (n *nearCache) renew(lease grant, recalled []reply) {
 func (n *nearCache) suspend() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.lease.until = time.Time{}
+	n.lease.until = deadline{}
 }

@@ -97,7 +97,7 @@ func (w *watcher) hold(c *conn) error {
 			return err
 		}
 		f := r.fields()
-		lease, recalled := grant{f.int(), asked.Add(f.millis())}, next(&f, reply.array)
+		lease, recalled := grant{f.int(), after(asked, f.millis())}, next(&f, reply.array)
 		if err := f.end(); err != nil {
 			c.close()
 			return err
