@@ -89,7 +89,7 @@ internal static class TransportTests
         using var socket = await stopping.AcceptSocketAsync();
         stopping.Stop();
         var input = new byte[1024];
-        foreach (var _ in new[] { "the greeting", "the ping" })
+        foreach (var _ in new[] { "CLIENT DEFER", "the greeting", "the ping" })
         {
             await socket.ReceiveAsync(input);
             await socket.SendAsync("+PONG\r\n"u8.ToArray());
