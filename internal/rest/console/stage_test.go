@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -128,12 +130,28 @@ func start(t *testing.T, cfg server.Config) (stop func()) {
 	return stop
 }
 
-// proxy stands before a service that answers 200 to everything. Without a server it has its own store and console.
-func (s *stage) proxy(t *testing.T, config, server string) any {
+// service answers with the number of the call, in the language asked for. The query can pad and gzip that.
+func service() http.HandlerFunc {
 	var calls atomic.Int64
-	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, "call "+strconv.FormatInt(calls.Add(1), 10)) // the script notices
-	}))
+	return func(w http.ResponseWriter, r *http.Request) {
+		body := "call " + strconv.FormatInt(calls.Add(1), 10)
+		size, _ := strconv.Atoi(r.URL.Query().Get("size")) // zero without one
+		w.Header().Set("Vary", "Accept-Language")
+		w.Header().Set("Content-Language", r.Header.Get("Accept-Language"))
+		out := io.Writer(w)
+		if r.URL.Query().Has("gzip") {
+			w.Header().Set("Content-Encoding", "gzip")
+			zipped := gzip.NewWriter(w)
+			defer zipped.Close()
+			out = zipped
+		}
+		_, _ = io.WriteString(out, body+strings.Repeat(".", max(size-len(body), 0))) // the script notices
+	}
+}
+
+// proxy starts one before [service]. Without a server it has its own store and console.
+func (s *stage) proxy(t *testing.T, config, server string) any {
+	upstream := httptest.NewServer(service())
 	t.Cleanup(upstream.Close)
 	args := []string{"proxy", "--listen", "127.0.0.1:0", "--upstream", upstream.URL, "--config", testkit.WriteFile(t, "proxy.yaml", config)}
 	if server == "" {

@@ -4,6 +4,7 @@ import { cache } from "./views/cache.js";
 import { idempotency } from "./views/idempotency.js";
 import { jobs } from "./views/jobs.js";
 import { overview } from "./views/overview.js";
+import { routes } from "./views/routes.js";
 import { tenants } from "./views/tenants.js";
 
 /**
@@ -18,5 +19,6 @@ export const pages = [
   { page: "idempotency", title: "Idempotency", show: idempotency },
   { page: "cache", title: "Cache", show: cache },
   { page: "jobs", title: "Jobs", show: jobs },
+  { page: "routes", title: "Routes", show: routes },
   { page: "api", title: "API" },
 ];

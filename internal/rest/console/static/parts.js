@@ -3,7 +3,7 @@ import { count } from "./format.js";
 
 /**
  * @import {Attributes, Children, Content} from "./dom.js"
- * @import {LimitUsage, Stored} from "./types.js"
+ * @import {LimitUsage} from "./types.js"
  * @typedef {"good" | "warn" | "bad" | "info" | "plain"} Tone
  */
 
@@ -109,15 +109,20 @@ export function pager(first, next) {
   return (first || next) && h("nav", { class: "pager", "aria-label": "Pages" }, links);
 }
 
+/** @param {number} share @param {Tone} tone */
+export function track(share, tone) {
+  const bar = h("span", { class: tone });
+  bar.style.width = `${Math.min(share, 1) * 100}%`;
+  return h("span", { class: "track", "aria-hidden": "true" }, bar);
+}
+
 /** @param {LimitUsage} usage */
 export function meter(usage) {
   if (usage.algorithm === "balance") return h("span", {}, count(usage.used), faint(` spent, ${count(usage.limit - usage.used)} left`));
   if (usage.unlimited || usage.capacity === 0) return h("span", {}, count(usage.used));
-  const share = Math.min(usage.used / usage.capacity, 1);
-  const bar = h("span", { class: usage.exceeded ? "bad" : share >= 0.8 ? "warn" : "good" });
-  bar.style.width = `${share * 100}%`;
+  const share = usage.used / usage.capacity;
   return h("div", { class: "meter" },
-    h("span", { class: "track", "aria-hidden": "true" }, bar),
+    track(share, usage.exceeded ? "bad" : share >= 0.8 ? "warn" : "good"),
     h("span", {}, count(usage.used), faint(` of ${count(usage.capacity)}`)));
 }
 
@@ -130,14 +135,4 @@ export function listing(text, encoding) {
     encoding === "base64" && h("p", { class: "note" }, "The data is not text, and is shown as base64."),
     text.length > SHOWN_CHARACTERS && h("p", { class: "note" }, "Only the beginning is shown. The REST API has all of it."),
   ];
-}
-
-/** @param {Stored | undefined} stored */
-export function storedValue(stored) {
-  if (!stored) return h("p", { class: "note" }, "Only the admin role sees what is stored.");
-  const { response } = stored;
-  if (!response) return listing(stored.value ?? "", stored.encoding);
-  const headers = Object.entries(response.headers ?? {}).flatMap(([name, values]) => values.map((value) => `${name}: ${value}`));
-  const body = stored.response_too_large ? "(the body was too large to store)" : (response.body ?? "");
-  return listing([`HTTP ${response.status}`, ...headers, "", body].join("\n"), response.encoding);
 }

@@ -4,7 +4,8 @@ import { report, showDryRun, troubleOf, unlessLate } from "./banners.js";
 import { Client, Problem } from "./client.js";
 
 /**
- * @import {DryRun, Grant, Stats} from "./types.js"
+ * @import {DryRun, Grant} from "./types.js"
+ * @import {Sample} from "./views/overview.js"
  * @typedef {{grant: () => void, namespaces: () => void, end: (reason?: string) => void}} Listeners hear of changes
  */
 
@@ -36,7 +37,7 @@ export class Session {
   namespaces = [];
   /** @type {DryRun} */
   dryRun = { active: false };
-  /** What the Overview has read. @type {Stats[]} */
+  /** What the Overview has read. @type {Sample[]} */
   samples = [];
 
   /** Set from sign-in to the end. @type {Listeners | undefined} */

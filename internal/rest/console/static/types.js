@@ -20,18 +20,25 @@
  * @typedef {Subject & {time: string, policy: string, limit?: string, outcome: string}} Refusal
  *
  * @typedef {{status: number, headers?: Record<string, string[]>, body?: string, encoding?: string}} StoredResponse
- * @typedef {{response?: StoredResponse, response_too_large?: boolean, value?: string, encoding?: string}} Stored
+ * @typedef {{response?: StoredResponse, response_too_large?: boolean, value?: string, encoding?: string,
+ *   unzipped?: {body: string, truncated?: boolean}}} Stored
  * @typedef {{key: string, client_key?: string, tenant?: string, caller?: string, state: "pending" | "completed" | "unknown",
  *   attempt: number, on_unknown: string, began: string, locked_until?: string, expires?: string, status?: number,
- *   attempt_id: string, method?: string, path?: string, database?: string, size: number, stored?: Stored}} ReplayRecord
+ *   attempt_id: string, method?: string, path?: string, database?: string, size: number, stored?: Stored,
+ *   response_too_large?: boolean, settled_for_ms?: number}} ReplayRecord
  * @typedef {{key: string, state: "fresh" | "stale" | "kept", filling: boolean, tags?: string[], size: number,
  *   fresh_until?: string, expires?: string, url?: string, tenant?: string, caller?: string, vary?: string[],
- *   status?: number, pass?: boolean, stored?: Stored}} CachedEntry
+ *   variant?: string[], status?: number, pass?: boolean, stored?: Stored}} CachedEntry
  *
  * @typedef {{name: string, ready: number, delayed: number, running: number, dead: number}} Queue
  * @typedef {{id: string, job_id: string, attempts: number, died: string, reason: string, payload?: string, encoding?: string}} DeadLetter
  *
+ * @typedef {{line: number, path: string, methods?: string[], host?: string, upstream?: string, tenant?: string, token?: string,
+ *   api_key?: string, policies?: string[], usage?: string[], idempotency?: boolean, cache?: boolean}} Route
+ *
+ * @typedef {{name: string, state: string, used_bytes: number, bound_bytes: number, refused_full: number, refused_over_share: number}} Pool
  * @typedef {object} Stats
+ * @property {Pool[]} pools
  * @property {number} uptime_ms
  * @property {boolean} healthy
  * @property {{allowed: number, refused: number, would_refuse: number}} checks
@@ -48,6 +55,7 @@
  *
  * @typedef {{
  *   "v1/stats": Stats,
+ *   "v1/routes": {routes: Route[]},
  *   "v1/usage": {tenants: TenantUsage[]},
  *   "v1/refusals": {refusals: Refusal[]},
  *   "v1/idempotency/records": {records: ReplayRecord[], next?: string},

@@ -121,6 +121,24 @@ export class View {
   }
 
   /**
+   * Reads the page of a list that a parameter of the address names. It is empty only if the whole list is: an empty
+   * page gives way to the next, and one past the end to the first.
+   *
+   * @template Item
+   * @param {string} param @param {(after?: string) => Promise<{items: Item[], next?: string}>} read
+   */
+  async paged(param, read) {
+    /** @param {string} [after] */
+    const from = async (after) => {
+      let page = await read(after);
+      while (page.items.length === 0 && page.next) page = await read(page.next);
+      return { ...page, after };
+    };
+    const page = await from(this.params[param]);
+    return page.items.length === 0 && page.after ? from() : page;
+  }
+
+  /**
    * Points an admin to the other namespaces in which probe finds something, so
    * that an empty result in the wrong one is not taken for the answer.
    *
@@ -131,7 +149,7 @@ export class View {
     const found = await Promise.all(others.map(probe));
     const links = others
       .filter((_, i) => found[i])
-      .map((namespace) => h("a", { class: "button", href: this.hrefWith({ namespace }) }, `Look in ${namespace}`));
+      .map((namespace) => h("a", { class: "button", href: this.hrefWith({ namespace, after: "", from: "" }) }, `Look in ${namespace}`));
     return links.length > 0 && notice("info", "Another namespace has a match", `You are looking at ${this.namespace}.`, links);
   }
 }

@@ -1,7 +1,9 @@
 import { ifFound } from "../client.js";
 import { ask } from "../dialog.js";
-import { bytes } from "../format.js";
-import { badge, button, card, empty, facts, field, heading, input, link, name, pager, search, select, storedValue, table } from "../parts.js";
+import { h } from "../dom.js";
+import { bytes, count } from "../format.js";
+import { badge, button, card, empty, facts, faint, field, heading, input, link, name, pager, search, select, table } from "../parts.js";
+import { storedValue } from "./stored.js";
 
 /**
  * @import {CachedEntry} from "../types.js"
@@ -13,6 +15,9 @@ const PAGE_SIZE = 25;
 const KINDS = /** @type {const} */ (["url", "key", "tag"]);
 const LABELS = { url: "URL", key: "key", tag: "tag" };
 
+/** Takes a URL with its scheme or, as the list shows it, without. @param {string} url */
+const absolute = (url) => (/^([a-z]+:\/)?\//i.test(url) ? url : `//${url}`);
+
 /** @param {View} view */
 export function cache(view) {
   const [target] = KINDS.flatMap((by) => {
@@ -21,7 +26,7 @@ export function cache(view) {
   });
   return [
     heading("Cache", "See what is cached, and purge it by URL, key or tag."),
-    search("Inspect", ({ by, value }) => view.go(view.href("cache", { [by]: value.trim() })),
+    search("Inspect", ({ by, value }) => view.go(view.href("cache", { [by]: by === "url" ? value.trim() : value })),
       field("Find by", select({ name: "by" }, [["url", "URL"], ["key", "Key"], ["tag", "Tag"]], target?.by)),
       field("URL, key or tag", input("value", { value: target?.value, placeholder: "https://shop.example/catalog" }))),
     view.region(() => (target?.by === "key" ? detail(view, target) : list(view, target))),
@@ -30,13 +35,16 @@ export function cache(view) {
 
 /** @param {View} view @param {Target} [target] */
 async function list(view, target) {
-  const { url, tag, after } = view.params;
-  /** @param {string} namespace */
-  const find = (namespace) => view.get("v1/cache/entries", { query: { namespace, url, tag, after, page_size: PAGE_SIZE } });
-  const { entries, next } = await find(view.namespace);
+  const { url, tag } = view.params;
+  /** @param {string} namespace @param {string} [after] */
+  const find = async (namespace, after) => {
+    const { entries, next } = await view.get("v1/cache/entries", { query: { namespace, url: url && absolute(url), tag, after, page_size: PAGE_SIZE } });
+    return { items: entries, next };
+  };
+  const { items: entries, after, next } = await view.paged("after", (after) => find(view.namespace, after));
   if (entries.length === 0) {
     return [
-      await view.elsewhere(async (namespace) => (await find(namespace)).entries.length),
+      await view.elsewhere(async (namespace) => (await find(namespace)).items.length),
       card("Entries", purgeButton(view, target), target
         ? empty("Nothing is cached for this", "It has expired, was purged, or may not be stored, as with a known caller, private, no-store or Set-Cookie. A URL must match with its host and query.")
         : empty("The cache is empty", "Entries appear once a route with caching, or a call to fill, has stored one.")),
@@ -44,8 +52,8 @@ async function list(view, target) {
   }
   return card("Entries", purgeButton(view, target),
     table(entries, [
-      ["Page or key", (e) => link(view.href("cache", { key: e.key }), e.url?.slice(2) ?? e.key)],
-      ["Tenant", (e) => name(e.tenant)],
+      ["Page or key", (e) => [link(view.href("cache", { key: e.key }), e.url?.slice(2) ?? e.key), e.variant && h("small", {}, name(e.variant.join(", ")))]],
+      ["Tenant", (e) => [name(e.tenant), e.caller && faint(" / ", name(e.caller))]],
       ["State", stateBadges],
       ["Size", (e) => bytes(e.size), "number"],
       ["Expires", (e) => (e.expires ? view.when(e.expires) : "never")],
@@ -62,13 +70,14 @@ async function detail(view, target) {
     return [await view.elsewhere(read), card(name(target.value), null, empty("Nothing is cached for this", "The next reader will load it."))];
   }
   const tags = (entry.tags ?? []).filter((tag) => !tag.startsWith("penstock:url:"));
-  return card(name(entry.key), purgeButton(view, target),
+  return card(name(entry.url?.slice(2) ?? entry.key), purgeButton(view, target),
     facts({
       State: stateBadges(entry),
-      Page: entry.url && link(view.href("cache", { url: entry.url }), entry.url.slice(2)),
+      Page: entry.url && link(view.href("cache", { url: entry.url.slice(2) }), entry.url.slice(2)),
       Tenant: entry.tenant && name(entry.tenant),
       Caller: entry.caller && name(entry.caller),
       "Varies by": entry.vary?.join(", "),
+      Variant: entry.variant && name(entry.variant.join(", ")),
       Tags: tags.length > 0 && tags.map((tag) => [link(view.href("cache", { tag }), tag), " "]),
       "Goes stale": entry.fresh_until && view.when(entry.fresh_until),
       Expires: entry.expires ? view.when(entry.expires) : "never",
@@ -88,12 +97,18 @@ function purgeButton(view, target) {
   const reach = { url: "every copy of this page, for all tenants and variants", key: "this entry", tag: "every entry with this tag" };
   return button(`Purge this ${LABELS[target.by]}`, () => ask(view, {
     title: ["Purge ", name(target.value)],
-    text: `This removes ${reach[target.by]}, stale copies included. The next reader loads it from the origin.`,
+    text: `In the namespace ${view.namespace}, this removes ${reach[target.by]}, stale copies included. The next reader loads it from the origin.`,
     verb: "Purge",
     grave: true,
     async make() {
-      await view.post("v1/cache/invalidate", { body: { [`${target.by}s`]: [target.value] } });
-      return "Purged.";
+      const body = { [`${target.by}s`]: [target.by === "url" ? absolute(target.value) : target.value], count: true };
+      const { reached, partial } = await view.post("v1/cache/invalidate", { body });
+      if (partial) return `Purged every match. Counting them stopped at ${count(reached)}.`;
+      if (reached > 0) return `Purged ${count(reached)} ${reached === 1 ? "entry" : "entries"}.`;
+      return {
+        title: "No such entry is known",
+        content: h("p", {}, `Nothing in the namespace ${view.namespace} has the ${LABELS[target.by]} `, name(target.value), ". Check the spelling and the namespace."),
+      };
     },
   }));
 }

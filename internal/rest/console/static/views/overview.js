@@ -1,7 +1,8 @@
 import { lines } from "../chart.js";
 import { h } from "../dom.js";
 import { brief, bytes, count, latency, span } from "../format.js";
-import { card, code, facts, heading, notice } from "../parts.js";
+import { card, facts, heading, notice } from "../parts.js";
+import { poolCard, poolWarnings, unknownOutcomes } from "./health.js";
 import { recordSearch } from "./idempotency.js";
 import { tenantSearch } from "./tenants.js";
 
@@ -9,6 +10,7 @@ import { tenantSearch } from "./tenants.js";
  * @import {Tone} from "../parts.js"
  * @import {Stats} from "../types.js"
  * @import {View} from "../view.js"
+ * @typedef {Stats & {afterGap: boolean}} Sample
  * @typedef {(before: Stats, after: Stats) => number | undefined} Measure
  */
 
@@ -16,30 +18,36 @@ const EVERY_MS = 1000;
 const LEAST_WINDOW_MS = 30_000;
 const MOST_WINDOW_MS = 300_000;
 
+// Samples further apart than this say nothing of when the traffic between them came.
+const GAP_MS = 3000;
+
 // Each point covers a few samples, or thin traffic would be all spikes.
 const SMOOTHING = 3;
 
 /** @param {View} view */
 export function overview(view) {
+  let arrived = true;
   return [
     heading("Overview", "Live figures for all namespaces of this server."),
     h("div", { class: "columns" },
       card("Why is a customer getting 429s?", null, tenantSearch(view)),
       card("Did that request run?", null, recordSearch(view))),
+    view.region(() => unknownOutcomes(view), 5000),
     view.region(async () => {
       const stats = await view.client.get("v1/stats");
-      remember(view.session.samples, stats);
-      return [warnings(stats), charts(view.session.samples, stats)];
+      remember(view.session.samples, stats, arrived);
+      arrived = false;
+      return [warnings(stats), charts(view.session.samples, stats), poolCard(stats.pools)];
     }, EVERY_MS),
   ];
 }
 
-/** @param {Stats[]} samples @param {Stats} stats */
-function remember(samples, stats) {
+/** @param {Sample[]} samples @param {Stats} stats @param {boolean} arrived the page was away until now */
+function remember(samples, stats, arrived) {
   const last = samples.at(-1);
   const restarted = last && (stats.uptime_ms <= last.uptime_ms || activity(stats) < activity(last));
   const kept = restarted ? [] : samples.filter((sample) => sample.uptime_ms >= stats.uptime_ms - MOST_WINDOW_MS);
-  samples.splice(0, samples.length, ...kept, stats);
+  samples.splice(0, samples.length, ...kept, { ...stats, afterGap: arrived || stats.uptime_ms - (last?.uptime_ms ?? 0) > GAP_MS });
 }
 
 /** @param {Stats} stats */
@@ -50,26 +58,25 @@ const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 /** @param {Stats} stats */
 function warnings(stats) {
-  const { max_memory_bytes: most = 0, memory_bytes: used = 0 } = stats.store ?? {};
   return [
     !stats.healthy && notice("bad", "The store cannot make writes durable", "Idempotent requests are being refused. The server's log has the cause."),
-    most > 0 && used > 0.9 * most && notice("warn", "Memory is nearly full",
-      ["Cache entries are evicted first, then new records and counters are refused. Raise ", code("--max-memory"), "."]),
+    poolWarnings(stats.pools),
     activity(stats) === 0 && notice("info", "No traffic yet",
       ["Point a service at this server, or try a call from the ", h("a", { href: "#api" }, "API page"), "."]),
   ];
 }
 
-/** @param {Stats[]} samples @param {Stats} stats the last of them */
+/** @param {Sample[]} samples @param {Stats} stats the last of them */
 function charts(samples, stats) {
   const width = Math.max(stats.uptime_ms - samples[0].uptime_ms, LEAST_WINDOW_MS);
-  const xs = samples.map((sample) => 1 - (stats.uptime_ms - sample.uptime_ms) / width);
+  const runs = unbroken(samples);
+  const xs = runs.flatMap((run) => [0, ...run.map((sample) => 1 - (stats.uptime_ms - sample.uptime_ms) / width)]);
 
   /** @param {(value: number) => string} format @param {[string, Tone, Measure][]} measures */
   const plot = (format, ...measures) => lines({
     xs, format, binary: format === bytes, ends: [`${span(width)} ago`, "now"],
     series: measures.map(([label, tone, measure]) => {
-      const values = samples.map((sample, i) => measure(samples[Math.max(i - SMOOTHING, 0)], sample));
+      const values = runs.flatMap((run) => [undefined, ...run.map((sample, i) => measure(run[Math.max(i - SMOOTHING, 0)], sample))]);
       const latest = values.at(-1);
       return { label, tone, values, figure: latest === undefined ? "–" : format(latest) };
     }),
@@ -95,6 +102,12 @@ function charts(samples, stats) {
         Disk: store.durable ? bytes(store.disk_bytes) : "not used",
       }),
     })));
+}
+
+/** Splits the samples where the page was away or the server silent. @param {Sample[]} samples */
+function unbroken(samples) {
+  const starts = [...samples.keys()].filter((i) => i === 0 || samples[i].afterGap);
+  return starts.map((start, i) => samples.slice(start, starts[i + 1]));
 }
 
 /** @param {(stats: Stats) => number} counter @returns {Measure} */

@@ -2,16 +2,18 @@
 
 import { fill, h } from "../dom.js";
 import { badge, card, code, empty, faint, field, heading, input, listing, notice, table } from "../parts.js";
+import { commands } from "./example.js";
 
 /**
  * @import {Content} from "../dom.js"
+ * @import {Example, Input} from "./example.js"
  * @typedef {{$ref?: string, type?: string, format?: string, description?: string, enum?: string[], default?: unknown,
  *   required?: string[], properties?: Record<string, Schema>, additionalProperties?: Schema | boolean, items?: Schema,
  *   allOf?: Schema[], examples?: unknown[]}} Schema
  * @typedef {{$ref?: string, name: string, in: string, required?: boolean, description?: string, schema: Schema, example?: string}} Parameter
- * @typedef {{$ref?: string, description?: string, content?: Record<string, {schema: Schema, example?: unknown}>}} Message
+ * @typedef {{$ref?: string, description?: string, content?: Record<string, {schema: Schema, example?: Record<string, unknown>}>}} Message
  * @typedef {{operationId: string, tags: string[], summary: string, description: string, "x-role"?: string,
- *   parameters?: Parameter[], requestBody?: Message, responses: Record<string, Message>}} Operation
+ *   "x-example-input"?: Input, "x-example-note"?: string, parameters?: Parameter[], requestBody?: Message, responses: Record<string, Message>}} Operation
  * @typedef {Operation & {method: string, path: string}} Route
  * @typedef {{info: {description: string}, tags: {name: string, description: string}[], paths: Record<string, Record<string, Operation>>}} Spec
  * @typedef {{name: string, type: string, required?: boolean, about: Schema}} Row
@@ -34,10 +36,18 @@ export function reference(params) {
   ];
 }
 
+/** @param {Spec} spec @returns {Route[]} */
+function routesOf(spec) {
+  return Object.entries(spec.paths).flatMap(([path, methods]) =>
+    Object.entries(methods).map(([method, operation]) => ({ ...operation, path, method: method.toUpperCase() })));
+}
+
+const ABOUT_EXAMPLES = "The examples run in order against `penstock demo`, and some change what it holds. `$KEY` is a shell variable " +
+  "for the secret of your access key, as in `KEY=psk_…`. Leave it unset for a server without access keys, such as the demo.";
+
 /** @param {Spec} spec @param {string} [open] */
 function contents(spec, open) {
-  const routes = Object.entries(spec.paths).flatMap(([path, methods]) =>
-    Object.entries(methods).map(([method, operation]) => ({ ...operation, path, method: method.toUpperCase() })));
+  const routes = routesOf(spec);
   const list = h("div", { class: "stack" });
   const filter = input("filter", { type: "search", input: () => show() });
   const show = () => {
@@ -50,7 +60,7 @@ function contents(spec, open) {
   };
   show();
   return [
-    h("div", { class: "prose" }, spec.info.description.split("\n\n").map((text) => h("p", {}, prose(text)))),
+    h("div", { class: "prose" }, [...spec.info.description.split("\n\n"), ABOUT_EXAMPLES].map((text) => h("p", {}, prose(text)))),
     h("div", { class: "search" }, field("Filter", filter)),
     list,
   ];
@@ -84,9 +94,12 @@ function details(spec, route) {
   const responses = Object.entries(route.responses).map(([status, response]) => ({ ...resolve(spec, response), status }));
   const reply = responses[0].content?.["application/json"]?.schema;
   const example = reply && resolve(spec, reply).examples?.[0];
+  const needs = route["x-example-input"];
+  const source = routesOf(spec).find((other) => other.operationId === needs?.from);
   return [
     h("p", {}, prose(route.description), " ", h("a", { href: `#api?op=${route.operationId}` }, "Link")),
-    listing(curl(route, parameters, request?.example)),
+    commands(exampleOf(spec, route), needs, source && exampleOf(spec, source)),
+    route["x-example-note"] && h("p", {}, prose(route["x-example-note"])),
     rowTable("Parameter", parameters.map(({ name, required, description, schema, ...p }) =>
       ({ name, required, type: `${typeOf(spec, schema)} in ${p.in}`, about: { ...resolve(spec, schema), description } }))),
     request && rowTable("Request field", fields(spec, request.schema, "")),
@@ -134,21 +147,12 @@ function typeOf(spec, node) {
   return format === "date-time" ? format : type;
 }
 
-/** @param {Route} route @param {Parameter[]} parameters @param {unknown} body */
-function curl(route, parameters, body) {
-  /** @param {string} text */
-  const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  const url = new URL(route.path.slice(1).replace(/\{(\w+)\}/g, (_, name) => parameters.find((p) => p.name === name)?.example ?? name), location.href);
-  const headers = [];
-  for (const { name, example, ...p } of parameters) {
-    if (example && p.in === "query") url.searchParams.set(name, example);
-    if (example && p.in === "header") headers.push(`-H ${quote(`${name}: ${example}`)}`);
-  }
-  const role = route["x-role"];
-  return [
-    `curl ${["PUT", "DELETE"].includes(route.method) ? `-X ${route.method} ` : ""}${quote(url.href)}`,
-    role && (role === "gateway" ? '-H "Penstock-Key: $KEY"' : '-H "Authorization: Bearer $KEY"'),
-    ...headers,
-    body !== undefined && `--json ${quote(JSON.stringify(body))}`,
-  ].filter(Boolean).join(" \\\n  ");
+/** @param {Spec} spec @param {Route} route @returns {Example} */
+function exampleOf(spec, route) {
+  return {
+    method: route.method, path: route.path, role: route["x-role"],
+    parameters: (route.parameters ?? []).map((parameter) => resolve(spec, parameter)),
+    body: route.requestBody?.content?.["application/json"]?.example,
+    download: "application/octet-stream" in (route.responses[200]?.content ?? {}),
+  };
 }
