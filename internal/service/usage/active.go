@@ -23,8 +23,8 @@ func (r *Recorder) Active(ctx context.Context, namespace string, span time.Durat
 	r.eachGroup(func(g *group) {
 		if slices.Contains(books, g.book()) {
 			partial = partial || g.spilled
-			for tenant := range g.tallies {
-				unpaged = append(unpaged, Pair{g.policy, tenant})
+			for _, t := range g.tallies {
+				unpaged = append(unpaged, Pair{g.policy, t.tenant})
 			}
 		}
 	})

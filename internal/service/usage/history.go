@@ -49,7 +49,7 @@ func (r *Recorder) History(ctx context.Context, namespace, policy, tenant string
 		return History{}, err
 	}
 	r.eachGroup(func(g *group) {
-		switch t := g.tallies[tenant]; {
+		switch t := g.tallies[r.keyOf(tenant)]; {
 		case g.policyID != policyID{namespace, policy}:
 		case tenant == "":
 			add(g.minute, g.whole)

@@ -50,9 +50,9 @@ func (r *Recorder) file(groups []*group) map[book]*[pages][]*tally {
 			r.unfiled[b] = new(ledger)
 		}
 		filed, l := books[b], r.unfiled[b]
-		g.tallies[""] = &tally{group: g, Counts: g.whole}
-		for tenant, t := range g.tallies {
-			page := pageOf(tenant)
+		g.tallies[0] = &tally{group: g, Counts: g.whole}
+		for _, t := range g.tallies {
+			page := pageOf(t.tenant)
 			filed[page] = append(filed[page], t)
 			l[page] += t.checks()
 		}

@@ -99,10 +99,7 @@ type shard struct {
 	size     int    // of the tallies, in bytes
 	sum      Counts // of every check, whether or not it has a tally
 	refusals refusalSet
-
-	// recent finds most tallies by the hash that found the shard, and so spares
-	// a check the hashing of all three names.
-	recent [1024]*tally
+	latest   *group // spares most checks the hashing of its names
 }
 
 type groupID struct {
@@ -114,7 +111,7 @@ type groupID struct {
 type group struct {
 	groupID
 	whole   Counts
-	tallies map[string]*tally // by tenant
+	tallies map[uint64]*tally // by [Recorder.keyOf] the tenant
 	spilled bool              // some tenant got no tally
 }
 
@@ -177,20 +174,17 @@ func (r *Recorder) Record(e *Event) {
 		one.Refused = 1
 	}
 
-	hash := maphash.String(r.seed, cmp.Or(e.Tenant, e.Caller, e.Address))
-	s := &r.shards[hash%shards]
+	key := r.keyOf(e.Tenant)
+	s := &r.shards[key%shards]
+	if e.Tenant == "" {
+		s = &r.shards[maphash.String(r.seed, cmp.Or(e.Caller, e.Address))%shards]
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sum.Add(one)
-	id, recent := groupID{policyID{e.Namespace, e.Policy}, e.Wall / minute}, &s.recent[hash/shards%uint64(len(s.recent))]
-	t := *recent
-	if t == nil || t.tenant != e.Tenant || t.group.groupID != id {
-		t = s.tally(id, e.Tenant, r.crowded)
-		*recent = t
-	}
-	if t != nil {
-		t.Add(one)
-		t.group.whole.Add(one)
+	if g := s.group(groupID{policyID{e.Namespace, e.Policy}, e.Wall / minute}); g != nil {
+		s.tally(g, key, e.Tenant, r.crowded).Add(one)
+		g.whole.Add(one)
 	}
 	if one.Allowed == 0 {
 		s.refusals.add(r.seed, r.serial.Add(1), e)
@@ -208,24 +202,39 @@ func (r *Recorder) Sum() (sum Counts) {
 	return sum
 }
 
-// tally returns where to count a check, or nil if there is no room at all. The
-// tally without a tenant takes the checks that count only towards their policy.
-func (s *shard) tally(id groupID, tenant string, crowded chan<- struct{}) *tally {
+// keyOf returns a tenant's 64-bit hash under a secret seed, or zero for none. Among
+// many tenants, comparing their names too would double a check's cache misses.
+func (r *Recorder) keyOf(tenant string) uint64 {
+	if tenant == "" {
+		return 0
+	}
+	return maphash.String(r.seed, tenant)
+}
+
+// group returns nil if there is no room for another.
+func (s *shard) group(id groupID) *group {
+	if s.latest != nil && s.latest.groupID == id {
+		return s.latest
+	}
 	g := s.groups[id]
-	if g == nil {
-		if len(s.groups) >= 2*MaxPolicies { // an interval touches two minutes
-			return nil
-		}
+	if g == nil && len(s.groups) < 2*MaxPolicies { // an interval touches two minutes
 		id.policyID = policyID{strings.Clone(id.namespace), strings.Clone(id.policy)}
-		g = &group{groupID: id, tallies: map[string]*tally{}}
+		g = &group{groupID: id, tallies: map[uint64]*tally{}}
 		s.groups[id] = g
 	}
-	if t := g.tallies[tenant]; t != nil {
+	s.latest = g
+	return g
+}
+
+// tally returns where to count a check. The tally without a tenant takes the checks
+// that count only towards their policy.
+func (s *shard) tally(g *group, key uint64, tenant string, crowded chan<- struct{}) *tally {
+	if t := g.tallies[key]; t != nil {
 		return t
 	}
 	if s.size >= shardRoom && tenant != "" {
 		g.spilled = true
-		return s.tally(id, "", crowded)
+		return s.tally(g, 0, "", crowded)
 	}
 	if s.size += tallySize + len(tenant); s.size >= shardRoom/2 {
 		select {
@@ -234,7 +243,7 @@ func (s *shard) tally(id groupID, tenant string, crowded chan<- struct{}) *tally
 		}
 	}
 	t := &tally{group: g, tenant: strings.Clone(tenant)}
-	g.tallies[t.tenant] = t
+	g.tallies[key] = t
 	return t
 }
 
@@ -262,8 +271,7 @@ func (r *Recorder) takeGroups() (taken []*group) {
 			addToTotals(r.totals, g)
 		}
 		clear(s.groups)
-		clear(s.recent[:])
-		s.size = 0
+		s.latest, s.size = nil, 0
 		s.mu.Unlock()
 	}
 	select {
