@@ -89,6 +89,9 @@ func (e *Engine) runPolicyOp(ctx context.Context, op *policy.Op) error {
 	if err := e.node.Policies.Prepare(op); err != nil {
 		return err
 	}
+	if op.Charge.Wait > 0 {
+		return op.Turn(e.space, 0).Await(ctx)
+	}
 	return backend.Run(ctx, e.space, 0, op.Keys(), op)
 }
 
@@ -106,6 +109,22 @@ func (e *Engine) CheckKey(ctx context.Context, key string, limit core.Limit, cos
 		return core.Decision{}, err
 	}
 	return op.decision, nil
+}
+
+// AwaitKey is [Engine.CheckKey] that may wait for room, as with [core.Charge.Wait].
+func (e *Engine) AwaitKey(ctx context.Context, key string, limit core.Limit, cost int64, wait time.Duration) (core.Decision, error) {
+	if wait == 0 {
+		return e.CheckKey(ctx, key, limit, cost)
+	}
+	k := &policy.KeyWait{Namespace: e.namespace, Key: []byte(key[:min(len(key), core.MaxKeySize+1)]), Limit: limit, Cost: cost, Wait: wait}
+	turn, err := e.node.Policies.KeyTurn(k, e.space, 0)
+	if err == nil {
+		err = turn.Await(ctx)
+	}
+	if err != nil {
+		return core.Decision{}, err
+	}
+	return k.Decision, nil
 }
 
 var keyChecks = sync.Pool{New: func() any { return new(keyCheck) }}

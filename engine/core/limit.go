@@ -8,7 +8,7 @@ import (
 // A Limiter charges requests against limits, all or none.
 type Limiter interface {
 	// Check charges every limit of the subject and of [Charge.Also], or none if
-	// one refuses. A refusal is a [Decision], not an error.
+	// one refuses. A refusal is a [Decision], not an error. See [Charge.Wait] for waiting.
 	Check(ctx context.Context, subject Subject, charge Charge) (Decision, error)
 
 	// Adjust corrects an earlier charge by the signed amounts of delta, whose
@@ -125,6 +125,15 @@ type Charge struct {
 	// DryRun lets a request pass that would be refused, as [WouldRefuse].
 	DryRun bool
 
+	// Wait is how long a check may wait for room, within the deadline of its context.
+	// Waiters are served in order, and before checks that do not wait. One that cannot
+	// be served in time is [Refused] at once, and one that gives up spends nothing.
+	Wait time.Duration
+
+	// Pause makes a correction close the subject's limits for that long, up to
+	// [MaxPause], to every check and waiter. It never shortens an earlier pause.
+	Pause time.Duration
+
 	// Also lists further policies that a check charges in the same step, all or
 	// none. Each may be named once, and there may be [MaxPolicies] in all.
 	Also []Check
@@ -163,6 +172,9 @@ type Charge struct {
 	// is short of room then keeps their counters as it does those of its catalog.
 	Verified bool
 }
+
+// MaxPause is the longest [Charge.Pause].
+const MaxPause = 24 * time.Hour
 
 // A Check is one further policy in [Charge.Also]. A Subject without a tenant,
 // caller and address takes those of the first policy.

@@ -25,6 +25,7 @@ type command struct {
 	args       []string
 	resend     resend
 	wait       time.Duration // for which the server may park it
+	inLine     bool          // it waits for a limit
 	inDoubt    bool          // a run that failed may have had its effect
 	sizable    bool          // it takes MAXSIZE
 	largeReply bool
@@ -174,11 +175,13 @@ func (c *Client) persist(ctx context.Context, cmd *command) (reply, error) {
 	}
 }
 
+var errWait = &core.InvalidError{Field: "wait", Reason: "must be between zero and 100 years"}
+
 // await asks without waiting, and only if the answer is to wait does it ask
 // again, with WAIT, on a connection of its own.
 func (c *Client) await(ctx context.Context, cmd *command, wait time.Duration, mustWait func(reply) bool) (reply, error) {
 	if wait < 0 || wait > core.MaxDuration {
-		return reply{}, &core.InvalidError{Field: "wait", Reason: "must be between zero and 100 years"}
+		return reply{}, errWait
 	}
 	r, err := c.fetch(ctx, cmd)
 	if err != nil || wait == 0 || !mustWait(r) {

@@ -18,13 +18,14 @@ type lane int
 const (
 	shared   lane = iota
 	parked        // the server may make it wait
+	queued        // it waits for a limit, as so many may that they would crowd out the parked
 	sending       // it is large
 	fetching      // its reply may be large
 	lanes
 )
 
 // laneWidth is how many calls may be in each lane. The others wait their turn.
-var laneWidth = [lanes]int{parked: 4096, sending: 16, fetching: 16}
+var laneWidth = [lanes]int{parked: 4096, queued: 4096, sending: 16, fetching: 16}
 
 func (c *command) lane() lane {
 	size := 0
@@ -32,6 +33,8 @@ func (c *command) lane() lane {
 		size += len(arg)
 	}
 	switch {
+	case c.inLine:
+		return queued
 	case c.wait > 0:
 		return parked
 	case c.largeReply:

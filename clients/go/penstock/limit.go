@@ -16,6 +16,9 @@ var _ core.Limiter = (*Client)(nil)
 // the deadline of ctx charges nothing. After a lost reply a charge is sent again
 // only if it has an ID for each policy; otherwise the call fails and may have been charged.
 func (c *Client) Check(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
+	if charge.Wait != 0 {
+		return c.awaitTurn(ctx, subject, charge)
+	}
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		var cancel context.CancelFunc
@@ -119,6 +122,9 @@ func chargeCommand(name string, subject core.Subject, charge core.Charge, check 
 		if len(also.Charge.Also) > 0 { // the wire cannot say that
 			cmd.err = &core.InvalidError{Field: fmt.Sprintf("also[%d].also", i), Reason: "may be given only for the first policy"}
 		}
+		if also.Charge.Wait != 0 {
+			cmd.err = &core.InvalidError{Field: fmt.Sprintf("also[%d].wait", i), Reason: "may be given only for the first policy"}
+		}
 		cmd.add("AND", also.Subject.Policy).subject(also.Subject).charge(also.Charge, check)
 	}
 	return cmd
@@ -126,6 +132,10 @@ func chargeCommand(name string, subject core.Subject, charge core.Charge, check 
 
 func (c *command) charge(charge core.Charge, check bool) *command {
 	c.intOption("COST", charge.Cost).textOption("ID", charge.ID).millisOption("IDTTL", "id_ttl", charge.IDTTL).flag("DRYRUN", check && charge.DryRun)
+	if !check && charge.Wait != 0 {
+		c.err = &core.InvalidError{Field: "wait", Reason: "applies only to a check"}
+	}
+	c.millisOption("PAUSE", "pause", charge.Pause)
 	for unit, amount := range charge.Units {
 		c.add("UNIT", unit).int(amount)
 	}

@@ -2,7 +2,6 @@ package penstock
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
 	"time"
 
@@ -33,38 +32,19 @@ func readMeterRow(f *fields) core.MeterRow {
 // unbill takes off the meters and balances a check whose reply came when nobody waited for it.
 // Its request was refused, or is reported as one that passed in an outage.
 func (c *Client) unbill(subject core.Subject, charge core.Charge, r reply) {
-	f := r.fields()
-	d := readDecision(&f, len(charge.Also) > 0)
-	if f.end() != nil || !d.Allowed() {
-		return
-	}
-	parts := d.Parts
-	if len(parts) == 0 {
-		parts = []core.Decision{d}
-	}
-	for i, check := range append([]core.Check{{Subject: subject, Charge: charge}}, charge.Also...) {
-		if i >= len(parts) || check.Charge.ID != "" { // with an ID it counts once anyway
+	for check, d := range admitted(subject, charge, r) {
+		paid := spendsBalance(d.Limits)
+		if check.Charge.ID != "" || !paid && !d.Metered { // with an ID it counts once anyway
 			continue
 		}
-		paid := spendsBalance(parts[i].Limits)
-		if !paid && !parts[i].Metered {
-			continue
-		}
-		s := check.Subject
-		if s.Tenant == "" && s.Caller == "" && s.Address == "" {
-			s.Tenant = subject.Tenant
-		}
-		delta := core.Charge{Cost: -max(check.Charge.Cost, 1), Units: map[string]int64{}, At: d.At, Admitted: d.At, MeterOnly: !paid, ID: rand.Text(), IDTTL: retry.MeterTime}
-		for unit, n := range check.Charge.Units {
-			delta.Units[unit] = -n
-		}
+		delta := refund(check.Charge, retry.MeterTime)
+		delta.At, delta.Admitted, delta.MeterOnly = d.At, d.At, !paid
 		retry.Of(c).Go(context.Background(), retry.Task{Kind: retry.Correction, For: retry.MeterTime, Timeout: c.timeout,
-			Call: func(ctx context.Context) error { return c.Adjust(ctx, s, delta) }})
+			Call: func(ctx context.Context) error { return c.Adjust(ctx, check.Subject, delta) }})
 	}
 }
 
 // spendsBalance reports whether an allowed check with these limits has charged a balance.
 func spendsBalance(limits []core.Status) bool {
-	return slices.ContainsFunc(limits, func(s core.Status) bool { return s.Algorithm == core.Balance && !s.Exceeded }) &&
-		!slices.ContainsFunc(limits, func(s core.Status) bool { return s.Exceeded && !s.DryRun })
+	return slices.ContainsFunc(limits, func(s core.Status) bool { return s.Algorithm == core.Balance && !s.Exceeded }) && wasCharged(limits)
 }

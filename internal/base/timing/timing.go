@@ -16,6 +16,16 @@ func Millis(d time.Duration) int64 {
 	return ms
 }
 
+// Within cuts a wait short enough that its answer comes before the deadline of ctx.
+func Within(ctx context.Context, wait time.Duration) time.Duration {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return wait
+	}
+	left := max(time.Until(deadline), 0)
+	return min(wait, left-min(left/10, 100*time.Millisecond))
+}
+
 // Sleep waits for d, and reports false if ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {

@@ -41,6 +41,7 @@ type Call struct {
 	options []string // seen by the parser
 	nested  bool     // inside a transaction or script, where nothing waits
 	budget  backend.WaitBudget
+	turn    *policy.Turn // of a check that may wait
 	locals  map[any]any
 
 	unchanged bool // this run of a Write command has changed nothing
@@ -49,7 +50,7 @@ type Call struct {
 
 // begin readies the call for cmd and finds its keys.
 func (c *Call) begin(cmd *Command, args [][]byte) error {
-	c.Command, c.Args, c.State = cmd, args, nil
+	c.Command, c.Args, c.State, c.turn = cmd, args, nil, nil
 	c.budget, c.unchanged, c.starved = backend.WaitBudget{}, false, false
 	c.keys = cmd.Keys.appendKeys(c.keys[:0], args)
 	if cmd.Prepare != nil {

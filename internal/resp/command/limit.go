@@ -1,6 +1,8 @@
 package command
 
 import (
+	"slices"
+
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/service/access"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
@@ -14,19 +16,19 @@ func limitCommands() []Command {
 	)
 	return []Command{
 		{
-			Name: "LIMIT", Arity: -4, Flags: Write | Overlaps, Keys: OneKey, Run: limitCmd,
-			Syntax:  "key max window_ms [SLIDING|TOKENS] [COST n] [WITHRETRY]",
+			Name: "LIMIT", Arity: -4, Flags: Write | Blocking | Overlaps, Keys: OneKey, Prepare: prepareLimit, Run: limitCmd,
+			Syntax:  "key max window_ms [SLIDING|TOKENS] [COST n] [WITHRETRY] [WAIT ms]",
 			Summary: "Charges a rate limit and answers what is left, or nil if it refuses.",
 		},
 		{
-			Name: "POLICY.CHECK", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Check), Run: policyCheck,
-			Syntax:  subject + charge + " [DRYRUN] [AND policy ...]... [BRIEF] [WITHTERMS [WITHMETER]] [DEADLINE ms]",
-			Summary: "Charges every limit of a policy, or none if one refuses. Each `AND` adds a policy, with its own options, to the same step. `BRIEF` leaves out the status of each limit.",
+			Name: "POLICY.CHECK", Arity: -2, Flags: Write | Blocking | Overlaps, Prepare: preparePolicy(policy.Check), Run: policyCheck,
+			Syntax:  subject + charge + " [DRYRUN] [AND policy ...]... [BRIEF] [WITHTERMS [WITHMETER]] [DEADLINE ms] [WAIT ms]",
+			Summary: "Charges every limit of a policy, or none if one refuses. Each `AND` adds a policy, with its own options, to the same step. `BRIEF` leaves out the status of each limit. `WAIT` waits in line for room.",
 		},
 		{
 			Name: "POLICY.ADJUST", Arity: -2, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Adjust), Run: policyOK,
-			Syntax:  subject + charge + " [UNDO now_ms] [AT now_ms] [METERONLY] [DOUBTED] [ADMITTED unix_ms]",
-			Summary: "Corrects an earlier charge by signed amounts, into debt if need be. `UNDO` takes back the charge of the check that answered `now_ms`, only where it still counts.",
+			Syntax:  subject + charge + " [UNDO now_ms] [AT now_ms] [METERONLY] [DOUBTED] [ADMITTED unix_ms] [PAUSE ms]",
+			Summary: "Corrects an earlier charge by signed amounts, into debt if need be. `UNDO` takes back the charge of the check that answered `now_ms`, only where it still counts. `PAUSE` closes the limits for that long.",
 		},
 		{
 			Name: "POLICY.RENEW", Arity: -4, Flags: Write | Overlaps, Prepare: preparePolicy(policy.Renew), Run: policyPermit,
@@ -61,10 +63,10 @@ func limitCommands() []Command {
 	}
 }
 
-func limitCmd(c *Call) error {
-	p := c.Parse(2)
-	l := core.Limit{Limit: p.Between("max", 1, core.MaxCount), Period: p.Millis("window_ms")}
-	cost, withRetry := int64(1), false
+// parseLimit fills k from the arguments of LIMIT.
+func parseLimit(c *Call, k *policy.KeyWait) (withRetry bool, err error) {
+	p, l := c.Parse(2), &k.Limit
+	l.Limit, l.Period = p.Between("max", 1, core.MaxCount), p.Millis("window_ms")
 	for p.More() {
 		switch {
 		case l.Algorithm == "" && p.Word("SLIDING"):
@@ -72,18 +74,44 @@ func limitCmd(c *Call) error {
 		case l.Algorithm == "" && p.Word("TOKENS"):
 			l.Algorithm = core.TokenBucket
 		case p.Option("COST"):
-			cost = p.Between("COST", 1, l.Limit)
+			k.Cost = p.Between("COST", 1, l.Limit)
 		case p.Option("WITHRETRY"):
 			withRetry = true
+		case p.Option("WAIT"):
+			k.Wait = p.Wait()
 		default:
 			p.Fail(ErrSyntax)
 		}
 	}
-	if err := p.End(); err != nil {
+	return withRetry, p.End()
+}
+
+// prepareLimit gives a call that may wait its turn.
+func prepareLimit(c *Call) (err error) {
+	if !slices.ContainsFunc(c.Args[4:], isWait) {
+		return nil
+	}
+	k := &policy.KeyWait{Namespace: c.Namespace, Key: c.Args[1]}
+	if _, err = parseLimit(c, k); err == nil {
+		c.State = k
+		c.turn, err = c.Node.Policies.KeyTurn(k, c.Space(), c.DB)
+	}
+	return err
+}
+
+func limitCmd(c *Call) error {
+	var k policy.KeyWait
+	withRetry, err := parseLimit(c, &k)
+	if err != nil {
 		return err
 	}
-
-	d, err := policy.CheckKey(c.Tx, c.Args[1], l, cost)
+	var d core.Decision
+	if c.turn == nil {
+		d, err = policy.CheckKey(c.Tx, c.Args[1], k.Limit, k.Cost)
+	} else {
+		err = c.turn.Run(c.Tx)
+		d = c.State.(*policy.KeyWait).Decision
+	}
 	if err != nil {
 		return err
 	}

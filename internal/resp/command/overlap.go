@@ -38,10 +38,11 @@ var heldCalls = sync.Pool{New: func() any {
 // overlaps reports whether the command can join those before it. One that may
 // wait cannot, because what follows it must wait too.
 func (s *Session) overlaps(cmd *Command, args [][]byte) bool {
-	isWait := func(arg []byte) bool { return bytes.EqualFold(arg, []byte("WAIT")) }
 	return s.distant != nil && cmd.Flags&Overlaps != 0 && !s.multi.open && heldSize(args) <= maxOverlapSize &&
 		(cmd.Flags&Blocking == 0 || !slices.ContainsFunc(args, isWait))
 }
+
+func isWait(arg []byte) bool { return len(arg) == 4 && bytes.EqualFold(arg, []byte("WAIT")) }
 
 // hold keeps a command for [Session.runHeld].
 func (s *Session) hold(cmd *Command, args [][]byte) {

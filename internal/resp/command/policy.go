@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 // preparePolicy returns the Prepare of a POLICY command, which leaves a
@@ -21,14 +22,20 @@ func preparePolicy(action policy.Action) func(*Call) error {
 		for _, key := range op.Keys() {
 			c.Declare(key)
 		}
-		c.State = op
+		if c.State = op; op.Charge.Wait > 0 {
+			c.turn = op.Turn(c.Space(), c.DB)
+		}
 		return nil
 	}
 }
 
 func policyCheck(c *Call) error {
 	op := c.State.(*policy.Op)
-	if err := op.Run(c.Tx); errors.Is(err, policy.ErrLate) {
+	var check backend.Op = op
+	if c.turn != nil {
+		check = c.turn
+	}
+	if err := check.Run(c.Tx); errors.Is(err, policy.ErrLate) {
 		c.Array(2)
 		c.Text("late")
 		c.Int(c.Tx.Now())

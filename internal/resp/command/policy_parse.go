@@ -40,6 +40,8 @@ func parsePolicy(c *Call, action policy.Action, r *policy.Request) error {
 		case (action == policy.Check || action == policy.Read) && (p.Option("WITHTERMS") || p.Option("WITHMETER")):
 		case action == policy.Check && p.Option("DEADLINE"):
 			r.Deadline = p.Between("DEADLINE", 1, core.MaxCount)
+		case action == policy.Check && p.Option("WAIT"):
+			r.Charge.Wait = p.Wait()
 		case needsPermit && p.Option("PERMIT"):
 			r.Permit = p.Token()
 		case action == policy.Reset && len(r.Only) < core.MaxLimits && p.Word("ONLY"):
@@ -71,7 +73,7 @@ func appendCheck(p *Parser, also *[]core.Check) (*core.Subject, *core.Charge) {
 		*also = slices.Grow(*also, 1)[:n+1]
 	}
 	p.Call.options = slices.DeleteFunc(p.Call.options, func(word string) bool {
-		return word != "BRIEF" && word != "WITHTERMS" && word != "WITHMETER" && word != "DEADLINE"
+		return word != "BRIEF" && word != "WITHTERMS" && word != "WITHMETER" && word != "DEADLINE" && word != "WAIT"
 	})
 	check := &(*also)[len(*also)-1]
 	return &check.Subject, &check.Charge
@@ -167,6 +169,8 @@ func parseChargeOption(p *Parser, action policy.Action, charge *core.Charge) boo
 		charge.IDTTL = p.Millis("IDTTL")
 	case action == policy.Check && p.Option("DRYRUN"):
 		charge.DryRun = true
+	case p.Option("PAUSE"):
+		charge.Pause = p.Millis("PAUSE")
 	case p.Option("VERIFIED"):
 		charge.Verified = true
 	case p.Option("UNVERIFIED"):

@@ -1,10 +1,16 @@
 package limit
 
-import "github.com/penstock-gateway/penstock/engine/core"
+import (
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
+)
 
-// Adjust corrects the meters by the signed amounts of delta.
+// Adjust corrects the meters by the signed amounts of delta, and begins its pause.
 func Adjust(meters []*Meter, delta *core.Charge, t Time) {
 	for _, m := range meters {
+		if delta.Pause > 0 {
+			m.pause(t.Now + timing.Millis(delta.Pause))
+		}
 		n := delta.Cost
 		if m.Unit != "" {
 			n = delta.Units[m.Unit]

@@ -13,11 +13,15 @@ type Meter struct {
 	*core.Limit // as written; Rule has the tenant's figures
 	Rule        Rule
 	Counter     Counter
+	Line        Line
 	Expires     int64 // when the stored counter goes; zero if never
 	Dirty       bool  // the counter has to be stored
 
+	ticket   core.Token // of the check, if it has been waiting
+	need     int64      // zero if the check has not asked
 	exceeded bool
 	wait     int64
+	turn     int64 // the wait behind a line, which the counter's expiry does not end
 }
 
 // RuleOf returns the rule of a limit with these figures in place of its own. A
@@ -50,6 +54,9 @@ func TermsOf(l *core.Limit) core.Patch {
 
 // Begin starts an operation, by bringing the counter up to t.
 func (m *Meter) Begin(t Time) {
+	if m.ticket, m.need, m.turn = 0, 0, 0; !m.Line.Empty() {
+		m.Line.advance(t.Now)
+	}
 	if m.Prepaid() {
 		m.beginPrepaid()
 		return
@@ -60,12 +67,35 @@ func (m *Meter) Begin(t Time) {
 
 // Ask notes whether need fits now. No wait helps one that is above the capacity.
 func (m *Meter) Ask(t Time, need int64) {
-	if m.Prepaid() {
+	if m.need = need; m.Prepaid() {
 		m.exceeded = need > m.Counter.Balance()
 	} else if m.exceeded = need > m.Rule.Capacity; !m.exceeded {
 		m.wait = max(m.Counter.Wait(m.Rule, t, need), m.Counter.penaltyLeft(t))
+		if m.lined() {
+			m.wait = untilTurn(t, m.forecast(t))
+			m.turn = m.wait
+		}
 		m.exceeded = m.wait > 0
 	}
+}
+
+// Remaining returns how much is left for a check that arrives now.
+func (m *Meter) Remaining(t Time) int64 {
+	left := m.Counter.Remaining(m.Rule, t)
+	if m.lined() {
+		return m.Line.unclaimed(left)
+	}
+	return left
+}
+
+// RetryAfter returns the least wait after which what was asked for fits.
+func (m *Meter) RetryAfter(t Time) time.Duration {
+	return max(UntilExpiry(m.wait, m.Expires, t), duration(m.turn))
+}
+
+// Reset returns the time until the allowance is whole again.
+func (m *Meter) Reset(t Time) time.Duration {
+	return max(UntilExpiry(m.Counter.Reset(m.Rule, t), m.Expires, t), duration(m.turn))
 }
 
 // aloof reports whether the tenant is free of a counter that it shares with
@@ -100,9 +130,9 @@ func (m *Meter) Status(t Time) core.Status {
 		Unit:       m.Unit,
 		Per:        cmp.Or(m.Per, core.PerTenant),
 		DryRun:     m.DryRun,
-		Remaining:  m.Counter.Remaining(m.Rule, t),
-		RetryAfter: UntilExpiry(m.wait, m.Expires, t),
-		Reset:      UntilExpiry(m.Counter.Reset(m.Rule, t), m.Expires, t),
+		Remaining:  m.Remaining(t),
+		RetryAfter: m.RetryAfter(t),
+		Reset:      m.Reset(t),
 		Exceeded:   m.exceeded,
 		Penalty:    duration(m.Rule.Penalty),
 	}

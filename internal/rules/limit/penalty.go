@@ -15,9 +15,10 @@ func (c *Counter) trimPenalty(r Rule, t Time) (cut bool) {
 // penaltyLeft returns how long the counter stays closed.
 func (c *Counter) penaltyLeft(t Time) int64 { return max(c.Closed-t.Now, 0) }
 
-// penalize closes a limit that has just been exceeded, unless it is closed already.
+// penalize closes a limit that has just been exceeded, unless it is closed already. Nor
+// does it while there is a line, or checks that do not wait could shut out those that do.
 func (m *Meter) penalize(t Time) {
-	if m.exceeded && m.Rule.Penalty > 0 && m.Counter.Closed == 0 {
+	if m.exceeded && m.Rule.Penalty > 0 && m.Counter.Closed == 0 && m.Line.Empty() {
 		m.Counter.Closed, m.wait, m.Dirty = t.Now+m.Rule.Penalty, max(m.wait, m.Rule.Penalty), true
 	}
 }

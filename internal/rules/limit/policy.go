@@ -72,6 +72,9 @@ func (q *Question) ask() error {
 	if tooCostly != nil && !excluded && !q.dryRun() {
 		return tooCostly.tooCostly()
 	}
+	if !q.Charged && len(q.Meters) > 1 {
+		q.forecastJointly()
+	}
 	return nil
 }
 
@@ -132,7 +135,7 @@ func (q *Question) describe(d *core.Decision, passes bool) {
 	d.Outcome = core.Allowed
 	for _, m := range q.Meters {
 		if !passes && (m.DryRun || q.dryRun()) {
-			m.exceeded, m.wait = false, 0 // nobody should be told that this one refused
+			m.exceeded, m.wait, m.turn = false, 0, 0 // nobody should be told that this one refused
 		}
 		if m.exceeded {
 			d.Outcome = core.WouldRefuse

@@ -85,7 +85,7 @@ func (op *Op) read() error {
 	return nil
 }
 
-// reset makes allowances whole, and lifts their penalties. The totals of closed
+// reset makes allowances whole, and lifts their penalties and pauses. The totals of closed
 // periods stay, and so do balances.
 func (op *Op) reset(tx backend.Tx) error {
 	for _, name := range op.Only {
@@ -107,7 +107,7 @@ func (op *Op) reset(tx backend.Tx) error {
 		} else {
 			m.Dirty = m.Per != core.PerAll || nobody // one tenant's reset is not everyone's
 		}
-		if m.Counter.Used, m.Counter.Closed = 0, 0; len(m.totals) == 0 {
+		if m.Counter.Used, m.Counter.Closed, m.Line.Paused = 0, 0, 0; len(m.totals) == 0 {
 			m.Counter = limit.Counter{}
 		}
 	}

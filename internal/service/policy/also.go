@@ -57,6 +57,9 @@ func (op *Op) preparePart(i int, check *core.Check) error {
 	if len(check.Charge.Also) > 0 {
 		return invalid("also", "may be given only for the first policy")
 	}
+	if check.Charge.Wait != 0 {
+		return invalid("wait", "may be given only for the first policy")
+	}
 	for earlier := range i {
 		if op.part(earlier).Subject.Policy == check.Subject.Policy {
 			return invalid("policy", "is already part of this check")

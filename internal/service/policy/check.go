@@ -10,7 +10,15 @@ import (
 )
 
 // check decides the op's policy together with those of [core.Charge.Also].
-func (op *Op) check(tx backend.Tx) (err error) {
+func (op *Op) check(tx backend.Tx) error {
+	if err := op.pose(tx); err != nil {
+		return err
+	}
+	return op.decide(tx)
+}
+
+// pose sets up the question of each policy.
+func (op *Op) pose(tx backend.Tx) (err error) {
 	op.questions = op.questions[:0]
 	for i := range op.policies() {
 		p := op.part(i)
@@ -20,6 +28,11 @@ func (op *Op) check(tx backend.Tx) (err error) {
 		}
 		op.questions = append(op.questions, q)
 	}
+	return nil
+}
+
+// decide answers the questions, and stores what follows.
+func (op *Op) decide(tx backend.Tx) (err error) {
 	if err := limit.Decide(op.questions, tx.Token); err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func (op *Op) loadMeter(tx backend.Tx, m *meter) error {
 	if err != nil {
 		return err
 	}
-	if m.totals, err = readCounter(&m.Counter, v.Data); err != nil {
+	if m.totals, err = readMeter(&m.Meter, v.Data); err != nil {
 		return err
 	}
 	m.keep, m.brief = op.totalsToKeep(m), false
@@ -56,13 +56,14 @@ func (m *meter) value(buf []byte, t limit.Time) backend.Value {
 		return backend.Value{Kind: backend.Counter, Data: appendCounter(buf, &m.Counter)}
 	}
 	expires := m.Counter.Expires(m.Rule, t)
-	if max(expires, m.Counter.Closed) <= t.Now {
+	held := max(m.Counter.Closed, m.Line.Expires())
+	if max(expires, held) <= t.Now {
 		return backend.Value{}
 	}
 	if expires += int64(m.keep) * m.Rule.Period; m.brief {
 		expires = min(expires, t.Now+doubtLife)
 	}
-	expires = max(expires, m.Counter.Closed)
-	data := append(appendCounter(buf, &m.Counter), m.totals...)
+	expires = max(expires, held)
+	data := append(appendMeter(buf, &m.Meter), m.totals...)
 	return backend.Value{Kind: backend.Counter, Expires: expires, Data: data}
 }

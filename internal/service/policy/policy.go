@@ -25,6 +25,7 @@ type Service struct {
 	usage     *usage.Recorder
 	alerts    *alerts.Relay
 	zones     zones
+	lines     lines
 	newcomers newcomers
 	doubts    newcomers // how much of each quota was doubted
 }
@@ -147,15 +148,8 @@ func (op *Op) Keys() [][]byte { return op.keys }
 
 // Run implements [backend.Op].
 func (op *Op) Run(tx backend.Tx) error {
-	op.time = limit.Time{Now: tx.Now(), Wall: tx.Wall()}
-	if op.Deadline != 0 && op.time.Now > op.Deadline {
-		op.recorded = true // it has no outcome to count
-		return ErrLate
-	}
-	for i := range op.policies() {
-		if err := op.part(i).load(tx, op.time); err != nil {
-			return err
-		}
+	if err := op.begin(tx); err != nil {
+		return err
 	}
 	switch op.Action {
 	case Check:
@@ -173,6 +167,21 @@ func (op *Op) Run(tx backend.Tx) error {
 		return err
 	}
 	return op.readBill(tx)
+}
+
+// begin loads the counters of every policy, unless it is too late.
+func (op *Op) begin(tx backend.Tx) error {
+	op.time = limit.Time{Now: tx.Now(), Wall: tx.Wall()}
+	if op.Deadline != 0 && op.time.Now > op.Deadline {
+		op.recorded = true // it has no outcome to count
+		return ErrLate
+	}
+	for i := range op.policies() {
+		if err := op.part(i).load(tx, op.time); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // load brings the counters of the op's own policy up to t.
@@ -229,6 +238,9 @@ func (r *Request) validate() error {
 	}
 	if undo := r.Charge.Undo; undo != 0 && (r.Action != Adjust || undo < 0 || undo > core.MaxCount) {
 		return invalid("undo", "must be the time of a check, and applies only to a correction")
+	}
+	if err := r.validateTimes(); err != nil {
+		return err
 	}
 	return limit.ValidateAmounts(&r.Charge, r.Action == Adjust)
 }

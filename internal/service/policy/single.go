@@ -14,54 +14,73 @@ import (
 // zero means 1. The decision has no Limits.
 //
 // Unlike the counter of a policy, a live key keeps its algorithm, a fixed
-// window keeps its length, and a refusal never writes.
+// window keeps its length, and a refusal writes nothing.
 func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decision, error) {
-	rule, cost := limit.RuleOf(&l, limit.TermsOf(&l)), cmp.Or(cost, 1)
-	if err := validateKeyCheck(key, l, cost, rule.Capacity); err != nil {
+	m, cost := limit.Meter{Limit: &keyLimit}, cmp.Or(cost, 1)
+	if err := loadKey(tx, key, &l, cost, &m); err != nil {
 		return core.Decision{}, err
+	}
+	return chargeKey(tx, key, l.Durable, cost, &m)
+}
+
+// keyLimit is the limit of every key's meter, whose rule says all the rest.
+var keyLimit core.Limit
+
+func loadKey(tx backend.Tx, key []byte, l *core.Limit, cost int64, m *limit.Meter) error {
+	m.Rule = limit.RuleOf(l, limit.TermsOf(l))
+	if err := validateKeyCheck(key, *l, cost, m.Rule.Capacity); err != nil {
+		return err
 	}
 	v, err := getCounter(tx, key)
 	if err != nil {
-		return core.Decision{}, err
+		return err
 	}
-	var c limit.Counter
-	switch _, err := readCounter(&c, v.Data); {
+	c, now := &m.Counter, tx.Now()
+	switch _, err := readMeter(m, v.Data); {
 	case err != nil:
-		return core.Decision{}, err
+		return err
 	case v.Kind == backend.None:
-	case c.Algorithm != rule.Algorithm:
-		return core.Decision{}, invalid("algorithm", "must be the one that the key was created with, until it expires")
-	case c.Algorithm == limit.Fixed && tx.Now() < c.Start+c.Period:
-		rule.Period = c.Period
+	case c.Algorithm != m.Rule.Algorithm:
+		return invalid("algorithm", "must be the one that the key was created with, until it expires")
+	case c.Algorithm == limit.Fixed && now < c.Start+c.Period:
+		m.Rule.Period = c.Period
 	}
+	m.Begin(limit.Time{Now: now})
+	m.Expires, m.Dirty = v.Expires, false
+	return nil
+}
 
+func chargeKey(tx backend.Tx, key []byte, durable bool, cost int64, m *limit.Meter) (core.Decision, error) {
 	t := limit.Time{Now: tx.Now()}
-	c.Advance(rule, t)
-	if wait := c.Wait(rule, t, cost); wait > 0 {
+	m.Ask(t, cost)
+	if wait := m.RetryAfter(t); wait > 0 {
 		tx.Note(stats.LimitRefused)
-		return core.Decision{
-			Outcome:    core.Refused,
-			Remaining:  c.Remaining(rule, t),
-			RetryAfter: limit.UntilExpiry(wait, v.Expires, t),
-			Reset:      limit.UntilExpiry(c.Reset(rule, t), v.Expires, t),
-		}, nil
+		return core.Decision{Outcome: core.Refused, Remaining: m.Remaining(t), RetryAfter: wait, Reset: m.Reset(t)}, nil
 	}
 
 	// Anyone may invent a key, so new ones leave the last room to quotas.
 	d, standing := backend.Coalesced, backend.Returning
-	if l.Durable {
+	if durable {
 		d, standing = backend.Synced, backend.Customer
 	}
-	if v.Kind == backend.None && tx.Crowded(key, standing) {
+	if isNew := m.Expires == 0 && m.Counter.InUse(t) == 0; isNew && tx.Crowded(key, standing) {
 		return core.Decision{}, errCrowded
 	}
-	if err := tx.Admit(key, backend.Counter, d); err != nil {
+	m.Counter.Add(cost)
+	if err := storeKey(tx, key, m, d); err != nil {
 		return core.Decision{}, err
 	}
-	c.Add(cost)
-	tx.Put(key, backend.Value{Kind: backend.Counter, Expires: c.Expires(rule, t), Data: appendCounter(tx.Scratch(), &c)}, d)
 	tx.Note(stats.LimitAllowed)
-	return core.Decision{Outcome: core.Allowed, Remaining: c.Remaining(rule, t), Reset: limit.UntilExpiry(c.Reset(rule, t), 0, t)}, nil
+	return core.Decision{Outcome: core.Allowed, Remaining: m.Remaining(t), Reset: m.Reset(t)}, nil
+}
+
+func storeKey(tx backend.Tx, key []byte, m *limit.Meter, d backend.Durability) error {
+	if err := tx.Admit(key, backend.Counter, d); err != nil {
+		return err
+	}
+	m.Expires, m.Dirty = max(m.Counter.Expires(m.Rule, limit.Time{Now: tx.Now()}), m.Line.Expires()), false
+	tx.Put(key, backend.Value{Kind: backend.Counter, Expires: m.Expires, Data: appendMeter(tx.Scratch(), m)}, d)
+	return nil
 }
 
 func validateKeyCheck(key []byte, l core.Limit, cost, capacity int64) error {

@@ -12,9 +12,10 @@ import (
 
 // These forms follow the numbers of [limit.Algorithm].
 const (
-	markerForm  = 6 // marks a charge ID as used
-	penaltyForm = 7 // the end of a penalty, and then a counter
-	creditForm  = 9 // marks the ID of a credit as used
+	markerForm  = 6  // marks a charge ID as used
+	penaltyForm = 7  // the end of a penalty, and then a counter
+	creditForm  = 9  // marks the ID of a credit as used
+	lineForm    = 11 // a pause and tickets, and then a counter or nothing
 )
 
 func getCounter(tx backend.Tx, key []byte) (backend.Value, error) {
@@ -23,6 +24,42 @@ func getCounter(tx backend.Tx, key []byte) (backend.Value, error) {
 		return v, core.ErrWrongType
 	}
 	return v, nil
+}
+
+// appendMeter appends the line of m, if it has one, and its counter.
+func appendMeter(buf []byte, m *limit.Meter) []byte {
+	if m.Line.Empty() {
+		return appendCounter(buf, &m.Counter)
+	}
+	buf = codec.AppendInt(codec.AppendInt(append(buf, lineForm), m.Line.Paused), int64(len(m.Line.Tickets)))
+	var last limit.Ticket
+	for _, t := range m.Line.Tickets {
+		buf = codec.AppendInt(codec.AppendInt(codec.AppendInt(buf, int64(t.Number-last.Number)), t.Need), t.Until-last.Until)
+		last = t
+	}
+	if m.Counter.Algorithm == 0 {
+		return buf
+	}
+	return appendCounter(buf, &m.Counter)
+}
+
+// readMeter is readCounter for a counter that may follow a line.
+func readMeter(m *limit.Meter, data []byte) (totals []byte, err error) {
+	m.Line.Paused, m.Line.Tickets = 0, m.Line.Tickets[:0]
+	if len(data) == 0 || data[0] != lineForm {
+		return readCounter(&m.Counter, data)
+	}
+	in := codec.NewReader(data[1:])
+	m.Line.Paused = in.Int()
+	var t limit.Ticket
+	for n := in.Int(); n > 0 && in.More(); n-- {
+		t = limit.Ticket{Number: t.Number + core.Token(in.Int()), Need: in.Int(), Until: t.Until + in.Int()}
+		m.Line.Tickets = append(m.Line.Tickets, t)
+	}
+	if data = in.Rest(); in.Err() != nil {
+		return nil, in.Err()
+	}
+	return readCounter(&m.Counter, data)
 }
 
 // appendCounter appends c. Totals may follow a Calendar counter.

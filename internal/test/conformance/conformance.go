@@ -68,7 +68,7 @@ func (c *Clock) Advance(d time.Duration) { c.moved.Add(int64(d)) }
 func Run(t *testing.T, open func(*testing.T) Harness) {
 	for _, tests := range []map[string]func(*suite){
 		replayTests(), questionTests(), cacheTests(), leaseTests(), limitTests(), errorTests(),
-		windowTests(), queueTests(), eventTests(), revocationTests(), apiKeyTests(),
+		windowTests(), queueTests(), eventTests(), revocationTests(), apiKeyTests(), waitTests(),
 	} {
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) { test(&suite{open(t), t, t.Context()}) })

@@ -126,6 +126,15 @@ public readonly record struct Charge(long Cost)
     /// <summary>Lets a request pass that would be refused, as <see cref="LimitOutcome.WouldRefuse"/>.</summary>
     public bool DryRun { get; init; }
 
+    /// <summary>
+    /// How long a check may wait for room. Waiters are served in order, and before checks that do not wait. One that cannot be
+    /// served in time is refused at once, and one that is cancelled spends nothing.
+    /// </summary>
+    public TimeSpan Wait { get; init; }
+
+    /// <summary>Makes a correction close the subject's limits for that long, up to a day, to every check and waiter. It never shortens an earlier pause.</summary>
+    public TimeSpan Pause { get; init; }
+
     /// <summary>Further policies that a check charges in the same step, all or none. Each may be named once, and there may be 16 in all.</summary>
     public IReadOnlyList<LimitCheck>? Also { get; init; }
 

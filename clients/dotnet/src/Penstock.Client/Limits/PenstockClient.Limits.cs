@@ -18,6 +18,10 @@ public sealed partial class PenstockClient
     /// <param name="cancellationToken">Ends the wait for the reply.</param>
     public async Task<LimitDecision> CheckAsync(LimitSubject subject, Charge charge = default, CancellationToken cancellationToken = default)
     {
+        if (charge.Wait != TimeSpan.Zero)
+        {
+            return await AwaitTurnAsync(subject, charge, cancellationToken).ConfigureAwait(false);
+        }
         using var command = Checking(subject, charge);
         if (cancellationToken.CanBeCanceled)
         {
@@ -117,9 +121,9 @@ public sealed partial class PenstockClient
         var command = AddCharge(About(new Command(name) { Repeatable = hasIds }, subject), charge, check);
         foreach (var also in charge.Also ?? [])
         {
-            if (also.Charge.Also is { Count: > 0 })
+            if (also.Charge.Also is { Count: > 0 } || also.Charge.Wait != TimeSpan.Zero)
             {
-                throw new ArgumentException("Only the first policy's charge may have Also.", nameof(charge));
+                throw new ArgumentException("Only the first policy's charge may have Also or Wait.", nameof(charge));
             }
             AddCharge(About(command.Add("AND"u8), also.Subject), also.Charge, check);
         }
@@ -136,6 +140,7 @@ public sealed partial class PenstockClient
                 command.Add("UNIT"u8).Add(unit).Add(amount);
             }
         }
+        command.Option("WAIT"u8, charge.Wait).Option("PAUSE"u8, charge.Pause);
         command.Option("AT"u8, charge.At).Flag("METERONLY"u8, charge.MeterOnly).Flag("DOUBTED"u8, charge.Doubted).Option("ADMITTED"u8, charge.Admitted);
         return command.Option("UNDO"u8, charge.Undo).Flag("UNVERIFIED"u8, charge.Unverified).Flag("VERIFIED"u8, charge.Verified);
     }

@@ -1,0 +1,99 @@
+package penstock
+
+import (
+	"context"
+	"crypto/rand"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
+	"github.com/penstock-gateway/penstock/internal/base/timing"
+)
+
+// refundTime is how long a refund is repeated while the server is out.
+const refundTime = 10 * time.Minute
+
+// awaitTurn is Check with a wait. It does not first ask on the shared connection,
+// which would count as a refusal and could begin a penalty.
+func (c *Client) awaitTurn(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
+	if charge.Wait < 0 || charge.Wait > core.MaxDuration {
+		return core.Decision{}, errWait
+	}
+	cmd := chargeCommand("POLICY.CHECK", subject, charge, true).add("WITHTERMS", "WITHMETER")
+	cmd.wait, cmd.inLine = max(timing.Within(ctx, charge.Wait), time.Millisecond), true
+	cmd.unheard = func(r reply) { c.giveBack(subject, charge, r) }
+	r, err := c.do(ctx, cmd.add("WAIT").millis("wait", cmd.wait))
+	if err != nil {
+		return core.Decision{}, err
+	}
+	f := r.fields()
+	d := readDecision(&f, len(charge.Also) > 0)
+	return d, f.end()
+}
+
+// giveBack undoes a check whose turn came just as its caller gave up.
+func (c *Client) giveBack(subject core.Subject, charge core.Charge, r reply) {
+	undo := func(call func(context.Context) error) {
+		retry.Of(c).Go(context.Background(), retry.Task{Kind: retry.Withdrawal, For: refundTime, Timeout: c.timeout, Call: call})
+	}
+	for check, d := range admitted(subject, charge, r) {
+		if d.Permit != 0 {
+			undo(func(ctx context.Context) error { return c.ReleasePermit(ctx, check.Subject, d.Permit) })
+		}
+		// The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
+		if charged := wasCharged(d.Limits); check.Charge.ID == "" && (charged || d.Metered) {
+			delta := refund(check.Charge, refundTime+time.Minute)
+			delta.Undo, delta.MeterOnly = d.At, !charged
+			undo(func(ctx context.Context) error { return c.Adjust(ctx, check.Subject, delta) })
+		}
+	}
+}
+
+// admitted yields each policy of a check with its decision, if the reply allows the request.
+func admitted(subject core.Subject, charge core.Charge, r reply) iter.Seq2[core.Check, core.Decision] {
+	return func(yield func(core.Check, core.Decision) bool) {
+		f := r.fields()
+		d := readDecision(&f, len(charge.Also) > 0)
+		if f.end() != nil || !d.Allowed() {
+			return
+		}
+		parts := d.Parts
+		if len(parts) == 0 {
+			parts = []core.Decision{d}
+		}
+		for i, check := range append([]core.Check{{Subject: subject, Charge: charge}}, charge.Also...) {
+			if s := &check.Subject; s.Tenant == "" && s.Caller == "" && s.Address == "" {
+				s.Tenant, s.Caller, s.Address = subject.Tenant, subject.Caller, subject.Address
+			}
+			if i >= len(parts) || !yield(check, parts[i]) {
+				return
+			}
+		}
+	}
+}
+
+// refund returns the correction that takes a charge back, with an ID that lasts for life.
+func refund(charge core.Charge, life time.Duration) core.Charge {
+	delta := core.Charge{Cost: -max(charge.Cost, 1), Units: map[string]int64{}, ID: rand.Text(), IDTTL: life}
+	for unit, n := range charge.Units {
+		delta.Units[unit] = -n
+	}
+	return delta
+}
+
+// wasCharged reports whether an allowed check with these limits has charged them.
+func wasCharged(limits []core.Status) bool {
+	return len(limits) > 0 && !slices.ContainsFunc(limits, func(s core.Status) bool { return s.Exceeded && !s.DryRun })
+}
+
+// withdraw ends a wait on the server and then the connection. It hangs up only
+// its own half at first, to hear of a reply that is already on its way.
+func (c *conn) withdraw(p pending, timeout time.Duration, heard func(reply)) {
+	defer c.close()
+	defer time.AfterFunc(timeout, c.close).Stop()
+	if socket, ok := c.socket.(interface{ CloseWrite() error }); ok && socket.CloseWrite() == nil {
+		p.overhear(heard)
+	}
+}
