@@ -95,7 +95,12 @@ func (l *link) send(ctx context.Context, cmd *command) (reply, error) {
 	if err != nil {
 		return reply{}, fmt.Errorf("%w: %w", errNotSent, err)
 	}
-	r, err := c.start(cmd.args...).wait(ctx)
+	p := c.start(cmd.args...)
+	r, err := p.wait(ctx)
+	if cmd.inLine && err != nil && errors.Is(err, ctx.Err()) {
+		go c.withdraw(p, l.timeout, cmd.unheard)
+		return r, err
+	}
 	if err != nil {
 		c.close() // which ends the wait on the server too
 		return r, err

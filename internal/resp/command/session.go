@@ -183,6 +183,9 @@ func (s *Session) Resume() backend.Waiter {
 // Abandon ends the parked command with err.
 func (s *Session) Abandon(err error) {
 	s.parked.Store(false)
+	if s.call.turn != nil {
+		s.call.turn.Leave()
+	}
 	// It may have been woken already, and the next waiter's turn comes only when
 	// an operation on the key ends.
 	_, _ = s.space.Update(s.ctx, s.call.DB, s.call.keys, backend.OpFunc(func(backend.Tx) error { return nil }))
@@ -239,6 +242,8 @@ func (s *Session) execute() backend.Waiter {
 		c.Receipt = backend.Receipt{}
 		err = c.Run(nil)
 		receipt = c.Receipt
+	case c.turn != nil:
+		receipt, err = c.turn.Update(s.ctx, c)
 	case c.Command.Flags&AllKeys != 0:
 		receipt, err = s.embedded.UpdateAll(s.ctx, c.DB, c)
 	default:
@@ -290,7 +295,7 @@ func (s *Session) Replies(frugal bool) []byte {
 
 // forget lets go of the last command's arguments, which may be large.
 func (c *Call) forget() {
-	c.Args, c.State = nil, nil
+	c.Args, c.State, c.turn = nil, nil, nil
 	if cap(c.keys) > keptKeys {
 		c.keys = nil
 	}

@@ -79,25 +79,6 @@ func (m *Meter) Ask(t Time, need int64) {
 	}
 }
 
-// Remaining returns how much is left for a check that arrives now.
-func (m *Meter) Remaining(t Time) int64 {
-	left := m.Counter.Remaining(m.Rule, t)
-	if m.lined() {
-		return m.Line.unclaimed(left)
-	}
-	return left
-}
-
-// RetryAfter returns the least wait after which what was asked for fits.
-func (m *Meter) RetryAfter(t Time) time.Duration {
-	return max(UntilExpiry(m.wait, m.Expires, t), duration(m.turn))
-}
-
-// Reset returns the time until the allowance is whole again.
-func (m *Meter) Reset(t Time) time.Duration {
-	return max(UntilExpiry(m.Counter.Reset(m.Rule, t), m.Expires, t), duration(m.turn))
-}
-
 // aloof reports whether the tenant is free of a counter that it shares with
 // others, and so must leave it as it is.
 func (m *Meter) aloof() bool {
@@ -130,11 +111,14 @@ func (m *Meter) Status(t Time) core.Status {
 		Unit:       m.Unit,
 		Per:        cmp.Or(m.Per, core.PerTenant),
 		DryRun:     m.DryRun,
-		Remaining:  m.Remaining(t),
-		RetryAfter: m.RetryAfter(t),
-		Reset:      m.Reset(t),
+		Remaining:  m.Counter.Remaining(m.Rule, t),
+		RetryAfter: UntilExpiry(m.wait, m.Expires, t),
+		Reset:      UntilExpiry(m.Counter.Reset(m.Rule, t), m.Expires, t),
 		Exceeded:   m.exceeded,
 		Penalty:    duration(m.Rule.Penalty),
+	}
+	if m.lined() {
+		s.Remaining, s.RetryAfter, s.Reset = m.Line.unclaimed(s.Remaining), duration(m.turn), max(s.Reset, duration(m.turn))
 	}
 	if m.Rule.Algorithm == Bucket {
 		s.Burst = m.Rule.Capacity

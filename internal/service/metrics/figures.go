@@ -32,6 +32,7 @@ func Read(n *node.Node) Figures {
 		}
 	}
 	if store := n.Backend.Stats(); store.Local {
+		store.Parked += n.Policies.Following()
 		f.Store = &store
 	}
 	return f

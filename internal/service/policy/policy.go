@@ -239,8 +239,10 @@ func (r *Request) validate() error {
 	if undo := r.Charge.Undo; undo != 0 && (r.Action != Adjust || undo < 0 || undo > core.MaxCount) {
 		return invalid("undo", "must be the time of a check, and applies only to a correction")
 	}
-	if err := r.validateTimes(); err != nil {
-		return err
+	if r.Charge.Wait != 0 || r.Charge.Pause != 0 {
+		if err := r.validateTimes(); err != nil {
+			return err
+		}
 	}
 	return limit.ValidateAmounts(&r.Charge, r.Action == Adjust)
 }

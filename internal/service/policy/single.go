@@ -14,73 +14,70 @@ import (
 // zero means 1. The decision has no Limits.
 //
 // Unlike the counter of a policy, a live key keeps its algorithm, a fixed
-// window keeps its length, and a refusal writes nothing.
+// window keeps its length, and a refusal never writes.
 func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decision, error) {
-	m, cost := limit.Meter{Limit: &keyLimit}, cmp.Or(cost, 1)
-	if err := loadKey(tx, key, &l, cost, &m); err != nil {
+	rule, cost := limit.RuleOf(&l, limit.TermsOf(&l)), cmp.Or(cost, 1)
+	if err := validateKeyCheck(key, l, cost, rule.Capacity); err != nil {
 		return core.Decision{}, err
-	}
-	return chargeKey(tx, key, l.Durable, cost, &m)
-}
-
-// keyLimit is the limit of every key's meter, whose rule says all the rest.
-var keyLimit core.Limit
-
-func loadKey(tx backend.Tx, key []byte, l *core.Limit, cost int64, m *limit.Meter) error {
-	m.Rule = limit.RuleOf(l, limit.TermsOf(l))
-	if err := validateKeyCheck(key, *l, cost, m.Rule.Capacity); err != nil {
-		return err
 	}
 	v, err := getCounter(tx, key)
 	if err != nil {
-		return err
+		return core.Decision{}, err
 	}
-	c, now := &m.Counter, tx.Now()
-	switch _, err := readMeter(m, v.Data); {
-	case err != nil:
-		return err
-	case v.Kind == backend.None:
-	case c.Algorithm != m.Rule.Algorithm:
-		return invalid("algorithm", "must be the one that the key was created with, until it expires")
-	case c.Algorithm == limit.Fixed && now < c.Start+c.Period:
-		m.Rule.Period = c.Period
+	if hasLine(v.Data) {
+		k := &KeyWait{Key: key, Limit: l, Cost: cost}
+		_, err := k.try(tx, new(limit.Waiter)) // whose deadline has passed
+		return k.Decision, err
 	}
-	m.Begin(limit.Time{Now: now})
-	m.Expires, m.Dirty = v.Expires, false
-	return nil
+	var c limit.Counter
+	if _, err := readCounter(&c, v.Data); err != nil {
+		return core.Decision{}, err
+	}
+	t := limit.Time{Now: tx.Now()}
+	if !fitRule(&rule, &c, t) {
+		return core.Decision{}, errKeyAlgorithm
+	}
+	c.Advance(rule, t)
+	if wait := c.Wait(rule, t, cost); wait > 0 {
+		tx.Note(stats.LimitRefused)
+		return core.Decision{
+			Outcome:    core.Refused,
+			Remaining:  c.Remaining(rule, t),
+			RetryAfter: limit.UntilExpiry(wait, v.Expires, t),
+			Reset:      limit.UntilExpiry(c.Reset(rule, t), v.Expires, t),
+		}, nil
+	}
+
+	d, err := admitKey(tx, key, v.Kind == backend.None, l.Durable)
+	if err != nil {
+		return core.Decision{}, err
+	}
+	c.Add(cost)
+	tx.Put(key, backend.Value{Kind: backend.Counter, Expires: c.Expires(rule, t), Data: appendCounter(tx.Scratch(), &c)}, d)
+	tx.Note(stats.LimitAllowed)
+	return core.Decision{Outcome: core.Allowed, Remaining: c.Remaining(rule, t), Reset: limit.UntilExpiry(c.Reset(rule, t), 0, t)}, nil
 }
 
-func chargeKey(tx backend.Tx, key []byte, durable bool, cost int64, m *limit.Meter) (core.Decision, error) {
-	t := limit.Time{Now: tx.Now()}
-	m.Ask(t, cost)
-	if wait := m.RetryAfter(t); wait > 0 {
-		tx.Note(stats.LimitRefused)
-		return core.Decision{Outcome: core.Refused, Remaining: m.Remaining(t), RetryAfter: wait, Reset: m.Reset(t)}, nil
-	}
+var errKeyAlgorithm = invalid("algorithm", "must be the one that the key was created with, until it expires")
 
-	// Anyone may invent a key, so new ones leave the last room to quotas.
+// fitRule gives r the length of a live fixed window. It reports false if c has another algorithm.
+func fitRule(r *limit.Rule, c *limit.Counter, t limit.Time) bool {
+	if c.Algorithm == limit.Fixed && t.Now < c.Start+c.Period {
+		r.Period = c.Period
+	}
+	return c.Algorithm == 0 || c.Algorithm == r.Algorithm
+}
+
+// admitKey asks for room. Anyone may invent a key, so new ones leave the last of it to quotas.
+func admitKey(tx backend.Tx, key []byte, isNew, durable bool) (backend.Durability, error) {
 	d, standing := backend.Coalesced, backend.Returning
 	if durable {
 		d, standing = backend.Synced, backend.Customer
 	}
-	if isNew := m.Expires == 0 && m.Counter.InUse(t) == 0; isNew && tx.Crowded(key, standing) {
-		return core.Decision{}, errCrowded
+	if isNew && tx.Crowded(key, standing) {
+		return d, errCrowded
 	}
-	m.Counter.Add(cost)
-	if err := storeKey(tx, key, m, d); err != nil {
-		return core.Decision{}, err
-	}
-	tx.Note(stats.LimitAllowed)
-	return core.Decision{Outcome: core.Allowed, Remaining: m.Remaining(t), Reset: m.Reset(t)}, nil
-}
-
-func storeKey(tx backend.Tx, key []byte, m *limit.Meter, d backend.Durability) error {
-	if err := tx.Admit(key, backend.Counter, d); err != nil {
-		return err
-	}
-	m.Expires, m.Dirty = max(m.Counter.Expires(m.Rule, limit.Time{Now: tx.Now()}), m.Line.Expires()), false
-	tx.Put(key, backend.Value{Kind: backend.Counter, Expires: m.Expires, Data: appendMeter(tx.Scratch(), m)}, d)
-	return nil
+	return d, tx.Admit(key, backend.Counter, d)
 }
 
 func validateKeyCheck(key []byte, l core.Limit, cost, capacity int64) error {

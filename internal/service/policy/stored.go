@@ -43,10 +43,12 @@ func appendMeter(buf []byte, m *limit.Meter) []byte {
 	return appendCounter(buf, &m.Counter)
 }
 
+func hasLine(data []byte) bool { return len(data) > 0 && data[0] == lineForm }
+
 // readMeter is readCounter for a counter that may follow a line.
 func readMeter(m *limit.Meter, data []byte) (totals []byte, err error) {
 	m.Line.Paused, m.Line.Tickets = 0, m.Line.Tickets[:0]
-	if len(data) == 0 || data[0] != lineForm {
+	if !hasLine(data) {
 		return readCounter(&m.Counter, data)
 	}
 	in := codec.NewReader(data[1:])

@@ -25,7 +25,7 @@ func waiting(t *testing.T, limits []core.Limit, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t}
 		var err error
-		r.node, err = node.Open(node.Config{Catalog: catalog.Static{Policies: []core.Policy{{Name: "api", Limits: limits}}}})
+		r.node, err = node.Open(node.Config{Wall: beforeMidnight, Catalog: catalog.Static{Policies: []core.Policy{{Name: "api", Limits: limits}}}})
 		r.must(err)
 		defer r.node.Close()
 		r.Engine, err = engine.Open("", node.Use(r.node))
@@ -33,6 +33,8 @@ func waiting(t *testing.T, limits []core.Limit, test func(r *rig)) {
 		test(r)
 	})
 }
+
+func beforeMidnight() time.Time { return time.Now().Add(-2 * time.Second) }
 
 // A waiter is a check in the background.
 type waiter struct {
@@ -62,7 +64,7 @@ func (r *rig) wait(s core.Subject, c core.Charge) *waiter {
 
 func (r *rig) crowd(n int, s core.Subject) (waiters []*waiter) {
 	for range n {
-		waiters = append(waiters, r.wait(s, upTo(time.Hour*100)))
+		waiters = append(waiters, r.wait(s, upTo(time.Hour)))
 	}
 	return waiters
 }
@@ -99,7 +101,7 @@ func TestWaitersAreServedInOrderWhenTheyWereToldTheyWouldBe(t *testing.T) {
 		"fixed":    {[]core.Limit{perSecond}, []time.Duration{0, 0, 1000 * ms, 1000 * ms, 2000 * ms, 2000 * ms, 3000 * ms}},
 		"bucket":   {[]core.Limit{bucket(10, time.Second)}, []time.Duration{0, 100 * ms, 200 * ms, 300 * ms}},
 		"sliding":  {[]core.Limit{{Name: "s", Algorithm: core.SlidingWindow, Limit: 2, Period: time.Second}}, []time.Duration{0, 0, 1001 * ms, 1501 * ms, 2001 * ms}},
-		"calendar": {[]core.Limit{{Name: "day", Limit: 2, Calendar: core.Day}}, []time.Duration{0, 0, 24 * time.Hour}},
+		"calendar": {[]core.Limit{{Name: "day", Limit: 2, Calendar: core.Day}}, []time.Duration{0, 0, 2000 * ms}},
 		"penalty":  {[]core.Limit{{Name: "p", Limit: 1, Period: time.Second, Penalty: time.Hour}}, []time.Duration{0, time.Second}},
 		"several": {
 			[]core.Limit{bucket(10, time.Second), {Name: "minute", Limit: 3, Period: time.Minute}},
