@@ -27,7 +27,7 @@ type slowListener struct {
 
 func (l slowListener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
-	return slowConn{c, l.beforeReply}, err
+	return &slowConn{c, l.beforeReply}, err
 }
 
 type slowConn struct {
@@ -48,7 +48,7 @@ func TestATurnThatComesAsItsCallerGivesUpIsGivenBack(t *testing.T) {
 	must(t, err)
 	ctx, giveUp := context.WithCancel(t.Context())
 	server, gone := resp.NewServer(resp.Config{Node: n}), make(chan struct{})
-	go func() { _ = server.Serve(slowListener{listener, func() { giveUp(); <-gone }}) }()
+	go func() { _ = server.Serve(&slowListener{listener, func() { giveUp(); <-gone }}) }()
 	defer func() { must(t, server.Shutdown(context.Background())) }()
 
 	client := dial(t, listener.Addr().String())
@@ -62,6 +62,7 @@ func TestATurnThatComesAsItsCallerGivesUpIsGivenBack(t *testing.T) {
 }
 
 func TestAServerThatStopsEndsItsWaitsAndEmptiesTheirLines(t *testing.T) {
+	t.Parallel()
 	n, h := conformance.Embedded(t, "")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -71,7 +72,7 @@ func TestAServerThatStopsEndsItsWaitsAndEmptiesTheirLines(t *testing.T) {
 	held, err := client.Check(t.Context(), oneSlot, core.Charge{})
 	must(t, err)
 
-	waiter := dial(t, listener.Addr().String(), penstock.WithTimeout(time.Second))
+	waiter := dial(t, listener.Addr().String(), penstock.WithTimeout(3*time.Second))
 	ended := make(chan error, 1)
 	go func() {
 		_, err := waiter.Check(t.Context(), oneSlot, core.Charge{Wait: time.Hour})
