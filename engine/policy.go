@@ -9,13 +9,14 @@ import (
 
 // WithPolicies adds named policies. They are not stored: give them to every
 // [Open], which fails if one is invalid. Their counters keep the usage so far
-// when the figures change.
+// when the figures change. What [Engine.PutPolicy] has stored takes their place.
 func WithPolicies(policies ...core.Policy) Option {
 	return func(cfg *settings) { cfg.Catalog.Policies = append(cfg.Catalog.Policies, policies...) }
 }
 
 // WithTenants adds the plans, overrides and standing of tenants. Like policies
 // they are not stored, and what they refer to must be among [WithPolicies].
+// What [Engine.PutTenant] has stored takes their place.
 func WithTenants(tenants ...core.Tenant) Option {
 	return func(cfg *settings) { cfg.Catalog.Tenants = append(cfg.Catalog.Tenants, tenants...) }
 }

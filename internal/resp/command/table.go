@@ -115,6 +115,7 @@ func families(keyspace []Family) []Family {
 	jobs := []Family{
 		{"Idempotency", idempotencyCommands()},
 		{"Limits", limitCommands()},
+		{"Policies and tenants", catalogCommands()},
 		{"Cache", cacheCommands()},
 		{"Leases", leaseCommands()},
 		{"Job queues", jobCommands()},
