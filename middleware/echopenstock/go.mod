@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/labstack/echo/v4 v4.16.6
-	github.com/penstock-gateway/penstock v0.0.0
+	github.com/penstock-gateway/penstock v0.0.0-00010101000000-000000000000
 )
 
 require (

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/penstock-gateway/penstock v0.0.0
+	github.com/penstock-gateway/penstock v0.0.0-00010101000000-000000000000
 )
 
 require (
