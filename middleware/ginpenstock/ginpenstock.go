@@ -9,6 +9,8 @@
 package ginpenstock
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 	"reflect"
 	"time"
@@ -62,13 +64,10 @@ func Wrap(m func(http.Handler) http.Handler) gin.HandlerFunc {
 		var inner *writer
 		call.Next = func(w http.ResponseWriter, r *http.Request) {
 			inner = &writer{ResponseWriter: w, outer: outer, ctx: r.Context(), status: outer.Status(), size: unwritten}
-			call.Client.Outcome = runChain(c, inner, r)
+			runChain(c, inner, r, &call.Client)
 		}
 		r := call.Request(c.Request)
-		r.Pattern = c.FullPath()
-		for _, param := range c.Params {
-			r.SetPathValue(param.Key, param.Value)
-		}
+		describe(r, c)
 
 		after := outer // for the middleware outside, also after a panic
 		defer func() { c.Writer = after }()
@@ -89,6 +88,17 @@ func Wrap(m func(http.Handler) http.Handler) gin.HandlerFunc {
 	}
 }
 
+// describe gives r what only gin's context knows.
+func describe(r *http.Request, c *gin.Context) {
+	r.Pattern = c.FullPath()
+	for _, param := range c.Params {
+		r.SetPathValue(param.Key, param.Value)
+	}
+	if body, ok := c.Value(gin.BodyBytesKey).([]byte); ok { // ShouldBindBodyWith has read it
+		r.Body = io.NopCloser(bytes.NewReader(body))
+	}
+}
+
 // keepsQuery reports whether gin has parsed the query, which it does only once.
 func keepsQuery(c *gin.Context) bool {
 	if c.Request.URL.RawQuery == "" {
@@ -99,7 +109,7 @@ func keepsQuery(c *gin.Context) bool {
 }
 
 // runChain runs the rest of gin's handlers with w and r.
-func runChain(c *gin.Context, w *writer, r *http.Request) adapter.Outcome {
+func runChain(c *gin.Context, w *writer, r *http.Request, client *adapter.Client) {
 	outer, errs := c.Request, len(c.Errors)
 	defer func() {
 		outer.MultipartForm = c.Request.MultipartForm // so that the server removes its files
@@ -107,9 +117,13 @@ func runChain(c *gin.Context, w *writer, r *http.Request) adapter.Outcome {
 	}()
 	c.Writer, c.Request = w, r
 	c.Next()
-	outcome := w.conclude(len(c.Errors) > errs)
 	if _, ours := c.Writer.(*writer); !ours {
+		if !w.Written() && (c.Writer.Written() || c.Writer.Status() != w.status) {
+			// The answer went past the middleware, as that of Engine.HandleContext does.
+			client.Status, client.CanNote = c.Writer.Status(), false
+			return
+		}
 		c.Writer = w // middleware further in has finished with its own
 	}
-	return outcome
+	client.Outcome = w.conclude(len(c.Errors) > errs)
 }

@@ -11,7 +11,12 @@ import (
 )
 
 // Probe checks the instances of a probe, which share one store and forward to origin.
-func Probe(t *testing.T, origin *Origin, urls ...string) {
+func Probe(t *testing.T, origin *Origin, urls ...string) { probe(t, origin, urls, true) }
+
+// ProbeWithoutCache is [Probe] for a program that has only idempotency and limits.
+func ProbeWithoutCache(t *testing.T, origin *Origin, urls ...string) { probe(t, origin, urls, false) }
+
+func probe(t *testing.T, origin *Origin, urls []string, cache bool) {
 	scenarios := map[string]func(*testing.T, fleet, *Origin){
 		"idempotency/duplicates wait for one run":     duplicatesWait,
 		"idempotency/a running request is a conflict": duplicateConflicts,
@@ -43,7 +48,9 @@ func Probe(t *testing.T, origin *Origin, urls ...string) {
 		"cache/stale after an error": staleIfError,
 	}
 	for _, name := range slices.Sorted(maps.Keys(scenarios)) {
-		t.Run(name, func(t *testing.T) { scenarios[name](t, newFleet(t, urls...), origin) })
+		if cache || !strings.HasPrefix(name, "cache/") {
+			t.Run(name, func(t *testing.T) { scenarios[name](t, newFleet(t, urls...), origin) })
+		}
 	}
 }
 
