@@ -9,8 +9,8 @@ test("why is this customer getting 429s?", async (t) => {
   const tab = await open(t, { key: keys.admin });
 
   await t.test("the answer, though the admin starts in the wrong namespace", async () => {
-    await tab.page.getByRole("search", { name: "Show limits" }).getByLabel("Tenant").fill(" acme ");
-    await tab.click("Show limits");
+    await tab.page.getByRole("search", { name: "Find tenant" }).getByLabel("Tenant").fill(" acme ");
+    await tab.click("Find tenant");
     await tab.click("Look in shop");
     await tab.heading("Being refused by daily in api");
     await tab.sees("has used 10 of 10");
@@ -25,7 +25,7 @@ test("why is this customer getting 429s?", async (t) => {
     const [{ expires }] = (await call("GET", "admin/tenants/acme")).overrides;
     assert.equal(Math.round((Date.parse(expires) - Date.now()) / 3_600_000), 24);
 
-    await tab.click("Remove the override of daily");
+    await tab.click("Remove the override of daily, limit 50");
     await tab.confirm("Remove");
     await tab.heading("Being refused by daily in api");
     assert.equal(await allowed("acme", "late"), false);
@@ -34,7 +34,7 @@ test("why is this customer getting 429s?", async (t) => {
   await t.test("a change of plan does not overwrite someone else's change", async () => {
     const choosePro = async () => {
       await tab.click("Change plan of the tenant");
-      await tab.page.getByRole("dialog").getByLabel("Plan").selectOption("pro");
+      await tab.page.getByRole("dialog").getByRole("combobox").selectOption("pro");
     };
     await choosePro();
     await call("PUT", "admin/tenants/acme", { blocked: true, billing_day: 7 });
@@ -89,6 +89,12 @@ test("why is this customer getting 429s?", async (t) => {
     for (let i = 0; i < 4; i++) await allowed("trial", "eve");
     await tab.visit(inShop("tenants", { tenant: "trial" }));
     await tab.heading("Not being refused");
+    await tab.sees("Only a dry run lets it through");
+
+    await call("PUT", "admin/tenants/trial", { blocked: true });
+    await tab.visit(inShop("tenants", { tenant: "trial", range: "day" }));
+    await tab.heading("This tenant is blocked, but a dry run lets it through");
+    assert.equal(await tab.page.getByText("Every check is refused").count(), 0);
   });
 });
 

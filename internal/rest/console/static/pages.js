@@ -4,6 +4,7 @@ import { cache } from "./views/cache.js";
 import { idempotency } from "./views/idempotency.js";
 import { jobs } from "./views/jobs.js";
 import { overview } from "./views/overview.js";
+import { policies } from "./views/policies.js";
 import { routes } from "./views/routes.js";
 import { tenants } from "./views/tenants.js";
 
@@ -16,6 +17,7 @@ import { tenants } from "./views/tenants.js";
 export const pages = [
   { page: "overview", title: "Overview", show: overview },
   { page: "tenants", title: "Tenants", show: tenants },
+  { page: "policies", title: "Policies", show: policies },
   { page: "idempotency", title: "Idempotency", show: idempotency },
   { page: "cache", title: "Cache", show: cache },
   { page: "jobs", title: "Jobs", show: jobs },

@@ -4,20 +4,27 @@
  * @typedef {{name?: string, role: string, namespace: string}} Grant
  * @typedef {{active: boolean, until?: string}} DryRun
  *
- * @typedef {{name: string, per?: string, calendar?: string, dry_run?: boolean}} Limit
  * @typedef {{limit?: number, unlimited?: boolean, burst?: number, period_ms?: number}} Patch
- * @typedef {{name: string, limits: Limit[], plans?: Record<string, Record<string, Patch>>, dry_run?: boolean}} Policy
+ * @typedef {Patch & {name: string, algorithm?: string, per?: string, calendar?: string, time_zone?: string, unit?: string,
+ *   penalty_ms?: number, dry_run?: boolean}} Limit
+ * @typedef {{name: string, limits: Limit[], plans?: Record<string, Record<string, Patch>>, dry_run?: boolean, meter?: boolean,
+ *   source?: string, etag?: string}} Policy
+ * @typedef {{tenants: number, refused_before: number, refused_after: number, newly_refused: number, names: string[], partial?: boolean}} PolicyImpact
  * @typedef {Patch & {policy: string, name: string, expires?: string}} Override
  * @typedef {{name?: string, plan?: string, overrides?: Override[], blocked?: boolean, exempt?: boolean, source?: string, etag?: string}} Tenant
  *
  * @typedef {{name: string, algorithm: string, limit: number, period_ms: number, unit?: string,
- *   used: number, capacity: number, retry_after_ms: number, reset_ms: number, exceeded: boolean,
+ *   used: number, capacity: number, remaining: number, retry_after_ms: number, reset_ms: number, exceeded: boolean,
  *   unlimited?: boolean, penalty_left_ms?: number}} LimitUsage
  * @typedef {{limits: LimitUsage[]}} Usage
  * @typedef {{tenant: string, policy: string, plan?: string, blocked: boolean, exempt: boolean, limit: LimitUsage}} TenantUsage
  * @typedef {{start: string, allowed: number, refused: number, would_refuse: number}} Minute
  * @typedef {{tenant?: string, caller?: string, address?: string}} Subject
- * @typedef {Subject & {time: string, policy: string, limit?: string, outcome: string}} Refusal
+ * @typedef {Subject & {time: string, since: string, times: number, cost?: number, policy: string, limit?: string, outcome: string}} Refusal
+ * @typedef {{callers: (Subject & {limit: LimitUsage})[], total: number}} CallerRanking
+ * @typedef {{name: string, in_catalog: boolean, plan?: string, blocked: boolean, exempt: boolean}} FoundTenant
+ * @typedef {{id: string, name: string, caller: string, scopes: string[], prefix?: string, created: string, expires?: string, last_used?: string}} APIKey
+ * @typedef {{day: string, policy: string, unit: string, amount: number}} MeterRow
  *
  * @typedef {{status: number, headers?: Record<string, string[]>, body?: string, encoding?: string}} StoredResponse
  * @typedef {{response?: StoredResponse, response_too_large?: boolean, value?: string, encoding?: string,
@@ -56,8 +63,9 @@
  * @typedef {{
  *   "v1/stats": Stats,
  *   "v1/routes": {routes: Route[]},
- *   "v1/usage": {tenants: TenantUsage[]},
- *   "v1/refusals": {refusals: Refusal[]},
+ *   "v1/usage": {tenants: TenantUsage[], total: number, partial?: boolean},
+ *   "v1/tenants": {tenants: FoundTenant[], next?: string, partial?: boolean},
+ *   "v1/refusals": {refusals: Refusal[], total: number},
  *   "v1/idempotency/records": {records: ReplayRecord[], next?: string},
  *   "v1/idempotency/record": ReplayRecord,
  *   "v1/cache/entries": {entries: CachedEntry[], next?: string},
@@ -65,9 +73,12 @@
  *   "v1/queues": {queues: Queue[], next?: string},
  *   "v1/queues/{}/dead": {letters: DeadLetter[], next?: string},
  *   "v1/policies/{}/usage": Usage,
- *   "v1/policies/{}/history": {minutes: Minute[]},
+ *   "v1/policies/{}/history": {minutes: Minute[], partial?: boolean},
+ *   "v1/policies/{}/callers": CallerRanking,
  *   "v1/admin/policies": {policies: Policy[], next?: string},
  *   "v1/admin/tenants/{}": Tenant,
+ *   "v1/admin/tenants/{}/api-keys": {keys: APIKey[], next?: string},
+ *   "v1/admin/meters": {meters: MeterRow[], next?: string},
  *   "v1/admin/dry-run": DryRun,
  *   "v1/admin/namespaces": {namespaces: string[]},
  *   "v1/whoami": Grant,

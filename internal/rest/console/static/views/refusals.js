@@ -1,29 +1,36 @@
+import { h } from "../dom.js";
 import { count } from "../format.js";
-import { badge, faint, link, name, table } from "../parts.js";
+import { badge, card, empty, faint, link, name, table } from "../parts.js";
 
 /**
  * @import {Refusal} from "../types.js"
  * @import {View} from "../view.js"
  */
 
-const SHOWN = 25;
+export const REFUSALS_SHOWN = 25;
 
-/** Folds the refusals of one subject by one limit into the latest. @param {Refusal[]} refusals the latest first */
-function folded(refusals) {
-  const groups = Map.groupBy(refusals, (r) => JSON.stringify([r.tenant, r.caller, r.caller && r.tenant ? "" : r.address, r.policy, r.limit, r.outcome]));
-  return [...groups.values()].map((group) => ({ ...group[0], times: group.length }));
+/** @param {View} view @param {{refusals: Refusal[], total: number}} refused */
+export function refusalsCard(view, { refusals, total }) {
+  const part = total > REFUSALS_SHOWN ? `the latest ${REFUSALS_SHOWN} of ${count(total)} kinds ` : "";
+  return card("Recent refusals", `${part}on this node`, total === 0
+    ? empty("This node has refused nobody since it started", "Refusals by policies appear here, with the limit behind each.")
+    : table(refusals.slice(0, REFUSALS_SHOWN), [
+      ["Who", (r) => who(view, r)],
+      ["Limit", (r) => [name(r.policy), r.limit && [faint(" / "), name(r.limit)]]],
+      ["Outcome", (r) => (r.outcome === "would_refuse" ? badge("warn", "dry run") : badge("bad", r.outcome.replaceAll("_", " ")))],
+      ["Cost", (r) => (r.cost ? count(r.cost) : faint("–")), "number"],
+      ["Times", (r) => count(r.times), "number"],
+      ["Since", (r) => view.when(r.since)],
+      ["Latest", (r) => view.when(r.time)],
+    ], (r) => JSON.stringify([r.tenant, r.caller, r.address, r.policy, r.limit, r.outcome])));
 }
 
-/** @param {View} view @param {Refusal[]} refusals */
-export function refusalTable(view, refusals) {
-  return table(folded(refusals).slice(0, SHOWN), [
-    ["Who", (r) => [
-      link(view.href("tenants", { tenant: r.tenant, caller: r.caller, address: r.tenant && r.caller ? "" : r.address }), r.tenant ?? r.address),
-      r.tenant ? r.caller && faint(" / ", name(r.caller)) : faint(" no tenant"),
-    ]],
-    ["Limit", (r) => [name(r.policy), r.limit && [faint(" / "), name(r.limit)]]],
-    ["Outcome", (r) => (r.outcome === "would_refuse" ? badge("warn", "dry run") : badge("bad", r.outcome.replaceAll("_", " ")))],
-    ["Times", (r) => count(r.times), "number"],
-    ["Latest", (r) => view.when(r.time)],
-  ]);
+/** @param {View} view @param {Refusal} refusal */
+function who(view, { tenant, caller, address }) {
+  const [first, ...rest] = [tenant, caller, address].filter(Boolean);
+  if (!first) return faint("anyone");
+  return [
+    tenant || address ? link(view.href("tenants", { tenant, caller, address }), first) : name(first),
+    rest.map((part) => faint(" / ", name(part))), !tenant && h("small", {}, "no tenant"),
+  ];
 }
