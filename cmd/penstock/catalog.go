@@ -36,6 +36,13 @@ func newTenantsCommand() *cobra.Command {
 			flags: func(cmd *cobra.Command) { cmd.Flags().StringVar(&plan, "plan", "", "only those on this `plan`") },
 			run:   func(ctx context.Context, s *admin.Session, _ []string) error { return s.List(ctx, tenants, plan) },
 		},
+		operation{
+			use: "find [TEXT]", short: "Find tenants by part of a name, also those without an entry", example: "penstock tenants find glob",
+			args: cobra.MaximumNArgs(1), namespaced: true, max: listRows,
+			run: func(ctx context.Context, s *admin.Session, args []string) error {
+				return s.FindTenants(ctx, optional(args, 0))
+			},
+		},
 		onEntry(tenants, "get TENANT", "Show a tenant's plan and overrides", "penstock tenants get acme", (*admin.Session).Show),
 		operation{
 			use: "set TENANT", short: "Change a tenant, and keep what is not named",
@@ -79,6 +86,13 @@ input. If the policy has changed since that "get", nothing is overwritten.`,
 			args:    cobra.ExactArgs(2), complete: []admin.Kind{policies},
 			run: func(ctx context.Context, s *admin.Session, args []string) error {
 				return s.PutPolicy(ctx, args[0], args[1])
+			},
+		},
+		operation{
+			use: "preview POLICY FILE", short: "Count the tenants that putting a policy would refuse now", example: "penstock policies preview api api.json",
+			args: cobra.ExactArgs(2), complete: []admin.Kind{policies},
+			run: func(ctx context.Context, s *admin.Session, args []string) error {
+				return s.PreviewPolicy(ctx, args[0], args[1])
 			},
 		},
 		operation{

@@ -3,6 +3,7 @@ package rest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -12,6 +13,9 @@ import (
 func (s *session) AddCredit(ctx context.Context, r oapi.AddCreditRequestObject) (oapi.AddCreditResponseObject, error) {
 	b := r.Body
 	credited, err := s.store.Credit(ctx, core.Credit{Policy: b.Policy, Name: b.Name, Tenant: r.Tenant, Amount: b.Amount, ID: b.ID})
+	if wrong, ok := errors.AsType[*core.InvalidError](err); ok {
+		return nil, invalidField(wrong.Field, wrong.Reason) // its id is no charge_id
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -136,7 +136,9 @@ func (s *Session) collect(ctx context.Context, target, member string, most int) 
 		if err != nil {
 			return nil, false, err
 		}
-		rows = append(rows, objects(page[member])...)
+		if rows = append(rows, objects(page[member])...); after == "" {
+			s.remarkIfPartial(page)
+		}
 		if after = text(page["next"]); after == "" || most > 0 && len(rows) >= most {
 			return rows, after != "", nil
 		}
@@ -186,8 +188,14 @@ func (s *Session) edit(ctx context.Context, target string, create bool, change f
 		if err != nil {
 			return err
 		}
+		before, _ := json.Marshal(entry) // it came from JSON
 		if err := change(entry); err != nil {
 			return err
+		}
+		// Storing the same again would cut the entry off from the config file.
+		if after, _ := json.Marshal(entry); entry["etag"] != nil && bytes.Equal(before, after) {
+			fmt.Fprintln(s.Err, "Nothing was changed.")
+			return s.printObject(entry)
 		}
 		reply, err := s.send(ctx, remote.Request{Method: http.MethodPut, Path: target, Header: condition}, entry)
 		if remote.StatusOf(err) == http.StatusPreconditionFailed && attempt < attempts {

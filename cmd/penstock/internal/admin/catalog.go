@@ -71,12 +71,12 @@ func (s *Session) Delete(ctx context.Context, k Kind, name string) error {
 	return s.change(ctx, http.MethodDelete, k.entry(name), nil, "Deleted "+Quote(name)+".")
 }
 
-// Members are values by their names in the API. An empty string unsets one.
+// Members are values by their names in the API. An empty string or false unsets one.
 type Members map[string]any
 
 func (m Members) applyTo(entry object) {
 	maps.Copy(entry, m)
-	maps.DeleteFunc(entry, func(_ string, value any) bool { return value == "" })
+	maps.DeleteFunc(entry, func(_ string, value any) bool { return value == "" || value == false })
 }
 
 // Set changes some members of an entry and keeps the others. A tenant that has
@@ -87,10 +87,18 @@ func (s *Session) Set(ctx context.Context, k Kind, name string, members Members)
 			return err
 		}
 	}
-	return s.edit(ctx, k.entry(name), k == Tenants(), func(entry object) error {
+	change := func(entry object) error {
 		members.applyTo(entry)
 		return nil
-	})
+	}
+	if k != Tenants() {
+		return s.edit(ctx, k.entry(name), false, change)
+	}
+	err := s.editTenant(ctx, name, change)
+	if _, planned := members["plan"]; planned && err == nil {
+		s.remarkOnOverrides(ctx, name)
+	}
+	return err
 }
 
 // CreateKey adds an access key under a free name, and prints its secret.
@@ -108,25 +116,50 @@ func (s *Session) CreateKey(ctx context.Context, name string, members Members) e
 	return s.printObject(reply)
 }
 
-// PutPolicy creates or replaces a policy with the JSON in a file. If that has
-// the etag of a policy with this name, a change made since is not overwritten.
-func (s *Session) PutPolicy(ctx context.Context, name, file string) error {
+// readPolicy returns the JSON in a file, and the policy's etag if it has this name.
+func (s *Session) readPolicy(name, file string) (policy json.RawMessage, etag string, err error) {
 	data, err := s.read(file)
 	if err != nil {
-		return err
+		return nil, "", err
 	}
 	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return fmt.Errorf("%s: %w", file, err)
+		return nil, "", fmt.Errorf("%s: %w", file, err)
 	}
 	var read struct{ Name, Etag string }
 	if err := json.Unmarshal(data, &read); err != nil {
-		return fmt.Errorf(`%s is not a policy in JSON, as "penstock policies get --json" prints one: %w`, file, err)
+		return nil, "", fmt.Errorf(`%s is not a policy in JSON, as "penstock policies get --json" prints one: %w`, file, err)
+	}
+	if read.Name != name {
+		return data, "", nil
+	}
+	return data, read.Etag, nil
+}
+
+// PreviewPolicy prints how many tenants the policy in a file would refuse now.
+func (s *Session) PreviewPolicy(ctx context.Context, name, file string) error {
+	policy, _, err := s.readPolicy(name, file)
+	if err != nil {
+		return err
+	}
+	reply, err := s.call(ctx, http.MethodPost, Policies().entry(name)+"/preview", policy)
+	if err != nil {
+		return err
+	}
+	return s.printObject(reply)
+}
+
+// PutPolicy creates or replaces a policy with the JSON in a file. If that has
+// the etag of a policy with this name, a change made since is not overwritten.
+func (s *Session) PutPolicy(ctx context.Context, name, file string) error {
+	policy, etag, err := s.readPolicy(name, file)
+	if err != nil {
+		return err
 	}
 	r := remote.Request{Method: http.MethodPut, Path: Policies().entry(name)}
-	if read.Name == name && read.Etag != "" {
-		r.Header = http.Header{"If-Match": {read.Etag}}
+	if etag != "" {
+		r.Header = http.Header{"If-Match": {etag}}
 	}
-	reply, err := s.send(ctx, r, json.RawMessage(data))
+	reply, err := s.send(ctx, r, policy)
 	if remote.StatusOf(err) == http.StatusPreconditionFailed {
 		return fmt.Errorf(`%w Get the policy again, or take "etag" out of the file`, err)
 	}

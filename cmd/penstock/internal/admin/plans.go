@@ -96,7 +96,7 @@ func (s *Session) Grant(ctx context.Context, o Override, figures Members, expire
 	if !expires.IsZero() {
 		granted["expires"] = expires.UTC()
 	}
-	return s.edit(ctx, Tenants().entry(o.Tenant), true, func(tenant object) error {
+	return s.editTenant(ctx, o.Tenant, func(tenant object) error {
 		kept := slices.DeleteFunc(objects(tenant["overrides"]), func(earlier object) bool {
 			return o.matches(earlier) && (expires.IsZero() || earlier["expires"] != nil)
 		})

@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -17,16 +19,22 @@ func (u Subject) pairs() []string {
 	return []string{"tenant", u.Tenant, "caller", u.Caller, "address", u.Address}
 }
 
+// pageSize is for a list that has only one page.
+func (s *Session) pageSize() string { return strconv.Itoa(min(cmp.Or(max(s.Max, 0), maxPage), maxPage)) }
+
+func (s *Session) remarkIfPartial(reply object) {
+	if reply["partial"] == true {
+		fmt.Fprintln(s.Err, "This is not exact: some history was evicted or found no room.")
+	}
+}
+
 // Top prints the tenants that are nearest their limits.
 func (s *Session) Top(ctx context.Context, policy string) error {
-	size := maxPage
-	if s.Max > 0 {
-		size = min(size, s.Max)
-	}
-	reply, err := s.get(ctx, with("/v1/usage", "policy", policy, "page_size", strconv.Itoa(size)))
+	reply, err := s.get(ctx, with("/v1/usage", "policy", policy, "page_size", s.pageSize()))
 	if err != nil {
 		return err
 	}
+	s.remarkIfPartial(reply)
 	return s.printTable(reply, table{"tenants", "tenant policy plan name=limit.name used=limit.used capacity=limit.capacity share blocked",
 		"No tenant has been checked against a policy in this hour or the one before."})
 }
@@ -45,15 +53,36 @@ func (s *Session) Usage(ctx context.Context, u Subject) (err error) {
 		if err != nil {
 			return err
 		}
-		for _, row := range objects(usage["limits"]) {
+		limits, err := s.withCallers(ctx, policy, u, objects(usage["limits"]))
+		if err != nil {
+			return err
+		}
+		for _, row := range limits {
 			maps.Copy(row, usage)
 			delete(row, "limits")
 			row["policy"], row["state"] = policy, stateOf(row)
 			rows = append(rows, row)
 		}
 	}
+	if dryRun, _ := s.get(ctx, "/v1/admin/dry-run"); dryRun["active"] == true {
+		fmt.Fprintln(s.Err, "A dry run lets every check pass until "+cell("until", dryRun["until"])+".")
+	}
 	return s.printTable(object{"limits": rows},
-		table{"limits", "policy plan name per limit period_ms capacity used remaining state retry_after_ms", Policies().empty})
+		table{"limits", "policy plan name per limit period_ms capacity used remaining state retry_after_ms set_by caller", Policies().empty})
+}
+
+// withCallers adds the callers nearest their limits, for a subject that names none.
+func (s *Session) withCallers(ctx context.Context, policy string, u Subject, limits []object) ([]object, error) {
+	if u.Caller != "" || u.Address != "" || !slices.ContainsFunc(limits, func(l object) bool { return l["per"] == "caller" }) {
+		return limits, nil
+	}
+	reply, err := s.get(ctx, with(path("/v1/policies/%s/callers", policy), "tenant", u.Tenant, "page_size", "5"))
+	for _, caller := range objects(reply["callers"]) {
+		row := child(caller, "limit")
+		row["caller"] = cmp.Or(text(caller["caller"]), text(caller["address"]))
+		limits = append(limits, row)
+	}
+	return limits, err
 }
 
 func stateOf(limit object) string {
@@ -81,6 +110,7 @@ func (s *Session) History(ctx context.Context, u Subject, from time.Time) error 
 	if err != nil {
 		return err
 	}
+	s.remarkIfPartial(reply)
 	return s.printTable(reply, table{"minutes", "minute=start allowed refused would_refuse", "No decisions in that time."})
 }
 
@@ -95,22 +125,9 @@ func (s *Session) Reset(ctx context.Context, u Subject, limits []string) error {
 
 // Refusals prints the latest refusals that match a subject.
 func (s *Session) Refusals(ctx context.Context, u Subject) error {
-	reply, err := s.get(ctx, "/v1/refusals")
+	reply, err := s.get(ctx, with("/v1/refusals", append(u.pairs(), "policy", u.Policy, "page_size", s.pageSize())...))
 	if err != nil {
 		return err
 	}
-	wanted := given(append(u.pairs(), "policy", u.Policy)...)
-	rows := slices.DeleteFunc(objects(reply["refusals"]), func(row object) bool {
-		for member, value := range wanted {
-			if row[member] != value {
-				return true
-			}
-		}
-		return false
-	})
-	if s.Max > 0 {
-		rows = rows[:min(len(rows), s.Max)]
-	}
-	return s.printTable(object{"refusals": rows},
-		table{"refusals", "time tenant caller address policy limit outcome", "No recent refusals."})
+	return s.printTable(reply, table{"refusals", "time tenant caller address policy limit outcome cost times", "No recent refusals."})
 }
