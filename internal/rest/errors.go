@@ -70,7 +70,7 @@ func problemOf(err error) *problem.Problem {
 // restField returns REST's name for a field that the engine names.
 func restField(field string) string {
 	switch field {
-	case "period", "lock", "retention", "wait", "fill", "ttl", "stale", "keep", "delay":
+	case "period", "lock", "retention", "wait", "fill", "ttl", "stale", "keep", "delay", "pause":
 		return field + "_ms"
 	case "id":
 		return "charge_id"

@@ -11,7 +11,9 @@ import (
 func (s *session) CheckLimit(ctx context.Context, r oapi.CheckLimitRequestObject) (oapi.CheckLimitResponseObject, error) {
 	b := r.Body
 	limit := core.Limit{Algorithm: core.Algorithm(b.Algorithm), Limit: b.Limit, Period: duration(b.PeriodMs)}
-	d, err := s.store.CheckKey(ctx, b.Key, limit, orZero(b.Cost))
+	d, err := await(ctx, s, b.WaitMs, func(ctx context.Context) (core.Decision, error) {
+		return s.store.AwaitKey(ctx, b.Key, limit, orZero(b.Cost), duration(b.WaitMs))
+	})
 	return oapi.CheckLimit200JSONResponse{
 		Allowed: d.Allowed(), Remaining: d.Remaining, RetryAfterMs: timing.Millis(d.RetryAfter), ResetMs: timing.Millis(d.Reset),
 	}, err
@@ -38,7 +40,8 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 			},
 		})
 	}
-	d, err := s.store.Check(ctx, subject, charge)
+	charge.Wait = duration(b.WaitMs)
+	d, err := await(ctx, s, b.WaitMs, func(ctx context.Context) (core.Decision, error) { return s.store.Check(ctx, subject, charge) })
 	shown := showDecision(d)
 	if len(d.Parts) > 0 {
 		shown.Policies = map[string]oapi.PolicyDecision{r.Policy: showDecision(d.Parts[0])}
@@ -68,7 +71,7 @@ func (s *session) AdjustPolicy(ctx context.Context, r oapi.AdjustPolicyRequestOb
 		return nil, err
 	}
 	delta := core.Charge{Cost: b.Cost, Units: b.Units, ID: b.ChargeID, Undo: orZero(b.Undo), At: orZero(b.At), MeterOnly: b.MeterOnly, Admitted: orZero(b.Admitted)}
-	delta.Unverified, delta.Doubted = b.Unverified, b.Doubted
+	delta.Unverified, delta.Doubted, delta.Pause = b.Unverified, b.Doubted, duration(b.PauseMs)
 	return oapi.AdjustPolicy204Response{}, s.store.Adjust(ctx, subject, delta)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -99,6 +100,31 @@ func TestFortyWorkersOnTenASecondAllGetTurnsWithOneCheckEach(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestTheGuideSpacesCallsOut(t *testing.T) {
+	vendor := httptest.NewServer(http.NotFoundHandler())
+	defer vendor.Close()
+	store, err := engine.Open("")
+	testkit.NoError(t, err)
+	defer store.Close()
+
+	client := &http.Client{Transport: outbound.Limit(nil, store, outbound.LimitOptions{
+		Policy: "vendor",
+		Limits: []core.Limit{{Name: "rate", Algorithm: core.TokenBucket, Limit: 10, Period: time.Second, Burst: 1}},
+	})}
+
+	began := time.Now()
+	for range 3 {
+		r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, vendor.URL, nil)
+		testkit.NoError(t, err)
+		resp, err := client.Do(r)
+		testkit.NoError(t, err)
+		resp.Body.Close()
+	}
+	if took := time.Since(began); took < 190*time.Millisecond {
+		t.Errorf("three calls took only %v", took)
+	}
 }
 
 func TestA429PausesThoseWhoAlreadyWait(t *testing.T) {

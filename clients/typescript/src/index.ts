@@ -69,19 +69,19 @@ export class Penstock {
     return { body, signal: AbortSignal.timeout(Math.min(Math.ceil(this.#timeoutMs + Math.max(waitMs, 0)), longestTimerMs)) };
   }
 
-  #charge<Body>(policy: string, body: Body) {
-    return { ...this.#send(body), params: { path: { policy } } };
+  #charge<Body>(policy: string, body: Body, waitMs?: number) {
+    return { ...this.#send(body, waitMs), params: { path: { policy } } };
   }
 
   /** One limit on one key, stated by the caller. */
   readonly limits = {
-    check: (body: Schemas["LimitCheck"]) => unwrap(this.api.POST("/v1/limits/check", this.#send(body))),
+    check: (body: Schemas["LimitCheck"]) => unwrap(this.api.POST("/v1/limits/check", this.#send(body, body.wait_ms))),
   };
 
   /** Named sets of limits, held by the server and charged all or none. */
   readonly policies = {
     check: (policy: string, body: Schemas["PolicyCheck"]) =>
-      unwrap(this.api.POST("/v1/policies/{policy}/check", this.#charge(policy, body))),
+      unwrap(this.api.POST("/v1/policies/{policy}/check", this.#charge(policy, body, body.wait_ms))),
     adjust: (policy: string, body: Schemas["PolicyAdjustment"]) =>
       unwrap(this.api.POST("/v1/policies/{policy}/adjust", this.#charge(policy, body))),
     renew: (policy: string, body: Schemas["PermitRef"]) =>

@@ -1429,6 +1429,8 @@ export interface components {
             algorithm?: "fixed_window" | "sliding_window" | "token_bucket";
             /** @description At most `limit`. The default is 1. */
             cost?: components["schemas"]["OptionalCount"];
+            /** @description How long to wait in line for room. A check that cannot be served in time is refused at once, and one that hangs up spends nothing. */
+            wait_ms?: components["schemas"]["MillisOrZero"];
         };
         /**
          * @example {
@@ -1474,6 +1476,8 @@ export interface components {
             unverified?: boolean;
             /** @description The request that is charged, without its body. The decision then has `headers`, and a refusal has `response`. */
             request?: components["schemas"]["HTTPRequest"];
+            /** @description How long to wait in line for room. A check that cannot be served in time is refused at once, and one that hangs up spends nothing. */
+            wait_ms?: components["schemas"]["MillisOrZero"];
             /** @description Further policies to charge in the same step, all or none, for the same client and `charge_id`. */
             also?: components["schemas"]["FurtherPolicy"][];
         };
@@ -1602,6 +1606,8 @@ export interface components {
             unverified?: boolean;
             /** @description Change no count: the amounts were charged for a request that failed. A quota that holds nothing else, of a tenant outside the catalog, ends after an idle hour. `charge_id` and `at` are those of the check. */
             doubted?: boolean;
+            /** @description Close the limits for that long, up to a day, to every check and waiter, as when a vendor answers 429. */
+            pause_ms?: components["schemas"]["MillisOrZero"];
             /** @description Change the meter and no limit, as for a replay that is not to be billed. */
             meter_only?: boolean;
             /** @description Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter and balances, and not at all if a check with this `charge_id` was admitted. */

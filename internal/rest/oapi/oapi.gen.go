@@ -1098,6 +1098,9 @@ type LimitCheck struct {
 
 	// PeriodMs The window, or the time in which a bucket refills.
 	PeriodMs Millis `json:"period_ms" validate:"min=1,max=3153600000000"`
+
+	// WaitMs How long to wait in line for room. A check that cannot be served in time is refused at once, and one that hangs up spends nothing.
+	WaitMs MillisOrZero `json:"wait_ms,omitempty,omitzero" validate:"min=0,max=3153600000000"`
 }
 
 // LimitCheckAlgorithm defines model for LimitCheck.Algorithm.
@@ -1416,6 +1419,9 @@ type PolicyAdjustment struct {
 	// MeterOnly Change the meter and no limit, as for a replay that is not to be billed.
 	MeterOnly bool `json:"meter_only,omitempty,omitzero"`
 
+	// PauseMs Close the limits for that long, up to a day, to every check and waiter, as when a vendor answers 429.
+	PauseMs MillisOrZero `json:"pause_ms,omitempty,omitzero" validate:"min=0,max=3153600000000"`
+
 	// Tenant A customer of your API, in at most 512 bytes.
 	Tenant TenantID `json:"tenant,omitempty,omitzero"`
 
@@ -1460,6 +1466,9 @@ type PolicyCheck struct {
 
 	// Unverified Nothing vouches for the tenant and caller, so their totals are kept only as they come back.
 	Unverified bool `json:"unverified,omitempty,omitzero"`
+
+	// WaitMs How long to wait in line for room. A check that cannot be served in time is refused at once, and one that hangs up spends nothing.
+	WaitMs MillisOrZero `json:"wait_ms,omitempty,omitzero" validate:"min=0,max=3153600000000"`
 }
 
 // PolicyDecision The figures outside `limits` are those of the tightest limit.

@@ -81,11 +81,11 @@ internal static class LimitHandlerTests
 
     public static async Task TheGuideHoldsCallsToAPolicy()
     {
-        Limit[] tenASecond = [Limit.TokenBucket("rate", 10, TimeSpan.FromSeconds(1))];
         await using var site = await Site.StartAsync(app => app.MapGet("/", () => "body"), builder =>
         {
+            var rate = Limit.TokenBucket("rate", 10, TimeSpan.FromSeconds(1)) with { Burst = 1 };
             builder.Services.AddHttpClient("vendor").AddHttpMessageHandler(services =>
-                new LimitHandler(services.GetRequiredService<PenstockClient>(), "vendor", new() { Limits = tenASecond }));
+                new LimitHandler(services.GetRequiredService<PenstockClient>(), "vendor", new() { Limits = [rate] }));
         });
 
         using var http = site.Services.GetRequiredService<IHttpClientFactory>().CreateClient("vendor");

@@ -2051,6 +2051,7 @@ components:
           default: fixed_window
           x-oapi-codegen-extra-tags: {validate: "omitempty,oneof=fixed_window sliding_window token_bucket"}
         cost: {$ref: "#/components/schemas/OptionalCount", description: "At most `limit`. The default is 1."}
+        wait_ms: {$ref: "#/components/schemas/MillisOrZero", description: "How long to wait in line for room. A check that cannot be served in time is refused at once, and one that hangs up spends nothing."}
     LimitDecision:
       type: object
       required: [allowed, remaining, retry_after_ms, reset_ms]
@@ -2080,6 +2081,7 @@ components:
           $ref: "#/components/schemas/HTTPRequest"
           description: The request that is charged, without its body. The decision then has `headers`, and a refusal has `response`.
           x-go-type-skip-optional-pointer: false
+        wait_ms: {$ref: "#/components/schemas/MillisOrZero", description: "How long to wait in line for room. A check that cannot be served in time is refused at once, and one that hangs up spends nothing."}
         also:
           type: array
           description: Further policies to charge in the same step, all or none, for the same client and `charge_id`.
@@ -2188,6 +2190,7 @@ components:
           description: >-
             Change no count: the amounts were charged for a request that failed. A quota that holds nothing else, of a
             tenant outside the catalog, ends after an idle hour. `charge_id` and `at` are those of the check.
+        pause_ms: {$ref: "#/components/schemas/MillisOrZero", description: "Close the limits for that long, up to a day, to every check and waiter, as when a vendor answers 429."}
         meter_only: {type: boolean, description: "Change the meter and no limit, as for a replay that is not to be billed."}
         admitted:
           $ref: "#/components/schemas/OptionalCount"
