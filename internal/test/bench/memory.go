@@ -11,14 +11,8 @@ import (
 const million = 1_000_000
 
 func memoryRows() []row {
-	compare := func(name, ours, theirs string) row {
-		return row{name: name, beside: "Valkey", unit: bytesEach, target: 1 / 1.25, cold: true,
-			ours: growth(relaxed, ours), theirs: growth(valkey, theirs)}
-	}
-	return []row{
-		compare("Memory per counter, a million", ourLimit, theirLimit),
-		compare("Memory per completed record, a million", ourBegin+ourComplete, theirBegin+theirComplete),
-	}
+	return []row{{name: "Memory per counter, a million", beside: "Valkey", unit: bytesEach, target: 1 / 1.25, cold: true,
+		ours: growth(relaxed, ourLimit), theirs: growth(valkey, theirLimit)}}
 }
 
 // growth measures how much a server's resident memory grows per key.

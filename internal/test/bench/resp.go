@@ -15,32 +15,25 @@ var scripts embed.FS
 
 // A workload is what valkey-benchmark sends, over 50 connections.
 type workload struct {
-	// command is split at spaces, and " ; " separates the commands of a
-	// sequence. A word such as limit.lua calls that script.
+	// command is split at spaces. A word such as limit.lua calls that script.
 	command  string
 	prepare  string // run once for each key beforehand
-	keys     int    // the range of __rand_int__ and __rand_1st__
+	keys     int    // the range of __rand_int__
 	pipeline int
 }
 
 const (
-	spread   = 100_000
-	distinct = 2_000_000_000 // so many that a key hardly ever repeats
+	spread = 100_000
 
-	fingerprint = "2c26b46b68ffc68ff99b453c1d304134"
-	owner       = "1798200000000000"
+	owner = "1798200000000000"
 
-	ourLimit      = "LIMIT limit:__rand_int__ 1000000000 3600000"
-	theirLimit    = "limit.lua 1 limit:__rand_int__ 1000000000 3600000"
-	ourCheck      = "POLICY.CHECK one TENANT __rand_int__ WITHTERMS WITHMETER" // as the clients ask
-	ourPolicy     = "POLICY.CHECK three TENANT __rand_int__ CALLER ann"
-	theirPolicy   = "policy.lua 0 __rand_int__ ann"
-	ourBegin      = "IDEM order:__rand_1st__ BEGIN " + fingerprint + " " + owner + " 86400000"
-	theirBegin    = "begin.lua 1 order:__rand_1st__ " + fingerprint + " " + owner + " 86400000"
-	ourComplete   = " ; IDEM order:__rand_1st__ COMPLETE " + fingerprint + " " + owner + " __data__"
-	theirComplete = " ; complete.lua 1 order:__rand_1st__ " + fingerprint + " " + owner + " __data__"
-	set           = "SET key:__rand_int__ __data__"
-	get           = "GET key:__rand_int__"
+	ourLimit    = "LIMIT limit:__rand_int__ 1000000000 3600000"
+	theirLimit  = "limit.lua 1 limit:__rand_int__ 1000000000 3600000"
+	ourCheck    = "POLICY.CHECK one TENANT __rand_int__ WITHTERMS WITHMETER" // as the clients ask
+	ourPolicy   = "POLICY.CHECK three TENANT __rand_int__ CALLER ann"
+	theirPolicy = "policy.lua 0 __rand_int__ ann"
+	set         = "SET key:__rand_int__ __data__"
+	get         = "GET key:__rand_int__"
 )
 
 // A store starts a RESP server.
@@ -109,7 +102,7 @@ func (l *lab) expand(server *process, command string) (args []string) {
 }
 
 func (l *lab) forEachKey(server *process, command string, keys int) error {
-	_, err := l.drive(server, l.expand(server, command), "-r", keys, "-n", keys*(1+strings.Count(command, " ; ")), "--sequential", "-P", 10)
+	_, err := l.drive(server, l.expand(server, command), "-r", keys, "-n", keys, "--sequential", "-P", 10)
 	return err
 }
 
