@@ -3,6 +3,7 @@ package typescript_test
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
@@ -16,7 +17,7 @@ func TestClientAgainstAServer(t *testing.T) {
 		}
 	}
 	// Go caches a passing test until a file that it opened changes.
-	for _, file := range []string{"package-lock.json", "src/index.ts", "src/failover.ts", "src/schema.ts", "test/client.test.ts"} {
+	for _, file := range append(testkit.Must(filepath.Glob("[st]*/*.ts")), testkit.Must(filepath.Glob("src/*/*.ts"))...) {
 		if _, err := os.Stat(file); err != nil {
 			t.Fatal(err)
 		}
@@ -32,5 +33,5 @@ func TestClientAgainstAServer(t *testing.T) {
 	t.Setenv("PENSTOCK_LOST_URL", testkit.Serve(t, "--backend", valkey.URL, "--config", config).URL)
 	t.Setenv("PENSTOCK_STOPPED_URL", "http://"+testkit.FreeAddr(t))
 	valkey.Kill()
-	run("node", "--test", "dist/test/client.test.js")
+	run("node", "--test", "dist/test/client.test.js", "dist/test/express.test.js")
 }

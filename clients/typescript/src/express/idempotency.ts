@@ -68,7 +68,7 @@ export function idempotency<Req extends Request>(service: Service<Req>, options:
     let failed = false;
     let orphaned: NodeJS.Timeout | undefined;
     const answer = record(res, 4 << 20, async (answer) => {
-      clearTimeout(orphaned);
+      clearInterval(orphaned);
       const completion = { ...ref, ...answer, request, failed, on_unknown: terms.on_unknown };
       const call = () => (claim.notRun ? client.idempotency.abort(ref) : client.idempotency.complete(completion));
       // A renewal that landed after the claim was abandoned would make it pending again.
@@ -76,8 +76,15 @@ export function idempotency<Req extends Request>(service: Service<Req>, options:
     });
     onThrow(req, () => (failed = true));
     onClose(res, () => {
+      if (answer.ended) return;
+      const abandon = () => (clearInterval(orphaned), stop().then(() => insist(lockMs, () => client.idempotency.abandon(ref))));
+      if (failed || res.errored) return void abandon();
       // A stream stops without a word when its client leaves. Should it end after all, its answer is still stored.
-      if (!answer.ended) orphaned = setTimeout(stop, answer.begun ? 0 : hourMs).unref();
+      let [size, until] = [answer.size, performance.now() + hourMs];
+      orphaned = setInterval(() => {
+        if ((answer.begun && answer.size === size) || performance.now() > until) void abandon();
+        size = answer.size;
+      }, Math.min(lockMs, hourMs)).unref();
     });
   }
 

@@ -87,6 +87,9 @@ export function record(res: ServerResponse, mostStored: number, save: (answer: A
     get begun() {
       return head !== undefined;
     },
+    get size() {
+      return size;
+    },
     get ended() {
       return ended;
     },

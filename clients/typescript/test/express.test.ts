@@ -1,0 +1,74 @@
+// What only Express can get wrong. The shared scenarios cover the rest, with probe.ts.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import type { AddressInfo } from "node:net";
+import { Readable } from "node:stream";
+import { type TestContext, test } from "node:test";
+
+import compression from "compression";
+import express, { type Express, type RequestHandler } from "express";
+
+import { middleware } from "../src/express/index.js";
+import { Penstock } from "../src/index.js";
+
+const settings = { url: process.env.PENSTOCK_URL, accessKey: process.env.PENSTOCK_KEY, timeoutMs: 60_000 };
+const { idempotency } = middleware(new Penstock(settings));
+
+/** Returns a function that posts to the application, always with one key. */
+async function serve(t: TestContext, app: Express) {
+  const server = app.set("env", "test").listen(0, "127.0.0.1");
+  t.after(() => server.close().closeAllConnections());
+  await once(server, "listening");
+  const headers = { "Idempotency-Key": crypto.randomUUID(), "Content-Type": "application/json" };
+  return async (body: unknown = "{}") => {
+    const response = await fetch(`http://127.0.0.1:${(server.address() as AddressInfo).port}/`, { method: "POST", headers, body, duplex: "half", signal: AbortSignal.timeout(60_000) } as RequestInit);
+    return `${response.status} ${await response.text()}`;
+  };
+}
+
+test("each way to answer is replayed as it was sent", async (t) => {
+  const ways: RequestHandler[] = [
+    (_, res) => void res.status(201).send("paid"),
+    (_, res, next) => (res.status(201).send("paid"), next()),
+    (_, res) => void res.writeHead(201, "Made", ["X-A", "1", "X-A", "2"]).end("70616964", "hex"),
+    (_, res) => (res.status(201).flushHeaders(), res.write("pa"), void setImmediate(() => res.end("id"))),
+    (_, res) => void Readable.from(["pa", "id"]).pipe(res.status(201).set("Content-Length", "4")),
+  ];
+  const gzip = compression({ threshold: 0, filter: () => true });
+  for (const way of ways) {
+    for (const chain of [[idempotency()], [gzip, idempotency()], [idempotency(), gzip]]) {
+      let runs = 0;
+      const post = await serve(t, express().post("/", ...chain, (req, res, next) => (runs++, way(req, res, next))));
+      assert.deepEqual([await post(), await post(), runs], ["201 paid", "201 paid", 1], String(way));
+    }
+  }
+});
+
+test("a parser that comes later gets a body of unknown length", async (t) => {
+  for (const [parts, want] of [[['{"a"', ":1}"], '200 {"a":1}'], [[], "200 {}"]] as const) {
+    const post = await serve(t, express().use(idempotency(), express.json()).post("/", (req, res) => void res.json(req.body ?? {})));
+    assert.equal(await post(Readable.from(parts.map((part) => Buffer.from(part)))), want);
+  }
+});
+
+test("the status of an error frees a key only if someone chose it", async (t) => {
+  for (const [expose, retry] of [[undefined, /^409 .*outcome-unknown/], [true, /^429 /]] as const) {
+    const router = express.Router().post("/", () => Promise.reject(Object.assign(new Error("the bank refused"), { status: 429, expose })));
+    const post = await serve(t, express().use(idempotency(), router));
+    assert.match(await post(), /^429 /);
+    assert.match(await post(), retry);
+  }
+});
+
+test("an answer that is not saved is withheld, and saved later", async (t) => {
+  let reachable = false;
+  const flaky = (request: Request) => (!reachable && request.url.endsWith("/complete") ? Promise.reject(new Error("lost")) : fetch(request));
+  const original = setTimeout;
+  t.mock.method(globalThis, "setTimeout", (call: () => void, ms: number, ...args: []) => original(call, ms === 10_000 ? 1 : ms, ...args));
+  const guard = middleware(new Penstock({ ...settings, fetch: flaky }), { onError: () => {} }).idempotency({ waitMs: 30_000 });
+  const post = await serve(t, express().post("/", guard, (_, res) => void res.send("paid")));
+  assert.match(await post(), /^503 .*response-not-saved/);
+  t.mock.restoreAll();
+  reachable = true;
+  assert.equal(await post(), "200 paid");
+});
