@@ -15,7 +15,7 @@ import (
 var (
 	fileName    = regexp.MustCompile(`\A(?://|#) (\w+\.\w+|Caddyfile)\n`)
 	hiddenSetup = regexp.MustCompile(`(?m)^<!-- test: (.*) -->$`)
-	testedFile  = regexp.MustCompile(`_test\.go$|/clients/dotnet/tests/.*\.cs$|/examples/.*\.(go|cs|py|yaml|conf)$`)
+	testedFile  = regexp.MustCompile(`_test\.go$|/clients/dotnet/tests/.*\.cs$|/clients/typescript/test/.*\.ts$|/examples/.*\.(go|cs|py|yaml|conf)$`)
 
 	// These need root or a daemon, or would change the machine or the clone, so
 	// they are only parsed. Tests in examples and clients/dotnet cover their files.
