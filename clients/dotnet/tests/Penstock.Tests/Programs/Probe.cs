@@ -51,6 +51,7 @@ internal static class Probe
             options.Query = new() { Ignore = ["utm_*"], Sort = true };
             (options.Vary, options.IgnoreCookies, options.Key) = (["X-Shape"], ["_ga*"], context => context.Request.Headers["X-Device"]);
         });
+        app.MapPost("/orders", context => ForwardAsync(context, origin)).RequireLimit("api", options => options.Timeout = Wait).RequireIdempotency();
         app.MapPost("/purge", async (string tag, PenstockCache cache) =>
         {
             await cache.RemoveByTagAsync(tag);
