@@ -1,9 +1,7 @@
 package usage
 
 import (
-	"bytes"
 	"cmp"
-	"container/list"
 	"hash/maphash"
 	"slices"
 	"time"
@@ -28,50 +26,42 @@ type Refusal struct {
 	Cost        int64     // of the latest
 }
 
-// A refusalSet holds the latest kinds of refusal in a shard. Once full it writes
-// over its own entries, as a flood of refusals is when allocating would hurt most.
+// A refusalSet holds the latest kinds of refusal in a shard. A kind's hash picks a
+// row, in which it displaces the one that has rested longest. It writes over its own
+// buffers, as a flood of refusals is when allocating would hurt most.
 type refusalSet struct {
-	byHash  map[uint64]*list.Element
-	order   list.List // of *packedRefusal, the latest first
+	rows    [MaxRefusals / shards / ways]refusalRow
 	scratch []byte
+}
+
+const ways = 8
+
+type refusalRow struct {
+	hashes, serials [ways]uint64 // a serial is zero while its entry is unused
+	entries         [ways]packedRefusal
 }
 
 type packedRefusal struct {
 	kind                     []byte
-	hash, serial             uint64
 	times, since, wall, cost int64
 }
 
 func (s *refusalSet) add(seed maphash.Seed, serial uint64, e *Event) {
-	s.scratch = s.scratch[:0]
+	kind := s.scratch[:0]
 	for _, field := range [...]string{e.Namespace, e.Policy, e.Tenant, e.Caller, e.Address, e.Limit, string(e.Outcome)} {
-		s.scratch = codec.AppendBytes(s.scratch, field)
+		kind = codec.AppendBytes(kind, field)
 	}
-	hash := maphash.Bytes(seed, s.scratch)
-	element := s.byHash[hash]
-	if element == nil {
-		element = s.spare()
-		s.byHash[hash] = element
+	s.scratch = kind
+	hash := maphash.Bytes(seed, kind)
+	row := &s.rows[hash%uint64(len(s.rows))]
+	way := slices.Index(row.hashes[:], hash)
+	if way < 0 {
+		way = slices.Index(row.serials[:], slices.Min(row.serials[:]))
+		s.scratch, row.entries[way] = row.entries[way].kind, packedRefusal{kind: kind, since: e.Wall}
 	}
-	s.order.MoveToFront(element)
-	p := element.Value.(*packedRefusal)
-	if !bytes.Equal(p.kind, s.scratch) {
-		*p = packedRefusal{kind: append(p.kind[:0], s.scratch...), hash: hash, since: e.Wall}
-	}
-	p.serial, p.times, p.wall, p.cost = serial, p.times+1, e.Wall, e.Cost
-}
-
-// spare returns a new entry, or else the one that has rested longest.
-func (s *refusalSet) spare() *list.Element {
-	if s.byHash == nil {
-		s.byHash = map[uint64]*list.Element{}
-	}
-	if s.order.Len() < MaxRefusals/shards {
-		return s.order.PushBack(new(packedRefusal))
-	}
-	oldest := s.order.Back()
-	delete(s.byHash, oldest.Value.(*packedRefusal).hash)
-	return oldest
+	p := &row.entries[way]
+	row.hashes[way], row.serials[way] = hash, serial
+	p.times, p.wall, p.cost = p.times+1, e.Wall, e.Cost
 }
 
 func (p *packedRefusal) unpack() Refusal {
@@ -86,18 +76,25 @@ func (p *packedRefusal) unpack() Refusal {
 // Refusals returns the latest kinds of refusal in a namespace, the newest first.
 // They are kept only in memory.
 func (r *Recorder) Refusals(namespace string) []Refusal {
-	var packed []packedRefusal
+	type numbered struct {
+		serial uint64
+		packedRefusal
+	}
+	var packed []numbered
 	for i := range r.shards {
 		s := &r.shards[i]
 		s.mu.Lock()
-		for element := s.refusals.order.Front(); element != nil; element = element.Next() {
-			p := *element.Value.(*packedRefusal)
-			p.kind = slices.Clone(p.kind)
-			packed = append(packed, p)
+		for j := range s.refusals.rows {
+			row := &s.refusals.rows[j]
+			for way, p := range &row.entries {
+				if p.kind = slices.Clone(p.kind); p.times > 0 {
+					packed = append(packed, numbered{row.serials[way], p})
+				}
+			}
 		}
 		s.mu.Unlock()
 	}
-	slices.SortFunc(packed, func(a, b packedRefusal) int { return cmp.Compare(b.serial, a.serial) })
+	slices.SortFunc(packed, func(a, b numbered) int { return cmp.Compare(b.serial, a.serial) })
 
 	var refusals []Refusal
 	for _, entry := range packed {

@@ -215,7 +215,7 @@ func TestPoliciesAreBounded(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	n, at := open(t, node.Config{}), time.UnixMilli(time.Now().UnixMilli()).UTC()
-	for i := range 4 * usage.MaxRefusals {
+	for i := range 8 * usage.MaxRefusals {
 		record(n, at, strconv.Itoa(i), core.Refused)
 	}
 	for i := range usage.MaxRefusals {
