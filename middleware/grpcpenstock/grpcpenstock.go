@@ -55,7 +55,7 @@ func Unary(m func(http.Handler) http.Handler) grpc.UnaryServerInterceptor {
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		var own *result
 		call := &adapter.Call[any]{Context: req, Next: func(w http.ResponseWriter, r *http.Request) {
-			own = runUnary(w, r, ctx, req, handler)
+			own = runUnary(ctx, w, r, req, handler)
 		}}
 		r := newRequest(hideClientDeadline(ctx), info.FullMethod)
 		setBody(r, req)
@@ -66,7 +66,7 @@ func Unary(m func(http.Handler) http.Handler) grpc.UnaryServerInterceptor {
 }
 
 // runUnary calls the handler, and writes as much of its result as the middleware needs.
-func runUnary(w http.ResponseWriter, r *http.Request, client context.Context, req any, handler grpc.UnaryHandler) *result {
+func runUnary(client context.Context, w http.ResponseWriter, r *http.Request, req any, handler grpc.UnaryHandler) *result {
 	ctx, res := r.Context(), new(result)
 	if middleware.IdempotencyKey(ctx) == middleware.IdempotencyKey(client) { // this middleware has no claim
 		if deadline, ok := client.Deadline(); ok {

@@ -26,6 +26,7 @@ type Store interface {
 	core.Events
 	core.Revocations
 	core.APIKeys
+	core.Catalog
 	Inspect(ctx context.Context, key string) (core.Record, error)
 	Put(ctx context.Context, key string, item core.Item) error
 	Usage(ctx context.Context, subject core.Subject) (core.Usage, error)
@@ -68,7 +69,7 @@ func (c *Clock) Advance(d time.Duration) { c.moved.Add(int64(d)) }
 func Run(t *testing.T, open func(*testing.T) Harness) {
 	for _, tests := range []map[string]func(*suite){
 		replayTests(), questionTests(), cacheTests(), leaseTests(), limitTests(), errorTests(),
-		windowTests(), queueTests(), eventTests(), revocationTests(), apiKeyTests(), waitTests(),
+		windowTests(), queueTests(), eventTests(), revocationTests(), apiKeyTests(), catalogTests(), waitTests(),
 	} {
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) { test(&suite{open(t), t, t.Context()}) })
