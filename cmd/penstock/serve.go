@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -41,6 +43,7 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 	flags.Var((*duration)(&cfg.ClaimTimeout), "claim-timeout", "time for clients to finish their idempotent requests before a stop")
 	flags.Var((*duration)(&cfg.DrainTimeout), "drain-timeout", "time for requests to finish at a stop")
 	flags.Var((*duration)(&cfg.RESPIdleTimeout), "resp-idle-timeout", "close RESP connections that stay silent this long; 0 means never")
+	withStdin := flags.Bool("stop-with-stdin", false, "stop when standard input ends, so as not to outlive a test that started it")
 	logger := addLogFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -48,7 +51,15 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 		signal.Notify(hangups, syscall.SIGHUP)
 		defer signal.Stop(hangups)
 		cfg.Node, cfg.Logger, cfg.Reload = storage(), logger(), hangups
-		return server.Run(cmd.Context(), cfg)
+		ctx, stop := context.WithCancel(cmd.Context())
+		defer stop()
+		if *withStdin {
+			go func() {
+				_, _ = io.Copy(io.Discard, cmd.InOrStdin()) // an error ends it too
+				stop()
+			}()
+		}
+		return server.Run(ctx, cfg)
 	}
 	return cmd
 }

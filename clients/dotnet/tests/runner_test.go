@@ -32,7 +32,8 @@ tenants:
 func TestCSharp(t *testing.T) {
 	t.Parallel()
 	build(t)
-	open := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", policies))
+	config := testkit.WriteFile(t, "penstock.yaml", policies)
+	open := testkit.Serve(t, "--memory", "--config", config)
 
 	ca, secret := testkit.NewCA(t), rand.Text()
 	cert, key := ca.Issue("penstock")
@@ -49,6 +50,7 @@ func TestCSharp(t *testing.T) {
 	cmd := dotnet(testProgram, "test", *only)
 	cmd.Env = append(cmd.Env, "PENSTOCK_TEST_ROOT="+checkout, "PENSTOCK_TEST_SERVER="+open.RESP, "PENSTOCK_TEST_REST="+open.URL,
 		"PENSTOCK_TEST_NODE="+node.RESP, "PENSTOCK_TEST_VALKEY="+valkey.Addr, "PENSTOCK_TEST_POSTGRES="+testkit.StartPostgres(t).Addr,
+		"PENSTOCK_BINARY="+testkit.Binary(t), "PENSTOCK_TEST_CONFIG="+config,
 		"PENSTOCK_TEST_SMALL_SERVER="+testkit.Serve(t, "--memory", "--max-memory", "2MiB").RESP,
 		"PENSTOCK_TEST_SECURE_SERVER="+secure.RESP, "PENSTOCK_TEST_CA="+ca.File, "PENSTOCK_TEST_KEY="+secret)
 	runner := testkit.Start(t, cmd)

@@ -125,5 +125,9 @@ public sealed class ValueCacheOptions : CacheOptions
     /// <summary>Creates the default options.</summary>
     public ValueCacheOptions() => (Ttl, Wait) = (TimeSpan.FromMinutes(5), TimeSpan.FromMinutes(1));
 
-    internal ValidateOptionsResult Validate() => Check().That(Ttl > TimeSpan.Zero, "Ttl must be above zero.").Result;
+    /// <summary>Goes before every key and tag of a value, to keep apart applications that share a namespace.</summary>
+    public string KeyPrefix { get; set; } = "";
+
+    internal ValidateOptionsResult Validate() => Check().That(Ttl > TimeSpan.Zero, "Ttl must be above zero.")
+        .That(KeyPrefix is not null && AreStorable([KeyPrefix + "*"]), "KeyPrefix must be able to begin a tag. " + TagRule).Result;
 }

@@ -34,20 +34,26 @@ public static class PenstockCacheExtensions
     }
 
     /// <summary>Keeps the application's <see cref="IDistributedCache"/>, and with it any sessions, on the server.</summary>
-    public static PenstockBuilder AddDistributedCache(this PenstockBuilder builder)
+    /// <param name="builder">Penstock's services.</param>
+    /// <param name="keyPrefix">Goes before every key, to keep apart applications that share a namespace.</param>
+    public static PenstockBuilder AddDistributedCache(this PenstockBuilder builder, string keyPrefix = "")
     {
         ArgumentNullException.ThrowIfNull(builder);
-        builder.Services.AddSingleton<IBufferDistributedCache, DistributedCache>();
+        ArgumentNullException.ThrowIfNull(keyPrefix);
+        builder.Services.AddSingleton<IBufferDistributedCache>(provider => new DistributedCache(provider.GetRequiredService<PenstockClient>(), keyPrefix));
         builder.Services.AddSingleton<IDistributedCache>(provider => provider.GetRequiredService<IBufferDistributedCache>());
         return builder;
     }
 
     /// <summary>Keeps the entries of the built-in output cache on the server. That middleware loads once in each process, not once in all.</summary>
-    public static PenstockBuilder AddOutputCacheStore(this PenstockBuilder builder)
+    /// <param name="builder">Penstock's services.</param>
+    /// <param name="keyPrefix">Goes before every key and tag, to keep apart applications that share a namespace.</param>
+    public static PenstockBuilder AddOutputCacheStore(this PenstockBuilder builder, string keyPrefix = "")
     {
         ArgumentNullException.ThrowIfNull(builder);
+        ArgumentNullException.ThrowIfNull(keyPrefix);
         builder.Services.TryAddSingleton<Invalidations>();
-        builder.Services.AddSingleton<IOutputCacheStore, OutputCacheStore>();
+        builder.Services.AddSingleton<IOutputCacheStore>(provider => ActivatorUtilities.CreateInstance<OutputCacheStore>(provider, keyPrefix));
         return builder;
     }
 

@@ -1,5 +1,6 @@
 using System.Runtime.CompilerServices;
 using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Mvc.ApiExplorer;
 using Microsoft.Extensions.Options;
 
 namespace Penstock;
@@ -26,6 +27,9 @@ internal interface IEndpointMiddleware : IMiddleware
 {
     /// <summary>Throws if the endpoint's settings are wrong.</summary>
     void Check(Endpoint endpoint);
+
+    /// <summary>Adds the headers that it reads and the refusals that it gives to the description of an endpoint.</summary>
+    void Describe(Endpoint endpoint, ApiDescription api);
 }
 
 /// <summary>Reads each endpoint's metadata once, into a plan for its requests.</summary>
@@ -37,6 +41,10 @@ internal abstract class EndpointMiddleware<TPlan> : IEndpointMiddleware
     private readonly ConditionalWeakTable<Endpoint, TPlan?> _plans = [];
 
     public void Check(Endpoint endpoint) => PlanFor(endpoint);
+
+    public virtual void Describe(Endpoint endpoint, ApiDescription api)
+    {
+    }
 
     public Task InvokeAsync(HttpContext context, RequestDelegate next) =>
         PlanFor(context.GetEndpoint() ?? Unmatched) is { } plan ? InvokeAsync(context, next, plan) : next(context);

@@ -1,5 +1,6 @@
 using Microsoft.AspNetCore.Hosting;
 using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Mvc.ApiExplorer;
 using Microsoft.AspNetCore.Routing;
 using Microsoft.Extensions.Configuration;
 using Microsoft.Extensions.DependencyInjection.Extensions;
@@ -15,7 +16,7 @@ public sealed class PenstockBuilder
     /// <summary>The application's services.</summary>
     public IServiceCollection Services { get; }
 
-    /// <summary>Sets <see cref="PenstockOptions.Identify"/>, which is called at most once for each request.</summary>
+    /// <summary>Sets <see cref="PenstockOptions.Identify"/>, which the middleware calls at most once for each request.</summary>
     public PenstockBuilder Identify(Func<HttpContext, (string? Tenant, string? Caller)> identify)
     {
         ArgumentNullException.ThrowIfNull(identify);
@@ -35,13 +36,13 @@ public static class PenstockCoreServiceCollectionExtensions
 {
     /// <summary>Adds the client and no middleware, for an application that installs only some of the packages.</summary>
     /// <param name="services">The application's services.</param>
-    /// <param name="address">The server's RESP address, as <c>host:port</c>.</param>
+    /// <param name="address">The server's RESP address, as <c>host:port</c>, or a connection string.</param>
     public static PenstockBuilder AddPenstockCore(this IServiceCollection services, string address) =>
-        services.AddPenstockCore(options => options.Address = address);
+        services.AddPenstockCore(options => options.Read(address));
 
     /// <summary>Adds the client and no middleware, for an application that installs only some of the packages.</summary>
     /// <param name="services">The application's services.</param>
-    /// <param name="configure">Sets the client's options, or null where they are bound from configuration.</param>
+    /// <param name="configure">Sets the client's options. Null reads the connection string <c>Penstock</c> from configuration.</param>
     public static PenstockBuilder AddPenstockCore(this IServiceCollection services, Action<PenstockClientOptions>? configure = null)
     {
         services.AddPenstockClient(configure).AddLogging().AddMetrics();
@@ -55,6 +56,7 @@ public static class PenstockCoreServiceCollectionExtensions
         services.TryAddSingleton<Pipeline>();
         services.TryAddEnumerable(ServiceDescriptor.Singleton<IStartupFilter, Pipeline.StartCheck>());
         services.TryAddEnumerable(ServiceDescriptor.Singleton<MatcherPolicy, Pipeline.OrderCheck>());
+        services.TryAddEnumerable(ServiceDescriptor.Singleton<IApiDescriptionProvider, ApiDescriptions>());
         return new PenstockBuilder(services);
     }
 }

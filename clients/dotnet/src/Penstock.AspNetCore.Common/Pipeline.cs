@@ -12,11 +12,16 @@ namespace Penstock;
 /// <summary>A feature of a request that one middleware made itself. The others leave it alone until that one removes this.</summary>
 internal sealed record SkipTo(Type Middleware);
 
+/// <summary>Makes metadata of the framework stand for Penstock's. It gives null for an endpoint without that.</summary>
+internal delegate INeedsMiddleware? MetadataAlias(EndpointMetadataCollection metadata);
+
 /// <summary>The middleware that the application uses. It sees to it that no endpoint only looks protected.</summary>
-internal sealed class Pipeline
+internal sealed class Pipeline(IEnumerable<MetadataAlias> aliases)
 {
     private readonly ConcurrentDictionary<Type, IEndpointMiddleware> _used = new();
     private bool _repeated;
+
+    public IEnumerable<IEndpointMiddleware> Used => _used.Values;
 
     /// <summary>Adds middleware that its package has registered as a singleton.</summary>
     public static IApplicationBuilder Use<T>(IApplicationBuilder app, string registration)
@@ -60,6 +65,9 @@ internal sealed class Pipeline
         return builder;
     }
 
+    public IEnumerable<INeedsMiddleware> NeedsOf(EndpointMetadataCollection metadata) =>
+        aliases.Select(alias => alias(metadata)).OfType<INeedsMiddleware>().Concat(metadata.GetOrderedMetadata<INeedsMiddleware>());
+
     public bool Uses<T>() => _used.ContainsKey(typeof(T));
 
     // A branch may rejoin a pipeline that has the middleware too. Acting again, it would charge twice or wait for itself.
@@ -97,7 +105,7 @@ internal sealed class Pipeline
             IgnoredAttributes.Check(app.ApplicationServices, endpoints);
             foreach (var endpoint in endpoints)
             {
-                foreach (var need in endpoint.Metadata.GetOrderedMetadata<INeedsMiddleware>())
+                foreach (var need in pipeline.NeedsOf(endpoint.Metadata))
                 {
                     if (IsShortCircuited(endpoint))
                     {
@@ -113,12 +121,12 @@ internal sealed class Pipeline
     }
 
     /// <summary>Fails a request that is routed to such an endpoint only after the middleware has let it by.</summary>
-    internal sealed class OrderCheck : MatcherPolicy, IEndpointSelectorPolicy
+    internal sealed class OrderCheck(Pipeline pipeline) : MatcherPolicy, IEndpointSelectorPolicy
     {
         public override int Order => int.MaxValue;
 
         public bool AppliesToEndpoints(IReadOnlyList<Endpoint> endpoints) =>
-            endpoints.Any(endpoint => endpoint.Metadata.GetMetadata<INeedsMiddleware>() is not null);
+            endpoints.Any(endpoint => pipeline.NeedsOf(endpoint.Metadata).Any());
 
         public Task ApplyAsync(HttpContext httpContext, CandidateSet candidates)
         {
@@ -129,7 +137,7 @@ internal sealed class Pipeline
             for (var i = 0; i < candidates.Count; i++)
             {
                 if (candidates.IsValidCandidate(i)
-                    && candidates[i].Endpoint.Metadata.GetOrderedMetadata<INeedsMiddleware>().Any(need => passed.ContainsKey(need.Middleware)))
+                    && pipeline.NeedsOf(candidates[i].Endpoint.Metadata).Any(need => passed.ContainsKey(need.Middleware)))
                 {
                     throw Misplaced(candidates[i].Endpoint.DisplayName);
                 }

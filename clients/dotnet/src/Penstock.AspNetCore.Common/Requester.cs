@@ -16,23 +16,18 @@ internal sealed class Requester(IOptions<PenstockOptions> options)
 
     public Credentials Credentials { get; } = new(options.Value.CredentialHeaders);
 
-    public Identity Of(HttpContext context)
+    /// <param name="context">The request.</param>
+    /// <param name="keep">False for a question that may come before authentication, whose answer must not stand.</param>
+    public Identity Of(HttpContext context, bool keep = true)
     {
-        var named = Named(context);
-        return named == Identity.Nobody && context.Features.Get<ApiKey>() is { } key ? new Identity(key.Tenant, key.Caller) : named;
-    }
-
-    private Identity Named(HttpContext context)
-    {
-        if (_identify is null)
-        {
-            return Identity.Nobody;
-        }
-        if (context.Features.Get<Identity>() is not { } identity)
+        var named = context.Features.Get<Identity>();
+        if (named is null && _identify is not null)
         {
             var (tenant, caller) = _identify(context);
-            context.Features.Set(identity = new Identity(tenant ?? "", caller ?? ""));
+            named = new Identity(tenant ?? "", caller ?? "");
+            context.Features.Set(keep ? named : null);
         }
-        return identity;
+        named ??= Identity.Nobody;
+        return named == Identity.Nobody && context.Features.Get<ApiKey>() is { } key ? new Identity(key.Tenant, key.Caller) : named;
     }
 }

@@ -89,12 +89,13 @@ internal sealed class Attempt(HttpContext context, IdempotencyOptions options, R
         return await SaveAsync(claim, ToResponse());
     }
 
-    // An exception that the application turns into a 4xx is its way to answer. Any other leaves the outcome unknown.
+    // An exception that the application calls final, or else turns into a 4xx, is its way to answer. Any other leaves the outcome unknown.
     private async Task ConcludeFailureAsync(HeldClaim claim, byte[]? page)
     {
         var response = Context.Response;
-        Unknown = page is null || response.HasStarted || !IsClientError || !Options.ShouldStore(response);
-        if (Unknown)
+        var store = page is not null && Options.ShouldStore(response);
+        Unknown = page is null || response.HasStarted || (Options.IsFinal is null ? !(store && IsClientError) : store && TimedOut);
+        if (Unknown || !store)
         {
             await EndWithoutAnswerAsync(claim);
         }

@@ -57,7 +57,7 @@ internal abstract class HandlerRun(HttpContext context, IdempotencyOptions optio
     }
 
     protected bool ErrorPageMayAnswer(Exception e) =>
-        e is not (OperationCanceledException or LockLostException) && !(Unknown || NotRun || IsStreaming || IsCancelled);
+        e is not (OperationCanceledException or LockLostException) && !(Unknown || NotRun || IsStreaming || IsCancelled) && options.IsFinal?.Invoke(e) != false;
 
     protected StoredResponse ToErrorResponse(byte[] page)
     {

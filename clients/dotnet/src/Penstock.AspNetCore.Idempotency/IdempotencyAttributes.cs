@@ -11,6 +11,8 @@ public sealed class RequireIdempotencyAttribute : Attribute, IEndpointOptions<Id
     private double? _retention;
     private double? _lock;
     private double? _wait;
+    private bool? _noFingerprint;
+    private bool? _storeSuccess;
     private OnUnknown? _onUnknown;
 
     /// <inheritdoc cref="IdempotencyOptions.Required"/>
@@ -28,6 +30,15 @@ public sealed class RequireIdempotencyAttribute : Attribute, IEndpointOptions<Id
     /// <inheritdoc cref="IdempotencyOptions.OnUnknown"/>
     public OnUnknown OnUnknown { get => _onUnknown ?? default; set => _onUnknown = value; }
 
+    /// <summary>Sets <see cref="IdempotencyOptions.KeyFromJson"/>.</summary>
+    public string? KeyFromJson { get; set; }
+
+    /// <inheritdoc cref="IdempotencyOptions.NoFingerprint"/>
+    public bool NoFingerprint { get => _noFingerprint ?? false; set => _noFingerprint = value; }
+
+    /// <summary>Whether to store by <see cref="IdempotencyOptions.StoreSuccess"/>, rather than by <see cref="IdempotencyOptions.StoreFinal"/>.</summary>
+    public bool StoreSuccess { get => _storeSuccess ?? false; set => _storeSuccess = value; }
+
     Type INeedsMiddleware.Middleware => typeof(IdempotencyMiddleware);
 
     void IEndpointOptions<IdempotencyOptions>.Apply(IdempotencyOptions options)
@@ -37,6 +48,9 @@ public sealed class RequireIdempotencyAttribute : Attribute, IEndpointOptions<Id
         options.Lock = _lock.Seconds() ?? options.Lock;
         options.Wait = _wait.Seconds() ?? options.Wait;
         options.OnUnknown = _onUnknown ?? options.OnUnknown;
+        options.KeyFromJson = KeyFromJson ?? options.KeyFromJson;
+        options.NoFingerprint = _noFingerprint ?? options.NoFingerprint;
+        options.ShouldStore = _storeSuccess switch { true => IdempotencyOptions.StoreSuccess, false => IdempotencyOptions.StoreFinal, null => options.ShouldStore };
     }
 }
 

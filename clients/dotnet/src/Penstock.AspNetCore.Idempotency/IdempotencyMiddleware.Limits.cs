@@ -19,7 +19,7 @@ internal sealed partial class IdempotencyMiddleware : IRetryAnswers
             || PlanFor(endpoint) is not { } options
             || !options.ActsOn(context.Request.Method)
             || context.Features.Get<IIdempotencyFeature>() is not null // the limit stands inside, and the record is this request's own
-            || (options.KeySelector is not null && context.Request.ContentLength is null or > MaxRefusedBody)
+            || (options.KeyIsInBody && context.Request.ContentLength is null or > MaxRefusedBody)
             || (await KeyedRequest.ReadKeyAsync(context, options)).Key is not { } key)
         {
             return retryAfter;

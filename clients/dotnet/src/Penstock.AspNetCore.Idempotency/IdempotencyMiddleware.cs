@@ -1,5 +1,6 @@
 using Microsoft.AspNetCore.Builder;
 using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Mvc.ApiExplorer;
 using Microsoft.Extensions.Options;
 
 namespace Penstock;
@@ -22,6 +23,23 @@ internal sealed partial class IdempotencyMiddleware(
 
     private static readonly Problem OtherCredentials = Problem.OtherCredentials.Saying(
         "This key was first used with other credentials. If that was you, the request may have run: do not send it under a new key.");
+
+    public override void Describe(Endpoint endpoint, ApiDescription api)
+    {
+        if (PlanFor(endpoint) is not { } plan || !plan.ActsOn(api.HttpMethod ?? HttpMethods.Post))
+        {
+            return;
+        }
+        if (!plan.KeyIsInBody)
+        {
+            ApiDescriptions.AddHeader(api, plan.KeyHeader, plan.Required);
+        }
+        ApiDescriptions.AddProblem(api, Problem.InProgress);
+        if (!plan.NoFingerprint)
+        {
+            ApiDescriptions.AddProblem(api, Problem.KeyReused);
+        }
+    }
 
     protected override IdempotencyOptions? Plan(EndpointMetadataCollection metadata)
     {

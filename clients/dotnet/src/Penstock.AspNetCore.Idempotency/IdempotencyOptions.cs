@@ -52,7 +52,14 @@ public sealed class IdempotencyOptions
     public string KeyHeader { get; set; } = "Idempotency-Key";
 
     /// <summary>In place of <see cref="KeyHeader"/>: finds the key in the request and its body, or returns null.</summary>
-    public Func<HttpContext, ReadOnlyMemory<byte>, string?>? KeySelector { get; set; }
+    public Func<HttpContext, ReadOnlyMemory<byte>, string?>? KeySelector
+    {
+        get;
+        set => (field, KeyFromJson) = (value, value is null ? KeyFromJson : null);
+    }
+
+    /// <summary>In place of <see cref="KeyHeader"/> or <see cref="KeySelector"/>: a JSON pointer, such as <c>/data/id</c>, to a string or number in the body.</summary>
+    public string? KeyFromJson { get; set; }
 
     /// <summary>Whether to replay for a known key whatever the request holds. It suits webhooks, whose redeliveries may differ.</summary>
     public bool NoFingerprint { get; set; }
@@ -62,6 +69,12 @@ public sealed class IdempotencyOptions
     /// default is <see cref="StoreFinal"/>. A 408, 502 or 504 that would be stored makes the outcome unknown instead.
     /// </summary>
     public Func<HttpResponse, bool> ShouldStore { get; set; } = StoreFinal;
+
+    /// <summary>
+    /// Picks the exceptions that are final answers. What the application's exception handler makes of one is treated as if the
+    /// handler had returned it, and any other leaves the outcome unknown. Null takes those that are answered with a storable 4xx.
+    /// </summary>
+    public Func<Exception, bool>? IsFinal { get; set; }
 
     /// <summary>
     /// Bounds the body of a request with a key, which is buffered, in a temporary file above 10 MiB. Zero, the default, leaves
@@ -85,6 +98,15 @@ public sealed class IdempotencyOptions
     internal TimeSpan StoreGrace { get; set; } = TimeSpan.FromSeconds(1);
 
     internal TimeSpan StoreTimeout => Database is not null && StoreGrace < Timeout ? StoreGrace : Timeout;
+
+    internal bool KeyIsInBody => KeySelector is not null || KeyFromJson is not null;
+
+    /// <summary>True only for a 2xx, so that a failed webhook is handled again when it is redelivered.</summary>
+    public static bool StoreSuccess(HttpResponse response)
+    {
+        ArgumentNullException.ThrowIfNull(response);
+        return response.StatusCode is >= 200 and < 300;
+    }
 
     /// <summary>True for every answer but those that ask the client to try again: 401, 403, 425, 429, and 503 with Retry-After.</summary>
     public static bool StoreFinal(HttpResponse response)
@@ -115,6 +137,7 @@ public sealed class IdempotencyOptions
         .That(Resolver is null || (OnUnknown == OnUnknown.Hold && Database is null), "Resolver would never be asked, since no outcome is held with a Database or OnUnknown.Retry.")
         .That(Methods?.All(m => HeaderRules.IsToken(m) && !HttpMethods.IsHead(m)) != false, "Methods must be HTTP methods other than HEAD.")
         .That(HeaderRules.IsToken(KeyHeader), "KeyHeader must be a header name.")
+        .That(KeyFromJson is null || JsonKey.IsPointer(KeyFromJson), $"KeyFromJson must be a JSON pointer such as /data/id, not \"{KeyFromJson}\".")
         .That(ShouldStore is not null, "ShouldStore must not be null.")
         .That(MaxRequestSize is >= 0 and <= RequestBody.MaxSize, "MaxRequestSize must be from 0 to 1 GiB.")
         .That(MaxResponseSize is > 0 and <= StoredResponse.MaxSize, "MaxResponseSize must be from 1 byte to 4 MiB.")

@@ -9,11 +9,11 @@ internal sealed class KeyedRequest(HttpContext context, IdempotencyOptions optio
 
     public string StoreKey { get; } = IdempotencyKey.Scoped(requester.Of(context), key);
 
-    /// <summary>Finds a request's key. A <see cref="IdempotencyOptions.KeySelector"/> has the body buffered for that.</summary>
+    /// <summary>Finds a request's key. If that is in the body, the body is buffered.</summary>
     /// <returns>The key, or what is wrong, or neither for a request that needs no key.</returns>
     public static async Task<(string? Key, Problem? Problem)> ReadKeyAsync(HttpContext context, IdempotencyOptions options)
     {
-        if (options.KeySelector is null)
+        if (!options.KeyIsInBody)
         {
             var parsed = IdempotencyKey.Parse(context.Request.Headers[options.KeyHeader], out var sent);
             return parsed == KeyFault.None ? (sent, null) : (null, Explain(parsed, $"the {options.KeyHeader} header", options.Required));
@@ -22,7 +22,13 @@ internal sealed class KeyedRequest(HttpContext context, IdempotencyOptions optio
         {
             return (null, problem);
         }
-        var key = options.KeySelector(context, RequestBody.Bytes(context.Request.Body));
+        var body = RequestBody.Bytes(context.Request.Body);
+        if (options.KeyFromJson is { } pointer)
+        {
+            var found = JsonKey.Find(body, pointer, out var id);
+            return found == KeyFault.None ? (id, null) : (null, Explain(found, $"{pointer} of the JSON body", options.Required));
+        }
+        var key = options.KeySelector!(context, body);
         var fault = string.IsNullOrEmpty(key) ? KeyFault.Missing : IdempotencyKey.Check(key);
         return fault == KeyFault.None ? (key, null) : (null, Explain(fault, "the request", options.Required));
     }

@@ -2,6 +2,7 @@ using System.Collections.Concurrent;
 using Microsoft.AspNetCore.Builder;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
+using Microsoft.AspNetCore.Mvc.ApiExplorer;
 using Microsoft.Extensions.DependencyInjection;
 using Microsoft.Extensions.Options;
 
@@ -21,7 +22,7 @@ internal sealed class ReportedUsage : ConcurrentDictionary<string, long>;
 /// <summary>Charges a request to all the policies of its endpoint or to none, in one call.</summary>
 internal sealed class LimitMiddleware(
     PenstockClient client, IOptions<PenstockLimitsOptions> limits, IOptions<PenstockOptions> shared, Requester requester, Reporter reporter,
-    TimeProvider time)
+    Pipeline pipeline, TimeProvider time)
     : EndpointMiddleware<LimitPolicy[]>
 {
     private const string Kind = "limit";
@@ -33,6 +34,14 @@ internal sealed class LimitMiddleware(
     private readonly Attempts _attempts = new();
     private readonly Preflights _preflights = new(time);
 
+    public override void Describe(Endpoint endpoint, ApiDescription api)
+    {
+        if (PlanFor(endpoint) is not null)
+        {
+            ApiDescriptions.AddProblem(api, Problem.LimitExceeded);
+        }
+    }
+
     protected override LimitPolicy[]? Plan(EndpointMetadataCollection metadata)
     {
         if (metadata.GetMetadata<DisableLimitsAttribute>() is not null)
@@ -41,7 +50,7 @@ internal sealed class LimitMiddleware(
         }
 
         // A policy that both a group and its endpoint name is charged once, with the settings of both.
-        LimitPolicy[] policies = [.. metadata.GetOrderedMetadata<ILimitMetadata>().GroupBy(layer => layer.Policy, Configure)];
+        LimitPolicy[] policies = [.. pipeline.NeedsOf(metadata).OfType<ILimitMetadata>().GroupBy(layer => layer.Policy, Configure)];
         new Checks().That(policies.Length <= MaxPolicies, $"An endpoint may have at most {MaxPolicies} policies.").Result.ThrowIfFailed<LimitOptions>();
         return policies.Length > 0 ? policies : _limits.DefaultPolicy is { } name ? [Configure(name, [])] : null;
     }
@@ -63,6 +72,7 @@ internal sealed class LimitMiddleware(
         {
             return;
         }
+        var linger = decision.IsAllowed ? Linger.ForUsageHeaders(context, verdicts, time) : null;
         try
         {
             AddHeaders(context, decision, items.Exists(item => item.Options.LegacyHeaders));
@@ -72,6 +82,7 @@ internal sealed class LimitMiddleware(
         }
         finally
         {
+            linger?.Dispose();
             foreach (var verdict in verdicts)
             {
                 if (context.Response.StatusCode == StatusCodes.Status401Unauthorized)
@@ -82,7 +93,7 @@ internal sealed class LimitMiddleware(
                 {
                     await verdict.DoubtAsync(CorrectionFailed(verdict));
                 }
-                if (ActualUsage(context, verdict.Charge) is { } usage)
+                if (ActualUsage(context, verdict) is { } usage)
                 {
                     await verdict.CorrectAsync(usage, CorrectionFailed(verdict));
                 }
@@ -132,7 +143,7 @@ internal sealed class LimitMiddleware(
         }
     }
 
-    private static Task RunAsync(HttpContext context, RequestDelegate next, Verdict[] verdicts) =>
+    public static Task RunAsync(HttpContext context, RequestDelegate next, Verdict[] verdicts) =>
         Array.Exists(verdicts, verdict => verdict.Decision.Permit != 0) ? RunWithPermitsAsync(context, next, verdicts) : next(context);
 
     private static async Task RunWithPermitsAsync(HttpContext context, RequestDelegate next, Verdict[] verdicts)
@@ -151,10 +162,19 @@ internal sealed class LimitMiddleware(
     }
 
     // A replay or a cache hit counts as a request, but uses no units. A repeat of a charge with an ID was never charged them.
-    private static IReadOnlyDictionary<string, long>? ActualUsage(HttpContext context, Charge charge) =>
-        charge.Units is { } estimate && string.IsNullOrEmpty(charge.Id) && context.Features.Get<HandlerSkipped>() is not null
-            ? estimate.Keys.ToDictionary(unit => unit, _ => 0L)
-            : context.Features.Get<ReportedUsage>();
+    private IReadOnlyDictionary<string, long>? ActualUsage(HttpContext context, Verdict verdict)
+    {
+        var (reported, skipped) = (context.Features.Get<ReportedUsage>(), context.Features.Get<HandlerSkipped>() is not null);
+        if (skipped && verdict.Charge.Units is { } estimate && string.IsNullOrEmpty(verdict.Charge.Id))
+        {
+            return estimate.Keys.ToDictionary(unit => unit, _ => 0L);
+        }
+
+        // The usage headers of a stored answer are those of an earlier run.
+        return skipped || verdict.Options.UsageHeaders.Count == 0 || !(verdict.Decision.WasCharged || verdict.Billed)
+            ? reported
+            : UsageHeaders.Read(context, verdict.Options.UsageHeaders, reported, (outcome, fault) => reporter.Report(Kind, outcome, fault, verdict.Policy));
+    }
 
     private LimitPolicy Configure(string name, IEnumerable<ILimitMetadata> layers)
     {
@@ -281,7 +301,7 @@ internal sealed class LimitMiddleware(
         await refuse(context, decision);
     }
 
-    private static string Word(LimitOutcome outcome) => outcome switch
+    public static string Word(LimitOutcome outcome) => outcome switch
     {
         LimitOutcome.Allowed => "allowed",
         LimitOutcome.Exempt => "exempt",

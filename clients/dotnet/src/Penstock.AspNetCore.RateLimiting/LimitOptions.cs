@@ -39,6 +39,12 @@ public sealed partial class LimitOptions
     public Func<HttpContext, IReadOnlyDictionary<string, long>?>? Units { get; set; }
 
     /// <summary>
+    /// Maps a unit, or "" for the cost, to the response header or trailer with the true amount. While that is awaited, a client's
+    /// hang-up reaches the handler a minute late.
+    /// </summary>
+    public IReadOnlyDictionary<string, string> UsageHeaders { get; set; } = new Dictionary<string, string>();
+
+    /// <summary>
     /// If there are any, the only answers that count, such as 401 for a login. Each request is charged before it runs, so that
     /// parallel ones cannot overrun a limit, and refunded before any other answer is sent. One whose client leaves or whose
     /// handler throws before that stays charged.
@@ -88,6 +94,7 @@ public sealed partial class LimitOptions
         checks.Timeout(Timeout)
             .That(Enum.IsDefined(OnOutage), "OnOutage must be Allow, Local or Deny.")
             .That(Fallback is not { Count: > 0 } || OnOutage == OutageMode.Local, "Fallback applies only when OnOutage is Local.")
+            .That(UsageHeaders?.All(pair => (pair.Key.Length == 0 || IsName(pair.Key)) && HeaderRules.IsToken(pair.Value)) == true, "UsageHeaders must map units to header names.")
             .That(CountStatuses?.All(status => status is >= 200 and <= 599) == true, "CountStatuses may hold only HTTP statuses from 200 to 599.")
             .That(CountStatuses is not { Count: > 0 } || ChargeId is null, "CountStatuses cannot be used with a ChargeId, whose repeat would be refunded what it never paid.");
         Check(checks, Limits, nameof(Limits));
@@ -144,6 +151,9 @@ public sealed class PenstockLimitsOptions
     /// <summary>The options that every policy starts from.</summary>
     public LimitOptions Defaults { get; } = new();
 
+    /// <summary>The policies of the configuration, whose keys have no case.</summary>
+    internal Dictionary<string, IConfigurationSection> Configured { get; } = new(StringComparer.OrdinalIgnoreCase);
+
     /// <summary>Defines a policy inline. Every process that gives it the same name shares its counters.</summary>
     public PenstockLimitsOptions AddPolicy(string name, params Limit[] limits) => AddPolicy(name, options => options.Limits = limits);
 
@@ -158,6 +168,10 @@ public sealed class PenstockLimitsOptions
     internal LimitOptions For(string policy)
     {
         var options = Defaults.Copy();
+        if (Configured.TryGetValue(policy, out var section))
+        {
+            ConfiguredPolicies.Bind(section, options);
+        }
         _policies.GetValueOrDefault(policy)?.Invoke(options);
         return options;
     }
@@ -165,13 +179,14 @@ public sealed class PenstockLimitsOptions
     internal ValidateOptionsResult Validate()
     {
         var checks = Defaults.Check(new Checks());
-        foreach (var policy in DefaultPolicy is null ? _policies.Keys : _policies.Keys.Append(DefaultPolicy))
+        foreach (var policy in _policies.Keys.Union(Configured.Keys).Union(DefaultPolicy is null ? [] : [DefaultPolicy]))
         {
             Check(checks, policy, For(policy));
         }
         return checks.Result;
     }
 
-    internal static Checks Check(Checks checks, string policy, LimitOptions options) => options.Check(checks).That(
-        LimitOptions.IsName(policy), $"The policy \"{policy}\" needs a name of 1 to 64 letters, digits, dots, dashes or underscores.");
+    internal static Checks Check(Checks checks, string policy, LimitOptions options) => options.Check(new Checks()).Failures
+        .Aggregate(checks, (all, failure) => all.That(false, $"Policy {policy}: {failure}"))
+        .That(LimitOptions.IsName(policy), $"The policy \"{policy}\" needs a name of 1 to 64 letters, digits, dots, dashes or underscores.");
 }

@@ -8,13 +8,13 @@ public static class PenstockExtensions
 {
     /// <summary>Adds the client and the services of all three jobs. Their options are checked when the host starts.</summary>
     /// <param name="services">The application's services.</param>
-    /// <param name="address">The server's RESP address, as <c>host:port</c>.</param>
+    /// <param name="address">The server's RESP address, as <c>host:port</c>, or a connection string.</param>
     public static PenstockBuilder AddPenstock(this IServiceCollection services, string address) =>
-        services.AddPenstock(options => options.Address = address);
+        services.AddPenstock(options => options.Read(address));
 
     /// <summary>Adds the client and the services of all three jobs. Their options are checked when the host starts.</summary>
     /// <param name="services">The application's services.</param>
-    /// <param name="configure">Sets the client's options, or null where they are bound from configuration.</param>
+    /// <param name="configure">Sets the client's options. Null reads the connection string <c>Penstock</c> from configuration.</param>
     public static PenstockBuilder AddPenstock(this IServiceCollection services, Action<PenstockClientOptions>? configure = null) =>
         services.AddPenstockCore(configure).AddLimits().AddIdempotency().AddResponseCache().AddLocks();
 
@@ -22,10 +22,11 @@ public static class PenstockExtensions
     /// Adds the middleware of all three jobs, limits first so that replays and cache hits count. It belongs after routing,
     /// CORS, authentication and authorization. If one of the last three comes later, the application does not start.
     /// </summary>
-    /// <remarks>Revocation, if it was added, comes before them all, and locks come last.</remarks>
+    /// <remarks>Shedding, the reserve and revocation, if they were added, come before them all, and locks come last.</remarks>
     public static IApplicationBuilder UsePenstock(this IApplicationBuilder app)
     {
         ArgumentNullException.ThrowIfNull(app);
+        app.UseOverloadIfAdded();
         if (app.ApplicationServices.GetService<RevocationMiddleware>() is not null)
         {
             app.UsePenstockRevocation();

@@ -42,9 +42,9 @@ public sealed partial class PenstockClient : IDisposable
     private readonly CommandTelemetry _telemetry;
 
     /// <summary>Creates a client with the default options.</summary>
-    /// <param name="address">The server's RESP address, as <c>host:port</c>.</param>
+    /// <param name="address">The server's RESP address, as <c>host:port</c>, or a connection string.</param>
     public PenstockClient(string address)
-        : this(new PenstockClientOptions { Address = address })
+        : this(PenstockClientOptions.Parse(address))
     {
     }
 

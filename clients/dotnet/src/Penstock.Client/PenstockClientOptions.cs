@@ -5,7 +5,7 @@ using System.Net.Security;
 namespace Penstock;
 
 /// <summary>How a <see cref="PenstockClient"/> reaches its server.</summary>
-public sealed class PenstockClientOptions
+public sealed partial class PenstockClientOptions
 {
     /// <summary>
     /// The server's RESP address, as <c>host:port</c>. An IPv6 host goes in brackets. Several, separated by commas,
@@ -79,6 +79,7 @@ public sealed class PenstockClientOptions
     }
 
     internal Checks Check() => new Checks()
+        .That(_fault is null, _fault!)
         .That(ParseAddresses() is not null, $"Address must be host:port, not \"{Address}\".")
         .Timeout(ConnectTimeout)
         .Timeout(CommandTimeout)

@@ -1,4 +1,5 @@
 using System.Diagnostics.Metrics;
+using Microsoft.Extensions.Configuration;
 using Microsoft.Extensions.DependencyInjection.Extensions;
 using Microsoft.Extensions.Hosting;
 using Microsoft.Extensions.Logging;
@@ -12,16 +13,16 @@ public static class PenstockClientServiceCollectionExtensions
 {
     /// <summary>Adds a singleton <see cref="PenstockClient"/>. Its options are checked when the host starts.</summary>
     /// <param name="services">The application's services.</param>
-    /// <param name="address">The server's RESP address, as <c>host:port</c>.</param>
+    /// <param name="address">The server's RESP address, as <c>host:port</c>, or a connection string.</param>
     public static IServiceCollection AddPenstockClient(this IServiceCollection services, string address) =>
-        services.AddPenstockClient(options => options.Address = address);
+        services.AddPenstockClient(options => options.Read(address));
 
     /// <summary>Adds a singleton <see cref="PenstockClient"/>. Its options are checked when the host starts.</summary>
     /// <param name="services">The application's services.</param>
-    /// <param name="configure">Sets the options, or null where they are bound from configuration.</param>
+    /// <param name="configure">Sets the options. Null reads the connection string <c>Penstock</c> from configuration.</param>
     public static IServiceCollection AddPenstockClient(this IServiceCollection services, Action<PenstockClientOptions>? configure = null)
     {
-        services.AddChecked(static options => options.Check().Result, configure);
+        services.AddClientOptions(configure, name: null);
         services.TryAddSingleton(provider => Create(provider, Options.Options.DefaultName));
         services.AddHostedService(provider => new BacklogDrain(provider.GetRequiredService<PenstockClient>()));
         return services;
@@ -30,15 +31,27 @@ public static class PenstockClientServiceCollectionExtensions
     /// <summary>Adds a further client, for another server or access key, to be injected with <c>[FromKeyedServices(name)]</c>.</summary>
     /// <param name="services">The application's services.</param>
     /// <param name="name">The service key, and the name of its options.</param>
-    /// <param name="configure">Sets the options, or null where they are bound from configuration.</param>
+    /// <param name="configure">Sets the options. Null reads the connection string of that name from configuration.</param>
     public static IServiceCollection AddKeyedPenstockClient(
         this IServiceCollection services, string name, Action<PenstockClientOptions>? configure = null)
     {
         ArgumentException.ThrowIfNullOrEmpty(name);
-        services.AddChecked(static options => options.Check().Result, configure, name);
+        services.AddClientOptions(configure, name);
         services.TryAddKeyedSingleton(name, (provider, _) => Create(provider, name));
         services.AddSingleton<IHostedService>(provider => new BacklogDrain(provider.GetRequiredKeyedService<PenstockClient>(name)));
         return services;
+    }
+
+    private static void AddClientOptions(this IServiceCollection services, Action<PenstockClientOptions>? configure, string? name)
+    {
+        services.AddChecked(static options => options.Check().Result, configure, name);
+        services.AddOptions<PenstockClientOptions>(name).Configure<IServiceProvider>((options, provider) =>
+        {
+            if (configure is null && provider.GetService<IConfiguration>()?.GetConnectionString(name ?? "Penstock") is { } connectionString)
+            {
+                options.Read(connectionString);
+            }
+        });
     }
 
     private static PenstockClient Create(IServiceProvider provider, string name)

@@ -105,7 +105,7 @@ internal static class FormatTests
     public static void ProblemsAreThoseOfTheManual()
     {
         var manual = File.ReadAllText(Path.Combine(Setting("ROOT"), "docs", "reference", "shared-format.md"));
-        var problems = typeof(Problem).GetFields(BindingFlags.Public | BindingFlags.Static).Select(field => (Problem)field.GetValue(null)!).ToList();
+        var problems = typeof(Problem).GetFields(BindingFlags.Public | BindingFlags.Static).Select(field => field.GetValue(null)).OfType<Problem>().ToList();
         True(problems.Count > 10);
         problems.ForEach(p => True(manual.Contains($"| `{p.Name}` | {p.Status} | {p.Title} |", StringComparison.Ordinal), p.Name));
     }

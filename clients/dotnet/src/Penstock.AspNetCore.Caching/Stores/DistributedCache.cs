@@ -5,7 +5,7 @@ using Microsoft.Extensions.Caching.Distributed;
 namespace Penstock;
 
 /// <summary>Keeps each value as a plain string, which is never evicted, after a header that lets a read slide its expiry.</summary>
-internal sealed class DistributedCache(PenstockClient client) : IBufferDistributedCache
+internal sealed class DistributedCache(PenstockClient client, string prefix = "") : IBufferDistributedCache
 {
     // Two big-endian counts of milliseconds, zero for none: the absolute expiry since 1970, and the sliding one.
     private const int HeaderSize = 2 * sizeof(long);
@@ -66,7 +66,7 @@ internal sealed class DistributedCache(PenstockClient client) : IBufferDistribut
     public void Set(string key, ReadOnlySequence<byte> value, DistributedCacheEntryOptions options) =>
         SetAsync(key, value, options).AsTask().GetAwaiter().GetResult();
 
-    private static string KeyOf(string key) => "penstock:distributed:" + KeyPart.Escape(key ?? throw new ArgumentNullException(nameof(key)));
+    private string KeyOf(string key) => "penstock:distributed:" + KeyPart.Escape(prefix + (key ?? throw new ArgumentNullException(nameof(key))));
 
     // Null for a value that lives for good, or for longer than the server counts.
     private static long? Life(long absolute, long sliding, long now) =>

@@ -8,7 +8,8 @@ namespace Penstock;
 /// That middleware reads twice and writes once for a miss. So that an outage costs a request one timeout and not three, after a
 /// failure every read is a miss and every write is dropped, until a ping in the background is answered.
 /// </remarks>
-internal sealed class OutputCacheStore(PenstockClient client, IOptions<ResponseCacheOptions> options, Invalidations invalidations, Reporter reporter)
+internal sealed class OutputCacheStore(
+    string prefix, PenstockClient client, IOptions<ResponseCacheOptions> options, Invalidations invalidations, Reporter reporter)
     : IOutputCacheStore
 {
     private volatile Task? _probe;
@@ -23,15 +24,15 @@ internal sealed class OutputCacheStore(PenstockClient client, IOptions<ResponseC
     public ValueTask SetAsync(string key, byte[] value, string[]? tags, TimeSpan validFor, CancellationToken cancellationToken) => new(TryAsync(
         async ct =>
         {
-            var item = new CacheItem(value, validFor < CacheControl.Longest ? validFor : CacheControl.Longest) { Tags = tags };
+            var item = new CacheItem(value, validFor < CacheControl.Longest ? validFor : CacheControl.Longest) { Tags = tags?.Select(tag => prefix + tag) };
             await client.PutAsync(KeyOf(key), item, ct).ConfigureAwait(false);
             return null;
         },
         cancellationToken));
 
-    public ValueTask EvictByTagAsync(string tag, CancellationToken cancellationToken) => new(invalidations.SendAsync([], [tag], cancellationToken));
+    public ValueTask EvictByTagAsync(string tag, CancellationToken cancellationToken) => new(invalidations.SendAsync([], [prefix + tag], cancellationToken));
 
-    private static string KeyOf(string key) => "penstock:output:" + KeyPart.Escape(key);
+    private string KeyOf(string key) => "penstock:output:" + KeyPart.Escape(prefix + key);
 
     private async Task<byte[]?> TryAsync(Func<CancellationToken, Task<byte[]?>> call, CancellationToken cancellationToken)
     {

@@ -88,7 +88,7 @@ public sealed class PenstockCache : HybridCache
         string key, T value, HybridCacheEntryOptions? options = null, IEnumerable<string>? tags = null, CancellationToken cancellationToken = default)
     {
         var (terms, bytes) = (Terms(options, tags), _serializers.Encode(value));
-        _local.Remove([Checked(key)], []);
+        _local.Remove([key = Checked(key)], []);
         if (!options.Has(HybridCacheEntryFlags.DisableDistributedCacheWrite))
         {
             return new(_client.PutAsync(key, terms with { Value = bytes }, cancellationToken));
@@ -101,7 +101,7 @@ public sealed class PenstockCache : HybridCache
 
     /// <inheritdoc/>
     public override ValueTask RemoveAsync(IEnumerable<string> keys, CancellationToken cancellationToken = default) =>
-        InvalidateAsync([.. keys ?? []], [], cancellationToken);
+        InvalidateAsync([.. (keys ?? []).Select(Prefixed)], [], cancellationToken);
 
     /// <inheritdoc/>
     public override ValueTask RemoveByTagAsync(string tag, CancellationToken cancellationToken = default) => RemoveByTagAsync([tag], cancellationToken);
@@ -109,7 +109,7 @@ public sealed class PenstockCache : HybridCache
     /// <summary>Removes every value and cached response with one of the tags. Nothing whose load began before this is stored after it.</summary>
     /// <remarks>The tag <c>*</c> removes every value. A removal that throws in an outage is still made once the server is back.</remarks>
     public override ValueTask RemoveByTagAsync(IEnumerable<string> tags, CancellationToken cancellationToken = default) =>
-        InvalidateAsync([], [.. tags ?? []], cancellationToken);
+        InvalidateAsync([], [.. (tags ?? []).SelectMany(OfValuesAndPages).Distinct()], cancellationToken);
 
     /// <summary>Removes every cached response for an absolute URL, whatever its tenant, caller or variant.</summary>
     /// <param name="url">One page, with its query. Neither the scheme nor the escaping counts.</param>
@@ -117,7 +117,7 @@ public sealed class PenstockCache : HybridCache
     public ValueTask RemoveByUrlAsync(string url, CancellationToken cancellationToken = default)
     {
         ArgumentNullException.ThrowIfNull(url);
-        return RemoveByTagAsync(Page.ToPurge(url).Tag, cancellationToken);
+        return InvalidateAsync([], [Page.ToPurge(url).Tag], cancellationToken);
     }
 
     /// <summary>Removes every cached response at or below an absolute URL, in a time that does not depend on how many there are.</summary>
@@ -126,8 +126,13 @@ public sealed class PenstockCache : HybridCache
     public ValueTask RemoveByPrefixAsync(string prefix, CancellationToken cancellationToken = default)
     {
         ArgumentNullException.ThrowIfNull(prefix);
-        return RemoveByTagAsync(PageTags.PrefixTag(prefix), cancellationToken);
+        return InvalidateAsync([], [PageTags.PrefixTag(prefix)], cancellationToken);
     }
+
+    private string Prefixed(string name) => _options.KeyPrefix + name;
+
+    // The tags of cached responses have no prefix.
+    private string[] OfValuesAndPages(string tag) => tag == Wildcard ? [Prefixed(tag)] : [Prefixed(tag), tag];
 
     private ValueTask InvalidateAsync(string[] keys, string[] tags, CancellationToken cancellationToken)
     {
@@ -139,10 +144,11 @@ public sealed class PenstockCache : HybridCache
     private bool TryGetHot<T>(string key, HybridCacheEntryOptions? options, IEnumerable<string>? tags, out T value, CancellationToken cancellationToken)
     {
         value = default!;
+        var stored = Prefixed(key);
         var plain = key is not null && !cancellationToken.IsCancellationRequested
             && (options?.Expiration ?? _options.Ttl) > TimeSpan.Zero && !options.Has(HybridCacheEntryFlags.DisableDistributedCacheRead)
             && (tags is null || (tags is IReadOnlyCollection<string> list && _options.HasRoomFor(list)));
-        if (!plain || !_serializers.TryDecode(_local.Find(key!, options) ?? (_client.TryGetNear(key!, out var near) ? near : null), out value))
+        if (!plain || !_serializers.TryDecode(_local.Find(stored, options) ?? (_client.TryGetNear(stored, out var near) ? near : null), out value))
         {
             return false;
         }
@@ -261,19 +267,19 @@ public sealed class PenstockCache : HybridCache
 
     private CacheItem Terms(HybridCacheEntryOptions? options, IEnumerable<string>? tags)
     {
-        string[] all = [.. _options.Tags.Union(tags ?? [])];
+        string[] all = [.. _options.Tags.Union(tags ?? []).Select(Prefixed)];
         var ttl = options?.Expiration ?? _options.Ttl;
         ArgumentOutOfRangeException.ThrowIfLessThanOrEqual(ttl, TimeSpan.Zero, nameof(options));
         return new CacheItem(default, _options.Jittered(ttl < CacheControl.Longest ? ttl : CacheControl.Longest))
         {
             Stale = _options.StaleWhileRevalidate,
             Keep = _options.StaleIfError > _options.StaleWhileRevalidate ? _options.StaleIfError - _options.StaleWhileRevalidate : TimeSpan.Zero,
-            Tags = CacheOptions.AreStorable(all) ? all.Union([Wildcard]) : throw new ArgumentException(CacheOptions.TagRule, nameof(tags)),
+            Tags = CacheOptions.AreStorable(all) ? all.Union([Prefixed(Wildcard)]) : throw new ArgumentException(CacheOptions.TagRule, nameof(tags)),
         };
     }
 
-    private static string Checked(string key) => Encoding.UTF8.GetByteCount(key) is > 0 and <= MaxKeySize
-        ? key
+    private string Checked(string key) => Encoding.UTF8.GetByteCount(key) is > 0 and var size && size + Encoding.UTF8.GetByteCount(_options.KeyPrefix) <= MaxKeySize
+        ? Prefixed(key)
         : throw new ArgumentException($"A key must have 1 to {MaxKeySize} bytes.", nameof(key));
 
     /// <summary>How to create one value. A detached load needs nothing of its caller, and so may outlive the call.</summary>

@@ -24,7 +24,7 @@ internal static class InFlight
 
     public static readonly IReadOnlyList<Pool> Pools = [Bodies, Spill, Work, Pages];
 
-    public static readonly Problem NoRoom = new Problem("overloaded", 503, "The service is overloaded")
+    public static readonly Problem NoRoom = Problem.Overloaded
         .Saying("Too many large requests or answers are in flight. Retry with the same key.").Soon();
 
     // Guarded by itself.

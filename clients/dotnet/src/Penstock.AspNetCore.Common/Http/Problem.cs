@@ -2,18 +2,23 @@ using System.Buffers;
 using System.Globalization;
 using System.Text.Json;
 using Microsoft.AspNetCore.Http;
+using Microsoft.AspNetCore.Mvc;
+using Microsoft.Extensions.DependencyInjection;
 
 namespace Penstock;
 
 /// <summary>One of Penstock's own errors, as RFC 9457 has it. Each cause has its own type, the same as in Go.</summary>
 internal sealed record Problem(string Name, int Status, string Title)
 {
+    public const string MediaType = "application/problem+json";
+
     public static readonly Problem Malformed = new("malformed-request", 400, "The request is malformed");
     public static readonly Problem TooLarge = new("request-too-large", 413, "The request is too large");
     public static readonly Problem Internal = new("internal-error", 500, "Internal error");
     public static readonly Problem Unavailable = new("store-unavailable", 503, "The store is unavailable");
     public static readonly Problem Full = new("store-full", 503, "The store is full");
     public static readonly Problem Misconfigured = new("misconfigured", 500, "The service is misconfigured");
+    public static readonly Problem Overloaded = new("overloaded", 503, "The service is overloaded");
 
     public static readonly Problem KeyMissing = new("idempotency-key-missing", 400, "An idempotency key is required");
     public static readonly Problem KeyInvalid = new("idempotency-key-invalid", 400, "The idempotency key is invalid");
@@ -49,6 +54,8 @@ internal sealed record Problem(string Name, int Status, string Title)
     /// <summary>Writes the members that this type adds.</summary>
     public Action<Utf8JsonWriter>? Extensions { get; init; }
 
+    private string TypeUri => "urn:penstock:problem:" + Name;
+
     /// <summary>Rounds up, so that a client that waits so long is never early.</summary>
     public static long Seconds(TimeSpan duration) => duration <= TimeSpan.Zero ? 0 : ((duration.Ticks - 1) / TimeSpan.TicksPerSecond) + 1;
 
@@ -77,13 +84,53 @@ internal sealed record Problem(string Name, int Status, string Title)
         }
     }
 
-    public Task WriteAsync(HttpResponse response)
+    /// <summary>Answers through the application's <see cref="IProblemDetailsService"/>, or else as Go does.</summary>
+    public async Task WriteAsync(HttpResponse response)
+    {
+        var (context, body) = (response.HttpContext, ToJson());
+        SetStatus(response);
+        (response.ContentType, response.ContentLength) = (null, null);
+        response.Headers.CacheControl = "no-store";
+        response.Headers.XContentTypeOptions = "nosniff";
+
+        // MVC's writer reports success without writing anything for a controller that is no ApiController.
+        if (context.RequestServices?.GetService<IProblemDetailsService>() is { } service
+            && await service.TryWriteAsync(new() { HttpContext = context, ProblemDetails = ToDetails(body) })
+            && (response.HasStarted || response.ContentType is not null))
+        {
+            return;
+        }
+        (response.ContentType, response.ContentLength) = (MediaType, body.Length);
+        await response.Body.WriteAsync(body);
+    }
+
+    // Plain values suit every formatter, but a serializer without reflection knows no array of strings.
+    private static object? Plain(JsonElement value) => value.ValueKind switch
+    {
+        JsonValueKind.String => value.GetString(),
+        JsonValueKind.Number => value.GetInt32(),
+        JsonValueKind.Array when JsonSerializer.IsReflectionEnabledByDefault => value.Deserialize<string[]>(),
+        _ => value,
+    };
+
+    private ProblemDetails ToDetails(ReadOnlyMemory<byte> body) => new()
+    {
+        Type = TypeUri,
+        Title = Title,
+        Status = Status,
+        Detail = Detail,
+        Extensions = JsonElement.Parse(body.Span).EnumerateObject()
+            .Where(member => member.Name is not ("type" or "title" or "status" or "detail"))
+            .ToDictionary(member => member.Name, member => Plain(member.Value)),
+    };
+
+    private ReadOnlyMemory<byte> ToJson()
     {
         var body = new ArrayBufferWriter<byte>(512);
         using (var json = new Utf8JsonWriter(body))
         {
             json.WriteStartObject();
-            json.WriteString("type", "urn:penstock:problem:" + Name);
+            json.WriteString("type", TypeUri);
             json.WriteString("title", Title);
             json.WriteNumber("status", Status);
             if (Detail is not null)
@@ -94,12 +141,6 @@ internal sealed record Problem(string Name, int Status, string Title)
             json.WriteEndObject();
         }
         body.Write("\n"u8);
-
-        SetStatus(response);
-        response.ContentType = "application/problem+json";
-        response.ContentLength = body.WrittenCount;
-        response.Headers.CacheControl = "no-store";
-        response.Headers.XContentTypeOptions = "nosniff";
-        return response.Body.WriteAsync(body.WrittenMemory).AsTask();
+        return body.WrittenMemory;
     }
 }

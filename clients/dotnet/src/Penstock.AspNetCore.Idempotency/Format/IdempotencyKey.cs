@@ -14,6 +14,7 @@ internal enum KeyFault
     Repeated,
     TooLong,
     Malformed,
+    WrongType,
 }
 
 /// <summary>Reads a client's idempotency key, and derives the store's from it.</summary>
@@ -61,6 +62,7 @@ internal static partial class IdempotencyKey
     public static string Describe(KeyFault fault) => fault switch
     {
         KeyFault.Empty => "the key is empty",
+        KeyFault.WrongType => "the key is neither a string nor a number",
         KeyFault.Repeated => "the key is given more than once",
         KeyFault.TooLong => $"the key is longer than {MaxLength} characters",
         _ => "the key has broken quoting, a control character or invalid UTF-8",

@@ -2,7 +2,7 @@ using System.Data.Common;
 
 namespace Penstock.Tests;
 
-/// <summary>A PostgreSQL database of a test's own, with a table of payments, and applications on it.</summary>
+/// <summary>A PostgreSQL schema of a test's own, with a table of payments, and applications on it.</summary>
 internal sealed class Bank : IAsyncDisposable
 {
     private readonly string _name = "bank_" + Unique();
@@ -24,8 +24,7 @@ internal sealed class Bank : IAsyncDisposable
     public static async Task<Bank> OpenAsync()
     {
         var bank = new Bank();
-        await using var server = PgDataSource.Create(Postgres, "postgres", 1);
-        await RunAsync(server, "CREATE DATABASE " + bank._name);
+        await bank.QueryAsync("CREATE SCHEMA " + bank._name);
         await bank.QueryAsync("CREATE TABLE payments (id bigserial PRIMARY KEY, amount bigint CHECK (amount > 0))");
         await Times(3, async _ =>
         {
@@ -48,7 +47,7 @@ internal sealed class Bank : IAsyncDisposable
 
     public DbDataSource Pool(int size = 4, string? address = null)
     {
-        _pools.Add(PgDataSource.Create(address ?? Postgres, _name, size));
+        _pools.Add(PgDataSource.Create(address ?? Postgres, "postgres", size, _name));
         return _pools[^1];
     }
 

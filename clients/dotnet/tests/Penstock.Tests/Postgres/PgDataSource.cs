@@ -7,7 +7,7 @@ namespace Penstock.Tests;
 
 /// <summary>As much of an ADO.NET provider for PostgreSQL as the tests need, since there is no feed to get Npgsql from.</summary>
 /// <remarks>Like Npgsql, it reports the commit of a failed transaction as a success, and runs a command that names no transaction in whichever is open.</remarks>
-internal sealed class PgDataSource(Uri url, int size) : DbDataSource
+internal sealed class PgDataSource(Uri url, int size, string schema) : DbDataSource
 {
     private readonly SemaphoreSlim _free = new(size);
     private readonly ConcurrentBag<PgSession> _idle = [];
@@ -15,7 +15,8 @@ internal sealed class PgDataSource(Uri url, int size) : DbDataSource
 
     public override string ConnectionString => url.ToString();
 
-    public static DbDataSource Create(string address, string database, int size) => new PgDataSource(new Uri($"postgres://postgres@{address}/{database}"), size);
+    public static DbDataSource Create(string address, string database, int size, string schema = "public") =>
+        new PgDataSource(new Uri($"postgres://postgres@{address}/{database}"), size, schema);
 
     public async Task<PgSession> RentAsync(CancellationToken cancel)
     {
@@ -28,7 +29,7 @@ internal sealed class PgDataSource(Uri url, int size) : DbDataSource
         session = new PgSession();
         try
         {
-            await session.StartAsync(url, cancel);
+            await session.StartAsync(url, schema, cancel);
             return session;
         }
         catch

@@ -27,10 +27,11 @@ internal sealed class PgSession : IDisposable
 
     public bool InTransaction { get; private set; }
 
-    public async Task StartAsync(Uri url, CancellationToken cancel)
+    public async Task StartAsync(Uri url, string schema, CancellationToken cancel)
     {
         await GuardAsync(() => _tcp.ConnectAsync(IPEndPoint.Parse(url.Authority), cancel).AsTask());
-        await ExchangeAsync(Message("", Number(3 << 16), Name("user"), Name(url.UserInfo), Name("database"), Name(url.AbsolutePath[1..]), Name("")), cancel);
+        string[] settings = ["user", url.UserInfo, "database", url.AbsolutePath[1..], "search_path", schema, ""];
+        await ExchangeAsync(Message("", [Number(3 << 16), .. settings.Select(Name)]), cancel);
     }
 
     public Task<DataTable> QueryAsync(string sql, object?[] values, CancellationToken cancel)
