@@ -20,7 +20,9 @@ func (u Subject) pairs() []string {
 }
 
 // pageSize is for a list that has only one page.
-func (s *Session) pageSize() string { return strconv.Itoa(min(cmp.Or(max(s.Max, 0), maxPage), maxPage)) }
+func (s *Session) pageSize() string {
+	return strconv.Itoa(min(cmp.Or(max(s.Max, 0), maxPage), maxPage))
+}
 
 func (s *Session) remarkIfPartial(reply object) {
 	if reply["partial"] == true {

@@ -109,6 +109,7 @@ test("a change says what it will touch, and what it did", async (t) => {
     await post("policies/llm/check", { tenant: "acme", cost: 2, units: { tokens: 1200 } });
     await show("acme");
     await tab.sees("1,200 tokens in llm");
+    await tab.shot("meters");
     const [download] = await Promise.all([page.waitForEvent("download"), tab.click("Download CSV")]);
     assert.match(await text(await download.createReadStream()), /^day,tenant,policy,unit,amount\r\n[\d-]+,acme,llm,requests,2\r\n[\d-]+,acme,llm,tokens,1200\r\n$/);
   });
