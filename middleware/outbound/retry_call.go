@@ -11,8 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/penstock-gateway/penstock/engine/core"
 )
 
 const (
@@ -99,8 +97,8 @@ func (c *call) send(next http.RoundTripper, n int, repeatable bool) (a attempt) 
 }
 
 func (a *attempt) judgeError(connecting, connected bool) {
-	if errors.Is(a.err, core.ErrUnavailable) && !connected {
-		return // a limit could not ask its store
+	if _, held := errors.AsType[*LimitError](a.err); held {
+		return // whatever broke was on the way to the store
 	}
 	op, broken := errors.AsType[*net.OpError](a.err)
 	broken = broken || errors.Is(a.err, io.EOF) || errors.Is(a.err, io.ErrUnexpectedEOF)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
 	"github.com/penstock-gateway/penstock/middleware"
@@ -100,7 +101,7 @@ func TestWhatIsRetried(t *testing.T) {
 	}{
 		{errRefused, 2, 2},
 		{io.ErrUnexpectedEOF, 1, 2},
-		{errors.New("a limit's refusal"), 1, 1},
+		{&outbound.LimitError{Err: io.EOF}, 1, 1},
 		{soon(problem.LimitExceeded), 2, 2},
 		{soon(problem.InProgress), 2, 2},
 		{soon(problem.Unavailable), 2, 2},
@@ -168,6 +169,17 @@ func TestRetriesDoNotMultiplyAnOutage(t *testing.T) {
 		}
 		if len(s.sent) != 200 {
 			t.Errorf("100 requests made %d attempts", len(s.sent))
+		}
+	})
+}
+
+func TestEachRetryTakesATurnOfALimit(t *testing.T) {
+	withVendor(t, func(t *testing.T, v *vendor) {
+		v.refusal = http.Header{"Retry-After": {"2"}}
+		limited := outbound.Limit(v, v, outbound.LimitOptions{Policy: "vendor", Limits: []core.Limit{{Algorithm: core.TokenBucket, Limit: 1, Period: 5 * time.Second}}})
+		resp := testkit.Must(postOrder(t.Context(), outbound.Retry(limited, outbound.RetryOptions{})))
+		if resp.StatusCode != http.StatusOK || v.checks.Load() != 2 || len(v.calls) != 2 || v.calls[1] < 5*time.Second {
+			t.Errorf("got %s after %d checks and the calls %v", resp.Status, v.checks.Load(), v.calls)
 		}
 	})
 }
