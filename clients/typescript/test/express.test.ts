@@ -6,7 +6,7 @@ import { Readable } from "node:stream";
 import { type TestContext, test } from "node:test";
 
 import compression from "compression";
-import express, { type Express, type RequestHandler } from "express";
+import express, { type ErrorRequestHandler, type Express, type RequestHandler } from "express";
 
 import { middleware } from "../src/express/index.js";
 import { Penstock } from "../src/index.js";
@@ -53,10 +53,13 @@ test("a parser that comes later gets a body of unknown length", async (t) => {
 
 test("the status of an error frees a key only if someone chose it", async (t) => {
   for (const [expose, retry] of [[undefined, /^409 .*outcome-unknown/], [true, /^429 /]] as const) {
-    const router = express.Router().post("/", () => Promise.reject(Object.assign(new Error("the bank refused"), { status: 429, expose })));
-    const post = await serve(t, express().use(idempotency(), router));
-    assert.match(await post(), /^429 /);
-    assert.match(await post(), retry);
+    const fail = () => Promise.reject(Object.assign(new Error("the bank refused"), { status: 429, expose }));
+    const answer: ErrorRequestHandler = (error, _req, res, _next) => void res.sendStatus(error.status);
+    for (const app of [express().use(idempotency(), express.Router().post("/", fail)).use(answer), express().use(idempotency(), fail)]) {
+      const post = await serve(t, app);
+      assert.match(await post(), /^429 /);
+      assert.match(await post(), retry);
+    }
   }
 });
 
