@@ -37,7 +37,9 @@ func Run(ctx context.Context, ns Namespace, db int, keys [][]byte, op Op) error 
 				return err
 			}
 		}
-		receipt.Recalls.Wait()
+		if receipt.Recalls != nil {
+			receipt.Recalls.Wait()
+		}
 		return opErr
 	}
 }

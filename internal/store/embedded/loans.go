@@ -82,7 +82,7 @@ func (tx *Tx) callIn(p place) {
 func (tx *Tx) callInLoan(l loan) {
 	if tx.now < l.until {
 		tx.space.lender.Recall(l.Loan)
-		tx.recalls.Add(l.Recalls())
+		tx.recalls.Add(l.Loan)
 	}
 }
 
@@ -103,7 +103,7 @@ func (tx *Tx) observe(p place, found bool) {
 	if !found {
 		tx.callIn(p)
 	} else if l, ok := p.shard.loans[p.id()]; ok {
-		tx.recalls.Add(l.Recalls())
+		tx.recalls.Add(l.Loan)
 	}
 }
 

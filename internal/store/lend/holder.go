@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A Holder is told of the keys past this many bytes by getting a new ID.
+// A holder with more bytes of recalled keys than maxQueued gets a new ID in their place.
 const maxQueued, keyOverhead = 256 << 10, 16
 
 // A Holder is a client with a near cache. Its methods belong to one goroutine.
@@ -46,6 +46,8 @@ func (h *Holder) rename() {
 	h.id = 1 + rand.Int64N(1<<62)
 	h.lender.holders[h.id] = h
 }
+
+func (h *Holder) gone() bool { return h.left && time.Now().After(h.until) }
 
 // recall returns nil if the holder has no lease, and so cannot use its copy before it hears.
 func (h *Holder) recall(key string, now time.Time) *recall {

@@ -9,6 +9,8 @@
 package lend
 
 import (
+	"iter"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,47 +49,37 @@ type Loan struct {
 	key      string
 	tags     []string
 	holders  []*Holder
-	bytes    int
+	bytes    int // without the holders
 	recalled atomic.Bool
-	recalls  Recalls // final once recalled is set
+	recalls  []*recall // final once recalled is set
 }
 
 // Lend adds a holder to loan, or to a new one for key if that is nil. It returns
 // nil if the holder is unknown, the loan has been recalled or there is no room.
-func (l *Lender) Lend(loan *Loan, holder int64, key []byte, tags func(func([]byte) bool)) *Loan {
+func (l *Lender) Lend(loan *Loan, holder int64, key []byte, tags iter.Seq[[]byte]) *Loan {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	h := l.holders[holder]
 	switch {
 	case h == nil, loan != nil && loan.recalled.Load():
 		return nil
-	case loan != nil && loan.isHeldBy(h):
+	case loan != nil && slices.Contains(loan.holders, h):
 		return loan
 	case l.bytes >= maxBytes:
 		return nil
 	case loan == nil:
 		loan = l.newLoan(key, tags)
 	}
-	loan.holders = append(loan.holders, h)
-	loan.bytes, l.bytes = loan.bytes+holderOverhead, l.bytes+holderOverhead
+	// A hot entry's loan can outlast any number of holders.
+	l.bytes -= loan.size()
+	loan.holders = append(slices.DeleteFunc(loan.holders, (*Holder).gone), h)
+	l.bytes += loan.size()
 	return loan
 }
 
-// isHeldBy also forgets the holders that are gone for good, since a hot entry's
-// loan can outlast any number of them.
-func (loan *Loan) isHeldBy(h *Holder) (held bool) {
-	kept := loan.holders[:0]
-	for _, other := range loan.holders {
-		if held = held || other == h; !other.left || time.Now().Before(other.until) {
-			kept = append(kept, other)
-		}
-	}
-	clear(loan.holders[len(kept):])
-	loan.holders = kept
-	return held
-}
+func (loan *Loan) size() int { return loan.bytes + holderOverhead*len(loan.holders) }
 
-func (l *Lender) newLoan(key []byte, tags func(func([]byte) bool)) *Loan {
+func (l *Lender) newLoan(key []byte, tags iter.Seq[[]byte]) *Loan {
 	loan := &Loan{key: string(key), bytes: loanOverhead + len(key)}
 	if l.byTag == nil {
 		l.byTag = make(map[string]map[*Loan]struct{})
@@ -113,7 +105,7 @@ func (l *Lender) Forget(loan *Loan) {
 			delete(l.byTag, tag)
 		}
 	}
-	l.bytes -= loan.bytes
+	l.bytes -= loan.size()
 }
 
 // Recall tells the holders to drop their copies, unless they have been told.
@@ -129,7 +121,7 @@ func (l *Lender) RecallTag(tag []byte, pending *Recalls) {
 	defer l.mu.Unlock()
 	for loan := range l.byTag[string(tag)] {
 		loan.recall()
-		pending.Add(loan.recalls)
+		pending.Add(loan)
 	}
 }
 
@@ -146,16 +138,10 @@ func (loan *Loan) recall() {
 	loan.recalled.Store(true)
 }
 
-// Recalls returns what must end before a change to the entry is shown.
-func (loan *Loan) Recalls() Recalls {
-	if !loan.recalled.Load() {
-		return nil
-	}
-	return loan.recalls
-}
-
 // Returned reports whether the loan was recalled and no copy is in use.
-func (loan *Loan) Returned() bool { return loan.recalled.Load() && loan.recalls.Left() == 0 }
+func (loan *Loan) Returned() bool {
+	return loan.recalled.Load() && !slices.ContainsFunc(loan.recalls, func(r *recall) bool { return r.left() > 0 })
+}
 
 // Leased returns when all the leases that were granted so far have ended.
 func (l *Lender) Leased() time.Time {

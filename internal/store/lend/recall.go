@@ -1,9 +1,6 @@
 package lend
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // A recall stands for the keys that one renewal takes to one holder.
 type recall struct {
@@ -28,20 +25,27 @@ func (r *recall) left() time.Duration {
 }
 
 // Recalls are what an outcome has to wait for, which takes a [Lease] at most.
-type Recalls []*recall
+type Recalls map[*recall]struct{}
 
-// Add adds those of more that have not ended.
-func (rs *Recalls) Add(more Recalls) {
-	for _, r := range more {
-		if !slices.Contains(*rs, r) && r.left() > 0 {
-			*rs = append(*rs, r)
+// Add adds those of a loan that have not ended. It has none until it is recalled.
+func (rs *Recalls) Add(loan *Loan) {
+	if !loan.recalled.Load() {
+		return
+	}
+	for _, r := range loan.recalls {
+		if _, known := (*rs)[r]; known || r.left() == 0 {
+			continue
 		}
+		if *rs == nil {
+			*rs = make(Recalls)
+		}
+		(*rs)[r] = struct{}{}
 	}
 }
 
 // Left returns how long it takes for them to end if no more are acknowledged.
 func (rs Recalls) Left() (left time.Duration) {
-	for _, r := range rs {
+	for r := range rs {
 		left = max(left, r.left())
 	}
 	return left
@@ -52,7 +56,7 @@ func (rs Recalls) Wait() { rs.WaitUpTo(Lease) }
 
 // WaitUpTo returns when each has ended or has gone on for patience.
 func (rs Recalls) WaitUpTo(patience time.Duration) {
-	for _, r := range rs {
+	for r := range rs {
 		if d := min(r.left(), patience-time.Since(r.began)); d > 0 {
 			select {
 			case <-r.acknowledged:
