@@ -88,6 +88,9 @@ func (t *Turn) Update(ctx context.Context, op backend.Op) (receipt backend.Recei
 		return receipt, err
 	}
 	receipt, err = t.space.Update(context.WithoutCancel(ctx), t.db, t.check.Keys(), op)
+	if err != nil {
+		t.run.stands = t.run.Ticket != 0 // the run that removed it may not have been stored
+	}
 	if receipt.Parked != nil && !t.lines.enter(t, lineID{t.namespace, t.db, string(t.run.awaited)}) {
 		ended, end := context.WithCancel(ctx)
 		end()
