@@ -14,7 +14,11 @@ func (all limiters) concludeSilence(ctx context.Context, ruling *gate.Ruling, w 
 		w.answered(http.StatusOK)
 		return
 	}
-	if outcome := outcomeOf(w.ResponseWriter); outcome.Noted {
+	outcome := outcomeOf(w.ResponseWriter)
+	if w.tally != nil {
+		w.tally.status = outcome.Status // usage is settled before the framework answers
+	}
+	if outcome.Noted {
 		w.answered(outcome.Status)
 		return
 	}
