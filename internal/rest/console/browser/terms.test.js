@@ -59,6 +59,7 @@ test("a change says what it will touch, and what it did", async (t) => {
     await says("will allow 5 requests per day, set by an override that ends in 9 hours");
     await page.keyboard.press("Enter");
     await tab.sees("daily in api now allows 5 requests per day");
+    await tab.sees("unless the override's end changes that");
     assert.deepEqual((await call("GET", "admin/tenants/acme")).overrides.map((o) => o.limit), [5]);
   });
 

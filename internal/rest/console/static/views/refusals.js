@@ -13,7 +13,7 @@ export const REFUSALS_SHOWN = 25;
 export function refusalsCard(view, { refusals, total }) {
   const part = total > REFUSALS_SHOWN ? `the latest ${REFUSALS_SHOWN} of ${count(total)} kinds ` : "";
   return card("Recent refusals", `${part}on this node`, total === 0
-    ? empty("This node has refused nobody since it started", "Refusals by policies appear here, with the limit behind each.")
+    ? empty("This node remembers no refusal", "Refusals by policies appear here, with the limit behind each.")
     : table(refusals.slice(0, REFUSALS_SHOWN), [
       ["Who", (r) => who(view, r)],
       ["Limit", (r) => [name(r.policy), r.limit && [faint(" / "), name(r.limit)]]],

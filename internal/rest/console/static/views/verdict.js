@@ -95,12 +95,13 @@ function causeNotice(view, standing, allowance) {
 
   if (usage.algorithm === "balance") return say([costly, `The balance is ${count(usage.limit - usage.used)}. Only a top-up raises it.`]);
   if (usage.limit === 0) return say(`This limit is set to 0 by ${terms.why}, and waiting will not help.`);
+  const lapses = terms.overrides.some((o) => o.expires && Date.parse(o.expires) < view.client.now() + usage.retry_after_ms);
   const caller = ownerOf(allowance);
   const whose = limit.per === "all" ? "All tenants together have" : isPersonal(limit) ? [caller ? name(caller) : "The unnamed caller", " has"] : "The tenant has";
   return say([
     whose, ` used ${count(usage.used)}${usage.unlimited ? "" : ` of ${count(usage.capacity)}`} (${terms.allows}, set by ${terms.why}). `, costly,
     Boolean(usage.penalty_left_ms) && "A penalty keeps it closed. ",
-    usage.exceeded && `There is room ${costly ? "for a cost of 1" : "again"} in ${span(usage.retry_after_ms)}.`,
+    usage.exceeded && `There is room ${costly ? "for a cost of 1" : "again"} in ${span(usage.retry_after_ms)}${lapses ? ", unless the override's end changes that" : ""}.`,
     !view.may("admin") && " An admin can raise or reset it.",
   ]);
 }
