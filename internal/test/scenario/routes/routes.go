@@ -24,21 +24,22 @@ type Store interface {
 	core.Cache
 }
 
-type wrapper = func(http.Handler) http.Handler
+// A Wrapper is middleware.
+type Wrapper = func(http.Handler) http.Handler
 
 // Middleware returns the middleware of each route, by its path without the id.
-func Middleware(store Store) map[string]wrapper {
-	limit := func(policy string, limits ...core.Limit) wrapper {
+func Middleware(store Store) map[string]Wrapper {
+	limit := func(policy string, limits ...core.Limit) Wrapper {
 		return middleware.LimitWith(store, middleware.LimitOptions{Policy: policy, Limits: limits, Timeout: wait, OnOutage: middleware.Deny})
 	}
 	daily := func(name string, n int64, per core.Per) core.Limit {
 		return core.Limit{Name: name, Algorithm: core.TokenBucket, Limit: n, Period: 24 * time.Hour, Per: per}
 	}
-	inOutage := func(mode middleware.OutageMode) wrapper {
+	inOutage := func(mode middleware.OutageMode) Wrapper {
 		return middleware.LimitWith(store, middleware.LimitOptions{Policy: "outage", Limits: []core.Limit{daily("tenant", 5, "")}, OnOutage: mode})
 	}
 
-	return map[string]wrapper{
+	return map[string]Wrapper{
 		"/idem/hold":    middleware.IdempotencyWith(store, middleware.IdempotencyOptions{Lock: lock}),
 		"/idem/retry":   middleware.IdempotencyWith(store, middleware.IdempotencyOptions{Lock: lock, OnUnknown: core.Retry}),
 		"/idem/wait":    middleware.IdempotencyWith(store, middleware.IdempotencyOptions{Required: true, Wait: wait}),
