@@ -22,7 +22,7 @@ internal static class Probe
     {
         var builder = Site.NewBuilder();
         builder.Logging.AddSimpleConsole().SetMinimumLevel(LogLevel.Warning);
-        builder.Services.AddPenstock(server)
+        builder.Services.AddProblemDetails().AddPenstock(server)
             .Identify(context => (context.Request.Headers["X-Tenant"], context.Request.Headers["X-Caller"]))
             .AddIdempotency(options => (options.Lock, options.FlushGrace) = (Lock, Wait))
             .AddResponseCache(options => (options.Ttl, options.Wait, options.Lock) = (TimeSpan.FromMinutes(1), Wait, Lock));
