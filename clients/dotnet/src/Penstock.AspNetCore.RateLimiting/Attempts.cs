@@ -4,9 +4,9 @@ namespace Penstock;
 /// Tracks, in this process, each address's charges that an answer may yet take back. Without it, logins that succeed at the same
 /// time would crowd each other out.
 /// </summary>
-internal sealed class Attempts
+internal sealed class Attempts(TimeProvider time)
 {
-    private const long WaitMilliseconds = 2000;
+    private static readonly TimeSpan Wait = TimeSpan.FromSeconds(2);
 
     private readonly Dictionary<string, Group> _groups = [];
 
@@ -18,7 +18,7 @@ internal sealed class Attempts
             var group = _groups[address] = _groups.GetValueOrDefault(address) ?? new();
             group.Users++;
             group.Open++;
-            return new Attempt(_groups, address, group);
+            return new Attempt(_groups, address, group, time);
         }
     }
 
@@ -33,9 +33,9 @@ internal sealed class Attempts
         public TaskCompletionSource? Changed { get; set; }
     }
 
-    internal sealed class Attempt(Dictionary<string, Group> groups, string address, Group group) : IDisposable
+    internal sealed class Attempt(Dictionary<string, Group> groups, string address, Group group, TimeProvider time) : IDisposable
     {
-        private readonly long _until = Environment.TickCount64 + WaitMilliseconds;
+        private readonly long _began = time.GetTimestamp();
         private bool _open = true;
         private bool _ended;
 
@@ -46,11 +46,11 @@ internal sealed class Attempts
             while (true)
             {
                 Task changed;
-                var left = _until - Environment.TickCount64;
+                var left = Wait - time.GetElapsedTime(_began);
                 lock (groups)
                 {
                     Close();
-                    if (left <= 0 || aborted.IsCancellationRequested || group.Refunded + group.Open == 0)
+                    if (left <= TimeSpan.Zero || aborted.IsCancellationRequested || group.Refunded + group.Open == 0)
                     {
                         return false;
                     }
@@ -62,7 +62,7 @@ internal sealed class Attempts
                     }
                     changed = (group.Changed ??= new(TaskCreationOptions.RunContinuationsAsynchronously)).Task;
                 }
-                await changed.WaitAsync(TimeSpan.FromMilliseconds(left), aborted).ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
+                await changed.WaitAsync(left, time, aborted).ConfigureAwait(ConfigureAwaitOptions.SuppressThrowing);
             }
         }
 

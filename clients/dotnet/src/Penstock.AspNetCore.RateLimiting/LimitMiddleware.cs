@@ -31,7 +31,7 @@ internal sealed class LimitMiddleware(
     private readonly PenstockLimitsOptions _limits = limits.Value;
     private readonly ClientAddress _address = new(shared.Value.TrustedProxies);
     private readonly Gate _gate = new(client);
-    private readonly Attempts _attempts = new();
+    private readonly Attempts _attempts = new(time);
     private readonly Preflights _preflights = new(time);
 
     public override void Describe(Endpoint endpoint, ApiDescription api)

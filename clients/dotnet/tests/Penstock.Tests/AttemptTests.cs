@@ -16,8 +16,10 @@ internal static class AttemptTests
             return 1;
         }
 
-        await using var site = await Site.StartAsync(app => app.MapGet("/", () => all.Task)
-            .RequireLimit(Unique(), options => (options.Limits, options.CountStatuses, options.Cost) = ([failures], [401], Arrive)));
+        await using var site = await Site.StartAsync(
+            app => app.MapGet("/", () => all.Task)
+                .RequireLimit(Unique(), options => (options.Limits, options.CountStatuses, options.Cost) = ([failures], [401], Arrive)),
+            penstock => penstock.Services.AddSingleton<TimeProvider>(new ManualTime()));
 
         foreach (var answer in await Task.WhenAll(Enumerable.Range(0, logins).Select(_ => site.GetAsync("/"))))
         {
