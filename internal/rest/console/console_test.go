@@ -50,45 +50,47 @@ func TestServedFiles(t *testing.T) {
 	}
 }
 
-// run runs a program in the directory of the browser tests, with their packages installed.
-func run(t *testing.T, program string, args ...string) {
-	commands := [][]string{append([]string{testkit.Need(t, program)}, args...)}
-	if _, err := os.Stat("browser/node_modules"); err != nil {
-		commands = [][]string{{testkit.Need(t, "npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund"}, commands[0]}
+// run runs a program in the directory of the browser tests, with further variables.
+func run(t *testing.T, env []string, program string, args ...string) {
+	cmd := exec.CommandContext(t.Context(), testkit.Need(t, program), args...)
+	cmd.Dir, cmd.Env = "browser", append(os.Environ(), env...)
+	out, err := cmd.CombinedOutput()
+	t.Logf("%s\n%s", cmd, out)
+	if err != nil {
+		t.Fatal(err)
 	}
-	for _, command := range commands {
-		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
-		cmd.Dir = "browser"
-		out, err := cmd.CombinedOutput()
-		t.Logf("%s\n%s", cmd, out)
-		if err != nil {
-			t.Fatal(err)
-		}
+}
+
+func install(t *testing.T) {
+	if _, err := os.Stat("browser/node_modules"); err != nil {
+		run(t, nil, "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
 	}
 }
 
 func TestTypes(t *testing.T) {
-	run(t, "npm", "exec", "--no", "--", "tsc", "--project", ".")
+	install(t)
+	run(t, nil, "npm", "exec", "--no", "--", "tsc", "--project", ".")
 }
 
-// TestInBrowser runs browser/*.test.js. CONSOLE_TESTS picks files by a pattern.
+// TestInBrowser runs browser/*.test.js. CONSOLE_TESTS picks files by a pattern, and
+// SCREENSHOTS names a directory for pictures of the screens.
 func TestInBrowser(t *testing.T) {
 	t.Setenv("CHROMIUM", testkit.Need(t, "chromium"))
+	testkit.Need(t, "curl")
+	install(t)
 	for _, key := range []string{"ADMIN", "APP", "READ", "GATEWAY"} {
 		t.Setenv(key+"_KEY", "the-secret-of-"+key)
 	}
-	browse := func(t *testing.T, s *stage) {
-		t.Setenv("STAGE_URL", s.listen(t))
-		run(t, "node", "--test-reporter=spec", "all.js")
+	browse := func(t *testing.T, s *stage, env ...string) {
+		t.Parallel() // each spends most of its time waiting for a page to refresh
+		run(t, append(env, "STAGE_URL="+s.listen(t)), "node", "--test-reporter=spec", "all.js")
 	}
 	t.Run("embedded", func(t *testing.T) { browse(t, &stage{}) })
 	t.Run("valkey and TLS", func(t *testing.T) {
 		testkit.Need(t, "valkey-server")
 		ca := testkit.NewCA(t)
-		t.Setenv("NODE_EXTRA_CA_CERTS", ca.File)
-		t.Setenv("ON_VALKEY", "1")
-		s := &stage{valkey: true}
+		s := &stage{valkey: true, ca: ca.File}
 		s.cert, s.key = ca.Issue("console")
-		browse(t, s)
+		browse(t, s, "ON_VALKEY=1", "NODE_EXTRA_CA_CERTS="+ca.File)
 	})
 }

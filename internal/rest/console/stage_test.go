@@ -26,8 +26,8 @@ import (
 // A stage starts and controls what browser/rig.js asks for. Servers run in this
 // process, so that their clocks can be moved.
 type stage struct {
-	valkey    bool
-	cert, key string
+	valkey        bool
+	ca, cert, key string
 
 	mu     sync.Mutex
 	actors []actor
@@ -162,7 +162,7 @@ func (s *stage) proxy(t *testing.T, config, server string) any {
 	if s.cert != "" {
 		args = append(args, "--tls-cert", s.cert, "--tls-key", s.key)
 		if server != "" {
-			args = append(args, "--server-ca", os.Getenv("NODE_EXTRA_CA_CERTS"))
+			args = append(args, "--server-ca", s.ca)
 		}
 	}
 	p := testkit.Penstock(t, args...)

@@ -14,7 +14,7 @@ test("a new server says what to do, and charts only the traffic that it saw", as
   await tab.sees(/^(?!0 )[\d.]+ refused$/);
   await tab.sees(/s 99th percentile$/);
 
-  const advice = { tenants: "Add a policy", idempotency: "Nothing to settle", cache: "The cache is empty", jobs: "no queues", routes: "no routes" };
+  const advice = { tenants: "No tenant has been checked", idempotency: "Nothing to settle", cache: "The cache is empty", jobs: "no queues", routes: "no routes" };
   for (const [page, words] of Object.entries(advice)) {
     await tab.visit(`#${page}`);
     await tab.sees(words);

@@ -5,19 +5,33 @@ import { chromium } from "playwright-core";
 
 export const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,
-  args: ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
+  args: [
+    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync",
+    // These save CPU: no pages for the browser's own toolbar, and one renderer that is kept.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,RenderDocument,PaintHolding,Translate,OptimizationHints,MediaRouter,SpareRendererForSitePerProcess",
+    "--disable-site-isolation-trials", "--in-process-gpu", "--disable-smooth-scrolling",
+  ],
 });
 
 const VIEWPORT = { width: 1100, height: 700 };
-const context = await browser.newContext({ viewport: VIEWPORT, ignoreHTTPSErrors: true, permissions: ["clipboard-read", "clipboard-write"] });
+const context = await browser.newContext({
+  viewport: VIEWPORT, ignoreHTTPSErrors: true, permissions: ["clipboard-read", "clipboard-write"],
+  deviceScaleFactor: process.env.SCREENSHOTS ? 1 : 0.25, // fewer pixels to draw
+});
 context.setDefaultTimeout(30_000);
 
 // A new page costs more than most tests do, so they are used again.
 const idle = [];
 
+/** Goes by the keyboard. A click waits for several frames, which on a busy machine outlast the next refresh. */
+function use(within, name) {
+  const control = within.getByRole("button", { name, exact: true, disabled: false }).or(within.getByRole("link", { name, exact: true }));
+  return control.press("Enter");
+}
+
 /**
- * Opens a tab, signed in if there is a key. The test fails on any script error,
- * breach of the content security policy, or request to another origin.
+ * Opens a tab, signed in if there is a key. The test fails on any script error or
+ * breach of the content security policy, which forbids requests to other origins.
  */
 export async function openTab(t, { url, key, at = "", viewport = VIEWPORT, colorScheme = "light" }) {
   const page = idle.pop() ?? (await context.newPage());
@@ -25,13 +39,12 @@ export async function openTab(t, { url, key, at = "", viewport = VIEWPORT, color
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("console", (message) => message.type() === "error" && !message.text().startsWith("Failed to load resource") && faults.push(message.text()));
-  page.on("request", (request) => !request.url().replace(/^blob:/, "").startsWith(url) && faults.push(request.url()));
   t.after(async () => {
     if (t.passed === false || t.error) t.diagnostic(await page.locator("body").innerText());
     await page.unrouteAll({ behavior: "ignoreErrors" });
     await page.evaluate(() => sessionStorage.clear());
     await page.goto("about:blank");
-    for (const event of ["pageerror", "console", "request"]) page.removeAllListeners(event);
+    for (const event of ["pageerror", "console"]) page.removeAllListeners(event);
     idle.push(page);
     assert.deepEqual(faults, []);
   });
@@ -40,11 +53,11 @@ export async function openTab(t, { url, key, at = "", viewport = VIEWPORT, color
     page,
     heading: (name) => page.getByRole("heading", { name, exact: true }).waitFor(),
     sees: (words) => page.getByText(words).first().waitFor(),
-    click: (name) => page.getByRole("button", { name, exact: true }).or(page.getByRole("link", { name, exact: true })).click(),
+    click: (name) => use(page, name),
     type: (label, value) => page.getByLabel(label).fill(value),
     async confirm(name) {
-      await page.getByRole("dialog").getByRole("button", { name, exact: true }).click();
-      await page.getByRole("dialog").waitFor({ state: "detached" });
+      await tab.press(name);
+      await tab.dialog.waitFor({ state: "detached" });
     },
     async visit(hash) {
       await page.evaluate((hash) => new Promise((resolve) => {
@@ -54,9 +67,9 @@ export async function openTab(t, { url, key, at = "", viewport = VIEWPORT, color
       await page.locator("[aria-busy]").first().waitFor({ state: "detached" });
     },
     gone: (words) => page.getByText(words).first().waitFor({ state: "detached" }),
-    dialog: page.getByRole("dialog"),
+    dialog: page.locator("dialog"),
     /** Clicks a button of the dialog, and does not wait for that to close. */
-    press: (name) => tab.dialog.getByRole("button", { name, exact: true }).click(),
+    press: (name) => use(tab.dialog, name),
     focused: () => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.textContent),
     /** Waits until the region around the focus has been drawn again. */
     refreshed: () => page.evaluate(() => new Promise((resolve) => {

@@ -52,6 +52,7 @@ export function ask(view, change) {
       const doubt = !sure && (await change.doubt?.(values));
       if (doubt) {
         fill(question, notice("warn", doubt.title, doubt.content, button(`${change.verb} anyway`, () => make(values, true))));
+        submit.scrollIntoView({ block: "nearest" });
         return;
       }
       const done = await change.make(values);
@@ -60,6 +61,7 @@ export function ask(view, change) {
       else tell(done);
     } catch (error) {
       fill(fault, messageOf(error));
+      submit.scrollIntoView({ block: "nearest" });
     } finally {
       setBusy(false);
     }

@@ -48,8 +48,8 @@ export const button = (label, click, attributes) => h("button", { type: "button"
 /** @param {string} label @param {HTMLElement} source holds the text, which is selected where the page has no clipboard */
 export function copyButton(label, source) {
   const control = button(label, async () => {
-    getSelection()?.selectAllChildren(source);
     const copied = await navigator.clipboard?.writeText(source.textContent).then(() => true, () => false);
+    if (!copied) getSelection()?.selectAllChildren(source);
     control.textContent = copied ? "Copied" : "Selected, to copy with the keyboard";
     setTimeout(() => (control.textContent = label), 3000);
   });

@@ -45,12 +45,12 @@ async function list(view, target) {
   if (entries.length === 0) {
     return [
       await view.elsewhere(async (namespace) => (await find(namespace)).items.length),
-      card("Entries", purgeButton(view, target), target
+      card("Entries", controls(view, target), target
         ? empty("Nothing is cached for this", "It has expired, was purged, or may not be stored, as with a known caller, private, no-store or Set-Cookie. A URL must match with its host and query.")
         : empty("The cache is empty", "Entries appear once a route with caching, or a call to fill, has stored one.")),
     ];
   }
-  return card("Entries", purgeButton(view, target),
+  return card("Entries", controls(view, target),
     table(entries, [
       ["Page or key", (e) => [link(view.href("cache", { key: e.key }), e.url?.slice(2) ?? e.key), e.variant && h("small", {}, name(e.variant.join(", ")))]],
       ["Tenant", (e) => [name(e.tenant), e.caller && faint(" / ", name(e.caller))]],
@@ -67,16 +67,15 @@ async function detail(view, target) {
   const read = (namespace) => ifFound(view.get("v1/cache/entry", { query: { namespace, key: target.value } }));
   const entry = await read(view.namespace);
   if (!entry) {
-    return [await view.elsewhere(read), card(name(target.value), null, empty("Nothing is cached for this", "The next reader will load it."))];
+    return [await view.elsewhere(read), card(name(target.value), controls(view), empty("Nothing is cached for this", "The next reader will load it."))];
   }
   const tags = (entry.tags ?? []).filter((tag) => !tag.startsWith("penstock:url:"));
-  return card(name(entry.url?.slice(2) ?? entry.key), purgeButton(view, target),
+  return card(name(entry.url?.slice(2) ?? entry.key), controls(view, target),
     facts({
       State: stateBadges(entry),
-      Page: entry.url && link(view.href("cache", { url: entry.url.slice(2) }), entry.url.slice(2)),
+      Page: entry.url && h("a", { href: view.href("cache", { url: entry.url.slice(2) }) }, "All its entries"),
       Tenant: entry.tenant && name(entry.tenant),
       Caller: entry.caller && name(entry.caller),
-      "Varies by": entry.vary?.join(", "),
       Variant: entry.variant && name(entry.variant.join(", ")),
       Tags: tags.length > 0 && tags.map((tag) => [link(view.href("cache", { tag }), tag), " "]),
       "Goes stale": entry.fresh_until && view.when(entry.fresh_until),
@@ -89,6 +88,11 @@ async function detail(view, target) {
 /** @param {CachedEntry} entry */
 function stateBadges({ state, pass, filling }) {
   return [pass ? badge("plain", "not storable") : badge(state === "fresh" ? "good" : "warn", state), " ", filling && badge("info", "rebuilding")];
+}
+
+/** A search walks the namespace, so the page does not repeat it by itself. @param {View} view @param {Target} [target] */
+function controls(view, target) {
+  return [`as of ${new Date(view.client.now()).toLocaleTimeString()} `, button("Refresh", () => view.refresh()), " ", purgeButton(view, target)];
 }
 
 /** @param {View} view @param {Target} [target] */
