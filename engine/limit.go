@@ -22,16 +22,17 @@ func (e *Engine) Check(ctx context.Context, subject core.Subject, charge core.Ch
 		return core.Decision{}, err
 	}
 	op.Record()
-	return detached(op.Decision), nil
+	d := op.Decision
+	detach(&d)
+	return d, nil
 }
 
-// detached copies a decision out of the buffers of an op that is used again.
-func detached(d core.Decision) core.Decision {
+// detach moves a decision out of the buffers of an op that is used again.
+func detach(d *core.Decision) {
 	d.Limits, d.Parts = append([]core.Status(nil), d.Limits...), slices.Clone(d.Parts)
 	for i := range d.Parts {
-		d.Parts[i] = detached(d.Parts[i])
+		detach(&d.Parts[i])
 	}
-	return d
 }
 
 // Describe returns the decision for a subject that has used nothing before, which

@@ -102,21 +102,18 @@ func (m *Meter) add(n int64) {
 }
 
 // Status returns the state of the limit.
-func (m *Meter) Status(t Time) core.Status {
-	s := core.Status{
-		Name:       m.Name,
-		Algorithm:  cmp.Or(m.Algorithm, core.FixedWindow),
-		Limit:      m.Rule.Refill,
-		Period:     duration(m.Rule.Period),
-		Unit:       m.Unit,
-		Per:        cmp.Or(m.Per, core.PerTenant),
-		DryRun:     m.DryRun,
-		Remaining:  m.Counter.Remaining(m.Rule, t),
-		RetryAfter: UntilExpiry(m.wait, m.Expires, t),
-		Reset:      UntilExpiry(m.Counter.Reset(m.Rule, t), m.Expires, t),
-		Exceeded:   m.exceeded,
-		Penalty:    duration(m.Rule.Penalty),
-	}
+func (m *Meter) Status(t Time) (s core.Status) {
+	m.report(&s, t)
+	return s
+}
+
+// report is Status without the copy, which shows in the cost of a check.
+func (m *Meter) report(s *core.Status, t Time) {
+	s.Name, s.Unit, s.DryRun = m.Name, m.Unit, m.DryRun
+	s.Algorithm, s.Per = cmp.Or(m.Algorithm, core.FixedWindow), cmp.Or(m.Per, core.PerTenant)
+	s.Limit, s.Period, s.Penalty = m.Rule.Refill, duration(m.Rule.Period), duration(m.Rule.Penalty)
+	s.Remaining, s.Exceeded = m.Counter.Remaining(m.Rule, t), m.exceeded
+	s.RetryAfter, s.Reset = UntilExpiry(m.wait, m.Expires, t), UntilExpiry(m.Counter.Reset(m.Rule, t), m.Expires, t)
 	if m.lined() {
 		s.Remaining, s.RetryAfter, s.Reset = m.Line.unclaimed(s.Remaining), duration(m.turn), max(s.Reset, duration(m.turn))
 	}
@@ -129,7 +126,6 @@ func (m *Meter) Status(t Time) core.Status {
 		s.Remaining, s.PenaltyLeft = 0, UntilExpiry(left, m.Expires, t)
 		s.Reset = max(s.Reset, s.PenaltyLeft)
 	}
-	return s
 }
 
 // UntilExpiry cuts a wait short at the end of its counter. That comes first when

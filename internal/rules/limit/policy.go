@@ -146,7 +146,8 @@ func (q *Question) describe(d *core.Decision, passes bool) {
 		if m.Dirty {
 			m.Expires = 0 // it is about to get a new life
 		}
-		d.Limits = append(d.Limits, m.Status(q.Time))
+		d.Limits = append(d.Limits, core.Status{})
+		m.report(&d.Limits[len(d.Limits)-1], q.Time)
 	}
 	if !passes {
 		d.Outcome = core.Refused

@@ -17,7 +17,7 @@ import (
 // window keeps its length, and a refusal never writes.
 func CheckKey(tx backend.Tx, key []byte, l core.Limit, cost int64) (core.Decision, error) {
 	rule, cost := limit.RuleOf(&l, limit.TermsOf(&l)), cmp.Or(cost, 1)
-	if err := validateKeyCheck(key, l, cost, rule.Capacity); err != nil {
+	if err := validateKeyCheck(key, &l, cost, rule.Capacity); err != nil {
 		return core.Decision{}, err
 	}
 	v, err := getCounter(tx, key)
@@ -80,7 +80,7 @@ func admitKey(tx backend.Tx, key []byte, isNew, durable bool) (backend.Durabilit
 	return d, tx.Admit(key, backend.Counter, d)
 }
 
-func validateKeyCheck(key []byte, l core.Limit, cost, capacity int64) error {
+func validateKeyCheck(key []byte, l *core.Limit, cost, capacity int64) error {
 	const onlyInPolicy = "applies only to the limits of a policy"
 	switch {
 	case len(key) == 0:

@@ -67,7 +67,7 @@ func (k *KeyWait) leave(tx backend.Tx, w *limit.Waiter) error {
 
 func (k *KeyWait) load(tx backend.Tx) (m *limit.Meter, isNew bool, err error) {
 	m = &limit.Meter{Limit: &k.Limit, Rule: limit.RuleOf(&k.Limit, limit.TermsOf(&k.Limit))}
-	if err := validateKeyCheck(k.Key, k.Limit, k.Cost, m.Rule.Capacity); err != nil {
+	if err := validateKeyCheck(k.Key, &k.Limit, k.Cost, m.Rule.Capacity); err != nil {
 		return nil, false, err
 	}
 	v, err := getCounter(tx, k.Key)

@@ -30,6 +30,8 @@ public sealed partial class PenstockClient : IDisposable
         ["JOB.FETCH"] = ("WAIT", 2),
         ["IDEM.BEGIN"] = ("WAIT", 2),
         ["LEASE"] = ("WAIT", 2),
+        ["LIMIT"] = ("WAIT", 3),
+        ["POLICY.CHECK"] = ("WAIT", 1),
         ["SEMAPHORE"] = ("WAIT", 3),
         ["WINDOW"] = ("WAIT", 4),
     }.ToFrozenDictionary(StringComparer.OrdinalIgnoreCase);
@@ -90,7 +92,7 @@ public sealed partial class PenstockClient : IDisposable
     {
         CheckRaw(command, arguments);
         if (BlockingCommands.Contains(command)
-            || (BlockingOptions.TryGetValue(command, out var option) && arguments.Skip(option.From).Any(a => a.Is(option.Word))))
+            || (BlockingOptions.TryGetValue(command, out var option) && HasOption(arguments.Skip(option.From), option.Word)))
         {
             throw new ArgumentException($"{command} would hold up every other call. Use {nameof(ExecuteBlockingAsync)}.", nameof(command));
         }
@@ -234,6 +236,10 @@ public sealed partial class PenstockClient : IDisposable
 
     /// <summary>Starts such a clean-up without waiting for it.</summary>
     internal void Forget(Func<Task> cleanUp) => _ = TryAsync(cleanUp);
+
+    // A tenant may be named like the option, but no number follows it.
+    private static bool HasOption(IEnumerable<RespArgument> arguments, string word) =>
+        arguments.Zip(arguments.Skip(1)).Any(pair => pair.First.Is(word) && !pair.Second.IsWord);
 
     private static void CheckRaw(string command, IReadOnlyList<RespArgument> arguments)
     {

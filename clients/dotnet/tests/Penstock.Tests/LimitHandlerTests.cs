@@ -30,6 +30,14 @@ internal static class LimitHandlerTests
         Equal(3, (await client.GetUsageAsync(subject)).Limits[1].Used);
     }
 
+    public static async Task ARawCheckMayNotWaitOnASharedConnection()
+    {
+        using var client = Connect();
+        await Throws<ArgumentException>(() => client.ExecuteAsync("LIMIT", [Unique(), 1, 1000, "WAIT", 1]));
+        await Throws<ArgumentException>(() => client.ExecuteAsync("POLICY.CHECK", ["api", "WAIT", 1]));
+        Equal("allowed", (await client.ExecuteAsync("POLICY.CHECK", ["api", "TENANT", "wait", "BRIEF"]))[0].AsString());
+    }
+
     public static async Task APermitIsHeldUntilItsResponseIsDone()
     {
         await using var vendor = await Site.StartAsync(app => app.MapGet("/", () => "body"));

@@ -27,6 +27,8 @@ public readonly struct RespArgument
     /// <summary>Sends a number in the shortest form that reads back the same.</summary>
     public static implicit operator RespArgument(double number) => new(number.ToString("R", CultureInfo.InvariantCulture));
 
+    internal bool IsWord => _text is [var first, ..] && char.IsAsciiLetter(first);
+
     internal bool Is(string word) => word.Equals(_text, StringComparison.OrdinalIgnoreCase);
 
     internal Command AddTo(Command command) => _text is null ? command.Add(_bytes.Span) : command.Add(_text);
