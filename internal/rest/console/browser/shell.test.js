@@ -4,7 +4,9 @@ import { inShop, keys, onValkey, serve, shared } from "./rig.js";
 
 const { allowed, bury, cached, call, exhaust, open, pay } = shared;
 
-test("roles", async (t) => {
+const storeAside = { skip: onValkey && "it does not depend on the store" };
+
+test("roles", storeAside, async (t) => {
   await exhaust("initech");
   await pay("initech", "done", { status: 200, body: "card 4242" });
   await pay("initech", "lost");
@@ -46,7 +48,7 @@ test("roles", async (t) => {
   await tab.sees("The access key was revoked");
 });
 
-test("hostile names stay text, and fit a narrow dark screen", async (t) => {
+test("hostile names stay text, and fit a narrow dark screen", storeAside, async (t) => {
   const hostile = `<img src=x onerror=alert(1)>"'/?&#%\u202e${"w".repeat(120)}`;
   await exhaust(hostile);
   await pay(hostile, hostile, { status: 200, headers: { "X-Name": ["<img src=x>"] }, body: hostile });

@@ -67,7 +67,7 @@ export async function openTab(t, { url, key, at = "", viewport = VIEWPORT, color
       await page.locator("[aria-busy]").first().waitFor({ state: "detached" });
     },
     gone: (words) => page.getByText(words).first().waitFor({ state: "detached" }),
-    dialog: page.locator("dialog"),
+    dialog: page.locator("dialog[open]"),
     /** Clicks a button of the dialog, and does not wait for that to close. */
     press: (name) => use(tab.dialog, name),
     focused: () => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.textContent),
