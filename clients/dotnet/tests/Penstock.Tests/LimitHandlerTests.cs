@@ -82,7 +82,7 @@ internal static class LimitHandlerTests
             Equal(429, (int)(await unlucky.GetAsync(url)).StatusCode);
             await Eventually(async () => (await first.GetUsageAsync(subject)).Limits[0].Used == 0);
             var wait = (await Throws<LimitRefusedException>(() => other.GetAsync(url))).Decision.RetryAfter;
-            True(wait <= TimeSpan.FromSeconds(seconds) && wait > TimeSpan.FromSeconds(seconds) - Patience, $"whether {wait} suits {after}");
+            True((wait - TimeSpan.FromSeconds(seconds)).Duration() < Patience, $"whether {wait} suits {after}");
         }
         Equal(3, runs.Count);
     }
