@@ -21,6 +21,8 @@ import { button, form, notice } from "./parts.js";
  *   resolves to what to tell the user: a string passes by, and a message stays until it is closed
  */
 
+const REFRESH_MS = 5000;
+
 /**
  * Asks before a change, makes it, and refreshes the view. A failure keeps the dialog open, and nothing closes it
  * while the change is under way.
@@ -31,7 +33,7 @@ export function ask(view, change) {
   const fault = h("p", { class: "error", role: "alert" });
   const question = h("div", { role: "alert" });
   const fields = h("fieldset", { class: "stack", input: () => fill(question, null) }, change.fields);
-  const cancel = button("Cancel", () => busy(dialog) || dialog.close(), { autofocus: change.grave && !change.fields });
+  const cancel = button("Cancel", () => busy(dialog) || close(), { autofocus: change.grave && !change.fields });
   const submit = h("button", { class: change.grave ? "danger" : "primary", autofocus: !change.grave && !change.fields }, change.verb);
 
   /** The buttons are not disabled, as that would drop the keyboard. @param {boolean} on */
@@ -56,25 +58,27 @@ export function ask(view, change) {
         return;
       }
       const done = await change.make(values);
-      dialog.close();
+      // The next action must start from what this one made.
+      await Promise.race([view.refresh(), new Promise((resolve) => setTimeout(resolve, REFRESH_MS))]);
+      close();
       if (typeof done === "string") announce(done);
       else tell(done);
     } catch (error) {
       fill(fault, messageOf(error));
       submit.scrollIntoView({ block: "nearest" });
+      void view.refresh(); // the cause may be another's change
     } finally {
       setBusy(false);
     }
-    void view.refresh(); // after a failure too, as its cause may be another's change
   };
-  const dialog = open(change.title, (title) => form({ class: "stack" }, make,
+  const { dialog, close } = open(change.title, (title) => form({ class: "stack" }, make,
     title, change.subject, h("p", {}, change.text), fields, question, fault, h("div", { class: "actions" }, cancel, submit)));
 }
 
 /** Shows a message until it is closed. @param {Message} message */
 export function tell({ title, content }) {
-  const dialog = open(title, (heading) => h("div", { class: "stack" },
-    heading, content, h("div", { class: "actions" }, button("Close", () => dialog.close(), { autofocus: true }))));
+  const { close } = open(title, (heading) => h("div", { class: "stack" },
+    heading, content, h("div", { class: "actions" }, button("Close", () => close(), { autofocus: true }))));
 }
 
 /** Closes the dialog, unless its change is under way. */
@@ -87,13 +91,15 @@ const busy = (dialog) => dialog.hasAttribute("aria-busy");
 
 let opened = 0;
 
-/** @param {Content} title @param {(heading: HTMLElement) => Content} content @returns {HTMLDialogElement} */
+/** @param {Content} title @param {(heading: HTMLElement) => Content} content @returns {{dialog: HTMLDialogElement, close: () => void}} */
 function open(title, content) {
   const refocus = rememberFocus(document.querySelector("main") ?? document.body);
   const id = `dialog-${++opened}`;
   /** For browsers without closedby. @param {Event} event */
   const keydown = (event) => event instanceof KeyboardEvent && event.key === "Escape" && busy(dialog) && event.preventDefault();
   const close = () => {
+    if (!dialog.isConnected) return;
+    dialog.close();
     dialog.remove();
     refocus();
   };
@@ -101,7 +107,7 @@ function open(title, content) {
   const dialog = h("dialog", { "aria-labelledby": id, keydown, close }, content(h("h2", { id }, title)));
   document.body.append(dialog);
   dialog.showModal();
-  return dialog;
+  return { dialog, close };
 }
 
 /** @param {string} message */
