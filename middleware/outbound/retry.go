@@ -63,6 +63,7 @@ func (t *retrier) RoundTrip(r *http.Request) (*http.Response, error) {
 	repeatable, doubt := t.HonorsKeys || c.key == "", false
 	for n, backoff := 1, firstPause; ; n, backoff = n+1, min(2*backoff, longestPause) {
 		a := c.send(t.next, n, repeatable)
+		doubt = doubt || a.repeat
 		if !a.transient && a.err == nil {
 			t.throttle.earn()
 		}

@@ -67,14 +67,17 @@ type attempt struct {
 
 	transient  bool // another attempt may do better
 	mayHaveRun bool
+	refused    bool          // the answer is not the handler's, and says nothing of earlier attempts
+	repeat     bool          // the service may have had the request before
 	wait       time.Duration // as the service asked
 }
 
 func (c *call) send(next http.RoundTripper, n int, repeatable bool) (a attempt) {
-	var connecting, connected atomic.Bool
+	var connecting atomic.Bool
+	var connections atomic.Int32
 	r := c.Clone(httptrace.WithClientTrace(c.Context(), &httptrace.ClientTrace{
 		GetConn: func(string) { connecting.Store(true) },
-		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { connections.Add(1) },
 	}))
 	if !repeatable {
 		// When a reused connection breaks, http.Transport resends a request that has this
@@ -88,10 +91,11 @@ func (c *call) send(next http.RoundTripper, n int, repeatable bool) (a attempt) 
 		}
 	}
 	if a.resp, a.err = next.RoundTrip(r); a.err != nil {
-		a.judgeError(connecting.Load(), connected.Load())
+		a.judgeError(connecting.Load(), connections.Load() > 0)
 		return a
 	}
 	a.resp.Request = c.Request
+	a.repeat = repeatable && connections.Load() > 1 // http.Transport has resent it
 	a.judgeAnswer()
 	return a
 }
@@ -115,18 +119,26 @@ func (a *attempt) judgeAnswer() {
 	wait, asked := retryAfter(a.resp.Header, time.Now())
 	a.wait = wait
 	switch a.resp.StatusCode {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout, http.StatusTooEarly:
+		a.refused = true
+	case http.StatusPaymentRequired:
+		a.refused = problemOf(a.resp).Type == OutOfCredit
 	case http.StatusTooManyRequests:
 		a.transient = true
 	case http.StatusConflict:
 		kind := problemOf(a.resp).Type
+		a.refused, a.repeat = isOurs(kind), a.repeat || kind == InProgress
 		a.transient, a.mayHaveRun = kind == InProgress || kind == OutcomeUnknown && asked, kind == OutcomeUnknown
 	case http.StatusServiceUnavailable:
-		// A gateway that has lost its upstream says 503 too, but names no time.
-		a.transient, a.mayHaveRun = true, !asked || problemOf(a.resp).Type == NotSaved
+		// A gateway that has lost its upstream says 503 too, and may add Retry-After.
+		kind := problemOf(a.resp).Type
+		a.transient, a.mayHaveRun = true, !isOurs(kind) || kind == NotSaved
 	case http.StatusBadGateway, http.StatusGatewayTimeout:
 		a.transient, a.mayHaveRun = true, problemOf(a.resp).Type != UpstreamUnreachable
 	}
 }
+
+func isOurs(kind ProblemType) bool { return strings.HasPrefix(string(kind), "urn:penstock:problem:") }
 
 // result is what the caller gets of the last attempt. With doubt, an earlier one may have run.
 func (c *call) result(a attempt, doubt bool) (*http.Response, error) {
@@ -134,7 +146,7 @@ func (c *call) result(a attempt, doubt bool) (*http.Response, error) {
 	case c.key == "":
 	case a.err != nil && (doubt || a.mayHaveRun):
 		return nil, &UnknownError{c.key, a.err}
-	case a.transient && doubt:
+	case doubt && (a.transient || a.refused):
 		defer a.resp.Body.Close()
 		return nil, &UnknownError{c.key, problemOf(a.resp)}
 	}

@@ -109,6 +109,7 @@ func TestWhatIsRetried(t *testing.T) {
 		{soon(problem.OutcomeUnknown), 1, 2},
 		{problem.New(problem.OutcomeUnknown, ""), 1, 1},
 		{&problem.Problem{Status: 503}, 1, 2},
+		{&problem.Problem{Status: 503, RetryAfter: time.Second}, 1, 2}, // as a gateway's error page has it
 		{&problem.Problem{Status: 409}, 1, 1},
 		{problem.New(problem.UpstreamUnreachable, ""), 2, 2},
 		{problem.New(problem.UpstreamLost, ""), 1, 2},
@@ -149,13 +150,40 @@ func TestRetryAfterIsObeyedWithinTheBudget(t *testing.T) {
 }
 
 func TestARefusalDoesNotHideAnAttemptThatMayHaveRun(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := &replies{next: []error{io.EOF, problem.New(problem.LimitExceeded, "").After(time.Hour)}}
-		_, err := postOrder(t.Context(), outbound.Retry(s, outbound.RetryOptions{HonorsKeys: true}))
-		if !errors.Is(err, outbound.OutcomeUnknown) || !errors.Is(err, outbound.LimitExceeded) {
-			t.Errorf("got %v", err)
+	for _, first := range []error{io.EOF, problem.New(problem.InProgress, "")} {
+		for last, hides := range map[*problem.Problem]bool{
+			problem.New(problem.LimitExceeded, "").After(time.Hour): true,
+			problem.New(problem.OtherCredentials, ""):               true,
+			problem.New(problem.OutOfCredit, ""):                    true,
+			{Status: 401}:                                           true,
+			{Status: 403}:                                           true,
+			{Status: 402}:                                           false, // the handler's own answer
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				s := &replies{next: []error{first, last}}
+				_, err := postOrder(t.Context(), outbound.Retry(s, outbound.RetryOptions{HonorsKeys: true}))
+				if p, _ := errors.AsType[*outbound.Problem](err); errors.Is(err, outbound.OutcomeUnknown) != hides || hides && p.Status != last.Status {
+					t.Errorf("%v and then a %d gave %v", first, last.Status, err)
+				}
+			})
 		}
-	})
+	}
+}
+
+func TestARefusalDoesNotHideWhatNetHTTPHasResent(t *testing.T) {
+	var keyed atomic.Int64
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && keyed.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	defer service.Close()
+	client := &http.Client{Transport: outbound.Retry(service.Client().Transport, outbound.RetryOptions{HonorsKeys: true})}
+	testkit.Must(client.Get(service.URL)).Body.Close()
+	if _, err := client.Post(service.URL, "", nil); !errors.Is(err, outbound.OutcomeUnknown) || keyed.Load() != 2 {
+		t.Errorf("%d arrivals gave %v", keyed.Load(), err)
+	}
 }
 
 func TestRetriesDoNotMultiplyAnOutage(t *testing.T) {

@@ -89,6 +89,7 @@ internal static class RetryTests
             (() => Refusal(409, ProblemTypes.OutcomeUnknown, 1), 1, 2),
             (() => Refusal(409, ProblemTypes.OutcomeUnknown), 1, 1),
             (() => Refusal(503), 1, 2),
+            (() => Refusal(503, seconds: 1), 1, 2), // as a gateway's error page has it
             (() => Refusal(409), 1, 1),
             (() => Refusal(502, ProblemTypes.UpstreamUnreachable), 2, 2),
             (() => Refusal(502, ProblemTypes.UpstreamLost), 1, 2),
@@ -114,9 +115,19 @@ internal static class RetryTests
         var problem = await Throws<ProblemException>(() => ProblemException.ThrowIfFailedAsync(response));
         Equal((ProblemTypes.LimitExceeded, TimeSpan.FromSeconds(20)), (problem.Type, problem.RetryAfter));
         Contains(ProblemTypes.LimitExceeded, await response.Content.ReadAsStringAsync());
+    }
 
-        var lost = new Replies(() => throw new IOException(), Slow, Slow);
-        True((await Throws<OutcomeUnknownException>(() => lost.PostAsync(true))).InnerException is ProblemException);
+    public static async Task ARefusalDoesNotHideAnAttemptThatMayHaveRun()
+    {
+        foreach (var first in new Func<HttpResponseMessage>[] { () => throw new IOException(), () => Refusal(409, ProblemTypes.InProgress) })
+        {
+            foreach (var last in new[] { Refusal(429, seconds: 3600), Refusal(409, ProblemTypes.OtherCredentials), Refusal(402, ProblemTypes.OutOfCredit), Refusal(401), Refusal(403) })
+            {
+                True((await Throws<OutcomeUnknownException>(() => new Replies(first, () => last).PostAsync(true))).InnerException is ProblemException);
+            }
+            using var declined = await new Replies(first, () => Refusal(402)).PostAsync(true);
+            Equal(HttpStatusCode.PaymentRequired, declined.StatusCode);
+        }
     }
 
     public static Task TheTypesAreThoseOfTheSharedFormat()

@@ -3,7 +3,7 @@ namespace Penstock.Http;
 /// <summary>The problems that a service with Penstock gives its callers, for <see cref="ProblemException.Type"/>.</summary>
 public static class ProblemTypes
 {
-    private const string Prefix = "urn:penstock:problem:";
+    internal const string Prefix = "urn:penstock:problem:";
 
     /// <summary>The request needs an idempotency key.</summary>
     public const string KeyMissing = Prefix + "idempotency-key-missing";

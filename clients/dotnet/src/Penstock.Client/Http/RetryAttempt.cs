@@ -5,6 +5,9 @@ namespace Penstock.Http;
 /// <summary>What came of sending a request once. It is transient if another attempt may do better.</summary>
 internal sealed record RetryAttempt(HttpResponseMessage? Response, Exception? Failure, bool Transient, bool MayHaveRun, TimeSpan Wait = default)
 {
+    /// <summary>The answer is not the handler's, and says nothing of earlier attempts.</summary>
+    public bool Refused { get; private init; }
+
     public static async Task<RetryAttempt> MakeAsync(
         HttpRequestMessage request, Func<HttpRequestMessage, CancellationToken, Task<HttpResponseMessage>> send, TimeProvider time, CancellationToken cancellationToken)
     {
@@ -49,20 +52,22 @@ internal sealed record RetryAttempt(HttpResponseMessage? Response, Exception? Fa
     private static async Task<RetryAttempt> JudgeAsync(HttpResponseMessage response, TimeProvider time, CancellationToken cancellationToken)
     {
         // Every retry would get the same replay.
-        if ((int)response.StatusCode is not (409 or 429 or 502 or 503 or 504) || response.Headers.Contains("Idempotent-Replayed"))
+        if ((int)response.StatusCode is not (401 or 402 or 403 or 408 or 409 or 425 or 429 or 502 or 503 or 504) || response.Headers.Contains("Idempotent-Replayed"))
         {
             return new(response, null, false, true);
         }
         var problem = await ProblemException.ReadAsync(response, time, cancellationToken).ConfigureAwait(false);
         var (type, asked) = (problem.Type, problem.RetryAfter is not null);
+        var ours = type?.StartsWith(ProblemTypes.Prefix, StringComparison.Ordinal) == true;
         var (transient, mayHaveRun) = response.StatusCode switch
         {
             HttpStatusCode.TooManyRequests => (true, false),
             HttpStatusCode.Conflict => (type == ProblemTypes.InProgress || (type == ProblemTypes.OutcomeUnknown && asked), type == ProblemTypes.OutcomeUnknown),
-            // A gateway that has lost its upstream says 503 too, but names no time.
-            HttpStatusCode.ServiceUnavailable => (true, !asked || type == ProblemTypes.NotSaved),
-            _ => (true, type != ProblemTypes.UpstreamUnreachable),
+            // A gateway that has lost its upstream says 503 too, and may add Retry-After.
+            HttpStatusCode.ServiceUnavailable => (true, !ours || type == ProblemTypes.NotSaved),
+            HttpStatusCode.BadGateway or HttpStatusCode.GatewayTimeout => (true, type != ProblemTypes.UpstreamUnreachable),
+            _ => (false, true),
         };
-        return new(response, problem, transient, mayHaveRun, problem.RetryAfter ?? TimeSpan.Zero);
+        return new(response, problem, transient, mayHaveRun, problem.RetryAfter ?? TimeSpan.Zero) { Refused = ours || (int)response.StatusCode is 401 or 403 or 408 or 425 };
     }
 }

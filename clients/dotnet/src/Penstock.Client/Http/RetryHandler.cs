@@ -51,7 +51,8 @@ public sealed class RetryHandler(TimeProvider? timeProvider = null) : Delegating
         for (var (n, backoff) = (1, 0.2); ; (n, backoff) = (n + 1, Math.Min(2 * backoff, 10)))
         {
             var last = await RetryAttempt.MakeAsync(request, base.SendAsync, _time, cancellationToken).ConfigureAwait(false);
-            if (last is { Transient: false, Response: not null })
+            doubt |= last.Failure is ProblemException { Type: ProblemTypes.InProgress };
+            if (last is { Transient: false, Response: not null } && !(doubt && last.Refused))
             {
                 Charge(-1);
                 return last.Response;
