@@ -1,8 +1,9 @@
 // What only Express can get wrong. The shared scenarios cover the rest, with probe.ts.
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { request } from "node:http";
 import type { AddressInfo } from "node:net";
-import { Readable } from "node:stream";
+import { PassThrough, Readable, pipeline } from "node:stream";
 import { type TestContext, test } from "node:test";
 
 import compression from "compression";
@@ -20,10 +21,12 @@ async function serve(t: TestContext, app: Express) {
   t.after(() => server.close().closeAllConnections());
   await once(server, "listening");
   const headers = { "Idempotency-Key": crypto.randomUUID(), "Content-Type": "application/json" };
-  return async (body: unknown = "{}") => {
-    const response = await fetch(`http://127.0.0.1:${(server.address() as AddressInfo).port}/`, { method: "POST", headers, body, duplex: "half", signal: AbortSignal.timeout(60_000) } as RequestInit);
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
+  const post = async (body: unknown = "{}") => {
+    const response = await fetch(url, { method: "POST", headers, body, duplex: "half", signal: AbortSignal.timeout(60_000) } as RequestInit);
     return `${response.status} ${await response.text()}`;
   };
+  return Object.assign(post, { url, headers });
 }
 
 test("each way to answer is replayed as it was sent", async (t) => {
@@ -41,6 +44,24 @@ test("each way to answer is replayed as it was sent", async (t) => {
       const post = await serve(t, express().post("/", ...chain, (req, res, next) => (runs++, way(req, res, next))));
       assert.deepEqual([await post(), await post(), runs], ["201 paid", "201 paid", 1], String(way));
     }
+  }
+});
+
+test("a piped answer outlives its client", async (t) => {
+  for (const pipe of [(from: Readable, to: express.Response) => from.pipe(to), (from: Readable, to: express.Response) => pipeline(from, to, () => {})]) {
+    let closed: Promise<unknown> | undefined;
+    const app = express().post("/", idempotency({ waitMs: 5000 }), (req, res) => {
+      const source = new PassThrough();
+      pipe(source, res);
+      source.write("pa");
+      req.socket.once("close", () => setImmediate(() => source.end("id")));
+      closed = once(res, "close");
+    });
+    const post = await serve(t, app);
+    const [first] = await once(request(post.url, { method: "POST", headers: post.headers }).end("{}"), "response");
+    first.destroy();
+    assert.equal(await post(), "200 paid");
+    await closed;
   }
 });
 

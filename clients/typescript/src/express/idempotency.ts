@@ -6,7 +6,7 @@ import { neverConnected } from "../failover.js";
 import { PenstockError, type Schemas } from "../index.js";
 import { readBody } from "./body.js";
 import { onThrow } from "./errors.js";
-import { claims, describe, encoded, handle, isNotOwner, isOutage, keepAlive, onClose, send, tooLarge, unavailable } from "./exchange.js";
+import { claims, describe, encoded, handle, isNotOwner, isOutage, keepAlive, send, tooLarge, unavailable } from "./exchange.js";
 import type { Request, Service } from "./exchange.js";
 import { record } from "./recorder.js";
 
@@ -69,20 +69,25 @@ export function idempotency<Req extends Request>(service: Service<Req>, options:
     let orphaned: NodeJS.Timeout | undefined;
     const answer = record(res, 4 << 20, async (answer) => {
       clearInterval(orphaned);
+      if (orphaned) setImmediate(tellOfClose);
       const completion = { ...ref, ...answer, request, failed, on_unknown: terms.on_unknown };
       const call = () => (claim.notRun ? client.idempotency.abort(ref) : client.idempotency.complete(completion));
       // A renewal that landed after the claim was abandoned would make it pending again.
       return within(saveWaitMs, stop().then(() => insist(terms.retention_ms ?? 24 * hourMs, call)));
     });
     onThrow(req, () => (failed = true));
-    onClose(res, () => {
-      if (answer.ended) return;
-      const abandon = () => (clearInterval(orphaned), stop().then(() => insist(lockMs, () => client.idempotency.abandon(ref))));
-      if (failed || res.errored) return void abandon();
-      // A stream stops without a word when its client leaves. Should it end after all, its answer is still stored.
+    const abandon = () => {
+      clearInterval(orphaned);
+      void stop().then(() => insist(lockMs, () => client.idempotency.abandon(ref)));
+      tellOfClose();
+    };
+    const tellOfClose = hideClose(res, () => {
+      if (answer.ended) return tellOfClose();
+      if (failed || res.errored) return abandon();
+      // A stream may stop without a word. Should it end after all, its answer is still stored.
       let [size, until] = [answer.size, performance.now() + hourMs];
       orphaned = setInterval(() => {
-        if ((answer.begun && answer.size === size) || performance.now() > until) void abandon();
+        if ((answer.begun && answer.size === size) || performance.now() > until) abandon();
         size = answer.size;
       }, Math.min(lockMs, hourMs)).unref();
     });
@@ -110,7 +115,7 @@ export function idempotency<Req extends Request>(service: Service<Req>, options:
 
     const ref = { key: claim.key!, token: claim.token! };
     // A parser would skip the body of a client that has left, and the handler's answer to that must not be stored.
-    if (!req.socket.readable || res.headersSent) {
+    if (!req.socket.readable || res.destroyed || res.headersSent) {
       void insist(hourMs / 6, () => client.idempotency.abort(ref));
       return send(res, unavailable);
     }
@@ -119,6 +124,23 @@ export function idempotency<Req extends Request>(service: Service<Req>, options:
     hold(req, res, ref, claim.lock_ms!, request);
     return true;
   });
+}
+
+/** Keeps the close of a response from its listeners until the result is called. A pipe would stop halfway, and leave an unknown outcome. */
+function hideClose(res: ServerResponse, onClose: () => void): () => void {
+  const { emit } = res;
+  let hidden = false;
+  res.emit = (event: string | symbol, ...args: unknown[]) => {
+    if (event !== "close") return Reflect.apply(emit, res, [event, ...args]);
+    hidden = true;
+    onClose();
+    return true;
+  };
+  return () => {
+    if (!hidden) return;
+    hidden = false;
+    Reflect.apply(emit, res, ["close"]);
+  };
 }
 
 function within(ms: number, work: Promise<boolean>): Promise<boolean> {
