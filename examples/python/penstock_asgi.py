@@ -157,26 +157,44 @@ class Limit:
         except Outage as error:
             log.warning("%s", error)
             decision = {} if self.on_outage == "allow" else {"response": _UNAVAILABLE}
+        if "preflight" in decision:
+            return await _pass_preflight(self.app, scope, send, decision["preflight"])
 
         # Limits further in put their own figures here, together with these.
         outermost, headers = "penstock.limits" not in scope, scope.get("penstock.limits", {})
         headers.update(decision.get("headers", {}))
+        ending, status = scope.setdefault("penstock.ending", {}), 500
 
         async def announce(message: Message) -> None:
-            if message["type"] == "http.response.start" and outermost:
-                message = {**message, "headers": [*message.get("headers", ()), *_lines(headers)]}
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message = {**message, "headers": [*message.get("headers", ()), *(_lines(headers) if outermost else ())]}
             await send(message)
 
         if refusal := decision.get("response"):
             if decision.get("recorded") and not claim:
                 refusal = await self._replay(scope, receive, described, refusal)
-            return await _answer(announce, refusal)
+            return await _stand_in(scope, announce, refusal)
         if claim:
             claim.not_run = False
         scope["penstock.limits"] = headers
-        if "permit" not in decision:
-            return await self.app(scope, receive, announce)
-        await self._hold(scope, receive, announce, subject | {"permit": decision["permit"]}, decision["permit_ttl_ms"])
+        try:
+            if "permit" in decision:
+                await self._hold(scope, receive, announce, subject | {"permit": decision["permit"]}, decision["permit_ttl_ms"])
+            else:
+                await self.app(scope, receive, announce)
+        finally:
+            if "corrections" in decision:
+                _spawn(self._correct(decision["corrections"], status, "not_run" in ending))
+
+    async def _correct(self, corrections: Json, status: int, not_run: bool) -> None:
+        due = (corrections["failed"] if status >= 400 else []) + (corrections["not_run"] if not_run else [])
+        for delta in corrections["unauthorized"] if status == 401 else due:
+            try:
+                await self.penstock.call(self.route + "adjust", delta)
+            except (Outage, Refused) as error:
+                log.warning("%s", error)
 
     async def _hold(self, scope: Scope, receive: Receive, send: Send, permit: Json, life_ms: int) -> None:
         """Keeps a permit until the handler has answered, and frees it before the client can ask again."""
@@ -244,7 +262,7 @@ class Idempotency:
             return await self.app(scope, receive, send)
         body = await _read(scope, receive, self.penstock.max_request_size) if keyed else b""
         if not isinstance(body, bytes):
-            return await _answer(send, body)
+            return await _stand_in(scope, send, body)
 
         described = self.penstock.describe(scope)
         begin = self.terms | _with_body(described, body) | {"claim_id": uuid.uuid4().hex}
@@ -257,9 +275,9 @@ class Idempotency:
             log.warning("%s", error)
             if not isinstance(error.__cause__, ConnectionRefusedError):
                 _spawn(self._withdraw(begin))
-            return await _answer(send, _UNAVAILABLE)
+            return await _stand_in(scope, send, _UNAVAILABLE)
         if "response" in granted:
-            return await _answer(send, granted["response"])
+            return await _stand_in(scope, send, granted["response"])
 
         del begin
         claim = scope["penstock.claim"] = _Claim(self, granted, described["request"], body, receive, send)
@@ -431,6 +449,31 @@ async def _read(scope: Scope, receive: Receive, most: int) -> bytes | Json:
         if not message.get("more_body") and len(body) <= most:
             return bytes(body)
     return _problem(413, "request-too-large", "The request is too large", f"The body may have at most {most} bytes.")
+
+
+async def _pass_preflight(app: App, scope: Scope, send: Send, kept: Headers) -> None:
+    """Nobody is charged for a preflight, so a handler that ignores the method gets nothing to act on, and gives nothing away."""
+    unread, answered = [{"type": "http.request"}], asyncio.Event()
+
+    async def receive() -> Message:
+        if not unread:
+            await answered.wait()
+        return unread.pop() if unread else {"type": "http.disconnect"}
+
+    async def only_cors(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            named, allows = _named(message.get("headers", ())), message["status"] < 300
+            cors = {name: named[name] for name in named if name == "vary" or allows and name.startswith("access-control-")}
+            await _answer(send, {"status": 204, "headers": cors})
+            answered.set()
+
+    await app({**scope, "headers": _lines(kept), "query_string": b""}, receive, only_cors)
+
+
+async def _stand_in(scope: Scope, send: Send, response: Json) -> None:
+    """Answers in place of the application, which each limit further out then leaves unbilled."""
+    scope.get("penstock.ending", {})["not_run"] = True
+    await _answer(send, response)
 
 
 async def _answer(send: Send, response: Json) -> None:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/rest/oapi"
 )
 
@@ -30,6 +31,9 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 		if request, err = readRequest(b.Request); err != nil {
 			return nil, err
 		}
+		if gate.IsPreflight(request.Method, request.RequestURI, request.Header, request.declaresBody(), b.Request.CredentialHeaders) {
+			return oapi.CheckPolicy200JSONResponse(s.answerPreflight(request, subject)), nil
+		}
 	}
 	charge := core.Charge{Cost: orZero(b.Cost), Units: b.Units, ID: b.ChargeID, DryRun: b.DryRun, Unverified: b.Unverified}
 	for _, also := range b.Also {
@@ -50,7 +54,7 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 		}
 	}
 	if request != nil && err == nil {
-		s.answerCheck(ctx, request, subject, d, &shown)
+		s.answerCheck(ctx, request, subject, charge, d, &shown)
 	}
 	return oapi.CheckPolicy200JSONResponse(shown), err
 }

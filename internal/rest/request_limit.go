@@ -1,10 +1,12 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
@@ -13,7 +15,7 @@ import (
 
 // answerCheck adds to shown what the limit middleware would tell the client. The record
 // of a refused request is made to outlive the refusal, or its retry would run again.
-func (s *session) answerCheck(ctx context.Context, c *clientRequest, subject core.Subject, d core.Decision, shown *oapi.PolicyDecision) {
+func (s *session) answerCheck(ctx context.Context, c *clientRequest, subject core.Subject, charge core.Charge, d core.Decision, shown *oapi.PolicyDecision) {
 	header := make(http.Header)
 	for _, name := range []string{"Ratelimit", "Ratelimit-Policy"} {
 		if lines := c.preset[name]; lines != nil {
@@ -23,6 +25,16 @@ func (s *session) answerCheck(ctx context.Context, c *clientRequest, subject cor
 	gate.SetHeaders(header, d, false)
 	shown.Headers = c.show(header)
 	if d.Allowed() {
+		if len(d.Parts) == 0 {
+			shown.Corrections = s.corrections(subject, charge, d)
+		}
+		checks := append([]core.Check{{Subject: subject, Charge: charge}}, charge.Also...)
+		for i, part := range d.Parts {
+			subject.Policy = checks[i].Subject.Policy
+			each := shown.Policies[subject.Policy]
+			each.Corrections = s.corrections(subject, checks[i].Charge, part)
+			shown.Policies[subject.Policy] = each
+		}
 		return
 	}
 	p := gate.Refusal(d)
@@ -34,4 +46,37 @@ func (s *session) answerCheck(ctx context.Context, c *clientRequest, subject cor
 		}
 	}
 	shown.Response = c.refuse(p)
+}
+
+func (s *session) corrections(subject core.Subject, charge core.Charge, d core.Decision) *oapi.Corrections {
+	c := gate.CorrectionsOf(s.store, subject, charge, d)
+	if c.Unauthorized == nil && c.Failed == nil && c.NotRun == nil {
+		return nil
+	}
+	show := func(delta core.Charge) oapi.PolicyAdjustment {
+		return oapi.PolicyAdjustment{
+			Tenant: subject.Tenant, Caller: subject.Caller, Address: subject.Address,
+			Cost: delta.Cost, Units: delta.Units, ChargeID: delta.ID,
+			Undo: unlessZero(delta.Undo), At: unlessZero(delta.At), Admitted: unlessZero(delta.Admitted),
+			Unverified: delta.Unverified, Doubted: delta.Doubted, MeterOnly: delta.MeterOnly,
+		}
+	}
+	return &oapi.Corrections{Unauthorized: mapped(c.Unauthorized, show), Failed: mapped(c.Failed, show), NotRun: mapped(c.NotRun, show)}
+}
+
+func (c *clientRequest) declaresBody() bool {
+	return cmp.Or(c.Header.Get("Content-Length"), "0") != "0" || c.Header["Transfer-Encoding"] != nil
+}
+
+// answerPreflight counts a CORS preflight apart from every limit, as a gateway check does.
+func (s *session) answerPreflight(c *clientRequest, subject core.Subject) oapi.PolicyDecision {
+	if !s.preflights.Admit(s.grant.Namespace + " " + cmp.Or(clientaddr.Of(subject.Address), subject.Tenant)) {
+		shown := showDecision(core.Decision{Outcome: core.Refused})
+		shown.Response = &oapi.Response{Status: http.StatusNoContent}
+		return shown
+	}
+	shown := showDecision(core.Decision{Outcome: core.Exempt})
+	gate.StripPreflight(c.Header)
+	shown.Preflight = c.show(c.Header)
+	return shown
 }

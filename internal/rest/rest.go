@@ -21,6 +21,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
+	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/rest/console"
 	"github.com/penstock-gateway/penstock/internal/rest/oapi"
@@ -50,7 +51,7 @@ type Options struct {
 // NewHandler returns the handler of the HTTP port.
 func NewHandler(opts Options) *Handler {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	d := &Handler{Options: opts, router: chi.NewRouter(), validator: newValidator()}
+	d := &Handler{Options: opts, router: chi.NewRouter(), validator: newValidator(), preflights: gate.NewPreflights()}
 	d.gateway = newGateway(gatewayOptions{
 		Keys:        opts.Node.Catalog,
 		Limiter:     func(namespace string) core.Limiter { return opts.Engine.Namespace(namespace) },
@@ -77,10 +78,11 @@ func NewHandler(opts Options) *Handler {
 // A Handler routes requests, and does what all operations have in common.
 type Handler struct {
 	Options
-	gateway   *gateway
-	router    *chi.Mux
-	validator *validator.Validate
-	metrics   func() *prometheus.Registry
+	gateway    *gateway
+	preflights *gate.Preflights // those that middleware describes
+	router     *chi.Mux
+	validator  *validator.Validate
+	metrics    func() *prometheus.Registry
 }
 
 // SetRoutes replaces the routes of the gateway checks, which let everything

@@ -1542,6 +1542,10 @@ export interface components {
             response?: components["schemas"]["Response"];
             /** @description The refused request's `Idempotency-Key` has a record. If `begin` with `peek` gives a `response`, send that instead. */
             recorded?: boolean;
+            /** @description With `request`, what to post to `adjust` once it is answered. With `also`, each of `policies` has its own. */
+            corrections?: components["schemas"]["Corrections"];
+            /** @description The `request` is a CORS preflight, and was not charged. Anyone can send one, so pass it on with only these headers and no query, and answer 204 with only `Vary` and the CORS headers of a success. */
+            preflight?: components["schemas"]["Headers"];
             /** @description With `also`, the decision of each policy by its name. Only these have permits, and each is released in its own policy. A policy that had room for a request which another stopped is `refused`, with no limit exceeded. */
             policies?: {
                 [key: string]: components["schemas"]["PolicyDecision"];
@@ -1582,6 +1586,15 @@ export interface components {
         };
         /** @enum {string} */
         Algorithm: "fixed_window" | "sliding_window" | "token_bucket" | "concurrency" | "balance";
+        /** @description Bodies for `adjust`, by how an admitted request has ended. */
+        Corrections: {
+            /** @description It was answered 401. */
+            unauthorized: components["schemas"]["PolicyAdjustment"][];
+            /** @description It was answered with any other error. */
+            failed: components["schemas"]["PolicyAdjustment"][];
+            /** @description Its answer was a replay, or a refusal by idempotency or another limit. These come after those for its status. */
+            not_run: components["schemas"]["PolicyAdjustment"][];
+        };
         PolicyAdjustment: {
             tenant?: components["schemas"]["TenantID"];
             caller?: components["schemas"]["CallerID"];

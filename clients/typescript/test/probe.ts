@@ -52,6 +52,7 @@ for (const [route, handlers] of Object.entries({
   "/limit/allow": [limit("probe", { onOutage: "allow" }), forward],
   "/limit/missing": [limit("missing"), forward],
   "/both": [limit("both"), idempotency(), raw, forward],
+  "/billed": [limit("billed", { units: () => ({ tokens: 10 }) }), idempotency(), raw, forward],
   "/parsed": [express.json({ limit: "2mb" }), idempotency(), forward],
   "/twice": [idempotency(), idempotency(), raw, forward],
   "/stream": [idempotency(), raw, stream],

@@ -27,8 +27,9 @@ def identify(scope: Scope) -> tuple[str | None, str | None]:
 def ask(request: Request, body: bytes) -> http.client.HTTPResponse:
     headers = {name: value for name, value in request.headers.items() if name not in ("content-length", "transfer-encoding")}
     headers |= {"Idempotency-Attempt": str(getattr(request.state, "idempotency_attempt", 0)), "Connection": "close"}
+    query = request.scope["query_string"].decode()
     origin = http.client.HTTPConnection(urlsplit(sys.argv[2]).netloc)
-    origin.request(request.method, request.url.path, body, headers)
+    origin.request(request.method, request.url.path + (query and "?" + query), body, headers)
     return origin.getresponse()
 
 
@@ -66,6 +67,7 @@ routes = {
     "/limit/allow": Limit(handler, penstock, "probe", on_outage="allow"),
     "/limit/missing": Limit(handler, penstock, "missing"),
     "/both": Limit(Idempotency(handler, penstock), penstock, "both"),
+    "/billed": Limit(Idempotency(handler, penstock), penstock, "billed", charge=lambda _: {"units": {"tokens": 10}}),
     "/parsed": Idempotency(handler, penstock),
     "/twice": Idempotency(Idempotency(handler, penstock), penstock),
     "/stream": Idempotency(handler, penstock),

@@ -12,14 +12,19 @@ func barePreflight(r *http.Request) *http.Request {
 	r = r.Clone(r.Context())
 	r.RequestURI, _, _ = strings.Cut(r.RequestURI, "?")
 	r.URL.RawQuery, r.URL.ForceQuery, r.Form = "", false, nil
-	maps.DeleteFunc(r.Header, func(name string, _ []string) bool {
+	StripPreflight(r.Header)
+	return r
+}
+
+// StripPreflight deletes the headers of a preflight that a service does not need to answer it.
+func StripPreflight(h http.Header) {
+	maps.DeleteFunc(h, func(name string, _ []string) bool {
 		switch name {
-		case "Origin", "User-Agent", "Forwarded", "X-Real-Ip", "X-Request-Id", "Traceparent", "Tracestate":
+		case "Host", "Origin", "User-Agent", "Forwarded", "X-Real-Ip", "X-Request-Id", "Traceparent", "Tracestate":
 			return false
 		}
 		return !strings.HasPrefix(name, "Access-Control-Request-") && !strings.HasPrefix(name, "X-Forwarded-")
 	})
-	return r
 }
 
 // A preflightWriter keeps all but the CORS headers of an answer from the client.

@@ -23,19 +23,27 @@ func (v *Verdict) HasQuota() bool { return slices.ContainsFunc(v.Limits, isQuota
 
 func (v *Verdict) named() bool { return v.Subject.Tenant != "" || v.Subject.Caller != "" }
 
-// Disown gives back the quotas and the bill of a request that was answered 401.
-func (v *Verdict) Disown(ctx context.Context) error {
+func (v *Verdict) disowning() (delta core.Charge, due bool) {
 	charged := v.Billed() || limit.Charged(&v.Decision) && slices.ContainsFunc(v.Limits, func(s core.Status) bool {
 		return isQuota(s) || isBalance(s)
 	})
-	hasID := v.Charge.ID != "" // only the store knows whether the check was a repeat
-	if !v.named() || !charged || hasID && v.store == nil {
+	// Only the store knows whether a check with an ID was a repeat.
+	if !v.named() || !charged || v.Charge.ID != "" && v.store == nil {
+		return delta, false
+	}
+	delta = v.route(v.Refund())
+	delta.Unverified, delta.ID, delta.IDTTL = true, v.Charge.ID, v.Charge.IDTTL
+	return delta, true
+}
+
+// Disown gives back the quotas and the bill of a request that was answered 401.
+func (v *Verdict) Disown(ctx context.Context) error {
+	delta, due := v.disowning()
+	if !due {
 		return nil
 	}
-	delta := v.route(v.Refund())
-	delta.Unverified, delta.ID, delta.IDTTL = true, v.Charge.ID, v.Charge.IDTTL
 	err := v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
-	if v.Metered && !hasID && errors.Is(err, core.ErrNotSent) {
+	if v.Metered && delta.ID == "" && errors.Is(err, core.ErrNotSent) {
 		v.Gate.memory.Owe(v.store, &v.Subject, delta, time.Now(), true)
 	}
 	return err
@@ -54,7 +62,10 @@ func (v *Verdict) Doubt(ctx context.Context) error {
 	if !v.Stranger() {
 		return nil
 	}
+	return v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, v.doubting()) })
+}
+
+func (v *Verdict) doubting() core.Charge {
 	c := &v.Charge
-	delta := core.Charge{Cost: limit.Amount(c, ""), Units: c.Units, ID: c.ID, IDTTL: c.IDTTL, At: v.At, Doubted: true}
-	return v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
+	return core.Charge{Cost: limit.Amount(c, ""), Units: c.Units, ID: c.ID, IDTTL: c.IDTTL, At: v.At, Doubted: true}
 }

@@ -685,6 +685,18 @@ type Completion struct {
 // CompletionOnUnknown With `request`, that of `begin`. Under `retry` a 5xx abandons the claim.
 type CompletionOnUnknown string
 
+// Corrections Bodies for `adjust`, by how an admitted request has ended.
+type Corrections struct {
+	// Failed It was answered with any other error.
+	Failed []PolicyAdjustment `json:"failed"`
+
+	// NotRun Its answer was a replay, or a refusal by idempotency or another limit. These come after those for its status.
+	NotRun []PolicyAdjustment `json:"not_run"`
+
+	// Unauthorized It was answered 401.
+	Unauthorized []PolicyAdjustment `json:"unauthorized"`
+}
+
 // Count defines model for Count.
 type Count = int64
 
@@ -1480,6 +1492,9 @@ type PolicyDecision struct {
 	// At When it was decided, on the store's own clock, for the `undo` of a correction.
 	At int64 `json:"at,omitempty,omitzero"`
 
+	// Corrections With `request`, what to post to `adjust` once it is answered. With `also`, each of `policies` has its own.
+	Corrections *Corrections `json:"corrections,omitempty"`
+
 	// Headers With `request`, the `RateLimit` headers to set on any response.
 	Headers Headers       `json:"headers,omitempty,omitzero"`
 	Limits  []LimitStatus `json:"limits"`
@@ -1495,6 +1510,9 @@ type PolicyDecision struct {
 
 	// Policies With `also`, the decision of each policy by its name. Only these have permits, and each is released in its own policy. A policy that had room for a request which another stopped is `refused`, with no limit exceeded.
 	Policies map[string]PolicyDecision `json:"policies,omitempty,omitzero"`
+
+	// Preflight The `request` is a CORS preflight, and was not charged. Anyone can send one, so pass it on with only these headers and no query, and answer 204 with only `Vary` and the CORS headers of a success.
+	Preflight Headers `json:"preflight,omitempty,omitzero"`
 
 	// Recorded The refused request's `Idempotency-Key` has a record. If `begin` with `peek` gives a `response`, send that instead.
 	Recorded  bool  `json:"recorded,omitempty,omitzero"`

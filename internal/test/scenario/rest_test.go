@@ -25,6 +25,7 @@ import (
 //	/limit/allow/{id}    policy probe, which allows in an outage
 //	/limit/missing/{id}  a policy that the server does not have
 //	/both/{id}           policy both around idempotency
+//	/billed/{id}         policy billed, with 10 tokens a request, around idempotency
 //	/parsed/{id}         idempotency, in Express behind a JSON parser
 //	/twice/{id}          idempotency inside idempotency
 //	/stream/{id}         idempotency around a handler that passes the answer on as it arrives
@@ -33,6 +34,9 @@ const restPolicies = `
 policies:
   probe: {limits: [{name: tenant, algorithm: token_bucket, limit: 100, period: 24h}]}
   both: {limits: [{name: tenant, algorithm: token_bucket, limit: 1, period: 720h}]}
+  billed:
+    meter: true
+    limits: [{name: quota, algorithm: token_bucket, limit: 100, period: 2400h}, {name: credit, algorithm: balance}]
   flight: {limits: [{name: flight, algorithm: concurrency, limit: 2, period: 2s}]}
   pair:
     limits:
@@ -71,6 +75,8 @@ func overREST(t *testing.T, probe *exec.Cmd) {
 		"exact": quotaIsExact, "all or none": refusalsCostNothing, "in flight": permitsComeBack, "refused retry": refusedRetryIsReplayed,
 		"misconfigured": unknownPolicyRunsNothing, "parsers": bytesDecideBehindAParser, "sizes": sizesAreBounded,
 		"compression": compressionFitsTheRetry, "stream": streamsPassAndAreStored, "slow": slowHandlersKeepTheirHolds,
+		"preflight": preflightsAreFreeAndBare,
+		"billing":   func(t *testing.T, f fleet, o *Origin) { onlyRunsAreBilled(t, f, o, newFleet(t, c.server.URL)) },
 	}, c.probe.URL)
 
 	for _, step := range []struct {
@@ -116,6 +122,51 @@ func refusedRetryIsReplayed(t *testing.T, f fleet, o *Origin) {
 	f.send(post(p.path, "{}", order.headers...)).is(limitExceeded)
 	f.send(order.with("Idempotency-Key", "new")).is(limitExceeded)
 	p.ran(1)
+}
+
+func onlyRunsAreBilled(t *testing.T, f fleet, o *Origin, server fleet) {
+	p := o.page(t, "/billed", firstAnswers(http.StatusUnauthorized))
+	order := p.keyed().with("X-Tenant", p.id)
+	credit := post("/v1/admin/tenants/"+p.id+"/credits", `{"policy": "billed", "name": "credit", "amount": 500, "id": "once"}`)
+	server.send(credit).is("200")
+	billed := func(requests, tokens int64) {
+		t.Helper()
+		server.until(get("/v1/admin/meters?tenant="+p.id), fmt.Sprint("a bill of ", requests, " requests"), func(a answer) bool {
+			var bill struct {
+				Meters []struct {
+					Unit   string
+					Amount int64
+				}
+			}
+			a.decode(&bill)
+			sums := map[string]int64{}
+			for _, row := range bill.Meters {
+				sums[row.Unit] += row.Amount
+			}
+			return sums["requests"] == requests && sums["tokens"] == tokens
+		})
+	}
+	f.send(order).is("401")
+	billed(0, 0)
+	f.send(order).says("v2").has("RateLimit", "r=99")
+	f.send(order).says("v2", replayed, "true").has("RateLimit", "r=98")
+	f.send(post(p.path, "{}", order.headers...)).is(keyReused)
+	billed(1, 10)
+	if left := server.send(credit).body; !strings.Contains(left, `"balance":499`) {
+		t.Errorf("one run left %s", left)
+	}
+}
+
+func preflightsAreFreeAndBare(t *testing.T, f fleet, o *Origin) {
+	p := o.page(t, "/both", setting("Access-Control-Allow-Origin", "*", "X-Secret", "1"), func(_ *page, w http.ResponseWriter, r *http.Request, _ int64) {
+		w.Header().Set("Vary", r.URL.RawQuery+r.Header.Get("X-Tenant")+r.Header.Get("Access-Control-Request-Method"))
+	})
+	ask := request{http.MethodOptions, p.path + "?password=1", "", []string{"X-Tenant", p.id, "Origin", "https://app.test", "Access-Control-Request-Method", "PUT"}}
+	for range 2 {
+		f.send(ask).is("204", "Access-Control-Allow-Origin", "*", "Vary", "PUT", "X-Secret", "", "RateLimit", "")
+	}
+	f.send(ask.with("Authorization", "Bearer one")).says("v3").has("RateLimit", "r=0")
+	f.send(ask).is("204", "Access-Control-Allow-Origin", "*")
 }
 
 func unknownPolicyRunsNothing(t *testing.T, f fleet, o *Origin) {

@@ -30,6 +30,9 @@ export type Service<Req> = Options<Req> & Required<Pick<Options<Req>, "maxReques
 /** The requests that hold a claim. One that a limit further in has stopped did not run. */
 export const claims = new WeakMap<Request, { notRun: boolean }>();
 
+/** The answers that were sent in place of a handler which did not run. */
+export const standIns = new WeakSet<ServerResponse>();
+
 /** Makes middleware of a function that reports whether the request goes on. */
 export function handle<Req>(admit: (req: Req, res: ServerResponse) => Promise<boolean>): Middleware<Req> {
   return (req, res, next) => {
@@ -76,7 +79,9 @@ export function setHeaders(res: ServerResponse, headers: Schemas["Headers"] = {}
 }
 
 /** Sends an answer in the handler's place. */
-export function send(res: ServerResponse, { status, headers, body = "", encoding }: Schemas["Response"]): false {
+export function send(res: ServerResponse, response: Schemas["Response"]): false {
+  const { status, headers, body = "", encoding } = response;
+  if (response !== notSaved) standIns.add(res);
   if (res.headersSent) return false; // a timeout further out has answered
   res.statusCode = status;
   setHeaders(res, headers);

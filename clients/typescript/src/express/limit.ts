@@ -2,8 +2,9 @@ import type { ServerResponse } from "node:http";
 
 import type { Schemas } from "../index.js";
 import { readBody } from "./body.js";
-import { claims, describe, encoded, handle, isNotOwner, isOutage, keepAlive, onClose, send, setHeaders, unavailable } from "./exchange.js";
+import { claims, describe, encoded, handle, isNotOwner, isOutage, keepAlive, onClose, send, setHeaders, standIns, unavailable } from "./exchange.js";
 import type { Request, Service } from "./exchange.js";
+import { passPreflight } from "./preflight.js";
 import { record } from "./recorder.js";
 
 /** The settings of the limit middleware. */
@@ -38,6 +39,21 @@ export function limit<Req extends Request>(service: Service<Req>, policy: string
     });
   }
 
+  /** Corrects the charge once the answer is known, even if its client has left. */
+  function correct(res: ServerResponse, { unauthorized, failed, not_run }: Schemas["Corrections"]) {
+    const { end } = res;
+    let due: Schemas["PolicyAdjustment"][] | undefined;
+    const adjust = async () => {
+      const status = res.statusCode;
+      due = status === 401 ? unauthorized : [...(status >= 400 ? failed : []), ...(standIns.has(res) ? not_run : [])];
+      for (const delta of due) await client.policies.adjust(policy, delta).catch(onError);
+    };
+    res.end = (...args: unknown[]) => {
+      if (!due) void adjust();
+      return Reflect.apply(end, res, args);
+    };
+  }
+
   /** Returns what a refused request gets if it repeats one that has run. */
   async function replay(req: Req, begin: Awaited<ReturnType<typeof describe>>, refusal: Schemas["Response"]) {
     const body = await readBody(req, service.maxRequestSize);
@@ -59,7 +75,9 @@ export function limit<Req extends Request>(service: Service<Req>, policy: string
       onError(error);
       return options.onOutage === "allow" || unavailable;
     }
-    const { permit, response } = decision;
+    const { permit, response, preflight, corrections } = decision;
+    if (preflight) passPreflight(req, res, preflight);
+    if (corrections) correct(res, corrections);
     if (permit) hold(res, { tenant: check.tenant, caller: check.caller, address, permit }, decision.permit_ttl_ms!);
     if (!res.headersSent) setHeaders(res, decision.headers);
     if (!response || !decision.recorded || claims.has(req)) return response ?? true;

@@ -100,8 +100,8 @@ function copyHeaders(res: ServerResponse): OutgoingHttpHeaders {
   return structuredClone(res.getHeaders());
 }
 
-// writeHead takes an object, a list of pairs, or a flat list.
-function addHeaders(res: ServerResponse, given: unknown) {
+/** Sets the headers that writeHead was given: an object, a list of pairs, or a flat list. */
+export function addHeaders(res: ServerResponse, given: unknown) {
   const list: unknown[] = Array.isArray(given) ? given : Object.entries(given ?? {});
   const flat = Array.isArray(list[0]) ? list.flat() : list;
   for (let i = 0; i < flat.length; i += 2) res.removeHeader(String(flat[i]));
