@@ -2123,6 +2123,15 @@ components:
         recorded:
           type: boolean
           description: The refused request's `Idempotency-Key` has a record. If `begin` with `peek` gives a `response`, send that instead.
+        corrections:
+          $ref: "#/components/schemas/Corrections"
+          description: With `request`, what to post to `adjust` once it is answered. With `also`, each of `policies` has its own.
+          x-go-type-skip-optional-pointer: false
+        preflight:
+          $ref: "#/components/schemas/Headers"
+          description: >-
+            The `request` is a CORS preflight, and was not charged. Anyone can send one, so pass it on with only these
+            headers and no query, and answer 204 with only `Vary` and the CORS headers of a success.
         policies:
           type: object
           description: >-
@@ -2163,6 +2172,17 @@ components:
     Algorithm:
       type: string
       enum: [fixed_window, sliding_window, token_bucket, concurrency, balance]
+    Corrections:
+      type: object
+      description: Bodies for `adjust`, by how an admitted request has ended.
+      required: [unauthorized, failed, not_run]
+      properties:
+        unauthorized: {type: array, description: "It was answered 401.", items: {$ref: "#/components/schemas/PolicyAdjustment"}}
+        failed: {type: array, description: "It was answered with any other error.", items: {$ref: "#/components/schemas/PolicyAdjustment"}}
+        not_run:
+          type: array
+          description: Its answer was a replay, or a refusal by idempotency or another limit. These come after those for its status.
+          items: {$ref: "#/components/schemas/PolicyAdjustment"}
     PolicyAdjustment:
       type: object
       additionalProperties: false
