@@ -27,7 +27,8 @@ const (
 	// maxBytes bounds the loans of a lender. Past it, entries are not lent.
 	maxBytes = 16 << 20
 
-	loanOverhead, tagOverhead, holderOverhead = 192, 96, 8
+	// The bytes of a loan, of each of its tags and holders, and of the set that a tag has.
+	loanOverhead, tagOverhead, holderOverhead, setOverhead = 192, 72, 8, 256
 )
 
 // Shorten returns how long a holder may count on d. The rest allows for clocks
@@ -88,6 +89,7 @@ func (l *Lender) newLoan(key []byte, tags iter.Seq[[]byte]) *Loan {
 		tag := string(raw)
 		if l.byTag[tag] == nil {
 			l.byTag[tag] = make(map[*Loan]struct{})
+			l.bytes += setOverhead
 		}
 		l.byTag[tag][loan] = struct{}{}
 		loan.tags, loan.bytes = append(loan.tags, tag), loan.bytes+tagOverhead+len(tag)
@@ -101,8 +103,10 @@ func (l *Lender) Forget(loan *Loan) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, tag := range loan.tags {
-		if delete(l.byTag[tag], loan); len(l.byTag[tag]) == 0 {
+		set := l.byTag[tag] // gone already, if the loan has the tag twice
+		if delete(set, loan); set != nil && len(set) == 0 {
 			delete(l.byTag, tag)
+			l.bytes -= setOverhead
 		}
 	}
 	l.bytes -= loan.size()

@@ -1,8 +1,9 @@
 package lend_test
 
 import (
+	"fmt"
+	"runtime"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,19 +42,47 @@ func TestHowLongARecallTakes(t *testing.T) {
 	}
 }
 
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
 func TestLoansAreBounded(t *testing.T) {
-	var lender lend.Lender
-	renewal, _ := lender.Join().Renew()
-	borrow := func() *lend.Loan {
-		return lender.Lend(nil, renewal.Holder, []byte(strings.Repeat("k", 64<<10)), noTags)
-	}
-	first, loans := borrow(), 1
-	for ; borrow() != nil; loans++ {
-		if loans > 256 {
-			t.Fatal("the keys of the loans take more than 16 MiB")
+	for name, c := range map[string]struct{ padding, own, shared int }{
+		"long keys": {padding: 60_000}, "pages": {own: 2, shared: 4}, "own tags": {own: 50}, "shared tags": {shared: 50},
+	} {
+		var lender lend.Lender
+		renewal, _ := lender.Join().Renew()
+		lendAll := func() (loans []*lend.Loan) {
+			for len(loans) < 50_000 {
+				key := fmt.Appendf(make([]byte, c.padding), "shop.example/products/%d", len(loans))
+				tags := [][]byte{key, key}
+				for i := range c.own {
+					tags = append(tags, fmt.Appendf(nil, "%d of product %d", i, len(loans)))
+				}
+				for i := range c.shared {
+					tags = append(tags, fmt.Append(nil, i))
+				}
+				loan := lender.Lend(nil, renewal.Holder, key, slices.Values(tags))
+				if loan == nil {
+					break
+				}
+				loans = append(loans, loan)
+			}
+			return loans
 		}
-	}
-	if lender.Forget(first); borrow() == nil {
-		t.Error("a loan that ended has left no room")
+		before := liveHeap()
+		loans := lendAll()
+		if used := liveHeap() - before; used > 18<<20 { // the allocator rounds sizes up
+			t.Errorf("%s: %d loans take %d MiB", name, len(loans), used>>20)
+		}
+		for _, loan := range loans {
+			lender.Forget(loan)
+		}
+		if again := lendAll(); len(again) != len(loans) {
+			t.Errorf("%s: %d loans that ended have left room for %d", name, len(loans), len(again))
+		}
 	}
 }
