@@ -104,6 +104,8 @@ func (d *duration) Set(value string) error {
 type size struct {
 	text  string
 	bytes int64
+
+	allowZero bool
 }
 
 func (s *size) String() string { return s.text }
@@ -114,10 +116,10 @@ func (s *size) Set(value string) error {
 	if err != nil {
 		return err
 	}
-	if bytes == 0 {
+	if bytes == 0 && !s.allowZero {
 		return errors.New("must be more than zero")
 	}
-	*s = size{value, bytes}
+	s.text, s.bytes = value, bytes
 	return nil
 }
 

@@ -62,7 +62,7 @@ SIGTERM or Ctrl-C stops it cleanly. SIGHUP reads the config file again.`,
 		if f.server == "" && (f.key != "" || f.serverTLS || f.serverCA != "") {
 			return errors.New("--key, --server-tls and --server-ca need --server")
 		}
-		if f.server == "" && f.nearCache.bytes != 0 {
+		if f.server == "" && f.nearCache.text != "" {
 			return errors.New("--near-cache needs --server")
 		}
 		if f.server != "" && f.service.HTTP != "" {
@@ -111,7 +111,8 @@ func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 	flags.StringVar(&f.key, "key", "", "`secret` of an access key for the server; best given in the variable")
 	flags.BoolVar(&f.serverTLS, "server-tls", false, "reach the server over TLS")
 	flags.Var((*pathFlag)(&f.serverCA), "server-ca", "PEM file with the authority of the server's certificate; implies --server-tls")
-	flags.Var(&f.nearCache, "near-cache", "most memory for copies of the server's hot pages (default 32MiB)")
+	f.nearCache.allowZero = true
+	flags.Var(&f.nearCache, "near-cache", "most memory for copies of the server's hot pages; 0 for none (default 32MiB)")
 	f.storage = addStorageFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("server", "data", "memory")
 	flags.Var((*address)(&f.service.HTTP), "http", "address for the REST API and console of the proxy's own store; off by default")
@@ -132,7 +133,7 @@ func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 
 func (f *proxyFlags) runWithServer(ctx context.Context) error {
 	options := []penstock.Option{penstock.WithAccessKey(f.key)}
-	if f.nearCache.bytes != 0 {
+	if f.nearCache.text != "" {
 		options = append(options, penstock.WithNearCache(int(f.nearCache.bytes)))
 	}
 	if f.serverTLS || f.serverCA != "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
@@ -82,4 +83,24 @@ func TestRevokingAKeyOutwaitsItsLease(t *testing.T) {
 	change(takeLease(t, addresses["resp"], ""), "", http.MethodPut, "root", `{"role":"admin","secret":"`+root+`"}`)
 	change(time.Time{}, root, http.MethodPut, "shop", `{"role":"app","secret":"`+shop+`"}`)
 	change(takeLease(t, addresses["resp"], shop), root, http.MethodDelete, "shop", "")
+}
+
+func TestAProxyWithoutANearCacheTakesNoLease(t *testing.T) {
+	addresses, _ := serveHere(t, "127.0.0.1:0")
+	upstream, addr := httptest.NewServer(http.NotFoundHandler()), testkit.FreeAddr(t)
+	defer upstream.Close()
+	testkit.Penstock(t, "proxy", "--listen", addr, "--upstream", upstream.URL, "--server", addresses["resp"], "--near-cache", "0",
+		"--config", testkit.WriteFile(t, "f.yaml", "routes: [{path: /*, cache: {ttl: 1h, timeout: 1m}}]")).WaitLog("ready")
+	conn := &resptest.Client{Addr: addresses["resp"], Timeout: testkit.Timeout}
+	defer conn.Close()
+	for range 50 {
+		resp, err := http.Get("http://" + addr)
+		testkit.NoError(t, err)
+		resp.Body.Close()
+	}
+	clients, err := conn.Do("CLIENT", "LIST")
+	testkit.NoError(t, err)
+	if n := strings.Count(clients, " laddr="); n != 2 {
+		t.Errorf("%d connections, want the proxy's shared one and this: %s", n, clients)
+	}
 }
