@@ -143,6 +143,7 @@ test("a change says what it will touch, and what it did", async (t) => {
     await tab.heading("API keys");
     await tab.sees("No API keys");
     while ((await status()) !== 401) await page.waitForTimeout(100); // the proxy keeps a key for a moment
+    await call("PUT", "admin/tenants/hooli", { overrides: [{ policy: "api", name: "user", unlimited: true }] }); // however much that used
   });
 
   await t.test("a policy is edited, once it has said who would be refused", async () => {
