@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/penstock-gateway/penstock/engine"
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/middleware"
@@ -135,7 +136,7 @@ func TestHangingUpDoesNotDodgeTheLimit(t *testing.T) {
 
 func TestReserveKeepsRoomForCriticalRequests(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := newStore(t)
+		store := newStore(t, engine.WithTenants(core.Tenant{Name: "banned", Blocked: true}, core.Tenant{Name: "staff", Exempt: true}))
 		opts := middleware.ReserveOptions{Capacity: 10, Critical: func(r *http.Request) bool { return r.Header.Get("Critical") != "" }}
 		a, b := middleware.Reserve(store, opts)(sleeper), middleware.Reserve(store, opts)(sleeper)
 
@@ -145,6 +146,8 @@ func TestReserveKeepsRoomForCriticalRequests(t *testing.T) {
 		wantHeader(t, w, "Retry-After", "1")
 		wantHeader(t, w, "RateLimit")
 		wantStatus(t, visit(b, "Critical", "yes"), 200)
+		wantStatus(t, visit(middleware.Identify(byHeader)(b), "X-Tenant", "staff"), 200)
+		wantProblem(t, visit(middleware.Identify(byHeader)(b), "X-Tenant", "banned"), problem.Blocked)
 
 		wantCount(t, onA()+onB(), 8)
 		wantStatus(t, visit(a), 200)

@@ -58,7 +58,7 @@ func (o ReserveOptions) asLimit() LimitOptions {
 	return LimitOptions{
 		Policy: limit.Policy, Limits: limit.Limits,
 		Exempt:    o.Critical,
-		OnRefused: func(w http.ResponseWriter, _ *http.Request, _ core.Decision) { overloaded().Write(w) },
+		OnRefused: refuseReserved,
 		DryRun:    o.DryRun, OnOutage: o.OnOutage, Timeout: o.Timeout, Observer: o.Observer, Logger: o.Logger,
 	}
 }
@@ -69,6 +69,15 @@ func (o ReserveOptions) asLimit() LimitOptions {
 func Reserve(store core.Limiter, opts ReserveOptions) func(http.Handler) http.Handler {
 	mustConstruct("Reserve", store, opts.Validate())
 	return limiters{newLimiter(KindReserve, store, opts.asLimit())}.wrap
+}
+
+// refuseReserved does not ask a blocked tenant to try again.
+func refuseReserved(w http.ResponseWriter, _ *http.Request, d core.Decision) {
+	if d.Outcome == core.Refused {
+		overloaded().Write(w)
+	} else {
+		gate.Refusal(d).Write(w)
+	}
 }
 
 func overloaded() *problem.Problem {
