@@ -26,6 +26,7 @@ tenants:
   excluded: {plan: free}
   boundless: {plan: top}
   banned: {blocked: true}
+  staff: {exempt: true}
 `
 
 // TestCSharp runs the tests in Penstock.Tests, and reports each as a subtest.

@@ -16,7 +16,7 @@ public sealed class PenstockBuilder
     /// <summary>The application's services.</summary>
     public IServiceCollection Services { get; }
 
-    /// <summary>Sets <see cref="PenstockOptions.Identify"/>, which the middleware calls at most once for each request.</summary>
+    /// <summary>Sets <see cref="PenstockOptions.Identify"/>, which names the tenant and caller of a request.</summary>
     public PenstockBuilder Identify(Func<HttpContext, (string? Tenant, string? Caller)> identify)
     {
         ArgumentNullException.ThrowIfNull(identify);
@@ -42,7 +42,7 @@ public static class PenstockCoreServiceCollectionExtensions
 
     /// <summary>Adds the client and no middleware, for an application that installs only some of the packages.</summary>
     /// <param name="services">The application's services.</param>
-    /// <param name="configure">Sets the client's options. Null reads the connection string <c>Penstock</c> from configuration.</param>
+    /// <param name="configure">Sets the client's options. Unless it sets the address, the connection string <c>Penstock</c> is then read from configuration.</param>
     public static PenstockBuilder AddPenstockCore(this IServiceCollection services, Action<PenstockClientOptions>? configure = null)
     {
         services.AddPenstockClient(configure).AddLogging().AddMetrics();

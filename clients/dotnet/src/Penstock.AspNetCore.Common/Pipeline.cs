@@ -12,11 +12,14 @@ namespace Penstock;
 /// <summary>A feature of a request that one middleware made itself. The others leave it alone until that one removes this.</summary>
 internal sealed record SkipTo(Type Middleware);
 
-/// <summary>Makes metadata of the framework stand for Penstock's. It gives null for an endpoint without that.</summary>
-internal delegate INeedsMiddleware? MetadataAlias(EndpointMetadataCollection metadata);
+/// <summary>Makes metadata of the framework stand for Penstock's.</summary>
+internal interface IMetadataAlias
+{
+    INeedsMiddleware? Of(EndpointMetadataCollection metadata);
+}
 
 /// <summary>The middleware that the application uses. It sees to it that no endpoint only looks protected.</summary>
-internal sealed class Pipeline(IEnumerable<MetadataAlias> aliases)
+internal sealed class Pipeline(IEnumerable<IMetadataAlias> aliases)
 {
     private readonly ConcurrentDictionary<Type, IEndpointMiddleware> _used = new();
     private bool _repeated;
@@ -66,7 +69,7 @@ internal sealed class Pipeline(IEnumerable<MetadataAlias> aliases)
     }
 
     public IEnumerable<INeedsMiddleware> NeedsOf(EndpointMetadataCollection metadata) =>
-        aliases.Select(alias => alias(metadata)).OfType<INeedsMiddleware>().Concat(metadata.GetOrderedMetadata<INeedsMiddleware>());
+        aliases.Select(alias => alias.Of(metadata)).OfType<INeedsMiddleware>().Concat(metadata.GetOrderedMetadata<INeedsMiddleware>());
 
     public bool Uses<T>() => _used.ContainsKey(typeof(T));
 

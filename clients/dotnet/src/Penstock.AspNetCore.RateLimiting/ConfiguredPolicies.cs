@@ -63,9 +63,8 @@ internal sealed class ConfiguredPolicies(IConfiguration? configuration = null) :
     {
         try
         {
-            // The framework takes a bare number for days.
             return !section.GetChildren().Any()
-                && (section.Value is null || (section.Get(type) is not null && (type != typeof(TimeSpan) || section.Value.Contains(':'))));
+                && (section.Value is null || (type == typeof(TimeSpan) ? TimeSpans.Read(section.Value) : section.Get(type)) is not null);
         }
         catch (InvalidOperationException)
         {
@@ -75,7 +74,7 @@ internal sealed class ConfiguredPolicies(IConfiguration? configuration = null) :
 
     private static string Describe(Type type) =>
         type.IsEnum ? "one of " + string.Join(", ", Enum.GetNames(type))
-        : type == typeof(TimeSpan) ? "a time span such as 00:01:00"
+        : type == typeof(TimeSpan) ? TimeSpans.Form
         : type == typeof(bool) ? "true or false"
         : type == typeof(string) ? "text"
         : "a whole number";

@@ -154,7 +154,9 @@ public sealed class PenstockLimitsOptions
     /// <summary>The policies of the configuration, whose keys have no case.</summary>
     internal Dictionary<string, IConfigurationSection> Configured { get; } = new(StringComparer.OrdinalIgnoreCase);
 
-    /// <summary>Defines a policy inline. Every process that gives it the same name shares its counters.</summary>
+    internal IEnumerable<string> Names => _policies.Keys.Union(Configured.Keys).Union(DefaultPolicy is null ? [] : [DefaultPolicy]);
+
+    /// <summary>Defines a policy inline or, with no limits, names one of the server. Every process that gives it the same name shares its counters.</summary>
     public PenstockLimitsOptions AddPolicy(string name, params Limit[] limits) => AddPolicy(name, options => options.Limits = limits);
 
     /// <summary>Sets the options of a policy, inline or on the server, wherever it is named.</summary>
@@ -164,6 +166,8 @@ public sealed class PenstockLimitsOptions
         _policies[name] = _policies.GetValueOrDefault(name) + configure;
         return this;
     }
+
+    internal bool Defines(string policy) => _policies.ContainsKey(policy) || Configured.ContainsKey(policy) || policy == DefaultPolicy;
 
     internal LimitOptions For(string policy)
     {
@@ -179,7 +183,7 @@ public sealed class PenstockLimitsOptions
     internal ValidateOptionsResult Validate()
     {
         var checks = Defaults.Check(new Checks());
-        foreach (var policy in _policies.Keys.Union(Configured.Keys).Union(DefaultPolicy is null ? [] : [DefaultPolicy]))
+        foreach (var policy in Names)
         {
             Check(checks, policy, For(policy));
         }

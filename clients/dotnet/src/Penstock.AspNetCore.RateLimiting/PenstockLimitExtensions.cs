@@ -1,6 +1,4 @@
-using System.Threading.RateLimiting;
 using Microsoft.AspNetCore.Http;
-using Microsoft.AspNetCore.RateLimiting;
 using Microsoft.Extensions.DependencyInjection;
 using Microsoft.Extensions.DependencyInjection.Extensions;
 using Microsoft.Extensions.Options;
@@ -12,30 +10,14 @@ namespace Microsoft.AspNetCore.Builder;
 public static class PenstockLimitExtensions
 {
     /// <summary>Adds the services of the middleware, and defines policies, beside those under <c>Penstock:Policies</c> in configuration.</summary>
+    /// <remarks><c>[EnableRateLimiting]</c> may name any of them.</remarks>
     public static PenstockBuilder AddLimits(this PenstockBuilder builder, Action<PenstockLimitsOptions>? configure = null)
     {
         ArgumentNullException.ThrowIfNull(builder);
         builder.Services.TryAddEnumerable(ServiceDescriptor.Singleton<IConfigureOptions<PenstockLimitsOptions>, ConfiguredPolicies>());
         builder.Services.AddChecked(static options => options.Validate(), configure);
         builder.Services.TryAddSingleton<LimitMiddleware>();
-        return builder;
-    }
-
-    /// <summary>Makes <c>[EnableRateLimiting(policy)]</c> and <c>RequireRateLimiting(policy)</c> do what <c>RequireLimit</c> does.</summary>
-    /// <remarks>Penstock's middleware charges the policy, so <c>UseRateLimiter</c> is needed only for the framework's own limiters.</remarks>
-    /// <param name="builder">Penstock's services.</param>
-    /// <param name="policy">A policy of the server or the application, or the name under which inline limits are counted.</param>
-    /// <param name="limits">The limits of an inline policy, charged all or none.</param>
-    public static PenstockBuilder AddRateLimiterPolicy(this PenstockBuilder builder, string policy, params Limit[] limits)
-    {
-        ArgumentNullException.ThrowIfNull(policy);
-        var requirement = new RequireLimitAttribute(policy);
-        builder.AddLimits(limits is { Length: > 0 } ? options => options.AddPolicy(policy, limits) : null).Services
-            .Configure<RateLimiterOptions>(options => options.AddPolicy(policy, _ => RateLimitPartition.GetNoLimiter(policy)))
-            .AddSingleton<MetadataAlias>(metadata =>
-                metadata.GetMetadata<EnableRateLimitingAttribute>()?.PolicyName == policy && metadata.GetMetadata<DisableRateLimitingAttribute>() is null
-                    ? requirement
-                    : null);
+        RateLimiterPolicies.AddTo(builder.Services);
         return builder;
     }
 

@@ -14,7 +14,7 @@ public static class PenstockExtensions
 
     /// <summary>Adds the client and the services of all three jobs. Their options are checked when the host starts.</summary>
     /// <param name="services">The application's services.</param>
-    /// <param name="configure">Sets the client's options. Null reads the connection string <c>Penstock</c> from configuration.</param>
+    /// <param name="configure">Sets the client's options. Unless it sets the address, the connection string <c>Penstock</c> is then read from configuration.</param>
     public static PenstockBuilder AddPenstock(this IServiceCollection services, Action<PenstockClientOptions>? configure = null) =>
         services.AddPenstockCore(configure).AddLimits().AddIdempotency().AddResponseCache().AddLocks();
 

@@ -60,10 +60,7 @@ public sealed partial class PenstockClientOptions
             TypeCode.Boolean => (bool.TryParse(text, out var flag) ? flag : null, "true or false"),
             TypeCode.Int32 => (int.TryParse(text, CultureInfo.InvariantCulture, out var number) ? number : null, "a whole number"),
             TypeCode.Int64 => (long.TryParse(text, CultureInfo.InvariantCulture, out var number) ? number : null, "a whole number"),
-
-            // The framework takes a bare number for days.
-            _ when type == typeof(TimeSpan) =>
-                (text.Contains(':') && TimeSpan.TryParse(text, CultureInfo.InvariantCulture, out var span) ? span : null, "a time span such as 00:00:05"),
+            _ when type == typeof(TimeSpan) => (TimeSpans.Read(text), TimeSpans.Form),
             _ => ((object?)null, "set in code"),
         };
         if (value is null)

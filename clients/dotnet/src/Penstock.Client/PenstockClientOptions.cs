@@ -11,7 +11,11 @@ public sealed partial class PenstockClientOptions
     /// The server's RESP address, as <c>host:port</c>. An IPv6 host goes in brackets. Several, separated by commas,
     /// must be nodes of one store: the client uses the first that answers, and moves on when it fails or loses its Valkey.
     /// </summary>
-    public string Address { get; set; } = "localhost:6379";
+    public string Address
+    {
+        get;
+        set => (field, HasAddress) = (value, true);
+    } = "localhost:6379";
 
     /// <summary>The secret of an access key, where the server has any.</summary>
     public string? AccessKey { get; set; }
@@ -54,6 +58,8 @@ public sealed partial class PenstockClientOptions
     /// returns only when no process serves the old value. The default is 32 MiB, and zero keeps none.
     /// </summary>
     public long NearCacheSize { get; set; } = 32 << 20;
+
+    internal bool HasAddress { get; private set; }
 
     internal DnsEndPoint[]? ParseAddresses()
     {

@@ -19,7 +19,7 @@ public static class PenstockClientServiceCollectionExtensions
 
     /// <summary>Adds a singleton <see cref="PenstockClient"/>. Its options are checked when the host starts.</summary>
     /// <param name="services">The application's services.</param>
-    /// <param name="configure">Sets the options. Null reads the connection string <c>Penstock</c> from configuration.</param>
+    /// <param name="configure">Sets the options. Unless it sets the address, the connection string <c>Penstock</c> is then read from configuration.</param>
     public static IServiceCollection AddPenstockClient(this IServiceCollection services, Action<PenstockClientOptions>? configure = null)
     {
         services.AddClientOptions(configure, name: null);
@@ -31,7 +31,7 @@ public static class PenstockClientServiceCollectionExtensions
     /// <summary>Adds a further client, for another server or access key, to be injected with <c>[FromKeyedServices(name)]</c>.</summary>
     /// <param name="services">The application's services.</param>
     /// <param name="name">The service key, and the name of its options.</param>
-    /// <param name="configure">Sets the options. Null reads the connection string of that name from configuration.</param>
+    /// <param name="configure">Sets the options. Unless it sets the address, the connection string of that name is then read from configuration.</param>
     public static IServiceCollection AddKeyedPenstockClient(
         this IServiceCollection services, string name, Action<PenstockClientOptions>? configure = null)
     {
@@ -47,7 +47,8 @@ public static class PenstockClientServiceCollectionExtensions
         services.AddChecked(static options => options.Check().Result, configure, name);
         services.AddOptions<PenstockClientOptions>(name).Configure<IServiceProvider>((options, provider) =>
         {
-            if (configure is null && provider.GetService<IConfiguration>()?.GetConnectionString(name ?? "Penstock") is { } connectionString)
+            // The access key of a connection string must not go to another address.
+            if (!options.HasAddress && provider.GetService<IConfiguration>()?.GetConnectionString(name ?? "Penstock") is { } connectionString)
             {
                 options.Read(connectionString);
             }

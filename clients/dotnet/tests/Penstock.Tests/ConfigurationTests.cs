@@ -12,7 +12,8 @@ internal static class ConfigurationTests
         foreach (var (text, cause) in new[]
         {
             ("Address=a:1;AcessKey=hush", "acesskey"), ("a:1,password=hush", "Address=host"), ("redis://:hush@a:1", "cannot be read"),
-            ("redis://:hush@a:1?db=0", "Address=host"), ("AccessKey=hush", "no Address"), ("Address=a:1;CommandTimeout=5", "00:00:05"),
+            ("redis://:hush@a:1?db=0", "Address=host"), ("AccessKey=hush", "no Address"), ("Address=a:1;CommandTimeout=5", "00:00:30"),
+            ("Address=a:1;CommandTimeout=00:30", "00:00:30"),
             ("Address=a:1;UseTls=hush", "true or false"), ("Address=a", "host:port"), ("Address=a:1;Log=hush", "in code"), (null!, "host:port"),
         })
         {
@@ -22,10 +23,11 @@ internal static class ConfigurationTests
             True(!message.Contains("hush", StringComparison.Ordinal), message);
         }
 
-        using var configured = new ServiceCollection().AddSingleton(Settings("ConnectionStrings:Penstock=Address=a:1 ConnectionStrings:b=b:2 ConnectionStrings:c=c:3"))
-            .AddPenstockClient().AddKeyedPenstockClient("b").AddKeyedPenstockClient("c", own => own.Address = "own:4").BuildServiceProvider();
+        using var configured = new ServiceCollection().AddSingleton(Settings("ConnectionStrings:Penstock=Address=a:1 ConnectionStrings:b=b:2 ConnectionStrings:c=Address=c:3;AccessKey=c"))
+            .AddPenstockClient().AddKeyedPenstockClient("b", own => own.MaxParkedCalls = 7).AddKeyedPenstockClient("c", own => own.Address = "own:4").BuildServiceProvider();
         var named = configured.GetRequiredService<IOptionsMonitor<PenstockClientOptions>>();
         Equal(("a:1", "b:2", "own:4"), (named.CurrentValue.Address, named.Get("b").Address, named.Get("c").Address));
+        Equal((7, null), (named.Get("b").MaxParkedCalls, named.Get("c").AccessKey));
     }
 
     public static async Task PoliciesComeFromConfigurationOrStopTheStart()
@@ -36,12 +38,13 @@ internal static class ConfigurationTests
             penstock => penstock.AddLimits(limits => limits.Defaults.Limits = [Daily("replaced", 1)]).Services.AddSingleton(Settings(
                 $"Penstock:DefaultPolicy=search {First}:Name=m {First}:Algorithm=FixedWindow {First}:Allowance=5 {First}:Period=00:01:00 {more}")));
 
-        await using var site = await Start($"{Policy}:LegacyHeaders=true {Policy}:UsageHeaders:tokens=X-Tokens {Policy}:CountStatuses:0=200");
+        await using var site = await Start($"{Policy}:LegacyHeaders=true {Policy}:UsageHeaders:tokens=X-Tokens {Policy}:CountStatuses:0=200 {First}:Penalty=1.00:00:00.5");
         (await site.GetAsync("/")).Is(200).Has("RateLimit-Policy", "\"m\";q=5;w=60").Has("X-RateLimit-Limit", "5");
         foreach (var (wrong, cause) in new[]
         {
             ($"{First}:Period=60", $"{First}:Period must be a time span"), ($"{First}:Period=1m", "not \"1m\""), ($"{First}:Brust=9", "Brust is not a setting"),
             ($"{First}:Per=user", "one of Tenant, Caller"), ($"{First}:Allowance=0", "Policy SEARCH: The limit \"m\""), ($"{First}:Allowance=1.5", "whole number"),
+            ($"{First}:Period=24:00:00", "1.00:00:00 for a day"), ($"{First}:Penalty=48:00:00", "not \"48:00:00\""),
             ($"{Policy}:Limits:1:Name=n", "Limits:1 needs Algorithm"), ($"{Policy}:Cost=5", "only code"), ("Penstock:Policies:other=5", "an object or a list"),
         })
         {

@@ -78,12 +78,17 @@ internal static class FrameworkTests
 
     public static async Task TheFrameworksAttributeNamesAPolicy()
     {
-        static void Add(PenstockBuilder penstock) => penstock.AddRateLimiterPolicy("named", Daily("daily", 2)).Services.AddRateLimiter(_ => { });
-        static void Map(WebApplication app) => app.MapGet("/", () => "").RequireRateLimiting("named");
+        static void Add(PenstockBuilder penstock) => penstock
+            .AddLimits(limits => limits.AddPolicy("named", Daily("daily", 2)).AddPolicy("theirs", Daily("daily", 2)))
+            .Services.AddSingleton<IConfiguration>(new ConfigurationBuilder().AddCommandLine(["Penstock:Policies:api:LegacyHeaders=true"]).Build())
+            .AddRateLimiter(options => options.AddConcurrencyLimiter("theirs", limiter => limiter.PermitLimit = 9));
+        static void Map(WebApplication app) => Array.ForEach(["named", "api", "theirs"], policy => app.MapGet(policy, () => "").RequireRateLimiting(policy));
         foreach (var pipeline in new Action<WebApplication>[] { app => app.UsePenstock(), app => app.UseRateLimiter().UsePenstock() })
         {
             await using var site = await StartAsync(Map, Add, pipeline);
-            Contains("r=1", (await site.GetAsync("/")).Is(200)["RateLimit"]);
+            Contains("r=1", (await site.GetAsync("/named")).Is(200)["RateLimit"]);
+            (await site.GetAsync("/api")).Is(200).Has("X-RateLimit-Limit", "3");
+            (await site.GetAsync("/theirs")).Is(200).Has("RateLimit", null);
             (await site.GetAsync("/hooks/limited")).Is(200);
             (await site.GetAsync("/hooks/limited")).IsProblem(Problem.LimitExceeded);
             (await site.GetAsync("/hooks/free")).Is(200);

@@ -1,3 +1,4 @@
+using System.Net;
 using Penstock.Http;
 
 namespace Penstock.Tests;
@@ -28,6 +29,7 @@ internal static class LimitHandlerTests
             True((held = await waiter).IsAllowed);
         }
         Equal(3, (await client.GetUsageAsync(subject)).Limits[1].Used);
+        await Throws<ArgumentOutOfRangeException>(() => client.CheckAsync(subject, new Charge { Wait = TimeSpan.MaxValue }));
     }
 
     public static async Task ARawCheckMayNotWaitOnASharedConnection()
@@ -40,7 +42,7 @@ internal static class LimitHandlerTests
 
     public static async Task APermitIsHeldUntilItsResponseIsDone()
     {
-        await using var vendor = await Site.StartAsync(app => app.MapGet("/", () => "body"));
+        await using var vendor = await Site.StartAsync(app => app.Map("/", () => Results.Text("body")));
         using var client = Connect();
         var subject = new LimitSubject(Unique()) { Limits = OneSlot };
         using var http = Worker(client, subject);
@@ -58,33 +60,29 @@ internal static class LimitHandlerTests
             await finish(response);
             Equal("body", await next);
         }
+        using var probe = new HttpRequestMessage(HttpMethod.Head, vendor.Url);
+        using var unread = await http.SendAsync(probe);
+        Equal(4, unread.Content.Headers.ContentLength);
         using var request = new HttpRequestMessage(HttpMethod.Get, vendor.Url);
         using var blocking = await Task.Run(() => http.Send(request));
-        Equal(7, (await client.GetUsageAsync(subject)).Limits[1].Used);
+        Equal(8, (await client.GetUsageAsync(subject)).Limits[1].Used);
     }
 
+    // The server's clock cannot be stopped, so the pauses are whole hours.
     public static async Task A429PausesEveryWorkerForNoLongerThanTheBound()
     {
-        var runs = new Runs();
-        await using var vendor = await Site.StartAsync(app => app.MapGet("/", (HttpResponse response, string after) =>
-        {
-            runs.Next();
-            (response.StatusCode, response.Headers.RetryAfter) = (429, after);
-        }));
         using var first = Connect();
         using var second = Connect();
-        foreach (var (after, seconds) in new[] { ("120", 120), (DateTimeOffset.UtcNow.AddSeconds(200).ToString("R"), 200), ("86400", 300) })
+        foreach (var (after, hours) in new[] { ("7200", 2), (Vendor.Date.AddHours(4).ToString("R"), 4), ("86400", 6) })
         {
-            var subject = new LimitSubject(Unique()) { Limits = OneSlot };
-            using var unlucky = Worker(first, subject);
-            using var other = Worker(second, subject);
-            var url = $"{vendor.Url}/?after={Uri.EscapeDataString(after)}";
-            Equal(429, (int)(await unlucky.GetAsync(url)).StatusCode);
+            var (subject, vendor) = (new LimitSubject(Unique()) { Limits = OneSlot }, new Vendor(after));
+            using var unlucky = Worker(first, subject, vendor);
+            using var other = Worker(second, subject, vendor);
+            Equal(HttpStatusCode.TooManyRequests, (await unlucky.GetAsync(Vendor.Url)).StatusCode);
             await Eventually(async () => (await first.GetUsageAsync(subject)).Limits[0].Used == 0);
-            var wait = (await Throws<LimitRefusedException>(() => other.GetAsync(url))).Decision.RetryAfter;
-            True((wait - TimeSpan.FromSeconds(seconds)).Duration() < Patience, $"whether {wait} suits {after}");
+            Equal(hours, Math.Round((await Throws<LimitRefusedException>(() => other.GetAsync(Vendor.Url))).Decision.RetryAfter / Hour), after);
+            Equal(1, vendor.Runs.Count);
         }
-        Equal(3, runs.Count);
     }
 
     public static async Task TheGuideHoldsCallsToAPolicy()
@@ -100,10 +98,29 @@ internal static class LimitHandlerTests
         Equal("body", await http.GetStringAsync(site.Url));
     }
 
-    private static HttpClient Worker(PenstockClient client, LimitSubject subject) =>
-        new(new LimitHandler(client, subject.Policy, new() { Limits = subject.Limits }) { InnerHandler = new SocketsHttpHandler { UseProxy = false } });
+    private static HttpClient Worker(PenstockClient client, LimitSubject subject, HttpMessageHandler? vendor = null) =>
+        new(new LimitHandler(client, subject.Policy, new() { Limits = subject.Limits, Wait = Hour, MaxPause = 6 * Hour })
+        {
+            InnerHandler = vendor ?? new SocketsHttpHandler { UseProxy = false },
+        });
 
     // A newcomer would have to outlast the permit of each that waits.
     private static Task InLineAsync(PenstockClient client, LimitSubject subject, int waiters) =>
         Eventually(async () => Math.Round((await client.GetUsageAsync(subject)).Limits[0].RetryAfter / Hour) == waiters + 1);
+
+    /// <summary>Answers 429, by a clock that stands still.</summary>
+    private sealed class Vendor(string retryAfter) : HttpMessageHandler
+    {
+        public const string Url = "http://vendor.test";
+
+        public static readonly DateTimeOffset Date = DateTimeOffset.UnixEpoch;
+
+        public Runs Runs { get; } = new();
+
+        protected override Task<HttpResponseMessage> SendAsync(HttpRequestMessage request, CancellationToken cancellationToken)
+        {
+            Runs.Next();
+            return Task.FromResult(new HttpResponseMessage(HttpStatusCode.TooManyRequests) { Headers = { { "Date", Date.ToString("R") }, { "Retry-After", retryAfter } } });
+        }
+    }
 }

@@ -41,6 +41,8 @@ internal static class OverloadTests
         await work.HasAsync(2);
         (await a.GetAsync("/")).IsProblem(Problem.Overloaded).Has("Retry-After", "1").Has("RateLimit", null);
         (await b.GetAsync("/pay")).Is(200);
+        (await b.GetAsync("/", "X-Tenant: staff")).Is(200);
+        (await b.GetAsync("/", "X-Tenant: banned")).IsProblem(Problem.Blocked);
         work.Done.SetResult();
         await held;
         (await a.GetAsync("/")).Is(200);

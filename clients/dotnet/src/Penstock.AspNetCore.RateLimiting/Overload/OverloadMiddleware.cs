@@ -3,7 +3,7 @@ using Microsoft.Extensions.Options;
 
 namespace Penstock;
 
-/// <summary>Protects capacity, and is no tenant's allowance. It knows no identity and gives no stored answer, so it may stand before authentication.</summary>
+/// <summary>Protects capacity, and is no tenant's allowance. It gives no stored answer, so it may stand before authentication.</summary>
 internal abstract class OverloadMiddleware
 {
     protected static readonly Problem Overloaded = Problem.Overloaded.Saying("The request was not run. Try again shortly.").Soon();
@@ -58,7 +58,7 @@ internal sealed class ShedMiddleware(IOptions<ShedOptions> options, Reporter rep
 }
 
 /// <summary>Lets the requests that are not critical fill only a part of the fleet's capacity.</summary>
-internal sealed class ReserveMiddleware(PenstockClient client, IOptions<ReserveOptions> options, Reporter reporter) : OverloadMiddleware
+internal sealed class ReserveMiddleware(PenstockClient client, IOptions<ReserveOptions> options, Requester requester, Reporter reporter) : OverloadMiddleware
 {
     private const string Kind = "reserve";
 
@@ -74,10 +74,11 @@ internal sealed class ReserveMiddleware(PenstockClient client, IOptions<ReserveO
             await next(context);
             return;
         }
+        var subject = new LimitSubject(_options.Name, requester.Of(context, keep: false).Tenant) { Limits = _policy.Limits };
         Verdict[] verdicts;
         try
         {
-            (_, verdicts) = await _gate.CheckAsync([new(new(_options.Name) { Limits = _policy.Limits }, new() { DryRun = _options.DryRun }, _policy)]);
+            (_, verdicts) = await _gate.CheckAsync([new(subject, new() { DryRun = _options.DryRun }, _policy)]);
         }
         catch (PenstockException e)
         {
@@ -87,6 +88,7 @@ internal sealed class ReserveMiddleware(PenstockClient client, IOptions<ReserveO
         }
         await using var verdict = verdicts[0];
         reporter.Report(Kind, LimitMiddleware.Word(verdict.Decision.Outcome), verdict.Outage, _options.Name, PolicyRules.Refuser(verdict.Decision));
-        await (verdict.Decision.IsAllowed ? LimitMiddleware.RunAsync(context, next, verdicts) : RefuseAsync(context, Overloaded));
+        await (verdict.Decision.IsAllowed ? LimitMiddleware.RunAsync(context, next, verdicts)
+            : RefuseAsync(context, verdict.Decision.Outcome == LimitOutcome.Refused ? Overloaded : LimitHeaders.Refusal(verdict.Decision)));
     }
 }

@@ -56,7 +56,9 @@ public sealed class LimitHandler : DelegatingHandler
             {
                 await PauseAsync(subject, response).ConfigureAwait(false); // before the permit lets another in
             }
-            if (release is not null && response.Content.Headers.ContentLength != 0)
+
+            // Nothing reads the content of a HEAD, whatever length it declares.
+            if (release is not null && request.Method != HttpMethod.Head && response.Content.Headers.ContentLength != 0)
             {
                 (response.Content, release) = (new PermitContent(response.Content, release), null);
             }

@@ -9,6 +9,7 @@ public sealed partial class PenstockClient
     private async Task<LimitDecision> AwaitTurnAsync(LimitSubject subject, Charge charge, CancellationToken cancellationToken)
     {
         ArgumentOutOfRangeException.ThrowIfLessThan(charge.Wait, TimeSpan.Zero);
+        ArgumentOutOfRangeException.ThrowIfGreaterThan(charge.Wait, TimeSpan.FromDays(36_500));
         var started = Time.GetTimestamp();
         TimeSpan Left() => TimeSpan.FromTicks(Math.Max((charge.Wait - Time.GetElapsedTime(started)).Ticks, 1));
         Command Build()
