@@ -26,6 +26,10 @@ type Waiter struct {
 	// While it waits, it must ask again by Renew. Nothing but a write to the counter
 	// gives it room before Wake, and nothing before those ahead of it there have room.
 	Renew, Wake int64
+
+	// Paused is the end of any pause of the counter that it waits for. One that
+	// ends after Outlasts may make it miss its deadline.
+	Paused, Outlasts int64
 }
 
 // Queue puts the waiter in line, and returns the meter that it waits for. It returns
@@ -47,6 +51,7 @@ func (w *Waiter) Queue(questions []*Question, newTicket func() core.Token) (*Met
 	}
 	if on != nil {
 		w.schedule(now, on, max(least, on.wait), newTicket)
+		w.Paused, w.Outlasts = on.Line.Paused, max(now, on.Line.Paused)+w.Deadline-(now+least)
 	}
 	for _, q := range questions {
 		for _, m := range q.Meters {

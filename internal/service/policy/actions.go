@@ -34,7 +34,11 @@ func (op *Op) adjust(tx backend.Tx) error {
 		if op.Charge.Admitted != 0 && op.Charge.At == 0 && (m.DryRun || op.dryRun()) {
 			continue // a dry run leads nobody into debt
 		}
-		limit.Adjust(op.limits[i:i+1], &op.Charge, op.time)
+		delta := op.Charge
+		if m.Per == core.PerAll && op.hasOwnLimit() {
+			delta.Pause = 0 // one tenant's pause is not everyone's
+		}
+		limit.Adjust(op.limits[i:i+1], &delta, op.time)
 		if c := &m.Counter; op.Charge.Undo != 0 && c.Algorithm == limit.Calendar && c.Used == 0 && c.Closed == 0 && len(m.totals) == 0 {
 			*c = limit.Counter{} // nothing of it stays
 		}
@@ -42,6 +46,13 @@ func (op *Op) adjust(tx backend.Tx) error {
 	}
 	op.mark = op.idKey != nil
 	return op.commit(tx)
+}
+
+// hasOwnLimit reports whether the subject can be paused apart from everyone else.
+func (op *Op) hasOwnLimit() bool {
+	return !isNobody(&op.Subject) && slices.ContainsFunc(op.limits, func(m *limit.Meter) bool {
+		return m.Per != core.PerAll && !m.DryRun && !m.Prepaid()
+	})
 }
 
 // movePermit renews or releases the permit wherever it is still held.

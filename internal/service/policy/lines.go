@@ -27,8 +27,9 @@ type lineID struct {
 }
 
 type inLine struct {
-	ticket core.Token
-	turn   *Turn
+	ticket   core.Token
+	outlasts int64 // as the turn last found it
+	turn     *Turn
 }
 
 // Following returns how many checks wait behind another on this node, which the
@@ -41,7 +42,8 @@ func (s *Service) Following() int64 {
 
 func (l *lines) full() bool { return l.waiters.Load() >= maxWaiters }
 
-// enter moves t to a line, and reports whether it is the first there.
+// enter moves t to a line, and reports whether it is the first there. It wakes
+// those whom a pause that t has found may have made late.
 func (l *lines) enter(t *Turn, id lineID) bool {
 	if t.line != id {
 		l.leave(t)
@@ -53,10 +55,19 @@ func (l *lines) enter(t *Turn, id lineID) bool {
 	}
 	if t.line != id {
 		at, _ := slices.BinarySearchFunc(l.byID[id], t.run.Ticket, func(in inLine, ticket core.Token) int { return cmp.Compare(in.ticket, ticket) })
-		t.line, l.byID[id] = id, slices.Insert(l.byID[id], at, inLine{t.run.Ticket, t})
+		t.line, l.byID[id] = id, slices.Insert(l.byID[id], at, inLine{ticket: t.run.Ticket, turn: t})
 		l.waiters.Add(1)
 	}
-	return l.byID[id][0].turn == t
+	line := l.byID[id]
+	for i := range line {
+		if in := &line[i]; in.turn == t {
+			in.outlasts = t.run.Outlasts
+		} else if in.outlasts < t.run.Paused {
+			in.outlasts = t.run.Paused // once is enough
+			in.turn.wake()
+		}
+	}
+	return line[0].turn == t
 }
 
 // leave takes t out of its line, and wakes the turn that this brings to the front.
@@ -74,9 +85,6 @@ func (l *lines) leave(t *Turn) {
 	if l.byID[id] = rest; len(rest) == 0 {
 		delete(l.byID, id)
 	} else if wasFirst {
-		select {
-		case rest[0].turn.first <- struct{}{}:
-		default:
-		}
+		rest[0].turn.wake()
 	}
 }

@@ -42,7 +42,7 @@ type Turn struct {
 	run       turnRun
 
 	line  lineID        // in which it stands on this node
-	first chan struct{} // says that it has come to the front there
+	woken chan struct{} // says that it has come to the front there, or may be late
 }
 
 // A turnRun is what the latest run has left.
@@ -54,7 +54,7 @@ type turnRun struct {
 }
 
 func (s *Service) newTurn(check waitingCheck, wait time.Duration, namespace string, space backend.Namespace, db int) *Turn {
-	return &Turn{check: check, wait: wait, lines: &s.lines, namespace: namespace, space: space, db: db, first: make(chan struct{}, 1)}
+	return &Turn{check: check, wait: wait, lines: &s.lines, namespace: namespace, space: space, db: db, woken: make(chan struct{}, 1)}
 }
 
 // Run implements [backend.Op].
@@ -95,7 +95,7 @@ func (t *Turn) Update(ctx context.Context, op backend.Op) (receipt backend.Recei
 		ended, end := context.WithCancel(ctx)
 		end()
 		_ = receipt.Parked.Wait(ended) // lets the back end forget it
-		receipt.Parked = follower{t.first, time.Duration(t.run.Renew-t.run.now) * time.Millisecond}
+		receipt.Parked = follower{t.woken, time.Duration(t.run.Renew-t.run.now) * time.Millisecond}
 	}
 	return receipt, err
 }
@@ -130,15 +130,22 @@ func (t *Turn) Leave() {
 	_, _ = t.space.Update(ctx, t.db, t.check.Keys(), backend.OpFunc(func(tx backend.Tx) error { return t.check.leave(tx, &t.run.Waiter) }))
 }
 
+func (t *Turn) wake() {
+	select {
+	case t.woken <- struct{}{}:
+	default:
+	}
+}
+
 // A follower waits behind another turn of this node. It meets [backend.Waiter].
 type follower struct {
-	first <-chan struct{}
+	woken <-chan struct{}
 	renew time.Duration
 }
 
 func (f follower) Wait(ctx context.Context) error {
 	select {
-	case <-f.first:
+	case <-f.woken:
 	case <-time.After(f.renew):
 	case <-ctx.Done():
 	}

@@ -215,15 +215,46 @@ func TestAPauseHoldsWaitersAndNewcomers(t *testing.T) {
 			w, hasty := r.crowd(2, acme), r.wait(acme, upTo(time.Second))
 			r.must(r.Adjust(r.t.Context(), acme, core.Charge{Pause: 30 * time.Second}))
 			r.must(r.Adjust(r.t.Context(), acme, core.Charge{Pause: time.Second}))
-			r.toldAtOnce(r.wait(acme, upTo(time.Second)), 30_200*ms)
+			r.ends(hasty, core.Refused, 0)
+			r.toldAtOnce(r.wait(acme, upTo(time.Second)), 30_100*ms)
 			r.expect(as("other", ""), one, core.Allowed, 0)
-			r.ends(hasty, core.Refused, time.Second)
 			r.ends(w[1], core.Allowed, 30*time.Second)
 
 			r.must(r.Adjust(r.t.Context(), acme, core.Charge{Pause: time.Hour}))
 			paused := r.wait(acme, upTo(2*time.Hour))
 			r.must(r.Reset(r.t.Context(), acme))
 			r.ends(paused, core.Allowed, 0)
+		})
+	}
+}
+
+func TestAWaiterIsToldAtOnceThatThoseAheadOfItOutlastAPause(t *testing.T) {
+	waiting(t, []core.Limit{bucket(1, time.Second)}, func(r *rig) {
+		w, late, inTime := r.crowd(3, acme), r.wait(acme, upTo(6*time.Second)), r.wait(acme, upTo(8*time.Second))
+		r.must(r.Adjust(r.t.Context(), acme, core.Charge{Pause: 5 * time.Second}))
+		r.ends(late, core.Refused, 0)
+		r.ends(w[2], core.Allowed, 6*time.Second)
+		r.ends(inTime, core.Allowed, 7*time.Second)
+	})
+}
+
+func TestOneTenantsPauseIsNotEveryones(t *testing.T) {
+	shared := core.Limit{Name: "shared", Limit: 100, Period: time.Hour, Per: core.PerAll}
+	trial := core.Limit{Name: "trial", Limit: 1, Period: time.Hour, DryRun: true}
+	for _, c := range []struct {
+		limits []core.Limit
+		paused core.Subject
+		other  core.Outcome
+	}{
+		{[]core.Limit{bucket(1, time.Second), shared}, acme, core.Allowed},
+		{[]core.Limit{bucket(1, time.Second), shared}, as("", ""), core.Refused},
+		{[]core.Limit{shared}, acme, core.Refused},
+		{[]core.Limit{trial, shared}, acme, core.Refused},
+	} {
+		waiting(t, c.limits, func(r *rig) {
+			r.must(r.Adjust(r.t.Context(), c.paused, core.Charge{Pause: time.Minute}))
+			r.toldAtOnce(r.wait(acme, upTo(time.Second)), time.Minute)
+			r.ends(r.wait(as("other", ""), one), c.other, 0)
 		})
 	}
 }
