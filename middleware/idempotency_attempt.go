@@ -118,7 +118,7 @@ func (op *operation) run(w http.ResponseWriter, r *http.Request, next http.Handl
 	rec.catchUpWithGin()
 	end := a.judge(ctx, rec) // which calls the user's ShouldStore, and so may panic too
 	returned = true
-	a.conclude(ctx, rec, end)
+	a.conclude(ctx, r, rec, end)
 }
 
 // renew extends the claim, and cancels the handler if the claim is lost.
@@ -157,11 +157,11 @@ func (a *attempt) judgeAnswer(status int, header http.Header) keyed.Ending {
 }
 
 // conclude ends the claim, and only then lets the client have the whole answer.
-func (a *attempt) conclude(ctx context.Context, rec *recorder, end keyed.Ending) {
+func (a *attempt) conclude(ctx context.Context, r *http.Request, rec *recorder, end keyed.Ending) {
 	switch {
 	case end == endLater:
 		rec.finish()
-		rec.after = a.awaitAnswer(rec.client, rec.outer)
+		rec.after = a.awaitAnswer(r.Context(), rec.client, rec.outer)
 	case !a.end(end, rec.response(), &rec.body):
 		withhold(rec)
 	case rec.status == 0 && errors.Is(context.Cause(ctx), core.ErrNotOwner):

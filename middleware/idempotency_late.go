@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -21,7 +22,7 @@ var errNoAnswer = errors.New("the handler wrote no answer, and the framework sen
 // A lateAnswer ends a claim with what a framework writes after the middleware
 // has returned, as echo does for a handler's error. Nothing says when that is
 // complete. A JSON body or a declared length shows it, and is saved before it is
-// sent; any other answer is saved once the framework is silent.
+// sent; any other answer is saved once the request is over and the framework is silent.
 type lateAnswer struct {
 	http.ResponseWriter // the client's
 	attempt             *attempt
@@ -29,25 +30,40 @@ type lateAnswer struct {
 
 	mu      sync.Mutex // guards the rest
 	silence *time.Timer
+	serving bool // the request's context has not ended, so silence means nothing yet
 	sent    http.Header
 	answer  format.Response
 	ended   bool
 }
 
-func (a *attempt) awaitAnswer(client http.ResponseWriter, outer http.Header) *lateAnswer {
+func (a *attempt) awaitAnswer(request context.Context, client http.ResponseWriter, outer http.Header) *lateAnswer {
 	late := &lateAnswer{ResponseWriter: client, attempt: a, outer: outer}
 	a.late.Store(a.storeKey, late)
 	late.mu.Lock()
 	late.silence = time.AfterFunc(lateWait, func() {
 		late.mu.Lock()
 		defer late.mu.Unlock()
-		late.end()
+		if !late.serving {
+			late.end()
+		}
 	})
+	// A server ends the context when its handler has returned. So may a timeout or the client, earlier.
+	if late.serving = request.Value(http.ServerContextKey) != nil && request.Done() != nil; late.serving {
+		context.AfterFunc(request, late.served)
+	}
 	late.mu.Unlock()
 	if outcome := outcomeOf(client); outcome.Noted {
 		late.record(outcome.Status, nil)
 	}
 	return late
+}
+
+func (l *lateAnswer) served() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.serving = false; !l.ended {
+		l.silence.Reset(lateWait)
+	}
 }
 
 func (l *lateAnswer) WriteHeader(status int) {
