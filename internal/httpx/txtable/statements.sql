@@ -1,4 +1,4 @@
--- The statements of docs/reference/transactions.md. Durations are milliseconds.
+-- The statements of docs/reference/transaction-protocol.md. Durations are milliseconds.
 
 -- name: create
 CREATE TABLE IF NOT EXISTS {table} (

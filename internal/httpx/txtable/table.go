@@ -1,6 +1,6 @@
 // Package txtable keeps idempotency records in a PostgreSQL table, in the
 // transaction of the handler that they answer for. It links no driver.
-// docs/reference/transactions.md has the protocol.
+// docs/reference/transaction-protocol.md has the protocol.
 package txtable
 
 import (
