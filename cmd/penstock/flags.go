@@ -67,6 +67,22 @@ func (a *address) Set(value string) error {
 	return nil
 }
 
+// An addresses flag takes one address, or several with commas between them.
+type addresses string
+
+func (a *addresses) String() string { return string(*a) }
+func (a *addresses) Type() string   { return "host:port" }
+
+func (a *addresses) Set(value string) error {
+	for one := range strings.SplitSeq(value, ",") {
+		if err := new(address).Set(strings.TrimSpace(one)); err != nil {
+			return fmt.Errorf("%q %w", one, err)
+		}
+	}
+	*a = addresses(value)
+	return nil
+}
+
 // A pathFlag may not be empty: --data "$UNSET" must not quietly store
 // nothing, nor --tls-cert "$UNSET" serve in the clear.
 type pathFlag string

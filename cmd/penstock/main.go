@@ -62,6 +62,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	understood := false
 	walk(root, func(cmd *cobra.Command) {
 		documentEnvironment(cmd)
+		nameArguments(cmd)
 		refuseUnknownSubcommands(cmd)
 		if run := cmd.RunE; run != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -92,6 +93,20 @@ func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
 	visit(cmd)
 	for _, sub := range cmd.Commands() {
 		walk(sub, visit)
+	}
+}
+
+// nameArguments adds what a command takes to cobra's "accepts 2 arg(s), received 1".
+func nameArguments(cmd *cobra.Command) {
+	check := cmd.Args
+	if check == nil || cmd.Use == cmd.Name() {
+		return
+	}
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if err := check(cmd, args); err != nil {
+			return fmt.Errorf("%w\nUsage: %s", err, cmd.UseLine())
+		}
+		return nil
 	}
 }
 

@@ -107,7 +107,7 @@ func addProxyFlags(cmd *cobra.Command) *proxyFlags {
 	}
 	flags.Var((*address)(&f.service.Metrics), "metrics", "address for /metrics, /healthz and /readyz; off by default")
 
-	flags.Var((*address)(&f.server), "server", "RESP address of the Penstock server to store in")
+	flags.Var((*addresses)(&f.server), "server", "RESP address of the Penstock server to store in, or of several nodes separated by commas")
 	flags.StringVar(&f.key, "key", "", "`secret` of an access key for the server; best given in the variable")
 	flags.BoolVar(&f.serverTLS, "server-tls", false, "reach the server over TLS")
 	flags.Var((*pathFlag)(&f.serverCA), "server-ca", "PEM file with the authority of the server's certificate; implies --server-tls")

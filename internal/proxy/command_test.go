@@ -61,6 +61,14 @@ func TestProxiesShareValkey(t *testing.T) {
 	first.send("POST /", "Idempotency-Key: another").is(429)
 }
 
+func TestServerMayBeAListOfNodes(t *testing.T) {
+	t.Parallel()
+	nodes := "127.0.0.1:0, " + testkit.Serve(t, "--memory").RESP // nothing can listen on the first
+	p := startProxy(t, numbered(), "--server", nodes, "--config", testkit.WriteFile(t, "f.yaml", idempotent("timeout: 1m")))
+	testkit.Eventually(t, "the second node to answer", func() bool { return p.send("POST /", key).status == http.StatusOK })
+	p.send("POST /", key).is(200, "Idempotent-Replayed: true").says("1")
+}
+
 func TestStopLetsRequestsFinish(t *testing.T) {
 	t.Parallel()
 	l := newLatch(t)
