@@ -177,13 +177,12 @@ internal static class PagePrivacyTests
 
     public static async Task ABackgroundRefreshPassesThroughOuterMiddleware()
     {
-        var runs = new Runs();
+        var (runs, refreshed) = (new Runs(), Signal());
         await using var site = await Site.StartAsync(
             app => app.MapGet("/", (Region region) =>
             {
-                var run = runs.Next();
-                region.IsSecret = run > 2;
-                return $"{region.Name} {run}";
+                region.IsSecret = refreshed.Task.IsCompleted;
+                return $"{region.Name} {(region.IsSecret ? "secret" : runs.Next() == 1 ? "first" : "refreshed")}";
             }).CacheResponse(TimeSpan.FromMilliseconds(1), options => options.StaleWhileRevalidate = Hour).RequireLimit("p", Limit.TokenBucket("rate", 1, 24 * Hour, burst: 5000)),
             penstock => penstock.Services.AddScoped<Region>(),
             pipeline: app => app.Use((context, next) =>
@@ -198,9 +197,13 @@ internal static class PagePrivacyTests
         await Eventually(async () =>
         {
             answers.Add(await site.GetAsync("/"));
+            if (answers[^1].Body == "eu refreshed")
+            {
+                refreshed.TrySetResult();
+            }
             return answers[^1]["Cache-Status"] == "Penstock; fwd=bypass";
         });
-        Equal("eu 1,eu 2", string.Join(',', answers.SkipLast(1).Select(answer => answer.Body).Distinct()));
+        Equal("eu first,eu refreshed", string.Join(',', answers.SkipLast(1).Select(answer => answer.Body).Distinct()));
         Contains($"r={5000 - answers.Count};", answers[^1]["RateLimit"]); // the refreshes cost nothing
     }
 
