@@ -44,13 +44,13 @@ func problemOf(err error) *problem.Problem {
 	case errors.Is(err, core.ErrNothingToSettle):
 		return problem.New(problem.NothingToSettle, "The record is in another state, or has had another attempt. Look at it again.")
 	case errors.Is(err, core.ErrWrongType):
-		return problem.New(problem.WrongType, "Use another key. This one is unchanged.")
+		return problem.New(problem.WrongType, "The key holds another kind of value, which is unchanged. Use another key.")
 	case errors.Is(err, core.ErrUnknownPolicy):
-		return problem.New(problem.UnknownPolicy, "Neither the config file nor the admin API has defined it.")
+		return problem.New(problem.UnknownPolicy, sentence(err)+" Define it in the config file or over the admin API.")
 	case errors.Is(err, core.ErrUnknownAPIKey):
 		return problem.New(problem.NotFound, "The tenant has no API key with this ID.")
 	case errors.Is(err, core.ErrAPIKeyExists):
-		return problem.New(problem.APIKeyExists, "Revoke that one first.")
+		return problem.New(problem.APIKeyExists, "Another API key has this secret. Revoke that one first.")
 	case errors.Is(err, core.ErrInvalid):
 		return problem.New(problem.Invalid, sentence(err))
 	case errors.Is(err, catalog.ErrNotFound):
