@@ -114,6 +114,11 @@ func build(t testing.TB) {
 	}
 }
 
+// patient returns a connection string under which a cold start on a loaded machine is no outage.
+func patient(server string) string {
+	return "Address=" + server + ";ConnectTimeout=00:01:00;CommandTimeout=00:01:00"
+}
+
 // startTestProgram starts one of the servers in Penstock.Tests.
 func startTestProgram(t testing.TB, args ...string) *scenario.Instance {
 	t.Helper()

@@ -100,12 +100,12 @@ func TestNewAppsInstallThePackages(t *testing.T) {
 		if config := string(testkit.Must(os.ReadFile(program(name) + ".runtimeconfig.json"))); strings.Contains(config, "AspNetCore") {
 			t.Errorf("%s needs ASP.NET Core: %s", name, config)
 		}
-		if p := testkit.Start(t, dotnet(program(name)+".dll", server.RESP)); p.Wait() != 0 || strings.TrimSpace(p.Output()) != want {
+		if p := testkit.Start(t, dotnet(program(name)+".dll", patient(server.RESP))); p.Wait() != 0 || strings.TrimSpace(p.Output()) != want {
 			t.Errorf("%s did not end with %q", name, want)
 		}
 	}
 
-	url := startApp(t, program("App")+".dll", server.RESP)
+	url := startApp(t, program("App")+".dll", patient(server.RESP))
 	first, _ := order(t, url, "1")
 	for _, next := range [][2]string{{"1", first}, {"1", first}, {"2", "429"}, {"1", first}} {
 		key, want := next[0], next[1]

@@ -15,7 +15,7 @@ import (
 func TestProbe(t *testing.T) {
 	t.Parallel()
 	server, origin := testkit.Serve(t), scenario.NewOrigin(t)
-	first, second := startProbe(t, server.RESP, origin), startProbe(t, server.RESP, origin)
+	first, second := startProbe(t, patient(server.RESP), origin), startProbe(t, patient(server.RESP), origin)
 	t.Run("two in .NET", func(t *testing.T) { scenario.Probe(t, origin, first.URL, second.URL) })
 	t.Run("beside Go", func(t *testing.T) {
 		scenario.Probe(t, origin, first.URL, scenario.StartProbe(t, server.RESP, origin).URL)

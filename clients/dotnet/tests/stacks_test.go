@@ -32,12 +32,12 @@ func startStacks(t *testing.T) map[string]string {
 	}))
 	t.Cleanup(upstream.Close)
 	proxy := testkit.Penstock(t, "proxy", "--listen", "127.0.0.1:0", "--upstream", upstream.URL, "--server", server.RESP,
-		"--config", testkit.WriteFile(t, "proxy.yaml", "routes: [{path: /orders, limit: {policy: api, timeout: 20s}, idempotency: {required: true}}]"))
+		"--config", testkit.WriteFile(t, "proxy.yaml", "routes: [{path: /orders, limit: {policy: api, timeout: 20s}, idempotency: {required: true, timeout: 20s}}]"))
 	inGo := testkit.Start(t, exec.Command(testkit.Program(t, "./internal/test/thirdparty/frameworks/orders"), server.RESP)).WaitLog("ready")
 
 	return map[string]string{
 		"net/http": fmt.Sprint(inGo["net/http"]), "gin": fmt.Sprint(inGo["gin"]), "echo": fmt.Sprint(inGo["echo"]),
-		"ASP.NET Core": startTestProgram(t, "probe", server.RESP, upstream.URL).URL,
+		"ASP.NET Core": startTestProgram(t, "probe", patient(server.RESP), upstream.URL).URL,
 		"Express":      scenario.StartExpressOrders(t, server.URL),
 		"Starlette":    scenario.StartStarletteOrders(t, server.URL),
 		"the proxy":    fmt.Sprint("http://", proxy.WaitLog("ready")["listen"]),

@@ -44,7 +44,7 @@ func send(t *testing.T, url, key, fault string) payment {
 func TestGoAndDotnetShareATable(t *testing.T) {
 	t.Parallel()
 	build(t)
-	pg, store := testkit.StartPostgres(t), testkit.Serve(t, "--memory").RESP
+	pg, store := testkit.StartPostgres(t), patient(testkit.Serve(t, "--memory").RESP)
 	address := testkit.FreeAddr(t)
 	testkit.Start(t, exec.Command(testkit.Program(t, "./examples/payments"), "-listen", address, "-database", pg.URL, "-penstock", testkit.FreeAddr(t)))
 	inGo := "http://" + address

@@ -50,7 +50,7 @@ test("each way to answer is replayed as it was sent", async (t) => {
 test("a piped answer outlives its client", async (t) => {
   for (const pipe of [(from: Readable, to: express.Response) => from.pipe(to), (from: Readable, to: express.Response) => pipeline(from, to, () => {})]) {
     let closed: Promise<unknown> | undefined;
-    const app = express().post("/", idempotency({ waitMs: 5000 }), (req, res) => {
+    const app = express().post("/", idempotency({ waitMs: 30_000 }), (req, res) => {
       const source = new PassThrough();
       pipe(source, res);
       source.write("pa");

@@ -53,6 +53,7 @@ for (const [route, handlers] of Object.entries({
   "/limit/missing": [limit("missing"), forward],
   "/both": [limit("both"), idempotency(), raw, forward],
   "/billed": [limit("billed", { units: () => ({ tokens: 10 }) }), idempotency(), raw, forward],
+  "/slow": [idempotency({ lockMs: 4000, onUnknown: "retry" }), raw, forward],
   "/parsed": [express.json({ limit: "2mb" }), idempotency(), forward],
   "/twice": [idempotency(), idempotency(), raw, forward],
   "/stream": [idempotency(), raw, stream],

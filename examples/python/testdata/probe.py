@@ -68,6 +68,7 @@ routes = {
     "/limit/missing": Limit(handler, penstock, "missing"),
     "/both": Limit(Idempotency(handler, penstock), penstock, "both"),
     "/billed": Limit(Idempotency(handler, penstock), penstock, "billed", charge=lambda _: {"units": {"tokens": 10}}),
+    "/slow": Idempotency(handler, penstock, lock_ms=4000, on_unknown="retry"),
     "/parsed": Idempotency(handler, penstock),
     "/twice": Idempotency(Idempotency(handler, penstock), penstock),
     "/stream": Idempotency(handler, penstock),

@@ -26,6 +26,7 @@ import (
 //	/limit/missing/{id}  a policy that the server does not have
 //	/both/{id}           policy both around idempotency
 //	/billed/{id}         policy billed, with 10 tokens a request, around idempotency
+//	/slow/{id}           as /idem/retry, with a lock of 4 s
 //	/parsed/{id}         idempotency, in Express behind a JSON parser
 //	/twice/{id}          idempotency inside idempotency
 //	/stream/{id}         idempotency around a handler that passes the answer on as it arrives
@@ -37,7 +38,7 @@ policies:
   billed:
     meter: true
     limits: [{name: quota, algorithm: token_bucket, limit: 100, period: 2400h}, {name: credit, algorithm: balance}]
-  flight: {limits: [{name: flight, algorithm: concurrency, limit: 2, period: 2s}]}
+  flight: {limits: [{name: flight, algorithm: concurrency, limit: 2, period: 4s}]}
   pair:
     limits:
       - {name: tenant, algorithm: token_bucket, limit: 20, period: 24h}
@@ -246,14 +247,14 @@ func streamsPassAndAreStored(t *testing.T, f fleet, o *Origin) {
 
 // slowHandlersKeepTheirHolds also has the clients leave, which must free nothing.
 func slowHandlersKeepTheirHolds(t *testing.T, f fleet, o *Origin) {
-	p, permits := o.page(t, "/idem/retry", holding(1)), o.page(t, "/limit/flight", holding(2))
+	p, permits := o.page(t, "/slow", holding(1)), o.page(t, "/limit/flight", holding(2))
 	hangUps := []func(){f.abandon(p.keyed()), f.abandon(permits.metered()), f.abandon(permits.metered())}
 	p.awaitRuns(1)
 	permits.awaitRuns(2)
 	for _, hangUp := range hangUps {
 		hangUp()
 	}
-	<-time.After(2500 * time.Millisecond) // the lives that must be outlasted are the server's, in real time
+	<-time.After(4500 * time.Millisecond) // the lives that must be outlasted are the server's, in real time
 	f.send(p.keyed()).is(inProgress)
 	f.send(permits.metered()).is(limitExceeded)
 	p.release()

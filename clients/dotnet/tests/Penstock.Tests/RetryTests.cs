@@ -130,14 +130,13 @@ internal static class RetryTests
         }
     }
 
-    public static Task TheTypesAreThoseOfTheSharedFormat()
+    public static void TheTypesAreThoseOfTheSharedFormat()
     {
-        var manual = File.ReadAllText(Path.Combine(AppContext.BaseDirectory, "../../../../../../../docs/reference/shared-format.md"));
+        var manual = File.ReadAllText(Path.Combine(Setting("ROOT"), "docs", "reference", "shared-format.md"));
         foreach (var field in typeof(ProblemTypes).GetFields(BindingFlags.Public | BindingFlags.Static))
         {
-            True(manual.Contains($"| `{field.GetValue(null)}` |".Replace("urn:penstock:problem:", "", StringComparison.Ordinal), StringComparison.Ordinal), field.Name);
+            True(manual.Contains($"| `{field.GetValue(null)}` |".Replace(ProblemTypes.Prefix, "", StringComparison.Ordinal), StringComparison.Ordinal), field.Name);
         }
-        return Task.CompletedTask;
     }
 
     private static HttpResponseMessage Refusal(int status, string? type = null, int seconds = 0) => new((HttpStatusCode)status)
