@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -49,8 +50,8 @@ func (s *session) ExplainRequest(ctx context.Context, r oapi.ExplainRequestReque
 			if err != nil {
 				return tenant
 			}
-			var seen bool
-			if seen, failure = s.viewer().Sees(ctx, name); seen {
+			seen, err := s.viewer().Sees(ctx, name)
+			if failure = cmp.Or(failure, err); seen {
 				return entry.Value
 			}
 			return tenant
