@@ -1,8 +1,6 @@
 package middleware
 
-import (
-	"github.com/penstock-gateway/penstock/internal/httpx/format"
-)
+import "github.com/penstock-gateway/penstock/internal/httpx/format"
 
 // Generic wrappers for gin let a handler reach gin's writer directly, and its WriteHeader
 // only notes a status. So within gin the handler works on the client's header until

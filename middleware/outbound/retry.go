@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
 // RetryOptions configure [Retry]. The zero value is safe with any service.
@@ -76,9 +78,7 @@ func (t *retrier) RoundTrip(r *http.Request) (*http.Response, error) {
 		if a.resp != nil {
 			a.resp.Body.Close()
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !timing.Sleep(ctx, pause) {
 			return c.result(attempt{err: context.Cause(ctx)}, doubt)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
 const (
@@ -138,7 +140,7 @@ func (a *attempt) judgeAnswer() {
 	}
 }
 
-func isOurs(kind ProblemType) bool { return strings.HasPrefix(string(kind), "urn:penstock:problem:") }
+func isOurs(kind ProblemType) bool { return problem.Type(kind).Ours() }
 
 // result is what the caller gets of the last attempt. With doubt, an earlier one may have run.
 func (c *call) result(a attempt, doubt bool) (*http.Response, error) {

@@ -36,8 +36,6 @@ func (c *Client) Get(ctx context.Context, key string, lookup core.Lookup) (core.
 	})
 }
 
-func isSpan(d time.Duration) bool { return d >= 0 && d <= core.MaxDuration }
-
 // getCommand returns a FILLGET, and what reads its reply and tells the near cache.
 func (c *Client) getCommand(key string, lookup core.Lookup) (*command, func(reply, error) (core.Entry, error)) {
 	had := c.near.begin(key)

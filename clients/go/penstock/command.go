@@ -175,12 +175,14 @@ func (c *Client) persist(ctx context.Context, cmd *command) (reply, error) {
 	}
 }
 
+func isSpan(d time.Duration) bool { return d >= 0 && d <= core.MaxDuration }
+
 var errWait = &core.InvalidError{Field: "wait", Reason: "must be between zero and 100 years"}
 
 // await asks without waiting, and only if the answer is to wait does it ask
 // again, with WAIT, on a connection of its own.
 func (c *Client) await(ctx context.Context, cmd *command, wait time.Duration, mustWait func(reply) bool) (reply, error) {
-	if wait < 0 || wait > core.MaxDuration {
+	if !isSpan(wait) {
 		return reply{}, errWait
 	}
 	r, err := c.fetch(ctx, cmd)

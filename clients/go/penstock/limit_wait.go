@@ -18,7 +18,7 @@ const refundTime = 10 * time.Minute
 // awaitTurn is Check with a wait. It does not first ask on the shared connection,
 // which would count as a refusal and could begin a penalty.
 func (c *Client) awaitTurn(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
-	if charge.Wait < 0 || charge.Wait > core.MaxDuration {
+	if !isSpan(charge.Wait) {
 		return core.Decision{}, errWait
 	}
 	cmd := chargeCommand("POLICY.CHECK", subject, charge, true).add("WITHTERMS", "WITHMETER")

@@ -1,11 +1,17 @@
 package problem
 
-import "net/http"
+import (
+	"net/http"
+	"strings"
+)
 
 // A Type is the URI that identifies a kind of problem. Clients match on it.
 type Type string
 
 const prefix = "urn:penstock:problem:"
+
+// Ours reports whether Penstock, and not a service, has defined the type.
+func (t Type) Ours() bool { return strings.HasPrefix(string(t), prefix) }
 
 // Problems with any request.
 const (

@@ -54,10 +54,10 @@ func (rs Recalls) Left() (left time.Duration) {
 // Wait returns when they have ended.
 func (rs Recalls) Wait() { rs.WaitUpTo(Lease) }
 
-// WaitUpTo returns when each has ended or has gone on for patience.
-func (rs Recalls) WaitUpTo(patience time.Duration) {
+// WaitUpTo returns when each has ended or has gone on for limit.
+func (rs Recalls) WaitUpTo(limit time.Duration) {
 	for r := range rs {
-		if d := min(r.left(), patience-time.Since(r.began)); d > 0 {
+		if d := min(r.left(), limit-time.Since(r.began)); d > 0 {
 			select {
 			case <-r.acknowledged:
 			case <-time.After(d):

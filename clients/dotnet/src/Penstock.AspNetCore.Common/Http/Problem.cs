@@ -4,6 +4,7 @@ using System.Text.Json;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Mvc;
 using Microsoft.Extensions.DependencyInjection;
+using Penstock.Http;
 
 namespace Penstock;
 
@@ -54,7 +55,7 @@ internal sealed record Problem(string Name, int Status, string Title)
     /// <summary>Writes the members that this type adds.</summary>
     public Action<Utf8JsonWriter>? Extensions { get; init; }
 
-    private string TypeUri => "urn:penstock:problem:" + Name;
+    private string TypeUri => ProblemTypes.Prefix + Name;
 
     /// <summary>Rounds up, so that a client that waits so long is never early.</summary>
     public static long Seconds(TimeSpan duration) => duration <= TimeSpan.Zero ? 0 : ((duration.Ticks - 1) / TimeSpan.TicksPerSecond) + 1;
