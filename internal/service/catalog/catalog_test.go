@@ -78,6 +78,19 @@ func TestLayers(t *testing.T) {
 	}
 }
 
+func TestStoringWhatTheConfigSaysKeepsFollowingIt(t *testing.T) {
+	static := func(limit int64, blocked bool) catalog.Static {
+		return catalog.Static{Policies: []core.Policy{api(limit)}, Tenants: []core.Tenant{{Name: "acme", Blocked: blocked}}}
+	}
+	c := open(t, node.Config{Catalog: static(1, false)}).Catalog
+	testkit.NoError(t, errOf(c.PutPolicy(t.Context(), api(1), always)))
+	testkit.NoError(t, errOf(c.PutTenant(t.Context(), core.Tenant{Name: "acme"}, always)))
+	testkit.NoError(t, c.SetStatic(static(2, true)))
+	if limit, tenant := c.View().Policy("api").Limits[0].Limit, c.View().Tenant("acme"); limit != 2 || !tenant.Blocked {
+		t.Errorf("after a reload the limit is %d, and the tenant %+v", limit, tenant)
+	}
+}
+
 func TestEntriesSurviveARestart(t *testing.T) {
 	dir, until := t.TempDir(), time.UnixMilli(time.Now().Add(time.Hour).UnixMilli()).UTC()
 	policy := core.Policy{

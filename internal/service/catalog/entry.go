@@ -124,12 +124,12 @@ func (t table[T]) put(ctx context.Context, name string, cond Condition, revise f
 }
 
 func (t table[T]) putLocked(ctx context.Context, name string, cond Condition, revise func(old string) (string, error)) (Entry[T], bool, error) {
-	old, _ := t.layers.get(id(t.noun, name))
+	old, source := t.layers.get(id(t.noun, name))
 	if err := cond.check(old); err != nil {
 		return Entry[T]{}, false, err
 	}
 	doc, err := revise(old)
-	if err == nil {
+	if err == nil && (doc != old || source == FromAPI) { // a copy would cut the entry off from the config file
 		err = t.change(ctx, id(t.noun, name), doc)
 	}
 	if err != nil {

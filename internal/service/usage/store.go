@@ -115,15 +115,22 @@ func (r *Recorder) load(ctx context.Context, db int, keys [][]byte) ([][]byte, e
 }
 
 // loadLedgers returns the ledgers of books, with what this node has yet to add.
+// Every page of an hour that a crash cut into is owed more than it holds.
 // The caller holds r.storing.
 func (r *Recorder) loadLedgers(ctx context.Context, books []book) ([]ledger, error) {
-	stored, err := r.load(ctx, database, keysOf(books, book.ledgerKey))
+	stored, err := r.load(ctx, database, append(keysOf(books, book.ledgerKey), []byte(unsavedKey)))
+	unsaved, damage := readUnsaved(stored[len(books)])
+	err = cmp.Or(err, damage)
 	ledgers := make([]ledger, len(books))
 	for i, b := range books {
 		if unfiled := r.unfiled[b]; unfiled != nil {
 			ledgers[i] = *unfiled
 		}
 		err = cmp.Or(err, ledgers[i].add(stored[i]))
+		if r.lostIn(b, unsaved) {
+			ledgers[i].spill()
+			ledgers[i][tenantPages]++
+		}
 	}
 	return ledgers, err
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"hash/maphash"
 	"log/slog"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,13 +24,6 @@ const (
 	// MaxPolicies bounds the policies that are counted. Only inline policies,
 	// whose names callers choose, come near it.
 	MaxPolicies = 1024
-
-	// Interval is how often counts are stored.
-	Interval = time.Minute
-
-	// SharedInterval replaces Interval where other nodes add their counts, and
-	// so is how far those lag in a history.
-	SharedInterval = 10 * time.Second
 
 	// A shard that has used half of its room has the counts stored early, but no
 	// sooner than a rest after the last time, as storing rewrites whole pages.
@@ -78,6 +72,11 @@ type Recorder struct {
 	serial  atomic.Uint64 // orders refusals
 	crowded chan struct{}
 
+	id     int64
+	shared bool          // other nodes add their counts
+	begun  chan struct{} // a shard has got its first count since they were stored
+	noted  bool          // the back end has been told of that
+
 	// storing is held while counts are on their way from the shards to the back
 	// end, so that a reader finds each in exactly one of the two.
 	storing sync.RWMutex
@@ -121,37 +120,65 @@ type tally struct {
 	Counts
 }
 
-// Open returns a recorder that stores its history in the system namespace at each
-// interval, until it is closed.
-func Open(system backend.Namespace, interval time.Duration, clock func() time.Time, logger *slog.Logger) *Recorder {
+// Open returns a recorder that stores its history in the system namespace until it
+// is closed. Shared says that other nodes do the same.
+func Open(system backend.Namespace, shared bool, clock func() time.Time, logger *slog.Logger) *Recorder {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Recorder{
 		system: system, clock: clock, logger: logger, seed: maphash.MakeSeed(), crowded: make(chan struct{}, 1),
+		id: rand.Int64(), shared: shared, begun: make(chan struct{}, 1),
 		unfiled: map[book]*ledger{}, totals: map[policyID]Counts{}, stop: stop, done: make(chan struct{}),
 	}
 	for i := range r.shards {
 		r.shards[i].groups = map[groupID]*group{}
 	}
-	go r.keepStoring(ctx, interval)
+	go r.keepStoring(ctx)
 	return r
 }
 
-func (r *Recorder) keepStoring(ctx context.Context, interval time.Duration) {
+// interval is how often counts are stored, and so how far those of other nodes lag.
+func (r *Recorder) interval() time.Duration {
+	if r.shared {
+		return 10 * time.Second
+	}
+	return time.Minute
+}
+
+func (r *Recorder) keepStoring(ctx context.Context) {
 	defer close(r.done)
-	ticker := time.NewTicker(interval)
+	ticker := time.NewTicker(r.interval())
 	defer ticker.Stop()
+	crowded, rested := r.crowded, (<-chan time.Time)(nil)
 	for open := true; open; {
 		select {
+		case <-r.begun:
+			r.noteUnsaved(true)
+			continue
+		case <-rested:
+			crowded = r.crowded
+			continue
 		case <-ticker.C:
-		case <-r.crowded:
+		case <-crowded:
 		case <-ctx.Done():
 			open = false
 		}
 		r.store()
-		select {
-		case <-time.After(rest):
-		case <-ctx.Done():
-		}
+		r.noteUnsaved(false)
+		crowded, rested = nil, time.After(rest)
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func drain(c <-chan struct{}) {
+	select {
+	case <-c:
+	default:
 	}
 }
 
@@ -182,6 +209,9 @@ func (r *Recorder) Record(e *Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sum.Add(one)
+	if len(s.groups) == 0 {
+		signal(r.begun)
+	}
 	if g := s.group(groupID{policyID{e.Namespace, e.Policy}, e.Wall / minute}); g != nil {
 		s.tally(g, key, e.Tenant, r.crowded).Add(one)
 		g.whole.Add(one)
@@ -237,10 +267,7 @@ func (s *shard) tally(g *group, key uint64, tenant string, crowded chan<- struct
 		return s.tally(g, 0, "", crowded)
 	}
 	if s.size += tallySize + len(tenant); s.size >= shardRoom/2 {
-		select {
-		case crowded <- struct{}{}:
-		default:
-		}
+		signal(crowded)
 	}
 	t := &tally{group: g, tenant: strings.Clone(tenant)}
 	g.tallies[key] = t
@@ -263,6 +290,7 @@ func (r *Recorder) eachGroup(visit func(*group)) {
 func (r *Recorder) takeGroups() (taken []*group) {
 	r.totaling.Lock()
 	defer r.totaling.Unlock()
+	drain(r.begun)
 	for i := range r.shards {
 		s := &r.shards[i]
 		s.mu.Lock()
@@ -274,10 +302,7 @@ func (r *Recorder) takeGroups() (taken []*group) {
 		s.latest, s.size = nil, 0
 		s.mu.Unlock()
 	}
-	select {
-	case <-r.crowded:
-	default:
-	}
+	drain(r.crowded)
 	return taken
 }
 

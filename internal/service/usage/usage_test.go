@@ -2,6 +2,7 @@ package usage_test
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -243,4 +244,42 @@ func TestRefusals(t *testing.T) {
 		Times: 244, Since: at, Time: at.Add(243 * time.Millisecond), Cost: 243,
 	})
 	equal(t, n.Usage.Refusals("blog"), nil)
+}
+
+func TestHistorySaysWhenACrashLostSome(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var skipped atomic.Int64
+			clock := func() time.Time { return time.Now().Add(time.Duration(skipped.Load())) }
+			system := open(t, node.Config{Wall: clock}).Backend.Namespace(backend.SystemNamespace)
+			start := func() *usage.Recorder {
+				r := usage.Open(system, shared, clock, slog.New(slog.DiscardHandler))
+				t.Cleanup(r.Close)
+				return r
+			}
+			check := func(r *usage.Recorder) {
+				r.Record(&usage.Event{Wall: clock().UnixMilli(), Namespace: "shop", Policy: "api", Tenant: "acme", Outcome: core.Allowed})
+				synctest.Wait()
+			}
+			reader := start()
+			partial := func(from time.Time) bool {
+				return testkit.Must(reader.History(t.Context(), "shop", "api", "acme", from, unbounded)).Partial
+			}
+
+			clean := start()
+			check(clean)
+			clean.Close()
+			check(reader)
+			skipped.Add(int64(time.Minute))
+			equal(t, partial(unbounded), false)
+
+			check(start()) // and never stores that, as no real time passes
+			equal(t, partial(unbounded), !shared)
+			skipped.Add(int64(time.Minute))
+			equal(t, partial(unbounded), true)
+			skipped.Add(int64(2 * time.Hour))
+			equal(t, partial(unbounded), true)
+			equal(t, partial(clock().Add(-time.Hour)), false)
+		})
+	}
 }

@@ -192,7 +192,6 @@ func (s *Session) edit(ctx context.Context, target string, create bool, change f
 		if err := change(entry); err != nil {
 			return err
 		}
-		// Storing the same again would cut the entry off from the config file.
 		if after, _ := json.Marshal(entry); entry["etag"] != nil && bytes.Equal(before, after) {
 			fmt.Fprintln(s.Err, "Nothing was changed.")
 			return s.printObject(entry)
@@ -204,7 +203,7 @@ func (s *Session) edit(ctx context.Context, target string, create bool, change f
 		if err != nil {
 			return err
 		}
-		if entry["source"] == "config" {
+		if entry["source"] == "config" && reply["source"] != "config" {
 			fmt.Fprintln(s.Err, "This now hides the entry in the config file. Delete it to return to the file's.")
 		}
 		return s.printObject(reply)

@@ -26,7 +26,7 @@ func (s *Session) pageSize() string {
 
 func (s *Session) remarkIfPartial(reply object) {
 	if reply["partial"] == true {
-		fmt.Fprintln(s.Err, "This is not exact: some history was evicted or found no room.")
+		fmt.Fprintln(s.Err, "This is not exact: some history was lost in a crash, was evicted or found no room.")
 	}
 }
 
