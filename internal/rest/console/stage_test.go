@@ -24,7 +24,7 @@ import (
 )
 
 // A stage starts and controls what browser/rig.js asks for. Servers run in this
-// process, so that their clocks can be moved.
+// process, so that their clocks move only when told to.
 type stage struct {
 	valkey        bool
 	ca, cert, key string
@@ -80,7 +80,8 @@ func command(steps ...func()) func(string) any {
 
 func (s *stage) serve(t *testing.T, config string) any {
 	var ahead atomic.Int64
-	clock := func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+	began := time.Now()
+	clock := func() time.Time { return began.Add(time.Duration(ahead.Load())) }
 	cfg := server.Config{
 		RESP: testkit.FreeAddr(t), HTTP: testkit.FreeAddr(t), TLSCert: s.cert, TLSKey: s.key, Logger: slog.New(slog.DiscardHandler),
 		Node: node.Config{Clock: clock, Relaxed: true, MaxMemory: 1 << 30}, DrainTimeout: 100 * time.Millisecond,

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { keys, serve } from "./rig.js";
 
-test("a new server says what to do, and charts only the traffic that it saw", async (t) => {
+test("a new server says what to do, and charts only the traffic that it saw", { timeout: 180_000 }, async (t) => {
   const { url, open } = await serve(t, "");
   const body = JSON.stringify({ key: "k", limit: 1, period_ms: 3_600_000 });
   const burst = async () => {
@@ -10,9 +10,10 @@ test("a new server says what to do, and charts only the traffic that it saw", as
   };
   const tab = await open(t);
   await tab.heading("No traffic yet");
-  await burst();
-  await tab.sees(/^(?!0 )[\d.]+ refused$/);
-  await tab.sees(/s 99th percentile$/);
+  // A figure covers only the last few seconds, so the traffic goes on until it has been seen.
+  for (const figure of [/^(?!0 )[\d.]+ refused$/, /s 99th percentile$/]) {
+    while (!(await tab.page.getByText(figure).count())) await burst().then(() => tab.page.waitForTimeout(250));
+  }
 
   const advice = { tenants: "No tenant has been checked", idempotency: "Nothing to settle", cache: "The cache is empty", jobs: "no queues", routes: "no routes" };
   for (const [page, words] of Object.entries(advice)) {

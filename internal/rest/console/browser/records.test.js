@@ -105,10 +105,10 @@ test("did that payment run?", async (t) => {
     await tab.type("Body", "{}");
     await tab.confirm("Store answer");
     await tab.sees("Retries get that answer for another 10 minutes");
-    await advance(540_000);
+    await advance(570_000);
     assert.equal((await begin("acme", "brief")).state, "completed");
     await tab.sees(/for another \d+ seconds/);
-    await advance(61_000);
+    await advance(31_000);
     assert.equal((await begin("acme", "brief")).state, "acquired");
   });
 

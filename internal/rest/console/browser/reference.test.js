@@ -18,6 +18,7 @@ test("the API page", { skip: onValkey && "the demo has its own store" }, async (
     await tab.page.locator("summary").click();
     const last = tab.page.locator(".command").nth(1);
     assert.equal(await last.locator("mark").textContent(), "PASTE_TOKEN");
+    await tab.page.evaluate(() => void (window.setTimeout = () => 0)); // or the button soon says Copy again
     await last.getByRole("button").click();
     await tab.sees("Copied");
     assert.equal(await tab.page.evaluate(() => navigator.clipboard.readText()), await last.locator("pre").textContent());

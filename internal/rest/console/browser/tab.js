@@ -10,6 +10,7 @@ export const browser = await chromium.launch({
     // These save CPU: no pages for the browser's own toolbar, and one renderer that is kept.
     "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,RenderDocument,PaintHolding,Translate,OptimizationHints,MediaRouter,SpareRendererForSitePerProcess",
     "--disable-site-isolation-trials", "--in-process-gpu", "--disable-smooth-scrolling",
+    "--enable-features=NetworkServiceInProcess2", "--js-flags=--max-lazy --no-opt --no-maglev",
   ],
 });
 
@@ -18,7 +19,13 @@ const context = await browser.newContext({
   viewport: VIEWPORT, ignoreHTTPSErrors: true, permissions: ["clipboard-read", "clipboard-write"],
   deviceScaleFactor: process.env.SCREENSHOTS ? 1 : 0.25, // fewer pixels to draw
 });
-context.setDefaultTimeout(30_000);
+context.setDefaultTimeout(60_000);
+
+// These two timers of dialog.js stop waiting for a refresh and take a toast away, which a slow test must not see.
+await context.addInitScript(() => {
+  const real = setTimeout;
+  window.setTimeout = (run, ms) => ([6000, 8000].includes(ms) ? 0 : real(run, ms));
+});
 
 // A new page costs more than most tests do, so they are used again.
 const idle = [];

@@ -102,16 +102,15 @@ test("the keyboard alone lifts a limit, and keeps its place through a refresh", 
   await exhaust("hooli");
   const tab = await open(t, { key: keys.admin, at: inShop("overview") });
   const { keyboard } = tab.page;
-  const focused = () => tab.page.evaluate(() => document.activeElement.textContent);
   await keyboard.type("/hooli\n");
   await tab.heading("Being refused by daily in api");
   await keyboard.press("Tab");
   await allowed("hooli", "late");
   await tab.sees("2 refused");
-  assert.equal(await focused(), "Grant an override");
+  assert.equal(await tab.focused(), "Grant an override");
   await keyboard.press("Enter");
   await keyboard.press("Escape");
-  assert.equal(await focused(), "Grant an override");
+  assert.equal(await tab.focused(), "Grant an override");
   await keyboard.press("Enter");
   await keyboard.press("Enter");
   await tab.sees("daily now allows 20");

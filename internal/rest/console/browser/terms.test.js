@@ -156,7 +156,7 @@ test("a change says what it will touch, and what it did", async (t) => {
     }
 
     await tab.click("Edit daily in api");
-    await tab.type("Limit", "1");
+    await dialog.getByLabel("Limit").fill("1");
     await tab.press("Save");
     await says("This would refuse 2 more tenants now");
     await says("Newly refused: hooli, relic");
@@ -178,7 +178,16 @@ test("a change says what it will touch, and what it did", async (t) => {
     await tab.confirm("Remove anyway");
     assert.equal(await allowed("relic", "bob"), false);
 
+    await tab.click("Add a limit to api");
+    await tab.type("Name of the limit", "monthly");
+    await tab.type("Requests", "2");
+    await tab.type("Period", "month");
+    await tab.confirm("Save");
+    await tab.sees("2 requests per month");
+    assert.deepEqual([await allowed("globex", "a"), await allowed("globex", "b"), await allowed("globex", "c")], [true, true, false]);
+
     await tab.click("New policy");
+    await tab.type("Requests", "100");
     await dialog.getByRole("textbox", { name: "Name", exact: true }).fill("api");
     await tab.press("Save");
     await says("Someone else has made this policy");

@@ -100,8 +100,9 @@ test("what the console says of a tenant is true", async (t) => {
     await tab.click("Look up");
     await row("for c5").getByText("1 of 3").waitFor();
 
-    await call("POST", "policies/api/reset?namespace=shop", { tenant: "initech", caller: "bob" });
-    await show("initech");
+    await tab.click("Reset user in api bob");
+    await tab.heading("Reset user in api for bob of initech");
+    await tab.confirm("Reset");
     await tab.heading("Was refused 244 times in the last 15 minutes");
   });
 

@@ -21,7 +21,7 @@ import { button, form, notice } from "./parts.js";
  *   resolves to what to tell the user: a string passes by, and a message stays until it is closed
  */
 
-const REFRESH_MS = 5000;
+const REFRESH_MS = 6000;
 
 /**
  * Asks before a change, makes it, and refreshes the view. A failure keeps the dialog open, and nothing closes it

@@ -2,7 +2,7 @@ import { h } from "../dom.js";
 import { period } from "../format.js";
 import { badge, button, card, empty, faint, heading, name, table } from "../parts.js";
 import { allPolicies, setBy } from "./catalog.js";
-import { editLimit, editPlan, editWhole, removeFigure } from "./revisions.js";
+import { addLimit, editLimit, editPlan, editWhole, removeFigure } from "./revisions.js";
 import { allows, isTailored, patched } from "./terms.js";
 
 /**
@@ -19,7 +19,7 @@ export function policies(view) {
       return all.length > 0 ? all.map((policy) => policyCard(view, policy))
         : card("Policies", null, empty("There are no policies", "An admin can add one here, or in the config file."));
     }, 5000),
-    view.may("admin") && h("div", { class: "actions" }, button("New policy", () => editWhole(view))),
+    view.may("admin") && h("div", { class: "actions" }, button("New policy", () => addLimit(view))),
   ];
 }
 
@@ -31,6 +31,7 @@ function policyCard(view, policy) {
     policy.limits.filter((limit) => Object.hasOwn(patches, limit.name)).map((limit) => ({ plan, limit, patch: patches[limit.name] })));
   const title = [name(policy.name), " ", policy.dry_run && [badge("warn", "dry run"), " "], policy.meter && badge("info", "metered")];
   const actions = view.may("admin") && h("div", { class: "actions" },
+    action("Add a limit", `to ${policy.name}`, () => addLimit(view, policy)),
     policy.limits.some(isTailored) && action("Add to a plan", `in ${policy.name}`, () => editPlan(view, policy)),
     action("Edit as JSON", policy.name, () => editWhole(view, policy)));
   return card(title, actions,

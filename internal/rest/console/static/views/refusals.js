@@ -12,7 +12,7 @@ export const REFUSALS_SHOWN = 25;
 /** @param {View} view @param {{refusals: Refusal[], total: number}} refused */
 export function refusalsCard(view, { refusals, total }) {
   const part = total > REFUSALS_SHOWN ? `the latest ${REFUSALS_SHOWN} of ${count(total)} kinds ` : "";
-  return card("Recent refusals", `${part}on this node`, total === 0
+  return card("Recent refusals", `${part}on this node, since it started`, total === 0
     ? empty("This node remembers no refusal", "Refusals by policies appear here, with the limit behind each.")
     : table(refusals.slice(0, REFUSALS_SHOWN), [
       ["Who", (r) => who(view, r)],

@@ -166,8 +166,9 @@ export function unblock(view, standing) {
 export function reset(view, { policy, limit, subject, usage }) {
   const owner = isPersonal(limit) ? ownerOf({ limit, subject }) : subject.tenant ?? subject.address;
   const whose = limit.per === "all" ? "all tenants" : name(owner ?? "the unnamed caller");
+  const within = limit.per === "address" ? ", whatever its tenant" : limit.per === "caller" && subject.tenant && [" of ", name(subject.tenant)];
   ask(view, {
-    title: ["Reset ", name(limit.name), " in ", name(policy.name), " for ", whose],
+    title: ["Reset ", name(limit.name), " in ", name(policy.name), " for ", whose, within],
     text: [`The ${count(usage.used)} used in this period in the namespace `, name(view.namespace),
       ` are forgotten${usage.penalty_left_ms ? ", and the penalty is lifted" : ""}. A meter keeps them. This cannot be undone.`],
     verb: "Reset",

@@ -98,6 +98,38 @@ function parseDuration(text) {
 /** @param {string} member @param {number | undefined} value @param {boolean} [required] */
 const number = (member, value, required) => input(member, { type: "number", min: 1, max: Number.MAX_SAFE_INTEGER, value, required });
 
+/** @param {string} [value] */
+const periodField = (value) => field("Period", input("period", { required: true, value }), "Such as 30s, 5m or 1h, or the calendar's day, week or month.");
+
+/** @param {string} text */
+function parsePeriod(text) {
+  const calendar = /** @type {const} */ (["day", "week", "month"]).find((unit) => unit === text.trim());
+  return { calendar, period_ms: calendar ? undefined : parseDuration(text) };
+}
+
+/** @param {View} view @param {Policy} [policy] or none for the first limit of a new one */
+export function addLimit(view, policy) {
+  revise(view, policy, {
+    title: policy ? ["Add a limit to ", name(policy.name)] : "New policy",
+    text: policy && "The new limit counts from zero. ",
+    fields: [
+      !policy && field("Name", input("policy", { required: true })),
+      field("Name of the limit", input("name", { required: true, value: policy ? undefined : "rate" })),
+      field("Requests", number("limit", undefined, true)),
+      periodField("1m"),
+      field("Counted", select({ name: "per" },
+        [["tenant", "for each tenant"], ["caller", "for each caller"], ["address", "for each address"], ["all", "for all tenants together"]])),
+      field("Algorithm", select({ name: "algorithm" }, ["fixed_window", "sliding_window", "token_bucket"].map((kind) => [kind, kind.replace("_", " ")]))),
+    ],
+    draft(values) {
+      const limit = /** @type {Limit} */ ({
+        name: values.name.trim(), limit: Number(values.limit), ...parsePeriod(values.period), per: values.per, algorithm: values.algorithm,
+      });
+      return { ...policy, name: policy?.name ?? values.policy.trim(), limits: [...(policy?.limits ?? []), limit] };
+    },
+  });
+}
+
 /** @param {View} view @param {Policy} policy @param {Limit} limit */
 export function editLimit(view, policy, limit) {
   revise(view, policy, {
@@ -105,15 +137,12 @@ export function editLimit(view, policy, limit) {
     text: `It allows ${allows(limit)}. A plan or an override of it still has the last word. `,
     fields: [
       field("Limit", number("limit", limit.limit, true)),
-      limit.algorithm !== "concurrency" && field("Period", input("period", { required: true, value: limit.calendar ?? durationText(limit.period_ms) }),
-        "Such as 30s, 5m or 1h, or the calendar's day, week or month."),
+      limit.algorithm !== "concurrency" && periodField(limit.calendar ?? durationText(limit.period_ms)),
       limit.algorithm === "token_bucket" && field("Burst", number("burst", limit.burst), "Without one, it is the limit."),
     ],
     draft(values) {
-      const calendar = ["day", "week", "month"].find((unit) => unit === values.period?.trim());
-      const period = values.period === undefined ? {}
-        : { calendar, time_zone: calendar && limit.time_zone, period_ms: calendar ? undefined : parseDuration(values.period) };
-      const revised = { ...limit, ...period, limit: Number(values.limit), burst: Number(values.burst) || undefined };
+      const period = values.period === undefined ? undefined : parsePeriod(values.period);
+      const revised = { ...limit, ...period, time_zone: period?.calendar && limit.time_zone, limit: Number(values.limit), burst: Number(values.burst) || undefined };
       return { ...policy, limits: policy.limits.map((other) => (other === limit ? revised : other)) };
     },
   });
@@ -160,16 +189,13 @@ export function removeFigure(view, policy, plan, limit) {
   });
 }
 
-/** @param {View} view @param {Policy} [policy] or none for a new one */
+/** For the members that have no field. @param {View} view @param {Policy} policy */
 export function editWhole(view, policy) {
-  const start = policy ? { ...policy, name: undefined, source: undefined, etag: undefined } : { limits: [{ name: "rate", limit: 100, period_ms: 60_000 }] };
+  const start = { ...policy, name: undefined, source: undefined, etag: undefined };
   revise(view, policy, {
-    title: policy ? ["Edit ", name(policy.name)] : "New policy",
-    fields: [
-      !policy && field("Name", input("name", { required: true })),
-      field("Policy", h("textarea", { name: "json", rows: 12, required: true, spellcheck: "false" }, JSON.stringify(start, null, 2)),
-        "The API page lists the members. A limit under a new name starts with new counters."),
-    ],
-    draft: (values) => ({ ...JSON.parse(values.json), name: policy?.name ?? values.name.trim() }),
+    title: ["Edit ", name(policy.name)],
+    fields: field("Policy", h("textarea", { name: "json", rows: 12, required: true, spellcheck: "false" }, JSON.stringify(start, null, 2)),
+      "The API page lists the members. A limit under a new name starts with new counters."),
+    draft: (values) => ({ ...JSON.parse(values.json), name: policy.name }),
   });
 }

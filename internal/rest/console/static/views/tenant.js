@@ -89,7 +89,7 @@ function accountCard(view, standing, { policy, allowances, history, callers = 0 
       ["Actions", (a) => remedies(view, standing, a, false), "buttons"],
     ], keyOf),
     view.params.tenant && chart(history, range),
-    history.partial && h("p", { class: "note" }, badge("warn", "not exact"), " Some history was evicted or found no room, so there may have been more checks."),
+    history.partial && h("p", { class: "note" }, badge("warn", "not exact"), " Some history was lost in a crash, was evicted or found no room, so there may have been more checks."),
     callers > CALLERS && h("p", { class: "note" }, `Of ${plural(callers, "caller")}, the ${CALLERS} nearest a limit and the latest refused are shown.`));
 }
 

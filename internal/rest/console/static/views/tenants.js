@@ -39,7 +39,7 @@ function tenantLink(view, { name, blocked, exempt }) {
   return [link(view.href("tenants", { tenant: name }), name), " ", blocked && badge("bad", "blocked"), exempt && badge("info", "exempt")];
 }
 
-const inexact = () => h("p", { class: "note" }, badge("warn", "not exact"), " Some history was evicted or found no room, so tenants may be missing.");
+const inexact = () => h("p", { class: "note" }, badge("warn", "not exact"), " Some history was lost in a crash, was evicted or found no room, so tenants may be missing.");
 
 /** Whether a tenant of exactly this name is known, which is quicker to learn than a search. @param {View} view @param {string} tenant */
 async function exists(view, tenant) {

@@ -57,7 +57,7 @@ export function verdict(view, standing) {
   }
   if (active.length === 0) {
     return accounts.some((account) => account.history.partial)
-      ? notice("warn", "No check of this tenant is on record", "Some history is missing, so it may have had some.")
+      ? notice("warn", "No check of this tenant is on record", "Some history is missing, so it may have had some. Names are case-sensitive.")
       : notice("info", "Nothing has been checked for this tenant lately", "Names are case-sensitive. If the name is right, its 429s do not come from a policy here.");
   }
   return allowances.some((a) => a.limit.per === "address" && !ownerOf(a))
