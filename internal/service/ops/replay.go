@@ -192,7 +192,7 @@ func Complete(tx backend.Tx, key []byte, token core.Token, result []byte) error 
 	case old.Phase == replay.Done: // the repeat of a call that may have stored only the status
 	case !errors.Is(err, backend.ErrNoRoom):
 		return err
-	case share.Rejected(result) || len(old.Database) > 0: // it had no effect, or the database has the answer
+	case share.Rejected(key, result) || len(old.Database) > 0: // it had no effect, or the database has the answer
 		return Abort(tx, key, token)
 	}
 	return complete(answer.Append(nil))

@@ -165,7 +165,8 @@ func TestAnonymousClientsLockOutNobody(t *testing.T) {
 		"404 with made-up secrets": {http.StatusNotFound, "Authorization"},
 		"405 with made-up tenants": {http.StatusMethodNotAllowed, "Tenant"},
 		"400 with made-up secrets": {http.StatusBadRequest, "Authorization"},
-		"422":                      {http.StatusUnprocessableEntity, "Request"},
+		"422 with made-up secrets": {http.StatusUnprocessableEntity, "Authorization"},
+		"409":                      {http.StatusConflict, "Request"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, mib, func(t *testing.T, s store) {
@@ -175,8 +176,14 @@ func TestAnonymousClientsLockOutNobody(t *testing.T) {
 				})
 				for i := 0; s.pool("records").OverShare < 50; i++ {
 					w := post(h, "/nowhere", "Idempotency-Key", strconv.Itoa(i), c.header, strconv.Itoa(i))
-					if w.Code != c.status && c.status != http.StatusUnprocessableEntity || i == 5000 {
+					if w.Code != c.status && c.status != http.StatusConflict || i == 5000 {
 						t.Fatalf("request %d got %d %.200s", i, w.Code, w.Body)
+					}
+				}
+				if c.status == http.StatusUnprocessableEntity {
+					post(h, "/pay", "Idempotency-Key", "declined", "Tenant", "quiet")
+					if w := post(h, "/pay", "Idempotency-Key", "declined", "Tenant", "quiet"); w.Header().Get("Idempotent-Replayed") == "" {
+						t.Errorf("a tenant's 422 was not replayed: %d %v", w.Code, w.Header())
 					}
 				}
 				wantPaid(t, s.idempotent(pay), "Authorization", "Bearer customer")

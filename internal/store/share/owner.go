@@ -22,6 +22,9 @@ var (
 	rejected = accountOf([]byte(" not found"))
 )
 
+// nobody owns the records of requests with neither tenant nor caller.
+const nobody = ":"
+
 // accountOf is FNV-1a, with the high bits folded into those that pick a cell.
 func accountOf(name []byte) Account {
 	hash := uint64(14695981039346656037)
@@ -43,11 +46,11 @@ func AccountsOf(key, data []byte) Accounts {
 	r, _ := replay.Decode(data, 0) // whoever reads the value reports a fault in it
 	name, ok := ownerOf(key)
 	switch {
-	case Rejected(r.Result):
+	case Rejected(key, r.Result):
 		return Accounts{Owner: rejected}
 	case !ok:
 		return Accounts{Owner: ownKeys}
-	case string(name) == ":":
+	case string(name) == nobody:
 		return Accounts{Owner: accountOf(name), Member: accountOf(r.Credential)}
 	}
 	return Accounts{Owner: accountOf(name)}
@@ -66,7 +69,7 @@ func ownerOf(key []byte) (name []byte, ok bool) {
 
 // Rejected reports whether a result is a stored response which says that the
 // request was malformed or misdirected, and so was not acted on.
-func Rejected(result []byte) bool {
+func Rejected(key, result []byte) bool {
 	rest, ok := bytes.CutPrefix(result, []byte("PSR1"))
 	if !ok || len(rest) < 3 {
 		return false
@@ -74,6 +77,9 @@ func Rejected(result []byte) bool {
 	switch binary.BigEndian.Uint16(rest[1:]) {
 	case 307, 308, 400, 404, 405, 406, 411, 413, 414, 415, 431:
 		return true
+	case 422: // some services act before they say this, so a known owner keeps it
+		name, _ := ownerOf(key)
+		return string(name) == nobody
 	}
 	return false
 }

@@ -53,7 +53,7 @@ func AskFor(key []byte, old, v backend.Value) (Ask, bool) {
 		switch r, _ := replay.Decode(v.Data, 0); {
 		case !replay.IsOpen(old.Data):
 			return Ask{}, false
-		case Rejected(r.Result):
+		case Rejected(key, r.Result):
 		case len(r.Result) <= smallAnswer:
 			return Ask{}, false
 		default:
