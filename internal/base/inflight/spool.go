@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"sync/atomic"
 )
@@ -96,6 +97,11 @@ func (s *Spool) grow(size int) bool {
 	return true
 }
 
+// filing holds an element for each write to a file. An upload from a fast client never
+// blocks, so without turns a flood of them would fill the run queue, and a store's
+// reply to another request would wait there until its check had timed out.
+var filing = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
+
 // spill moves the tail and p to the file, or else changes nothing.
 func (s *Spool) spill(p []byte) (err error) {
 	l, size := s.large, s.Size()+int64(len(p))
@@ -106,6 +112,8 @@ func (s *Spool) spill(p []byte) (err error) {
 	} else if !l.disk.Try(size) {
 		return Spill.Refuse(s.Client)
 	}
+	filing <- struct{}{}
+	defer func() { <-filing }()
 	if l.file == nil {
 		if l.file, err = os.CreateTemp("", "penstock-"); err == nil {
 			_ = os.Remove(l.file.Name()) // so that a crash leaves nothing; Windows refuses, and Close tries again
