@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
@@ -27,6 +28,7 @@ type command struct {
 	wait       time.Duration // for which the server may park it
 	inLine     bool          // it waits for a limit
 	inDoubt    bool          // a run that failed may have had its effect
+	lost       bool          // and no reply will say whether it had
 	sizable    bool          // it takes MAXSIZE
 	largeReply bool
 	unheard    func(reply) // is given a reply that comes after the call has ended; may be nil
@@ -128,6 +130,8 @@ func (c *Client) do(ctx context.Context, cmd *command) (reply, error) {
 	r, err := c.persist(ctx, cmd)
 	if errors.Is(err, core.ErrUnavailable) && !cmd.inDoubt {
 		err = fmt.Errorf("%w (%w)", err, core.ErrNotSent)
+	} else if cmd.lost && errors.Is(err, core.ErrUnavailable) {
+		err = doubt.Mark(err)
 	}
 	return r, err
 }
@@ -152,7 +156,7 @@ func (c *Client) persist(ctx context.Context, cmd *command) (reply, error) {
 		}
 
 		sent := !errors.Is(err, errNotSent)
-		cmd.inDoubt = cmd.inDoubt || sent
+		cmd.inDoubt, cmd.lost = cmd.inDoubt || sent, cmd.lost || mayHaveRun(err) && !doubt.In(err)
 		switch answer, answered := errors.AsType[refusal](err); {
 		case answered:
 			if err = serverError(answer); !errors.Is(err, core.ErrUnavailable) {

@@ -104,11 +104,15 @@ func (p pending) deliver(r result, after time.Duration) {
 	time.AfterFunc(after, func() { p <- late })
 }
 
-// overhear hands on the reply for which wait has not waited.
-func (p pending) overhear(heard func(reply)) {
-	if r := <-p; r.err == nil {
-		heard(r.reply)
+// overhear hands on the reply for which wait has not waited, and reports whether
+// it is now known what became of the command.
+func (p pending) overhear(heard func(reply)) bool {
+	r := <-p
+	if r.err != nil {
+		return !mayHaveRun(r.err)
 	}
+	heard(r.reply)
+	return true
 }
 
 // write sends all that is queued at once. It leaves a failure to read, which

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 )
 
 var (
@@ -53,6 +54,14 @@ func notRun(err error) bool {
 	return err != nil && strings.HasPrefix(err.Error(), "UNAVAILABLE NOTRUN ")
 }
 
+// mayHaveRun reports whether a command that failed with err may have had its effect.
+func mayHaveRun(err error) bool {
+	if answer, ok := errors.AsType[refusal](err); ok {
+		return doubt.In(serverError(answer))
+	}
+	return !errors.Is(err, errNotSent)
+}
+
 // serverError turns an error reply into the error that the engine would give.
 func serverError(answer refusal) error {
 	text := strings.TrimPrefix(string(answer), "ERR ")
@@ -67,6 +76,9 @@ func serverError(answer refusal) error {
 	case "OOM":
 		return fmt.Errorf("%w: %s", core.ErrFull, rest)
 	case "UNAVAILABLE":
+		if rest, ok := strings.CutPrefix(rest, "INDOUBT "); ok {
+			return doubt.Mark(fmt.Errorf("%w: %s", core.ErrUnavailable, rest))
+		}
 		return fmt.Errorf("%w: %s", core.ErrUnavailable, rest)
 	case "NOAUTH", "WRONGPASS", "NOPERM":
 		return fmt.Errorf("%w: %s", core.ErrDenied, rest)

@@ -8,6 +8,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 )
 
 // A link is the connections to one server: one that calls share, and one for
@@ -81,7 +83,13 @@ func (l *link) send(ctx context.Context, cmd *command) (reply, error) {
 		p := l.shared.start(cmd.args...)
 		r, err := p.wait(ctx)
 		if cmd.unheard != nil && err != nil && errors.Is(err, ctx.Err()) {
-			go p.overhear(cmd.unheard)
+			dispel, err := doubt.Until(err)
+			go func() {
+				if p.overhear(cmd.unheard) {
+					dispel()
+				}
+			}()
+			return r, err
 		}
 		return r, err
 	}

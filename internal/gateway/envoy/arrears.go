@@ -2,31 +2,35 @@ package envoy
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/service/node"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-// owe has what a batch was charged in an outage reported to the meters and balances afterwards.
-func (b *batch) owe(memory *gate.Memory, store gate.Adjuster) {
+// owe has what a batch was charged in an outage reported to the meters and balances afterwards,
+// unless the run that failed with cause may have charged it.
+func (b *batch) owe(memory *gate.Memory, store gate.Adjuster, cause error) {
 	for i := range b.steps {
 		s := &b.steps[i]
 		if p := b.catalog.Policy(s.op.Subject.Policy); p == nil || !p.Meter && !slices.ContainsFunc(p.Limits, isBalance) {
 			continue
 		}
-		amounts := s.charge
+		subject, amounts, admitted := s.op.Subject, s.charge, time.Now()
 		switch {
 		case (s.kind == check || s.kind == checkSpent) && !b.refused && s.decision.Allowed():
 			amounts.Cost = max(amounts.Cost, 1)
 		case s.kind != adjust && s.kind != checkSpent:
 			continue
 		}
-		memory.Owe(store, &s.op.Subject, amounts, time.Now(), true)
+		amounts.Units = maps.Clone(amounts.Units)
+		doubt.Without(cause, func() { memory.Owe(store, &subject, amounts, admitted, true) })
 	}
 }
 

@@ -30,7 +30,7 @@ func (s *Server) decide(ctx context.Context, b *batch, namespace string) (outage
 		memory := s.memoryOf(namespace)
 		localErr := b.runLocally(memory, s.node.Policies)
 		if localErr == nil {
-			b.owe(memory, adjuster{s.node, namespace})
+			b.owe(memory, adjuster{s.node, namespace}, err)
 		}
 		return err, localErr
 	default:

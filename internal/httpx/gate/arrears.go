@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
 )
 
@@ -153,11 +155,13 @@ func (a *arrears) next() Adjuster {
 	return a.store
 }
 
-// owe notes the charge of a request that has passed without the store.
-func (v *Verdict) owe(store core.Limiter) {
+// owe notes the charge of a request that has passed without the store, unless
+// the check that failed with cause may have made it.
+func (v *Verdict) owe(store core.Limiter, cause error) {
 	v.creditor, v.admitted = store, time.Now()
-	amounts := core.Charge{Cost: cmp.Or(v.Charge.Cost, 1), Units: v.Charge.Units, ID: v.Charge.ID, DryRun: v.Charge.DryRun}
-	v.Gate.memory.Owe(store, &v.Subject, amounts, v.admitted, v.Gate.metered.Load())
+	g, subject, admitted := v.Gate, v.Subject, v.admitted
+	amounts := core.Charge{Cost: cmp.Or(v.Charge.Cost, 1), Units: maps.Clone(v.Charge.Units), ID: v.Charge.ID, DryRun: v.Charge.DryRun}
+	doubt.Without(cause, func() { g.memory.Owe(store, &subject, amounts, admitted, g.metered.Load()) })
 }
 
 // oweMore notes a correction of that charge.

@@ -152,7 +152,7 @@ func (r *Ruling) without(store core.Limiter, cause error) error {
 		limit.Combine(r.Decision, parts)
 	}
 	for i := 0; r.Allowed() && i < len(r.Verdicts); i++ {
-		r.Verdicts[i].owe(store)
+		r.Verdicts[i].owe(store, cause)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 	"github.com/penstock-gateway/penstock/internal/resp/script"
 )
 
@@ -49,7 +50,9 @@ func errorText(err error) string {
 	case errors.Is(err, core.ErrFull):
 		word = "OOM "
 	case errors.Is(err, core.ErrUnavailable):
-		word = "UNAVAILABLE "
+		if word = "UNAVAILABLE "; doubt.In(err) {
+			word += "INDOUBT "
+		}
 	case errors.Is(err, core.ErrDenied):
 		word = "NOPERM "
 	}

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/lend"
@@ -69,7 +70,7 @@ func (s *Session) amend(syncErr error) {
 			s.reply.Status("DEFER " + strconv.FormatInt(timing.Millis(left), 10))
 		}
 		if reply.unsynced && syncErr != nil {
-			s.Refuse(syncErr)
+			s.Refuse(doubt.Mark(syncErr))
 			kept = reply.end
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
@@ -34,7 +35,7 @@ func Run(ctx context.Context, ns Namespace, db int, keys [][]byte, op Op) error 
 				err = ns.Sync(context.WithoutCancel(ctx), receipt.Position)
 			}
 			if err != nil {
-				return err
+				return doubt.Mark(err)
 			}
 		}
 		if receipt.Recalls != nil {

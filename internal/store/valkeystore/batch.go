@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/valkey-io/valkey-go"
+
 	"github.com/penstock-gateway/penstock/engine/core"
 )
 
@@ -204,6 +206,11 @@ func (s *scheduler) conclude(b *batch) {
 		err = cmp.Or(err, r.err)
 		if r.mayHaveWritten() {
 			b.sent, landed = true, landed || r.final
+			if _, refused := errors.AsType[*valkey.ValkeyError](r.err); r.final && !refused {
+				for _, j := range b.jobs {
+					j.call.wrote = true
+				}
+			}
 		}
 		blocked = blocked || r.refusal == refusedBlocked
 		written, lost = written || r.final && r.agreed(), lost || r.final && !r.agreed()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 	"github.com/penstock-gateway/penstock/internal/base/stats"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
@@ -52,8 +53,12 @@ type call struct {
 	left bool
 
 	deadline int64 // on [clock.elapsed]
-	pending  int   // jobs; the scheduler's own
 	only     [1]backend.Task
+
+	// The scheduler's own.
+	pending int    // jobs
+	wrote   bool   // the store may have taken a write of one
+	dispel  func() // ends the doubt of a caller that has left
 }
 
 // A job is one operation of a call.
@@ -112,7 +117,7 @@ func (n *namespace) UpdateEach(ctx context.Context, db int, tasks []backend.Task
 // scheduler may still hold c.
 func (n *namespace) submit(ctx context.Context, c *call, db int, tasks []backend.Task) error {
 	s := n.store
-	c.space, c.db, c.pending = n, db, len(tasks)
+	c.space, c.db, c.pending, c.wrote = n, db, len(tasks), false
 	allowed := s.timeout
 	if deadline, ok := ctx.Deadline(); ok {
 		allowed = min(allowed, time.Until(deadline))
@@ -131,7 +136,8 @@ func (n *namespace) submit(ctx context.Context, c *call, db int, tasks []backend
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.left = true
-		s.scheduler.post(departure{c})
+		dispel, err := doubt.Until(err)
+		s.scheduler.post(departure{c, dispel})
 		return err
 	}
 	for i := range c.jobs {
@@ -157,6 +163,13 @@ func (c *call) wait(ctx context.Context) error {
 		return fmt.Errorf("%w: %w", core.ErrUnavailable, ctx.Err())
 	}
 	return ctx.Err()
+}
+
+// acquit tells a caller that has left if the call has ended without a write.
+func (c *call) acquit() {
+	if c.dispel != nil && c.pending == 0 && !c.wrote {
+		c.dispel()
+	}
 }
 
 func (c *call) recycle() {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/doubt"
 )
 
 // Bounds of the node's copy of cells.
@@ -95,6 +96,7 @@ func (c *call) handle(s *scheduler) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.left {
+		c.pending = 0
 		return
 	}
 	s.name = c.space.appendPrefix(s.name[:0], c.db)
@@ -234,7 +236,9 @@ func (s *scheduler) finish(b *batch, err error) {
 	}
 	for _, j := range b.jobs {
 		if err != nil {
-			j.err = err
+			if j.err = err; j.call.wrote {
+				j.err = doubt.Mark(err)
+			}
 		} else if len(j.parks) > 0 {
 			j.park(b.now)
 		} else if s.store.stats != nil {
@@ -274,6 +278,7 @@ func (j *job) finish() {
 	j.spending.keep()
 	c := j.call
 	if c.pending--; c.pending == 0 {
+		c.acquit()
 		signal(c.done)
 	}
 }

@@ -83,6 +83,9 @@ func (s *Store) replicasToAwait(ctx context.Context, srv *server) (int64, error)
 // followed here and not by the driver.
 func (s *Store) exchange(ctx context.Context, srv *server, calls []scriptCall, durable, asking bool) {
 	client, err := srv.connect()
+	if err == nil && srv.silent.Load() { // or every write of an outage would be in doubt
+		err = ping(ctx, client)
+	}
 	var replicas int64
 	if err == nil && durable {
 		replicas, err = s.replicasToAwait(ctx, srv)
@@ -126,6 +129,11 @@ func (s *Store) exchange(ctx context.Context, srv *server, calls []scriptCall, d
 			c.err = fmt.Errorf("%w: %w", core.ErrNotSent, c.err)
 		}
 	}
+}
+
+// ping fails unless the server gives some answer.
+func ping(ctx context.Context, client valkey.Client) error {
+	return client.Do(ctx, client.B().Ping().Build()).NonValkeyError()
 }
 
 func (s *Store) waitCommand(client valkey.Client, replicas int64) valkey.Completed {

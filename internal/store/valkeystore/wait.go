@@ -101,9 +101,14 @@ func (j *job) park(now int64) {
 }
 
 // A departure is a caller that left, perhaps just after its job got a waiter.
-type departure struct{ *call }
+type departure struct {
+	*call
+	endDoubt func()
+}
 
 func (d departure) handle(s *scheduler) {
+	d.dispel = d.endDoubt
+	d.acquit()
 	for i := range d.jobs {
 		if w := d.jobs[i].waiter; w != nil {
 			w.handle(s)

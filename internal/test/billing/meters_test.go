@@ -171,7 +171,7 @@ func TestAnOutageIsReportedOnce(t *testing.T) {
 	}
 	serve("/")
 	serve("/denied")
-	relay.Cut()
+	cut(t, relay, store)
 	serve("/")
 	serve("/denied")
 	relay.Restore()
@@ -189,17 +189,14 @@ func TestANodeReportsTheGatewayChecksOfAnOutage(t *testing.T) {
 	relay := testkit.NewRelay(t, testkit.StartValkey(t).Addr)
 	node := testkit.Serve(t, "--backend", "valkey://"+relay.Addr, "--config", testkit.WriteFile(t, "node.yaml", policies+`
 routes: [{path: /*, tenant: {value: acme}, limit: api}]`))
-	relay.Cut()
-	for range 3 {
-		r := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, node.URL+"/v1/gateway/forward-auth", nil))
-		r.Header = http.Header{"X-Forwarded-Method": {"GET"}, "X-Forwarded-Uri": {"/"}, "X-Forwarded-Host": {"shop.example"}, "X-Forwarded-For": {"203.0.113.7"}}
-		answer := testkit.Must(http.DefaultClient.Do(r))
-		answer.Body.Close()
-		expect(t, answer.Status, "200 OK")
-	}
-	relay.Restore()
 	admin := testkit.Must(penstock.Dial(t.Context(), node.RESP))
 	defer admin.Close()
+	relay.Cut()
+	testkit.Eventually(t, "the node to miss Valkey", func() bool { return failsToPing(t, admin) })
+	for range 3 {
+		forwardAuth(t, node)
+	}
+	relay.Restore()
 	testkit.Eventually(t, "the report", func() bool {
 		rows, _, err := admin.Meters(t.Context(), core.MeterQuery{})
 		return err == nil && len(rows) == 1 && rows[0].Amount == 3

@@ -25,7 +25,7 @@ func TestAStopDuringAnOutageLogsTheCallsThatBillIt(t *testing.T) {
 	defer store.Close()
 	handler := middleware.LimitWith(store, middleware.LimitOptions{Policy: "api", Timeout: testkit.Timeout, Logger: slog.New(slog.DiscardHandler)})(
 		http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			relay.Cut()
+			cut(t, relay, store)
 			middleware.ReportUsage(r.Context(), "tokens", 10)
 		}))
 	for range 3 { // the first leaves a correction, the others a sum

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"bytes"
 	"net"
 	"sync"
 	"testing"
@@ -20,6 +21,8 @@ type Relay struct {
 	cut      bool
 	stalled  bool
 	loseNext bool
+	trap     []byte
+	trapped  *link
 }
 
 // A link is one relayed connection.
@@ -64,6 +67,9 @@ func (r *Relay) Restore() { r.change(func() { r.cut, r.stalled = false, false })
 // LoseReply drops the next bytes that the target sends and closes their
 // connection: the request has had its effect, and the client never learns of it.
 func (r *Relay) LoseReply() { r.change(func() { r.loseNext = true }) }
+
+// LoseReplyTo is LoseReply for the next request that contains text, whatever else is under way.
+func (r *Relay) LoseReplyTo(text string) { r.change(func() { r.trap = []byte(text) }) }
 
 // Links returns how many connections have reached the target so far.
 func (r *Relay) Links() int {
@@ -112,7 +118,7 @@ func (r *Relay) pipe(l *link, from, to net.Conn) {
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buf)
-		if err != nil || !r.admit(from == l.server) {
+		if err != nil || !r.admit(l, from == l.server, buf[:n]) {
 			return
 		}
 		if _, err := to.Write(buf[:n]); err != nil {
@@ -122,7 +128,7 @@ func (r *Relay) pipe(l *link, from, to net.Conn) {
 }
 
 // admit waits out a stall and reports whether bytes that were read may pass.
-func (r *Relay) admit(reply bool) bool {
+func (r *Relay) admit(l *link, reply bool, data []byte) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.stalled {
@@ -132,5 +138,8 @@ func (r *Relay) admit(reply bool) bool {
 		r.loseNext = false
 		return false
 	}
-	return true
+	if !reply && r.trap != nil && bytes.Contains(data, r.trap) {
+		r.trap, r.trapped = nil, l
+	}
+	return !reply || l != r.trapped
 }

@@ -42,7 +42,7 @@ internal sealed class Verdict : IAsyncDisposable
     /// <summary>Whether a meter may hold the charge.</summary>
     public bool Billed { get; private set; }
 
-    /// <summary>Notes that the request passes. In an outage, the meter hears of it afterwards.</summary>
+    /// <summary>Notes that the request passes. In an outage, the meter hears of it afterwards, unless the check may have been charged.</summary>
     public void Admit()
     {
         Billed = !string.IsNullOrEmpty(_subject.Tenant) && (Decision.Metered || (Outage is not null && _subject.Limits is not { Count: > 0 }));
@@ -53,8 +53,14 @@ internal sealed class Verdict : IAsyncDisposable
         else if (Billed)
         {
             _admitted = _client.Time.GetUtcNow();
-            Arrears.Of(_client).Owe(_subject, Charge with { Cost = Estimate("") }, _admitted);
+            _ = OweAsync();
         }
+    }
+
+    private async Task OweAsync()
+    {
+        await (Outage?.Doubt ?? Task.CompletedTask);
+        Arrears.Of(_client).Owe(_subject, Charge with { Cost = Estimate("") }, _admitted);
     }
 
     /// <summary>Takes the cost of a replay or a refusal off the meter and the balances. With an ID it stays, as it stands for every repeat.</summary>

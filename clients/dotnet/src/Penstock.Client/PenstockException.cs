@@ -38,6 +38,9 @@ public sealed class PenstockException(PenstockError error, string message, Excep
     /// <summary>Whether the command certainly had no effect, as it never left this process or the node would not run it.</summary>
     internal bool NotSent { get; private init; }
 
+    /// <summary>If a check may have been charged: ends when it proves to have left nothing, which may be never.</summary>
+    internal Task? Doubt { get; set; }
+
     internal bool IsOutage => Error == PenstockError.Unavailable;
 
     /// <summary>Whether a loop that runs for the life of the process should try again, rather than fail.</summary>
@@ -45,6 +48,9 @@ public sealed class PenstockException(PenstockError error, string message, Excep
 
     /// <summary>Whether the same call may succeed later. An operator can mend a full store or a rejected key.</summary>
     internal bool MayPass => Error is PenstockError.Unavailable or PenstockError.Full or PenstockError.Denied;
+
+    /// <summary>Whether the command was handed to the store, and no reply says that it had no effect.</summary>
+    internal bool MayHaveRun => IsOutage && !NotSent && (InnerException is not null || Message.StartsWith("UNAVAILABLE INDOUBT ", StringComparison.Ordinal));
 
     internal static PenstockException FromReply(string line) => new(
         line.Split(' ', 2)[0] switch

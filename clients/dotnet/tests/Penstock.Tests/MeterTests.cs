@@ -26,10 +26,16 @@ internal static class MeterTests
         await Eventually(() => Billed(1, 7));
         Contains("\"unit\":\"tokens\",\"limit\":1000,\"used\":7,\"remaining\":993", (await site.GetAsync("/usage")).Is(200).Body);
 
+        // The server has charged this one, so it is not owed as well.
+        relay.LoseAt("POLICY.CHECK", deliver: true);
+        (await site.GetAsync("/")).Is(200);
+        await Eventually(() => Billed(2, 12));
+
         relay.Cut();
+        (await site.GetAsync("/usage")).Is(503); // so no check goes to the connection that was cut
         (await site.GetAsync("/")).Is(200);
         (await site.GetAsync("/")).Is(200);
         relay.Restore();
-        await Eventually(() => Billed(3, 17));
+        await Eventually(() => Billed(4, 22));
     }
 }

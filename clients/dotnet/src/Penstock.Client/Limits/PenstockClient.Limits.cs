@@ -65,6 +65,7 @@ public sealed partial class PenstockClient
     internal async Task<LimitDecision> CheckWithinAsync(LimitSubject subject, Charge charge, TimeSpan timeout, CancellationToken cancellationToken)
     {
         var started = Time.GetTimestamp();
+        var settled = new TaskCompletionSource(TaskCreationOptions.RunContinuationsAsynchronously);
         async Task<RespValue> AskAsync(CancellationToken waiting)
         {
             // To a caller that still waits, "late" means that we misjudged the server's clock.
@@ -72,6 +73,7 @@ public sealed partial class PenstockClient
             {
                 using var command = Checking(subject, charge).Option("DEADLINE"u8, _serverClock.Before(timeout - Time.GetElapsedTime(started), Time));
                 command.Unclaimed = unheard => Withdraw(subject, charge, unheard, refund: true);
+                command.Settled = settled;
                 var answer = await TransmitAsync(command, waiting).ConfigureAwait(false);
                 _serverClock.Set(answer[IsLate(answer) ? 1 : 9].AsInt64(), Time);
                 if (!IsLate(answer))
@@ -80,8 +82,16 @@ public sealed partial class PenstockClient
                 }
             }
         }
-        return ReadDecision(await this.WithinAsync(
-            timeout, ct => _telemetry.Enabled ? _telemetry.ObserveAsync("POLICY.CHECK", () => AskAsync(ct)) : AskAsync(ct), cancellationToken).ConfigureAwait(false), charge);
+        try
+        {
+            return ReadDecision(await this.WithinAsync(
+                timeout, ct => _telemetry.Enabled ? _telemetry.ObserveAsync("POLICY.CHECK", () => AskAsync(ct)) : AskAsync(ct), cancellationToken).ConfigureAwait(false), charge);
+        }
+        catch (PenstockException e) when (e.MayHaveRun)
+        {
+            e.Doubt = settled.Task;
+            throw;
+        }
     }
 
     private static bool IsLate(RespValue reply) => reply.AsArray().Count == 2;

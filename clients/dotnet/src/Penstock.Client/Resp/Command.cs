@@ -35,6 +35,9 @@ internal sealed class Command : IDisposable
     /// </summary>
     public Action<RespValue>? Unclaimed { get; set; }
 
+    /// <summary>Is told when it turns out, after the caller has left, whether the command had its effect.</summary>
+    public TaskCompletionSource? Settled { get; set; }
+
     /// <summary>Whether the server treats a repeat as it did the first, so that a lost reply may be asked for again.</summary>
     public bool Repeatable { get; init; }
 

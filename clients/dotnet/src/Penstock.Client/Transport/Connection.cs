@@ -63,7 +63,7 @@ internal sealed class Connection : IDisposable
 
     public Task<RespValue> SendAsync(Command command, TimeSpan timeout, CancellationToken cancellationToken)
     {
-        var call = new Call(command.Unclaimed, _time.GetTimestamp(), timeout, cancellationToken);
+        var call = new Call(command, _time.GetTimestamp(), timeout, cancellationToken);
         lock (_gate)
         {
             if (_failure is not null)
@@ -230,12 +230,13 @@ internal sealed class Connection : IDisposable
     private sealed class Call : TaskCompletionSource<RespValue>
     {
         private readonly Action<RespValue>? _unclaimed;
+        private readonly TaskCompletionSource? _settled;
         private readonly CancellationTokenRegistration _registration;
 
-        public Call(Action<RespValue>? unclaimed, long started, TimeSpan timeout, CancellationToken cancellationToken)
+        public Call(Command command, long started, TimeSpan timeout, CancellationToken cancellationToken)
             : base(TaskCreationOptions.RunContinuationsAsynchronously)
         {
-            (_unclaimed, Started, Timeout) = (unclaimed, started, timeout);
+            (_unclaimed, _settled, Started, Timeout) = (command.Unclaimed, command.Settled, started, timeout);
             _registration = cancellationToken.UnsafeRegister(static (call, token) => ((Call)call!).TrySetCanceled(token), this);
         }
 
@@ -253,18 +254,27 @@ internal sealed class Connection : IDisposable
             _registration.Unregister();
             if (reply.Kind == RespKind.Error)
             {
-                TrySetException(PenstockException.FromReply(reply.AsString()));
+                End(PenstockException.FromReply(reply.AsString()));
             }
             else if (!TrySetResult(reply))
             {
                 _unclaimed?.Invoke(reply);
+                _settled?.TrySetResult();
             }
         }
 
         public void Fail(Exception cause)
         {
             _registration.Unregister();
-            TrySetException(PenstockException.Outage(cause, notSent: cause is NotRunException));
+            End(PenstockException.Outage(cause, notSent: cause is NotRunException));
+        }
+
+        private void End(PenstockException failure)
+        {
+            if (!TrySetException(failure) && !failure.MayHaveRun)
+            {
+                _settled?.TrySetResult();
+            }
         }
 
         // The time is real, like the lease that it outwaits. Timers follow a coarser clock, and can fire early.
