@@ -62,7 +62,8 @@ func (c *conn) serve() {
 	defer c.room.Release()
 	defer func() { c.panicked(recover()) }() // the last replies may meet the same fault
 	err := c.loop()
-	refuses := c.server.host.Node.Shared && errors.Is(err, errDraining) && c.session.Authenticated() && !c.session.Subscribed()
+	// A stock client of a lone server is better off with a closed connection, which it retries.
+	refuses := (c.server.host.Node.Shared || c.session.Defers()) && errors.Is(err, errDraining) && c.session.Authenticated() && !c.session.Subscribed()
 	c.session.Close()
 	if errors.Is(err, command.ErrNoRoom) {
 		c.session.Refuse(err)

@@ -26,6 +26,9 @@ func clientDeferCmd(c *Call) error {
 	return nil
 }
 
+// Defers reports whether the client has sent CLIENT DEFER, as Penstock's own do.
+func (s *Session) Defers() bool { return s.defers }
+
 // dependOn holds back the reply just written until the receipt allows it.
 func (s *Session) dependOn(receipt backend.Receipt) {
 	if receipt.Position != 0 || receipt.Recalls != nil {
