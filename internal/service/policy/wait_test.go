@@ -150,6 +150,7 @@ func TestOneThatGivesUpSpendsNothing(t *testing.T) {
 		w[3].giveUp() // which follows
 		r.ends(w[2], core.Allowed, time.Second)
 		r.ends(w[4], core.Allowed, 2*time.Second)
+		<-w[1].done
 		r.fails(w[1].err, context.Canceled)
 		r.used(acme, 1, 3)
 	})
