@@ -122,6 +122,11 @@ func FreeAddr(t testing.TB) string {
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", addr); err == nil {
 			listener.Close()
+			// A process that another test is starting holds a copy of the socket for a moment.
+			Eventually(t, "the port to be closed", func() bool {
+				conn, err := net.Dial("tcp", addr)
+				return err != nil || conn.Close() != nil
+			})
 			return addr
 		}
 	}
