@@ -3,7 +3,7 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/node_modules/*
 PACKAGES := ./...
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 
-# The TypeScript client's tools generate its types and lint openapi.yaml.
+# The TypeScript client's tools generate its types, and lint openapi.yaml and all JavaScript.
 NODE_TOOLS := clients/typescript/node_modules/.package-lock.json
 npm = cd clients/typescript && REDOCLY_SUPPRESS_UPDATE_NOTICE=true npm
 
@@ -25,8 +25,11 @@ kills: ## Check payments through 1,000 kills of examples/payments; see docs/guar
 soak: ## Run mixed traffic for 20 minutes and fail on growth. ARGS may give a longer -duration.
 	go test ./internal/test/soak -v -count 1 -timeout 0 -run TestSoak -duration 20m $(ARGS)
 
-lint: $(NODE_TOOLS) ## Needs golangci-lint, npm and the .NET SDK.
+lint: $(NODE_TOOLS) ## Needs golangci-lint, npm, the .NET SDK, flake8, and mypy with Starlette.
 	$(npm) run --silent lint:openapi
+	clients/typescript/node_modules/.bin/oxlint --deny-warnings
+	flake8 $(shell git ls-files '*.py')
+	mypy --strict --cache-dir bin/mypy-cache examples/python/*.py
 	$(call each,golangci-lint run ./...)
 	MSBUILDDISABLENODEREUSE=1 dotnet format clients/dotnet --verify-no-changes
 	go mod tidy -diff

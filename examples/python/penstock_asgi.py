@@ -509,9 +509,12 @@ def _with_body(described: Json, body: bytes) -> Json:
 
 def _problem(status: int, name: str, title: str, detail: str) -> Json:
     headers = {"Content-Type": ["application/problem+json"], "Cache-Control": ["no-store"]} | ({"Retry-After": ["1"]} if status == 503 else {})
-    return {"status": status, "headers": headers, "body": json.dumps({"type": f"urn:penstock:problem:{name}", "title": title, "status": status, "detail": detail})}
+    body = {"type": f"urn:penstock:problem:{name}", "title": title, "status": status, "detail": detail}
+    return {"status": status, "headers": headers, "body": json.dumps(body)}
 
 
 # The only answers that the server cannot make for us.
 _UNAVAILABLE = _problem(503, "store-unavailable", "The store is unavailable", "The request was not run. Try again.")
-_NOT_SAVED = _problem(503, "idempotency-response-not-saved", "The request has run, but its answer is not saved yet", "Retry with the same key to get the answer.")
+_NOT_SAVED = _problem(
+    503, "idempotency-response-not-saved", "The request has run, but its answer is not saved yet", "Retry with the same key to get the answer."
+)

@@ -6,6 +6,8 @@
 PENSTOCK_URL names another server, and PENSTOCK_KEY holds an access key.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
@@ -15,7 +17,9 @@ import time
 import urllib.error
 import urllib.request
 import uuid
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 URL = os.environ.get("PENSTOCK_URL", "http://127.0.0.1:8379").rstrip("/")
 KEY = os.environ.get("PENSTOCK_KEY")
@@ -25,12 +29,12 @@ WAIT_MS = 20_000
 class PenstockError(Exception):
     """A problem from the server, or a state in which the caller cannot go on."""
 
-    def __init__(self, message, status=None):
+    def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
 
 
-def call(route, **body):
+def call(route: str, **body: Any) -> Any:
     headers = {"Content-Type": "application/json"}
     if KEY:
         headers["Authorization"] = f"Bearer {KEY}"
@@ -42,7 +46,7 @@ def call(route, **body):
         raise PenstockError(f"{error.code}: {error.read().decode(errors='replace')}", error.code) from None
 
 
-def once(key, request, operation):
+def once(key: str, request: Any, operation: Callable[[Any], Any]) -> Any:
     """Runs operation(request) at most once for the key. Retries get its result.
 
     The lock lasts 30 seconds. A longer operation calls idempotency/renew.
@@ -63,13 +67,13 @@ def once(key, request, operation):
     return result
 
 
-def cached(key, ttl_ms, load):
+def cached(key: str, ttl_ms: int, load: Callable[[], str]) -> str:
     """Returns the text under the key. Of all who find it missing, one calls load()."""
     entry = call("cache/get", key=key, wait_ms=WAIT_MS)
     if "token" not in entry:
         if "value" not in entry:
             raise PenstockError(entry["state"])  # busy: the loader outlasted the wait
-        return entry["value"]
+        return str(entry["value"])
     try:
         value = load()
     except Exception:
@@ -83,23 +87,23 @@ def cached(key, ttl_ms, load):
     return value
 
 
-def main():
+def main() -> None:
     run = uuid.uuid4()  # new keys, so that the example can be run again
     work, lock = [], threading.Lock()
 
-    def slowly(name, result):
+    def slowly(name: str, result: str) -> str:
         time.sleep(0.1)
         with lock:
             work.append(name)
         return result
 
-    def login(_):
+    def login(_: int) -> Any:
         return call("limits/check", key=f"login:{run}", limit=3, period_ms=3_600_000, algorithm="token_bucket")["allowed"]
 
-    def pay(_):
+    def pay(_: int) -> Any:
         return once(f"pay:{run}", {"cents": 2000}, lambda _: slowly("charge", str(uuid.uuid4())))
 
-    def menu(_):
+    def menu(_: int) -> str:
         return cached(f"menu:{run}", 60_000, lambda: slowly("load", "soup"))
 
     with ThreadPoolExecutor(8) as pool:

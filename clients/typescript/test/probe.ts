@@ -25,7 +25,7 @@ async function ask(req: Request, res: Response): Promise<IncomingMessage> {
   return answer;
 }
 
-function headersOf({ headers: { date: _, connection: __, "transfer-encoding": ___, ...own } }: IncomingMessage) {
+function headersOf({ headers: { date: _date, connection: _connection, "transfer-encoding": _coding, ...own } }: IncomingMessage) {
   return own;
 }
 
