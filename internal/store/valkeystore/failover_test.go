@@ -222,7 +222,8 @@ func TestSentinelFailsOver(t *testing.T) {
 	m := join(t, "valkey://shop:p%40ss@"+sentinel+"?master_set=main&timeout=30s")
 	tr := startTraffic(t, m, "")
 	primary.Kill()
-	testkit.Eventually(t, "the promotion", func() bool { return strings.HasPrefix(replica.Do("ROLE"), "master") })
+	// The promotion closes the replica's connections, so the replica cannot be asked.
+	testkit.Eventually(t, "the promotion", func() bool { return strings.Contains(process.Output(), "+promoted-slave") })
 	tr.verify(m)
 }
 
