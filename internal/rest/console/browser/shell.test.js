@@ -134,7 +134,11 @@ test("the shell follows the server", async (t) => {
 
   await t.test("a change of role shows", async () => {
     await tab.visit("#jobs");
-    await server.call("PUT", "admin/keys/night", { role: "read" });
+    // The worst moment is between the console's reading of the role and its call as an admin.
+    await tab.page.route("**/v1/admin/namespaces", async (route) => {
+      await server.call("PUT", "admin/keys/night", { role: "read" });
+      await route.continue();
+    }, { times: 1 });
     await tab.page.locator(".who", { hasText: "read" }).waitFor();
     assert.equal(await tab.page.locator(".account select").count(), 0);
   });

@@ -74,7 +74,10 @@ export class Session {
     const changed = JSON.stringify(grant) !== JSON.stringify(this.grant);
     [this.grant, this.dryRun] = [grant, dryRun];
     if (changed) this.#listeners?.grant();
-    await this.readNamespaces();
+    await this.readNamespaces().catch((error) => {
+      // A 403 means that the role has just changed, which the next read shows.
+      if (!(error instanceof Problem && error.status === 403)) throw error;
+    });
   }
 
   async #watch() {
