@@ -49,7 +49,9 @@ func TestEachRemedyEndsTheRefusals(t *testing.T) {
 
 func TestEditsKeepWhatTheyDoNotName(t *testing.T) {
 	term := newTerminal(t)
-	term.ok("tenants set globex --plan pro", "billing_day 7", "hides the entry in the config file")
+	term.ok("tenants set globex --blocked", "source api")
+	term.ok("tenants set globex --blocked=false", "source config")
+	term.ok("tenants set globex --plan pro", "billing_day 7", "replaces what the config file says")
 	term.ok("overrides grant globex api rate --limit 60 --forever")
 	term.ok("overrides grant globex api rate --limit 70 --for 1h")
 	term.ok("overrides grant globex api rate --limit 80 --for 1h", "plan pro", "overrides[0].limit 60", "overrides[1].limit 80")

@@ -4,8 +4,8 @@ import "context"
 
 // A Catalog changes tenants and policies while the store runs. A change is checked
 // as the admin API checks it, is durable, and applies to the next check in every
-// namespace. It takes the place of any entry of that name in the config file or
-// the engine's options, until it is deleted. Usage so far is kept.
+// namespace. What it leaves alone, or changes back, follows any entry of that name
+// in the config file or the engine's options. Usage so far is kept.
 type Catalog interface {
 	// Tenant returns a tenant. One that nobody has set has only its name.
 	Tenant(ctx context.Context, name string) (Tenant, error)

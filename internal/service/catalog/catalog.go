@@ -3,12 +3,11 @@
 //
 // Entries come in two layers. The config file, or the engine's options, give
 // one, which is replaced as a whole. The admin API gives the other, which is
-// written through the back end and wins by name. Checks read neither: each
-// change publishes an immutable [View].
+// written through the back end and wins in the fields that it sets. Checks read
+// neither: each change publishes an immutable [View].
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -188,7 +187,7 @@ func (c *Catalog) DryRunUntil() time.Time {
 // change sets one entry of the API layer, or deletes it if doc is empty. It is
 // on disk before any check can see it. The caller holds c.changing.
 func (c *Catalog) change(ctx context.Context, id, doc string) error {
-	view, err := c.View().with(id, c.effective(id, doc))
+	view, err := c.View().with(id, c.layers.effective(id, doc))
 	if err != nil {
 		return err
 	}
@@ -201,14 +200,11 @@ func (c *Catalog) change(ctx context.Context, id, doc string) error {
 	return nil
 }
 
-// effective returns the document in effect once the API layer has doc.
-func (c *Catalog) effective(id, doc string) string { return cmp.Or(doc, c.layers.config[id]) }
-
 func (c *Catalog) set(id, doc string) {
 	if c.layers.api[id] = doc; doc == "" {
 		delete(c.layers.api, id)
 	}
-	c.index.set(id, c.effective(id, doc))
+	c.index.set(id, c.layers.effective(id, doc))
 }
 
 func (c *Catalog) store(ctx context.Context, id, doc string) error {

@@ -145,7 +145,7 @@ func TestStoredForm(t *testing.T) {
 	}))
 	want := map[string]string{
 		"penstock:catalog:policy:api":  `{"format":1,"name":"api","limits":[{"name":"rate","limit":1,"period_ms":1000}],"plans":{"pro":{"rate":{"limit":2}}}}`,
-		"penstock:catalog:tenant:acme": `{"format":1,"name":"acme","plan":"pro"}`,
+		"penstock:catalog:tenant:acme": `{"format":1,"name":"acme","plan":"pro","inherits":{"fields":["billing_day","blocked","exempt"]}}`,
 		"penstock:catalog:key:root": `{"format":1,"name":"root","role":"admin","namespace":"default",` +
 			`"sha256":"41edece42d63e8d9bf515a9ba6932e1c20cbc9f5a5d134645adb5db1b9737ea3"}`,
 	}

@@ -63,7 +63,7 @@ type layers struct {
 // get returns the document in effect, or "".
 func (l layers) get(id string) (string, Source) {
 	if doc, ok := l.api[id]; ok {
-		return doc, FromAPI
+		return l.effective(id, doc), FromAPI
 	}
 	return l.config[id], FromConfig
 }
@@ -72,7 +72,7 @@ func (l layers) get(id string) (string, Source) {
 func (l layers) all() iter.Seq2[string, string] {
 	return func(yield func(id, doc string) bool) {
 		for id, doc := range l.api {
-			if !yield(id, doc) {
+			if !yield(id, l.effective(id, doc)) {
 				return
 			}
 		}
@@ -124,16 +124,19 @@ func (t table[T]) put(ctx context.Context, name string, cond Condition, revise f
 }
 
 func (t table[T]) putLocked(ctx context.Context, name string, cond Condition, revise func(old string) (string, error)) (Entry[T], bool, error) {
-	old, source := t.layers.get(id(t.noun, name))
+	id := id(t.noun, name)
+	old, _ := t.layers.get(id)
 	if err := cond.check(old); err != nil {
 		return Entry[T]{}, false, err
 	}
 	doc, err := revise(old)
-	if err == nil && (doc != old || source == FromAPI) { // a copy would cut the entry off from the config file
-		err = t.change(ctx, id(t.noun, name), doc)
-	}
 	if err != nil {
 		return Entry[T]{}, false, err
+	}
+	if doc = t.layers.toStore(id, doc); doc != "" || t.layers.api[id] != "" {
+		if err := t.change(ctx, id, doc); err != nil {
+			return Entry[T]{}, false, err
+		}
 	}
 	entry, err := t.getLocked(name)
 	return entry, old == "", err
@@ -196,7 +199,7 @@ func (c *Catalog) Tenants(plan string, page Page) ([]Entry[core.Tenant], string,
 // gets, and the limits that it gets an override of, must exist.
 func (c *Catalog) PutTenant(ctx context.Context, t core.Tenant, cond Condition) (Entry[core.Tenant], bool, error) {
 	return c.tenants().put(ctx, t.Name, cond, func(string) (string, error) {
-		return encodeTenant(t), validateChange(c.View().Tenant(t.Name), t, c.View().allPolicies())
+		return encodeTenant(c.layers.unblocked(t)), validateChange(c.View().Tenant(t.Name), t, c.View().allPolicies())
 	})
 }
 

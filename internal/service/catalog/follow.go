@@ -129,7 +129,7 @@ func (c *Catalog) reread(ctx context.Context, news changes) error {
 	}
 	view := c.View()
 	for id := range docs {
-		if view, err = view.with(id, c.effective(id, docs[id])); err != nil {
+		if view, err = view.with(id, c.layers.effective(id, docs[id])); err != nil {
 			return err
 		}
 	}

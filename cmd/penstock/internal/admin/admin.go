@@ -189,6 +189,7 @@ func (s *Session) edit(ctx context.Context, target string, create bool, change f
 			return err
 		}
 		before, _ := json.Marshal(entry) // it came from JSON
+		termsBefore := termsOf(entry)
 		if err := change(entry); err != nil {
 			return err
 		}
@@ -203,11 +204,16 @@ func (s *Session) edit(ctx context.Context, target string, create bool, change f
 		if err != nil {
 			return err
 		}
-		if entry["source"] == "config" && reply["source"] != "config" {
-			fmt.Fprintln(s.Err, "This now hides the entry in the config file. Delete it to return to the file's.")
+		if entry["source"] == "config" && termsOf(reply) != termsBefore {
+			fmt.Fprintln(s.Err, "This replaces what the config file says of it, until you change it back.")
 		}
 		return s.printObject(reply)
 	}
+}
+
+// termsOf returns the members of a tenant or policy in which a change replaces the config file's figures.
+func termsOf(entry object) string {
+	return fmt.Sprint([]any{entry["plan"], entry["billing_day"], entry["limits"], entry["plans"]})
 }
 
 func ifNew() http.Header { return http.Header{"If-None-Match": {"*"}} }

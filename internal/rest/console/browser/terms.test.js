@@ -92,6 +92,15 @@ test("a change says what it will touch, and what it did", async (t) => {
     await tab.confirm("Cancel");
   });
 
+  await t.test("a tenant of the config file is the file's again after a block", async () => {
+    await show("globex");
+    for (const [verb, source] of [["Block", "api"], ["Unblock", "config"]]) {
+      await tab.click(verb === "Block" ? verb : "Unblock the tenant");
+      await tab.confirm(verb);
+      assert.equal((await call("GET", "admin/tenants/globex")).source, source);
+    }
+  });
+
   await t.test("a top-up that is sent twice, or again after a lost reply, adds once", async () => {
     await post("policies/llm/check", { tenant: "acme" });
     await show("acme");

@@ -38,11 +38,10 @@ export async function replace(view, path, name, shown, body) {
   }
 }
 
-/** Says how far a change to an entry reaches. @param {Entry | undefined} entry */
-export function reach(entry) {
-  const hidden = entry?.source === "config" ? " From then on, its entry in the config file no longer applies." : "";
-  return ` This applies in every namespace, from the next request.${hidden}`;
-}
+export const REACH = " This applies in every namespace, from the next request.";
+
+/** Says what a change takes over from the config file. @param {Entry | undefined} entry @param {string} what */
+export const replaces = (entry, what) => entry?.source === "config" && ` It replaces ${what} in the config file until you change it back.`;
 
 /** @param {Entry} entry */
 export const setBy = (entry) => (entry.source === "config" ? "the config file" : "the API or console");

@@ -4,7 +4,7 @@ import { ask } from "../dialog.js";
 import { fill, h } from "../dom.js";
 import { count } from "../format.js";
 import { facts, field, input, name, select } from "../parts.js";
-import { doubtName, reach, replace, UNCHANGED } from "./catalog.js";
+import { doubtName, REACH, replace, replaces, UNCHANGED } from "./catalog.js";
 import { isPersonal, ownerOf } from "./standing.js";
 import { liveOverrides, sets, termsOf } from "./terms.js";
 
@@ -65,7 +65,7 @@ export function changePlan(view, standing) {
   preview();
   ask(view, {
     title: ["Change the plan of ", name(view.params.tenant)],
-    text: ["The usage so far is kept.", reach(standing.tenant)],
+    text: ["The usage so far is kept.", REACH, replaces(standing.tenant, "the plan")],
     fields: h("div", { class: "stack", input: preview }, field("Plan", choice), effects, lifting),
     verb: "Change plan",
     doubt: ({ plan }) => plan !== current && doubtTenant(view, standing),
@@ -93,7 +93,7 @@ export function grantOverride(view, standing, { policy, limit, usage, terms }) {
   const suggested = DURATIONS.find(([hours]) => Number(hours) >= Math.max(usage.reset_ms / HOUR_MS, 24))?.[0] ?? "744";
   ask(view, {
     title: ["Override ", name(limit.name), " in ", name(policy.name), " for ", name(view.params.tenant)],
-    text: [`The override${isPersonal(limit) ? ` is for each ${limit.per} of the tenant, and` : ""} ends by itself.`, reach(standing.tenant)],
+    text: [`The override${isPersonal(limit) ? ` is for each ${limit.per} of the tenant, and` : ""} ends by itself.`, REACH],
     fields: [
       amount("New limit", "limit", usage.limit),
       usage.algorithm === "token_bucket" && amount("New burst", "burst", usage.capacity),
@@ -123,7 +123,7 @@ export function removeOverride(view, standing, override) {
     subject: facts({
       Limit: [name(override.policy), " / ", name(override.name)], Sets: sets(override), Ends: override.expires ? view.when(override.expires) : "never",
     }),
-    text: [change ? outcome(change, false) : "It does nothing, as no policy has that limit.", reach(standing.tenant)],
+    text: [change ? outcome(change, false) : "It does nothing, as no policy has that limit.", REACH],
     verb: "Remove",
     async make() {
       await save(view, standing, changes);
@@ -138,7 +138,7 @@ export function block(view, standing) {
   const lenient = dryRun.active || accounts.some(({ policy }) => policy.dry_run) ? ", except by a policy in a dry run" : "";
   ask(view, {
     title: ["Block ", name(view.params.tenant)],
-    text: [`Every check of it is refused until you unblock it${lenient}.`, tenant?.exempt && " It loses its exemption.", reach(tenant)],
+    text: [`Every check of it is refused until you unblock it${lenient}.`, tenant?.exempt && tenant.source !== "config" && " An exemption that the config file does not give is lost.", REACH],
     verb: "Block",
     grave: true,
     doubt: () => doubtTenant(view, standing),
@@ -153,7 +153,7 @@ export function block(view, standing) {
 export function unblock(view, standing) {
   ask(view, {
     title: ["Unblock ", name(view.params.tenant)],
-    text: ["Its requests count against its limits again.", reach(standing.tenant)],
+    text: ["Its requests are no longer refused outright.", REACH],
     verb: "Unblock",
     async make() {
       await save(view, standing, { blocked: false });

@@ -5,7 +5,7 @@ import { ask } from "../dialog.js";
 import { fill, h } from "../dom.js";
 import { count, plural } from "../format.js";
 import { button, field, input, name, select } from "../parts.js";
-import { listed, reach, replace, UNCHANGED } from "./catalog.js";
+import { listed, REACH, replace, replaces, UNCHANGED } from "./catalog.js";
 import { allows, isTailored } from "./terms.js";
 
 /**
@@ -44,7 +44,7 @@ function revise(view, policy, { title, text, fields, verb = "Save", draft }) {
   });
   ask(view, {
     title, verb,
-    text: [text, "The usage so far is kept.", reach(policy)],
+    text: [text, "The usage so far is kept.", REACH, replaces(policy, "the limits and plans")],
     fields: h("div", { class: "stack", input: forget }, fields, h("div", {}, tryOut, effect)),
     async doubt(values) {
       if (unchanged(values)) return false;
