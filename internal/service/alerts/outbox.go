@@ -11,7 +11,7 @@ import (
 )
 
 // KeyPrefix starts the key of each outbox.
-const KeyPrefix = "penstock:alert:"
+const KeyPrefix = backend.AlertPrefix
 
 // form is among those of counters; see docs/reference/storage-format.md.
 const form = 10

@@ -42,6 +42,9 @@ func (s Store) Create(ctx context.Context, k core.NewAPIKey) (core.APIKey, error
 		return s.generate(ctx, r)
 	}
 	digest, _ := hex.DecodeString(k.SHA256) // which is validated
+	if keycache.Digest(digest) == sha256.Sum256([]byte(k.Prefix)) {
+		return core.APIKey{}, &core.InvalidError{Field: "prefix", Reason: "must not be the whole secret, as it is stored and shown"}
+	}
 	return s.add(ctx, r, keycache.Digest(digest))
 }
 
@@ -55,7 +58,7 @@ func (s Store) generate(ctx context.Context, r record) (core.APIKey, error) {
 	return key, err
 }
 
-// add takes two steps, because a cluster cannot write two hash slots all or none.
+// add takes several steps, because a cluster cannot write two hash slots all or none.
 func (s Store) add(ctx context.Context, r record, digest keycache.Digest) (core.APIKey, error) {
 	key := RecordKey(digest)
 	admit := func(tx backend.Tx) error {
@@ -68,6 +71,9 @@ func (s Store) add(ctx context.Context, r record, digest keycache.Digest) (core.
 	}
 	var err error
 	if r.id, err = s.enlist(ctx, r.tenant, digest, admit); err != nil {
+		return core.APIKey{}, err
+	}
+	if err := s.ensureVersion(ctx); err != nil {
 		return core.APIKey{}, err
 	}
 	r.caller = cmp.Or(r.caller, r.id)
@@ -243,11 +249,23 @@ func (s Store) curtail(ctx context.Context, tenant, id string, change func(backe
 	if err != nil {
 		return err
 	}
+	return s.run(ctx, newVersion, versionKey)
+}
+
+// ensureVersion gives the store a version if it has none, so that clients can cache its keys.
+func (s Store) ensureVersion(ctx context.Context) error {
 	return s.run(ctx, func(tx backend.Tx) error {
-		err := tx.Admit(versionKey, backend.None, backend.Synced)
-		if err == nil {
-			putNumber(tx, versionKey, int64(tx.Token()))
+		if tx.Get(versionKey).Kind != backend.None {
+			return nil
 		}
-		return err
+		return newVersion(tx)
 	}, versionKey)
+}
+
+func newVersion(tx backend.Tx) error {
+	err := tx.Admit(versionKey, backend.None, backend.Synced)
+	if err == nil {
+		putNumber(tx, versionKey, int64(tx.Token()))
+	}
+	return err
 }

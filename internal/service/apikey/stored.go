@@ -14,23 +14,23 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-// Prefix starts the name of everything that this package stores. All of it is
+// prefix starts the name of everything that this package stores. All of it is
 // plain strings, which docs/reference/storage-format.md describes.
-const Prefix = "penstock:apikey:"
+const prefix = backend.APIKeyPrefix
 
 // pageSize is how many keys of a tenant are listed in one value.
 const pageSize = 64
 
-var versionKey = []byte(Prefix + "version")
+var versionKey = []byte(prefix + "version")
 
 // RecordKey returns where the key with this digest is stored.
-func RecordKey(digest keycache.Digest) []byte { return hex.AppendEncode([]byte(Prefix), digest[:]) }
+func RecordKey(digest keycache.Digest) []byte { return hex.AppendEncode([]byte(prefix), digest[:]) }
 
 // countKey holds how many keys the tenant has ever had. A digest keeps the
 // tenant's own braces out of the hash tag.
 func countKey(tenant string) []byte {
 	sum := sha256.Sum256([]byte(tenant))
-	return []byte(Prefix + "{" + hex.EncodeToString(sum[:16]) + "}")
+	return []byte(prefix + "{" + hex.EncodeToString(sum[:16]) + "}")
 }
 
 func pageKey(tenant string, page int64) []byte {

@@ -4,6 +4,7 @@ package apikey
 
 import (
 	"context"
+	"math/rand/v2"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/keycache"
@@ -55,7 +56,15 @@ func (s Store) Verify(ctx context.Context, digest keycache.Digest) (found core.A
 }
 
 // Version returns a number that changes whenever a key is revoked or rotated.
-func (s Store) Version(ctx context.Context) (int64, error) { return s.number(ctx, versionKey) }
+// A store without one has never had a key or was flushed, perhaps only in part so
+// far. Its version is new each time, so that it vouches for no cached key.
+func (s Store) Version(ctx context.Context) (int64, error) {
+	version, err := s.number(ctx, versionKey)
+	if err == nil && version == 0 {
+		version = rand.Int64()
+	}
+	return version, err
+}
 
 func (s Store) number(ctx context.Context, key []byte) (n int64, err error) {
 	err = s.run(ctx, func(tx backend.Tx) (err error) {

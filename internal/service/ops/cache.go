@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/rules/fill"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
+	"github.com/penstock-gateway/penstock/internal/store/share"
 )
 
 // Text returns the bytes of a value that GET can read.
@@ -51,6 +52,18 @@ func LoadItem(tx backend.Tx, key []byte) (fill.Item, fill.Age, error) {
 		return it, fill.Missing, err
 	}
 	return it, it.Age(tx.Now()), nil
+}
+
+// checkReplaceable refuses a key whose value the cache may not overwrite or delete.
+// Revocations, the keys of jobs and the key ring are plain strings too, but no entries.
+func checkReplaceable(tx backend.Tx, key []byte) error {
+	if _, _, err := LoadItem(tx, key); err != nil {
+		return err
+	}
+	if tx.Get(key).Kind == backend.String && share.PoolOf(key, backend.String) != share.Keys {
+		return core.ErrWrongType
+	}
+	return nil
 }
 
 // FreshVersion returns a number that no other value of key has had, if it holds
@@ -117,7 +130,7 @@ func PutItem(tx backend.Tx, key []byte, item core.Item) error {
 	if err := checkItem(item); err != nil {
 		return err
 	}
-	if _, _, err := LoadItem(tx, key); err != nil {
+	if err := checkReplaceable(tx, key); err != nil {
 		return err
 	}
 	return storeItem(tx, key, 0, item)
@@ -178,7 +191,7 @@ func checkTags[T ~string | ~[]byte](tags []T) error {
 }
 
 func checkFiller(tx backend.Tx, key []byte, token core.Token) error {
-	if _, _, err := LoadItem(tx, key); err != nil {
+	if err := checkReplaceable(tx, key); err != nil {
 		return err
 	}
 	if filler, _ := tx.Claim(key); filler == 0 || filler != token {
@@ -207,14 +220,14 @@ func AbandonFill(tx backend.Tx, key []byte, token core.Token) error {
 
 // Invalidate deletes the keys, which must be declared, with each tenant's value
 // for them, and stamps the tags. It changes nothing if a key holds something
-// other than a string or a lease.
+// other than an entry, a client's string or a lease.
 func Invalidate(tx backend.Tx, keys, tags [][]byte) error {
 	stamps, err := stampsFor(keys, tags)
 	if err != nil {
 		return err
 	}
 	for _, key := range keys {
-		if _, _, err := LoadItem(tx, key); err != nil {
+		if err := checkReplaceable(tx, key); err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,12 @@ func checkSize(field string, size, least, most int) error {
 	return nil
 }
 
-func checkKey(key []byte) error { return checkSize("key", len(key), 1, core.MaxKeySize) }
+func checkKey(key []byte) error {
+	if backend.Reserved(key) {
+		return core.ErrWrongType
+	}
+	return checkSize("key", len(key), 1, core.MaxKeySize)
+}
 
 // checkSpan accepts a duration that may be zero.
 func checkSpan(field string, d time.Duration) error {

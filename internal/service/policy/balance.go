@@ -11,7 +11,7 @@ import (
 
 // BalancePrefix starts the keys of balances and of their credits. They are apart
 // from other counters so that a limit which changes its algorithm loses no money.
-const BalancePrefix = "penstock:balance:"
+const BalancePrefix = backend.BalancePrefix
 
 // CreditRequest returns the request for a credit.
 func CreditRequest(c core.Credit) Request {

@@ -15,7 +15,7 @@ import (
 // tenant is a key beside its counters, so one step writes both, on a cluster too.
 
 const (
-	meterPrefix = "penstock:meter:{"
+	meterPrefix = backend.MeterPrefix + "{"
 	monthsKept  = 13 // after the month has ended
 
 	// prepareSlack is how far the clock may move between preparing a check and running it.

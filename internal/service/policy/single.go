@@ -87,6 +87,8 @@ func validateKeyCheck(key []byte, l *core.Limit, cost, capacity int64) error {
 		return invalid("key", "must not be empty")
 	case len(key) > core.MaxKeySize:
 		return tooLong("key", core.MaxKeySize)
+	case backend.Reserved(key):
+		return core.ErrWrongType
 	case l.Algorithm == core.Concurrency, l.Algorithm == core.Balance:
 		return invalid("algorithm", "must be fixed_window, sliding_window or token_bucket")
 	case l.Calendar != "":

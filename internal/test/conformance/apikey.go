@@ -94,6 +94,7 @@ func apiKeyIsImportedOnce(s *suite) {
 		{Tenant: "acme"}, {Tenant: "acme ", Name: "n"}, {Tenant: "acme", Name: "n", Caller: "a\r\nb"},
 		{Tenant: "acme", Name: "n", Scopes: []string{"a b"}}, {Tenant: "acme", Name: "n", SHA256: strings.Repeat("0g00", 16)},
 		{Tenant: "acme", Name: "n", Expires: new(Clock).Now()}, {Tenant: "acme", Name: "n", Expires: time.Unix(0, 0)},
+		{Tenant: "acme", Name: "n", SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte("short"))), Prefix: "short"},
 	} {
 		_, err := s.CreateAPIKey(s.ctx, wrong)
 		s.is(err, core.ErrInvalid)

@@ -6,10 +6,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/internal/resp/command"
 	"github.com/penstock-gateway/penstock/internal/service/access"
-	"github.com/penstock-gateway/penstock/internal/service/alerts"
-	"github.com/penstock-gateway/penstock/internal/service/apikey"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
-	"github.com/penstock-gateway/penstock/internal/service/policy"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
@@ -17,21 +14,20 @@ import (
 // else the server holds, from harming or showing Penstock's own state.
 
 const (
-	errRecord  command.Error = "WRONGTYPE the key holds an idempotency record, which only the IDEM commands may change"
-	errBalance command.Error = "WRONGTYPE the key belongs to a balance or an alert, which only the POLICY commands may change"
-	errHidden  command.Error = "NOPERM the read role may not see cached values, job payloads or other values that Penstock stores"
+	errRecord   command.Error = "WRONGTYPE the key holds an idempotency record, which only the IDEM commands may change"
+	errReserved command.Error = "WRONGTYPE the key belongs to an API key, a meter, a balance or an alert, which only the APIKEY and POLICY commands may change"
+	errHidden   command.Error = "NOPERM the read role may not see cached values, job payloads or other values that Penstock stores"
 )
 
-// protectedPrefixes start the keys of Penstock's own state, whatever they hold.
+// protectedPrefixes start the keys of Penstock's own state, whatever they hold, besides the reserved ones.
 var protectedPrefixes = [][]byte{
-	[]byte("penstock:idem:"), []byte("penstock:quota:"), []byte("penstock:limit:"), []byte("penstock:meter:"),
+	[]byte("penstock:idem:"), []byte("penstock:quota:"), []byte("penstock:limit:"),
 	[]byte("penstock:jobs:"), []byte("penstock:queues"), []byte("penstock:schedule:"), []byte("penstock:keyring:"),
-	[]byte(policy.BalancePrefix), []byte(alerts.KeyPrefix),
-	ops.TokenKey(""), ops.SubjectKey(""), []byte(apikey.Prefix),
+	ops.TokenKey(""), ops.SubjectKey(""),
 }
 
 func hasProtectedPrefix(key []byte) bool {
-	return slices.ContainsFunc(protectedPrefixes, func(prefix []byte) bool { return bytes.HasPrefix(key, prefix) })
+	return backend.Reserved(key) || slices.ContainsFunc(protectedPrefixes, func(prefix []byte) bool { return bytes.HasPrefix(key, prefix) })
 }
 
 // protected reports whether a key must outlive the clearing of a cache. A flush
@@ -66,8 +62,8 @@ func guarded(commands []command.Command) []command.Command {
 	return commands
 }
 
-// checkKeys refuses a command of Redis's that would change an idempotency record,
-// or show the read role a value that REST hides from it.
+// checkKeys refuses a command of Redis's that would change an idempotency record
+// or a reserved key, or show the read role a value that REST hides from it.
 func checkKeys(c *command.Call) error {
 	writes := c.Command.Flags&command.Write != 0
 	if !writes && (c.Command.Flags&command.Opaque != 0 || c.Role() != access.Read) {
@@ -77,8 +73,8 @@ func checkKeys(c *command.Call) error {
 		switch kind := c.Tx.Get(key).Kind; {
 		case writes && kind == backend.Record:
 			return errRecord
-		case writes && (bytes.HasPrefix(key, []byte(policy.BalancePrefix)) || bytes.HasPrefix(key, []byte(alerts.KeyPrefix))):
-			return errBalance
+		case writes && backend.Reserved(key):
+			return errReserved
 		case !writes && (kind == backend.Cached || bytes.HasPrefix(key, []byte("penstock:"))):
 			return errHidden
 		}
