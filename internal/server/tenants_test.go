@@ -11,16 +11,19 @@ import (
 )
 
 func TestOnlyAnAdminSeesTheTenantsOfOtherNamespaces(t *testing.T) {
-	for _, name := range []string{"OPS", "SHOP", "VIEWER"} {
+	for _, name := range []string{"OPS", "BILLING", "SHOP", "VIEWER"} {
 		t.Setenv(name, name+"-0123456789abcdef")
 	}
 	server := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", `
 access_keys:
   - {name: ops, secret_env: OPS, role: admin}
+  - {name: billing, secret_env: BILLING, role: admin, namespace: shop}
   - {name: shop, secret_env: SHOP, namespace: shop}
   - {name: viewer, secret_env: VIEWER, role: read, namespace: shop}
 policies:
   api: {limits: [{name: monthly, limit: 10, period: month}], plans: {gold: {monthly: 7777}}}
+  prepaid: {limits: [{name: credit, algorithm: balance}]}
+  metered: {meter: true}
 tenants:
   acme: {plan: gold}
   globex: {plan: gold}
@@ -63,6 +66,17 @@ tenants:
 			}
 		}
 	}
+
+	// A tenant that has only paid, or only been billed, belongs to the namespace too.
+	resp("SHOP", "POLICY.ADJUST metered TENANT billed COST 4321 METERONLY")
+	if usage := resp("VIEWER", "POLICY.USAGE metered TENANT billed WITHMETER"); !strings.Contains(usage, ":4321") {
+		t.Errorf("the meter is %s", usage)
+	}
+	resp("BILLING", "POLICY.CREDIT prepaid paid credit 500 invoice")
+	if usage := rest("VIEWER", "/v1/policies/prepaid/usage?tenant=paid"); !strings.Contains(usage, `"balance":500`) {
+		t.Errorf("the balance is %s", usage)
+	}
+
 	if page := rest("VIEWER", "/v1/admin/tenants?page_size=1"); !strings.Contains(page, `"next":"acme"`) {
 		t.Errorf("the first page is %s", page)
 	}

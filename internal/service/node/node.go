@@ -103,7 +103,7 @@ func (n *Node) openEmbedded(cfg Config) error {
 	} else if cfg.Clock != nil {
 		wall = cfg.Clock
 	}
-	return n.openPolicies(cfg.Catalog, wall)
+	return n.openPolicies(cfg.Catalog, wall, nil)
 }
 
 func (n *Node) openShared(cfg Config) error {
@@ -112,7 +112,7 @@ func (n *Node) openShared(cfg Config) error {
 		return err
 	}
 	n.Backend, n.Queues, n.Shared = shared, queue.Remote{}, true
-	if err := n.openPolicies(cfg.Catalog, shared.Now); err != nil {
+	if err := n.openPolicies(cfg.Catalog, shared.Now, shared.MaxMemory); err != nil {
 		return err
 	}
 	n.Catalog.Follow(shared, n.Logger)
@@ -121,13 +121,13 @@ func (n *Node) openShared(cfg Config) error {
 }
 
 // openPolicies closes the back end if it fails.
-func (n *Node) openPolicies(static catalog.Static, wall func() time.Time) (err error) {
+func (n *Node) openPolicies(static catalog.Static, wall func() time.Time, maxMemory func() int64) (err error) {
 	n.Now = wall
 	system := n.Backend.Namespace(backend.SystemNamespace)
 	if n.Catalog, err = catalog.Open(context.Background(), system, n.Shared, wall, static); err != nil {
 		return errors.Join(err, n.Backend.Close())
 	}
-	n.Usage = usage.Open(system, n.Shared, wall, n.Logger)
+	n.Usage = usage.Open(system, n.Shared, maxMemory, wall, n.Logger)
 	n.Alerts = alerts.Start(n.Backend, n.Queues, n.Catalog, n.Logger)
 	n.Policies = policy.NewService(n.Catalog, n.Usage, n.Alerts)
 	return nil

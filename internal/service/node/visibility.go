@@ -28,7 +28,7 @@ func (v Viewer) SeesAll() bool {
 	return v.Grant.Role == access.Admin || len(v.Node.Catalog.View().Namespaces()) == 1
 }
 
-// Sees reports whether the tenant has a history or counters in the viewer's namespace.
+// Sees reports whether the tenant has a history, counters, credit or a meter in the viewer's namespace.
 func (v Viewer) Sees(ctx context.Context, tenant string) (bool, error) {
 	if tenant == "" || v.SeesAll() {
 		return true, nil
@@ -47,9 +47,13 @@ func (v Viewer) Sees(ctx context.Context, tenant string) (bool, error) {
 
 func (v Viewer) hasUsed(ctx context.Context, subject core.Subject) (bool, error) {
 	op, err := v.read(ctx, subject)
-	return err == nil && slices.ContainsFunc(op.Usage.Limits, func(l core.LimitUsage) bool {
-		return l.Per != core.PerAll && l.Per != core.PerAddress && (l.Used > 0 || len(l.Closed) > 0)
-	}), err
+	if err != nil {
+		return false, err
+	}
+	return len(op.Usage.Metered) > 0 || slices.ContainsFunc(op.Usage.Limits, func(l core.LimitUsage) bool {
+		credited := l.Algorithm == core.Balance && l.Limit > 0
+		return credited || l.Per != core.PerAll && l.Per != core.PerAddress && (l.Used > 0 || len(l.Closed) > 0)
+	}), nil
 }
 
 // Mask puts a name that nobody has in place of a tenant whose plan and figures

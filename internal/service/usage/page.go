@@ -18,6 +18,8 @@ const (
 	// A page takes no further pair once their names, and pairSize for each, fill its room.
 	pageRoom = 32 << 10
 	pairSize = 32
+
+	pairLengths = 6 // the most that the lengths in a pair take
 )
 
 // A Pair is a tenant that has been checked against a policy.
@@ -116,11 +118,14 @@ func readPage(data []byte, visit func(policy, tenant, buckets []byte)) (checks i
 }
 
 // addToPage returns a page with more counts, or nil if it has room for none of them.
-func addToPage(data []byte, tallies []*tally) ([]byte, error) {
-	news := make(map[Pair][]bucket, len(tallies))
+func addToPage(data []byte, tallies []*tally, strangers *allowance) ([]byte, error) {
+	news, known := make(map[Pair][]bucket, len(tallies)), map[string]bool{}
 	for _, t := range tallies {
 		pair := Pair{t.group.policy, t.tenant}
 		news[pair] = addTo(news[pair], bucket{t.group.minute % 60, t.Counts})
+		if t.known {
+			known[t.tenant] = true
+		}
 	}
 	var (
 		body, encoded []byte
@@ -129,15 +134,15 @@ func addToPage(data []byte, tallies []*tally) ([]byte, error) {
 		size          int
 		damage        error
 	)
-	merged := func(old []byte, more []bucket) []byte {
+	merged := func(old []byte, more []bucket) (minutes []byte, checks int64) {
 		var err error
 		buckets, err = readBuckets(buckets[:0], old)
 		damage = cmp.Or(damage, err)
 		for _, b := range more {
-			buckets, added = addTo(buckets, b), added+b.checks()
+			buckets, checks = addTo(buckets, b), checks+b.checks()
 		}
 		encoded = appendBuckets(encoded[:0], buckets)
-		return encoded
+		return encoded, checks
 	}
 	put := func(policy, tenant, minutes []byte) {
 		body = codec.AppendBytes(codec.AppendBytes(codec.AppendBytes(body, policy), tenant), minutes)
@@ -145,14 +150,25 @@ func addToPage(data []byte, tallies []*tally) ([]byte, error) {
 	}
 	checks, err := readPage(data, func(policy, tenant, minutes []byte) {
 		if more := news[Pair{string(policy), string(tenant)}]; more != nil {
-			minutes = merged(minutes, more)
+			if grown, checks := merged(minutes, more); known[string(tenant)] || strangers.spend(len(grown)-len(minutes), strangers.inAll) {
+				minutes, added = grown, added+checks
+			}
 			delete(news, Pair{string(policy), string(tenant)})
 		}
 		put(policy, tenant, minutes)
 	})
 	for pair, more := range news {
-		if size < pageRoom {
-			put([]byte(pair.Policy), []byte(pair.Tenant), merged(nil, more))
+		if size >= roomFor(known[pair.Tenant], pageRoom) {
+			continue
+		}
+		minutes, checks := merged(nil, more)
+		cost := pairLengths + len(pair.Policy) + len(pair.Tenant) + len(minutes)
+		if size == 0 {
+			cost += pageOverhead
+		}
+		if known[pair.Tenant] || strangers.spend(cost, strangers.forPairs) {
+			put([]byte(pair.Policy), []byte(pair.Tenant), minutes)
+			added += checks
 		}
 	}
 	if err = cmp.Or(err, damage); err != nil || added == 0 {

@@ -3,6 +3,7 @@ package usage
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -50,7 +51,7 @@ func (r *Recorder) file(groups []*group) map[book]*[pages][]*tally {
 			r.unfiled[b] = new(ledger)
 		}
 		filed, l := books[b], r.unfiled[b]
-		g.tallies[0] = &tally{group: g, Counts: g.whole}
+		g.tallies[0] = &tally{group: g, known: true, Counts: g.whole}
 		for _, t := range g.tallies {
 			page := pageOf(t.tenant)
 			filed[page] = append(filed[page], t)
@@ -68,25 +69,53 @@ func (g *group) book() book { return book{g.namespace, g.minute / 60} }
 // life returns for how many milliseconds the book is still to be kept.
 func (b book) life(wall int64) int64 { return min((b.hour+1)*hour-wall, hour) + retention }
 
-// addToPages stores pages as cache entries, so that under a shortage of memory
-// history gives way to counters and records.
+// addToPages stores the tallies a few pages at a time, each within what strangers have left by then.
 func (r *Recorder) addToPages(b book, tallies *[pages][]*tally) error {
-	var tasks []backend.Task
+	var changed []int
 	for page, more := range tallies {
-		if len(more) == 0 {
-			continue
+		if len(more) > 0 {
+			changed = append(changed, page)
 		}
-		key := b.pageKey(page)
-		tasks = append(tasks, backend.Task{Keys: [][]byte{key}, Op: backend.OpFunc(func(tx backend.Tx) error {
-			old, _ := ops.Text(tx.Get(key))
-			data, err := addToPage(old, more)
-			if life := b.life(tx.Wall()); life > 0 && data != nil {
-				return ops.PutItem(tx, key, core.Item{Value: data, TTL: time.Duration(life) * time.Millisecond})
-			}
-			return err
-		})})
 	}
-	return backend.RunEach(context.Background(), r.system, database, tasks, pagesAtOnce)
+	var spent int64
+	var failed error
+	for some := range slices.Chunk(changed, pagesAtOnce) {
+		each, err := r.allow(b, spent, len(some))
+		if err != nil {
+			return err
+		}
+		tasks, costs := make([]backend.Task, len(some)), make([]int64, len(some))
+		for i, page := range some {
+			tasks[i] = b.pageTask(page, tallies[page], each, &costs[i])
+		}
+		failed, spent = backend.RunEach(context.Background(), r.system, database, tasks, pagesAtOnce), 0
+		for _, cost := range costs {
+			spent += cost
+		}
+		if failed != nil {
+			break
+		}
+	}
+	_, err := r.allow(b, spent, 0)
+	return cmp.Or(failed, err)
+}
+
+// pageTask stores a page as a cache entry, so that under a shortage of memory history
+// gives way to counters and records. It sets cost to what it spent of the allowance.
+func (b book) pageTask(page int, more []*tally, allowed allowance, cost *int64) backend.Task {
+	key := b.pageKey(page)
+	return backend.Task{Keys: [][]byte{key}, Op: backend.OpFunc(func(tx backend.Tx) error {
+		left := allowed // anew for each run
+		*cost = 0
+		old, _ := ops.Text(tx.Get(key))
+		data, err := addToPage(old, more, &left)
+		if life := b.life(tx.Wall()); life > 0 && data != nil {
+			if err = ops.PutItem(tx, key, core.Item{Value: data, TTL: time.Duration(life) * time.Millisecond}); err == nil {
+				*cost = left.spent
+			}
+		}
+		return err
+	})}
 }
 
 func (r *Recorder) addToLedger(b book, more *ledger) error {

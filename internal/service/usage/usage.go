@@ -44,6 +44,7 @@ type Event struct {
 	Limit                   string // that had no room, if any
 	Cost                    int64  // what that limit was asked for
 	Outcome                 core.Outcome
+	Known                   bool // the tenant is in the catalog or has an API key, so it is not made up
 }
 
 // Counts are checks by outcome.
@@ -72,10 +73,11 @@ type Recorder struct {
 	serial  atomic.Uint64 // orders refusals
 	crowded chan struct{}
 
-	id     int64
-	shared bool          // other nodes add their counts
-	begun  chan struct{} // a shard has got its first count since they were stored
-	noted  bool          // the back end has been told of that
+	id        int64
+	shared    bool          // other nodes add their counts
+	maxMemory func() int64  // of a back end that evicts nothing; otherwise nil
+	begun     chan struct{} // a shard has got its first count since they were stored
+	noted     bool          // the back end has been told of that
 
 	// storing is held while counts are on their way from the shards to the back
 	// end, so that a reader finds each in exactly one of the two.
@@ -117,16 +119,18 @@ type group struct {
 type tally struct {
 	group  *group
 	tenant string
+	known  bool
 	Counts
 }
 
 // Open returns a recorder that stores its history in the system namespace until it
-// is closed. Shared says that other nodes do the same.
-func Open(system backend.Namespace, shared bool, clock func() time.Time, logger *slog.Logger) *Recorder {
+// is closed. Shared says that other nodes do the same. MaxMemory is that of a
+// [backend.Shared], or nil.
+func Open(system backend.Namespace, shared bool, maxMemory func() int64, clock func() time.Time, logger *slog.Logger) *Recorder {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Recorder{
 		system: system, clock: clock, logger: logger, seed: maphash.MakeSeed(), crowded: make(chan struct{}, 1),
-		id: rand.Int64(), shared: shared, begun: make(chan struct{}, 1),
+		id: rand.Int64(), shared: shared, maxMemory: maxMemory, begun: make(chan struct{}, 1),
 		unfiled: map[book]*ledger{}, totals: map[policyID]Counts{}, stop: stop, done: make(chan struct{}),
 	}
 	for i := range r.shards {
@@ -213,7 +217,7 @@ func (r *Recorder) Record(e *Event) {
 		signal(r.begun)
 	}
 	if g := s.group(groupID{policyID{e.Namespace, e.Policy}, e.Wall / minute}); g != nil {
-		s.tally(g, key, e.Tenant, r.crowded).Add(one)
+		s.tally(g, key, e.Tenant, e.Known, r.crowded).Add(one)
 		g.whole.Add(one)
 	}
 	if one.Allowed == 0 {
@@ -258,18 +262,19 @@ func (s *shard) group(id groupID) *group {
 
 // tally returns where to count a check. The tally without a tenant takes the checks
 // that count only towards their policy.
-func (s *shard) tally(g *group, key uint64, tenant string, crowded chan<- struct{}) *tally {
+func (s *shard) tally(g *group, key uint64, tenant string, known bool, crowded chan<- struct{}) *tally {
 	if t := g.tallies[key]; t != nil {
+		t.known = t.known || known
 		return t
 	}
-	if s.size >= shardRoom && tenant != "" {
+	if s.size >= roomFor(known, shardRoom) && tenant != "" {
 		g.spilled = true
-		return s.tally(g, 0, "", crowded)
+		return s.tally(g, 0, "", false, crowded)
 	}
 	if s.size += tallySize + len(tenant); s.size >= shardRoom/2 {
 		signal(crowded)
 	}
-	t := &tally{group: g, tenant: strings.Clone(tenant)}
+	t := &tally{group: g, tenant: strings.Clone(tenant), known: known}
 	g.tallies[key] = t
 	return t
 }

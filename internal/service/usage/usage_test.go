@@ -253,7 +253,7 @@ func TestHistorySaysWhenACrashLostSome(t *testing.T) {
 			clock := func() time.Time { return time.Now().Add(time.Duration(skipped.Load())) }
 			system := open(t, node.Config{Wall: clock}).Backend.Namespace(backend.SystemNamespace)
 			start := func() *usage.Recorder {
-				r := usage.Open(system, shared, clock, slog.New(slog.DiscardHandler))
+				r := usage.Open(system, shared, nil, clock, slog.New(slog.DiscardHandler))
 				t.Cleanup(r.Close)
 				return r
 			}

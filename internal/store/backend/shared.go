@@ -16,6 +16,9 @@ type Shared interface {
 	// Now is the time that all nodes go by.
 	Now() time.Time
 
+	// MaxMemory is the lowest memory limit of its servers, or zero if none has one.
+	MaxMemory() int64
+
 	// Broadcast hands payload to the listeners of topic on the other nodes.
 	Broadcast(ctx context.Context, topic string, payload []byte) error
 

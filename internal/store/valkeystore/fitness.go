@@ -31,15 +31,26 @@ func (s *Store) checkSettings(srv *server, info info) error {
 	return nil
 }
 
-// checkReplicas returns why a durable write to a primary would not be confirmed.
-// It makes one of its own, so that a node which a failing health check has taken
-// out of service also learns when the replica is back.
-func (s *Store) checkReplicas(ctx context.Context, srv *server) error {
-	wanted := int64(s.replicasFor(srv))
+// checkWrites returns why a write to a primary would be refused, or not be confirmed.
+// It makes its own, so that a node which a failing health check has taken out of
+// service also learns when they work again.
+func (s *Store) checkWrites(ctx context.Context, srv *server) error {
 	client, err := srv.connect()
 	key, found := s.keyOn(srv)
-	if wanted <= 0 || err != nil || !found {
+	if err != nil || !found {
 		return nil //nolint:nilerr // whether it can be reached is for inspect to say
+	}
+	// Valkey checks this as it does any write, but it takes no memory, so a full one passes.
+	probe := command("DEL", key)
+	probe.spelledOut = true
+	err = client.Do(ctx, probe.command(client.B())).Error()
+	if refusal, ok := valkey.IsValkeyErr(err); ok && !turnedAway(err) {
+		return unfit(srv, "it refuses writes: %v", refusal)
+	}
+
+	wanted := int64(s.replicasFor(srv))
+	if wanted <= 0 {
+		return nil
 	}
 	results := client.DoMulti(ctx, client.B().Set().Key(key).Value("").Px(10*surveyInterval).Build(), s.waitCommand(client, wanted))
 	confirmed, err := results[1].AsInt64()

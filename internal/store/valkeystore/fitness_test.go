@@ -71,6 +71,24 @@ func TestANodeWhoseWritesAreNotConfirmedSaysSo(t *testing.T) {
 	}
 }
 
+func TestANodeWhoseWritesAreRefusedSaysSo(t *testing.T) {
+	t.Parallel()
+	v := testkit.StartValkey(t)
+	m := join(t, private(v))
+	for _, fault := range []struct{ cause, begin, end string }{
+		{"NOREPLICAS", "CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0"},
+		{"NOPERM", "ACL SETUSER default -@scripting", "ACL SETUSER default +@all"},
+	} {
+		v.Do(strings.Fields(fault.begin)...)
+		testkit.Eventually(t, fault.cause, func() bool {
+			err := m.Health()
+			return err != nil && strings.Contains(err.Error(), fault.cause)
+		})
+		v.Do(strings.Fields(fault.end)...)
+		testkit.Eventually(t, "health without any traffic", func() bool { return m.Health() == nil })
+	}
+}
+
 func TestBackupIsLeftToValkey(t *testing.T) {
 	s := testkit.Serve(t, "--backend", testkit.StartValkey(t).URL)
 	answer := body(t, s.URL+"/v1/admin/backup")

@@ -231,6 +231,16 @@ func (n *namespace) AdmitJob(key string, size int) error {
 	return nil
 }
 
+// MaxMemory implements [backend.Shared].
+func (s *Store) MaxMemory() (lowest int64) {
+	for _, srv := range s.topology.primaries() {
+		if limit := srv.room.limit.Load(); limit != 0 {
+			lowest = min(cmp.Or(lowest, limit), limit)
+		}
+	}
+	return lowest
+}
+
 // pools gives each pool the memory of the fullest primary, and its own ceiling there.
 func (s *Store) pools() []stats.Pool {
 	var used, limit int64

@@ -48,7 +48,7 @@ func (s *Store) keepSurveying() {
 }
 
 // survey inspects every primary. It fails if one is unfit, or none answers.
-func (s *Store) survey(ctx context.Context, withReplicas bool) error {
+func (s *Store) survey(ctx context.Context, withWrites bool) error {
 	primaries := s.topology.primaries()
 	offsets, errs := make([]int64, len(primaries)), make([]error, len(primaries))
 	var wg sync.WaitGroup
@@ -56,8 +56,8 @@ func (s *Store) survey(ctx context.Context, withReplicas bool) error {
 		wg.Go(func() {
 			offsets[i], errs[i] = s.inspect(ctx, srv)
 			srv.silent.Store(errs[i] != nil && !errors.Is(errs[i], errUnfit))
-			if errs[i] == nil && withReplicas {
-				errs[i] = s.checkReplicas(ctx, srv)
+			if errs[i] == nil && withWrites {
+				errs[i] = s.checkWrites(ctx, srv)
 			}
 		})
 	}
