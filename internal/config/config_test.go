@@ -99,7 +99,7 @@ func TestLoad(t *testing.T) {
 			Idempotency: &settings.Idempotency{Required: true, Retention: day, Lock: 30 * time.Second, OnUnknown: core.Hold},
 		}, {
 			Path:  must(match.ParsePath("/catalog/*"))(t),
-			Cache: &settings.Cache{TTL: 30 * time.Second, StaleWhileRevalidate: 5 * time.Minute, StaleIfError: time.Hour},
+			Cache: &settings.Cache{TTL: 30 * time.Second, StaleWhileRevalidate: 5 * time.Minute, StaleIfError: time.Hour, Vary: []string{"X-Tenant-Id"}},
 		}},
 		TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")},
 		AccessKeys:     []AccessKey{{Name: "shop", Secret: shopSecret, Role: access.App, Namespace: "shop"}},

@@ -45,6 +45,7 @@ func (c *Config) checkReferences(p place) {
 	}
 	c.checkAccessKeys(p.at("access_keys"))
 	c.addCredentialHeaders()
+	c.varyByIdentityHeaders()
 }
 
 // addCredentialHeaders counts the headers that the file shows to hold secrets as

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -65,6 +66,28 @@ func (r *Route) checkCache(p place) {
 	}
 	if r.Cache.PerTenant && !hasCaller && r.Token == "" && !format.IsSecret(r.Tenant.Header) {
 		p.at("per_tenant").warn("shares no signed-in pages, as the route cannot tell who is signed in; give it a caller or a token")
+	}
+}
+
+// varyByIdentityHeaders adds to each cache's key the headers from which other routes
+// take a tenant or caller, since the service may read them on any route. Credentials
+// have their own rule.
+func (c *Config) varyByIdentityHeaders() {
+	credentials, names := format.NewCredentials(c.CredentialHeaders), map[string]bool{}
+	for _, route := range c.Routes {
+		for _, name := range []string{route.Tenant.Header, route.Caller.Header} {
+			if name != "" && !credentials.Include(name) {
+				names[name] = true
+			}
+		}
+	}
+	sorted := sortedKeys(names)
+	for _, route := range c.Routes {
+		for _, name := range sorted {
+			if o := route.Cache; o != nil && name != route.Tenant.Header && name != route.Caller.Header && !slices.Contains(o.Vary, name) {
+				o.Vary = append(o.Vary, name)
+			}
+		}
 	}
 }
 

@@ -54,7 +54,7 @@ func jwtShape(o *jwtauth.Options) shape {
 		})
 	}
 	return object(
-		optional("jwks_url", scalar(&o.URL, "a URL", parseKeyURL), "The URL of the issuer's JSON Web Key Set."),
+		optional("jwks_url", webURL(&o.URL), "The URL of the issuer's JSON Web Key Set."),
 		optional("jwks_file", keyFile(jwtauth.ParseJWKS), "A file that holds a JSON Web Key Set."),
 		optional("key_file", keyFile(jwtauth.ParsePEM), "A file that holds public keys or certificates in PEM."),
 		optional("secret_env", secretEnv(&secret).then(useSecret), "The environment variable that holds an HMAC secret."),
@@ -75,12 +75,17 @@ func jwtShape(o *jwtauth.Options) shape {
 	})
 }
 
-func parseKeyURL(s string) (*url.URL, error) {
-	u, err := url.Parse(s)
-	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-		return nil, errors.New("is not an http or https URL")
-	}
-	return u, nil
+// webURL does not repeat a wrong URL, which may hold a password or token.
+func webURL(into **url.URL) shape {
+	var written string
+	return scalar(&written, "a URL", func(s string) (string, error) { return s, nil }).then(func(p place) {
+		u, err := url.Parse(written)
+		if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+			p.fail("is not an http or https URL")
+			return
+		}
+		*into = u
+	})
 }
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

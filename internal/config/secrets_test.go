@@ -19,3 +19,12 @@ func TestAPastedSecretIsNotShown(t *testing.T) {
 		}
 	}
 }
+
+func TestAMistypedURLIsNotShown(t *testing.T) {
+	for _, file := range []string{"webhook: {url: 'hooks.example/hunter2', secret_env: A}", "jwt: {jwks_url: 'htps://u:hunter2@id.example'}"} {
+		_, err := parse("f.yaml", file)
+		if err == nil || !strings.Contains(err.Error(), "url: is not an http") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v", file, err)
+		}
+	}
+}

@@ -31,7 +31,7 @@ func webhookShape(w *Webhook) shape {
 		}
 	}
 	return object(
-		required("url", scalar(&address, "a URL", parseKeyURL), "Gets a POST for each threshold that a tenant reaches."),
+		required("url", webURL(&address), "Gets a POST for each threshold that a tenant reaches."),
 		optional("secret_env", secretEnv(&secret).then(useSecret), "The environment variable that holds the signing secret, whsec_ and base64."),
 		optional("secret_file", secretFile(&secret).then(useSecret), "The file that holds the signing secret."),
 	).then(exactlyOne("secret_env", "secret_file")).then(func(place) { w.URL = address.String() })

@@ -47,17 +47,21 @@ func (e *logEntry) note(name, value string) {
 	}
 }
 
-// noteRoute leaves out the parts of a path that may be secrets: parameters, as in
+// loggedPath leaves out the parts of a path that may be secrets: parameters, as in
 // ;jsessionid=1, and the segments that the route has a {name} for.
-func (e *logEntry) noteRoute(m routes.Match) {
-	if e == nil {
-		return
-	}
+func loggedPath(m routes.Match) string {
 	path := m.Path
 	if m.Route != nil {
 		path = m.Route.Path.Mask(path)
 	}
-	e.note("path", path[:strings.IndexAny(path+";", ";?#")])
+	return path[:strings.IndexAny(path+";", ";?#")]
+}
+
+func (e *logEntry) noteRoute(m routes.Match) {
+	if e == nil {
+		return
+	}
+	e.note("path", loggedPath(m))
 	if m.Route != nil {
 		e.note("route", string(m.Route.Host)+m.Route.Path.String())
 		e.note("upstream", m.Route.Upstream)

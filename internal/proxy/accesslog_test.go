@@ -3,6 +3,7 @@ package proxy
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -14,8 +15,9 @@ func TestAccessLog(t *testing.T) {
 	p := startProxy(t, numbered(), "--memory", "--config", testkit.WriteFile(t, "f.yaml", `
 access_log: true
 cors: {origins: "https://app.test"}
-upstreams: {pay: `+serve(t, numbered())+`}
+upstreams: {pay: `+serve(t, numbered())+`, broken: `+serve(t, func(http.ResponseWriter, *http.Request) { hangUp() })+`}
 routes:
+  - {path: "/reset/{token}", upstream: broken}
   - path: /pay/{link}
     upstream: pay
     tenant: {header: X-Tenant, required: true}
@@ -35,6 +37,7 @@ routes:
 		{"GET /pay/SECRET", payer, "status=429 limit=refused"},
 		{"GET /pay/SECRET", nil, "status=400 route=/pay/{link} problem=urn:penstock:problem:malformed-request"},
 		{"OPTIONS /pay/SECRET", []string{fromApp, asksPost}, "status=204 route=/pay/{link} preflight=allowed"},
+		{"GET /reset/SECRET", nil, "status=502 path=/reset/{token}"},
 		{"GET /page/1;jsessionid=SECRET", nil, "path=/page/1 route=/page/* cache=miss"},
 		{"GET /page/1;jsessionid=SECRET", nil, "cache=hit"},
 		{"GET http://u:SECRET@shop.example/other?SECRET", nil, "path=/other route=<nil> status=200"},

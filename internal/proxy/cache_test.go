@@ -45,6 +45,19 @@ func TestWhoSharesAResponse(t *testing.T) {
 	g.send("GET /me", "X-Tenant: globex", "X-User: bob").says("9")
 }
 
+func TestARouteThatNamesNobodyStillKeepsApartWhomOtherRoutesName(t *testing.T) {
+	g := newRig(t, `routes:
+  - {path: /orders, tenant: {header: X-Shop}, caller: {header: X-Clerk}}
+  - {path: /me, caller: {header: X-User}}
+  - {path: /*, cache: {ttl: 1m}}`, numbered())
+	g.send("GET /", "X-Shop: acme").says("1").is(200, "Vary: X-Clerk, X-Shop")
+	g.send("GET /", "X-Shop: acme").says("1")
+	g.send("GET /", "X-Shop: globex").says("2")
+	g.send("GET /", "X-Shop: acme", "X-Clerk: ann").says("3")
+	g.send("GET /", "X-Shop: acme", "X-User: ann").says("4")
+	g.send("GET /").says("5")
+}
+
 func TestAPageIsNotSharedBecauseMVCCallsItPublic(t *testing.T) {
 	next := numbered()
 	g := newRig(t, cached(""), func(w http.ResponseWriter, r *http.Request) {

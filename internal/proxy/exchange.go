@@ -31,6 +31,9 @@ type exchange struct {
 
 	body  *outgoingBody // nil if the request has none, or a small one in memory
 	trace httptrace.ClientTrace
+
+	connected       atomic.Bool // delivery is set
+	onAnswer, onEnd func()      // nil unless the request outlasts its client
 }
 
 type field struct {
@@ -43,14 +46,20 @@ type exchangeKey struct{}
 func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
 
 // newExchange also returns the context for the upstream's request.
-func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*exchange, context.Context) {
+func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration, outlast bool) (*exchange, context.Context) {
 	x := &exchange{header: w.Header()}
 	x.outer = make([]field, 0, len(x.header))
 	for name, lines := range x.header {
 		x.outer = append(x.outer, field{name, lines})
 	}
 	ctx := context.WithValue(r.Context(), exchangeKey{}, x)
-	x.trace.GotConn = func(got httptrace.GotConnInfo) { x.delivery = got.Conn.(*upstreamConn).deliver() }
+	if outlast {
+		ctx = x.outlast(ctx)
+	}
+	x.trace.GotConn = func(got httptrace.GotConnInfo) {
+		x.delivery = got.Conn.(*upstreamConn).deliver()
+		x.connected.Store(true)
+	}
 	if r.ContentLength != 0 && !hasSmallBody(r) {
 		x.body = &outgoingBody{client: clientOf(ctx), timeout: timeout}
 		ctx, x.body.cancel = context.WithCancelCause(ctx)
@@ -75,11 +84,17 @@ func (x *exchange) answered() {
 	if x.body != nil {
 		x.body.answered.Store(true)
 	}
+	if x.onAnswer != nil {
+		x.onAnswer()
+	}
 }
 
 func (x *exchange) end() {
 	if x.body != nil {
 		x.body.cancel(nil)
+	}
+	if x.onEnd != nil {
+		x.onEnd()
 	}
 }
 

@@ -28,6 +28,17 @@ func TestUpstreamGetsTheTargetAsSent(t *testing.T) {
 
 	g = newRig(t, "{}", echo, func(o *Options) { o.Upstream.Path, o.RewriteHost = "/base/", true })
 	g.send("GET /a%2Fb?c").says(g.options.Upstream.Host + " /base/a%2Fb?c")
+
+	g = newRig(t, "{}", echo, func(o *Options) { o.RewriteHost = true })
+	own := g.options.Upstream.Host
+	g.send("GET //a|b").says(own + " http://" + own + "//a|b")
+}
+
+func TestAURLInAPathIsNotTakenForTheTarget(t *testing.T) {
+	g := newRig(t, everything, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) })
+	const page = "/resize/https://images.example/a"
+	g.send("GET http:" + page).isProblem(problem.Malformed)
+	g.send("GET " + page).says(page)
 }
 
 func TestForwardedHeaders(t *testing.T) {
@@ -98,10 +109,12 @@ func TestUpgradesPass(t *testing.T) {
 		all, _ := io.ReadAll(buffered)
 		fmt.Fprintf(conn, "echo %s", all)
 	})
-	conn := g.open("GET /socket", "Connection: keep-alive, Upgrade", "Upgrade: websocket")
+	conn := g.open("GET /socket", "Connection: keep-alive, Upgrade", "Upgrade: websocket", "X-Request-Id: mine")
 	reader := bufio.NewReader(conn)
 	if response := testkit.Must(http.ReadResponse(reader, nil)); response.StatusCode != http.StatusSwitchingProtocols {
 		t.Fatal(response.Status)
+	} else if id := response.Header.Get("X-Request-Id"); id != "mine" {
+		t.Errorf("the handshake has the request ID %q", id)
 	}
 	fmt.Fprintln(conn, "hello")
 	_ = conn.(halfCloser).CloseWrite()

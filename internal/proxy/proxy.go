@@ -79,7 +79,7 @@ func New(options Options) *Proxy {
 	p := &Proxy{options: options, preflights: gate.NewPreflights()}
 	p.failureLog.Interval, p.hintLog.Interval = time.Second, time.Minute
 	p.handler = stall.Bodies(http.HandlerFunc(p.route), stall.Timeout)
-	p.current.Store(&handlers{retire: func() {}})
+	p.current.Store(&handlers{table: new(routes.Table), retire: func() {}})
 	p.SetRoutes(&routes.Table{Config: new(config.Config)})
 	return p
 }
@@ -89,7 +89,9 @@ func (p *Proxy) SetRoutes(table *routes.Table) {
 	if p.monitor != nil {
 		p.monitor.expect(table.Config.Routes)
 	}
-	p.current.Swap(p.build(table, p.current.Load())).retire()
+	previous := p.current.Load()
+	table.Inherit(previous.table)
+	p.current.Swap(p.build(table, previous)).retire()
 }
 
 // Close stops asking resolvers, and closes the idle connections to the upstreams.

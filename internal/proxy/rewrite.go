@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -19,10 +20,10 @@ type rewriter struct {
 }
 
 func (rw rewriter) rewrite(r *httputil.ProxyRequest) {
-	r.Out.URL = rw.target(r.In)
 	if rw.ownHost {
 		r.Out.Host = ""
 	}
+	r.Out.URL = rw.target(r.In, cmp.Or(r.Out.Host, rw.upstream.Host))
 	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		if values := r.In.Header[name]; values != nil { // ReverseProxy has dropped them
 			r.Out.Header[name] = values
@@ -42,7 +43,7 @@ func (rw rewriter) rewrite(r *httputil.ProxyRequest) {
 
 // target returns the upstream's URL with the path and query as they were sent,
 // since a signature may cover their very bytes.
-func (rw rewriter) target(in *http.Request) *url.URL {
+func (rw rewriter) target(in *http.Request, host string) *url.URL {
 	u := &url.URL{
 		Scheme:     rw.upstream.Scheme,
 		Host:       rw.upstream.Host,
@@ -55,7 +56,7 @@ func (rw rewriter) target(in *http.Request) *url.URL {
 	// is opaque, and an opaque one that starts with // would be read as a host.
 	if u.EscapedPath() != u.RawPath {
 		if u.Opaque = u.RawPath; strings.HasPrefix(u.RawPath, "//") {
-			u.Opaque = "//" + in.Host + u.RawPath
+			u.Opaque = "//" + host + u.RawPath
 		}
 	}
 	return u

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/penstock-gateway/penstock/internal/gateway/routes"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/middleware"
@@ -74,8 +75,13 @@ func (p *Proxy) forwarder(u *upstream, rewrite func(*httputil.ProxyRequest)) htt
 		ErrorLog:      slog.NewLogLogger(p.options.Logger.Handler(), slog.LevelWarn),
 		ErrorHandler:  func(w http.ResponseWriter, r *http.Request, err error) { p.upstreamFailed(u, w, r, err) },
 		ModifyResponse: func(response *http.Response) error {
-			if response.StatusCode == http.StatusSwitchingProtocols && !isWebSocket(response.Request.Header, response.Header) {
-				return errUpgrade
+			if response.StatusCode == http.StatusSwitchingProtocols {
+				if !isWebSocket(response.Request.Header, response.Header) {
+					return errUpgrade
+				}
+				if response.Header[requestIDHeader] == nil { // it goes past the client's writer
+					response.Header[requestIDHeader] = response.Request.Header[requestIDHeader]
+				}
 			}
 			x := exchangeOf(response.Request)
 			x.answered()
@@ -88,7 +94,7 @@ func (p *Proxy) forwarder(u *upstream, rewrite func(*httputil.ProxyRequest)) htt
 		if middleware.Attempt(r.Context()) > 0 {
 			p.claims.Add(1)
 		}
-		x, ctx := newExchange(w, r, *u.Timeout)
+		x, ctx := newExchange(w, r, *u.Timeout, isWrite(r) && p.current.Load().invalidate != nil)
 		defer x.end()
 		reverse.ServeHTTP(w, r.WithContext(ctx))
 	})
@@ -119,7 +125,8 @@ func (p *Proxy) upstreamFailed(u *upstream, w http.ResponseWriter, r *http.Reque
 	// is down must not flood the log.
 	if !errors.Is(err, context.Canceled) {
 		p.failureLog.Do(func() {
-			p.options.Logger.Warn("upstream failed", "upstream", u.URL.String(), "method", r.Method, "path", r.URL.Path,
+			m, _ := p.current.Load().table.Route(routes.RequestOf(r)) // after a refusal it has no path
+			p.options.Logger.Warn("upstream failed", "upstream", u.URL.String(), "method", r.Method, "path", loggedPath(m),
 				"request_id", r.Header.Get(requestIDHeader), "sent", sent, "error", err)
 		})
 	}

@@ -53,10 +53,14 @@ func newGateway(options gatewayOptions) *gateway {
 
 // SetRoutes replaces the routes. Checks under way finish with the old ones.
 func (g *gateway) SetRoutes(table *routes.Table) {
+	if previous := g.routes.Load(); previous != nil {
+		table.Inherit(previous.Table)
+	}
 	g.routes.Store(newGatewayRoutes(table, g.options.Logger))
 }
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store") // an answer holds for one request
 	kind := gatewayKindOf(r)
 	grant, refusal := g.admit(kind, r)
 	if refusal != nil {

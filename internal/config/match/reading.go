@@ -94,7 +94,7 @@ func RawPath(target string) string {
 	if strings.HasPrefix(target, "/") {
 		return target
 	}
-	if _, rest, absolute := strings.Cut(target, "://"); absolute {
+	if scheme, rest, found := strings.Cut(target, "://"); found && !strings.Contains(scheme, ":") {
 		if i := strings.IndexByte(rest, '/'); i >= 0 {
 			return rest[i:]
 		}

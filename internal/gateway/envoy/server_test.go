@@ -169,7 +169,7 @@ func TestServeCommand(t *testing.T) {
 	ca := testkit.NewCA(t)
 	cert, key := ca.Issue("penstock")
 	file := testkit.WriteFile(t, "ratelimit.yaml", rules)
-	server := testkit.Serve(t, "--config", file, "--grpc", "127.0.0.1:0", "--tls-cert", cert, "--tls-key", key)
+	server := testkit.Serve(t, "--config", file, "--grpc", testkit.FreeAddr(t), "--tls-cert", cert, "--tls-key", key)
 	current := func(descriptor string) *rls.RateLimitResponse_DescriptorStatus {
 		conn := envoytest.Dial(t, server.GRPC, ca.ClientConfig())
 		return testkit.Must(envoytest.Call(t.Context(), conn, "", ask(descriptor))).GetStatuses()[0]

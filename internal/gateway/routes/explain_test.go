@@ -60,7 +60,7 @@ Limits   inline, counted as menu; cost 1; in an outage: deny
 Cache    as the response says, or else ttl 1m30s, stale_if_error 1h (proxy only)
          the key leaves out the parameters utm_*
          the key leaves out the cookies _ga*, _gid
-         the key has the headers X-Shape
+         the key has the headers X-Shape, X-Tenant
          stored and fetched as "/menu?a=1&b=2", with its parameters sorted
 `,
 		"GET /orders": `

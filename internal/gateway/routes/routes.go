@@ -42,3 +42,11 @@ func New(cfg *config.Config, logger *slog.Logger) (*Table, error) {
 	}
 	return t, nil
 }
+
+// Inherit keeps the keys for tokens that the table which t replaces has fetched, so
+// that a reload locks nobody out while their issuer is down.
+func (t *Table) Inherit(previous *Table) {
+	if t.verifier != nil && previous.verifier != nil {
+		t.verifier.Inherit(previous.verifier)
+	}
+}

@@ -22,10 +22,15 @@ func NewCredentials(extra []string) Credentials {
 	return Credentials{listed}
 }
 
-// Present reports whether r carries any credential. Every cookie is one.
+// Include reports whether a header, by its canonical name, is a credential. Every cookie is one.
+func (c Credentials) Include(header string) bool {
+	return header == "Cookie" || c.roleOf(header) != roleNone
+}
+
+// Present reports whether r carries any credential.
 func (c Credentials) Present(r *http.Request) bool {
 	for name, lines := range r.Header {
-		if (name == "Cookie" || c.roleOf(name) != roleNone) && joined(lines) != "" {
+		if c.Include(name) && joined(lines) != "" {
 			return true
 		}
 	}

@@ -72,6 +72,14 @@ func New(o Options) (*Verifier, error) {
 	return v, nil
 }
 
+// Inherit lets v fall back on the keys that the Verifier it replaces has fetched
+// from the same URL.
+func (v *Verifier) Inherit(previous *Verifier) {
+	if v.remote != nil && previous.remote != nil && v.remote.url.String() == previous.remote.url.String() {
+		v.remote.inherit(previous.remote)
+	}
+}
+
 // Authenticate verifies the token in a request's header.
 func (v *Verifier) Authenticate(ctx context.Context, header http.Header) (*Token, error) {
 	values := header.Values(v.options.Header)

@@ -258,6 +258,41 @@ func TestKeysFromAURL(t *testing.T) {
 	is.expect(old, ErrInvalid, 5)
 }
 
+func TestAKeyWithdrawnDuringALullIsRefusedAtOnce(t *testing.T) {
+	is, old, next := newIssuer(t), newKey("old"), newKey("next")
+	is.publish(old)
+	is.expect(old, nil, 1)
+	is.publish(next)
+	is.elapsed.Add(int64(time.Hour))
+	is.expect(old, ErrInvalid, 2)
+
+	is.set.Store(nil)
+	is.elapsed.Add(int64(time.Hour))
+	is.expect(next, nil, 3)
+}
+
+func TestInheritedKeysServeOnlyWhileTheirIssuerIsDown(t *testing.T) {
+	is, old := newIssuer(t), newKey("old")
+	reload := func(is *issuer, previous *Verifier) {
+		is.Verifier = testkit.Must(New(is.options))
+		is.Inherit(previous)
+	}
+	is.publish(old)
+	is.expect(old, nil, 1)
+	is.set.Store(nil)
+	reload(is, is.Verifier)
+	reload(is, is.Verifier)
+	is.expect(old, nil, 2)
+
+	other := newIssuer(t)
+	reload(other, is.Verifier)
+	other.expect(old, ErrNoKeys, 1)
+
+	is.publish(newKey("next"))
+	reload(is, is.Verifier)
+	is.expect(old, ErrInvalid, 3)
+}
+
 func TestRedirectToAnotherOriginIsNotFollowed(t *testing.T) {
 	other, key := newIssuer(t), newKey("k")
 	other.publish(key)

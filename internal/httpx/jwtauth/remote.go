@@ -19,7 +19,8 @@ import (
 const RetryEvery = 10 * time.Second
 
 const (
-	refreshEvery = 5 * time.Minute // so that a withdrawn key stops working
+	refreshEvery = 5 * time.Minute  // so that a withdrawn key stops working
+	lull         = 2 * refreshEvery // without a fetch, after which tokens wait for one
 	fetchTimeout = 5 * time.Second
 	maxSetSize   = 1 << 20
 )
@@ -35,10 +36,12 @@ type remote struct {
 	keys     Keys
 	fetched  time.Time     // when keys arrived
 	tried    time.Time     // when the last fetch began
+	ended    time.Time     // when the last fetch ended, with keys or without
 	fetching chan struct{} // closed when the fetch under way ends; nil if there is none
 }
 
-// named returns the keys for a token. It waits for a fetch only if it has none.
+// named returns the keys for a token. It waits for a fetch only if it has none, or
+// if the issuer has not been asked for so long that they may be long withdrawn.
 func (r *remote) named(ctx context.Context, header jose.Header) (Keys, error) {
 	r.mu.Lock()
 	keys, now := r.keys.named(header), r.now()
@@ -47,9 +50,9 @@ func (r *remote) named(ctx context.Context, header jose.Header) (Keys, error) {
 		r.tried, r.fetching = now, make(chan struct{})
 		go r.refresh()
 	}
-	fetching := r.fetching
+	fetching, recent := r.fetching, now.Sub(r.ended) < lull
 	r.mu.Unlock()
-	if len(keys) > 0 {
+	if len(keys) > 0 && recent {
 		return keys, nil
 	}
 	if fetching != nil {
@@ -67,6 +70,18 @@ func (r *remote) named(ctx context.Context, header jose.Header) (Keys, error) {
 	return r.keys.named(header), nil
 }
 
+// inherit takes the keys of another copy of the set, which serve if the first fetch fails.
+func (r *remote) inherit(previous *remote) {
+	previous.mu.Lock()
+	keys := previous.keys
+	previous.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.keys == nil {
+		r.keys = keys
+	}
+}
+
 func (r *remote) refresh() {
 	keys, err := r.fetch()
 	if err != nil {
@@ -74,8 +89,8 @@ func (r *remote) refresh() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err == nil {
-		r.keys, r.fetched = keys, r.now()
+	if r.ended = r.now(); err == nil {
+		r.keys, r.fetched = keys, r.ended
 	}
 	close(r.fetching)
 	r.fetching = nil
