@@ -1194,7 +1194,7 @@ paths:
       summary: Create or replace a policy
       description: >-
         Applies from the next check, with the usage so far kept. It survives reloads and restarts,
-        and wins over a policy of this name in the config file.
+        and wins over the config file in what it changes: `dry_run`, or all the rest together.
       parameters:
         - $ref: "#/components/parameters/SparePolicyName"
         - $ref: "#/components/parameters/IfMatch"
@@ -1330,7 +1330,8 @@ paths:
       summary: Create or replace a tenant
       description: >-
         Applies from the next check, with the usage so far kept. It survives reloads and restarts,
-        and wins over a tenant of this name in the config file.
+        and wins over the config file in the fields and overrides that it changes. Unblocking alone
+        also restores an exemption that the file gives.
       parameters:
         - $ref: "#/components/parameters/SpareTenantName"
         - $ref: "#/components/parameters/IfMatch"
@@ -2016,7 +2017,7 @@ components:
       enum: [admin, app, read, gateway]
     Source:
       type: string
-      description: Where the entry in force comes from. Ignored in a request.
+      description: Whether the entry is the config file's alone, or was stored over the API. Ignored in a request.
       enum: [config, api]
       x-oapi-codegen-extra-tags: {validate: "omitempty,oneof=config api"}
     Version:
@@ -2174,7 +2175,7 @@ components:
       enum: [fixed_window, sliding_window, token_bucket, concurrency, balance]
     Corrections:
       type: object
-      description: Bodies for `adjust`, by how an admitted request has ended.
+      description: Bodies for `adjust`, by how an admitted request has ended. All but those with `doubted` may be repeated.
       required: [unauthorized, failed, not_run]
       properties:
         unauthorized: {type: array, description: "It was answered 401.", items: {$ref: "#/components/schemas/PolicyAdjustment"}}
@@ -2196,6 +2197,7 @@ components:
           description: Added to limits with a unit, by its name.
           additionalProperties: {type: integer, format: int64}
         charge_id: {type: string, description: Makes a repeat count once. It may be the ID of the check.}
+        correction_id: {type: string, description: "In place of `charge_id`, an ID of this correction alone. A repeat within ten minutes counts once."}
         undo:
           $ref: "#/components/schemas/OptionalCount"
           description: >-

@@ -18,11 +18,20 @@ func (all limiters) sparingPreflights(next http.Handler) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		applies := func(m *limiter) bool { return m.Exempt == nil || !m.Exempt(r) }
-		if gate.IsPreflight(r.Method, r.RequestURI, r.Header, r.ContentLength != 0, nil) && slices.ContainsFunc(all, applies) {
+		if gate.IsPreflight(r.Method, r.RequestURI, r.Header, r.ContentLength != 0, nil) && slices.ContainsFunc(all, applies) && !all.signedIn(r) {
 			preflights.Serve(withoutContent(w), r, trusted.Client(r), next)
 			return
 		}
 		limited.ServeHTTP(w, r)
+	})
+}
+
+func (all limiters) signedIn(r *http.Request) bool {
+	return gate.SignedIn(r.Header, func() bool {
+		return slices.ContainsFunc(all, func(m *limiter) bool {
+			tenant, caller := m.Identify.of(r)
+			return tenant != "" || caller != ""
+		})
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/penstock-gateway/penstock/middleware"
 )
 
 var preflight = []string{"Origin", "https://app.test", "Access-Control-Request-Method", "PUT"}
@@ -117,5 +119,24 @@ func TestABurstOfPreflights(t *testing.T) {
 				t.Errorf("%s: it ran %d times", name, runs.Load())
 			}
 		})
+	}
+}
+
+func TestAPreflightThatHasSignedInIsCounted(t *testing.T) {
+	byAddress := middleware.By(nil, middleware.FromAddress())
+	for name, c := range map[string]struct {
+		identify middleware.Identifier
+		headers  []string
+		counted  bool
+	}{
+		"by a token of its own":       {byAddress, []string{"X-Auth-Token", "ann"}, true},
+		"by its address alone":        {byAddress, nil, false},
+		"not, with a gateway's token": {nil, []string{"X-Origin-Token", "cdn"}, false},
+	} {
+		h := limited(newStore(t), limitOptions{Limits: hourly(1), Identify: c.identify}, emptyHandler)
+		send(h, request("OPTIONS", "/", "", slices.Concat(preflight, c.headers)...))
+		if counted := send(h, request("GET", "/", "")).Code == http.StatusTooManyRequests; counted != c.counted {
+			t.Errorf("signed in %s: counted is %v", name, counted)
+		}
 	}
 }

@@ -3,7 +3,6 @@ package middleware
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"net/http"
@@ -11,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
@@ -120,9 +118,6 @@ func inTurn(steps []func()) func() {
 	}
 }
 
-// correctionTime is how long a correction is repeated while the store is out.
-const correctionTime = 10 * time.Minute
-
 // correct settles the difference between the estimate and the actual usage.
 func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, w *limitWriter) {
 	if v.Refunded {
@@ -145,10 +140,16 @@ func (m *limiter) correct(ctx context.Context, v *gate.Verdict, usage *meter, w 
 }
 
 func (m *limiter) adjust(ctx context.Context, v *gate.Verdict, delta core.Charge) {
-	if delta.ID == "" { // a try whose reply is lost must not count again
-		delta.ID, delta.IDTTL = rand.Text(), correctionTime+time.Minute
-	}
-	task := retry.Task{Kind: retry.Correction, For: correctionTime, Call: v.Correct(delta)}
+	serial := retry.NextSerial() // a try whose reply is lost must not count again
+	delta.ID = serial.ID(delta.ID)
+	send := v.Correct(delta)
+	task := retry.Task{Kind: retry.Correction, For: retry.CorrectionTime, Call: func(ctx context.Context) error {
+		err := send(ctx)
+		if err == nil {
+			serial.Landed()
+		}
+		return err
+	}}
 	if v.Metered || v.Paid() {
 		task.For, task.Stranded = retry.MeterTime, func() { v.Strand(delta) }
 	}

@@ -4,16 +4,22 @@ import (
 	"context"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/rest/oapi"
+	"github.com/penstock-gateway/penstock/internal/service/policy"
+	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
 func (s *session) CheckLimit(ctx context.Context, r oapi.CheckLimitRequestObject) (oapi.CheckLimitResponseObject, error) {
 	b := r.Body
 	limit := core.Limit{Algorithm: core.Algorithm(b.Algorithm), Limit: b.Limit, Period: duration(b.PeriodMs)}
-	d, err := await(ctx, s, b.WaitMs, func(ctx context.Context) (core.Decision, error) {
+	d, err := s.checkFor(ctx, b.WaitMs, func(ctx context.Context) (core.Decision, error) {
 		return s.store.AwaitKey(ctx, b.Key, limit, orZero(b.Cost), duration(b.WaitMs))
+	}, func(ctx context.Context, d core.Decision) error {
+		k := &policy.KeyWait{Key: []byte(b.Key), Limit: limit, Cost: orZero(b.Cost), Decision: d}
+		return backend.Run(ctx, s.Node.Backend.Namespace(s.grant.Namespace), 0, k.Keys(), backend.OpFunc(k.TakeBack))
 	})
 	return oapi.CheckLimit200JSONResponse{
 		Allowed: d.Allowed(), Remaining: d.Remaining, RetryAfterMs: timing.Millis(d.RetryAfter), ResetMs: timing.Millis(d.Reset),
@@ -31,7 +37,7 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 		if request, err = readRequest(b.Request); err != nil {
 			return nil, err
 		}
-		if gate.IsPreflight(request.Method, request.RequestURI, request.Header, request.declaresBody(), b.Request.CredentialHeaders) {
+		if request.isPreflight(b) {
 			return oapi.CheckPolicy200JSONResponse(s.answerPreflight(request, subject)), nil
 		}
 	}
@@ -45,7 +51,11 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 		})
 	}
 	charge.Wait = duration(b.WaitMs)
-	d, err := await(ctx, s, b.WaitMs, func(ctx context.Context) (core.Decision, error) { return s.store.Check(ctx, subject, charge) })
+	d, err := s.checkFor(ctx, b.WaitMs,
+		func(ctx context.Context) (core.Decision, error) { return s.store.Check(ctx, subject, charge) },
+		func(ctx context.Context, d core.Decision) error {
+			return gate.TakeBack(ctx, s.store, subject, charge, d)
+		})
 	shown := showDecision(d)
 	if len(d.Parts) > 0 {
 		shown.Policies = map[string]oapi.PolicyDecision{r.Policy: showDecision(d.Parts[0])}
@@ -76,7 +86,18 @@ func (s *session) AdjustPolicy(ctx context.Context, r oapi.AdjustPolicyRequestOb
 	}
 	delta := core.Charge{Cost: b.Cost, Units: b.Units, ID: b.ChargeID, Undo: orZero(b.Undo), At: orZero(b.At), MeterOnly: b.MeterOnly, Admitted: orZero(b.Admitted)}
 	delta.Unverified, delta.Doubted, delta.Pause = b.Unverified, b.Doubted, duration(b.PauseMs)
-	return oapi.AdjustPolicy204Response{}, s.store.Adjust(ctx, subject, delta)
+	if b.CorrectionID == "" {
+		return oapi.AdjustPolicy204Response{}, s.store.Adjust(ctx, subject, delta)
+	}
+	if b.ChargeID != "" || b.Doubted {
+		return nil, invalidField("correction_id", "cannot go with charge_id or doubted")
+	}
+	delta.ID, delta.IDTTL = b.CorrectionID, retry.CorrectionIDLife
+	op := &policy.Op{Request: policy.Request{Action: policy.Adjust, Namespace: s.grant.Namespace, Subject: subject, Charge: delta, OwnID: true}}
+	if err := s.Node.Policies.Prepare(op); err != nil {
+		return nil, err
+	}
+	return oapi.AdjustPolicy204Response{}, backend.Run(ctx, s.Node.Backend.Namespace(s.grant.Namespace), 0, op.Keys(), op)
 }
 
 func (s *session) RenewPermit(ctx context.Context, r oapi.RenewPermitRequestObject) (oapi.RenewPermitResponseObject, error) {

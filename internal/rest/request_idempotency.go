@@ -6,7 +6,6 @@ import (
 	"context"
 	"io"
 	"maps"
-	"net/http"
 	"slices"
 	"strconv"
 
@@ -105,7 +104,7 @@ func (s *session) completeRequest(ctx context.Context, b *oapi.Completion) error
 	declared, _ := strconv.Atoi(sent.Get("Content-Length"))
 	cutShort := len(stored.Body) < declared && format.BodyAllowed(stored.Status) && !b.ResponseTooLarge
 	// An error handler cannot know that nothing took effect.
-	unsure := b.Failed && (end != keyed.Save || stored.Status >= http.StatusInternalServerError)
+	unsure := b.Failed && (end != keyed.Save || stored.Status/100 != 4)
 	switch {
 	case end == keyed.Abandon, cutShort, unsure:
 		return onRecord(ctx, completed(b), s.store.Abandon)

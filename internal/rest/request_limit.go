@@ -3,6 +3,7 @@ package rest
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"net/http"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -54,9 +55,13 @@ func (s *session) corrections(subject core.Subject, charge core.Charge, d core.D
 		return nil
 	}
 	show := func(delta core.Charge) oapi.PolicyAdjustment {
+		var id string
+		if delta.ID == "" && !delta.Doubted { // a doubt must leave nothing, not even its ID
+			id = rand.Text()
+		}
 		return oapi.PolicyAdjustment{
 			Tenant: subject.Tenant, Caller: subject.Caller, Address: subject.Address,
-			Cost: delta.Cost, Units: delta.Units, ChargeID: delta.ID,
+			Cost: delta.Cost, Units: delta.Units, ChargeID: delta.ID, CorrectionID: id,
 			Undo: unlessZero(delta.Undo), At: unlessZero(delta.At), Admitted: unlessZero(delta.Admitted),
 			Unverified: delta.Unverified, Doubted: delta.Doubted, MeterOnly: delta.MeterOnly,
 		}
@@ -64,8 +69,11 @@ func (s *session) corrections(subject core.Subject, charge core.Charge, d core.D
 	return &oapi.Corrections{Unauthorized: mapped(c.Unauthorized, show), Failed: mapped(c.Failed, show), NotRun: mapped(c.NotRun, show)}
 }
 
-func (c *clientRequest) declaresBody() bool {
-	return cmp.Or(c.Header.Get("Content-Length"), "0") != "0" || c.Header["Transfer-Encoding"] != nil
+// isPreflight reports whether c is a browser's preflight, which spends no quota.
+func (c *clientRequest) isPreflight(b *oapi.PolicyCheck) bool {
+	hasBody := cmp.Or(c.Header.Get("Content-Length"), "0") != "0" || c.Header["Transfer-Encoding"] != nil
+	return gate.IsPreflight(c.Method, c.RequestURI, c.Header, hasBody, b.Request.CredentialHeaders) &&
+		!gate.SignedIn(c.Header, func() bool { return b.Tenant != "" || b.Caller != "" })
 }
 
 // answerPreflight counts a CORS preflight apart from every limit, as a gateway check does.

@@ -12,9 +12,6 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/timing"
 )
 
-// refundTime is how long a refund is repeated while the server is out.
-const refundTime = 10 * time.Minute
-
 // awaitTurn is Check with a wait. It does not first ask on the shared connection,
 // which would count as a refusal and could begin a penalty.
 func (c *Client) awaitTurn(ctx context.Context, subject core.Subject, charge core.Charge) (core.Decision, error) {
@@ -36,7 +33,7 @@ func (c *Client) awaitTurn(ctx context.Context, subject core.Subject, charge cor
 // giveBack undoes a check whose turn came just as its caller gave up.
 func (c *Client) giveBack(subject core.Subject, charge core.Charge, r reply) {
 	undo := func(call func(context.Context) error) {
-		retry.Of(c).Go(context.Background(), retry.Task{Kind: retry.Withdrawal, For: refundTime, Timeout: c.timeout, Call: call})
+		retry.Of(c).Go(context.Background(), retry.Task{Kind: retry.Withdrawal, For: retry.CorrectionTime, Timeout: c.timeout, Call: call})
 	}
 	for check, d := range admitted(subject, charge, r) {
 		if d.Permit != 0 {
@@ -44,7 +41,7 @@ func (c *Client) giveBack(subject core.Subject, charge core.Charge, r reply) {
 		}
 		// The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
 		if charged := wasCharged(d.Limits); check.Charge.ID == "" && (charged || d.Metered) {
-			delta := refund(check.Charge, refundTime+time.Minute)
+			delta := refund(check.Charge, retry.CorrectionIDLife)
 			delta.Undo, delta.MeterOnly = d.At, !charged
 			undo(func(ctx context.Context) error { return c.Adjust(ctx, check.Subject, delta) })
 		}

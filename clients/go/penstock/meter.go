@@ -37,7 +37,7 @@ func (c *Client) unbill(subject core.Subject, charge core.Charge, r reply) {
 		if check.Charge.ID != "" || !paid && !d.Metered { // with an ID it counts once anyway
 			continue
 		}
-		delta := refund(check.Charge, retry.MeterTime)
+		delta := refund(check.Charge, retry.MeterIDLife)
 		delta.At, delta.Admitted, delta.MeterOnly = d.At, d.At, !paid
 		retry.Of(c).Go(context.Background(), retry.Task{Kind: retry.Correction, For: retry.MeterTime, Timeout: c.timeout,
 			Call: func(ctx context.Context) error { return c.Adjust(ctx, check.Subject, delta) }})

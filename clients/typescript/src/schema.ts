@@ -922,7 +922,7 @@ export interface paths {
         get: operations["getPolicy"];
         /**
          * Create or replace a policy
-         * @description Applies from the next check, with the usage so far kept. It survives reloads and restarts, and wins over a policy of this name in the config file.
+         * @description Applies from the next check, with the usage so far kept. It survives reloads and restarts, and wins over the config file in what it changes: `dry_run`, or all the rest together.
          */
         put: operations["putPolicy"];
         post?: never;
@@ -990,7 +990,7 @@ export interface paths {
         get: operations["getTenant"];
         /**
          * Create or replace a tenant
-         * @description Applies from the next check, with the usage so far kept. It survives reloads and restarts, and wins over a tenant of this name in the config file.
+         * @description Applies from the next check, with the usage so far kept. It survives reloads and restarts, and wins over the config file in the fields and overrides that it changes. Unblocking alone also restores an exemption that the file gives.
          */
         put: operations["putTenant"];
         post?: never;
@@ -1393,7 +1393,7 @@ export interface components {
         /** @enum {string} */
         Role: "admin" | "app" | "read" | "gateway";
         /**
-         * @description Where the entry in force comes from. Ignored in a request.
+         * @description Whether the entry is the config file's alone, or was stored over the API. Ignored in a request.
          * @enum {string}
          */
         Source: "config" | "api";
@@ -1586,7 +1586,7 @@ export interface components {
         };
         /** @enum {string} */
         Algorithm: "fixed_window" | "sliding_window" | "token_bucket" | "concurrency" | "balance";
-        /** @description Bodies for `adjust`, by how an admitted request has ended. */
+        /** @description Bodies for `adjust`, by how an admitted request has ended. All but those with `doubted` may be repeated. */
         Corrections: {
             /** @description It was answered 401. */
             unauthorized: components["schemas"]["PolicyAdjustment"][];
@@ -1611,6 +1611,8 @@ export interface components {
             };
             /** @description Makes a repeat count once. It may be the ID of the check. */
             charge_id?: string;
+            /** @description In place of `charge_id`, an ID of this correction alone. A repeat within ten minutes counts once. */
+            correction_id?: string;
             /** @description The `at` of a check whose charge the negative amounts take back. They then refund only the limits in which it still counts, and lift a penalty that it helped to bring about. */
             undo?: components["schemas"]["OptionalCount"];
             /** @description The `at` of the check, to whose day in the meter the correction goes. The default is `undo`, or else today. */

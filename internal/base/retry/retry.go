@@ -33,8 +33,18 @@ const (
 	// follows a claim that the store has granted.
 	MaxTasks = 4096
 
-	// MeterTime is how long a write to a meter is repeated. A store remembers its ID for up to a day.
-	MeterTime = 24 * time.Hour
+	// CorrectionTime is how long a correction is repeated.
+	CorrectionTime = 10 * time.Minute
+	// CorrectionIDLife is how long a store must know it again.
+	CorrectionIDLife = CorrectionTime + time.Minute
+
+	// MeterTime is how long a write to a meter or balance is repeated.
+	MeterTime = 23 * time.Hour
+	// MeterIDLife is how long a store must know that again.
+	MeterIDLife = MeterTime + time.Hour
+
+	// InvalidationTime is how long an invalidation is repeated.
+	InvalidationTime = time.Hour
 
 	// How long Close waits. Both fit in the 30 seconds that Kubernetes gives a pod.
 	closeWait        = 5 * time.Second

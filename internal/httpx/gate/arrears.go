@@ -42,6 +42,7 @@ type arrears struct {
 	sending sync.Mutex // is held for the report that is under way, and mu too to change it
 	subject core.Subject
 	report  *core.Charge
+	doubted time.Time // since when the store may have it; sending alone guards this
 }
 
 type arrear struct {
@@ -80,7 +81,7 @@ func (m *Memory) Owe(store Adjuster, s *core.Subject, amounts core.Charge, admit
 		if a.sums == nil {
 			a.sums = map[arrear]*core.Charge{}
 		}
-		sum = &core.Charge{Units: map[string]int64{}, Admitted: key.day, MeterOnly: key.unpaid, ID: key.id, IDTTL: retry.MeterTime}
+		sum = &core.Charge{Units: map[string]int64{}, Admitted: key.day, MeterOnly: key.unpaid, ID: key.id, IDTTL: retry.MeterIDLife}
 		a.sums[key] = sum
 	}
 	sum.Cost = bounded(sum.Cost + amounts.Cost)
@@ -122,18 +123,34 @@ func (a *arrears) send(ctx context.Context) error {
 	a.sending.Lock()
 	defer a.sending.Unlock()
 	for store := a.next(); a.report != nil; store = a.next() {
-		try, cancel := context.WithTimeout(ctx, reportTime)
-		err := store.Adjust(try, a.subject, *a.report)
-		cancel()
-		if retry.Worthwhile(err) && !errors.Is(err, core.ErrUnknownPolicy) {
+		if err := a.try(ctx, store); err != nil {
 			return err
 		}
-		if err != nil {
-			slog.Error("the store has refused the usage of an outage", "policy", a.subject.Policy, "tenant", a.subject.Tenant, "error", err)
-		}
 		a.mu.Lock()
-		a.report = nil
+		a.report, a.doubted = nil, time.Time{}
 		a.mu.Unlock()
+	}
+	return nil
+}
+
+// try sends the report, and returns an error if that is to be done again.
+func (a *arrears) try(ctx context.Context, store Adjuster) error {
+	began := time.Now()
+	if !a.doubted.IsZero() && began.Sub(a.doubted) >= retry.MeterTime { // the store is about to forget its ID
+		logCorrection("usage unconfirmed: the meter may or may not have it", a.subject, *a.report)
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, reportTime)
+	defer cancel()
+	err := store.Adjust(ctx, a.subject, *a.report)
+	if a.doubted.IsZero() && doubt.In(err) {
+		a.doubted = began
+	}
+	if retry.Worthwhile(err) && !errors.Is(err, core.ErrUnknownPolicy) {
+		return err
+	}
+	if err != nil {
+		slog.Error("the store has refused the usage of an outage", "policy", a.subject.Policy, "tenant", a.subject.Tenant, "error", err)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"hash/maphash"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -34,6 +35,13 @@ func IsPreflight(method, target string, h http.Header, hasBody bool, credentials
 		}
 	}
 	return true
+}
+
+// SignedIn reports whether a preflight has a secret and has been identified, so that a
+// handler would run as its sender. Either alone can be true of a browser's: a CDN adds
+// a secret, and an address or a path gives an identity.
+func SignedIn(h http.Header, identified func() bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(h)), format.IsSecret) && identified()
 }
 
 // preflightsAtOnce is how many of an address's may await their answers. Each has

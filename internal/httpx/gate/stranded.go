@@ -28,8 +28,12 @@ func (a *arrears) strand() {
 // Strand logs a correction that has not reached the store.
 func (v *Verdict) Strand(delta core.Charge) { logUnreported(v.Subject, v.route(delta)) }
 
-// logUnreported logs a correction as the REST call that makes it.
 func logUnreported(s core.Subject, c core.Charge) {
+	logCorrection("stopped with usage unreported", s, c)
+}
+
+// logCorrection logs a correction as the REST call that makes it.
+func logCorrection(message string, s core.Subject, c core.Charge) {
 	body, _ := json.Marshal(struct { // strings and integers always marshal
 		Tenant    string           `json:"tenant"`
 		Caller    string           `json:"caller,omitempty"`
@@ -41,5 +45,5 @@ func logUnreported(s core.Subject, c core.Charge) {
 		Admitted  int64            `json:"admitted,omitempty"`
 		MeterOnly bool             `json:"meter_only,omitempty"`
 	}{s.Tenant, s.Caller, s.Address, c.Cost, c.Units, c.ID, c.At, c.Admitted, c.MeterOnly})
-	slog.Error("stopped with usage unreported", "post", "/v1/policies/"+url.PathEscape(s.Policy)+"/adjust", "body", string(body))
+	slog.Error(message, "post", "/v1/policies/"+url.PathEscape(s.Policy)+"/adjust", "body", string(body))
 }

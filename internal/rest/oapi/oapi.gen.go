@@ -434,7 +434,7 @@ type AccessKey struct {
 	// Secret Stored hashed. A reply shows only a generated one, once.
 	Secret string `json:"secret,omitempty,omitzero"`
 
-	// Source Where the entry in force comes from. Ignored in a request.
+	// Source Whether the entry is the config file's alone, or was stored over the API. Ignored in a request.
 	Source Source `json:"source,omitempty,omitzero" validate:"omitempty,oneof=config api"`
 }
 
@@ -685,7 +685,7 @@ type Completion struct {
 // CompletionOnUnknown With `request`, that of `begin`. Under `retry` a 5xx abandons the claim.
 type CompletionOnUnknown string
 
-// Corrections Bodies for `adjust`, by how an admitted request has ended.
+// Corrections Bodies for `adjust`, by how an admitted request has ended. All but those with `doubted` may be repeated.
 type Corrections struct {
 	// Failed It was answered with any other error.
 	Failed []PolicyAdjustment `json:"failed"`
@@ -1401,7 +1401,7 @@ type Policy struct {
 	// Plans By plan and then by limit, what differs for the tenants on that plan.
 	Plans map[string]map[string]Patch `json:"plans,omitempty,omitzero" validate:"dive,dive"`
 
-	// Source Where the entry in force comes from. Ignored in a request.
+	// Source Whether the entry is the config file's alone, or was stored over the API. Ignored in a request.
 	Source Source `json:"source,omitempty,omitzero" validate:"omitempty,oneof=config api"`
 }
 
@@ -1421,6 +1421,9 @@ type PolicyAdjustment struct {
 
 	// ChargeID Makes a repeat count once. It may be the ID of the check.
 	ChargeID string `json:"charge_id,omitempty,omitzero"`
+
+	// CorrectionID In place of `charge_id`, an ID of this correction alone. A repeat within ten minutes counts once.
+	CorrectionID string `json:"correction_id,omitempty,omitzero"`
 
 	// Cost Added to limits without a unit. A negative amount is a refund.
 	Cost int64 `json:"cost,omitempty,omitzero"`
@@ -1771,7 +1774,7 @@ type Settlement struct {
 	Tenant Scope `json:"tenant,omitempty,omitzero"`
 }
 
-// Source Where the entry in force comes from. Ignored in a request.
+// Source Whether the entry is the config file's alone, or was stored over the API. Ignored in a request.
 type Source string
 
 // Stats defines model for Stats.
@@ -1867,7 +1870,7 @@ type Tenant struct {
 	Overrides []Override `json:"overrides,omitempty,omitzero" validate:"max=256,dive"`
 	Plan      Name       `json:"plan,omitempty,omitzero"`
 
-	// Source Where the entry in force comes from. Ignored in a request.
+	// Source Whether the entry is the config file's alone, or was stored over the API. Ignored in a request.
 	Source Source `json:"source,omitempty,omitzero" validate:"omitempty,oneof=config api"`
 }
 

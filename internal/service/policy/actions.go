@@ -12,8 +12,14 @@ import (
 
 // adjust applies to a blocked tenant too, whose request may have begun before the block.
 func (op *Op) adjust(tx backend.Tx) error {
-	if due, err := op.isDue(tx); err != nil || !due {
+	if landed, err := op.hasLanded(tx); err != nil || landed {
 		return err
+	}
+	switch due, err := op.isDue(tx); {
+	case err != nil, !due && op.series.key == nil:
+		return err
+	case !due:
+		return op.commit(tx) // the serial, since a repeat may outlast the charge ID
 	}
 	if op.Charge.Doubted {
 		return op.doubt(tx)

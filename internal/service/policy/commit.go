@@ -56,9 +56,11 @@ func (op *Op) admit(tx backend.Tx, d backend.Durability) error {
 		}
 	}
 	if op.mark && !op.followsCheck() {
-		return op.place(tx, op.idKey, &op.idSlot, op.markerStanding(), d == backend.Synced, d)
+		if err := op.place(tx, op.idKey, &op.idSlot, op.markerStanding(), d == backend.Synced, d); err != nil {
+			return err
+		}
 	}
-	return nil
+	return op.admitSeries(tx, d)
 }
 
 // admitAs lets the actions that add nothing through when memory is full.
@@ -71,6 +73,7 @@ func (op *Op) admitAs() backend.Kind {
 
 func (op *Op) write(tx backend.Tx, d backend.Durability) {
 	op.writeBill(tx, d)
+	op.writeSeries(tx, d)
 	if op.mark && op.followsCheck() {
 		op.put(tx, op.idKey, &op.idSlot, backend.Value{}, d) // the charge is undone, so its ID is free
 	} else if op.mark {

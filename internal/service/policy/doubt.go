@@ -19,7 +19,7 @@ const doubtLife = int64(time.Hour / time.Millisecond)
 
 // followsCheck reports whether a correction's ID is that of the check which it is about.
 func (r *Request) followsCheck() bool {
-	return r.Action == Adjust && (r.Charge.Doubted || r.Charge.Unverified && r.Charge.Undo != 0)
+	return r.Action == Adjust && !r.OwnID && (r.Charge.Doubted || r.Charge.Unverified && r.Charge.Undo != 0)
 }
 
 // isDue reports whether a correction is to be made, as far as its ID tells. A check

@@ -18,7 +18,7 @@ const (
 	sharedMark  = '*'
 )
 
-// deriveKeys names the counter of each meter, and the marker of the charge ID.
+// deriveKeys names the counter of each meter, and the markers of the charge ID and the series.
 // The hash tag keeps the keys of one tenant together.
 func (op *Op) deriveKeys() {
 	s := &op.Subject
@@ -56,6 +56,11 @@ func (op *Op) deriveKeys() {
 		buf = appendEscaped(append(buf, ':'), op.Charge.ID)
 		op.idKey = buf[start:]
 		keys = append(keys, op.idKey)
+	}
+	if start := len(buf); op.series.Number != 0 {
+		buf = appendEscaped(append(op.appendPrefix(buf, core.PerCaller), "#series:"...), op.series.Series)
+		op.series.key = buf[start:]
+		keys = append(keys, op.series.key)
 	}
 	op.keyBuf, op.keys = buf, keys
 }

@@ -58,6 +58,7 @@ type Request struct {
 	Namespace string
 	Subject   core.Subject
 	Charge    core.Charge
+	OwnID     bool  // the ID of a correction is never that of its check
 	Deadline  int64 // on the back end's clock, after which a check is [ErrLate]; zero means none
 	Permit    core.Token
 	Only      []string // names of limits; none means all that are the subject's own
@@ -85,6 +86,7 @@ type Op struct {
 	scratch []core.Limit
 	idKey   []byte // nil without a charge ID
 	idSlot  slot
+	series  series
 	bill    bill
 
 	also      []Op            // for the policies of Charge.Also
@@ -110,6 +112,10 @@ func (s *Service) Prepare(op *Op) error {
 
 // prepare does that for the op's own policy.
 func (op *Op) prepare(s *Service, view *catalog.View) error {
+	op.cutSerial()
+	if len(op.series.Series) > core.MaxChargeIDSize {
+		return tooLong("id", core.MaxChargeIDSize)
+	}
 	if err := op.validate(); err != nil {
 		return err
 	}
@@ -207,7 +213,7 @@ func (op *Op) Record() {
 		if s, d := &op.part(i).Subject, op.decisionOf(i); !limit.Bystander(d) {
 			e := usage.Event{
 				Wall: op.time.Wall, Namespace: op.Namespace, Policy: s.Policy, Tenant: s.Tenant, Caller: s.Caller, Address: s.Address,
-				Limit: limit.Refuser(d.Limits), Outcome: d.Outcome,
+				Limit: limit.Refuser(d.Limits), Outcome: d.Outcome, Known: op.part(i).tenant != nil || op.part(i).Charge.Verified,
 			}
 			if e.Limit != "" {
 				refuser := slices.IndexFunc(d.Limits, func(l core.Status) bool { return l.Name == e.Limit })

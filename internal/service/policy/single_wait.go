@@ -47,13 +47,24 @@ func (k *KeyWait) try(tx backend.Tx, w *limit.Waiter) (awaited []byte, err error
 	if err := cmp.Or(limit.Decide(questions, tx.Token), k.store(tx, m, isNew)); err != nil {
 		return nil, err
 	}
-	k.Decision = core.Decision{Outcome: d.Outcome, Remaining: d.Remaining, RetryAfter: d.RetryAfter, Reset: d.Reset}
+	k.Decision = core.Decision{Outcome: d.Outcome, Remaining: d.Remaining, RetryAfter: d.RetryAfter, Reset: d.Reset, At: d.At}
 	if d.Allowed() {
 		tx.Note(stats.LimitAllowed)
 	} else {
 		tx.Note(stats.LimitRefused)
 	}
 	return nil, nil
+}
+
+// TakeBack undoes the charge of k's decision.
+func (k *KeyWait) TakeBack(tx backend.Tx) error {
+	k.Cost = cmp.Or(k.Cost, 1)
+	m, isNew, err := k.load(tx)
+	if err != nil {
+		return err
+	}
+	limit.Adjust([]*limit.Meter{m}, &core.Charge{Cost: -k.Cost, Undo: k.Decision.At}, limit.Time{Now: tx.Now()})
+	return k.store(tx, m, isNew)
 }
 
 func (k *KeyWait) leave(tx backend.Tx, w *limit.Waiter) error {
