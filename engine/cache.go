@@ -6,6 +6,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/service/ops"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
@@ -43,6 +44,7 @@ func (e *Engine) AbandonFill(ctx context.Context, key string, token core.Token) 
 
 // Invalidate implements [core.Cache].
 func (e *Engine) Invalidate(ctx context.Context, keys, tags []string) error {
+	retry.NoteInvalidation(ctx, e, keys, tags)
 	rawKeys, rawTags := asBytes(keys), asBytes(tags)
 	return backend.Run(ctx, e.space, 0, rawKeys, backend.OpFunc(func(tx backend.Tx) error {
 		return ops.Invalidate(tx, rawKeys, rawTags)

@@ -106,9 +106,6 @@ func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case v.leaveToOuter():
 		c.next.ServeHTTP(w, v.r)
 	default:
-		if c.group.Behind() && c.group.Owes(httpcache.PageTags(v.page, r.Header, "", false)) {
-			use = httpcache.Reload
-		}
 		if v.hitOrMoveApart(use) || r.Method == http.MethodHead && v.headFromGet(use) {
 			return
 		}
@@ -120,7 +117,7 @@ func (c *pageCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // The request is not turned into a GET, since a router may have chosen the
 // handler by its method.
 func (v *cacheVisit) headFromGet(use httpcache.Use) (served bool) {
-	if entry, state := v.peek(); entry != nil && !entry.Pass && state != core.Miss && use != httpcache.Reload {
+	if entry, state := v.peek(); entry != nil && !entry.Pass && state != core.Miss && !v.mustReload(entry, use) {
 		v.serveStored(entry, state)
 		return true
 	}
@@ -138,7 +135,7 @@ func (v *cacheVisit) lookUp(use httpcache.Use) {
 		case v.hops >= format.MaxCacheHops, usable && entry.Pass, !usable && use == httpcache.ReadOnly:
 			v.bypass()
 			return
-		case usable && use != httpcache.Reload:
+		case usable && !v.mustReload(entry, use):
 			if state == core.Hit || !v.refresh() {
 				v.serveStored(entry, state)
 			}
@@ -150,6 +147,14 @@ func (v *cacheVisit) lookUp(use httpcache.Use) {
 			return
 		}
 	}
+}
+
+// mustReload reports whether the request is to replace an entry that the store would serve.
+func (v *cacheVisit) mustReload(entry *httpcache.Entry, use httpcache.Use) bool {
+	return use == httpcache.Reload || v.group.Owes(func() []string {
+		groups := slices.Concat(entry.Reply.Header[httpcache.GroupsHeader], v.w.Header()[httpcache.GroupsHeader])
+		return v.writeTags(entry, httpcache.Groups(groups))
+	})
 }
 
 // peek follows redirects to the entry for this request. That is nil if there

@@ -40,6 +40,7 @@ func (l *cacheLoad) conclude(returned bool) {
 		l.claim.Fail()
 		l.report(CacheFailed)
 		l.writer.finish()
+		l.writer.relay.announce(0) // if the status is left to outer middleware
 	}
 }
 
@@ -60,7 +61,7 @@ func (l *cacheLoad) reply() format.Response {
 // copy is kept; without one, the waiters call the handler concurrently.
 func (l *cacheLoad) stepAside() {
 	outcome := outcomeOf(l.w)
-	if httpcache.Failed(outcome.Status) {
+	if httpcache.Failed(outcome.Status) || l.ctx.Err() != nil {
 		l.claim.Fail()
 	} else if l.previous == nil {
 		l.pass(nil)
@@ -167,10 +168,5 @@ func (l *cacheLoad) fill(reply format.Response) (entry *httpcache.Entry, stored 
 		l.pass(reply.Header)
 		return entry, false
 	}
-	owner := l.owner()
-	if terms.Public {
-		owner = "" // the handler says that it is the same for everyone
-	}
-	pageTags := httpcache.PageTags(l.page, l.r.Header, owner, l.rules.NarrowsQuery())
-	return entry, l.claim.Fill(entry.Item(append(pageTags, httpcache.GroupTags(l.page, l.r.Header, groups)...), terms))
+	return entry, l.claim.Fill(entry.Item(l.writeTags(entry, groups), terms))
 }

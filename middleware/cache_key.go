@@ -61,7 +61,7 @@ func (v *cacheVisit) hitOrMoveApart(use httpcache.Use) (served bool) {
 	if v.apart == "" {
 		return false
 	}
-	if entry, state := v.peek(); entry != nil && !entry.Pass && state == core.Hit && use != httpcache.Reload {
+	if entry, state := v.peek(); entry != nil && !entry.Pass && state == core.Hit && !v.mustReload(entry, use) {
 		v.serveStored(entry, state)
 		return true
 	}
@@ -105,6 +105,15 @@ func (v *cacheVisit) owner() string {
 		return v.tenant
 	}
 	return ""
+}
+
+// writeTags returns the tags that an entry has for its URL and its groups.
+func (v *cacheVisit) writeTags(entry *httpcache.Entry, groups []string) []string {
+	owner := v.owner()
+	if entry.Audience == format.Anyone {
+		owner = "" // the handler says that it is the same for everyone
+	}
+	return append(httpcache.PageTags(v.page, v.r.Header, owner, v.rules.NarrowsQuery()), httpcache.GroupTags(v.page, v.r.Header, groups)...)
 }
 
 // addVary tells the caches downstream of the headers in the key.

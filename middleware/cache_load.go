@@ -36,12 +36,18 @@ type cacheLoad struct {
 
 type loadKey struct{}
 
+// bypassKey has what identified is to a load, for a request that passes the cache by.
+type bypassKey struct{}
+
 // noteIdentity keeps the page that is being built under ctx out of the cache, if
 // it turns out to be for someone whom the cache was not told about.
 func noteIdentity(ctx context.Context, tenant, caller string) {
 	l, _ := valueOf(ctx, loadKey{}).(*cacheLoad)
 	if l != nil && (tenant != "" && tenant != l.tenant || caller != "" && caller != l.caller) {
 		l.identified.Store(true)
+	}
+	if identified, _ := valueOf(ctx, bypassKey{}).(*atomic.Bool); identified != nil && tenant+caller != "" {
+		identified.Store(true)
 	}
 }
 
@@ -102,10 +108,10 @@ func (l *cacheLoad) run(r *http.Request) (returned bool) {
 		}
 	}()
 	l.next.ServeHTTP(l.writer, r)
-	if l.answered() {
-		l.writer.WriteHeader(http.StatusOK)
-	} else {
+	if !l.answered() {
 		l.verdict = verdictUnseen
+	} else if l.ctx.Err() == nil { // a handler that gives up silently has not answered 200
+		l.writer.WriteHeader(http.StatusOK)
 	}
 	return true
 }

@@ -1,8 +1,10 @@
 package middleware
 
 import (
+	"context"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -76,7 +78,15 @@ func (v *cacheVisit) sign(status string) {
 // bypass runs the handler and stores nothing.
 func (v *cacheVisit) bypass() {
 	v.report(CacheBypass)
-	v.relay(func(int) { v.sign(cacheStatusBypass) })
+	var identified atomic.Bool
+	if v.tenant == "" && v.caller == "" && !v.proxied {
+		v.sent = v.sent.WithContext(context.WithValue(v.sent.Context(), bypassKey{}, &identified))
+	}
+	v.relay(func(int) {
+		if v.sign(cacheStatusBypass); identified.Load() {
+			httpcache.MakePrivate(v.w.Header())
+		}
+	})
 }
 
 // write runs the handler of an unsafe method. What that has changed is purged

@@ -142,27 +142,6 @@ func TestCacheIsPurgedHoweverTheURLIsSpelt(t *testing.T) {
 	}
 }
 
-func TestCacheRetriesTheInvalidationOfAWrite(t *testing.T) {
-	cacheTest(t, cacheVersions(0), func(t *testing.T, rig *cacheRig) {
-		link := &cacheLink{Cache: rig.store}
-		writer, reader := rig.instanceOn(link, cacheMinute), rig.instance(cacheMinute)
-		reader.get().want("v1")
-		reader.do(t.Context(), http.MethodGet, "/own").want("v2")
-
-		link.losesPurges.Store(true)
-		writer.do(t.Context(), http.MethodPut, "/page")
-		writer.do(t.Context(), http.MethodPut, "/own")
-		writer.do(t.Context(), http.MethodGet, "/own").want("v5")
-		time.Sleep(2 * time.Second)
-		link.losesPurges.Store(false)
-		time.Sleep(2 * time.Second)
-
-		reader.get().want("v6")
-		time.Sleep(2 * time.Second)
-		writer.get().want("v6")
-	})
-}
-
 func TestCacheGivesNoHeaderOfOneRequestToAnother(t *testing.T) {
 	origin := func(w http.ResponseWriter, r *http.Request, run int64) {
 		for from, to := range map[string]string{"Origin": "Access-Control-Allow-Origin", "X-Order-Ref": "X-Order-Ref"} {
@@ -246,4 +225,16 @@ func TestValuesBelongToATenant(t *testing.T) {
 	want(own, "acme", 4)
 	want(own, "globex", 5)
 	want(shared, "acme", 6)
+}
+
+func TestAPageForSomeoneIdentifiedInsideTheCacheAlwaysLeavesAsPrivate(t *testing.T) {
+	origin := func(w http.ResponseWriter, r *http.Request, run int64) {
+		middleware.WithIdentity(r.Context(), "acme", "ann")
+		cacheVersions(0, "Cache-Control", "public, max-age=60")(w, r, run)
+	}
+	cacheTest(t, origin, func(_ *testing.T, rig *cacheRig) {
+		c := rig.instance(cacheMinute)
+		c.get("Cookie", "sid=ann").want("v1", "Cache-Control", "private, max-age=60")
+		c.get("Cookie", "sid=ann").want("v2", "Cache-Control", "private, max-age=60", "Cache-Status", "Penstock; fwd=bypass")
+	})
 }

@@ -20,13 +20,21 @@ func CacheTag(ctx context.Context, tags ...string) {
 
 // InvalidateTags removes every response and value with one of the tags, stale
 // copies included, for all processes and tenants. Nothing whose load began
-// before the call is stored after it.
+// before the call is stored after it. It keeps to the deadline of ctx but ignores
+// its cancellation, since the data has changed even if the client has left.
 func InvalidateTags(ctx context.Context, store core.Cache, tags ...string) error {
 	if len(tags) == 0 {
 		return nil
 	}
+	ctx, cancel := withDeadlineOf(context.WithoutCancel(requestValues{ctx}), ctx)
+	defer cancel()
 	return store.Invalidate(ctx, nil, tags)
 }
+
+// requestValues lets a store see the request's values through gin's context too.
+type requestValues struct{ context.Context }
+
+func (c requestValues) Value(key any) any { return valueOf(c.Context, key) }
 
 // InvalidateURLs does what [InvalidateTags] does, for every variant of the absolute
 // URLs. The scheme and the escaping do not count. There are no wildcards.

@@ -77,6 +77,7 @@ type operation struct {
 	fingerprint    string
 	bodyRead       bool
 	form           []byte // stands in for a body that outer middleware has parsed
+	trimUsage      bool   // the stored stream has a chunk of usage that the client did not ask for
 }
 
 // covers ignores the case of the method, as some servers do.

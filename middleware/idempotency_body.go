@@ -108,18 +108,21 @@ func digestUpload(upload *multipart.FileHeader) (string, error) {
 }
 
 func (op *operation) takeFingerprint(r *http.Request) *problem.Problem {
-	target := format.ServiceOf(r.Context()).Host + format.Target(r)
 	if op.form != nil {
-		op.fingerprint = format.Fingerprint(r.Method, target, "text/plain", op.form)
+		op.fingerprint = fingerprintOf(r, "text/plain", op.form)
 		return nil
 	}
 	if op.body.View(op.ctx, func(body []byte) error {
-		op.fingerprint = format.Fingerprint(r.Method, target, r.Header.Get("Content-Type"), body)
+		op.fingerprint = fingerprintOf(r, r.Header.Get("Content-Type"), body)
 		return nil
 	}) != nil {
 		return noRoom()
 	}
 	return nil
+}
+
+func fingerprintOf(r *http.Request, contentType string, body []byte) string {
+	return format.Fingerprint(r.Method, format.ServiceOf(r.Context()).Host+format.Target(r), contentType, body)
 }
 
 // putBodyBack leaves r with its body still to be read.

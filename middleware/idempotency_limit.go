@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/keyed"
+	"github.com/penstock-gateway/penstock/internal/httpx/tally"
 	"github.com/penstock-gateway/penstock/internal/httpx/txtable"
 )
 
@@ -104,11 +105,32 @@ func (op *operation) peek(w http.ResponseWriter, r *http.Request, wait time.Dura
 		return claim, err
 	}
 	op.putBodyBack(r)
+	if claim, err = op.compare(r, row); claim.State == core.Conflict && op.takeMeteredFingerprint(r) {
+		return op.compare(r, row)
+	}
+	return claim, err
+}
+
+// takeMeteredFingerprint reports whether a limit that reads usage would have changed
+// the body of r on its way to the record, and takes the fingerprint of that body.
+func (op *operation) takeMeteredFingerprint(r *http.Request) (changed bool) {
+	_ = op.body.View(op.ctx, func(body []byte) error { // without room, the refusal stands
+		asking, added := tally.AsAsked(r, body)
+		if changed = asking != nil; changed {
+			op.fingerprint, op.trimUsage = fingerprintOf(r, r.Header.Get("Content-Type"), asking), added
+		}
+		return nil
+	})
+	return changed
+}
+
+// compare returns what r would get from the row, which may be nil, or else from the store.
+func (op *operation) compare(r *http.Request, row *txtable.Row) (core.Claim, error) {
 	req := core.Request{Fingerprint: op.fingerprint, Credential: op.credential(r), Peek: true}
 	if row != nil && row.Response != nil { // an unknown outcome may have been settled in the store
 		return row.Answer(req), nil
 	}
-	ctx, cancel = context.WithTimeout(op.ctx, op.Timeout)
+	ctx, cancel := context.WithTimeout(op.ctx, op.Timeout)
 	defer cancel()
 	return op.ask(ctx, r, &req)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
 	"github.com/penstock-gateway/penstock/internal/httpx/format"
 	"github.com/penstock-gateway/penstock/internal/httpx/keyed"
+	"github.com/penstock-gateway/penstock/internal/httpx/tally"
 )
 
 // replay answers with a stored result.
@@ -21,6 +22,11 @@ func (op *operation) replay(w http.ResponseWriter, r *http.Request, result []byt
 		op.report(IdempotencyError, format.ErrNotResponse)
 		p.Write(w)
 		return
+	}
+	if op.trimUsage {
+		var trimmer tally.Trimmer
+		stored.Body = trimmer.Trim(stored.Body)
+		stored.Body = append(stored.Body, trimmer.Rest()...)
 	}
 	kept := inflight.Spool{Client: op.holder(r)} // for as long as the client takes to read it
 	defer kept.Close()

@@ -111,12 +111,12 @@ func (l *locker) holding(keyOf Source, next http.Handler) http.Handler {
 			refusal.Write(w)
 			return
 		}
-		defer func() {
+		defer afterTransaction(ctx, func() {
 			if event.Err = held.Release(); errors.Is(event.Err, lock.ErrLost) {
 				event.Outcome = LockLost
 				l.reporter.report(ctx, event)
 			}
-		}()
+		})
 		next.ServeHTTP(w, r.WithContext(context.WithValue(held.Context(), heldLockKey{}, held)))
 	})
 }

@@ -19,6 +19,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 )
@@ -37,10 +38,21 @@ func mustConstruct(constructor string, store any, err error) {
 // client, if there is one. It is for handlers that outlive a client who hangs
 // up, but not a deadline that the service has set.
 func withDeadlineOf(parent, client context.Context) (context.Context, context.CancelFunc) {
-	if deadline, ok := client.Deadline(); ok {
-		return context.WithDeadline(parent, deadline)
+	deadline, ok := client.Deadline()
+	if !ok {
+		return context.WithCancel(parent)
 	}
-	return context.WithCancel(parent)
+	ctx, cancel := context.WithDeadline(parent, deadline)
+	return ctx, func() {
+		if cancel(); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			// Our timer may have been the first of the two. Timeout middleware that found
+			// its own context alive would let the handler's silence leave as a 200.
+			select {
+			case <-client.Done():
+			case <-time.After(time.Second): // a detached context may have kept only its deadline
+			}
+		}
+	}
 }
 
 func invalid(field, reason string) error {

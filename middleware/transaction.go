@@ -46,6 +46,8 @@ type transaction struct {
 	req core.Request
 	tx  *txtable.Tx // set once the key is owned
 
+	after aftermath
+
 	// covered is set under outer middleware that has claimed the same key in
 	// the store, and that will end the claim.
 	covered bool

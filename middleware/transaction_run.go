@@ -23,8 +23,9 @@ var (
 
 // run calls the handler and ends the transaction, however the handler ends.
 func (t *transaction) run(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	ctx, cancel := withDeadlineOf(txtable.With(context.WithValue(t.ctx, attemptKey{}, &t.attempt), t.tx), r.Context())
+	ctx, cancel := withDeadlineOf(txtable.With(context.WithValue(t.after.collect(t.ctx), attemptKey{}, &t.attempt), t.tx), r.Context())
 	defer cancel()
+	defer t.followUp() // after a rollback too, as the handler may have cached its own writes
 	began := time.Now()
 	defer t.showLife(began, func() {
 		if time.Since(began) >= orphanLimit && r.Context().Err() != nil {
@@ -157,6 +158,7 @@ func (t *transaction) commit(rec *recorder, r *http.Request, row *txtable.Row, k
 	default:
 		committed, known = t.lookUp()
 	}
+	t.followUp()
 
 	switch {
 	case !known:

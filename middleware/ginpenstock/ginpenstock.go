@@ -60,7 +60,7 @@ func Wrap(m func(http.Handler) http.Handler) gin.HandlerFunc {
 	handler := adapter.Mount[*gin.Context](m)
 	return func(c *gin.Context) {
 		outer := c.Writer
-		call := &adapter.Call[*gin.Context]{Context: c, Client: adapter.Client{ResponseWriter: outer, CanNote: true, KeepsQuery: keepsQuery(c)}}
+		call := &adapter.Call[*gin.Context]{Context: c, Client: adapter.Client{ResponseWriter: outer, CanNote: true, TellsSent: true, KeepsQuery: keepsQuery(c)}}
 		var inner *writer
 		call.Next = func(w http.ResponseWriter, r *http.Request) {
 			inner = &writer{ResponseWriter: w, outer: outer, ctx: r.Context(), status: outer.Status(), size: unwritten}
@@ -79,6 +79,9 @@ func Wrap(m func(http.Handler) http.Handler) gin.HandlerFunc {
 		case call.Client.Status != 0:
 			after = c.Writer // inner, or the writer of an adapter further in that leads to it
 			inner.leaveToOuter(&call.Client)
+			if call.Client.Sent != nil {
+				watchDeparture(c, call.Client.Sent)
+			}
 		case inner.Written():
 			outer.WriteHeaderNow()
 			if last, ok := c.Writer.(*writer); ok && last.ResponseWriter == (adapter.Discard{}) {

@@ -75,10 +75,10 @@ func (w *writer) WriteHeader(status int) {
 	}
 }
 
+// WriteHeaderNow leaves the sending to gin's own last call, since a body may yet follow.
 func (w *writer) WriteHeaderNow() {
 	if w.size = max(w.size, 0); w.late {
 		w.send()
-		w.outer.WriteHeaderNow()
 	}
 }
 

@@ -2,6 +2,7 @@ package grpcpenstock
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -9,6 +10,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 // The handler's metadata is stored in two headers, each encoded as a query.
@@ -53,7 +56,8 @@ func (s *sentMetadata) addTo(h http.Header) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for field, md := range map[string]metadata.MD{headerField: s.header, trailerField: s.trailer} {
-		if delete(md, "set-cookie"); len(md) > 0 { // which no replay has, should a gateway pass it on
+		maps.DeleteFunc(md, func(name string, _ []string) bool { return name == "set-cookie" || format.PerRequest(name) }) // as in HTTP
+		if len(md) > 0 {
 			h.Set(field, url.Values(md).Encode())
 		}
 	}

@@ -31,6 +31,9 @@ func newRequest(ctx context.Context, method string) *http.Request {
 	for name, values := range md {
 		r.Header[http.CanonicalHeaderKey(name)] = values
 	}
+	for _, line := range md["grpcgateway-cookie"] { // as grpc-gateway passes on a browser's session
+		r.Header.Add("Cookie", line)
+	}
 	r.Header.Set("Content-Type", contentType)
 	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
 		r.RemoteAddr = p.Addr.String()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
 )
 
 var _ core.Cache = (*Client)(nil)
@@ -131,6 +132,7 @@ func (c *Client) Invalidate(ctx context.Context, keys, tags []string) error {
 	if len(keys)+len(tags) == 0 {
 		return nil
 	}
+	retry.NoteInvalidation(ctx, c, keys, tags)
 	_, err := c.do(ctx, newCommand(repeatable, "INVALIDATE").each("KEY", "key", keys).each("TAG", "tag", tags))
 	return err
 }

@@ -27,14 +27,26 @@ func EndpointOf(r *http.Request, sum settings.Sum) Endpoint {
 	if r.ContentLength == 0 || r.Body == nil {
 		return ""
 	}
-	path := strings.ToLower(r.URL.Path)
 	switch {
-	case strings.Contains(path, string(completions)) && readsUsage(sum, "total_tokens", "prompt_tokens", "completion_tokens"):
+	case completions.in(r) && readsUsage(sum, "total_tokens", "prompt_tokens", "completion_tokens"):
 		return completions
-	case strings.Contains(path, string(responses)) && readsUsage(sum, "total_tokens", "input_tokens", "output_tokens"):
+	case responses.in(r) && readsUsage(sum, "total_tokens", "input_tokens", "output_tokens"):
 		return responses
 	}
 	return ""
+}
+
+func (e Endpoint) in(r *http.Request) bool {
+	return strings.Contains(strings.ToLower(r.URL.Path), string(e))
+}
+
+// AsAsked returns what [Endpoint.Ask] would make of the body of r, or nil if no
+// reader of usage changes it.
+func AsAsked(r *http.Request, body []byte) (asking []byte, added bool) {
+	if completions.in(r) {
+		asking, added, _ = completions.Ask(body) // what it refuses never runs
+	}
+	return asking, added
 }
 
 func readsUsage(sum settings.Sum, counts ...string) bool {

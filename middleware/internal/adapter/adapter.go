@@ -16,6 +16,11 @@ type Client struct {
 	Answered   bool // the middleware has written a status
 	CanNote    bool // the adapter makes it so if the middleware sets Noted
 	KeepsQuery bool // the handler reads the query that came, whatever the middleware makes of it
+
+	// Sent, which the middleware may set, is told the status and each piece of the body as they
+	// leave a framework that TellsSent. Until then, a status that it was given may still change.
+	Sent      func(status int, body []byte)
+	TellsSent bool
 }
 
 // An Outcome is what a handler has told its framework.

@@ -33,7 +33,6 @@ type Group struct {
 	store core.Cache
 	opts  Options
 
-	retries *retry.Group
 	backlog backlog
 
 	mu         sync.Mutex // guards the fields below, and flight.followers
@@ -71,7 +70,7 @@ func NewGroup(store core.Cache, opts Options) *Group {
 	return &Group{
 		store:      store,
 		opts:       opts,
-		retries:    retry.Of(store),
+		backlog:    backlog{retries: retry.Of(store)},
 		flights:    make(map[string]*flight),
 		refreshing: make(map[string]struct{}),
 	}

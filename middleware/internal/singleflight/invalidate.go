@@ -7,15 +7,13 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
+	"github.com/penstock-gateway/penstock/internal/httpx/format"
 )
 
 const (
-	retryFor = time.Hour
-
 	maxBacklog  = 16 << 20 // bytes
 	tagOverhead = 64
 )
@@ -25,11 +23,19 @@ var errInvalidationLost = errors.New("penstock: gave up an invalidation; the ent
 // A backlog holds the tags whose invalidation the store has yet to confirm. One
 // task retries them all, so a busy page costs one entry however often it is written.
 type backlog struct {
-	size atomic.Int64 // changed under mu
+	retries *retry.Group // which stands for the store
 
 	mu       sync.Mutex
+	size     int
 	failures map[string]int // how often each tag was added
 	retrying bool
+}
+
+// behind has each backlog of this process that is being retried, since a page is
+// seldom read through the route that writes it.
+var behind struct {
+	count    atomic.Int64
+	backlogs sync.Map
 }
 
 // Invalidate removes what has the tags from the store, even if the caller is
@@ -39,7 +45,11 @@ func (g *Group) Invalidate(ctx context.Context, tags []string) {
 	if !retry.Worthwhile(err) {
 		return
 	}
-	start, fits := g.backlog.add(tags)
+	owed := slices.Clone(tags)
+	for _, tag := range tags {
+		owed = append(owed, format.QueryTags(tag)...) // as the store would have
+	}
+	start, fits := g.backlog.add(owed)
 	if !fits {
 		g.opts.Report(ctx, tags[0], errInvalidationLost)
 	}
@@ -60,7 +70,7 @@ func (g *Group) catchUp() {
 			g.catchUp()
 		}
 	}
-	if !g.retries.Go(ctx, retry.Task{Kind: retry.Invalidation, For: retryFor, Timeout: g.opts.Timeout, Call: g.sendBacklog, Done: done}) {
+	if !g.backlog.retries.Go(ctx, retry.Task{Kind: retry.Invalidation, For: retry.InvalidationTime, Timeout: g.opts.Timeout, Call: g.sendBacklog, Done: done}) {
 		done(core.ErrUnavailable)
 	}
 }
@@ -80,15 +90,25 @@ func (g *Group) sendBacklog(ctx context.Context) error {
 	return nil
 }
 
-// Behind reports whether any invalidation is waiting for the store.
-func (g *Group) Behind() bool { return g.backlog.size.Load() > 0 }
+// Owes reports whether this process has yet to get the store to invalidate one of
+// the tags, whose entries are therefore outdated. It seldom needs to ask for them.
+func (g *Group) Owes(tags func() []string) bool {
+	if behind.count.Load() == 0 {
+		return false
+	}
+	wanted := tags()
+	for key := range behind.backlogs.Range {
+		if b := key.(*backlog); b.retries == g.backlog.retries && b.has(wanted) {
+			return true
+		}
+	}
+	return false
+}
 
-// Owes reports whether the invalidation of one of the tags is waiting for the
-// store, whose entries with that tag are therefore outdated.
-func (g *Group) Owes(tags []string) bool {
-	g.backlog.mu.Lock()
-	defer g.backlog.mu.Unlock()
-	return slices.ContainsFunc(tags, func(tag string) bool { return g.backlog.failures[tag] > 0 })
+func (b *backlog) has(tags []string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.ContainsFunc(tags, func(tag string) bool { return b.failures[tag] > 0 })
 }
 
 // add reports whether the caller has to start the task, and whether there was
@@ -98,13 +118,15 @@ func (b *backlog) add(tags []string) (start, fits bool) {
 	defer b.mu.Unlock()
 	if start = !b.retrying; start {
 		b.retrying, b.failures = true, make(map[string]int)
+		behind.backlogs.Store(b, nil)
+		behind.count.Add(1)
 	}
 	for _, tag := range tags {
 		if b.failures[tag] == 0 {
-			if b.size.Load() >= maxBacklog {
+			if b.size >= maxBacklog {
 				return start, false
 			}
-			b.size.Add(int64(len(tag) + tagOverhead))
+			b.size += len(tag) + tagOverhead
 		}
 		b.failures[tag]++
 	}
@@ -125,7 +147,7 @@ func (b *backlog) remove(snapshot map[string]int) {
 	for tag, failures := range snapshot {
 		if b.failures[tag] == failures {
 			delete(b.failures, tag)
-			b.size.Add(-int64(len(tag) + tagOverhead))
+			b.size -= len(tag) + tagOverhead
 		}
 	}
 }
@@ -134,6 +156,9 @@ func (b *backlog) remove(snapshot map[string]int) {
 func (b *backlog) goOn() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.retrying = len(b.failures) > 0
+	if b.retrying = len(b.failures) > 0; !b.retrying {
+		behind.backlogs.Delete(b)
+		behind.count.Add(-1)
+	}
 	return b.retrying
 }
