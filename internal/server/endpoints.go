@@ -58,14 +58,9 @@ func (s *server) httpEndpoint() *endpoint {
 		MaxHeaderBytes:    256 << 10,
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
-	return &endpoint{
-		name: "http", addr: s.HTTP, protocols: []string{"h2", "http/1.1"}, most: 10_000, connected: s.connected(stats.HTTP),
-		serve: srv.Serve,
-		shutdown: func(ctx context.Context) error {
-			defer srv.Close()
-			return srv.Shutdown(ctx)
-		},
-	}
+	d := &endpoint{name: "http", addr: s.HTTP, protocols: []string{"h2", "http/1.1"}, most: 10_000, connected: s.connected(stats.HTTP)}
+	d.drainHTTP(srv)
+	return d
 }
 
 func (s *server) grpcEndpoint() *endpoint {
