@@ -11,7 +11,8 @@ import (
 // Credit adds to a tenant's balance, and prints what that is now.
 func (s *Session) Credit(ctx context.Context, c core.Credit) error {
 	body := object{"policy": c.Policy, "name": c.Name, "amount": c.Amount, "id": c.ID}
-	reply, err := s.call(ctx, http.MethodPost, path("/v1/admin/tenants/%s/credits", c.Tenant), body)
+	target := with(path("/v1/admin/tenants/%s/credits", c.Tenant), "namespace", s.Namespace)
+	reply, err := s.call(ctx, http.MethodPost, target, body)
 	if err != nil {
 		return err
 	}
