@@ -52,6 +52,7 @@ public static class PenstockCacheExtensions
     {
         ArgumentNullException.ThrowIfNull(builder);
         ArgumentNullException.ThrowIfNull(keyPrefix);
+        builder.Services.TryAddSingleton<LocalValues>();
         builder.Services.TryAddSingleton<Invalidations>();
         builder.Services.AddSingleton<IOutputCacheStore>(provider => ActivatorUtilities.CreateInstance<OutputCacheStore>(provider, keyPrefix));
         return builder;

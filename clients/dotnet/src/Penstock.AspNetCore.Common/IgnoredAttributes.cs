@@ -1,4 +1,5 @@
 using System.Reflection;
+using System.Runtime.CompilerServices;
 using Microsoft.AspNetCore.Components.Endpoints;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Mvc;
@@ -25,6 +26,15 @@ internal static class IgnoredAttributes
                 Refuse(method.GetCustomAttributes(inherit: true), $"{type!.Name}.{method.Name}", advice);
             }
         }
+        foreach (var endpoint in endpoints)
+        {
+            if (ClassOfRouteHandler(endpoint) is { } type)
+            {
+                Refuse(
+                    type.GetCustomAttributes(inherit: true).ExceptBy(endpoint.Metadata.Select(item => item.GetType()), item => item.GetType()),
+                    type.Name, "A route handler gets no attributes from its class: put it on the method, or use MapGroup.");
+            }
+        }
         if (services.GetService<IActionDescriptorCollectionProvider>() is { } actions
             && !services.GetRequiredService<IOptions<MvcOptions>>().Value.EnableEndpointRouting)
         {
@@ -43,6 +53,12 @@ internal static class IgnoredAttributes
         HubMetadata hub => (hub.HubType, "Calls to a hub are not HTTP requests: use PenstockClient in the method or in a hub filter."),
         _ => (null, ""),
     };
+
+    private static Type? ClassOfRouteHandler(Endpoint endpoint)
+    {
+        var type = endpoint.Metadata.GetMetadata<MethodInfo>()?.DeclaringType;
+        return type?.IsDefined(typeof(CompilerGeneratedAttribute)) == true ? type.DeclaringType : type; // that of a lambda
+    }
 
     private static void Refuse(IEnumerable<object> attributes, string? target, string advice)
     {

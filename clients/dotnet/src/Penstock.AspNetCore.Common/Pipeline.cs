@@ -98,12 +98,16 @@ internal sealed class Pipeline(IEnumerable<IMetadataAlias> aliases)
         $"The endpoint {endpoint} asks for Penstock middleware that would not run. "
         + "Call services.AddPenstock(...), and app.UsePenstock() after any app.UseRouting().");
 
-    /// <summary>Stops the start if an endpoint has wrong settings, or asks for middleware that is not in use.</summary>
+    /// <summary>Stops the start if an endpoint has wrong settings, or asks for middleware that is not in use or that a cache would skip.</summary>
     internal sealed class StartCheck(Pipeline pipeline, PenstockClient client) : IStartupFilter
     {
         public Action<IApplicationBuilder> Configure(Action<IApplicationBuilder> next) => app =>
         {
-            next(app);
+            next(app.Use(whole =>
+            {
+                PipelineOrder.CheckCaches(whole, app.ApplicationServices);
+                return whole;
+            }));
             var endpoints = app.ApplicationServices.GetService<EndpointDataSource>()?.Endpoints ?? [];
             IgnoredAttributes.Check(app.ApplicationServices, endpoints);
             foreach (var endpoint in endpoints)

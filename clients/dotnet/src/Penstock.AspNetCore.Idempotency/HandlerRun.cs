@@ -31,7 +31,7 @@ internal abstract class HandlerRun(HttpContext context, IdempotencyOptions optio
     // Whoever gave up on the work, or on a service behind it, does not know whether it went on.
     protected bool TimedOut => StatusCode is StatusCodes.Status408RequestTimeout or StatusCodes.Status502BadGateway or StatusCodes.Status504GatewayTimeout;
 
-    protected bool IsClientError => StatusCode is >= 400 and < StatusCodes.Status499ClientClosedRequest && !TimedOut;
+    protected bool IsClientError => Context.Response.MeantStatus() is >= 400 and < StatusCodes.Status499ClientClosedRequest && !TimedOut;
 
     // Middleware further in, such as a lock, may have refused the request.
     protected bool NotRun => _notRun || Context.Features.Get<HandlerSkipped>() is not null;
@@ -53,6 +53,7 @@ internal abstract class HandlerRun(HttpContext context, IdempotencyOptions optio
         using var onTimeout = timeout.Register(Cancel);
         using var onHangUp = Context.RequestAborted.Register(hasKey ? StopWhenOrphaned : Cancel);
         Context.Features.Set<IIdempotencyFeature>(hasKey ? this : null);
+        Context.WatchRefusals();
         await RunAsync(request => Replay.OfferOnlyGzipAsync(request, handler), _stop.Token);
     }
 

@@ -49,10 +49,10 @@ internal sealed partial class IdempotencyMiddleware : IRetryAnswers
         TimeSpan.FromHours(Math.Min(wait.TotalHours + Math.Clamp(wait.TotalHours, 1, 24), IdempotencyOptions.MaxRetention.TotalHours));
 
     private static IdempotencyRequest TermsOf(HttpContext context, IdempotencyOptions options, KeyedRequest request) =>
-        request.Terms() with { Retention = RetentionUnder(context.Response.Headers, options.Retention) };
+        request.Terms() with { Retention = RetentionUnder(context.Features.Get<PendingLimitHeaders>(), options.Retention) };
 
     // The record of a request that has spent a limit stays until that recovers, in case the limit cannot find it.
-    private static TimeSpan RetentionUnder(IHeaderDictionary response, TimeSpan retention) => SpentLimit().Matches(response.Joined("RateLimit"))
+    private static TimeSpan RetentionUnder(PendingLimitHeaders? limits, TimeSpan retention) => SpentLimit().Matches(limits?.Joined("RateLimit") ?? "")
         .Select(spent => TimeSpan.FromSeconds(long.Parse(spent.Groups[1].Value, CultureInfo.InvariantCulture)))
         .Where(wait => wait > retention / 2)
         .Select(Past)

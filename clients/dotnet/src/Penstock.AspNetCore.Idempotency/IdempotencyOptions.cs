@@ -105,14 +105,14 @@ public sealed class IdempotencyOptions
     public static bool StoreSuccess(HttpResponse response)
     {
         ArgumentNullException.ThrowIfNull(response);
-        return response.StatusCode is >= 200 and < 300;
+        return response.MeantStatus() is >= 200 and < 300;
     }
 
     /// <summary>True for every answer but those that ask the client to try again: 401, 403, 425, 429, and 503 with Retry-After.</summary>
     public static bool StoreFinal(HttpResponse response)
     {
         ArgumentNullException.ThrowIfNull(response);
-        return response.StatusCode switch
+        return response.MeantStatus() switch
         {
             401 or 403 or 425 or 429 => false,
             503 => response.Headers.Joined("Retry-After").Length == 0,

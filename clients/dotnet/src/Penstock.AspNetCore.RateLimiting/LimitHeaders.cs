@@ -11,64 +11,57 @@ internal static partial class LimitHeaders
 
     private static readonly string[] Names = ["RateLimit", "RateLimit-Policy"];
 
-    /// <summary>Adds the decision's limits to the headers, after any from further out. Of two with one name, the one with less left stands, and one that is unlimited is left out.</summary>
-    public static void Add(IHeaderDictionary headers, LimitDecision decision, bool legacy)
+    /// <summary>Has the response show the decision's limits. Of two with one name, the one with less left stands, and one that is unlimited is left out.</summary>
+    public static void Add(HttpContext context, LimitDecision decision, bool legacy)
     {
-        if (decision.Limits.All(limit => limit.IsUnlimited))
+        LimitStatus[] shown = [.. decision.Limits.Where(limit => !limit.IsUnlimited && !HasTighterNamesake(limit, decision.Limits)).DistinctBy(limit => limit.Name)];
+        if (shown.Length == 0)
         {
             return;
         }
-        var (states, policies) = (ItemsOf(headers, "RateLimit"), ItemsOf(headers, "RateLimit-Policy"));
-        foreach (var limit in decision.Limits)
-        {
-            if (!limit.IsUnlimited && !HasTighterNamesake(limit, decision.Limits)
-                && (limit.Exceeded || !states.Exists(item => NameOf(item) == limit.Name && LeftOf(item) < limit.Remaining)))
-            {
-                Put(states, limit.Name, State(limit));
-                Put(policies, limit.Name, Policy(limit));
-            }
-        }
-        (headers["RateLimit"], headers["RateLimit-Policy"]) = (string.Join(", ", states), string.Join(", ", policies));
+        var pending = new PendingLimitHeaders { ["RateLimit"] = string.Join(", ", shown.Select(State)), ["RateLimit-Policy"] = string.Join(", ", shown.Select(Policy)) };
         if (legacy)
         {
-            SetLegacy(headers, PolicyRules.Tightest(decision.Limits));
+            SetLegacy(pending, PolicyRules.Tightest(decision.Limits));
+        }
+        context.Features.Set(pending);
+        context.Response.OnStarting(() =>
+        {
+            // An exception handler clears the headers before it writes its page.
+            if (!pending.SentEarly || !context.Response.Headers.ContainsKey("RateLimit"))
+            {
+                Send(pending, context.Response.Headers);
+            }
+            return Task.CompletedTask;
+        });
+    }
+
+    /// <summary>Sets the headers of a refusal now, for the application's code that writes it.</summary>
+    public static void SendEarly(HttpContext context)
+    {
+        if (context.Features.Get<PendingLimitHeaders>() is { } pending)
+        {
+            Send(pending, context.Response.Headers);
+            pending.SentEarly = true;
         }
     }
 
     /// <summary>Rewrites the items of a verdict whose charge has been taken back.</summary>
-    public static void ShowRefund(IHeaderDictionary headers, Verdict verdict)
+    public static void ShowRefund(HttpContext context, Verdict verdict)
     {
+        if (context.Features.Get<PendingLimitHeaders>() is not { } headers)
+        {
+            return;
+        }
         foreach (var charged in verdict.Decision.Limits.Where(limit => limit.Algorithm != LimitAlgorithm.Concurrency && !limit.Exceeded))
         {
             var left = charged.Remaining + verdict.Estimate(charged.Unit);
             var limit = charged with { Remaining = left, Reset = left >= (charged.Burst > 0 ? charged.Burst : charged.Allowance) ? TimeSpan.Zero : charged.Reset };
-            headers["RateLimit"] = headers["RateLimit"].Select(line => line?.Replace(State(charged), State(limit), StringComparison.Ordinal)).ToArray();
+            headers["RateLimit"] = headers.Joined("RateLimit").Replace(State(charged), State(limit), StringComparison.Ordinal);
             if (headers["X-RateLimit-Limit"] == $"{limit.Allowance}" && headers["X-RateLimit-Remaining"] == $"{charged.Remaining}")
             {
-                headers.Remove("X-RateLimit-Remaining");
                 SetLegacy(headers, limit);
             }
-        }
-    }
-
-    /// <summary>Puts "upstream-" before a name that the application, or a service behind it, has added to the headers again.</summary>
-    public static void RenameRepeats(IHeaderDictionary headers)
-    {
-        foreach (var header in Names)
-        {
-            if (headers[header].Count < 2)
-            {
-                continue;
-            }
-            var (items, taken) = (ItemsOf(headers, header), new HashSet<string>());
-            for (var i = 0; i < items.Count; i++)
-            {
-                for (var name = NameOf(items[i]); name.Length > 0 && !taken.Add(name); name = NameOf(items[i]))
-                {
-                    items[i] = items[i].Insert(items[i].IndexOf(name, StringComparison.Ordinal), "upstream-");
-                }
-            }
-            headers[header] = string.Join(", ", items);
         }
     }
 
@@ -107,24 +100,30 @@ internal static partial class LimitHeaders
     private static bool HasTighterNamesake(LimitStatus limit, IReadOnlyList<LimitStatus> limits) =>
         limits.Count > 1 && PolicyRules.Tightest(limits.Where(other => other.Name == limit.Name)) != limit;
 
-    private static List<string> ItemsOf(IHeaderDictionary headers, string header) =>
-        headers[header] is { Count: > 0 } lines ? [.. ListItem().Matches(lines.ToString()).Select(match => match.Value)] : [];
-
-    private static string NameOf(string item) => item.Split(';', 2)[0].Trim('"', ' ');
-
-    private static long? LeftOf(string item) => long.TryParse(Left().Match(item).Groups[1].ValueSpan, CultureInfo.InvariantCulture, out var left) ? left : null;
-
-    private static void Put(List<string> items, string name, string item)
+    private static void Send(PendingLimitHeaders pending, IHeaderDictionary headers)
     {
-        if (items.FindIndex(earlier => NameOf(earlier) == name) is >= 0 and var at)
+        foreach (var (name, own) in pending)
         {
-            items[at] = item;
-        }
-        else
-        {
-            items.Add(item);
+            var others = headers[name];
+            headers[name] = others.Count == 0 ? own : Names.Contains(name) ? RenameRepeats($"{own},{others}") : others;
         }
     }
+
+    // Puts "upstream-" before a name that the application, or a service behind it, has added to the list again.
+    private static string RenameRepeats(string list)
+    {
+        var (items, taken) = (ListItem().Matches(list).Select(match => match.Value).ToList(), new HashSet<string>());
+        for (var i = 0; i < items.Count; i++)
+        {
+            for (var name = NameOf(items[i]); name.Length > 0 && !taken.Add(name); name = NameOf(items[i]))
+            {
+                items[i] = items[i].Insert(items[i].IndexOf(name, StringComparison.Ordinal), "upstream-");
+            }
+        }
+        return string.Join(", ", items);
+    }
+
+    private static string NameOf(string item) => item.Split(';', 2)[0].Trim('"', ' ');
 
     // Drafts up to 11 have r and t, and draft 12 the same figures as a and w. Names and units need no escapes, as they have no quotes.
     private static string State(LimitStatus limit)
@@ -153,15 +152,8 @@ internal static partial class LimitHeaders
     [GeneratedRegex("""(?:"(?:[^"\\]|\\.)*"|[^",\s])(?:"(?:[^"\\]|\\.)*"|[^",])*""")]
     private static partial Regex ListItem();
 
-    [GeneratedRegex(@";\s*[ra]=([0-9]+)")]
-    private static partial Regex Left();
-
-    private static void SetLegacy(IHeaderDictionary headers, LimitStatus limit)
+    private static void SetLegacy(PendingLimitHeaders headers, LimitStatus limit)
     {
-        if (!limit.Exceeded && long.TryParse(headers["X-RateLimit-Remaining"], CultureInfo.InvariantCulture, out var earlier) && earlier < limit.Remaining)
-        {
-            return;
-        }
         headers["X-RateLimit-Limit"] = limit.Allowance.ToString(CultureInfo.InvariantCulture);
         headers["X-RateLimit-Remaining"] = limit.Remaining.ToString(CultureInfo.InvariantCulture);
         headers["X-RateLimit-Reset"] = Recovery(limit).ToString(CultureInfo.InvariantCulture);

@@ -23,7 +23,7 @@ internal sealed class ReportedUsage : ConcurrentDictionary<string, long>;
 internal sealed class LimitMiddleware(
     PenstockClient client, IOptions<PenstockLimitsOptions> limits, IOptions<PenstockOptions> shared, Requester requester, Reporter reporter,
     Pipeline pipeline, TimeProvider time)
-    : EndpointMiddleware<LimitPolicy[]>
+    : EndpointMiddleware<LimitPolicy[]>, IAdmission
 {
     private const string Kind = "limit";
     private const int MaxPolicies = 16;
@@ -75,7 +75,8 @@ internal sealed class LimitMiddleware(
         var linger = decision.IsAllowed ? Linger.ForUsageHeaders(context, verdicts, time) : null;
         try
         {
-            AddHeaders(context, decision, items.Exists(item => item.Options.LegacyHeaders));
+            LimitHeaders.Add(context, decision, items.Exists(item => item.Options.LegacyHeaders));
+            context.WatchRefusals();
             await (!decision.IsAllowed ? RefuseAsync(context, decision, verdicts)
                 : attempt is not null ? RunAndRefundAsync(context, next, verdicts, attempt)
                 : RunAsync(context, next, verdicts));
@@ -83,13 +84,14 @@ internal sealed class LimitMiddleware(
         finally
         {
             linger?.Dispose();
+            var status = context.Response.MeantStatus();
             foreach (var verdict in verdicts)
             {
-                if (context.Response.StatusCode == StatusCodes.Status401Unauthorized)
+                if (status == StatusCodes.Status401Unauthorized)
                 {
                     await verdict.DisownAsync(CorrectionFailed(verdict));
                 }
-                else if (context.Response.StatusCode >= StatusCodes.Status400BadRequest && !context.RequestAborted.IsCancellationRequested)
+                else if (status >= StatusCodes.Status400BadRequest && !context.RequestAborted.IsCancellationRequested)
                 {
                     await verdict.DoubtAsync(CorrectionFailed(verdict));
                 }
@@ -112,18 +114,19 @@ internal sealed class LimitMiddleware(
         var judged = false;
         async Task RefundAsync()
         {
-            var (status, first, refunded) = (context.Response.StatusCode, !judged, false);
+            int[] statuses = [context.Response.StatusCode, context.Response.MeantStatus()];
+            var (first, refunded) = (!judged, false);
             judged = true;
 
             // Once the client has left, the status may say only that.
             foreach (var verdict in first && !context.RequestAborted.IsCancellationRequested ? verdicts : [])
             {
-                if (verdict.Options.CountStatuses is { Count: > 0 } counted && !counted.Contains(status) && (verdict.Decision.WasCharged || verdict.Billed))
+                if (verdict.Options.CountStatuses is { Count: > 0 } counted && !counted.Any(statuses.Contains) && (verdict.Decision.WasCharged || verdict.Billed))
                 {
                     await verdict.RefundAsync(CorrectionFailed(verdict));
                     if (verdict.Decision.WasCharged)
                     {
-                        LimitHeaders.ShowRefund(context.Response.Headers, verdict);
+                        LimitHeaders.ShowRefund(context, verdict);
                         refunded = true;
                     }
                 }
@@ -258,24 +261,6 @@ internal sealed class LimitMiddleware(
 
     private Action<PenstockException> CorrectionFailed(Verdict verdict) => e => reporter.Report(Kind, "correction_failed", e, verdict.Policy);
 
-    private static void AddHeaders(HttpContext context, LimitDecision decision, bool legacy)
-    {
-        var response = context.Response;
-        void Add() => LimitHeaders.Add(response.Headers, decision, legacy);
-        Add();
-
-        // An exception handler clears the headers before it writes its page.
-        response.OnStarting(() =>
-        {
-            if (!response.Headers.ContainsKey("RateLimit"))
-            {
-                Add();
-            }
-            LimitHeaders.RenameRepeats(response.Headers);
-            return Task.CompletedTask;
-        });
-    }
-
     private static async Task RefuseAsync(HttpContext context, LimitDecision decision, Verdict[] verdicts)
     {
         var verdict = verdicts.MaxBy(each => (each.Decision.Outcome == decision.Outcome, each.Decision.RetryAfter))!;
@@ -298,6 +283,7 @@ internal sealed class LimitMiddleware(
             return;
         }
         problem.SetStatus(context.Response);
+        LimitHeaders.SendEarly(context);
         await refuse(context, decision);
     }
 

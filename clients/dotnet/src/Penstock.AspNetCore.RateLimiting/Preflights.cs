@@ -41,7 +41,7 @@ internal sealed class Preflights(TimeProvider time)
     /// <summary>Whether a request is a preflight as a browser sends it: with no body, no other method and no credentials.</summary>
     public static bool Include(HttpRequest request) =>
         request.Method == HttpMethods.Options && request.Headers.Origin.Count > 0 && request.Headers.AccessControlRequestMethod.Count > 0
-        && request.HttpContext.Features.Get<IHttpRequestBodyDetectionFeature>()?.CanHaveBody != true
+        && request.HttpContext.Features.Get<IHttpRequestBodyDetectionFeature>()?.CanHaveBody != true && !request.HttpContext.SignedIn().Any()
         && !request.Query.ContainsKey("_method") && !request.Headers.Keys.Any(name => NeverSent.Contains(name.Replace('_', '-')));
 
     /// <summary>Lets the pipeline answer a preflight, and gives the client only the CORS headers of that answer.</summary>

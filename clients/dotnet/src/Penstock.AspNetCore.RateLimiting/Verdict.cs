@@ -146,12 +146,18 @@ internal sealed class Verdict : IAsyncDisposable
 
     private Task AdjustAsync(Charge delta, Action<PenstockException> failed)
     {
-        delta = PenstockClient.Repeatable(Route(delta));
+        var serial = Serial.Next(); // a try whose reply is lost must not count again
+        delta = Route(delta) with { Id = serial.Id(delta.Id) };
         if (Options.OnOutage == OutageMode.Local && !delta.MeterOnly && delta.Admitted is null)
         {
             (_tally ?? LimitMemory.Of(_client).TallyOf(_subject)).Adjust(delta with { Undo = _refunded ? _localAt : 0 });
         }
-        return PersistAsync(ct => _client.AdjustAsync(_subject, delta, ct), Billed ? PenstockClient.MeterTime : PenstockClient.CorrectionTime, failed,
+        async Task SendAsync(CancellationToken cancellationToken)
+        {
+            await _client.AdjustAsync(_subject, delta, cancellationToken);
+            serial.Landed();
+        }
+        return PersistAsync(SendAsync, Billed || Paid ? PenstockClient.MeterTime : PenstockClient.CorrectionTime, failed,
             Billed || Paid ? () => Arrears.LogUnreported(_client.Logger, _subject, delta) : null);
     }
 

@@ -20,7 +20,7 @@ public static class PenstockExtensions
 
     /// <summary>
     /// Adds the middleware of all three jobs, limits first so that replays and cache hits count. It belongs after routing,
-    /// CORS, authentication and authorization. If one of the last three comes later, the application does not start.
+    /// CORS, authentication and authorization, and before the framework's output and response caches.
     /// </summary>
     /// <remarks>Shedding, the reserve and revocation, if they were added, come before them all, and locks come last.</remarks>
     public static IApplicationBuilder UsePenstock(this IApplicationBuilder app)

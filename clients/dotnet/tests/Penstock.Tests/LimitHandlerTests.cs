@@ -7,6 +7,23 @@ internal static class LimitHandlerTests
 {
     private static readonly Limit[] OneSlot = [Limit.Concurrency("slots", 1) with { Period = Hour }, Limit.FixedWindow("calls", 100, Hour)];
 
+    public static async Task OnRefusedFindsTheHeadersSet()
+    {
+        await using var site = await Site.StartAsync(app => app.MapGet("/", () => "ok").RequireLimit(Unique(), options =>
+        {
+            (options.Limits, options.LegacyHeaders) = ([Daily("day", 1)], true);
+            options.OnRefused = (context, _) =>
+            {
+                var headers = context.Response.Headers;
+                return context.Response.WriteAsync($"{headers["RateLimit"]}|{headers["RateLimit-Policy"]}|{headers["X-RateLimit-Remaining"]}");
+            };
+        }));
+
+        (await site.GetAsync("/")).Is(200);
+        var refusal = await site.GetAsync("/");
+        refusal.Is(429, $"{refusal["RateLimit"]}|{refusal["RateLimit-Policy"]}|0");
+    }
+
     public static async Task WaitersAreServedInOrderAndOneThatIsCancelledSpendsNothing()
     {
         using var client = Connect(configure: options => options.MaxParkedCalls = 1);

@@ -38,4 +38,35 @@ internal static class MeterTests
         relay.Restore();
         await Eventually(() => Billed(4, 22));
     }
+
+    public static async Task TheServerKnowsACorrectionForAsLongAsItIsRepeated()
+    {
+        using var admin = Connect();
+        await using var site = await Site.StartAsync(app => app.MapGet("/", (HttpContext context) => context.ReportUsage(5, "tokens")).RequireLimit("billed"));
+        async Task<IReadOnlyList<RespValue>> Markers() => (await admin.ExecuteAsync("KEYS", [$"penstock:quota:{{{site.Tenant}}}:billed:#*"])).AsArray();
+
+        (await site.GetAsync("/")).Is(200);
+        await Eventually(async () => (await Markers()).Count > 0);
+        True((await admin.ExecuteAsync("PTTL", [(await Markers()).Single().AsString()])).AsDuration() > PenstockClient.MeterTime);
+    }
+
+    public static async Task ASumThatMayHaveLandedIsNotSentOnceItsIdIsForgotten()
+    {
+        var time = new ManualTime();
+        using var relay = new Relay();
+        using var client = Connect(relay.Address, Timeless, time);
+        await client.PingAsync();
+        relay.HoldReplies();
+        Arrears.Of(client).Learn("billed");
+        Arrears.Of(client).Owe(new LimitSubject("billed", Unique()), new Charge(1), time.GetUtcNow());
+        await relay.Holding.Task;
+        relay.Cut();
+
+        var drained = client.Backlog.DrainAsync(default);
+        await Eventually(() =>
+        {
+            time.Advance(Hour * 6);
+            return Task.FromResult(drained.IsCompleted);
+        });
+    }
 }

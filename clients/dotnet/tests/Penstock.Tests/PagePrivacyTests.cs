@@ -149,6 +149,10 @@ internal static class PagePrivacyTests
         }
     }
 
+    public static Task APageOfASessionThatBeginsOutsideIsNeverSharedOrOld() => CheckSessionPageAsync(app => app.UseSession().UsePenstock());
+
+    public static Task APageOfASessionThatBeginsInsideIsNeverSharedOrOld() => CheckSessionPageAsync(app => app.UsePenstock().UseSession());
+
     public static async Task WhatOuterMiddlewareAddsAtTheLastMomentCounts()
     {
         await using var site = await Site.StartAsync(
@@ -255,9 +259,23 @@ internal static class PagePrivacyTests
             await using var site = await Site.StartAsync(app => app.MapGet("/", () => CultureInfo.CurrentUICulture.Name).CacheResponse(Hour), pipeline: pipeline);
             foreach (var (name, status) in new[] { ("de", "; stored"), ("en", "; stored"), ("de", "; hit") })
             {
-                Contains(status, (await site.GetAsync("/", "Accept-Language: " + name)).Is(200, name)["Cache-Status"]);
+                Contains(status, (await site.GetAsync("/", "Accept-Language: " + name)).Is(200, name).Has("Vary", "Accept-Language, Cookie")["Cache-Status"]);
             }
         }
+    }
+
+    public static async Task ACultureHasOneEntryAndCachesFurtherOutLearnWhatChoseIt()
+    {
+        CultureInfo[] cultures = [new NamedCulture("en"), new NamedCulture("de")];
+        await using var site = await Site.StartAsync(
+            app => app.MapGet("/", () => CultureInfo.CurrentUICulture.Name).CacheResponse(Hour),
+            pipeline: app => app.UseRequestLocalization(new RequestLocalizationOptions { SupportedCultures = cultures, SupportedUICultures = cultures }).UsePenstock());
+
+        (await site.GetAsync("/", "Accept-Language: de")).Is(200, "de");
+        Contains("; hit", (await site.GetAsync("/", "Accept-Language: de, en;q=0.5")).Is(200, "de")["Cache-Status"]);
+        (await site.GetAsync("/")).Is(200).Has("Vary", "Accept-Language, Cookie");
+        (await site.GetAsync("/", "Accept-Language: de", "If-Match: *")).Is(200, "de").Has("Vary", "Accept-Language, Cookie");
+        (await site.GetAsync("/?culture=de")).Is(200, "de").Has("Vary", null);
     }
 
     public static async Task AHitHasNoHeaderThatWasMeantForAnotherRequest()
@@ -272,6 +290,30 @@ internal static class PagePrivacyTests
         (await site.GetAsync("/", "Origin: https://a.test")).Has("X-Request-Id", "7").Has("X-RateLimit-Remaining", "9");
         (await site.GetAsync("/", "Origin: https://a.test")).Has("X-RateLimit-Remaining", null).Has("X-Request-Id", null);
         (await site.GetAsync("/", "Origin: https://b.test")).Has("Access-Control-Allow-Origin", "https://b.test");
+    }
+
+    private static async Task CheckSessionPageAsync(Action<WebApplication> pipeline)
+    {
+        await using var site = await Site.StartAsync(
+            app =>
+            {
+                app.MapGet("/add/{item}", (HttpContext context, string item) => context.Session.SetString("cart", item));
+                app.MapGet("/cart", (HttpContext context) =>
+                {
+                    context.Response.Headers.CacheControl = "public,max-age=3600";
+                    return context.Session.GetString("cart");
+                }).CacheResponse(Hour, options => options.PassTtl = Hour);
+            },
+            penstock => penstock.Identify(_ => (null, null)).AddDistributedCache().Services.AddSession().AddDataProtection().UseEphemeralDataProtectionProvider(),
+            pipeline: pipeline);
+
+        // The first request fills nothing, and the later ones pass the cache by.
+        var cookie = "Cookie: " + (await site.GetAsync("/add/tea"))["Set-Cookie"]!.Split(';')[0];
+        foreach (var (item, header) in new[] { ("jam", "Accept: */*"), ("egg", "Accept: */*"), ("ham", "If-Match: *") })
+        {
+            await site.GetAsync("/add/" + item, cookie);
+            (await site.GetAsync("/cart", cookie, header)).Is(200, item).Has("Cache-Control", "private, max-age=3600");
+        }
     }
 
     private static Task<Site> StartMvcAsync() => Site.StartAsync(app => app.MapControllers(), penstock =>

@@ -189,6 +189,49 @@ internal static class PageTests
         await Eventually(async () => (await site.GetAsync("/1"))["Cache-Status"] == "Penstock; fwd=miss; stored");
     }
 
+    public static async Task NothingOldIsServedUntilAnInvalidationHasLanded()
+    {
+        foreach (var write in new[] { "/tenant", "/group", "/tag" })
+        {
+            using var relay = new Relay();
+            var (time, tag, price) = (new ManualTime(), Unique(), 1); // the clock keeps the retry from landing
+            await using var site = await Site.StartAsync(
+                app =>
+                {
+                    app.MapGet("/tenant", (HttpResponse response) =>
+                    {
+                        response.Headers["Cache-Groups"] = tag;
+                        return price;
+                    }).CacheResponse(Hour, options => (options.PerTenant, options.Tags) = (true, [tag]));
+                    app.MapGet("/value", (PenstockCache cache) => cache.GetOrCreateAsync(tag, _ => ValueTask.FromResult(price), tags: [tag]));
+                    app.MapGet("/output", () => price).CacheOutput(policy => policy.Expire(Hour).Tag(tag));
+                    app.MapPut("/tenant", () => "").CacheResponse(Hour, options => options.PerTenant = true);
+                    app.MapPut("/group", (HttpResponse response) => response.Headers.Append("Cache-Group-Invalidation", tag));
+                    app.MapPut("/tag", (PenstockCache cache) => Fails(PenstockError.Unavailable, () => cache.RemoveByTagAsync(tag).AsTask()));
+                },
+                penstock => penstock.AddOutputCacheStore().Services.AddOutputCache()
+                    .AddSingleton<TimeProvider>(time).Configure<PenstockClientOptions>(options => options.BreakerThreshold = int.MaxValue),
+                relay.Address,
+                app => app.UsePenstock().UseOutputCache());
+            (await site.GetAsync("/tenant")).Is(200, "1");
+            await Eventually(async () => (await site.GetAsync("/output")).Is(200, "1")["Age"] is not null);
+            (await site.GetAsync("/value")).Is(200, "1");
+
+            relay.Cut();
+            price = 2;
+            (await site.SendAsync("PUT", write, null)).Is(200);
+            (await site.GetAsync("/tenant")).Is(200, "2");
+            relay.Restore();
+            (await site.GetAsync("/tenant")).Is(200, "2");
+            if (write == "/tag")
+            {
+                (await site.GetAsync("/value")).Is(200, "2");
+                (await site.GetAsync("/output")).Is(200, "2");
+            }
+            await Eventually(async () => (await site.GetAsync("/tenant"))["Cache-Status"]!.Contains("; hit", StringComparison.Ordinal) || Tick(time));
+        }
+    }
+
     public static async Task AnEchoedHeaderReachesOnlyThoseWhoSentIt()
     {
         await using var site = await Site.StartAsync(app => app.MapGet("/", (HttpContext context) =>

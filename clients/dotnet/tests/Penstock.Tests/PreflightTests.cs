@@ -27,6 +27,16 @@ internal static class PreflightTests
         }
     }
 
+    public static async Task ASignedInUsersPreflightIsCounted()
+    {
+        await using var site = await Site.StartAsync(
+            app => app.Map("/export", Unique).RequireAuthorization().RequireLimit("day", Daily("day", 1)),
+            penstock => HeaderSignIn.AddTo(penstock));
+
+        (await site.GetAsync("/export", "X-Who: ann")).Is(200);
+        (await site.SendAsync("OPTIONS", "/export", null, ["X-Who: ann", .. Preflight])).IsProblem(Problem.LimitExceeded);
+    }
+
     public static async Task AHandlerThatIgnoresTheMethodGivesAPreflightNothing()
     {
         var runs = 0;

@@ -95,6 +95,50 @@ internal static class SetupTests
         }
     }
 
+    public static async Task CachesAheadOfLimitsRevocationOrApiKeysStopTheStart()
+    {
+        static Task<Site> Start(Action<WebApplication> pipeline, Action<PenstockBuilder>? add = null) => Site.StartAsync(
+            app => app.MapGet("/", () => "page"),
+            penstock =>
+            {
+                penstock.Services.AddOutputCache().AddResponseCaching();
+                add?.Invoke(penstock);
+            },
+            pipeline: pipeline);
+
+        (string, Func<IApplicationBuilder, IApplicationBuilder>)[] caches =
+            [("UseOutputCache", app => app.UseOutputCache()), ("UseResponseCaching", app => app.UseResponseCaching())];
+        foreach (var (name, cache) in caches)
+        {
+            async Task Refused(Action<WebApplication> pipeline, Action<PenstockBuilder>? add = null) =>
+                Contains(name, (await Throws<InvalidOperationException>(() => Start(pipeline, add))).Message);
+
+            await Refused(app => cache(app).UseStatusCodePages().UseRouting().UsePenstock());
+            await Refused(app => app.UseWhen(_ => true, branch => cache(branch)).UsePenstockLimits());
+            await Refused(app => app.Map("/api", branch => cache(branch).UsePenstock()));
+            await Refused(app => cache(app).MapWhen(_ => true, branch => branch.UsePenstock()));
+            await Refused(app => cache(app).UsePenstockRevocation(), penstock => penstock.AddRevocation());
+            await Refused(app => cache(app).UseAuthorization(), penstock => penstock.AddApiKeys());
+
+            await using var behind = await Start(app => cache(app.UsePenstock()), penstock => penstock.AddApiKeys().AddRevocation());
+            await using var harmless = await Start(app => cache(app).UsePenstockIdempotency());
+            (await behind.GetAsync("/")).Is(200, "page");
+            (await harmless.GetAsync("/")).Is(200, "page");
+        }
+    }
+
+    public static async Task AnAttributeOnTheClassOfARouteHandlerStopsTheStart()
+    {
+        foreach (var map in new Action<WebApplication>[] { app => app.MapPost("/", Payouts.Pay), Payouts.Map })
+        {
+            Contains("RequireIdempotencyAttribute on Payouts", (await Throws<InvalidOperationException>(() => Site.StartAsync(map))).Message);
+        }
+
+        // Some libraries copy the attributes of a class to its endpoints.
+        await using var site = await Site.StartAsync(app => app.MapPost("/", Payouts.Pay).WithMetadata(new RequireIdempotencyAttribute()));
+        (await site.PostAsync("/", "1")).Is(200, "paid");
+    }
+
     public static async Task AttributesThatNothingWouldReadStopTheStart()
     {
         static async Task Refused(string message, Action<WebApplication> map, Action<IServiceCollection> services) => Contains(
@@ -138,6 +182,14 @@ internal static class SetupTests
         {
             Contains(cause, (await Throws<Exception>(() => Task.FromResult(Bind(list, field)))).ToString());
         }
+    }
+
+    [RequireIdempotency]
+    private static class Payouts
+    {
+        public static string Pay() => "paid";
+
+        public static void Map(WebApplication app) => app.MapPost("/", () => "paid");
     }
 }
 

@@ -260,6 +260,20 @@ internal static class StoreTests
         Equal("secret", b.Services.GetDataProtector("test").Unprotect(a.Services.GetDataProtector("test").Protect("secret")));
     }
 
+    public static async Task TheOutputCacheKeepsNobodysLimitHeaders()
+    {
+        var runs = 0;
+        await using var site = await Site.StartAsync(
+            app => app.MapGet("/", () => $"run {++runs}").CacheOutput(policy => policy.Expire(Hour))
+                .RequireLimit(Unique(), options => (options.Limits, options.LegacyHeaders) = ([Daily("day", 1000)], true)),
+            penstock => penstock.Services.AddOutputCache(),
+            pipeline: app => app.UsePenstock().UseOutputCache());
+
+        (await site.GetAsync("/")).Is(200, "run 1").Has("X-RateLimit-Remaining", "999");
+        var hit = (await site.GetAsync("/")).Is(200, "run 1").Has("X-RateLimit-Remaining", "998");
+        Equal("r=998", hit["RateLimit"]?.Split(';')[1]);
+    }
+
     public static async Task TheOutputCacheIsSharedAndEvictedByTag()
     {
         var (runs, tag, host) = (new Runs(), Unique(), $"Host: {Unique()}.example");

@@ -55,6 +55,35 @@ internal static class TransactionTests
         await Eventually(async () => await bank.QueryAsync("SELECT count(*) FROM penstock_idempotency") == "1");
     }
 
+    public static async Task LocksAndInvalidationsCoverTheCommit()
+    {
+        await using var bank = await OpenAsync();
+        using var client = Connect();
+        var (account, lockedAtCommit, returned) = (Unique(), new List<bool>(), false);
+        ValueTask<string> CountAsync(PenstockCache cache) => cache.GetOrCreateAsync(account, async _ => await bank.QueryAsync("SELECT count(*) FROM payments"));
+        async Task<bool> IsLockedAsync()
+        {
+            await using var taken = await client.TryLockAsync("lock:" + account);
+            return taken is null;
+        }
+        await using var site = await bank.StartAsync(_ => throw new InvalidOperationException(), before: app => app
+            .MapPost("/locked", async (HttpContext context, PenstockCache cache, bool fail) =>
+            {
+                await PayAsync(context);
+                await cache.RemoveAsync(account);
+                await CountAsync(cache); // as a reader would, who cannot see the payment yet
+
+                // An empty answer starts between the handler's return and the commit.
+                context.Response.OnStarting(async () => lockedAtCommit.Add(returned && await IsLockedAsync()));
+                returned = fail ? throw new InvalidOperationException("on purpose") : true;
+            }).RequireIdempotency().RequireLock("lock:" + account));
+
+        (await site.PostAsync("/locked?fail=false", "a")).Is(200);
+        Equal((true, false, "1"), (lockedAtCommit[0], await IsLockedAsync(), await CountAsync(site.Services.GetRequiredService<PenstockCache>())));
+        (await site.PostAsync("/locked?fail=true", "b")).Is(500);
+        True(!await IsLockedAsync());
+    }
+
     public static async Task TheStatusDecidesWhatCommits()
     {
         await using var bank = await OpenAsync();

@@ -247,6 +247,26 @@ internal static class TransportTests
         await Eventually(async () => await client.AcquireLeaseAsync(key, lease) is not null);
     }
 
+    public static async Task ALeaseGrantedAsItsWaiterIsCancelledIsGivenBack()
+    {
+        using var relay = new Relay();
+        using var client = Connect(relay.Address);
+        using var other = Connect();
+        using var cancel = new CancellationTokenSource();
+        var (key, lease) = (Unique(), new LeaseRequest(Hour));
+        var holder = await other.AcquireLeaseAsync(key, lease);
+        var waiter = client.AcquireLeaseAsync(key, lease with { Wait = Hour }, cancel.Token);
+        await Eventually(() => Task.FromResult(relay.Connections.Count == 2));
+
+        relay.HoldReplies(largerThan: 12); // a token, but not the greeting
+        await other.ReleaseLeaseAsync(key, holder!.Value);
+        await relay.Holding.Task;
+        await cancel.CancelAsync();
+        await Throws<OperationCanceledException>(() => waiter);
+        relay.Restore();
+        await Eventually(async () => await other.AcquireLeaseAsync(key, lease) is not null);
+    }
+
     public static async Task TlsAndAccessKeys()
     {
         using var authority = X509Certificate2.CreateFromPem(await File.ReadAllTextAsync(Setting("CA")));

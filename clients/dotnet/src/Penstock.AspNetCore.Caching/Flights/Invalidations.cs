@@ -1,19 +1,24 @@
-using System.Collections.Concurrent;
-
 namespace Penstock;
 
 /// <summary>Sends invalidations, and repeats those that an outage stopped until they land.</summary>
-internal sealed class Invalidations(PenstockClient client)
+internal sealed class Invalidations(PenstockClient client, LocalValues local)
 {
-    // The latest retry of each tag that has not landed.
-    private readonly ConcurrentDictionary<string, Task> _owed = new();
+    private int _owed;
 
-    /// <summary>Whether the server may still hold an entry with one of the tags that this process has invalidated.</summary>
-    public bool Owes(IEnumerable<string> tags) => !_owed.IsEmpty && tags.Any(_owed.ContainsKey);
+    /// <summary>Whether the server may still hold an entry that this process has invalidated. Only the server knows which.</summary>
+    public bool AreOwed => Volatile.Read(ref _owed) > 0;
 
     /// <summary>If an outage or a cancellation stops the call, this throws and goes on trying in the background.</summary>
-    public async Task SendAsync(string[] keys, string[] tags, CancellationToken cancellationToken)
+    public Task SendAsync(string[] keys, string[] tags, CancellationToken cancellationToken)
     {
+        // Until a commit, any reader can fill the entry again with the old data.
+        AfterTransaction.TryAdd(() => client.TryAsync(() => SendNowAsync(keys, tags, CancellationToken.None)));
+        return SendNowAsync(keys, tags, cancellationToken);
+    }
+
+    private async Task SendNowAsync(string[] keys, string[] tags, CancellationToken cancellationToken)
+    {
+        local.Remove(keys, tags);
         try
         {
             await client.InvalidateAsync(keys, tags, cancellationToken).ConfigureAwait(false);
@@ -27,9 +32,14 @@ internal sealed class Invalidations(PenstockClient client)
 
     private async Task RetryAsync(string[] keys, string[] tags)
     {
-        Task retry = client.Backlog.RetryAsync(() => client.InvalidateAsync(keys, tags), TimeSpan.MaxValue);
-        Array.ForEach(tags, tag => _owed[tag] = retry);
-        await retry.ConfigureAwait(false);
-        Array.ForEach(tags, tag => _owed.TryRemove(KeyValuePair.Create(tag, retry)));
+        Interlocked.Increment(ref _owed);
+        try
+        {
+            await client.Backlog.RetryAsync(() => client.InvalidateAsync(keys, tags), TimeSpan.MaxValue).ConfigureAwait(false);
+        }
+        finally
+        {
+            Interlocked.Decrement(ref _owed);
+        }
     }
 }

@@ -104,7 +104,7 @@ internal sealed class CacheMiddleware(
             Owner = plan.IsDivided ? who.Tenant : "",
             Narrowed = narrowed,
         };
-        await visit.RunAsync(use != CacheUse.Bypass && invalidations.Owes(site.Tags("", narrowed: false)) ? CacheUse.Reload : use);
+        await visit.RunAsync(use != CacheUse.Bypass && invalidations.AreOwed ? CacheUse.Reload : use);
     }
 
     private static void KeepPrivate(HttpResponse response, PipelineEdge? edge)

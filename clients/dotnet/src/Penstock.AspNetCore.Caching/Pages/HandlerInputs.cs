@@ -1,6 +1,9 @@
 using System.Collections.Immutable;
+using Microsoft.AspNetCore.Builder;
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
+using Microsoft.Extensions.DependencyInjection;
+using Microsoft.Extensions.Options;
 using Microsoft.Extensions.Primitives;
 
 namespace Penstock;
@@ -18,6 +21,7 @@ internal sealed class HandlerInputs(HttpContext context, Credentials? credential
 
     private readonly ISessionFeature? _session = context.Features.Get<ISessionFeature>();
     private readonly bool _wasSignedIn = context.SignedIn().Any();
+    private readonly bool _hasInnerSession = context.Features.Get<ISessionFeature>() is null && HasSessionCookie(context);
     private ImmutableSortedSet<string> _read = Negotiated.Clear();
     private bool _usedSession;
 
@@ -28,7 +32,8 @@ internal sealed class HandlerInputs(HttpContext context, Credentials? credential
     public IHeaderDictionary Headers => field ??= new WatchedHeaders(this, new Dictionary<string, StringValues>(Sent, StringComparer.OrdinalIgnoreCase));
 
     /// <summary>Whether the answer was made for a visitor whom the key does not name.</summary>
-    public bool IsPersonal => _usedSession || (!_wasSignedIn && context.SignedIn().Any());
+    /// <remarks>Of a session that is opened further in, all that shows is the read of its cookie.</remarks>
+    public bool IsPersonal => _usedSession || (_hasInnerSession && _read.Contains("Cookie")) || (!_wasSignedIn && context.SignedIn().Any());
 
     ISession ISessionFeature.Session
     {
@@ -64,6 +69,9 @@ internal sealed class HandlerInputs(HttpContext context, Credentials? credential
             Install(Sent, _session);
         }
     }
+
+    private static bool HasSessionCookie(HttpContext context) => context.Request.Headers.Cookie.Count > 0
+        && context.RequestServices.GetRequiredService<IOptions<SessionOptions>>().Value.Cookie.Name is { } name && context.Request.Cookies.ContainsKey(name);
 
     private void Install(IHeaderDictionary headers, ISessionFeature? session)
     {

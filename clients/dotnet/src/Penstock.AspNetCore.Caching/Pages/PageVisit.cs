@@ -1,5 +1,7 @@
 using Microsoft.AspNetCore.Http;
 using Microsoft.AspNetCore.Http.Features;
+using Microsoft.AspNetCore.Localization;
+using Microsoft.AspNetCore.Localization.Routing;
 
 namespace Penstock;
 
@@ -42,7 +44,7 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     public async Task RunAsync(CacheUse use)
     {
         _start = Key;
-        context.Features.Get<PipelineEdge>()?.OnSending.Push(JoinVaryAsync);
+        context.Features.Get<PipelineEdge>()?.OnSending.Push(CompleteVaryAsync);
         if (context.Features.Get<Refresh>() is { } refresh)
         {
             await RebuildAsync(refresh);
@@ -74,10 +76,17 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
     public void Report(string outcome, Exception? failure = null) => cache.Reporter.Report(
         FlightGroup.Kind, !IsBackground ? outcome : outcome is "miss" or "revalidated" ? "refreshed" : "refresh_failed", failure);
 
-    // Compression and CORS add lines of their own, and nginx before 1.23 obeys only the last.
-    private Task JoinVaryAsync()
+    private Task CompleteVaryAsync()
     {
         HandlerInputs.AddVary(context.Response.Headers, cache.Options.Vary);
+
+        // Our key has the culture, but a cache further out knows only the headers that may have chosen it.
+        if (context.Features.Get<IRequestCultureFeature>() is { Provider: not (QueryStringRequestCultureProvider or RouteDataRequestCultureProvider) })
+        {
+            HandlerInputs.AddVary(context.Response.Headers, ["Accept-Language", "Cookie"]);
+        }
+
+        // Compression and CORS add lines of their own, and nginx before 1.23 obeys only the last.
         if (context.Response.Headers is { Vary.Count: > 1 } headers)
         {
             headers.Vary = headers.Joined("Vary");
@@ -264,7 +273,23 @@ internal sealed class PageVisit(PageCache cache, HttpContext context, RequestDel
             PageWriter.AddStatus(context.Response.Headers, "fwd=bypass");
             return Task.CompletedTask;
         });
-        return handler(context);
+        return Credentials is not null && context.Features.Get<PipelineEdge>() is { } edge ? WatchAsync(edge) : handler(context);
+    }
+
+    // A cache further out must learn what the page depends on, just as when it is loaded. That of a known caller is private anyway.
+    private Task WatchAsync(PipelineEdge edge)
+    {
+        var inputs = new HandlerInputs(context, Credentials);
+        edge.OnSending.Push(() =>
+        {
+            inputs.AddVary(context.Response.Headers);
+            if (inputs.IsPersonal)
+            {
+                PageWriter.MakePrivate(context.Response.Headers);
+            }
+            return Task.CompletedTask;
+        });
+        return inputs.WatchAsync(() => handler(context));
     }
 
     /// <summary>A feature of the copy of a request, which is to rebuild the entry under Key that its lookup found from Start.</summary>

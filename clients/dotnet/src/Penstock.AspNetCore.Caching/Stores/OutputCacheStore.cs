@@ -15,7 +15,7 @@ internal sealed class OutputCacheStore(
     private volatile Task? _probe;
 
     public async ValueTask<byte[]?> GetAsync(string key, CancellationToken cancellationToken) =>
-        await TryAsync(
+        invalidations.AreOwed ? null : await TryAsync(
             async ct => await client.GetAsync(KeyOf(key), new CacheLookup { Peek = true }, ct).ConfigureAwait(false) is { State: EntryState.Hit } entry
                 ? entry.Value
                 : null,

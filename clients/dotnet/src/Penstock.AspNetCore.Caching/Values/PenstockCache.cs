@@ -134,18 +134,15 @@ public sealed class PenstockCache : HybridCache
     // The tags of cached responses have no prefix.
     private string[] OfValuesAndPages(string tag) => tag == Wildcard ? [Prefixed(tag)] : [Prefixed(tag), tag];
 
-    private ValueTask InvalidateAsync(string[] keys, string[] tags, CancellationToken cancellationToken)
-    {
-        _local.Remove(keys, tags);
-        return new(_invalidations.SendAsync(keys, tags, cancellationToken));
-    }
+    private ValueTask InvalidateAsync(string[] keys, string[] tags, CancellationToken cancellationToken) =>
+        new(_invalidations.SendAsync(keys, tags, cancellationToken));
 
     /// <summary>Spares a hit in the near cache the terms of a load, where it is plain that they are valid.</summary>
     private bool TryGetHot<T>(string key, HybridCacheEntryOptions? options, IEnumerable<string>? tags, out T value, CancellationToken cancellationToken)
     {
         value = default!;
         var stored = Prefixed(key);
-        var plain = key is not null && !cancellationToken.IsCancellationRequested
+        var plain = key is not null && !cancellationToken.IsCancellationRequested && !_invalidations.AreOwed
             && (options?.Expiration ?? _options.Ttl) > TimeSpan.Zero && !options.Has(HybridCacheEntryFlags.DisableDistributedCacheRead)
             && (tags is null || (tags is IReadOnlyCollection<string> list && _options.HasRoomFor(list)));
         if (!plain || !_serializers.TryDecode(_local.Find(stored, options) ?? (_client.TryGetNear(stored, out var near) ? near : null), out value))
@@ -163,7 +160,7 @@ public sealed class PenstockCache : HybridCache
             _reporter.Report(FlightGroup.Kind, "hit");
             return value;
         }
-        var skipRead = load.Options.Has(HybridCacheEntryFlags.DisableDistributedCacheRead);
+        var skipRead = _invalidations.AreOwed || load.Options.Has(HybridCacheEntryFlags.DisableDistributedCacheRead);
         var found = skipRead ? new CacheEntry(EntryState.Miss, null, 0) : await _flights.PeekAsync(load.Key, cancellationToken);
         if (found.State != EntryState.Miss && _serializers.TryDecode(found.Value, out value))
         {

@@ -69,10 +69,19 @@ internal sealed class LockMiddleware(PenstockClient client, IOptions<LockOptions
         }
         finally
         {
-            if (!(await Task.WhenAll(held.Values.Select(one => one.ReleaseAsync()))).All(lasted => lasted))
+            // The next holder must see what this one wrote.
+            if (!AfterTransaction.TryAdd(() => ReleaseAsync(held)))
             {
-                reporter.Report(Kind, "lost", new LockLostException());
+                await ReleaseAsync(held);
             }
+        }
+    }
+
+    private async Task ReleaseAsync(HeldLocks held)
+    {
+        if (!(await Task.WhenAll(held.Values.Select(one => one.ReleaseAsync()))).All(lasted => lasted))
+        {
+            reporter.Report(Kind, "lost", new LockLostException());
         }
     }
 

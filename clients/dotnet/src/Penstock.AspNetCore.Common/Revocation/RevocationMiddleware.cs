@@ -9,7 +9,7 @@ namespace Penstock;
 /// <summary>Lets a token pass only if the server says in time that it is good.</summary>
 internal sealed class RevocationMiddleware(
     PenstockClient client, IOptions<RevocationOptions> options, Reporter reporter, IAuthenticationSchemeProvider? schemes = null)
-    : EndpointMiddleware<RevocationOptions>
+    : EndpointMiddleware<RevocationOptions>, IAdmission
 {
     private const string Kind = "revocation";
 

@@ -34,6 +34,16 @@ internal sealed class TableAttempt(
     /// <summary>Runs the handler, and disposes of the session, if need be after an error page.</summary>
     public async Task RunAsync(RequestDelegate handler)
     {
+        if (await TransactAsync(handler))
+        {
+            await FinishAsync();
+        }
+    }
+
+    /// <returns>Whether the client is to get the handler's answer.</returns>
+    private async Task<bool> TransactAsync(RequestDelegate handler)
+    {
+        await using var deferred = AfterTransaction.Begin();
         Context.Features.Set(this);
         try
         {
@@ -44,15 +54,12 @@ internal sealed class TableAttempt(
             Context.Features.Set<TableAttempt>(null);
             if (await HandleAsync(e))
             {
-                return;
+                return false;
             }
             throw;
         }
         Context.Features.Set<TableAttempt>(null);
-        if (await ConcludeAsync())
-        {
-            await FinishAsync();
-        }
+        return await ConcludeAsync();
     }
 
     // Nothing will be committed, and an endless stream would hold the transaction for ever.
@@ -65,7 +72,7 @@ internal sealed class TableAttempt(
     /// <returns>Whether the client may have the handler's answer. Otherwise it has been given another.</returns>
     private async Task<bool> ConcludeAsync()
     {
-        var success = StatusCode < StatusCodes.Status400BadRequest;
+        var success = Context.Response.MeantStatus() < StatusCodes.Status400BadRequest;
         if (IsTooLarge || IsBroken || (IsCancelled && (success || IsClientError)))
         {
             return await FailAsync(IsTooLarge || IsBroken ? NotCommitted : DatabaseFailure.Unavailable, IsTooLarge ? TooLarge() : null);

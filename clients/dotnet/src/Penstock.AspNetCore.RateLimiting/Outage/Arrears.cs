@@ -69,9 +69,29 @@ internal sealed class Arrears(PenstockClient client)
     {
         while (Next() is var (subject, report))
         {
+            long? doubted = null; // since when the server may have it
+            async Task TryAsync()
+            {
+                var began = client.Time.GetTimestamp();
+                if (doubted is { } since && client.Time.GetElapsedTime(since) >= PenstockClient.MeterTime) // it is about to forget the ID
+                {
+                    LogUnconfirmed(client.Logger, subject.Policy, RestBody(subject, report));
+                    return;
+                }
+                try
+                {
+                    await client.AdjustAsync(subject, report);
+                }
+                catch (PenstockException e) when (e.MayHaveRun)
+                {
+                    doubted ??= began;
+                    throw;
+                }
+            }
+
             try
             {
-                await client.Backlog.PersistAsync(() => client.AdjustAsync(subject, report), TimeSpan.MaxValue);
+                await client.Backlog.PersistAsync(TryAsync, TimeSpan.MaxValue);
             }
             catch (PenstockException e)
             {
@@ -97,7 +117,7 @@ internal sealed class Arrears(PenstockClient client)
             _sums.Remove(key);
             sum.Remove("", out var cost);
             var id = string.IsNullOrEmpty(key.Id) ? Guid.NewGuid().ToString("N") : key.Id;
-            return _report = (new(key.Policy, key.Tenant), new(cost) { Units = sum, Id = id, IdTtl = PenstockClient.MeterTime, Admitted = key.Day, MeterOnly = key.DryRun });
+            return _report = (new(key.Policy, key.Tenant), new(cost) { Units = sum, Id = id, IdTtl = PenstockClient.MeterIdLife, Admitted = key.Day, MeterOnly = key.DryRun });
         }
     }
 
@@ -114,9 +134,10 @@ internal sealed class Arrears(PenstockClient client)
     }
 
     /// <summary>Logs a correction as the REST call that makes it.</summary>
-    public static void LogUnreported(ClientLog logger, LimitSubject subject, Charge delta)
-    {
-        var body = new JsonObject
+    public static void LogUnreported(ClientLog logger, LimitSubject subject, Charge delta) => LogStranded(logger, subject.Policy, RestBody(subject, delta));
+
+    private static string RestBody(LimitSubject subject, Charge delta) =>
+        new JsonObject
         {
             ["tenant"] = subject.Tenant ?? "",
             ["caller"] = subject.Caller ?? "",
@@ -128,8 +149,9 @@ internal sealed class Arrears(PenstockClient client)
             ["admitted"] = delta.Admitted?.ToUnixTimeMilliseconds() ?? 0,
             ["meter_only"] = delta.MeterOnly,
         }.ToJsonString();
-        LogStranded(logger, subject.Policy, body);
-    }
+
+    private static void LogUnconfirmed(ClientLog logger, string policy, string body) =>
+        logger.Error(43, "Unconfirmed", "Gave up with usage unconfirmed: the meter may or may not have POST /v1/policies/{Policy}/adjust {Body}", [policy, body]);
 
     private static void LogStranded(ClientLog logger, string policy, string body) =>
         logger.Error(42, "Unreported", "The host stopped with usage unreported: POST /v1/policies/{Policy}/adjust {Body}", [policy, body]);

@@ -57,10 +57,6 @@ public sealed partial class PenstockClient
     public Task<bool> ReleasePermitAsync(LimitSubject subject, long permit, CancellationToken cancellationToken = default) =>
         ConfirmAsync(About(new Command("POLICY.RELEASE"), subject).Add("PERMIT"u8).Add(permit), cancellationToken);
 
-    /// <summary>Gives a correction an ID if it has none, so that a try whose reply is lost does not count again.</summary>
-    internal static Charge Repeatable(Charge delta) =>
-        string.IsNullOrEmpty(delta.Id) ? delta with { Id = Guid.NewGuid().ToString("N"), IdTtl = CorrectionTime + TimeSpan.FromMinutes(1) } : delta;
-
     /// <summary>Makes a check that costs nothing if it is given up: the server skips one that it gets to late, and a late answer is undone.</summary>
     internal async Task<LimitDecision> CheckWithinAsync(LimitSubject subject, Charge charge, TimeSpan timeout, CancellationToken cancellationToken)
     {
@@ -117,7 +113,12 @@ public sealed partial class PenstockClient
             // The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
             if (refund && string.IsNullOrEmpty(check.Charge.Id) && (decision.WasCharged || (decision.Metered && whole.IsAllowed)))
             {
-                var delta = Repeatable(check.Charge.Refund(decision) with { MeterOnly = !decision.WasCharged });
+                var delta = check.Charge.Refund(decision) with
+                {
+                    MeterOnly = !decision.WasCharged,
+                    Id = Guid.NewGuid().ToString("N"),
+                    IdTtl = CorrectionTime + TimeSpan.FromMinutes(1),
+                };
                 _ = Backlog.RetryAsync(() => AdjustAsync(whose, delta), CorrectionTime);
             }
         }

@@ -12,8 +12,8 @@ public sealed record MeterRow(DateOnly Day, string Tenant, string Policy, string
 
 public sealed partial class PenstockClient
 {
-    /// <summary>How long a write to a meter is repeated. The server remembers its ID for up to a day.</summary>
-    internal static readonly TimeSpan MeterTime = TimeSpan.FromDays(1);
+    /// <summary>How long a write to a meter or balance is repeated, and how long the server must know it again.</summary>
+    internal static readonly TimeSpan MeterTime = TimeSpan.FromHours(23), MeterIdLife = TimeSpan.FromHours(24);
 
     /// <summary>Lists what the meters have recorded, grouped by tenant and policy. It needs the admin role.</summary>
     /// <param name="from">The first day.</param>

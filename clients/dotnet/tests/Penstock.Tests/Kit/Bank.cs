@@ -61,7 +61,8 @@ internal sealed class Bank : IAsyncDisposable
         Action<IdempotencyOptions>? configure = null,
         string? store = null,
         Action<WebApplication>? before = null,
-        TimeProvider? time = null) => Site.StartAsync(
+        TimeProvider? time = null,
+        Action<PenstockBuilder>? services = null) => Site.StartAsync(
         app =>
         {
             app.MapPost("/{*path}", handler).RequireIdempotency();
@@ -74,6 +75,7 @@ internal sealed class Bank : IAsyncDisposable
             penstock.Identify(context => (_name, context.Request.Headers["X-Caller"]))
                 .AddIdempotency(options => (options.Database, options.StoreGrace, options.SaveWait) = (new IdempotencyDatabase(Pool(), "payments"), Patience, Patience))
                 .AddIdempotency(configure);
+            services?.Invoke(penstock);
         },
         store,
         app =>

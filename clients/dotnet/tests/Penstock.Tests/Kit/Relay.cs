@@ -79,11 +79,17 @@ internal sealed class Relay : IDisposable
         if (!_cut)
         {
             await far.ConnectAsync(_server);
-            await Task.WhenAny(CopyAsync(near, far, replies: false), CopyAsync(far, near, replies: true));
+            var (commands, replies) = (CopyAsync(near, far, replies: false), CopyAsync(far, near, replies: true));
+            if (await Task.WhenAny(commands, replies) == commands && await commands)
+            {
+                far.Shutdown(SocketShutdown.Send); // a client that has only stopped sending still gets its replies
+                await replies;
+            }
         }
     }
 
-    private async Task CopyAsync(Socket from, Socket to, bool replies)
+    /// <returns>False if a trap has ended the connection.</returns>
+    private async Task<bool> CopyAsync(Socket from, Socket to, bool replies)
     {
         var buffer = new byte[16 << 10];
         while (await from.ReceiveAsync(buffer) is > 0 and var read && !(replies && Interlocked.Exchange(ref _loseReply, 0) == 1))
@@ -93,7 +99,7 @@ internal sealed class Relay : IDisposable
                 _trap = null;
                 from.Shutdown(SocketShutdown.Send);
                 await to.SendAsync(buffer.AsMemory(0, trap.Deliver ? read : 0));
-                return;
+                return false;
             }
             if (replies && read > _passing && _held is { Task.IsCompleted: false } held)
             {
@@ -102,6 +108,7 @@ internal sealed class Relay : IDisposable
             }
             await to.SendAsync(buffer.AsMemory(0, read));
         }
+        return true;
     }
 
     private sealed record Trap(byte[] Text, bool Deliver);
