@@ -9,6 +9,7 @@ import base64
 import http.client
 import json
 import logging
+import math
 import selectors
 import ssl
 import time
@@ -17,6 +18,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 from urllib.parse import quote, urlsplit
 
@@ -33,10 +35,16 @@ log = logging.getLogger("penstock")
 MOST_STORED = 4 << 20  # bytes of an answer
 SAVE_WAIT = 10  # seconds for which a client waits while a failed save is retried
 HOUR = 3600
+DRAIN_WAIT = 20  # seconds for which a stop waits for saves and refunds
+CORRECTION_TIME = 600  # seconds for which a correction is repeated; the server remembers its ID for longer
 
 
 class Outage(Exception):
     """The server failed or gave no answer. The call may have had its effect."""
+
+
+class NotSent(Outage):
+    """The server took no connection, so the call had no effect."""
 
 
 class Refused(Exception):
@@ -73,8 +81,25 @@ class Penstock:
         self._identify, self._credential_headers, self._timeout = identify, list(credential_headers), timeout
         self.max_request_size = max_request_size
         self._idle: deque[http.client.HTTPConnection] = deque()
+        self._down_since = math.inf
         # Duplicates that wait must not take the threads that renew and complete what they wait for.
         self._threads, self._waiting = ThreadPoolExecutor(64), ThreadPoolExecutor(256)
+
+    async def ask(self, route: str, body: Json, *, repeatable: bool = False) -> Json:
+        """Makes a call that a request waits for. It waits out a restart, until the server has refused connections
+        for a whole timeout. A call that may have arrived is made once more only if it is repeatable."""
+        began, in_doubt = time.monotonic(), None
+        while True:
+            try:
+                return await self.call(route, body)
+            except Outage as error:
+                if isinstance(error, NotSent):
+                    again, self._down_since = True, min(began, self._down_since)
+                else:
+                    again, in_doubt = repeatable and not in_doubt, error
+                if not again or time.monotonic() - min(began, self._down_since) >= self._timeout:
+                    raise in_doubt or error
+            await asyncio.sleep(0.05)
 
     async def call(self, route: str, body: Json) -> Json:
         wait = body.get("wait_ms", 0) / 1000
@@ -83,6 +108,7 @@ class Penstock:
             status, reply = await asyncio.wait_for(asyncio.wrap_future(posting), self._timeout + wait)
         except (OSError, http.client.HTTPException) as error:
             raise Outage(f"{route}: {error!r}") from error
+        self._down_since = math.inf
         if status >= 300:
             raise Outage(f"{route}: {Refused(status, reply)}") if status >= 500 else Refused(status, reply)
         return dict(json.loads(reply or "{}"))
@@ -111,7 +137,10 @@ class Penstock:
                 connection.close()
         connect = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
         connection = connect(self._url.netloc, timeout=self._timeout)
-        connection.connect()
+        try:
+            connection.connect()
+        except OSError as error:
+            raise NotSent(f"{self._url.netloc}: {error!r}") from error
         return connection
 
     def describe(self, scope: Scope) -> Json:
@@ -146,14 +175,16 @@ class Limit:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self.app(scope, receive, send)
+            return await self.app(scope, receive, _draining(send))
         claim: _Claim | None = scope.get("penstock.claim")
         if claim:
             claim.not_run = True
         described = self.penstock.describe(scope)
-        subject = {"tenant": described["tenant"], "caller": described["caller"], "address": (scope.get("client") or ["local"])[0]}
+        if getattr(scope.get("user"), "is_authenticated", False):  # whoever has signed in sends no preflight, and is counted
+            described["request"]["headers"].pop("access-control-request-method", None)
+        subject = {"tenant": described["tenant"], "caller": described["caller"], "address": (scope.get("client") or [None])[0] or "local"}
         try:
-            decision = await self.penstock.call(self.route + "check", self.charge(scope) | described | subject)
+            decision = await self.penstock.ask(self.route + "check", self.charge(scope) | described | subject)
         except Outage as error:
             log.warning("%s", error)
             decision = {} if self.on_outage == "allow" else {"response": _UNAVAILABLE}
@@ -191,14 +222,12 @@ class Limit:
     async def _correct(self, corrections: Json, status: int, not_run: bool) -> None:
         due = (corrections["failed"] if status >= 400 else []) + (corrections["not_run"] if not_run else [])
         for delta in corrections["unauthorized"] if status == 401 else due:
-            try:
-                await self.penstock.call(self.route + "adjust", delta)
-            except (Outage, Refused) as error:
-                log.warning("%s", error)
+            # A doubt has no ID of its own, so it is sent once.
+            await _insist(partial(self.penstock.call, self.route + "adjust", delta), 0 if delta.get("doubted") else CORRECTION_TIME)
 
     async def _hold(self, scope: Scope, receive: Receive, send: Send, permit: Json, life_ms: int) -> None:
         """Keeps a permit until the handler has answered, and frees it before the client can ask again."""
-        renewal, held = _Renewal(self.penstock, self.route + "renew", permit, life_ms), True
+        renewal, held, due = _Renewal(self.penstock, self.route + "renew", permit, life_ms), True, math.inf
 
         async def release() -> None:
             nonlocal held
@@ -208,7 +237,12 @@ class Limit:
                 await asyncio.wait([_spawn(_insist(lambda: self.penstock.call(self.route + "release", permit), life_ms / 1000))], timeout=1)
 
         async def send_last(message: Message) -> None:
-            if message["type"] == "http.response.body" and not message.get("more_body"):
+            nonlocal due
+            if message["type"] == "http.response.start":
+                due = _due(message, scope["method"])
+            elif message["type"] == "http.response.body":
+                due = due - len(message.get("body", b"")) if message.get("more_body") else 0
+            if due <= 0:
                 await release()
             await send(message)
 
@@ -223,7 +257,7 @@ class Limit:
         if not isinstance(body, bytes):
             return refusal
         try:
-            claim = await self.penstock.call("idempotency/begin", _with_body(described, body) | {"peek": True})
+            claim = await self.penstock.ask("idempotency/begin", _with_body(described, body) | {"peek": True}, repeatable=True)
         except Outage:
             return _UNAVAILABLE
         response: Json = claim.get("response", refusal)
@@ -256,7 +290,7 @@ class Idempotency:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"].upper() not in ("POST", "PUT", "PATCH", "DELETE") or "penstock.claim" in scope:
-            return await self.app(scope, receive, send)
+            return await self.app(scope, receive, _draining(send))
         keyed = "idempotency-key" in _named(scope["headers"])
         if not keyed and not self.required:
             return await self.app(scope, receive, send)
@@ -267,13 +301,13 @@ class Idempotency:
         described = self.penstock.describe(scope)
         begin = self.terms | _with_body(described, body) | {"claim_id": uuid.uuid4().hex}
         try:
-            granted = await self.penstock.call("idempotency/begin", begin)
+            granted = await self.penstock.ask("idempotency/begin", begin, repeatable=True)
         except asyncio.CancelledError:
             _spawn(self._withdraw(begin))
             raise
         except Outage as error:
             log.warning("%s", error)
-            if not isinstance(error.__cause__, ConnectionRefusedError):
+            if not isinstance(error, NotSent):
                 _spawn(self._withdraw(begin))
             return await _stand_in(scope, send, _UNAVAILABLE)
         if "response" in granted:
@@ -314,8 +348,7 @@ class _Claim:
         self.unread: list[Message] = [{"type": "http.request", "body": body}]
         self.held: list[Message] = []  # what the client has yet to get
         self.start: Message = {}
-        self.length: int | None = None  # as declared
-        self.body, self.size = bytearray(), 0
+        self.body, self.size, self.due = bytearray(), 0, math.inf
         self.whole = self.streaming = self.ending = self.not_run = False
         self.ended, self.orphaned_at = asyncio.Event(), time.monotonic() + HOUR
 
@@ -342,7 +375,7 @@ class _Claim:
             # Middleware further out changes the list in place.
             self.start = {**message, "headers": list(message.get("headers", ()))}
             self.held.append({**message, "headers": list(self.start["headers"])})
-            self.length = _length(self.start["headers"])
+            self.due = _due(self.start, self.request["method"])
             return
         self.held.append(message)
         self.size += len(message.get("body", b""))
@@ -351,7 +384,7 @@ class _Claim:
         self.whole = not message.get("more_body")
         if self.whole and self.start["status"] < 500:  # an error handler sends its 500 before it raises again
             await self.end(failed=False)
-        elif not self.whole and self.start["status"] not in (204, 304) and (self.length is None or self.size < self.length):
+        elif not self.whole and self.size < self.due:
             self.streaming = True
             await self.flush()
 
@@ -415,7 +448,7 @@ class _Renewal:
 async def _insist(call: Callable[[], Awaitable[object]], seconds: float) -> bool:
     """Repeats a call through an outage, and reports whether the server came to accept or refuse it."""
     pause, until = 0.05, time.monotonic() + seconds
-    while time.monotonic() < until:
+    while True:
         try:
             await call()
             return True
@@ -423,9 +456,10 @@ async def _insist(call: Callable[[], Awaitable[object]], seconds: float) -> bool
             log.warning("%s", error)
             if isinstance(error, Refused) and error.status not in (401, 403):
                 return True
+        if time.monotonic() + pause >= until:
+            return False
         await asyncio.sleep(pause)
-        pause = min(2 * pause, 2)
-    return False
+        pause = min(2 * pause, 1)
 
 
 _tasks: set[asyncio.Task[Any]] = set()  # the loop keeps only weak references
@@ -436,6 +470,24 @@ def _spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
     return task
+
+
+async def drain() -> None:
+    """Waits for saves and refunds that are being retried. Middleware around a whole application does so by itself when the server stops."""
+    ours = {task for task in list(_tasks) if task.get_loop() is asyncio.get_running_loop()}
+    if ours and (left := (await asyncio.wait(ours, timeout=DRAIN_WAIT))[1]):
+        log.error("stopping with %d saves or refunds that the server has not taken", len(left))
+        for task in left:
+            task.cancel()
+
+
+def _draining(send: Send) -> Send:
+    async def drained(message: Message) -> None:
+        if message["type"].startswith("lifespan.shutdown."):
+            await drain()
+        await send(message)
+
+    return drained
 
 
 async def _read(scope: Scope, receive: Receive, most: int) -> bytes | Json:
@@ -497,6 +549,12 @@ def _lines(headers: Headers) -> list[tuple[bytes, bytes]]:
 
 def _length(lines: Iterable[tuple[bytes, bytes]]) -> int | None:
     return next((int(value) for name, value in lines if name.lower() == b"content-length" and value.isdigit()), None)
+
+
+def _due(start: Message, method: str) -> float:
+    """Returns after how many bytes the client has a whole answer, though the message that ends it may come later."""
+    length = 0 if start["status"] in (204, 304) else _length(start.get("headers", ()))
+    return math.inf if length is None else 0 if method == "HEAD" else length
 
 
 def _encoded(body: bytes | bytearray) -> Json:

@@ -56,17 +56,18 @@ const longestTimerMs = 2 ** 31 - 1;
 export class Penstock {
   /** Every route, typed by its path. These calls have no timeout of their own. */
   readonly api: Client<paths>;
-  readonly #timeoutMs: number;
+  /** As in {@link Options}. */
+  readonly timeoutMs: number;
 
   constructor({ url = "http://127.0.0.1:8379", accessKey, timeoutMs = 5000, fetch }: Options = {}) {
-    this.#timeoutMs = timeoutMs;
+    this.timeoutMs = timeoutMs;
     const headers = accessKey ? { Authorization: `Bearer ${accessKey}` } : {};
     const urls = url.split(",").map((one) => one.trim().replace(/\/$/, ""));
     this.api = createClient<paths>({ baseUrl: urls[0], fetch: urls.length > 1 ? failingOver(urls, fetch) : fetch, headers });
   }
 
   #send<Body>(body: Body, waitMs = 0) {
-    return { body, signal: AbortSignal.timeout(Math.min(Math.ceil(this.#timeoutMs + Math.max(waitMs, 0)), longestTimerMs)) };
+    return { body, signal: AbortSignal.timeout(Math.min(Math.ceil(this.timeoutMs + Math.max(waitMs, 0)), longestTimerMs)) };
   }
 
   #charge<Body>(policy: string, body: Body, waitMs?: number) {

@@ -84,6 +84,14 @@ test("the status of an error frees a key only if someone chose it", async (t) =>
   }
 });
 
+test("an error after the headers is never sent or stored as a success", async (t) => {
+  const fail: RequestHandler = (_, res) => (res.writeHead(200), Promise.reject(new Error("the bank refused")));
+  const answer: ErrorRequestHandler = (error, _req, res, _next) => void res.status(500).json({ error: error.message });
+  const post = await serve(t, express().post("/", idempotency({ waitMs: 30_000 }), fail).use(answer));
+  await assert.rejects(post(), /fetch failed/);
+  assert.match(await post(), /^409 .*outcome-unknown/);
+});
+
 test("an answer that is not saved is withheld, and saved later", async (t) => {
   let reachable = false;
   const flaky = (request: Request) => (!reachable && request.url.endsWith("/complete") ? Promise.reject(new Error("lost")) : fetch(request));

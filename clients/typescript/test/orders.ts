@@ -7,4 +7,5 @@ const app = express().use(express.json());
 app.post("/orders", limit("api"), idempotency(), (req, res) => {
   res.status(201).json({ id: crypto.randomUUID(), ...req.body });
 });
-app.listen(Number(process.env.PORT ?? 8080), "127.0.0.1");
+const server = app.listen(Number(process.env.PORT ?? 8080), "127.0.0.1");
+process.once("SIGTERM", () => server.close());

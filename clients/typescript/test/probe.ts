@@ -41,6 +41,7 @@ async function stream(req: Request, res: Response) {
 }
 
 const app = express().use((req, res, next) => (res.set("X-Request-Id", req.get("X-Request-Id") ?? ""), next()));
+app.use((req, _, next) => (Object.assign(req, { user: req.get("X-Member") }), next()));
 app.use("/idem/retry", idempotency({ lockMs: 2000, onUnknown: "retry" }));
 for (const [route, handlers] of Object.entries({
   "/idem/hold": [idempotency({ lockMs: 2000 }), raw, forward],
@@ -65,3 +66,4 @@ for (const [route, handlers] of Object.entries({
 const server = app.listen(0, "127.0.0.1", () => {
   console.log(JSON.stringify({ msg: "ready", listen: `127.0.0.1:${(server.address() as AddressInfo).port}` }));
 });
+process.once("SIGTERM", () => server.close()).once("beforeExit", () => console.log(JSON.stringify({ msg: "stopping" })));

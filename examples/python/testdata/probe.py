@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import uvicorn
 from penstock_asgi import App, Idempotency, Limit, Message, Penstock, Receive, Scope, Send
 from starlette.applications import Starlette
+from starlette.authentication import SimpleUser
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
@@ -42,14 +43,37 @@ async def forward(request: Request) -> Response:
     return Response(await run(threads, answer.read), answer.status, headers)
 
 
-def echo_request_id(app: App) -> App:
+async def live(scope: Scope, receive: Receive, send: Send) -> None:
+    """Gives the server's start and stop to one middleware, as if that stood around the whole application."""
+
+    async def announce() -> Message:
+        if (message := await receive())["type"] == "lifespan.shutdown":
+            print(json.dumps({"msg": "stopping"}), flush=True)
+        return message
+
+    await Limit(Starlette(), penstock, "probe")(scope, announce, send)
+
+
+async def linger(scope: Scope, receive: Receive, send: Send) -> None:
+    """Sends all that the client waits for, but not the message that ends the answer."""
+    status = int(scope["query_string"])
+    await send({"type": "http.response.start", "status": status, "headers": [(b"content-length", b"2")] if status == 200 else []})
+    if status == 200 and scope["method"] != "HEAD":
+        await send({"type": "http.response.body", "body": b"v1", "more_body": True})
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+def surround(app: App) -> App:
     async def outermost(scope: Scope, receive: Receive, send: Send) -> None:
         async def echo(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message)["X-Request-Id"] = Headers(scope=scope).get("X-Request-Id", "")
             await send(message)
 
-        await app(scope, receive, echo)
+        if member := scope["type"] == "http" and Headers(scope=scope).get("X-Member"):
+            scope["user"] = SimpleUser(member)
+        await (live(scope, receive, send) if scope["type"] == "lifespan" else app(scope, receive, echo))
 
     return outermost
 
@@ -64,6 +88,7 @@ routes = {
     "/limit/exact": Limit(handler, penstock, "probe"),
     "/limit/pair": Limit(handler, penstock, "pair"),
     "/limit/flight": Limit(handler, penstock, "flight"),
+    "/limit/linger": Limit(linger, penstock, "flight"),
     "/limit/allow": Limit(handler, penstock, "probe", on_outage="allow"),
     "/limit/missing": Limit(handler, penstock, "missing"),
     "/both": Limit(Idempotency(handler, penstock), penstock, "both"),
@@ -77,5 +102,5 @@ routes = {
 }
 listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
 print(json.dumps({"msg": "ready", "listen": f"127.0.0.1:{listener.getsockname()[1]}"}), flush=True)
-app = echo_request_id(Starlette(routes=[Mount(path, inner) for path, inner in routes.items()]))
-uvicorn.Server(uvicorn.Config(app, lifespan="off", log_level="warning")).run([listener])
+app = surround(Starlette(routes=[Mount(path, inner) for path, inner in routes.items()]))
+uvicorn.Server(uvicorn.Config(app, lifespan="on", log_level="warning")).run([listener])

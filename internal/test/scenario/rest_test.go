@@ -20,9 +20,10 @@ import (
 )
 
 // The probes for Express and Starlette speak REST, and have no cache. Their limits are
-// these policies, they take bodies of 1 MiB, and they have further routes:
+// these policies, they take bodies of 1 MiB, X-Member signs a user in, and they have further routes:
 //
 //	/limit/allow/{id}    policy probe, which allows in an outage
+//	/limit/linger/{id}   in Starlette, policy flight around an answer that is whole but never ends
 //	/limit/missing/{id}  a policy that the server does not have
 //	/both/{id}           policy both around idempotency
 //	/billed/{id}         policy billed, with 10 tokens a request, around idempotency
@@ -46,18 +47,26 @@ policies:
 `
 
 func TestExpress(t *testing.T) {
-	overREST(t, exec.Command("node", filepath.Join(testkit.TypeScript(t), "dist/test/probe.js")))
+	script := filepath.Join(testkit.TypeScript(t), "dist/test/probe.js")
+	overREST(t, func() *exec.Cmd { return exec.Command("node", script) }, nil)
 }
 
-func TestStarlette(t *testing.T) { overREST(t, testkit.Starlette(t, "testdata/probe.py")) }
+func TestStarlette(t *testing.T) {
+	overREST(t, func() *exec.Cmd { return testkit.Starlette(t, "testdata/probe.py") },
+		map[string]func(*testing.T, fleet, *Origin){"whole answer": aWholeAnswerHoldsNoPermit})
+}
 
-func overREST(t *testing.T, probe *exec.Cmd) {
+func startOverREST(t *testing.T, probe *exec.Cmd, server string, origin *Origin) *Instance {
+	probe.Args = append(probe.Args, "http://"+server, origin.URL)
+	p := testkit.Start(t, probe)
+	return &Instance{Process: p, URL: fmt.Sprint("http://", p.WaitLog("ready")["listen"])}
+}
+
+func overREST(t *testing.T, probe func() *exec.Cmd, own map[string]func(*testing.T, fleet, *Origin)) {
 	t.Parallel()
 	c := &cluster{origin: NewOrigin(t), server: testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", restPolicies))}
 	c.relay = testkit.NewRelay(t, c.server.HTTP)
-	probe.Args = append(probe.Args, "http://"+c.relay.Addr, c.origin.URL)
-	p := testkit.Start(t, probe)
-	c.probe = &Instance{Process: p, URL: fmt.Sprint("http://", p.WaitLog("ready")["listen"])}
+	c.probe = startOverREST(t, probe(), c.relay.Addr, c.origin)
 	inGo := StartProbe(t, c.server.RESP, c.origin).URL
 
 	run := func(group string, scenarios map[string]func(*testing.T, fleet, *Origin), urls ...string) {
@@ -71,13 +80,14 @@ func overREST(t *testing.T, probe *exec.Cmd) {
 		"unknown": unknownOutcome, "bytes": oddBytesSurvive, "echoes": echoesStayWithTheirRequest,
 	}
 	run("alone", shared, c.probe.URL)
+	run("alone", own, c.probe.URL)
 	run("beside Go", shared, c.probe.URL, inGo)
 	run("alone", map[string]func(*testing.T, fleet, *Origin){
 		"exact": quotaIsExact, "all or none": refusalsCostNothing, "in flight": permitsComeBack, "refused retry": refusedRetryIsReplayed,
 		"misconfigured": unknownPolicyRunsNothing, "parsers": bytesDecideBehindAParser, "sizes": sizesAreBounded,
 		"compression": compressionFitsTheRetry, "stream": streamsPassAndAreStored, "slow": slowHandlersKeepTheirHolds,
-		"preflight": preflightsAreFreeAndBare,
-		"billing":   func(t *testing.T, f fleet, o *Origin) { onlyRunsAreBilled(t, f, o, newFleet(t, c.server.URL)) },
+		"preflight": preflightsAreFreeAndBare, "signed-in preflight": signedInPreflightsAreCounted, "local client": aProxysOwnMachineIsCounted,
+		"billing": func(t *testing.T, f fleet, o *Origin) { onlyRunsAreBilled(t, f, o, newFleet(t, c.server.URL)) },
 	}, c.probe.URL)
 
 	for _, step := range []struct {
@@ -87,8 +97,10 @@ func overREST(t *testing.T, probe *exec.Cmd) {
 		{"reply lost", func(t *testing.T, c *cluster) {
 			replyIsLost(t, c, fault{strike: func(c *cluster) { c.relay.LoseReply() }})
 		}},
+		{"refunds", refundsLandOnce},
 		{"outage", outageRunsNothing},
 		{"killed", crashRunsNothingTwice},
+		{"restart", func(t *testing.T, c *cluster) { restartsGoUnnoticed(t, probe(), c.origin) }},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			c.victim, c.others = newFleet(t, c.probe.URL), newFleet(t, inGo)
@@ -128,34 +140,39 @@ func refusedRetryIsReplayed(t *testing.T, f fleet, o *Origin) {
 func onlyRunsAreBilled(t *testing.T, f fleet, o *Origin, server fleet) {
 	p := o.page(t, "/billed", firstAnswers(http.StatusUnauthorized))
 	order := p.keyed().with("X-Tenant", p.id)
-	credit := post("/v1/admin/tenants/"+p.id+"/credits", `{"policy": "billed", "name": "credit", "amount": 500, "id": "once"}`)
+	credit := creditFor(p.id)
 	server.send(credit).is("200")
-	billed := func(requests, tokens int64) {
-		t.Helper()
-		server.until(get("/v1/admin/meters?tenant="+p.id), fmt.Sprint("a bill of ", requests, " requests"), func(a answer) bool {
-			var bill struct {
-				Meters []struct {
-					Unit   string
-					Amount int64
-				}
-			}
-			a.decode(&bill)
-			sums := map[string]int64{}
-			for _, row := range bill.Meters {
-				sums[row.Unit] += row.Amount
-			}
-			return sums["requests"] == requests && sums["tokens"] == tokens
-		})
-	}
 	f.send(order).is("401")
-	billed(0, 0)
+	awaitBill(server, p.id, 0)
 	f.send(order).says("v2").has("RateLimit", "r=99")
 	f.send(order).says("v2", replayed, "true").has("RateLimit", "r=98")
 	f.send(post(p.path, "{}", order.headers...)).is(keyReused)
-	billed(1, 10)
+	awaitBill(server, p.id, 1)
 	if left := server.send(credit).body; !strings.Contains(left, `"balance":499`) {
 		t.Errorf("one run left %s", left)
 	}
+}
+
+func creditFor(tenant string) request {
+	return post("/v1/admin/tenants/"+tenant+"/credits", `{"policy": "billed", "name": "credit", "amount": 500, "id": "once"}`)
+}
+
+// awaitBill waits until the meter shows that many requests, of 10 tokens each.
+func awaitBill(server fleet, tenant string, requests int64) {
+	server.until(get("/v1/admin/meters?tenant="+tenant), fmt.Sprint("a bill of ", requests, " requests"), func(a answer) bool {
+		var bill struct {
+			Meters []struct {
+				Unit   string
+				Amount int64
+			}
+		}
+		a.decode(&bill)
+		sums := map[string]int64{}
+		for _, row := range bill.Meters {
+			sums[row.Unit] += row.Amount
+		}
+		return sums["requests"] == requests && sums["tokens"] == 10*requests
+	})
 }
 
 func preflightsAreFreeAndBare(t *testing.T, f fleet, o *Origin) {
@@ -168,6 +185,33 @@ func preflightsAreFreeAndBare(t *testing.T, f fleet, o *Origin) {
 	}
 	f.send(ask.with("Authorization", "Bearer one")).says("v3").has("RateLimit", "r=0")
 	f.send(ask).is("204", "Access-Control-Allow-Origin", "*")
+}
+
+func signedInPreflightsAreCounted(t *testing.T, f fleet, o *Origin) {
+	for _, header := range []string{"X-Auth-Token", "X-Member"} {
+		p := o.page(t, "/both")
+		ask := request{http.MethodOptions, p.path, "", []string{"X-Tenant", p.id, "Origin", "https://app.test", "Access-Control-Request-Method", "PUT", header, "ann"}}
+		f.send(ask).says("v1")
+		f.send(ask).is(limitExceeded)
+	}
+}
+
+// uvicorn may report no address when it trusts every hop.
+func aProxysOwnMachineIsCounted(t *testing.T, f fleet, o *Origin) {
+	f.send(get(o.page(t, "/limit/exact").path).with("X-Forwarded-For", "127.0.0.1")).says("v1").has("RateLimit", "r=99")
+}
+
+func aWholeAnswerHoldsNoPermit(t *testing.T, f fleet, o *Origin) {
+	p := o.page(t, "/limit/linger")
+	for _, line := range []string{"GET %s?200", "HEAD %s?200", "GET %s?204"} {
+		for range 2 {
+			conn := testkit.Must(net.Dial("tcp", strings.TrimPrefix(f.urls[0], "http://")))
+			defer conn.Close()
+			fmt.Fprintf(conn, line+" HTTP/1.1\r\nHost: localhost\r\nX-Tenant: %s\r\n\r\n", p.path, p.id)
+			testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil))
+		}
+		f.sendWhile(get(o.page(t, "/limit/flight").path).with("X-Tenant", p.id), limitExceeded).is("200")
+	}
 }
 
 func unknownPolicyRunsNothing(t *testing.T, f fleet, o *Origin) {

@@ -2,11 +2,13 @@ import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:
 import type { TLSSocket } from "node:tls";
 
 import { type Penstock, PenstockError, type Schemas } from "../index.js";
+import { type Retries, isNotOwner } from "./retry.js";
 
 /** What the middleware uses of Express's request. */
 export interface Request extends IncomingMessage {
   ip?: string | undefined;
   originalUrl?: string;
+  user?: unknown;
 }
 
 export type Middleware<Req> = (req: Req, res: ServerResponse, next: (error?: unknown) => void) => void;
@@ -25,7 +27,7 @@ export interface Options<Req> {
   onError?: (error: unknown) => void;
 }
 
-export type Service<Req> = Options<Req> & Required<Pick<Options<Req>, "maxRequestSize" | "onError">> & { client: Penstock };
+export type Service<Req> = Options<Req> & Required<Pick<Options<Req>, "maxRequestSize" | "onError">> & { client: Penstock; retries: Retries };
 
 /** The requests that hold a claim. One that a limit further in has stopped did not run. */
 export const claims = new WeakMap<Request, { notRun: boolean }>();
@@ -103,15 +105,6 @@ export const notSaved = problem(
   "Retry with the same key to get the answer.",
 );
 export const tooLarge = (most: number) => problem(413, "request-too-large", "The request is too large", `The body may have at most ${most} bytes.`);
-
-/** Reports whether the server failed or gave no answer, as opposed to refusing the call. */
-export function isOutage(error: unknown): boolean {
-  return !(error instanceof PenstockError) || error.status >= 500;
-}
-
-export function isNotOwner(error: unknown): boolean {
-  return error instanceof PenstockError && error.status === 409;
-}
 
 /** Renews a claim or permit at a third of its life, until it is lost or the result is called. */
 export function keepAlive(lifeMs: number, renew: () => Promise<unknown>, onError: (error: unknown) => void) {

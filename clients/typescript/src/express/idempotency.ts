@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
 import type { ServerResponse } from "node:http";
-import { setTimeout as sleep } from "node:timers/promises";
 
 import { neverConnected } from "../failover.js";
-import { PenstockError, type Schemas } from "../index.js";
+import type { Schemas } from "../index.js";
 import { readBody } from "./body.js";
 import { onThrow } from "./errors.js";
-import { claims, describe, encoded, handle, isNotOwner, isOutage, keepAlive, send, tooLarge, unavailable } from "./exchange.js";
+import { claims, describe, encoded, handle, keepAlive, send, tooLarge, unavailable } from "./exchange.js";
 import type { Request, Service } from "./exchange.js";
 import { record } from "./recorder.js";
+import { isOutage, within } from "./retry.js";
 
 /** The settings of the idempotency middleware. */
 export interface IdempotencyOptions {
@@ -29,31 +29,16 @@ const saveWaitMs = 10_000;
 const hourMs = 3_600_000;
 
 export function idempotency<Req extends Request>(service: Service<Req>, options: IdempotencyOptions) {
-  const { client, onError } = service;
+  const { client, retries, onError } = service;
   const terms = { retention_ms: options.retentionMs, lock_ms: options.lockMs, wait_ms: options.waitMs, on_unknown: options.onUnknown };
   let withdrawing = 0; // bytes
-
-  /** Repeats a call through an outage, and reports whether the server came to accept or refuse it. */
-  async function insist(forMs: number, call: () => Promise<unknown>): Promise<boolean> {
-    for (let pauseMs = 50, until = performance.now() + forMs; performance.now() < until; pauseMs = Math.min(2 * pauseMs, 2000)) {
-      try {
-        await call();
-        return true;
-      } catch (error) {
-        if (!isNotOwner(error)) onError(error);
-        if (error instanceof PenstockError && !isOutage(error) && ![401, 403].includes(error.status)) return true;
-      }
-      await sleep(pauseMs, undefined, { ref: false });
-    }
-    return false;
-  }
 
   /** Takes back a claim whose reply never came, which would lapse into an unknown outcome although nothing ran. */
   async function withdraw(begin: Schemas["Begin"]) {
     const size = (64 << 10) + begin.request!.body!.length;
     if (withdrawing + size > 64 << 20) return;
     withdrawing += size;
-    await insist(hourMs / 6, async () => {
+    await retries.insist(hourMs / 6, async () => {
       const { key, token } = await client.idempotency.begin({ ...begin, wait_ms: 0 });
       if (key && token) await client.idempotency.abort({ key, token });
     });
@@ -73,12 +58,12 @@ export function idempotency<Req extends Request>(service: Service<Req>, options:
       const completion = { ...ref, ...answer, request, failed, on_unknown: terms.on_unknown };
       const call = () => (claim.notRun ? client.idempotency.abort(ref) : client.idempotency.complete(completion));
       // A renewal that landed after the claim was abandoned would make it pending again.
-      return within(saveWaitMs, stop().then(() => insist(terms.retention_ms ?? 24 * hourMs, call)));
+      return within(saveWaitMs, stop().then(() => retries.insist(terms.retention_ms ?? 24 * hourMs, call)));
     });
     onThrow(req, () => (failed = true));
     const abandon = () => {
       clearInterval(orphaned);
-      void stop().then(() => insist(lockMs, () => client.idempotency.abandon(ref)));
+      void stop().then(() => retries.insist(lockMs, () => client.idempotency.abandon(ref)));
       tellOfClose();
     };
     const tellOfClose = hideClose(res, () => {
@@ -104,7 +89,7 @@ export function idempotency<Req extends Request>(service: Service<Req>, options:
     const begin = { ...terms, ...identity, claim_id: randomUUID(), request: { ...request, ...encoded(body) } };
     let claim: Schemas["Claim"];
     try {
-      claim = await client.idempotency.begin(begin);
+      claim = await retries.ask(() => client.idempotency.begin(begin), { repeatable: true });
     } catch (error) {
       if (!isOutage(error)) throw error;
       onError(error);
@@ -116,7 +101,7 @@ export function idempotency<Req extends Request>(service: Service<Req>, options:
     const ref = { key: claim.key!, token: claim.token! };
     // A parser would skip the body of a client that has left, and the handler's answer to that must not be stored.
     if (!req.socket.readable || res.destroyed || res.headersSent) {
-      void insist(hourMs / 6, () => client.idempotency.abort(ref));
+      void retries.insist(hourMs / 6, () => client.idempotency.abort(ref));
       return send(res, unavailable);
     }
     if (claim.accept_encoding) req.headers["accept-encoding"] = claim.accept_encoding;
@@ -141,11 +126,4 @@ function hideClose(res: ServerResponse, onClose: () => void): () => void {
     hidden = false;
     Reflect.apply(emit, res, ["close"]);
   };
-}
-
-function within(ms: number, work: Promise<boolean>): Promise<boolean> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, ms, false);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }

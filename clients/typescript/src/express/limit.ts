@@ -2,10 +2,11 @@ import type { ServerResponse } from "node:http";
 
 import type { Schemas } from "../index.js";
 import { readBody } from "./body.js";
-import { claims, describe, encoded, handle, isNotOwner, isOutage, keepAlive, onClose, send, setHeaders, standIns, unavailable } from "./exchange.js";
+import { claims, describe, encoded, handle, keepAlive, onClose, send, setHeaders, standIns, unavailable } from "./exchange.js";
 import type { Request, Service } from "./exchange.js";
 import { passPreflight } from "./preflight.js";
 import { record } from "./recorder.js";
+import { isOutage, within } from "./retry.js";
 
 /** The settings of the limit middleware. */
 export interface LimitOptions<Req> {
@@ -20,8 +21,11 @@ export interface LimitOptions<Req> {
 // How long a handler whose client has left keeps its permit.
 const orphanMs = 60_000;
 
+// How long a correction is repeated. The server remembers its ID for longer.
+const correctionMs = 600_000;
+
 export function limit<Req extends Request>(service: Service<Req>, policy: string, options: LimitOptions<Req>) {
-  const { client, onError } = service;
+  const { client, retries, onError } = service;
 
   /** Keeps a permit until the handler has answered, so hanging up frees none, and frees it before the client can ask again. */
   function hold(res: ServerResponse, ref: Schemas["PermitRef"], lifeMs: number) {
@@ -30,7 +34,7 @@ export function limit<Req extends Request>(service: Service<Req>, policy: string
     const release = async () => {
       clearTimeout(orphaned);
       void stop();
-      await client.policies.release(policy, ref).catch((error) => isNotOwner(error) || onError(error));
+      await within(1000, retries.insist(lifeMs, () => client.policies.release(policy, ref)));
       return true;
     };
     const answer = record(res, 0, release);
@@ -46,7 +50,10 @@ export function limit<Req extends Request>(service: Service<Req>, policy: string
     const adjust = async () => {
       const status = res.statusCode;
       due = status === 401 ? unauthorized : [...(status >= 400 ? failed : []), ...(standIns.has(res) ? not_run : [])];
-      for (const delta of due) await client.policies.adjust(policy, delta).catch(onError);
+      for (const delta of due) {
+        const call = () => client.policies.adjust(policy, delta);
+        await (delta.doubted ? call().catch(onError) : retries.insist(correctionMs, call)); // a doubt has no ID of its own
+      }
     };
     res.end = (...args: unknown[]) => {
       if (!due) void adjust();
@@ -58,7 +65,8 @@ export function limit<Req extends Request>(service: Service<Req>, policy: string
   async function replay(req: Req, begin: Awaited<ReturnType<typeof describe>>, refusal: Schemas["Response"]) {
     const body = await readBody(req, service.maxRequestSize);
     if (typeof body === "string") return req.resume(), refusal;
-    const { state, response = refusal } = await client.idempotency.begin({ ...begin, peek: true, request: { ...begin.request, ...encoded(body) } });
+    const peek = { ...begin, peek: true, request: { ...begin.request, ...encoded(body) } };
+    const { state, response = refusal } = await retries.ask(() => client.idempotency.begin(peek), { repeatable: true });
     const wait = refusal.headers?.["Retry-After"];
     return state === "unknown" && wait ? { ...response, headers: { ...response.headers, "Retry-After": wait } } : response;
   }
@@ -66,10 +74,12 @@ export function limit<Req extends Request>(service: Service<Req>, policy: string
   async function admit(req: Req, res: ServerResponse) {
     const address = req.ip ?? req.socket.remoteAddress ?? "local";
     const described = await describe(service, req, res);
+    // Whoever has signed in sends no preflight, and is counted.
+    if (req.user) delete described.request.headers?.["access-control-request-method"];
     const check = { ...described, address, cost: options.cost?.(req), units: options.units?.(req) };
     let decision: Schemas["PolicyDecision"];
     try {
-      decision = await client.policies.check(policy, check);
+      decision = await retries.ask(() => client.policies.check(policy, check));
     } catch (error) {
       if (!isOutage(error)) throw error;
       onError(error);

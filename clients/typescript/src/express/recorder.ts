@@ -10,7 +10,7 @@ type Answer = Pick<Schemas["Completion"], "response" | "response_too_large">;
  * reported true, so nobody holds an answer that a retry might contradict.
  */
 export function record(res: ServerResponse, mostStored: number, save: (answer: Answer) => Promise<boolean>) {
-  const { writeHead, flushHeaders, write, end } = res;
+  const { setHeader, writeHead, flushHeaders, write, end } = res;
   const outer = copyHeaders(res);
   let head: { status: number; headers: OutgoingHttpHeaders } | undefined;
   let [chunks, size, opened, ended] = [[] as Buffer[], 0, false, false];
@@ -36,6 +36,11 @@ export function record(res: ServerResponse, mostStored: number, save: (answer: A
   };
   const callbackIn = (args: unknown[]) => args.find((arg) => typeof arg === "function") as (() => void) | undefined;
 
+  // Node would refuse too. Otherwise an error handler's body would go out under the handler's status.
+  res.setHeader = (name, value) => {
+    if (head && !opened && !ended) throw Object.assign(new Error("Cannot set headers after they are sent to the client"), { code: "ERR_HTTP_HEADERS_SENT" });
+    return setHeader.call(res, name, value);
+  };
   res.writeHead = (status: number, ...args: unknown[]) => {
     if (head) return res;
     if (!(status >= 100 && status <= 999)) throw new RangeError(`Invalid status code: ${status}`);
