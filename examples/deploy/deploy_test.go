@@ -78,6 +78,10 @@ func TestTwoSidecarsShareTheServer(t *testing.T) {
 	server := startPod(t, "kubernetes/server.yaml", "/etc/penstock-keys", keys, "/data/penstock-data", t.TempDir())
 	var orders atomic.Int64
 	shop := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			fmt.Fprint(w, "prices for ", r.Header.Get("X-Tenant-Id"))
+			return
+		}
 		fmt.Fprintf(w, "order %d over %s from %s", orders.Add(1), r.Header.Get("X-Forwarded-Proto"), r.Header.Get("X-Forwarded-For"))
 	}))
 	defer shop.Close()
@@ -96,6 +100,16 @@ func TestTwoSidecarsShareTheServer(t *testing.T) {
 			t.Errorf("%s: %s", res.Status, body)
 		}
 		res.Body.Close()
+
+		for _, tenant := range []string{"acme", "globex"} {
+			req := testkit.Must(http.NewRequest(http.MethodGet, fmt.Sprint("http://", proxy["listen"], "/catalog"), nil))
+			req.Header.Set("X-Tenant-Id", tenant)
+			res := testkit.Must(http.DefaultClient.Do(req))
+			if body := testkit.Must(io.ReadAll(res.Body)); string(body) != "prices for "+tenant {
+				t.Errorf("%s got %s", tenant, body)
+			}
+			res.Body.Close()
+		}
 	}
 }
 

@@ -17,6 +17,8 @@ static_resources:
                 stat_prefix: front
                 use_remote_address: true # or remote_address would come from the client's X-Forwarded-For
                 route_config:
+                  # Drops the client's own. Have an earlier filter, such as jwt_authn, set it.
+                  internal_only_headers: [x-tenant-id]
                   virtual_hosts:
                     - name: service
                       domains: ["*"]
@@ -31,7 +33,6 @@ static_resources:
                             # Counts the request, and refuses it if no tokens are left.
                             - actions:
                                 - generic_key: {descriptor_key: policy, descriptor_value: api}
-                                # The header is the client's own claim, unless an earlier filter sets it.
                                 # Without skip_if_absent, a request that lacks it is not limited at all.
                                 - request_headers: {descriptor_key: tenant, header_name: x-tenant-id, skip_if_absent: true}
                                 - remote_address: {}

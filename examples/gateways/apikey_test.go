@@ -40,13 +40,17 @@ routes: [{path: /paid, api_key: required, limit: prepaid}, {path: /keyed, api_ke
 				}
 			}
 			tells("[acme] [ann] []", "/keyed", "Authorization: Bearer "+key.Secret)
+			tells("[acme] [ann] []", "/keyed", "X-Api-Key: "+key.Secret, "Connection: Penstock-Caller")
+			tells("[acme] [ann] []", "/keyed", "X-Api-Key: "+key.Secret, "Connection: Upgrade, Penstock-Tenant", "Upgrade: websocket")
 			tells("[acme] [ann] []", "/open", "X-Api-Key: "+key.Secret)
 			tells("[] [] []", "/open")
 			tells("[] [] []", "/unrouted")
-			if g.program == "nginx" { // which drops such headers itself
+			if g.program != "traefik" { // the others drop such headers
 				tells("[] [] []", "/unrouted", "Penstock_Tenant: forged")
 			} else {
 				c.expect(400, "GET", "/unrouted", "", "Penstock_Tenant: forged")
+			}
+			if g.program != "nginx" {
 				c.expect(400, "OPTIONS", "/open", "", "Penstock.Caller: forged", "Origin: https://app.example", "Access-Control-Request-Method: GET")
 			}
 			if r := c.expect(402, "GET", "/paid", "", "X-Api-Key: "+key.Secret); r.Header.Get("Retry-After") != "" {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -65,6 +66,7 @@ func (g gateway) test(t *testing.T) {
 		}
 	}
 	c.expect(200, "GET", "/health", "")
+	g.checkWhatTheServiceGets(c)
 
 	c.expect(200, "POST", "/upload", strings.Repeat("x", 500<<10), bearer(`{"org":"acme"}`))
 	c.expect(403, "GET", "/forbidden", "", bearer(`{"org":"acme"}`))
@@ -75,6 +77,33 @@ func (g gateway) test(t *testing.T) {
 
 	penstock.Kill()
 	c.expect(g.whenDown, "GET", "/a", "")
+}
+
+// The service must not be told of a client, host or path that was not checked,
+// nor be offered a protocol that could carry requests past the check.
+func (g gateway) checkWhatTheServiceGets(c client) {
+	var claims []string
+	for name := range strings.FieldsSeq(`Forwarded X-Real-Ip True-Client-Ip X-Forwarded-Host X-Forwarded-Proto
+		X-Forwarded-Prefix X-Original-Url X-Rewrite-Url X_Forwarded_For X-Forwarded_Host`) {
+		claims = append(claims, name+": forged")
+	}
+	if forged := c.expect(200, "GET", "/health", "", claims...).Header["Forged"]; forged != nil {
+		c.t.Errorf("the service got the client's own %v", forged)
+	}
+
+	offers := map[string]string{"h2c": "", "TLS/1.2": "", "websocket, h2c": ""}
+	if g.program != "nginx" {
+		offers["WebSocket"] = "websocket"
+	}
+	for offer, want := range offers {
+		r := c.expect(200, "GET", "/health", "", "Connection: keep-alive, Upgrade", "Upgrade: "+offer)
+		if got := r.Header.Get("Upgrade-Offered"); !strings.EqualFold(got, want) {
+			c.t.Errorf("for %q the service was offered %q", offer, got)
+		}
+	}
+	if g.program == "traefik" { // which does not show the check an Upgrade
+		c.expect(200, "OPTIONS", "/health", "", "Connection: Upgrade", "Upgrade: websocket", "Origin: https://app.test", "Access-Control-Request-Method: GET")
+	}
 }
 
 // Headers that overflow nginx's buffer fail the check, and so every request.
@@ -91,22 +120,30 @@ func TestNginxEnforcesTheLargestPolicy(t *testing.T) {
 	c.expect(429, "GET", "/a", "")
 }
 
-func TestTraefikBehindABalancer(t *testing.T) {
+func TestBehindABalancer(t *testing.T) {
 	t.Setenv("GATEWAY_KEY", gatewayKey)
-	penstock := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "penstock.yaml", `
+	config := testkit.WriteFile(t, "penstock.yaml", `
 access_keys: [{name: gateway, secret_env: GATEWAY_KEY, role: gateway}]
 trusted_proxies: 127.0.0.1
-routes: [{path: /a, host: 127.0.0.1, methods: POST, limit: {limits: [{name: n, limit: 1, period: 1h}]}}]`))
-	trusting := traefik
-	trusting.arguments = func(t *testing.T, file, listen string) []string {
+routes: [{path: /a, host: 127.0.0.1, methods: POST, limit: {limits: [{name: n, limit: 1, period: 1h}]}}]`)
+	trustingTraefik, trustingCaddy := traefik, caddy
+	trustingTraefik.arguments = func(t *testing.T, file, listen string) []string {
 		return append(traefikArguments(t, file, listen), "--entrypoints.web.forwardedheaders.trustedips=127.0.0.1/32")
 	}
-	c := client{t, trusting.start(t, penstock.HTTP, startService(t))}
-	for _, address := range []string{"X-Forwarded-For: 203.0.113.1", "X-Forwarded-For: 203.0.113.2"} {
-		c.expect(200, "POST", "/a", "", address)
-		for _, claim := range []string{"X-Forwarded-Uri: /health", "X-Forwarded-Method: GET", "X-Forwarded-Host: other.test"} {
-			c.expect(429, "POST", "/a", "", address, claim)
-		}
+	trustingCaddy.arguments = func(t *testing.T, file, listen string) []string {
+		text := strings.Replace(string(testkit.Must(os.ReadFile(file))), "admin off", "admin off\nservers {\ntrusted_proxies static 127.0.0.1/32\n}", 1)
+		return caddyArguments(t, testkit.WriteFile(t, caddy.file, text), listen)
+	}
+	for _, g := range []gateway{trustingTraefik, trustingCaddy} {
+		t.Run(g.program, func(t *testing.T) {
+			c := client{t, g.start(t, testkit.Serve(t, "--memory", "--config", config).HTTP, startService(t))}
+			for _, address := range []string{"X-Forwarded-For: 203.0.113.1", "X-Forwarded-For: 203.0.113.2"} {
+				c.expect(200, "POST", "/a", "", address)
+				for _, claim := range []string{"X-Forwarded-Uri: /health", "X-Forwarded-Method: GET", "X-Forwarded-Host: other.test"} {
+					c.expect(429, "POST", "/a", "", address, claim)
+				}
+			}
+		})
 	}
 }
 
@@ -116,6 +153,18 @@ func startService(t *testing.T) string {
 		_, _ = io.Copy(io.Discard, r.Body)
 		if r.Header.Get("Penstock-Key") == gatewayKey {
 			t.Error("the gateway's key reached the service")
+		}
+		if from := r.Header.Get("X-Forwarded-For"); r.Method != http.MethodOptions && !strings.HasSuffix(from, "127.0.0.1") {
+			t.Errorf("the service was told that the client is %q", from)
+		}
+		if r.Method == http.MethodOptions && r.Header["Upgrade"] != nil {
+			t.Error("a preflight, which needs no token, could open a tunnel")
+		}
+		w.Header().Set("Upgrade-Offered", r.Header.Get("Upgrade"))
+		for name, lines := range r.Header {
+			if slices.Contains(lines, "forged") {
+				w.Header().Add("Forged", name)
+			}
 		}
 		if r.URL.Path == "/forbidden" {
 			w.WriteHeader(http.StatusForbidden)
@@ -135,7 +184,7 @@ func (g gateway) start(t *testing.T, penstock, service string) string {
 		`Penstock-Key "GATEWAY_KEY"`, `Penstock-Key "`+gatewayKey+`"`,
 	).Replace(string(testkit.Must(os.ReadFile(g.file)))))
 	cmd := exec.Command(program, g.arguments(t, file, listen)...)
-	home := t.TempDir()
+	home := t.TempDir() // not the file's, as Traefik's example says
 	cmd.Dir, cmd.Env = home, append(os.Environ(), "HOME="+home, "XDG_CONFIG_HOME="+home, "XDG_DATA_HOME="+home)
 	testkit.Start(t, cmd)
 

@@ -1,4 +1,6 @@
-# GATEWAY_KEY=... traefik --entrypoints.web.address=127.0.0.1:8000 --providers.file.filename=traefik.yaml
+# GATEWAY_KEY=... traefik --entrypoints.web.address=127.0.0.1:8000 --providers.file.filename=examples/gateways/traefik.yaml
+#
+# Start it from another folder than this file's, or Traefik takes the file for its static config.
 #
 # Behind a load balancer, add --entrypoints.web.forwardedheaders.trustedips=ITS-NETWORK,
 # and list that network in Penstock's trusted_proxies.
@@ -9,13 +11,18 @@ http:
   routers:
     api:
       rule: PathPrefix(`/`)
-      middlewares: [prepare, penstock, drop-key]
+      middlewares: [prepare, no-upgrade, penstock, drop-key]
+      service: api
+    # Only a WebSocket may open. Another protocol, such as h2c, could carry requests past the check.
+    websockets:
+      rule: PathPrefix(`/`) && Method(`GET`) && HeaderRegexp(`Upgrade`, `(?i)^websocket$`)
+      middlewares: [prepare, only-websocket, penstock, drop-key]
       service: api
     # A preflight passes without a token, so a handler that ignores the method must
     # get no body, and its client no content.
     preflights:
       rule: PathPrefix(`/`) && Method(`OPTIONS`) && HeaderRegexp(`Access-Control-Request-Method`, `.`)
-      middlewares: [prepare, penstock, drop-key, no-secrets, no-content]
+      middlewares: [prepare, no-upgrade, penstock, drop-key, no-secrets, no-content]
       service: api
 
   middlewares:
@@ -30,6 +37,17 @@ http:
           X-Forwarded-Method: ""
           X-Forwarded-Host: ""
           X-Forwarded-Uri: ""
+          # A service may believe these over the address, host and path that were checked.
+          Forwarded: ""
+          X-Original-Url: ""
+          X-Rewrite-Url: ""
+          True-Client-Ip: ""
+    no-upgrade:
+      headers:
+        customRequestHeaders: {Upgrade: ""}
+    only-websocket:
+      headers:
+        customRequestHeaders: {Upgrade: websocket}
     penstock:
       forwardAuth:
         address: http://127.0.0.1:8379/v1/gateway/forward-auth

@@ -17,6 +17,7 @@ data:
         limit: {policy: api, external: true}
         idempotency: {required: true}
       - path: /catalog/*
+        tenant: {header: X-Tenant-Id} # the service is told it, so each tenant has its own pages
         cache: {ttl: 30s, stale_while_revalidate: 5m}
 ---
 apiVersion: v1
