@@ -26,7 +26,7 @@ func Serve(t testing.TB, args ...string) *Server {
 		args = append([]string{"--data", t.TempDir()}, args...)
 	}
 	s := &Server{args: args}
-	s.start(t, slices.Concat([]string{"serve", "--resp", anyPort, "--http", anyPort}, args))
+	s.start(t, slices.Concat([]string{"serve", "--resp", FreeAddr(t), "--http", FreeAddr(t)}, args)) // which stay free for a restart
 	return s
 }
 

@@ -106,7 +106,7 @@ func Eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
-// FreeAddr returns a loopback address for a program that cannot listen on port 0.
+// FreeAddr returns a loopback address for a program that restarts, or cannot listen on port 0.
 // The port lies below those that the system hands out, and a UDP socket of the
 // same number keeps other tests off it until this one ends.
 func FreeAddr(t testing.TB) string {

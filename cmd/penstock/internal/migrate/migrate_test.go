@@ -74,7 +74,7 @@ func TestAPIKeysMoveAndAreRevokedOnEveryNode(t *testing.T) {
 	old := testkit.Must(engine.Open(dir))
 	key := testkit.Must(old.Namespace("shop").CreateAPIKey(ctx, core.NewAPIKey{Tenant: "acme", Name: "ci"}))
 	testkit.NoError(t, old.Close())
-	migrate(t, 0, "Copied 3 keys", "--data", dir, "--backend", url)
+	migrate(t, 0, "Copied 4 keys", "--data", dir, "--backend", url)
 
 	one, other := testkit.Must(valkey.Open(url)), testkit.Must(valkey.Open(url))
 	defer one.Close()
