@@ -12,6 +12,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/engine/lock"
 	"github.com/penstock-gateway/penstock/internal/base/hold"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/httpx/settings"
 )
@@ -111,7 +112,7 @@ func (l *locker) holding(keyOf Source, next http.Handler) http.Handler {
 			refusal.Write(w)
 			return
 		}
-		defer afterTransaction(ctx, func() {
+		defer retry.AfterTransaction(ctx, func() {
 			if event.Err = held.Release(); errors.Is(event.Err, lock.ErrLost) {
 				event.Outcome = LockLost
 				l.reporter.report(ctx, event)

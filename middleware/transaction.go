@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
+	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/httpx/txtable"
 )
@@ -46,7 +47,7 @@ type transaction struct {
 	req core.Request
 	tx  *txtable.Tx // set once the key is owned
 
-	after aftermath
+	after retry.Aftermath
 
 	// covered is set under outer middleware that has claimed the same key in
 	// the store, and that will end the claim.

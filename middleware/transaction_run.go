@@ -23,7 +23,7 @@ var (
 
 // run calls the handler and ends the transaction, however the handler ends.
 func (t *transaction) run(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	ctx, cancel := withDeadlineOf(txtable.With(context.WithValue(t.after.collect(t.ctx), attemptKey{}, &t.attempt), t.tx), r.Context())
+	ctx, cancel := withDeadlineOf(txtable.With(context.WithValue(t.after.Collect(t.ctx), attemptKey{}, &t.attempt), t.tx), r.Context())
 	defer cancel()
 	defer t.followUp() // after a rollback too, as the handler may have cached its own writes
 	began := time.Now()
