@@ -6,7 +6,6 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
-	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/rest/oapi"
 	"github.com/penstock-gateway/penstock/internal/service/policy"
 	"github.com/penstock-gateway/penstock/internal/store/backend"
@@ -53,9 +52,7 @@ func (s *session) CheckPolicy(ctx context.Context, r oapi.CheckPolicyRequestObje
 	charge.Wait = duration(b.WaitMs)
 	d, err := s.checkFor(ctx, b.WaitMs,
 		func(ctx context.Context) (core.Decision, error) { return s.store.Check(ctx, subject, charge) },
-		func(ctx context.Context, d core.Decision) error {
-			return gate.TakeBack(ctx, s.store, subject, charge, d)
-		})
+		func(ctx context.Context, d core.Decision) error { return s.giveBack(ctx, subject, charge, d) })
 	shown := showDecision(d)
 	if len(d.Parts) > 0 {
 		shown.Policies = map[string]oapi.PolicyDecision{r.Policy: showDecision(d.Parts[0])}

@@ -2,10 +2,12 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 const takeBackTime = 3 * time.Second
@@ -28,4 +30,17 @@ func (s *session) checkFor(caller context.Context, waitMs int64, check func(cont
 		return core.Decision{}, err
 	}
 	return core.Decision{}, caller.Err()
+}
+
+// giveBack undoes an allowed check of policies, and frees its permits.
+func (s *session) giveBack(ctx context.Context, subject core.Subject, charge core.Charge, whole core.Decision) (err error) {
+	for check, d := range limit.Admitted(subject, charge, whole) {
+		if delta, due := limit.TakeBack(&check.Charge, &d); due {
+			err = errors.Join(err, s.store.Adjust(ctx, check.Subject, delta))
+		}
+		if d.Permit != 0 {
+			err = errors.Join(err, s.store.ReleasePermit(ctx, check.Subject, d.Permit))
+		}
+	}
+	return err
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
 	"github.com/penstock-gateway/penstock/internal/base/timing"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 // awaitTurn is Check with a wait. It does not first ask on the shared connection,
@@ -39,10 +39,8 @@ func (c *Client) giveBack(subject core.Subject, charge core.Charge, r reply) {
 		if d.Permit != 0 {
 			undo(func(ctx context.Context) error { return c.ReleasePermit(ctx, check.Subject, d.Permit) })
 		}
-		// The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
-		if charged := wasCharged(d.Limits); check.Charge.ID == "" && (charged || d.Metered) {
-			delta := refund(check.Charge, retry.CorrectionIDLife)
-			delta.Undo, delta.MeterOnly = d.At, !charged
+		if delta, due := limit.TakeBack(&check.Charge, &d); due {
+			delta.ID, delta.IDTTL = rand.Text(), retry.CorrectionIDLife
 			undo(func(ctx context.Context) error { return c.Adjust(ctx, check.Subject, delta) })
 		}
 	}
@@ -50,39 +48,12 @@ func (c *Client) giveBack(subject core.Subject, charge core.Charge, r reply) {
 
 // admitted yields each policy of a check with its decision, if the reply allows the request.
 func admitted(subject core.Subject, charge core.Charge, r reply) iter.Seq2[core.Check, core.Decision] {
-	return func(yield func(core.Check, core.Decision) bool) {
-		f := r.fields()
-		d := readDecision(&f, len(charge.Also) > 0)
-		if f.end() != nil || !d.Allowed() {
-			return
-		}
-		parts := d.Parts
-		if len(parts) == 0 {
-			parts = []core.Decision{d}
-		}
-		for i, check := range append([]core.Check{{Subject: subject, Charge: charge}}, charge.Also...) {
-			if s := &check.Subject; s.Tenant == "" && s.Caller == "" && s.Address == "" {
-				s.Tenant, s.Caller, s.Address = subject.Tenant, subject.Caller, subject.Address
-			}
-			if i >= len(parts) || !yield(check, parts[i]) {
-				return
-			}
-		}
+	f := r.fields()
+	d := readDecision(&f, len(charge.Also) > 0)
+	if f.end() != nil {
+		d.Outcome = core.Refused // nothing is known to have been charged
 	}
-}
-
-// refund returns the correction that takes a charge back, with an ID that lasts for life.
-func refund(charge core.Charge, life time.Duration) core.Charge {
-	delta := core.Charge{Cost: -max(charge.Cost, 1), Units: map[string]int64{}, ID: rand.Text(), IDTTL: life}
-	for unit, n := range charge.Units {
-		delta.Units[unit] = -n
-	}
-	return delta
-}
-
-// wasCharged reports whether an allowed check with these limits has charged them.
-func wasCharged(limits []core.Status) bool {
-	return len(limits) > 0 && !slices.ContainsFunc(limits, func(s core.Status) bool { return s.Exceeded && !s.DryRun })
+	return limit.Admitted(subject, charge, d)
 }
 
 // withdraw ends a wait on the server and then the connection. It hangs up only

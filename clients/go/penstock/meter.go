@@ -2,11 +2,13 @@ package penstock
 
 import (
 	"context"
+	"crypto/rand"
 	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 var _ core.Meters = (*Client)(nil)
@@ -33,18 +35,19 @@ func readMeterRow(f *fields) core.MeterRow {
 // Its request was refused, or is reported as one that passed in an outage.
 func (c *Client) unbill(subject core.Subject, charge core.Charge, r reply) {
 	for check, d := range admitted(subject, charge, r) {
-		paid := spendsBalance(d.Limits)
+		paid := spendsBalance(&d)
 		if check.Charge.ID != "" || !paid && !d.Metered { // with an ID it counts once anyway
 			continue
 		}
-		delta := refund(check.Charge, retry.MeterIDLife)
+		delta := limit.Refund(&check.Charge)
+		delta.ID, delta.IDTTL = rand.Text(), retry.MeterIDLife
 		delta.At, delta.Admitted, delta.MeterOnly = d.At, d.At, !paid
 		retry.Of(c).Go(context.Background(), retry.Task{Kind: retry.Correction, For: retry.MeterTime, Timeout: c.timeout,
 			Call: func(ctx context.Context) error { return c.Adjust(ctx, check.Subject, delta) }})
 	}
 }
 
-// spendsBalance reports whether an allowed check with these limits has charged a balance.
-func spendsBalance(limits []core.Status) bool {
-	return slices.ContainsFunc(limits, func(s core.Status) bool { return s.Algorithm == core.Balance && !s.Exceeded }) && wasCharged(limits)
+// spendsBalance reports whether a check has charged a balance.
+func spendsBalance(d *core.Decision) bool {
+	return slices.ContainsFunc(d.Limits, func(s core.Status) bool { return s.Algorithm == core.Balance && !s.Exceeded }) && limit.Charged(d)
 }

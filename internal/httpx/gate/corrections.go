@@ -2,8 +2,6 @@ package gate
 
 import (
 	"cmp"
-	"context"
-	"errors"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/rules/limit"
@@ -36,26 +34,4 @@ func CorrectionsOf(store core.Limiter, subject core.Subject, charge core.Charge,
 		c.NotRun = append(c.NotRun, v.route(v.Waiver(cmp.Or(charge.Cost, 1))))
 	}
 	return c
-}
-
-// TakeBack undoes an allowed check that its caller will never hear of. Its further policies
-// must be for the same subject. A charge with an ID stays, since its retry costs nothing.
-func TakeBack(ctx context.Context, store core.Limiter, subject core.Subject, charge core.Charge, d core.Decision) (err error) {
-	if charge.ID != "" {
-		return nil
-	}
-	for i, check := range append([]core.Check{{Subject: subject, Charge: charge}}, charge.Also...) {
-		subject.Policy = check.Subject.Policy
-		v := &Verdict{Item: Item{Subject: subject, Charge: check.Charge}, Decision: d}
-		if len(d.Parts) > 0 {
-			v.Decision = d.Parts[i]
-		}
-		if v.Billed() || limit.Charged(&v.Decision) {
-			err = errors.Join(err, store.Adjust(ctx, subject, v.route(v.Refund())))
-		}
-		if v.Permit != 0 {
-			err = errors.Join(err, store.ReleasePermit(ctx, subject, v.Permit))
-		}
-	}
-	return err
 }

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -125,10 +124,8 @@ func (v *Verdict) route(delta core.Charge) core.Charge {
 // Refund returns the correction that takes the whole charge back.
 func (v *Verdict) Refund() core.Charge {
 	v.Refunded = true
-	delta := core.Charge{Cost: -cmp.Or(v.Charge.Cost, 1), Units: make(map[string]int64), Undo: v.At}
-	for unit, amount := range v.Charge.Units {
-		delta.Units[unit] = -amount
-	}
+	delta := limit.Refund(&v.Charge)
+	delta.Undo = v.At
 	return delta
 }
 

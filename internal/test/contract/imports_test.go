@@ -52,7 +52,7 @@ var mayImport = map[string]string{
 	"proxy":   "middleware server gateway config listen service httpx base",
 
 	"api":        "",
-	"clients":    "base",
+	"clients":    "rules base",
 	"engine":     "service store base",
 	"middleware": "engine/lock httpx rules base",
 	"examples":   "clients engine middleware",
