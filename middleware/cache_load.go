@@ -29,6 +29,7 @@ type cacheLoad struct {
 	writer  *cacheWriter
 	verdict cacheVerdict
 	route   httpcache.Terms // for an answer that gives none
+	hidden  http.Header     // what [hiddenHeader] last read
 	signed  http.Header     // the client's header as it left the cache; nil until then
 
 	identified atomic.Bool // the handler went by something that the key lacks, such as a tenant or caller
@@ -74,6 +75,7 @@ func (v *cacheVisit) load(claim *singleflight.Claim, previous *httpcache.Entry) 
 	if l.gin = ginWriterOf(l.w); l.gin != nil {
 		l.outer = l.w.Header().Clone()
 	}
+	l.hidden, _ = hiddenHeader(l.w) // now, since the client may leave before the page is built
 	l.writer = newCacheWriter(l)
 	defer l.writer.release()
 

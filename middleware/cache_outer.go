@@ -16,14 +16,16 @@ func (l *cacheLoad) judgeTerms(status int, own http.Header) (httpcache.Terms, bo
 	if !l.background && l.signed == nil {
 		l.outer = l.w.Header().Clone() // the handler can reach it too, through a session in its context
 		canonicalize(l.outer)
+		if hidden, read := hiddenHeader(l.w); read {
+			l.hidden = hidden
+		}
 	}
-	whole := make(http.Header, len(l.outer)+len(own))
-	maps.Copy(whole, l.outer.Clone())
+	whole := joinOuter(l.hidden, l.outer)
 	format.MergeHeaders(whole, own)
 	for name, values := range l.lateHeaders() {
 		whole[name] = slices.Concat(values, whole[name])
 	}
-	whole["Set-Cookie"] = slices.Concat(whole["Set-Cookie"], l.outer["Set-Cookie"], l.signed["Set-Cookie"])
+	whole["Set-Cookie"] = slices.Concat(whole["Set-Cookie"], l.hidden["Set-Cookie"], l.outer["Set-Cookie"], l.signed["Set-Cookie"])
 
 	now := time.Now()
 	terms, storable := httpcache.Judge(status, own, l.audience, l.route, now)

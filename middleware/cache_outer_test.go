@@ -67,6 +67,16 @@ var cacheOuters = map[string]func(next cacheInstance, set func(http.Header)) cac
 			held.Flush()
 		})}
 	},
+	"outside a TimeoutHandler": func(next cacheInstance, set func(http.Header)) cacheInstance {
+		return cacheInstance{next.t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			set(w.Header())
+			timeLimited(timeLimited(next)).ServeHTTP(w, r)
+		})}
+	},
+}
+
+func timeLimited(next cacheInstance) cacheInstance {
+	return cacheInstance{next.t, http.TimeoutHandler(next, time.Minute, "")}
 }
 
 func TestCacheSharesNothingThatOuterMiddlewareForbids(t *testing.T) {
@@ -112,6 +122,25 @@ func TestCacheVariesByWhatOuterMiddlewareNames(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCacheStoresNothingForASessionThatATimeoutHandlerHides(t *testing.T) {
+	cacheTest(t, cacheVersions(0), func(_ *testing.T, rig *cacheRig) {
+		inner := cacheOuters["lazily"](timeLimited(rig.instance(cacheMinute)), func(h http.Header) { h.Set("Set-Cookie", "cart=1") })
+		c := cacheOuters["before"](inner, func(h http.Header) { h.Add("Vary", "Cookie") })
+		c.get().want("v1")
+		c.get().want("v2")
+	})
+}
+
+func TestCacheInsideATimeoutHandlerStoresThePageOfAClientThatLeft(t *testing.T) {
+	cacheTest(t, cacheVersions(2*time.Second), func(t *testing.T, rig *cacheRig) {
+		c := cacheOuters["lazily"](timeLimited(rig.instance(cacheMinute)), nil)
+		ctx, hangUp := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, hangUp)
+		c.do(ctx, http.MethodGet, "/page")
+		c.start(3).wantAll(t, "v1")
+	})
 }
 
 func TestCacheIsNotWidenedByOuterMiddleware(t *testing.T) {

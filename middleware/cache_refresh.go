@@ -20,8 +20,8 @@ func (v *cacheVisit) refresh() (served bool) {
 		run(v.r.Context(), func(claim *singleflight.Claim) { served = v.reload(claim) })
 	default:
 		later := *v
-		later.outer = v.w.Header().Clone()
-		canonicalize(later.outer)
+		hidden, _ := hiddenHeader(v.w)
+		later.outer = joinOuter(hidden, v.w.Header())
 		later.w, later.r, later.background = noClient{}, detachRequest(v.r), true
 		go run(later.r.Context(), func(claim *singleflight.Claim) { later.reload(claim) })
 	}
