@@ -21,7 +21,9 @@ internal sealed class OutermostMiddleware(IOptions<IdempotencyOptions> options) 
         // Antiforgery and method overrides read a form, which must still be there for its fingerprint.
         if (request.Headers.ContainsKey(options.Value.KeyHeader) && request.HasFormContentType && !request.Body.CanSeek)
         {
-            request.Body = new SpooledBody(context);
+            var sent = new SpooledBody(context);
+            context.Features.Set(sent);
+            request.Body = sent;
         }
         return new ErrorPageHold(context).RunAsync(next);
     }

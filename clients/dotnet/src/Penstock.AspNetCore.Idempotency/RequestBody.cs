@@ -29,6 +29,11 @@ internal static class RequestBody
         // Without a declared length, the only sign of an earlier read is that the server's size limit can no longer be changed.
         var wasRead = request is { ContentLength: null, Body.CanSeek: false } && server?.IsReadOnly == true;
         var formWasRead = !request.Body.CanSeek && context.Features.Get<IFormFeature>()?.Form is { Count: > 0 } or { Files.Count: > 0 };
+        if (formWasRead && context.Features.Get<SpooledBody>() is { } sent)
+        {
+            // It was read through another stream, such as decompression's, so the bytes as they were sent are all that is left.
+            (request.Body, formWasRead) = (sent, false);
+        }
         if (!request.Body.CanSeek)
         {
             request.Body = new SpooledBody(context);

@@ -64,6 +64,33 @@ internal static class BodyTests
         (await Post("6")).IsProblem(Problem.KeyReused);
     }
 
+    public static async Task AFormThatOuterMiddlewareDecompressesAndReadsIsStillCompared()
+    {
+        await using var site = await Site.StartAsync(
+            app => app.MapPost("/", (HttpRequest request) => request.Form["amount"].ToString()).RequireIdempotency(),
+            penstock => penstock.Services.AddRequestDecompression(),
+            pipeline: app => app.UseRequestDecompression().UseHttpMethodOverride(new HttpMethodOverrideOptions { FormFieldName = "_method" }).UsePenstock());
+        using var http = new HttpClient { DefaultRequestHeaders = { { "Idempotency-Key", "1" } } };
+        async Task<Answer> Post(string amount)
+        {
+            using var zipped = new MemoryStream();
+            using (var gzip = new GZipStream(zipped, CompressionMode.Compress))
+            {
+                gzip.Write(Encoding.UTF8.GetBytes("amount=" + amount));
+            }
+            using var form = new ByteArrayContent(zipped.ToArray())
+            {
+                Headers = { { "Content-Type", "application/x-www-form-urlencoded" }, { "Content-Encoding", "gzip" } },
+            };
+            using var response = await http.PostAsync(site.Url, form);
+            return new Answer(response, await response.Content.ReadAsStringAsync());
+        }
+
+        (await Post("5")).Is(200, "5");
+        (await Post("5")).Is(200, "5").Has("Idempotent-Replayed", "true");
+        (await Post("6")).IsProblem(Problem.KeyReused);
+    }
+
     public static async Task AnUploadMayBeAsLargeAsItsEndpointAllows()
     {
         await using var site = await Site.StartAsync(app =>
