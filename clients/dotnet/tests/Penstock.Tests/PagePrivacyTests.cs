@@ -74,6 +74,24 @@ internal static class PagePrivacyTests
         }
     }
 
+    public static async Task APageIsNotSharedBecauseMvcCallsItPublic()
+    {
+        await using var site = await StartMvcAsync(app => app.Use((context, next) =>
+        {
+            // A sign-in of the application's own, which leaves HttpContext.User alone.
+            context.Items["who"] = context.Request.Headers["Api-Key"].FirstOrDefault() ?? context.Request.Cookies["who"] ?? "nobody";
+            return next(context);
+        }).UsePenstock());
+
+        foreach (var credential in new[] { "Api-Key: ", "Cookie: who=" })
+        {
+            var path = "/pages/own?" + Unique();
+            (await site.GetAsync(path, credential + "ann")).Is(200, "ann");
+            (await site.GetAsync(path, credential + "bob")).Is(200, "bob");
+            (await site.GetAsync(path)).Is(200, "nobody").Has("Cache-Status", Stored);
+        }
+    }
+
     public static async Task VaryLeavesAsOneLine()
     {
         await using var site = await Site.StartAsync(
@@ -316,9 +334,11 @@ internal static class PagePrivacyTests
         }
     }
 
-    private static Task<Site> StartMvcAsync() => Site.StartAsync(app => app.MapControllers(), penstock =>
-        HeaderSignIn.AddTo(penstock.AddLimits(limits => limits.AddPolicy("mvc", Daily("day", 100))))
-            .AddControllers().AddXmlSerializerFormatters().AddApplicationPart(typeof(PagesController).Assembly));
+    private static Task<Site> StartMvcAsync(Action<WebApplication>? pipeline = null) => Site.StartAsync(
+        app => app.MapControllers(),
+        penstock => HeaderSignIn.AddTo(penstock.AddLimits(limits => limits.AddPolicy("mvc", Daily("day", 100))))
+            .AddControllers().AddXmlSerializerFormatters().AddApplicationPart(typeof(PagesController).Assembly),
+        pipeline: pipeline);
 
     private sealed class Region
     {
@@ -346,6 +366,9 @@ public sealed class PagesController : ControllerBase
 
     [HttpGet("tenant"), Authorize, ResponseCache(Duration = 60), CacheResponse(60, PerTenant = true)]
     public string? Tenant() => User.Identity!.Name;
+
+    [HttpGet("own"), ResponseCache(Duration = 60)]
+    public object? Own() => HttpContext.Items["who"];
 
     [HttpGet("filter"), StaffOnly]
     public IActionResult Filtered() => Content("secret");

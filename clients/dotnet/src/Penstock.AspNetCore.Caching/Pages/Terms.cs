@@ -36,7 +36,7 @@ internal sealed record Terms(bool Storable, bool Public, TimeSpan Age, TimeSpan 
         // A response that is stale on arrival is stored only if it asks to be used so.
         var storable = IsShareable(status, headers, control)
             && !gateways.Any(c => c.ForbidsSharing)
-            && (isPublic || audience != Audiences.Credentialed)
+            && (audience != Audiences.Credentialed || (isPublic && !IsPublicUnasked(headers)))
             && (own is not null || status is 200 or 203 or 204 or 300 or 301 or 308 or 404 or 405 or 410 or 414)
             && age < lifetime + (control.HasAny("stale-while-revalidate") ? whileRevalidate : TimeSpan.Zero);
         return new Terms(storable, isPublic, age, lifetime, whileRevalidate, Stale("stale-if-error", options.StaleIfError));
@@ -68,6 +68,10 @@ internal sealed record Terms(bool Storable, bool Public, TimeSpan Age, TimeSpan 
         && headers.SetCookie.Count == 0
         && !HeaderRules.IsEventStream(headers.ContentType)
         && !headers.Vary.Members().Contains("*");
+
+    // The spelling of MVC's ResponseCache attribute, which says public by default, even of a page that is made for one client.
+    private static bool IsPublicUnasked(IHeaderDictionary headers) =>
+        headers.CacheControl is [{ } line, ..] && line.StartsWith("public,max-age=", StringComparison.Ordinal) && line.Count(',') == 1;
 
     private static TimeSpan? UntilExpires(IHeaderDictionary headers, DateTimeOffset now)
     {
