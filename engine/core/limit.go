@@ -151,8 +151,9 @@ type Charge struct {
 	MeterOnly bool
 
 	// Admitted makes a correction the report of requests that passed without a check,
-	// at that time in Unix milliseconds. It goes only to the meter and balances, and
-	// not at all if a check with its ID was admitted.
+	// at that time in Unix milliseconds. It goes only to the meter, the balances and
+	// the limits of a day or longer that are not counted by address, and not at all if
+	// a check with its ID was admitted. With At, it changes no limit but the balances.
 	Admitted int64
 
 	// Unverified says that nothing vouches for the tenant and caller. Such a check

@@ -1625,7 +1625,7 @@ export interface components {
             pause_ms?: components["schemas"]["MillisOrZero"];
             /** @description Change the meter and no limit, as for a replay that is not to be billed. */
             meter_only?: boolean;
-            /** @description Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter and balances, and not at all if a check with this `charge_id` was admitted. */
+            /** @description Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter, the balances and the limits of a day or longer, and not at all if a check with this `charge_id` was admitted. */
             admitted?: components["schemas"]["OptionalCount"];
         };
         PermitRef: {

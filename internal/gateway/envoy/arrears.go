@@ -14,14 +14,11 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 )
 
-// owe has what a batch was charged in an outage reported to the meters and balances afterwards,
+// owe has what a batch was charged in an outage reported to the store afterwards,
 // unless the run that failed with cause may have charged it.
 func (b *batch) owe(memory *gate.Memory, store gate.Adjuster, cause error) {
 	for i := range b.steps {
 		s := &b.steps[i]
-		if p := b.catalog.Policy(s.op.Subject.Policy); p == nil || !p.Meter && !slices.ContainsFunc(p.Limits, isBalance) {
-			continue
-		}
 		subject, amounts, admitted := s.op.Subject, s.charge, time.Now()
 		switch {
 		case (s.kind == check || s.kind == checkSpent) && !b.refused && s.decision.Allowed():
@@ -29,8 +26,10 @@ func (b *batch) owe(memory *gate.Memory, store gate.Adjuster, cause error) {
 		case s.kind != adjust && s.kind != checkSpent:
 			continue
 		}
-		amounts.Units = maps.Clone(amounts.Units)
-		doubt.Without(cause, func() { memory.Owe(store, &subject, amounts, admitted, true) })
+		p := b.catalog.Policy(subject.Policy)
+		metered := p != nil && subject.Tenant != "" && (p.Meter || slices.ContainsFunc(p.Limits, isBalance))
+		amounts.Units, amounts.Unverified = maps.Clone(amounts.Units), s.kind != adjust
+		doubt.Without(cause, func() { memory.Owe(store, &subject, amounts, admitted, metered) })
 	}
 }
 

@@ -17,7 +17,10 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/penstock-gateway/penstock/engine"
+	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/service/node"
+	"github.com/penstock-gateway/penstock/internal/store/valkeystore"
 	"github.com/penstock-gateway/penstock/internal/test/envoytest"
 	"github.com/penstock-gateway/penstock/internal/test/simdisk"
 	"github.com/penstock-gateway/penstock/internal/test/testkit"
@@ -82,6 +85,28 @@ func TestLimitsHoldWhileTheDiskIsBroken(t *testing.T) {
 	r.expect(ask("policy=api tenant=b"), "OVER_LIMIT: over 0/5")
 	r.expect(ask("policy=api tenant=bad"), "OVER_LIMIT: over -")
 	r.expectHealth("", healthv1.HealthCheckResponse_NOT_SERVING)
+}
+
+func TestAnOutageCountsTowardsQuotas(t *testing.T) {
+	t.Parallel()
+	relay := testkit.NewRelay(t, testkit.StartValkey(t).Addr)
+	r := newRig(t, "policies: {api: {limits: [{name: quota, limit: 5, period: 720h}]}}", func(c *node.Config) {
+		c.Clock, c.Connect = nil, valkeystore.At("valkey://"+relay.Addr+"?timeout=30s")
+	})
+	r.expect(ask("policy=api tenant=a"), "OK: ok 4/5")
+	store := testkit.Must(engine.Open("", node.Use(r.node)))
+	used := func() (int64, error) {
+		usage, err := store.Usage(t.Context(), core.Subject{Policy: "api", Tenant: "a"})
+		if err != nil {
+			return 0, err
+		}
+		return usage.Limits[0].Used, nil
+	}
+	relay.Cut()
+	testkit.Eventually(t, "the node to miss Valkey", func() bool { _, err := used(); return err != nil })
+	r.expect(ask("policy=api tenant=a cost=3"), "OK: ok 1/5")
+	relay.Restore()
+	testkit.Eventually(t, "the report", func() bool { n, _ := used(); return n == 4 })
 }
 
 func TestAnOutageIsNotCalledALowBalance(t *testing.T) {

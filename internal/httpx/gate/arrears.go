@@ -7,18 +7,22 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/base/doubt"
 	"github.com/penstock-gateway/penstock/internal/base/retry"
+	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 const (
 	maxArrears  = 1 << 17 // half of them only for policies that are known to have a meter
+	maxDetailed = 1 << 15 // and so many more, the first, that are by caller and quarter of an hour
 	arrearsRest = time.Second
 	reportTime  = 3 * time.Second
 )
@@ -28,15 +32,16 @@ type Adjuster interface {
 	Adjust(ctx context.Context, subject core.Subject, delta core.Charge) error
 }
 
-// arrears are what has passed without the store, summed by policy, tenant and day,
-// until its meters have it. A sum gets its ID before it is first sent and never
+// arrears are what has passed without the store, summed by subject and time, until
+// its meters and quotas have it. A sum gets its ID before it is first sent and never
 // changes afterwards, so a report whose reply is lost counts once.
 type arrears struct {
 	mu      sync.Mutex // guards the fields below
 	store   Adjuster
-	sums    map[arrear]*core.Charge
-	awaited bool // a task reports them, for which closing the store waits
-	timed   bool // a timer does
+	sums    map[arrear]*debt
+	queue   []arrear // the sums that are to be sent next
+	awaited bool     // a task reports them, for which closing the store waits
+	timed   bool     // a timer does
 	warned  bool
 
 	sending sync.Mutex // is held for the report that is under way, and mu too to change it
@@ -46,29 +51,51 @@ type arrears struct {
 }
 
 type arrear struct {
-	policy, tenant string
-	day            int64  // its first millisecond
-	id             string // of a charge that has its own
-	unpaid         bool   // it is for the meter, and for no balance
+	policy, tenant, caller string
+	limits                 uint64 // a hash of inline limits
+	since                  int64  // the first millisecond of its day, or quarter of an hour
+	id                     string // of a charge that has its own
+	unpaid                 bool   // it is for the meter, and for no limit
+	failed                 bool   // it charges nothing: see [core.Charge.Doubted]
+}
+
+type debt struct {
+	subject core.Subject
+	core.Charge
+}
+
+// reportable reports whether the store may have a use for what a subject has passed with.
+func reportable(s *core.Subject) bool {
+	return len(s.Limits) == 0 || slices.ContainsFunc(s.Limits, func(l core.Limit) bool { return l.Calendar != "" || limit.Long(l.Period) })
 }
 
 // Owe has a charge that was admitted without the store reported when it returns.
-// A store ignores the report for a policy without a meter or balance, so metered
-// need only say whether this one is known to have one.
+// A store ignores the report for a policy without a meter, balance or long limit, so
+// metered need only say whether this one is known to have a meter.
 func (m *Memory) Owe(store Adjuster, s *core.Subject, amounts core.Charge, admitted time.Time, metered bool) {
-	if len(s.Limits) > 0 || s.Tenant == "" {
+	if !reportable(s) {
 		return
 	}
-	a, room := &m.arrears, maxArrears/2
+	a, room := &m.arrears, maxDetailed+maxArrears/2
 	if metered {
-		room = maxArrears
+		room = maxDetailed + maxArrears
 	}
-	key := arrear{s.Policy, s.Tenant, admitted.Truncate(24 * time.Hour).UnixMilli(), amounts.ID, amounts.DryRun || amounts.MeterOnly}
+	key := arrear{
+		policy: s.Policy, tenant: s.Tenant, caller: s.Caller,
+		since: admitted.Truncate(15 * time.Minute).UnixMilli(), // in no time zone does a day begin within that
+		id:    amounts.ID, unpaid: amounts.DryRun || amounts.MeterOnly, failed: amounts.Doubted,
+	}
+	for _, l := range s.Limits {
+		key.limits = mix(key.limits, maphash.Comparable(m.seed, l))
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.sums[key] == nil && len(a.sums) >= maxDetailed && key.id == "" {
+		key.caller, key.since = "", admitted.Truncate(24*time.Hour).UnixMilli()
+	}
 	sum := a.sums[key]
 	switch {
-	case sum != nil && key.id != "":
+	case sum != nil && (key.id != "" || key.failed && !limit.Young(sum.Cost+amounts.Cost, &amounts, "")):
 		return
 	case sum != nil:
 	case len(a.sums) >= room:
@@ -79,17 +106,42 @@ func (m *Memory) Owe(store Adjuster, s *core.Subject, amounts core.Charge, admit
 		return
 	default:
 		if a.sums == nil {
-			a.sums = map[arrear]*core.Charge{}
+			a.sums = map[arrear]*debt{}
 		}
-		sum = &core.Charge{Units: map[string]int64{}, Admitted: key.day, MeterOnly: key.unpaid, ID: key.id, IDTTL: retry.MeterIDLife}
+		sum = &debt{core.Subject{Policy: s.Policy, Limits: s.Limits, Tenant: s.Tenant, Caller: key.caller}, core.Charge{
+			Units: map[string]int64{}, Admitted: admitted.UnixMilli(), ID: key.id, IDTTL: retry.MeterIDLife,
+			MeterOnly: key.unpaid, Doubted: key.failed, Verified: amounts.Verified, Unverified: amounts.Unverified,
+		}}
 		a.sums[key] = sum
 	}
 	sum.Cost = bounded(sum.Cost + amounts.Cost)
 	for unit, n := range amounts.Units {
-		sum.Units[unit] = bounded(sum.Units[unit] + n)
+		if sum.Units[unit] = bounded(sum.Units[unit] + n); sum.Units[unit] == 0 {
+			delete(sum.Units, unit)
+		}
+	}
+	if sum.Cost == 0 && len(sum.Units) == 0 { // as after a 401
+		delete(a.sums, key)
+		return
 	}
 	a.store = store
 	a.schedule(metered)
+}
+
+// rank orders the reports. Failures come first, so that the store knows whose charges
+// are not to last, and refunds last, since no count falls below zero.
+func (d *debt) rank() int {
+	if d.Doubted {
+		return 0
+	}
+	least := d.Cost
+	for _, n := range d.Units {
+		least = min(least, n)
+	}
+	if least < 0 {
+		return 2
+	}
+	return 1
 }
 
 func bounded(n int64) int64 { return min(max(n, -core.MaxCount), core.MaxCount) }
@@ -143,6 +195,9 @@ func (a *arrears) try(ctx context.Context, store Adjuster) error {
 	ctx, cancel := context.WithTimeout(ctx, reportTime)
 	defer cancel()
 	err := store.Adjust(ctx, a.subject, *a.report)
+	if a.report.Doubted && doubt.In(err) { // it has no ID
+		return nil
+	}
 	if a.doubted.IsZero() && doubt.In(err) {
 		a.doubted = began
 	}
@@ -162,34 +217,50 @@ func (a *arrears) next() Adjuster {
 	if a.report != nil {
 		return a.store
 	}
-	for key, sum := range a.sums {
-		delete(a.sums, key)
-		sum.ID = cmp.Or(sum.ID, rand.Text())
-		a.subject, a.report = core.Subject{Policy: key.policy, Tenant: key.tenant}, sum
-		return a.store
+	for len(a.sums) > 0 {
+		if len(a.queue) == 0 {
+			var ranks [3][]arrear
+			for key, sum := range a.sums {
+				ranks[sum.rank()] = append(ranks[sum.rank()], key)
+			}
+			a.queue = slices.Concat(ranks[:]...)
+		}
+		key := a.queue[0]
+		a.queue = a.queue[1:]
+		if sum := a.sums[key]; sum != nil {
+			delete(a.sums, key)
+			if !sum.Doubted {
+				sum.ID = cmp.Or(sum.ID, rand.Text())
+			}
+			a.subject, a.report = sum.subject, &sum.Charge
+			return a.store
+		}
 	}
-	a.sums, a.warned = nil, false
+	a.sums, a.queue, a.warned = nil, nil, false
 	return a.store
 }
 
 // owe notes the charge of a request that has passed without the store, unless
 // the check that failed with cause may have made it.
 func (v *Verdict) owe(store core.Limiter, cause error) {
+	if !reportable(&v.Subject) {
+		return
+	}
 	v.creditor, v.admitted = store, time.Now()
-	g, subject, admitted := v.Gate, v.Subject, v.admitted
-	amounts := core.Charge{Cost: cmp.Or(v.Charge.Cost, 1), Units: maps.Clone(v.Charge.Units), ID: v.Charge.ID, DryRun: v.Charge.DryRun}
+	g, subject, amounts, admitted := v.Gate, v.Subject, v.Charge, v.admitted
+	amounts.Cost, amounts.Units = cmp.Or(amounts.Cost, 1), maps.Clone(amounts.Units)
 	doubt.Without(cause, func() { g.memory.Owe(store, &subject, amounts, admitted, g.metered.Load()) })
 }
 
 // oweMore notes a correction of that charge.
 func (v *Verdict) oweMore(delta core.Charge) {
-	if delta.ID, delta.MeterOnly = "", v.Charge.DryRun; v.Charge.ID != "" { // it counts once too, under an ID of its own
-		delta.ID = fmt.Sprintf("%x", sha256.Sum256([]byte(v.Charge.ID)))
+	c := &v.Charge
+	delta.ID, delta.MeterOnly, delta.Verified, delta.Unverified = "", c.DryRun, c.Verified, c.Unverified
+	if c.ID != "" && !delta.Doubted { // it counts once too, under an ID of its own
+		delta.ID = fmt.Sprintf("%x", sha256.Sum256([]byte(c.ID)))
 	}
 	v.Gate.memory.Owe(v.creditor, &v.Subject, delta, v.admitted, v.Gate.metered.Load())
 }
 
-// Billed reports whether a meter may hold the charge of a request that was allowed.
-func (v *Verdict) Billed() bool {
-	return (v.Metered || v.creditor != nil && len(v.Subject.Limits) == 0) && v.Subject.Tenant != ""
-}
+// Billed reports whether a meter or the arrears may hold the charge of a request that was allowed.
+func (v *Verdict) Billed() bool { return v.Metered && v.Subject.Tenant != "" || v.creditor != nil }

@@ -46,3 +46,41 @@ func TestASumThatMayHaveLandedIsNotSentOnceItsIDIsForgotten(t *testing.T) {
 		})
 	}
 }
+
+func TestSumsAreKeptApartByTimeAndSentInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var m Memory
+		var sent []int64
+		store := adjusterFunc(func(delta core.Charge) error {
+			sent = append(sent, delta.Cost)
+			return nil
+		})
+		owe := func(tenant string, c core.Charge, after time.Duration) {
+			m.Owe(store, &core.Subject{Policy: "api", Tenant: tenant}, c, time.Now().Add(after), false)
+		}
+		owe("acme", core.Charge{Cost: -9, ID: "correction"}, 0)
+		owe("acme", core.Charge{Cost: 1}, 0)
+		owe("acme", core.Charge{Cost: 2}, 14*time.Minute)
+		owe("acme", core.Charge{Cost: 3}, 15*time.Minute)
+		owe("denied", core.Charge{Cost: 1}, 0)
+		owe("denied", core.Charge{Cost: -1}, 0)
+		for range 20 {
+			owe("acme", core.Charge{Cost: 1, Doubted: true}, 0)
+		}
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if want := []int64{16, 3, 3, -9}; !slices.Equal(sent, want) {
+			t.Errorf("sent %v, want %v", sent, want)
+		}
+
+		sent = nil
+		for i := range 3 * maxDetailed { // which are then summed by the day
+			owe("acme", core.Charge{Cost: 1}, time.Duration(i)*15*time.Minute)
+		}
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if most := maxDetailed + 2*maxDetailed/96 + 2; len(sent) > most {
+			t.Errorf("%d sums, want at most %d", len(sent), most)
+		}
+	})
+}

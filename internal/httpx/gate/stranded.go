@@ -16,12 +16,17 @@ import (
 func (a *arrears) strand() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.report != nil {
-		logUnreported(a.subject, *a.report)
+	log := func(s core.Subject, c core.Charge) {
+		if s.Tenant != "" && len(s.Limits) == 0 && !c.Doubted { // a meter may want it
+			logUnreported(s, c)
+		}
 	}
-	for key, sum := range a.sums {
+	if a.report != nil {
+		log(a.subject, *a.report)
+	}
+	for _, sum := range a.sums {
 		sum.ID = cmp.Or(sum.ID, rand.Text())
-		logUnreported(core.Subject{Policy: key.policy, Tenant: key.tenant}, *sum)
+		log(sum.subject, sum.Charge)
 	}
 }
 

@@ -13,10 +13,7 @@ import (
 // These calls keep a made-up key from leaving anything that lasts. Each is tried
 // once: to repeat it would need an ID, which the store would have to keep.
 
-func isQuota(s core.Status) bool {
-	const shortestDay = 23 * time.Hour
-	return s.Period >= shortestDay
-}
+func isQuota(s core.Status) bool { return limit.Long(s.Period) }
 
 // HasQuota reports whether a limit counts by the day or longer.
 func (v *Verdict) HasQuota() bool { return slices.ContainsFunc(v.Limits, isQuota) }
@@ -39,7 +36,9 @@ func (v *Verdict) disowning() (delta core.Charge, due bool) {
 // Disown gives back the quotas and the bill of a request that was answered 401.
 func (v *Verdict) Disown(ctx context.Context) error {
 	delta, due := v.disowning()
-	if !due {
+	if !due && v.creditor != nil {
+		return v.Doubt(ctx) // a charge with an ID stays, but need not last
+	} else if !due {
 		return nil
 	}
 	err := v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, delta) })
@@ -49,9 +48,13 @@ func (v *Verdict) Disown(ctx context.Context) error {
 	return err
 }
 
-// Stranger reports whether the store has charged a quota of a subject that may be made up.
+// Stranger reports whether the store has charged a quota of a subject that may be made
+// up, or may do so after an outage.
 func (v *Verdict) Stranger() bool {
-	return v.store != nil && v.named() && !v.Charge.Verified && limit.Charged(&v.Decision) &&
+	if !v.named() || v.Charge.Verified {
+		return false
+	}
+	return v.creditor != nil || v.store != nil && limit.Charged(&v.Decision) &&
 		slices.ContainsFunc(v.Limits, func(s core.Status) bool {
 			return isQuota(s) && s.Limit != core.Unlimited && limit.Young(s.Limit-s.Remaining, &v.Charge, s.Unit)
 		})
@@ -61,6 +64,9 @@ func (v *Verdict) Stranger() bool {
 func (v *Verdict) Doubt(ctx context.Context) error {
 	if !v.Stranger() {
 		return nil
+	}
+	if v.creditor != nil {
+		v.oweMore(v.doubting())
 	}
 	return v.onStore(ctx, func(ctx context.Context) error { return v.store.Adjust(ctx, v.Subject, v.doubting()) })
 }

@@ -1410,7 +1410,7 @@ type PolicyAdjustment struct {
 	// Address For limits per address, and in place of a missing tenant or caller. Without it, `tenant` is required.
 	Address ClientAddress `json:"address,omitempty,omitzero"`
 
-	// Admitted Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter and balances, and not at all if a check with this `charge_id` was admitted.
+	// Admitted Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter, the balances and the limits of a day or longer, and not at all if a check with this `charge_id` was admitted.
 	Admitted OptionalCount `json:"admitted,omitempty,omitzero" validate:"omitnil,min=1,max=9007199254740992"`
 
 	// At The `at` of the check, to whose day in the meter the correction goes. The default is `undo`, or else today.

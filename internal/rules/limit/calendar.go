@@ -51,12 +51,17 @@ func (c *Counter) Turn(r Rule, t Time, totals []Total, keep int) []Total {
 		}
 		totals = slices.Delete(totals, i, i+1)
 	}
+	return File(totals, left, keep)
+}
 
-	if i := indexOf(totals, left.Start, left.Period); i >= 0 {
-		totals[i].Used = min(totals[i].Used+left.Used, MaxUsed)
-	} else if left.Used > 0 {
-		totals = append(totals, left)
+// File adds use, which may be negative, to totals, and returns the latest keep of them.
+func File(totals []Total, use Total, keep int) []Total {
+	if i := indexOf(totals, use.Start, use.Period); i < 0 {
+		totals = append(totals, use)
+	} else {
+		totals[i].Used = min(totals[i].Used+use.Used, MaxUsed)
 	}
+	totals = slices.DeleteFunc(totals, func(t Total) bool { return t.Used <= 0 })
 	slices.SortFunc(totals, func(a, b Total) int { return cmp.Compare(b.Start, a.Start) })
 	return totals[:min(len(totals), keep)]
 }

@@ -32,13 +32,13 @@ func (op *Op) adjust(tx backend.Tx) error {
 		op.mark = billed && op.idKey != nil
 		return op.commit(tx)
 	}
+	if op.isReport() {
+		return op.report(tx, billed)
+	}
 	for i := range op.meters {
 		m := &op.meters[i]
 		if op.Charge.Unverified && !op.isQuota(m) {
 			continue
-		}
-		if op.Charge.Admitted != 0 && op.Charge.At == 0 && (m.DryRun || op.dryRun()) {
-			continue // a dry run leads nobody into debt
 		}
 		delta := op.Charge
 		if m.Per == core.PerAll && op.hasOwnLimit() {

@@ -52,12 +52,6 @@ type bill struct {
 
 func (op *Op) metered() bool { return op.policy != nil && op.policy.Meter }
 
-// spares reports whether the op is a correction that leaves a limit alone. What
-// passed without a check is too late for an allowance, but must still be paid for.
-func (op *Op) spares(l *core.Limit) bool {
-	return op.Charge.MeterOnly || op.Charge.Admitted != 0 && l.Algorithm != core.Balance
-}
-
 // prepareBill declares each month that the op may turn out to be about.
 func (op *Op) prepareBill() error {
 	b, c := &op.bill, &op.Charge

@@ -89,6 +89,9 @@ func (op *Op) write(tx backend.Tx, d backend.Durability) {
 }
 
 func (op *Op) idLife() int64 {
+	if op.leavesNothingLasting() {
+		return doubtLife
+	}
 	life := timing.Millis(op.Charge.IDTTL)
 	if life <= 0 {
 		life = minIDLife

@@ -75,7 +75,7 @@ func (op *Op) onlyDoubted(m *meter) bool {
 // stay. Nobody reports what becomes of an unverified check, so it goes by the use.
 func (op *Op) totalsToKeep(m *meter) int {
 	switch {
-	case op.Action != Check || !op.Charge.Unverified || op.tenant != nil || m.Per == core.PerAll:
+	case op.Action != Check && !op.isReport() || !op.Charge.Unverified || op.tenant != nil || m.Per == core.PerAll:
 		return m.keep
 	case !m.stored && m.waiting.Kind == backend.None:
 		return 0

@@ -245,11 +245,10 @@ func (w *heldWriter) Write(p []byte) (int, error) {
 	return w.to.Write(p)
 }
 
-func TestACheckWhoseReplyComesTooLateIsNotBilled(t *testing.T) {
-	server := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "server.yaml", policies))
+// dialHeld returns a client, and the writer of the replies that it gets.
+func dialHeld(t *testing.T, server *testkit.Server) (*penstock.Client, *heldWriter) {
+	t.Helper()
 	listener, out := testkit.Must(net.Listen("tcp", "127.0.0.1:0")), testkit.Must(net.Dial("tcp", server.RESP))
-	defer listener.Close()
-	defer out.Close()
 	var replies heldWriter
 	go func() {
 		if in, err := listener.Accept(); err == nil {
@@ -258,8 +257,15 @@ func TestACheckWhoseReplyComesTooLateIsNotBilled(t *testing.T) {
 			_, _ = io.Copy(out, in)
 		}
 	}()
-	store, admin := testkit.Must(penstock.Dial(t.Context(), listener.Addr().String())), testkit.Must(penstock.Dial(t.Context(), server.RESP))
-	defer store.Close()
+	store := testkit.Must(penstock.Dial(t.Context(), listener.Addr().String(), penstock.WithTimeout(testkit.Timeout)))
+	t.Cleanup(func() { _ = errors.Join(store.Close(), out.Close(), listener.Close()) })
+	return store, &replies
+}
+
+func TestACheckWhoseReplyComesTooLateIsNotBilled(t *testing.T) {
+	server := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "server.yaml", policies))
+	store, replies := dialHeld(t, server)
+	admin := testkit.Must(penstock.Dial(t.Context(), server.RESP))
 	defer admin.Close()
 	acme := core.Subject{Policy: "prepaid", Tenant: "acme"}
 	billed := func(want int64) func() bool {

@@ -6,6 +6,9 @@ namespace Penstock;
 /// <summary>A decision, with the duty to release its permit and the means to correct its charge wherever that was counted.</summary>
 internal sealed class Verdict : IAsyncDisposable
 {
+    /// <summary>How many requests show a subject to be real, whatever became of them.</summary>
+    public const int YoungCharges = 16;
+
     private readonly LimitSubject _subject;
     private readonly PenstockClient _client;
     private readonly Tally? _tally;
@@ -39,13 +42,13 @@ internal sealed class Verdict : IAsyncDisposable
 
     public string Policy => _subject.Policy;
 
-    /// <summary>Whether a meter may hold the charge.</summary>
+    /// <summary>Whether a meter or the arrears may hold the charge.</summary>
     public bool Billed { get; private set; }
 
-    /// <summary>Notes that the request passes. In an outage, the meter hears of it afterwards, unless the check may have been charged.</summary>
+    /// <summary>Notes that the request passes. In an outage, the server hears of it afterwards, unless the check may have been charged.</summary>
     public void Admit()
     {
-        Billed = !string.IsNullOrEmpty(_subject.Tenant) && (Decision.Metered || (Outage is not null && _subject.Limits is not { Count: > 0 }));
+        Billed = Outage is null ? Decision.Metered && !string.IsNullOrEmpty(_subject.Tenant) : Arrears.Takes(_subject);
         if (Decision.Metered)
         {
             Arrears.Of(_client).Learn(Policy);
@@ -104,7 +107,11 @@ internal sealed class Verdict : IAsyncDisposable
         var hasQuota = Decision.Limits.Any(limit => IsQuota(limit) || limit.Algorithm == LimitAlgorithm.Balance);
 
         // Only the server knows whether a check with an ID was a repeat, which paid nothing.
-        if (!MayBeMadeUp || (!string.IsNullOrEmpty(Charge.Id) && Outage is not null) || !(Billed || (hasQuota && Decision.WasCharged)))
+        if (!string.IsNullOrEmpty(Charge.Id) && Outage is not null)
+        {
+            return DoubtAsync(failed);
+        }
+        if (!MayBeMadeUp || !(Billed || (hasQuota && Decision.WasCharged)))
         {
             return Task.CompletedTask;
         }
@@ -116,13 +123,16 @@ internal sealed class Verdict : IAsyncDisposable
     /// <summary>Tells the server, once, that one of a quota's first requests has failed, so that the quota of a made-up key does not last.</summary>
     public Task DoubtAsync(Action<PenstockException> failed)
     {
-        const int youngCharges = 16;
-        bool IsYoung(LimitStatus limit) => IsQuota(limit) && !limit.IsUnlimited && limit.Allowance - limit.Remaining <= youngCharges * Estimate(limit.Unit);
-        if (!MayBeMadeUp || Charge.Verified || !Decision.WasCharged || !Decision.Limits.Any(IsYoung))
+        bool IsYoung(LimitStatus limit) => IsQuota(limit) && !limit.IsUnlimited && limit.Allowance - limit.Remaining <= YoungCharges * Estimate(limit.Unit);
+        if (!MayBeMadeUp || Charge.Verified || !(Outage is null ? Decision.WasCharged && Decision.Limits.Any(IsYoung) : Billed))
         {
             return Task.CompletedTask;
         }
         var doubt = new Charge(Estimate("")) { Units = Charge.Units, Id = Charge.Id, IdTtl = Charge.IdTtl, At = Decision.At, Doubted = true };
+        if (Outage is not null)
+        {
+            Arrears.Of(_client).Owe(_subject, doubt with { Id = null }, _admitted);
+        }
         return PersistAsync(ct => _client.AdjustAsync(_subject, doubt, ct), limit: null, failed);
     }
 
@@ -138,7 +148,7 @@ internal sealed class Verdict : IAsyncDisposable
         return new(_client.TryAsync(() => PersistAsync(ct => _client.ReleasePermitAsync(_subject, permit, ct), Decision.PermitTtl, failed: null)));
     }
 
-    private static bool IsQuota(LimitStatus limit) => limit.Period >= TimeSpan.FromHours(23);
+    private static bool IsQuota(LimitStatus limit) => Arrears.IsLong(limit.Period);
 
     private bool Paid => Decision.WasCharged && Decision.Limits.Any(limit => limit.Algorithm == LimitAlgorithm.Balance);
 
@@ -168,7 +178,7 @@ internal sealed class Verdict : IAsyncDisposable
         {
             // The correction of a charge with an ID counts once too, under an ID of its own.
             var id = string.IsNullOrEmpty(Charge.Id) ? null : Convert.ToHexStringLower(SHA256.HashData(Encoding.UTF8.GetBytes(Charge.Id)));
-            Arrears.Of(_client).Owe(_subject, delta with { Id = id, DryRun = Charge.DryRun }, _admitted);
+            Arrears.Of(_client).Owe(_subject, delta with { Id = id, DryRun = Charge.DryRun, Verified = Charge.Verified }, _admitted);
         }
         return Billed ? delta with { At = Decision.At, MeterOnly = delta.MeterOnly || !Decision.WasCharged } : delta;
     }

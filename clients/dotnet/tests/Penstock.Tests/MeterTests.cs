@@ -39,6 +39,34 @@ internal static class MeterTests
         await Eventually(() => Billed(4, 22));
     }
 
+    public static async Task AnOutageCountsTowardsQuotasAndOneOfOnlyErrorsDoesNotLast()
+    {
+        using var relay = new Relay();
+        using var admin = Connect();
+        var policy = Unique();
+        Limit[] limits = [Limit.FixedWindow("rate", 10, Hour), Limit.FixedWindow("quota", 10, Hour * 720)];
+        await using var site = await Site.StartAsync(server: relay.Address, map: app =>
+        {
+            app.MapGet("/", () => "").RequireLimit(policy, limits);
+            app.MapGet("/{status}", (int status) => Results.StatusCode(status)).RequireLimit(policy + "-failed", limits);
+            app.MapPenstockUsage("/usage", "billed");
+        });
+        async Task<bool> Used(string name, params long[] want) =>
+            (await admin.GetUsageAsync(new(name, site.Tenant) { Limits = limits })).Limits.Select(limit => limit.Used).SequenceEqual(want);
+
+        (await site.GetAsync("/")).Is(200);
+        relay.Cut();
+        (await site.GetAsync("/usage")).Is(503); // so no check goes to the connection that was cut
+        (await site.GetAsync("/")).Is(200);
+        (await site.GetAsync("/")).Is(200);
+        (await site.GetAsync("/401")).Is(401);
+        (await site.GetAsync("/404")).Is(404);
+        relay.Restore();
+        await Eventually(() => Used(policy, 1, 3));
+        await Eventually(async () => await Used(policy + "-failed", 0, 1)
+            && (await admin.ExecuteAsync("PTTL", [$"penstock:limit:{{{site.Tenant}}}:{policy}-failed:quota"])).AsDuration() <= Hour);
+    }
+
     public static async Task TheServerKnowsACorrectionForAsLongAsItIsRepeated()
     {
         using var admin = Connect();

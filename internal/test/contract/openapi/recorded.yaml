@@ -2217,8 +2217,8 @@ components:
         admitted:
           $ref: "#/components/schemas/OptionalCount"
           description: >-
-            Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter
-            and balances, and not at all if a check with this `charge_id` was admitted.
+            Reports requests that passed without a check at this time, in Unix milliseconds. They go only to the meter,
+            the balances and the limits of a day or longer, and not at all if a check with this `charge_id` was admitted.
 
     PermitRef:
       type: object

@@ -4,17 +4,19 @@ using System.Text.Json.Nodes;
 
 namespace Penstock;
 
-/// <summary>What has passed without the server, summed by policy, tenant and day, until its meters have it.</summary>
+/// <summary>What has passed without the server, summed by subject and time, until its meters and quotas have it.</summary>
 /// <remarks>A sum gets its ID before it is first sent and never changes afterwards, so a report whose reply is lost counts once.</remarks>
 internal sealed class Arrears(PenstockClient client)
 {
     private const int Capacity = 1 << 17; // half of it only for policies that are known to have a meter
+    private const int Detailed = 1 << 15; // and so many more, the first, that are by caller and quarter of an hour
 
     private static readonly ConditionalWeakTable<PenstockClient, Arrears> Shared = [];
 
     private readonly ConcurrentDictionary<string, bool> _metered = new();
     private readonly Lock _gate = new();
-    private readonly Dictionary<Key, Dictionary<string, long>> _sums = []; // by unit; the cost has the unit ""
+    private readonly Dictionary<Key, Sum> _sums = [];
+    private Queue<Key> _queue = []; // the sums that are to be sent next
     private Task? _sending;
     private (LimitSubject Subject, Charge Charge)? _report; // under way
     private bool _awaited;
@@ -25,23 +27,40 @@ internal sealed class Arrears(PenstockClient client)
     /// <summary>Notes that a policy has a meter, so that a stopping host waits for its reports.</summary>
     public void Learn(string policy) => _metered.GetOrAdd(policy, true);
 
-    /// <summary>Has amounts reported when the server returns. It ignores those of a policy without a meter or balance.</summary>
+    /// <summary>Whether the server may have a use for what a subject has passed with.</summary>
+    public static bool Takes(LimitSubject subject) =>
+        subject.Limits is not { Count: > 0 } limits || limits.Any(limit => limit.Calendar is not null || IsLong(limit.Period));
+
+    /// <summary>Whether a period is a day or more. A day on the calendar may have 23 hours.</summary>
+    public static bool IsLong(TimeSpan period) => period >= TimeSpan.FromHours(23);
+
+    /// <summary>Has amounts reported when the server returns. It ignores those of a policy without a meter, balance or long limit.</summary>
     public void Owe(LimitSubject subject, Charge amounts, DateTimeOffset admitted)
     {
-        var key = new Key(subject.Policy, subject.Tenant, new DateTimeOffset(admitted.UtcDateTime.Date, TimeSpan.Zero), amounts.Id, amounts.DryRun);
+        long StartOf(TimeSpan span) => admitted.UtcTicks - (admitted.UtcTicks % span.Ticks);
+
+        var limits = subject.Limits is { Count: > 0 } ? subject.Limits : null;
+        var hash = limits?.Aggregate(0, HashCode.Combine);
+
+        // In no time zone does a day begin within a quarter of an hour.
+        var key = new Key(subject.Policy, subject.Tenant, subject.Caller, hash, StartOf(TimeSpan.FromMinutes(15)), amounts.Id, amounts.DryRun, amounts.Doubted);
         var metered = _metered.ContainsKey(subject.Policy);
         lock (_gate)
         {
+            if (_sums.Count >= Detailed && !_sums.ContainsKey(key) && string.IsNullOrEmpty(key.Id))
+            {
+                key = key with { Caller = null, Since = StartOf(TimeSpan.FromDays(1)) };
+            }
             if (_sums.TryGetValue(key, out var sum))
             {
-                if (!string.IsNullOrEmpty(key.Id))
+                if (!string.IsNullOrEmpty(key.Id) || (key.Failed && sum.Amounts[""] >= Verdict.YoungCharges * amounts.Cost))
                 {
                     return;
                 }
             }
-            else if (_sums.Count < (metered ? Capacity : Capacity / 2))
+            else if (_sums.Count < Detailed + (metered ? Capacity : Capacity / 2))
             {
-                _sums[key] = sum = [];
+                _sums[key] = sum = new(limits, admitted, amounts.Verified, []);
             }
             else
             {
@@ -54,7 +73,12 @@ internal sealed class Arrears(PenstockClient client)
             }
             foreach (var (unit, amount) in (amounts.Units ?? new Dictionary<string, long>()).Append(new("", amounts.Cost)))
             {
-                sum[unit] = Math.Clamp(sum.GetValueOrDefault(unit) + amount, -LimitOptions.MaxCount, LimitOptions.MaxCount);
+                sum.Amounts[unit] = Math.Clamp(sum.Amounts.GetValueOrDefault(unit) + amount, -LimitOptions.MaxCount, LimitOptions.MaxCount);
+            }
+            if (sum.Amounts.Values.All(amount => amount == 0)) // as after a 401
+            {
+                _sums.Remove(key);
+                return;
             }
             var sending = _sending ??= Task.Run(SendAsync);
             if (metered && !_awaited)
@@ -82,6 +106,10 @@ internal sealed class Arrears(PenstockClient client)
                 {
                     await client.AdjustAsync(subject, report);
                 }
+                catch (PenstockException e) when (e.MayHaveRun && report.Doubted)
+                {
+                    // It has no ID, and so is not repeated.
+                }
                 catch (PenstockException e) when (e.MayHaveRun)
                 {
                     doubted ??= began;
@@ -108,16 +136,31 @@ internal sealed class Arrears(PenstockClient client)
     {
         lock (_gate)
         {
-            if (_sums.Count == 0)
+            while (_sums.Count > 0)
             {
-                (_sending, _report, _awaited, _warned) = (null, null, false, false);
-                return null;
+                if (_queue.Count == 0)
+                {
+                    // Failures come first, so that the server knows whose charges are not to last, and refunds last, since no count falls below zero.
+                    _queue = new(_sums.OrderBy(each => each.Key.Failed ? 0 : each.Value.Amounts.Values.Min() < 0 ? 2 : 1).Select(each => each.Key));
+                }
+                var key = _queue.Dequeue();
+                if (_sums.Remove(key, out var sum))
+                {
+                    sum.Amounts.Remove("", out var cost);
+                    return _report = (new(key.Policy, key.Tenant, key.Caller) { Limits = sum.Limits }, new(cost)
+                    {
+                        Units = sum.Amounts,
+                        Id = string.IsNullOrEmpty(key.Id) && !key.Failed ? Guid.NewGuid().ToString("N") : key.Id,
+                        IdTtl = PenstockClient.MeterIdLife,
+                        Admitted = sum.Admitted,
+                        MeterOnly = key.DryRun,
+                        Doubted = key.Failed,
+                        Verified = sum.Verified,
+                    });
+                }
             }
-            var (key, sum) = _sums.First();
-            _sums.Remove(key);
-            sum.Remove("", out var cost);
-            var id = string.IsNullOrEmpty(key.Id) ? Guid.NewGuid().ToString("N") : key.Id;
-            return _report = (new(key.Policy, key.Tenant), new(cost) { Units = sum, Id = id, IdTtl = PenstockClient.MeterIdLife, Admitted = key.Day, MeterOnly = key.DryRun });
+            (_sending, _report, _queue, _awaited, _warned) = (null, null, [], false, false);
+            return null;
         }
     }
 
@@ -128,7 +171,10 @@ internal sealed class Arrears(PenstockClient client)
         {
             for (var left = _report ?? Next(); left is var (subject, report); left = Next())
             {
-                LogUnreported(client.Logger, subject, report);
+                if (!string.IsNullOrEmpty(subject.Tenant) && subject.Limits is null && !report.Doubted) // a meter may want it
+                {
+                    LogUnreported(client.Logger, subject, report);
+                }
             }
         }
     }
@@ -162,5 +208,8 @@ internal sealed class Arrears(PenstockClient client)
     private static void LogRefused(ClientLog logger, string policy, string reason) =>
         logger.Error(41, "ReportRefused", "Penstock has refused the usage of an outage in {Policy}: {Reason}", [policy, reason]);
 
-    private readonly record struct Key(string Policy, string? Tenant, DateTimeOffset Day, string? Id, bool DryRun);
+    private readonly record struct Key(string Policy, string? Tenant, string? Caller, int? LimitsHash, long Since, string? Id, bool DryRun, bool Failed);
+
+    // The amounts are by unit, and the cost has the unit "".
+    private sealed record Sum(IReadOnlyList<Limit>? Limits, DateTimeOffset Admitted, bool Verified, Dictionary<string, long> Amounts);
 }

@@ -151,8 +151,8 @@ public readonly record struct Charge(long Cost)
     public bool MeterOnly { get; init; }
 
     /// <summary>
-    /// Makes a correction the report of requests that passed without a check, at that time. It goes only to the meter and balances,
-    /// and not at all if a check with its <see cref="Id"/> was admitted.
+    /// Makes a correction the report of requests that passed without a check, at that time. It goes only to the meter, the balances
+    /// and the limits of a day or longer that are not counted by address, and not at all if a check with its <see cref="Id"/> was admitted.
     /// </summary>
     public DateTimeOffset? Admitted { get; init; }
 
