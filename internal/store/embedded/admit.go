@@ -11,14 +11,15 @@ import (
 
 // refusals say which limit is reached, and by whom.
 type refusals struct {
-	full, owner error
-	pool        [share.Pools]error
+	full, owner, stranger error
+	pool                  [share.Pools]error
 }
 
 func refusalsAt(limit string) *refusals {
 	r := &refusals{
-		full:  fmt.Errorf("%w: %s is reached", backend.ErrNoRoom, limit),
-		owner: fmt.Errorf("%w: the tenant's idempotency records have used their share of %s", backend.ErrNoRoom, limit),
+		full:     fmt.Errorf("%w: %s is reached", backend.ErrNoRoom, limit),
+		owner:    fmt.Errorf("%w: the tenant's idempotency records have used their share of %s", backend.ErrNoRoom, limit),
+		stranger: fmt.Errorf("%w: what is left of %s is kept for clients that have had a success", backend.ErrNoRoom, limit),
 	}
 	for pool := range share.Pool(share.Pools) {
 		r.pool[pool] = fmt.Errorf("%w: %s have used their share of %s", backend.ErrNoRoom, pool.Contents(), limit)
@@ -59,7 +60,11 @@ func (tx *Tx) admitToPool(key []byte, v backend.Value) error {
 	}
 	pool := share.PoolOf(key, v.Kind)
 	if pool == share.Records {
-		return tx.admitRecord(key, v)
+		err := tx.admitRecord(key, v)
+		if err == nil && !replay.IsOpen(v.Data) { // which spares a claim the lookup
+			n.strangers.Note(key, tx.Get(key), v, tx.Now())
+		}
+		return err
 	}
 	at := atNamespaceCap
 	if !n.usage.refuses(pool) {
@@ -114,7 +119,7 @@ func (tx *Tx) admitRecord(key []byte, v backend.Value) error {
 	if ask.Answer() {
 		free += k.room.diskMargin.Load() / 2
 	}
-	verdict := ask.Judge(free, k.room.onDisk.Held(ask.Owner), k.room.onDisk.Held(ask.Member))
+	verdict := ask.Judge(free, k.room.onDisk.Held(ask.Owner), k.room.onDisk.Held(ask.Member), n.strangers.Held(&ask, tx.Now()))
 	return atDiskLimit.of(ask.Note(verdict, key, &k.room.diskRefused, k.logger, diskPool))
 }
 
@@ -132,12 +137,16 @@ func (tx *Tx) fitsMemory(key []byte, v backend.Value, m *meter, at *refusals) er
 		return nil
 	}
 	k, held := tx.space.keyspace, tx.space.ledgers[tx.db].Load()
-	verdict := ask.Judge(free, held.Held(ask.Owner), held.Held(ask.Member))
+	var strangers int64
+	if !k.room.spills { // or else their errors are on disk
+		strangers = tx.space.strangers.Held(&ask, tx.Now())
+	}
+	verdict := ask.Judge(free, held.Held(ask.Owner), held.Held(ask.Member), strangers)
 	return at.of(ask.Note(verdict, key, &k.room.refused[share.Records], k.logger, share.Records.String()))
 }
 
 func (r *refusals) of(verdict share.Verdict) error {
-	return [...]error{share.Fits: nil, share.OverShare: r.owner, share.Full: r.full}[verdict]
+	return [...]error{share.Fits: nil, share.OverShare: r.owner, share.Stranger: r.stranger, share.Full: r.full}[verdict]
 }
 
 // counterRoom is the percent of the counters' pool that each standing may fill.

@@ -11,20 +11,22 @@ import (
 	"github.com/penstock-gateway/penstock/internal/store/backend"
 	"github.com/penstock-gateway/penstock/internal/store/journal"
 	"github.com/penstock-gateway/penstock/internal/store/lend"
+	"github.com/penstock-gateway/penstock/internal/store/share"
 )
 
 // A Namespace is a private set of keys. It meets [backend.Namespace].
 type Namespace struct {
-	keyspace *Keyspace
-	name     string
-	seed     maphash.Seed
-	usage    meter
-	ledgers  [backend.Databases]atomic.Pointer[ledger]
-	floors   [backend.Databases]atomic.Uint64 // the first batch of the archive that counts
-	voids    atomic.Int64                     // keys, in all tables
-	stamps   stamps
-	lender   lend.Lender
-	shards   [shardCount]shard
+	keyspace  *Keyspace
+	name      string
+	seed      maphash.Seed
+	usage     meter
+	ledgers   [backend.Databases]atomic.Pointer[ledger]
+	strangers share.Strangers
+	floors    [backend.Databases]atomic.Uint64 // the first batch of the archive that counts
+	voids     atomic.Int64                     // keys, in all tables
+	stamps    stamps
+	lender    lend.Lender
+	shards    [shardCount]shard
 
 	// entangled is set while the coalesced writes of one operation lie in several
 	// shards. They must reach the journal together, so until they have, every

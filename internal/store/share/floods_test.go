@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -193,6 +194,49 @@ func TestAnonymousClientsLockOutNobody(t *testing.T) {
 	}
 }
 
+// wantToOutlastMadeUpClients has established clients pay after made-up ones have got all the errors that fit.
+func wantToOutlastMadeUpClients(t *testing.T, s store, header string) {
+	t.Helper()
+	page, statuses := make([]byte, 4000), []int{http.StatusPaymentRequired, http.StatusConflict, http.StatusUnprocessableEntity}
+	decline := func(client string, i int) *httptest.ResponseRecorder {
+		return post(s.idempotent(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = rand.Read(page)
+			w.WriteHeader(statuses[i%len(statuses)])
+			_, _ = w.Write(page)
+		}), "/pay", header, client, "Idempotency-Key", fmt.Sprint(client, "-", i))
+	}
+	wantReplay := func(client string, i int) {
+		t.Helper()
+		if w := decline(client, i); w.Code != statuses[i%len(statuses)] || w.Header().Get("Idempotent-Replayed") == "" {
+			t.Errorf("the retry of %s got %d %v", client, w.Code, w.Header())
+		}
+	}
+	post(s.idempotent(pay), "/pay", header, "regular", "Idempotency-Key", "first")
+	decline("unlucky", 0)
+	for i, refused := 0, 0; refused < 50; i++ {
+		if decline(fmt.Sprint("made-up-", i), i%2).Code == http.StatusServiceUnavailable {
+			refused++
+		} else if i > 5000 {
+			t.Fatal("no made-up client was refused")
+		}
+	}
+	wantPaid(t, s.idempotent(pay), header, "regular")
+	wantReplay("unlucky", 0)
+	for i := range statuses {
+		decline("regular", i)
+		wantReplay("regular", i)
+	}
+}
+
+func TestMadeUpTenantsLockOutNoEstablishedOne(t *testing.T) {
+	onBoth(t, mib, func(t *testing.T, s store) { wantToOutlastMadeUpClients(t, s, "Tenant") })
+}
+
+func TestMadeUpCredentialsLockOutNoEstablishedOnes(t *testing.T) {
+	t.Parallel()
+	wantToOutlastMadeUpClients(t, open(t, node.Config{MaxMemory: mib}), "Authorization")
+}
+
 func TestCacheFillsStopShortOfValkeysLimit(t *testing.T) {
 	t.Parallel()
 	const memory = 32 * mib
@@ -242,6 +286,13 @@ func TestClaimsStopBeforeTheDiskIsFull(t *testing.T) {
 
 	disk.free.Store(90 * mib)
 	testkit.Eventually(t, "room for a claim", func() bool { _, err := s.Begin(ctx, "new", request); return err == nil })
+}
+
+func TestMadeUpTenantsDoNotFillTheDisk(t *testing.T) {
+	t.Parallel()
+	disk := &smallDisk{OSDir: journal.OSDir(t.TempDir())}
+	disk.free.Store(25*mib + 50_000) // which never shrinks, so only the strangers' share stops them
+	wantToOutlastMadeUpClients(t, open(t, node.Config{Disk: disk, Relaxed: true, MaxMemory: 2 * mib}), "Tenant")
 }
 
 func TestATenantsShareCountsItsAnswersOnDisk(t *testing.T) {

@@ -44,6 +44,10 @@ func (p Pool) Account() Account { return accountOf([]byte(" " + p.String())) }
 // authentication, so its sender may have made up both name and credentials.
 func AccountsOf(key, data []byte) Accounts {
 	r, _ := replay.Decode(data, 0) // whoever reads the value reports a fault in it
+	return accountsOf(key, &r)
+}
+
+func accountsOf(key []byte, r *replay.Record) Accounts {
 	name, ok := ownerOf(key)
 	switch {
 	case Rejected(key, r.Result):
@@ -70,11 +74,7 @@ func ownerOf(key []byte) (name []byte, ok bool) {
 // Rejected reports whether a result is a stored response which says that the
 // request was malformed or misdirected, and so was not acted on.
 func Rejected(key, result []byte) bool {
-	rest, ok := bytes.CutPrefix(result, []byte("PSR1"))
-	if !ok || len(rest) < 3 {
-		return false
-	}
-	switch binary.BigEndian.Uint16(rest[1:]) {
+	switch statusOf(result) {
 	case 307, 308, 400, 404, 405, 406, 411, 413, 414, 415, 431:
 		return true
 	case 422: // some services act before they say this, so a known owner keeps it
@@ -82,6 +82,15 @@ func Rejected(key, result []byte) bool {
 		return string(name) == nobody
 	}
 	return false
+}
+
+// statusOf returns the status of a stored response, and zero for any other result.
+func statusOf(result []byte) uint16 {
+	rest, ok := bytes.CutPrefix(result, []byte("PSR1"))
+	if !ok || len(rest) < 3 {
+		return 0
+	}
+	return binary.BigEndian.Uint16(rest[1:])
 }
 
 // Newcomers is who is over its share, in the log, when new counters are turned away.

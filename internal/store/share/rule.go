@@ -23,6 +23,7 @@ type Verdict uint8
 const (
 	Fits      Verdict = iota
 	OverShare         // there is room, but for others
+	Stranger          // there is room, but for the established: see [Strangers]
 	Full
 )
 
@@ -37,6 +38,7 @@ type Ask struct {
 	Accounts
 	size  int64
 	greed int64
+	claim bool // it is for a new record
 }
 
 // Ample reports whether a pool is so empty that nobody can be over its share.
@@ -48,8 +50,8 @@ func Ample(used, free int64, size int) bool { return used+2*int64(size) < free }
 // A large answer may go further than a claim, so that a tenant which reaches its
 // share has new requests refused before it loses the answer to one that has run.
 func AskFor(key []byte, old, v backend.Value) (Ask, bool) {
-	ask := Ask{size: int64(len(v.Data)), greed: greed}
-	if old.Kind == v.Kind {
+	ask := Ask{size: int64(len(v.Data)), greed: greed, claim: old.Kind != v.Kind}
+	if !ask.claim {
 		switch r, _ := replay.Decode(v.Data, 0); {
 		case !replay.IsOpen(old.Data):
 			return Ask{}, false
@@ -67,8 +69,8 @@ func AskFor(key []byte, old, v backend.Value) (Ask, bool) {
 // Answer reports whether the ask is for a large answer.
 func (a *Ask) Answer() bool { return a.greed > greed }
 
-// Judge applies the rule, given the free room and what the ask's accounts hold.
-func (a *Ask) Judge(free, owner, member int64) Verdict {
+// Judge applies the rule, given the free room, what the ask's accounts hold, and [Strangers.Held].
+func (a *Ask) Judge(free, owner, member, strangers int64) Verdict {
 	if free -= a.size; free <= 0 {
 		return Full
 	}
@@ -76,6 +78,10 @@ func (a *Ask) Judge(free, owner, member int64) Verdict {
 	left := (a.greed*free - owner - a.size) / (a.greed + 1)
 	if left <= 0 || a.Member != 0 && (member+a.size)/a.greed >= left {
 		return OverShare
+	}
+	// Twice as much, so that no single owner can use up the share of all who are new.
+	if strangers/(2*greed) >= left {
+		return Stranger
 	}
 	return Fits
 }
@@ -87,6 +93,8 @@ func (a *Ask) Note(v Verdict, key []byte, refused *stats.Refusals, logger *slog.
 		refused.Full(logger, pool)
 	case OverShare:
 		refused.OverShare(logger, pool, a.name(key))
+	case Stranger:
+		refused.OverShare(logger, pool, "clients that have had nothing but errors")
 	}
 	return v
 }

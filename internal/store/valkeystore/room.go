@@ -34,6 +34,8 @@ var refusals = func() (errs [share.Pools]error) {
 
 var errOverShare = fmt.Errorf("%w: the tenant's idempotency records have used their share of Valkey's maxmemory", backend.ErrNoRoom)
 
+var errStranger = fmt.Errorf("%w: what is left of Valkey's maxmemory is kept for clients that have had a success", backend.ErrNoRoom)
+
 // room is the memory of one primary: what the latest survey found, and what this
 // node has added since.
 type room struct {
@@ -91,7 +93,11 @@ func (t *tx) admit(key []byte, v backend.Value, d backend.Durability) error {
 	free, refused := r.below(ceilings[pool]), false
 	switch {
 	case pool == share.Records:
-		return t.admitRecord(r, key, t.live(c), v)
+		err := t.admitRecord(r, key, t.live(c), v)
+		if err == nil {
+			s.strangers.Note(key, t.live(c), v, t.now)
+		}
+		return err
 	case exists && (pool == share.Counters || pool == share.Leases): // it may run its course
 	case exists:
 		refused = r.below(ceilings[pool]+leeway) <= 0
@@ -118,7 +124,8 @@ func (t *tx) admitRecord(r *room, key []byte, old, v backend.Value) error {
 	}
 	// The last stretch is for owners that hold little, so that no single one stops jobs.
 	free := max(r.below(ceiling-lastStretch), r.below(ceiling)/16)
-	verdict := ask.Judge(free, r.held.of(ask.Owner, t.now), r.held.of(ask.Member, t.now))
+	strangers := s.strangers.Held(&ask, t.now) / int64(max(len(s.topology.primaries()), 1))
+	verdict := ask.Judge(free, r.held.of(ask.Owner, t.now), r.held.of(ask.Member, t.now), strangers)
 	if verdict == share.Fits {
 		return nil
 	}
@@ -126,8 +133,11 @@ func (t *tx) admitRecord(r *room, key []byte, old, v backend.Value) error {
 	t.refuse(func() {
 		refusedAsk.Note(verdict, []byte(name), &s.refused[share.Records], s.logger, share.Records.String())
 	})
-	if verdict == share.OverShare {
+	switch verdict {
+	case share.OverShare:
 		return errOverShare
+	case share.Stranger:
+		return errStranger
 	}
 	return refusals[share.Records]
 }

@@ -54,6 +54,7 @@ type Store struct {
 	bus       bus
 	open      openRecords
 	filer     filer
+	strangers share.Strangers
 	scripts   sync.Map // of *script, by source
 
 	health  atomic.Pointer[error]
