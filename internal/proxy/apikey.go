@@ -9,17 +9,20 @@ import (
 )
 
 // withAPIKey verifies a request's key, and tells the upstream whose it is.
-func (p *Proxy) withAPIKey(route *config.Route, next http.Handler) http.Handler {
+func (p *Proxy) withAPIKey(route *config.Route) wrapper {
 	rule := route.KeyRule()
 	options := middleware.APIKeyOptions{Optional: rule.Optional, Scopes: rule.Scopes, Observer: p.observe, Logger: p.options.Logger}
-	return middleware.APIKeyWith(p.options.Store, options)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if key, ok := middleware.VerifiedAPIKey(r.Context()); ok {
-			routes.Announce(r.Header, key)
-			entry := logEntryOf(r.Context())
-			entry.note("tenant", key.Tenant)
-			entry.note("caller", key.Caller)
-			entry.note("api_key_id", key.ID)
-		}
-		next.ServeHTTP(w, r)
-	}))
+	verify := middleware.APIKeyWith(p.options.Store, options)
+	return func(next http.Handler) http.Handler {
+		return verify(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if key, ok := middleware.VerifiedAPIKey(r.Context()); ok {
+				routes.Announce(r.Header, key)
+				entry := logEntryOf(r.Context())
+				entry.note("tenant", key.Tenant)
+				entry.note("caller", key.Caller)
+				entry.note("api_key_id", key.ID)
+			}
+			next.ServeHTTP(w, r)
+		}))
+	}
 }

@@ -44,6 +44,8 @@ func cachingRoute(table *routes.Table, r *http.Request) *config.Route {
 	return nil
 }
 
+type writeRouteKey struct{}
+
 // asWriter gives a write its tenant, and so spares the pages of the others, only if
 // the URL is cached for each tenant and both routes find the tenant in one place.
 // It could otherwise miss the writer's own pages.
@@ -56,8 +58,7 @@ func asWriter(table *routes.Table) middleware.Identifier {
 		if read == nil || !read.Cache.PerTenant && !read.Cache.PerCaller {
 			return "", caller
 		}
-		write, _ := table.Route(routes.RequestOf(r)) // which has a route, as it has a tenant
-		source := write.Route.Tenant
+		source := r.Context().Value(writeRouteKey{}).(*config.Route).Tenant // it has a route, as it has a tenant
 		if source.Required = read.Tenant.Required; source != read.Tenant {
 			return "", caller
 		}

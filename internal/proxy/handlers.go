@@ -23,6 +23,7 @@ type handlers struct {
 	upstreams map[string]*upstream
 	unrouted  http.Handler   // for a request that matches no route
 	routes    []http.Handler // one for each route of the table
+	guards    []wrapper      // the part of each that may refuse a client
 
 	// All routes share these. Each is nil if the config does not ask for it.
 	shed, reserve, invalidate wrapper
@@ -59,14 +60,15 @@ func (p *Proxy) build(table *routes.Table, previous *handlers) *handlers {
 		h.reserve = middleware.Reserve(p.options.Store, options)
 	}
 	for i := range cfg.Routes {
-		h.routes = append(h.routes, p.chain(h, &cfg.Routes[i]))
+		h.guards = append(h.guards, p.guard(cfg, &cfg.Routes[i]))
+		h.routes = append(h.routes, p.chain(h, &cfg.Routes[i], h.guards[i]))
 	}
 	return h
 }
 
 // chain wraps from the inside out. Limits are outside the cache and idempotency,
 // so that hits and replays count.
-func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
+func (p *Proxy) chain(h *handlers, route *config.Route, guard wrapper) http.Handler {
 	cfg, store, u := h.table.Config, p.options.Store, h.upstreams[route.Upstream]
 	next := u.forward
 	if slices.ContainsFunc(route.Limits, func(l config.Limit) bool { return len(l.UsageJSON)+len(l.UsageHeaders) > 0 }) {
@@ -91,6 +93,18 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 	if h.reserve != nil && route.Priority != config.Critical {
 		next = h.reserve(next)
 	}
+	next = guard(next)
+	if h.shed != nil {
+		next = h.shed(next)
+	}
+	if len(cfg.Upstreams) > 0 {
+		next = u.apart(route, cfg.Routes, next)
+	}
+	return clientaddr.Resolver(cfg.TrustedProxies).Trust(next)
+}
+
+// guard returns a route's API key, revocation and limits. All that it wraps share their state.
+func (p *Proxy) guard(cfg *config.Config, route *config.Route) wrapper {
 	var limits []middleware.LimitOptions
 	for i := range route.Limits {
 		limit := &route.Limits[i]
@@ -101,24 +115,24 @@ func (p *Proxy) chain(h *handlers, route *config.Route) http.Handler {
 		}
 		limits = append(limits, options)
 	}
+	var wrappers []wrapper
 	if limits != nil {
-		next = middleware.LimitAllWith(store, limits...)(next)
+		wrappers = append(wrappers, middleware.LimitAllWith(p.options.Store, limits...))
 	}
 	if route.Revocation {
-		next = middleware.RevocationWith(store, middleware.RevocationOptions{
+		wrappers = append(wrappers, middleware.RevocationWith(p.options.Store, middleware.RevocationOptions{
 			Token: claimsOf, Observer: p.observe, Logger: p.options.Logger,
-		})(next)
+		}))
 	}
 	if route.APIKey != "" {
-		next = p.withAPIKey(route, next)
+		wrappers = append(wrappers, p.withAPIKey(route))
 	}
-	if h.shed != nil {
-		next = h.shed(next)
+	return func(next http.Handler) http.Handler {
+		for _, wrap := range wrappers {
+			next = wrap(next)
+		}
+		return next
 	}
-	if len(cfg.Upstreams) > 0 {
-		next = u.apart(route, cfg.Routes, next)
-	}
-	return clientaddr.Resolver(cfg.TrustedProxies).Trust(next)
 }
 
 // observe counts each outcome, and logs it for debugging. Whom a dry run would

@@ -20,6 +20,7 @@ import (
 	"github.com/penstock-gateway/penstock/engine/core"
 	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
+	"github.com/penstock-gateway/penstock/internal/httpx/clientaddr"
 	"github.com/penstock-gateway/penstock/internal/httpx/gate"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 	"github.com/penstock-gateway/penstock/internal/listen/stall"
@@ -125,16 +126,16 @@ func (c *client) admit(r *http.Request) *problem.Problem {
 	return refusal
 }
 
-// refuse answers a request that no middleware has seen.
-func (c *client) refuse(refusal *problem.Problem) {
+// refuse answers a request before its route's middleware.
+func (c *client) refuse(w http.ResponseWriter, refusal *problem.Problem) {
 	c.entry.note("problem", string(refusal.Type))
-	routes.Refuse(c, refusal)
+	routes.Refuse(w, refusal)
 }
 
 func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	c := w.(*client)
 	h, request := c.handlers, routes.RequestOf(r)
-	var m routes.Match
+	var m, also routes.Match
 	refusal := c.admit(r)
 	if refusal == nil {
 		if announced, ok := h.table.Preflight(request, true); ok {
@@ -143,12 +144,14 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 			p.preflight(c, r, announced)
 			return
 		}
-		m, refusal = h.table.Route(request)
+		if m, refusal = h.table.Route(request); refusal == nil {
+			m, also, refusal = routeForm(h.table, r, m)
+		}
 	}
 	c.entry.noteRoute(m)
 	c.allow(h.table.CORS(m, request))
 	if refusal != nil {
-		c.refuse(refusal)
+		c.refuse(w, refusal)
 		return
 	}
 	routes.DropAnnounced(r.Header, m.Route)
@@ -156,9 +159,22 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 		h.unrouted.ServeHTTP(w, r)
 		return
 	}
-	id, refusal := h.table.Identify(r.Context(), m, r.Header)
+	next := h.routes[m.Index]
+	if also.Route == nil {
+		c.enter(m, next, w, r)
+		return
+	}
+	guarded := h.guards[also.Index](http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c.enter(m, next, w, r.WithContext(middleware.WithIdentity(r.Context(), "", ""))) // each route finds its own
+	}))
+	c.enter(also, clientaddr.Resolver(h.table.Config.TrustedProxies).Trust(guarded), w, r)
+}
+
+// enter identifies a request as its route says, and passes it to next.
+func (c *client) enter(m routes.Match, next http.Handler, w http.ResponseWriter, r *http.Request) {
+	id, refusal := c.handlers.table.Identify(r.Context(), m, r.Header)
 	if refusal != nil {
-		c.refuse(refusal)
+		c.refuse(w, refusal)
 		return
 	}
 	c.entry.noteName("tenant", id.Tenant, &m.Route.Tenant)
@@ -173,8 +189,11 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	if m.Route.Priority != "" {
 		ctx = context.WithValue(ctx, priorityKey{}, m.Route.Priority)
 	}
+	if c.handlers.invalidate != nil && isWrite(r) {
+		ctx = context.WithValue(ctx, writeRouteKey{}, m.Route)
+	}
 	if ctx != r.Context() {
 		r = r.WithContext(ctx)
 	}
-	h.routes[m.Index].ServeHTTP(w, r)
+	next.ServeHTTP(w, r)
 }

@@ -109,6 +109,10 @@ func isWebSocket(request, response http.Header) bool {
 func (p *Proxy) upstreamFailed(u *upstream, w http.ResponseWriter, r *http.Request, err error) {
 	x := exchangeOf(r)
 	x.answered()
+	if errors.Is(err, errLateMethod) {
+		lateMethod().Write(w)
+		return
+	}
 	answer := problem.New(problem.UpstreamUnreachable, "The request was not run.")
 	sent := x.delivery.mayHaveArrived()
 	if sent {

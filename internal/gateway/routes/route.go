@@ -59,7 +59,7 @@ func (t *Table) Route(r Request) (Match, *problem.Problem) {
 	if !ok || climbs && !climbsSafely(found, readings[0], unrouted) {
 		return Match{}, ambiguous("routes")
 	}
-	if !m.agrees(found, tenantOf) || !m.agrees(found, callerOf) {
+	if !m.namesAlike(found...) {
 		return Match{}, ambiguous("tenants or callers")
 	}
 	return m, nil
@@ -95,6 +95,10 @@ func climbsSafely(found []Match, resolved match.Reading, unrouted bool) bool {
 	first := found[0]
 	return first.Path == resolved.Path && (!unrouted || first.Route.Cache == nil) &&
 		!slices.ContainsFunc(found, func(m Match) bool { return m.Route != first.Route })
+}
+
+func (m Match) namesAlike(found ...Match) bool {
+	return m.agrees(found, tenantOf) && m.agrees(found, callerOf)
 }
 
 func tenantOf(r *config.Route) *config.Source { return &r.Tenant }

@@ -59,6 +59,7 @@ routes:
 			"POST a /x/../orders", "POST a /x/y/../../orders/./1", "POST a /x/%2e%2E/orders", "POST a /x%2f..%2forders",
 			"POST a /x/..;/orders", `POST a /x\..\orders`, "POST a /orders#x", "POST a http://other/orders/1?x",
 			"PUT a /orders X-HTTP-Method-Override:post", "PUT a /orders X-HTTP_Method:POST", "PUT a /orders?a=1&%5Fmethod=POST",
+			"PUT a /orders?+.method%00x=POST",
 		},
 		"/t/{id}/*/items": {"PUT a /t/1/x/items", "PUT a /t/a%2Fb/x/items", "PUT a /t/a;b/x./items"},
 		"/café/*": {

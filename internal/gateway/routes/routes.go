@@ -19,11 +19,13 @@ type Table struct {
 	verifier *jwtauth.Verifier // nil if the config has no jwt section
 	reserved []match.Path      // for resolvers
 	cors     map[*config.CORS]*cors.Cors
+
+	formMethods []string // nil if no route goes by the method
 }
 
 // New returns the table of a config. The logger may be nil.
 func New(cfg *config.Config, logger *slog.Logger) (*Table, error) {
-	t := &Table{Config: cfg, cors: map[*config.CORS]*cors.Cors{}}
+	t := &Table{Config: cfg, cors: map[*config.CORS]*cors.Cors{}, formMethods: formMethodsOf(cfg.Routes)}
 	t.addCORS(cfg.CORS)
 	for i := range cfg.Routes {
 		t.addCORS(cfg.Routes[i].CORS)

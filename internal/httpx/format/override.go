@@ -24,12 +24,20 @@ func MethodOverrides(target string, header http.Header) (lists []string) {
 	}
 	for pair := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(pair, "=")
-		if name, _ = url.QueryUnescape(name); name == "_method" {
+		if name, _ = url.QueryUnescape(name); IsMethodField(name) {
 			value, _ = url.QueryUnescape(value) // what cannot be decoded names no method
 			lists = append(lists, value)
 		}
 	}
 	return lists
+}
+
+// IsMethodField reports whether a framework takes a decoded name for _method. Rack
+// drops brackets, and PHP drops spaces, stops at a NUL and reads a dot as an underscore.
+func IsMethodField(name string) bool {
+	name, _, _ = strings.Cut(name, "\x00")
+	name = strings.Trim(name, " []")
+	return name == "_method" || name == ".method"
 }
 
 // SameHeader compares names as CGI, WSGI and Rack do, to which an underscore is a dash.
