@@ -146,8 +146,9 @@ class Penstock:
     def describe(self, scope: Scope) -> Json:
         """Describes a request, without its body, for the server to apply its rules to."""
         tenant, caller = self._identify(scope)
-        path = scope.get("raw_path") or quote(scope["path"]).encode()
-        chain = scope.get("extensions", {}).get("tls", {}).get("client_cert_chain", ())
+        path = scope.get("raw_path") or quote(scope["path"])
+        path = path.encode() if isinstance(path, str) else path  # an older uvicorn gives a WebSocket's as text
+        chain = (scope.get("extensions") or {}).get("tls", {}).get("client_cert_chain", ())
         request = {
             "method": scope["method"],
             "target": (path.partition(b"?")[0] + b"?" + scope["query_string"]).decode("latin-1"),
@@ -163,6 +164,7 @@ class Penstock:
 class Limit:
     """Charges each request to a policy, for its tenant and caller or else for the client's address.
 
+    A WebSocket's handshake counts as a GET, and keeps its permit while the socket is open.
     charge returns the cost or units of a request. While the server is unavailable,
     on_outage="deny" answers 503, and "allow" lets requests pass uncounted.
     """
@@ -174,17 +176,18 @@ class Limit:
         self.route = f"policies/{quote(policy, safe='')}/"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] not in ("http", "websocket"):
             return await self.app(scope, receive, _draining(send))
+        request = scope if scope["type"] == "http" else {**scope, "type": "http", "method": "GET"}
         claim: _Claim | None = scope.get("penstock.claim")
         if claim:
             claim.not_run = True
-        described = self.penstock.describe(scope)
+        described = self.penstock.describe(request)
         if getattr(scope.get("user"), "is_authenticated", False):  # whoever has signed in sends no preflight, and is counted
             described["request"]["headers"].pop("access-control-request-method", None)
         subject = {"tenant": described["tenant"], "caller": described["caller"], "address": (scope.get("client") or [None])[0] or "local"}
         try:
-            decision = await self.penstock.ask(self.route + "check", self.charge(scope) | described | subject)
+            decision = await self.penstock.ask(self.route + "check", self.charge(request) | described | subject)
         except Outage as error:
             log.warning("%s", error)
             decision = {} if self.on_outage == "allow" else {"response": _UNAVAILABLE}
@@ -198,13 +201,13 @@ class Limit:
 
         async def announce(message: Message) -> None:
             nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
-                message = {**message, "headers": [*message.get("headers", ()), *(_lines(headers) if outermost else ())]}
+            if message["type"] in ("http.response.start", "websocket.http.response.start", "websocket.accept"):
+                status = message.get("status", 101)
+                message = {**message, "headers": [*(message.get("headers") or ()), *(_lines(headers) if outermost else ())]}
             await send(message)
 
         if refusal := decision.get("response"):
-            if decision.get("recorded") and not claim:
+            if decision.get("recorded") and not claim and request is scope:
                 refusal = await self._replay(scope, receive, described, refusal)
             return await _stand_in(scope, announce, refusal)
         if claim:
@@ -525,15 +528,20 @@ async def _pass_preflight(app: App, scope: Scope, send: Send, kept: Headers) -> 
 async def _stand_in(scope: Scope, send: Send, response: Json) -> None:
     """Answers in place of the application, which each limit further out then leaves unbilled."""
     scope.get("penstock.ending", {})["not_run"] = True
-    await _answer(send, response)
+    if scope["type"] == "http":
+        await _answer(send, response)
+    elif "websocket.http.response" in (scope.get("extensions") or {}):
+        await _answer(send, response, "websocket.http")
+    else:
+        await send({"type": "websocket.close"})  # which the server turns into a 403
 
 
-async def _answer(send: Send, response: Json) -> None:
+async def _answer(send: Send, response: Json, protocol: str = "http") -> None:
     text = response.get("body", "")
     body = base64.b64decode(text) if response.get("encoding") == "base64" else text.encode()
     length = {} if response["status"] in (204, 304) else {"content-length": [str(len(body))]}
-    await send({"type": "http.response.start", "status": response["status"], "headers": _lines(response.get("headers", {}) | length)})
-    await send({"type": "http.response.body", "body": body})
+    await send({"type": f"{protocol}.response.start", "status": response["status"], "headers": _lines(response.get("headers", {}) | length)})
+    await send({"type": f"{protocol}.response.body", "body": body})
 
 
 def _named(lines: Iterable[tuple[bytes, bytes]]) -> Headers:

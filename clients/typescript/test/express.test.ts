@@ -1,7 +1,7 @@
 // What only Express can get wrong. The shared scenarios cover the rest, with probe.ts.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { request } from "node:http";
+import { ServerResponse, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { PassThrough, Readable, pipeline } from "node:stream";
 import { type TestContext, test } from "node:test";
@@ -10,7 +10,7 @@ import compression from "compression";
 import express, { type ErrorRequestHandler, type Express, type RequestHandler } from "express";
 
 import { middleware } from "../src/express/index.js";
-import { Penstock } from "../src/index.js";
+import { Penstock, unwrap } from "../src/index.js";
 
 const settings = { url: process.env.PENSTOCK_URL, accessKey: process.env.PENSTOCK_KEY, timeoutMs: 60_000 };
 const { idempotency } = middleware(new Penstock(settings));
@@ -103,4 +103,34 @@ test("an answer that is not saved is withheld, and saved later", async (t) => {
   t.mock.restoreAll();
   reachable = true;
   assert.equal(await post(), "200 paid");
+});
+
+test("a WebSocket holds a permit until it closes", async (t) => {
+  const penstock = new Penstock(settings);
+  const limits = [{ name: "open", algorithm: "concurrency" as const, limit: 1, period_ms: 3_600_000 }];
+  await unwrap(penstock.api.PUT("/v1/admin/policies/{policy}", { params: { path: { policy: "live" } }, body: { limits } }));
+  const { limit } = middleware(penstock, { identify: () => ({ tenant: "acme" }) });
+  const accept = (req: express.Request) => void req.socket.on("end", () => req.socket.end()).resume().write("HTTP/1.1 101 \r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
+  const app = express();
+  const server = app.listen(0, "127.0.0.1");
+  t.after(() => server.close());
+
+  app.get("/live", limit("live"), (req, res) => {
+    res.status(101); // so that a permit is freed as soon as the socket closes
+    accept(req);
+  });
+  server.on("upgrade", (req) => {
+    const res = new ServerResponse(req).on("finish", () => req.socket.destroySoon());
+    res.assignSocket(req.socket.on("error", () => {}));
+    app(req, res.setHeader("Connection", "close"));
+  });
+
+  await once(server, "listening");
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/live`;
+  const connect = () => request(url, { headers: { Connection: "Upgrade", Upgrade: "websocket" } }).end();
+  const [, socket] = await once(connect(), "upgrade");
+  const [refusal] = await once(connect(), "response");
+  socket.destroy();
+  assert.equal(refusal.resume().statusCode, 429);
+  assert.ok((await penstock.policies.check("live", { tenant: "acme", wait_ms: 30_000 })).permit);
 });

@@ -17,6 +17,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Mount, request_response
+from starlette.websockets import WebSocket
 
 threads = ThreadPoolExecutor(100)
 
@@ -64,6 +65,12 @@ async def linger(scope: Scope, receive: Receive, send: Send) -> None:
         pass
 
 
+async def converse(scope: Scope, receive: Receive, send: Send) -> None:
+    websocket = WebSocket(scope, receive, send)
+    await websocket.accept()
+    await websocket.receive()
+
+
 def surround(app: App) -> App:
     async def outermost(scope: Scope, receive: Receive, send: Send) -> None:
         async def echo(message: Message) -> None:
@@ -89,6 +96,7 @@ routes = {
     "/limit/pair": Limit(handler, penstock, "pair"),
     "/limit/flight": Limit(handler, penstock, "flight"),
     "/limit/linger": Limit(linger, penstock, "flight"),
+    "/limit/socket": Limit(converse, penstock, "flight", charge=lambda scope: {"cost": int(Request(scope).method == "GET")}),
     "/limit/allow": Limit(handler, penstock, "probe", on_outage="allow"),
     "/limit/missing": Limit(handler, penstock, "missing"),
     "/both": Limit(Idempotency(handler, penstock), penstock, "both"),

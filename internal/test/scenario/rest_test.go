@@ -24,6 +24,7 @@ import (
 //
 //	/limit/allow/{id}    policy probe, which allows in an outage
 //	/limit/linger/{id}   in Starlette, policy flight around an answer that is whole but never ends
+//	/limit/socket/{id}   in Starlette, policy flight around a WebSocket
 //	/limit/missing/{id}  a policy that the server does not have
 //	/both/{id}           policy both around idempotency
 //	/billed/{id}         policy billed, with 10 tokens a request, around idempotency
@@ -53,7 +54,7 @@ func TestExpress(t *testing.T) {
 
 func TestStarlette(t *testing.T) {
 	overREST(t, func() *exec.Cmd { return testkit.Starlette(t, "testdata/probe.py") },
-		map[string]func(*testing.T, fleet, *Origin){"whole answer": aWholeAnswerHoldsNoPermit})
+		map[string]func(*testing.T, fleet, *Origin){"whole answer": aWholeAnswerHoldsNoPermit, "WebSocket": webSocketsAreCounted})
 }
 
 func startOverREST(t *testing.T, probe *exec.Cmd, server string, origin *Origin) *Instance {
@@ -212,6 +213,28 @@ func aWholeAnswerHoldsNoPermit(t *testing.T, f fleet, o *Origin) {
 		}
 		f.sendWhile(get(o.page(t, "/limit/flight").path).with("X-Tenant", p.id), limitExceeded).is("200")
 	}
+}
+
+func webSocketsAreCounted(t *testing.T, f fleet, o *Origin) {
+	p := o.page(t, "/limit/socket")
+	connect := func() (net.Conn, *http.Response) {
+		conn := testkit.Must(net.Dial("tcp", strings.TrimPrefix(f.urls[0], "http://")))
+		t.Cleanup(func() { conn.Close() })
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\nX-Tenant: %s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"+
+			"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n", p.path, p.id)
+		return conn, testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil))
+	}
+	first, accepted := connect()
+	if accepted.StatusCode != http.StatusSwitchingProtocols || accepted.Header.Get("RateLimit") == "" {
+		t.Errorf("the first handshake got %s with %v", accepted.Status, accepted.Header)
+	}
+	connect()
+	// Only a newer uvicorn lets an application choose the status.
+	if _, refused := connect(); refused.StatusCode != http.StatusForbidden && refused.StatusCode != http.StatusTooManyRequests {
+		t.Errorf("the third handshake got %s", refused.Status)
+	}
+	fmt.Fprint(first, "\x88\x80mask") // a close frame
+	f.sendWhile(get(o.page(t, "/limit/flight").path).with("X-Tenant", p.id), limitExceeded).is("200")
 }
 
 func unknownPolicyRunsNothing(t *testing.T, f fleet, o *Origin) {

@@ -39,7 +39,8 @@ export function limit<Req extends Request>(service: Service<Req>, policy: string
     };
     const answer = record(res, 0, release);
     onClose(res, () => {
-      if (!answer.ended) orphaned = setTimeout(release, answer.begun ? 0 : orphanMs).unref();
+      const over = answer.begun || res.statusCode === 101; // a WebSocket's library answers on the socket itself
+      if (!answer.ended) orphaned = setTimeout(release, over ? 0 : orphanMs).unref();
     });
   }
 
