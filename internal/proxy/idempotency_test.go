@@ -27,6 +27,14 @@ func TestOneRunAcrossProxies(t *testing.T) {
 	a.wantCalls(1)
 }
 
+// A checkout that ends in "sign in to see your order" looks just like an expired session.
+func TestARedirectToALoginPageIsStored(t *testing.T) {
+	g := newRig(t, idempotent(""), http.RedirectHandler("/login?next=/orders", http.StatusSeeOther).ServeHTTP)
+	g.send("POST /orders {}", key).is(303)
+	g.send("POST /orders {}", key).is(303, "Idempotent-Replayed: true")
+	g.wantCalls(1)
+}
+
 func TestReplay(t *testing.T) {
 	g := newRig(t, idempotent("required: true, max_request_size: 1KiB, retention: 1h"), func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Location", "/orders/1")
