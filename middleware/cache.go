@@ -19,8 +19,8 @@ import (
 // A request with a known caller bypasses the cache, unless [CacheOptions] say
 // PerCaller or PerTenant. For the rest it is a shared cache as RFC 9111 has it: a
 // request with credentials or cookies uses only answers marked public, and an
-// answer that is private or sets a cookie is never shared. A successful request
-// with an unsafe method invalidates its URL, and any answer to one invalidates the
+// answer that is private or sets a cookie is never shared. A request with an
+// unsafe method invalidates its URL if it may have taken effect, and with any answer the
 // groups in its Cache-Group-Invalidation header (RFC 9875).
 func Cache(store core.Cache, ttl time.Duration) func(http.Handler) http.Handler {
 	return CacheWith(store, CacheOptions{TTL: ttl})

@@ -100,3 +100,18 @@ func TestAnInvalidationOutlivesItsClient(t *testing.T) {
 		c.get().want("v2")
 	})
 }
+
+func TestAWriteThatPanicsInvalidatesItsURL(t *testing.T) {
+	origin := func(w http.ResponseWriter, r *http.Request, run int64) {
+		if r.Method == http.MethodPut {
+			panic("after the commit")
+		}
+		cacheVersions(0)(w, r, run)
+	}
+	cacheTest(t, origin, func(t *testing.T, rig *cacheRig) {
+		c := rig.instance(cacheMinute)
+		c.get().want("v1")
+		c.do(t.Context(), http.MethodPut, "/page").want("500")
+		c.get().want("v3")
+	})
+}

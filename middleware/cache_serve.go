@@ -89,15 +89,22 @@ func (v *cacheVisit) bypass() {
 	})
 }
 
+// notRunKey leads to the flag by which [NotRun] tells the cache that the proxy never sent a write.
+type notRunKey struct{}
+
 // write runs the handler of an unsafe method. What that has changed is purged
 // before the client hears of it, so that its next read sees its own write.
 func (v *cacheVisit) write() {
+	var notRun atomic.Bool
+	if v.proxied { // the server would not remove the files of a form that a handler parses on a copy
+		v.sent = v.sent.WithContext(context.WithValue(v.sent.Context(), notRunKey{}, &notRun))
+	}
 	v.relay(func(status int) {
 		h := v.w.Header()
 		tags := httpcache.GroupTags(v.page, v.r.Header, httpcache.Groups(h[httpcache.InvalidationHeader]))
 		if !v.uncached {
 			v.sign(cacheStatusMethod)
-			if v.page.Fits() {
+			if v.page.Fits() && (status < http.StatusInternalServerError || !notRun.Load()) {
 				tags = append(tags, httpcache.Invalidated(v.page, v.r.Header, v.owner(), status, h)...)
 			}
 		}
@@ -109,6 +116,7 @@ func (v *cacheVisit) write() {
 
 func (v *cacheVisit) relay(beforeHeader func(status int)) {
 	relay := &cacheRelay{client: v.w, beforeHeader: beforeHeader}
+	defer relay.announce(http.StatusInternalServerError) // after a panic
 	v.next.ServeHTTP(relay, v.sent)
 	relay.announce(http.StatusOK)
 }

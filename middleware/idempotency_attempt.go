@@ -66,6 +66,9 @@ func Attempt(ctx context.Context) int {
 // back its estimate of units.
 func NotRun(ctx context.Context) {
 	markUnused(ctx)
+	if notRun, ok := valueOf(ctx, notRunKey{}).(*atomic.Bool); ok {
+		notRun.Store(true)
+	}
 	if a := attemptOf(ctx); a != nil {
 		a.notRun.Store(true)
 	}

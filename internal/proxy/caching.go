@@ -18,7 +18,7 @@ func (p *Proxy) invalidator(table *routes.Table) wrapper {
 		PerTenant: true, Identify: asWriter(table), Observer: p.observe, Logger: p.options.Logger,
 	})
 	return func(next http.Handler) http.Handler {
-		cached, uncached := cache(next), cache(httpcache.Upstream{Handler: next, Uncached: true})
+		cached, uncached := cache(httpcache.Upstream{Handler: next}), cache(httpcache.Upstream{Handler: next, Uncached: true})
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case !isWrite(r):

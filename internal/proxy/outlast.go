@@ -6,7 +6,7 @@ import (
 )
 
 // writeGrace is how long a write may wait for its answer after its client has left.
-const writeGrace = 10 * time.Second
+const writeGrace = time.Minute
 
 // outlast returns the context for a write. Once that has a connection, it goes on
 // without its client until it is answered, or for writeGrace. The upstream usually

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
 
 func TestAWriteWhoseClientHangsUpStillInvalidates(t *testing.T) {
@@ -37,6 +39,27 @@ func TestAWriteWhoseClientHangsUpStillInvalidates(t *testing.T) {
 	}
 }
 
+func TestAWriteWithoutAnAnswerInvalidatesIfItWasSent(t *testing.T) {
+	t.Parallel()
+	for key, methods := range map[string]string{"A: none": "GET", "Idempotency-Key: 1": "GET, PUT"} {
+		next := numbered()
+		g := newRig(t, "routes: [{path: /catalog, methods: ["+methods+"], idempotency: true, cache: {ttl: 1h, timeout: 30s}}]", func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodPut {
+				hangUp()
+			}
+			w.Header().Set("Connection", "close")
+			next(w, r)
+		})
+		g.send("GET /catalog").says("1")
+		g.send("PUT /catalog", key).isProblem(problem.UpstreamLost)
+		g.send("GET /catalog").says("2")
+
+		g.proxy.current.Load().upstreams[""].transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }
+		g.send("PUT /catalog", key+"2").isProblem(problem.UpstreamUnreachable)
+		g.send("GET /catalog").says("2")
+	}
+}
+
 func TestAWriteIsNotSentOnceItsClientHasLeft(t *testing.T) {
 	t.Parallel()
 	g := newRig(t, "routes: [{path: /catalog, cache: {ttl: 1h}}]", numbered())
@@ -48,7 +71,7 @@ func TestAWriteIsNotSentOnceItsClientHasLeft(t *testing.T) {
 }
 
 func TestOnlyAWriteWithAConnectionOutlastsItsClient(t *testing.T) {
-	for connects, want := range map[bool]time.Duration{false: 0, true: writeGrace} {
+	for connects, want := range map[bool]time.Duration{false: 0, true: time.Minute} {
 		g := newRig(t, "routes: [{path: /catalog, cache: {ttl: 1h}}]", nil)
 		u := g.proxy.current.Load().upstreams[""]
 		synctest.Test(t, func(t *testing.T) {

@@ -81,7 +81,7 @@ func (p Page) prefixTags() []string {
 	path, _, _ := strings.Cut(p.Target, "?")
 	tag := prefixTagPrefix + p.Host
 	tags := []string{tag}
-	for segment := range strings.FieldsFuncSeq(string(appendRespelt(nil, path, "/?")), func(r rune) bool { return r == '/' }) {
+	for segment := range strings.FieldsFuncSeq(respellPath(path), func(r rune) bool { return r == '/' }) {
 		if tag += "/" + segment; len(tags) > maxPrefixSegments || len(tag) > maxPrefixSize {
 			break
 		}

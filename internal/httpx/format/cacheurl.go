@@ -54,11 +54,32 @@ func URLTag(rawURL string) (string, error) {
 // tenant, caller, variant or escaping. Invalidating it is a purge by URL.
 func (p Page) Tag() string {
 	path, query, _ := strings.Cut(p.Target, "?")
-	tag := appendRespelt([]byte(urlTagPrefix+p.Host), path, "/?")
+	tag := []byte(urlTagPrefix + p.Host + respellPath(path))
 	if query != "" {
 		tag = appendRespelt(append(tag, '?'), plusAsSpace.Replace(query), "")
 	}
 	return string(tag)
+}
+
+// respellPath also resolves dot segments, as a browser does (RFC 3986, section 5.2.4).
+func respellPath(path string) string {
+	path = string(appendRespelt(nil, path, "/?"))
+	if !strings.Contains(path, "/.") {
+		return path
+	}
+	segments := strings.Split(path, "/")
+	kept := segments[:1]
+	for i, segment := range segments[1:] {
+		if segment == ".." && len(kept) > 1 {
+			kept = kept[:len(kept)-1]
+		}
+		if segment != "." && segment != ".." {
+			kept = append(kept, segment)
+		} else if i == len(segments)-2 {
+			kept = append(kept, "")
+		}
+	}
+	return strings.Join(kept, "/")
 }
 
 // A person who types a + may mean either, so one purge takes both.

@@ -40,9 +40,13 @@ func GroupTags(page format.Page, request http.Header, groups []string) []string 
 
 // Invalidated returns the tags of the pages that the answer to an unsafe request
 // makes outdated by their URL (RFC 9111, section 4.4). If the writer is a tenant,
-// they leave out the pages that other tenants own.
+// they leave out the pages that other tenants own. A write that broke off may have
+// taken effect, so it counts for its own URL.
 func Invalidated(page format.Page, request http.Header, writer string, status int, h http.Header) []string {
-	if status < 200 || status >= 400 {
+	switch {
+	case status == http.StatusInternalServerError, status == http.StatusBadGateway, status == http.StatusGatewayTimeout:
+		h = nil
+	case status < 200, status >= 400:
 		return nil
 	}
 	var tags []string

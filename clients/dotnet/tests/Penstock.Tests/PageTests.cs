@@ -128,6 +128,7 @@ internal static class PageTests
         {
             var group = app.MapGroup("/pages").CacheResponse(Hour);
             group.MapPost("/", () => Results.Created("/pages/a?q=%2F", null));
+            group.MapPut("/{id}", string () => throw new InvalidOperationException("after the commit"));
             group.MapGet("/live", () => runs.Next()).DisableCache();
             group.MapGet("/{id}", (HttpContext context) =>
             {
@@ -144,6 +145,7 @@ internal static class PageTests
             () => cache.RemoveByTagAsync(tag).AsTask(),
             () => cache.RemoveByUrlAsync(site.Url + Path).AsTask(),
             () => site.SendAsync("POST", "/pages", null),
+            () => site.SendAsync("PUT", Path, null),
         ];
         for (var i = 0; i < purges.Length; i++)
         {

@@ -16,8 +16,8 @@ internal readonly record struct Page(string Host, string Target)
     /// <summary>The tag of every stored response for the page, whatever its tenant, caller, variant or escaping.</summary>
     /// <remarks>A person who types a + in a query may mean a space, so one purge takes both.</remarks>
     public string Tag => TagPrefix + Host + (Target.Split('?', 2) is [var path, var query]
-        ? $"{Respell(path, "/?")}?{Respell(query.Replace('+', ' ').Replace("%2B", " ", StringComparison.OrdinalIgnoreCase), "")}"
-        : Respell(Target, "/?"));
+        ? $"{RespellPath(path)}?{Respell(query.Replace('+', ' ').Replace("%2B", " ", StringComparison.OrdinalIgnoreCase), "")}"
+        : RespellPath(Target));
 
     /// <summary>Whether the page can be cached: its URL is short enough, and its host is one that a purge can name.</summary>
     public bool Fits => Host.Length > 0 && !Host.AsSpan().ContainsAnyExceptInRange('!', '~') && Host.AsSpan().IndexOfAny("*/?#") < 0
@@ -73,6 +73,25 @@ internal readonly record struct Page(string Host, string Target)
         var end = (rest + "/").IndexOfAny(['/', '?']);
         var (host, target) = (rest[..end].Split('@')[^1], rest[end..]);
         return host.Length == 0 || host.Contains(' ') ? null : Of(host, target.StartsWith('/') ? target : "/" + target);
+    }
+
+    /// <summary>Respells a path, and resolves its dot segments as a browser does (RFC 3986, section 5.2.4).</summary>
+    public static string RespellPath(string path)
+    {
+        var segments = Respell(path, "/?").Split('/');
+        List<string> kept = [];
+        foreach (var segment in segments)
+        {
+            if (segment == ".." && kept.Count > 1)
+            {
+                kept.RemoveAt(kept.Count - 1);
+            }
+            else if (segment is not ("." or ".."))
+            {
+                kept.Add(segment);
+            }
+        }
+        return string.Join('/', kept) + (segments[^1] is "." or ".." ? "/" : "");
     }
 
     /// <summary>Escapes the bytes that need it and no others, except that the delimiters stay as they were.</summary>

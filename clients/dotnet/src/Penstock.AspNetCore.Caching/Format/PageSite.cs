@@ -63,10 +63,17 @@ internal sealed class PageSite(Page page, string scheme, IHeaderDictionary heade
 
     /// <summary>Gets the tags of the pages that the answer to an unsafe request makes outdated by their URL (RFC 9111, section 4.4).</summary>
     /// <remarks>If the writer is a tenant, they leave out the pages that other tenants own.</remarks>
-    public IEnumerable<string> Invalidated(string writer, int status, IHeaderDictionary response) => status is < 200 or >= 400 || !page.Fits
-        ? []
-        : Names.Union(NamesOf(response.Location)).Union(NamesOf(response.ContentLocation))
-            .SelectMany<Page, string>(name => writer.Length == 0 ? [name.Tag] : [name.WriteTag(""), name.WriteTag(writer)]);
+    public IEnumerable<string> Invalidated(string writer, int status, IHeaderDictionary response)
+    {
+        IEnumerable<Page> changed = status switch
+        {
+            _ when !page.Fits => [],
+            >= 200 and < 400 => Names.Union(NamesOf(response.Location)).Union(NamesOf(response.ContentLocation)),
+            500 or 502 or 504 => Names, // a write that broke off may have taken effect
+            _ => [],
+        };
+        return changed.SelectMany<Page, string>(name => writer.Length == 0 ? [name.Tag] : [name.WriteTag(""), name.WriteTag(writer)]);
+    }
 
     public bool LeadsBack(string? reference, KeyRules rules) =>
         page.Resolve(reference) is { } other && Names.Contains(other with { Target = rules.Target(other.Target).Text });

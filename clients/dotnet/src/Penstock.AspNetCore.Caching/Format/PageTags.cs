@@ -77,7 +77,7 @@ internal static class PageTags
     private static List<string> PrefixTags(this Page page)
     {
         List<string> tags = ["penstock:prefix:" + page.Host];
-        foreach (var segment in Page.Respell(page.Target.Split('?', 2)[0], "/?").Split('/', StringSplitOptions.RemoveEmptyEntries))
+        foreach (var segment in Page.RespellPath(page.Target.Split('?', 2)[0]).Split('/', StringSplitOptions.RemoveEmptyEntries))
         {
             if (tags.Count > MaxPrefixSegments || tags[^1].Length + 1 + segment.Length > MaxPrefixSize)
             {

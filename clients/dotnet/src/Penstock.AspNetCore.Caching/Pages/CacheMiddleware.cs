@@ -76,11 +76,32 @@ internal sealed class CacheMiddleware(
         {
             return plan.Stores ? ReadAsync(context, next, plan) : next(context);
         }
+        return WriteAsync(context, next, plan);
+    }
 
-        // Before the client hears of its write, so that its next read sees it.
+    // It purges before the client hears of its write, so that its next read sees it.
+    private async Task WriteAsync(HttpContext context, RequestDelegate next, PageCache plan)
+    {
         var (site, writer) = (PageSite.Of(context.Request), plan is { Stores: true, IsDivided: true } ? requester.Of(context).Tenant : "");
-        context.Response.OnStarting(() => PurgeAsync(context.Response, site, writer, plan));
-        return next(context);
+        var response = context.Response;
+        response.OnStarting(() =>
+        {
+            if (plan.Stores)
+            {
+                PageWriter.AddStatus(response.Headers, "fwd=method");
+            }
+            return PurgeAsync(response.StatusCode, response.Headers, site, writer, plan);
+        });
+        try
+        {
+            await next(context);
+        }
+        catch when (!response.HasStarted)
+        {
+            // The server's own 500 calls no callback, and an error handler clears the headers.
+            await PurgeAsync(StatusCodes.Status500InternalServerError, response.Headers, site, writer, plan);
+            throw;
+        }
     }
 
     private async Task ReadAsync(HttpContext context, RequestDelegate next, PageCache plan)
@@ -149,13 +170,12 @@ internal sealed class CacheMiddleware(
         };
     }
 
-    private async Task PurgeAsync(HttpResponse response, PageSite site, string writer, PageCache plan)
+    private async Task PurgeAsync(int status, IHeaderDictionary response, PageSite site, string writer, PageCache plan)
     {
-        var changed = site.GroupTags(PageTags.Groups(response.Headers[PageTags.InvalidationHeader]));
+        var changed = site.GroupTags(PageTags.Groups(response[PageTags.InvalidationHeader]));
         if (plan.Stores)
         {
-            PageWriter.AddStatus(response.Headers, "fwd=method");
-            changed = changed.Concat(site.Invalidated(writer, response.StatusCode, response.Headers));
+            changed = changed.Concat(site.Invalidated(writer, status, response));
         }
 
         // A tag that is too long for any entry would make the server refuse them all.
