@@ -2,6 +2,8 @@
 MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/node_modules/*')))
 PACKAGES := ./...
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
+# In one workspace the linter analyses what the modules share once, and not for each.
+WORKSPACE := $(CURDIR)/bin/lint.work
 
 # The TypeScript client's tools generate its types, and lint openapi.yaml and all JavaScript.
 NODE_TOOLS := clients/typescript/node_modules/.package-lock.json
@@ -30,7 +32,8 @@ lint: $(NODE_TOOLS) ## Needs golangci-lint, npm, the .NET SDK, flake8, and mypy 
 	clients/typescript/node_modules/.bin/oxlint --deny-warnings
 	flake8 $(shell git ls-files '*.py')
 	mypy --strict --cache-dir bin/mypy-cache examples/python/*.py
-	$(call each,golangci-lint run ./...)
+	mkdir -p bin && rm -f $(WORKSPACE) && GOWORK=$(WORKSPACE) go work init $(abspath $(MODULES))
+	GOWORK=$(WORKSPACE) golangci-lint run $(addsuffix ...,$(MODULES))
 	MSBUILDDISABLENODEREUSE=1 dotnet format clients/dotnet --verify-no-changes
 	go mod tidy -diff
 	go mod tidy -C internal/test/thirdparty -diff
