@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 var _ core.Limiter = (*Client)(nil)
@@ -29,7 +28,7 @@ func (c *Client) Check(ctx context.Context, subject core.Subject, charge core.Ch
 	}
 	for {
 		cmd := chargeCommand("POLICY.CHECK", subject, charge, true).add("WITHTERMS", "WITHMETER", "DEADLINE").int(c.links.clock.before(deadline))
-		cmd.unheard = func(r reply) { c.settleLate(subject, charge, r) }
+		cmd.unheard = func(r reply) { c.giveBack(subject, charge, r) }
 		r, err := c.do(ctx, cmd)
 		if err != nil {
 			return core.Decision{}, err
@@ -41,18 +40,6 @@ func (c *Client) Check(ctx context.Context, subject core.Subject, charge core.Ch
 			return d, err
 		}
 	}
-}
-
-// settleLate follows a check whose reply came when nobody waited for it. If its request
-// has passed all the same, it is reported later, so a long limit must not keep the charge.
-func (c *Client) settleLate(subject core.Subject, charge core.Charge, r reply) {
-	for _, d := range admitted(subject, charge, r) {
-		if slices.ContainsFunc(d.Limits, func(s core.Status) bool { return limit.Long(s.Period) }) {
-			c.giveBack(subject, charge, r)
-			return
-		}
-	}
-	c.unbill(subject, charge, r)
 }
 
 // To a caller that still waits, late means that we misjudged the server's clock.

@@ -3,7 +3,6 @@ package penstock
 import (
 	"context"
 	"crypto/rand"
-	"iter"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -30,30 +29,30 @@ func (c *Client) awaitTurn(ctx context.Context, subject core.Subject, charge cor
 	return d, f.end()
 }
 
-// giveBack undoes a check whose turn came just as its caller gave up.
+// giveBack undoes a check whose reply came when nobody waited for it any more. Its
+// request was refused or given up, or is reported as one that passed in an outage.
 func (c *Client) giveBack(subject core.Subject, charge core.Charge, r reply) {
-	undo := func(call func(context.Context) error) {
-		retry.Of(c).Go(context.Background(), retry.Task{Kind: retry.Withdrawal, For: retry.CorrectionTime, Timeout: c.timeout, Call: call})
+	f := r.fields()
+	whole := readDecision(&f, len(charge.Also) > 0)
+	if f.end() != nil {
+		return
 	}
-	for check, d := range admitted(subject, charge, r) {
+	undo := func(span time.Duration, call func(context.Context) error) {
+		retry.Of(c).Go(context.Background(), retry.Task{Kind: retry.Withdrawal, For: span, Timeout: c.timeout, Call: call})
+	}
+	for check, d := range limit.Admitted(subject, charge, whole) {
 		if d.Permit != 0 {
-			undo(func(ctx context.Context) error { return c.ReleasePermit(ctx, check.Subject, d.Permit) })
+			undo(d.PermitTTL, func(ctx context.Context) error { return c.ReleasePermit(ctx, check.Subject, d.Permit) })
 		}
 		if delta, due := limit.TakeBack(&check.Charge, &d); due {
-			delta.ID, delta.IDTTL = rand.Text(), retry.CorrectionIDLife
-			undo(func(ctx context.Context) error { return c.Adjust(ctx, check.Subject, delta) })
+			span, idLife := retry.CorrectionTime, retry.CorrectionIDLife
+			if d.Metered || limit.Paid(&d) {
+				span, idLife = retry.MeterTime, retry.MeterIDLife
+			}
+			delta.ID, delta.IDTTL = rand.Text(), idLife
+			undo(span, func(ctx context.Context) error { return c.Adjust(ctx, check.Subject, delta) })
 		}
 	}
-}
-
-// admitted yields each policy of a check with its decision, if the reply allows the request.
-func admitted(subject core.Subject, charge core.Charge, r reply) iter.Seq2[core.Check, core.Decision] {
-	f := r.fields()
-	d := readDecision(&f, len(charge.Also) > 0)
-	if f.end() != nil {
-		d.Outcome = core.Refused // nothing is known to have been charged
-	}
-	return limit.Admitted(subject, charge, d)
 }
 
 // withdraw ends a wait on the server and then the connection. It hangs up only

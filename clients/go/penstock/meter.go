@@ -2,13 +2,9 @@ package penstock
 
 import (
 	"context"
-	"crypto/rand"
-	"slices"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
-	"github.com/penstock-gateway/penstock/internal/base/retry"
-	"github.com/penstock-gateway/penstock/internal/rules/limit"
 )
 
 var _ core.Meters = (*Client)(nil)
@@ -29,25 +25,4 @@ func (c *Client) Meters(ctx context.Context, q core.MeterQuery) (rows []core.Met
 
 func readMeterRow(f *fields) core.MeterRow {
 	return core.MeterRow{Day: time.UnixMilli(f.int()).UTC(), Tenant: f.text(), Policy: f.text(), Unit: f.text(), Amount: f.int()}
-}
-
-// unbill takes off the meters and balances a check whose reply came when nobody waited for it.
-// Its request was refused, or is reported as one that passed in an outage.
-func (c *Client) unbill(subject core.Subject, charge core.Charge, r reply) {
-	for check, d := range admitted(subject, charge, r) {
-		paid := spendsBalance(&d)
-		if check.Charge.ID != "" || !paid && !d.Metered { // with an ID it counts once anyway
-			continue
-		}
-		delta := limit.Refund(&check.Charge)
-		delta.ID, delta.IDTTL = rand.Text(), retry.MeterIDLife
-		delta.At, delta.Admitted, delta.MeterOnly = d.At, d.At, !paid
-		retry.Of(c).Go(context.Background(), retry.Task{Kind: retry.Correction, For: retry.MeterTime, Timeout: c.timeout,
-			Call: func(ctx context.Context) error { return c.Adjust(ctx, check.Subject, delta) }})
-	}
-}
-
-// spendsBalance reports whether a check has charged a balance.
-func spendsBalance(d *core.Decision) bool {
-	return slices.ContainsFunc(d.Limits, func(s core.Status) bool { return s.Algorithm == core.Balance && !s.Exceeded }) && limit.Charged(d)
 }

@@ -32,9 +32,7 @@ func mayBePrepaid(d *core.Decision) bool {
 func isBalance(s core.Status) bool { return s.Algorithm == core.Balance }
 
 // Paid reports whether a balance was charged for the request.
-func (v *Verdict) Paid() bool {
-	return slices.ContainsFunc(v.Limits, isBalance) && limit.Charged(&v.Decision)
-}
+func (v *Verdict) Paid() bool { return limit.Paid(&v.Decision) }
 
 // Waiver returns the correction that takes a cost off the meter and the balances,
 // while it goes on counting against the other limits.

@@ -1,6 +1,10 @@
 package limit
 
-import "github.com/penstock-gateway/penstock/engine/core"
+import (
+	"slices"
+
+	"github.com/penstock-gateway/penstock/engine/core"
+)
 
 // A prepaid counter has the sum of all credits as its capacity, and of all charges
 // as its use. So no refund gives back more than was spent.
@@ -28,6 +32,11 @@ func (m *Meter) beginPrepaid() {
 	}
 	m.Rule.Capacity, m.Rule.Refill = m.Counter.Credited, m.Counter.Credited
 	m.Dirty, m.exceeded, m.wait = false, false, 0
+}
+
+// Paid reports whether a balance was charged for the request that d decides.
+func Paid(d *core.Decision) bool {
+	return Charged(d) && slices.ContainsFunc(d.Limits, func(s core.Status) bool { return s.Algorithm == core.Balance && !s.Exceeded })
 }
 
 // unpaid reports whether a balance refused.

@@ -119,21 +119,29 @@ routes: [{path: /*, tenant: {value: acme}, limit: api}]`))
 }
 
 // Its request is reported like the others of an outage.
-func TestACheckWhoseReplyComesTooLateLeavesNothingInAQuota(t *testing.T) {
+func TestACheckWhoseReplyComesTooLateLeavesNothingInALimit(t *testing.T) {
 	t.Parallel()
 	server := testkit.Serve(t, "--memory", "--config", testkit.WriteFile(t, "server.yaml", quotas))
 	store, replies := dialHeld(t, server)
-	admin, acme := testkit.Must(penstock.Dial(t.Context(), server.RESP)), core.Subject{Policy: "api", Tenant: "acme"}
+	admin := testkit.Must(penstock.Dial(t.Context(), server.RESP))
 	defer admin.Close()
-	testkit.Must(store.Check(t.Context(), acme, core.Charge{}))
-
-	replies.Lock()
-	ctx, giveUp := context.WithCancel(t.Context())
-	var waiting sync.WaitGroup
-	waiting.Go(func() { _, _ = store.Check(ctx, acme, core.Charge{}) })
-	awaitUse(t, admin, acme, "[2 2]")
-	giveUp()
-	waiting.Wait()
-	replies.Unlock()
-	awaitUse(t, admin, acme, "[1 1]")
+	hourly := []core.Limit{{Name: "hourly", Algorithm: core.FixedWindow, Limit: 10, Period: time.Hour}}
+	for _, c := range []struct {
+		subject       core.Subject
+		charged, left string
+	}{
+		{core.Subject{Policy: "api", Tenant: "acme"}, "[2 2]", "[1 1]"},
+		{core.Subject{Policy: "short", Limits: hourly, Tenant: "acme"}, "[2]", "[1]"},
+	} {
+		testkit.Must(store.Check(t.Context(), c.subject, core.Charge{}))
+		replies.Lock()
+		ctx, giveUp := context.WithCancel(t.Context())
+		var waiting sync.WaitGroup
+		waiting.Go(func() { _, _ = store.Check(ctx, c.subject, core.Charge{}) })
+		awaitUse(t, admin, c.subject, c.charged)
+		giveUp()
+		waiting.Wait()
+		replies.Unlock()
+		awaitUse(t, admin, c.subject, c.left)
+	}
 }

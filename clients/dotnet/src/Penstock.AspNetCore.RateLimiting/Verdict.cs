@@ -69,12 +69,12 @@ internal sealed class Verdict : IAsyncDisposable
     /// <summary>Takes the cost of a replay or a refusal off the meter and the balances. With an ID it stays, as it stands for every repeat.</summary>
     public Task UnbillAsync(Action<PenstockException> failed)
     {
-        if (_refunded || !string.IsNullOrEmpty(Charge.Id) || !(Billed || Paid))
+        if (_refunded || !string.IsNullOrEmpty(Charge.Id) || !(Billed || Decision.WasPaid))
         {
             return Task.CompletedTask;
         }
         var waiver = new Charge(-Estimate(""));
-        return AdjustAsync(Paid ? waiver with { At = Decision.At, Admitted = DateTimeOffset.FromUnixTimeMilliseconds(Decision.At) } : waiver with { MeterOnly = true }, failed);
+        return AdjustAsync(Decision.WasPaid ? waiver with { At = Decision.At, Admitted = DateTimeOffset.FromUnixTimeMilliseconds(Decision.At) } : waiver with { MeterOnly = true }, failed);
     }
 
     /// <summary>Charges or gives back the difference between the estimate and the actual amounts. The cost has the unit "".</summary>
@@ -150,8 +150,6 @@ internal sealed class Verdict : IAsyncDisposable
 
     private static bool IsQuota(LimitStatus limit) => Arrears.IsLong(limit.Period);
 
-    private bool Paid => Decision.WasCharged && Decision.Limits.Any(limit => limit.Algorithm == LimitAlgorithm.Balance);
-
     private bool MayBeMadeUp => Options.CountStatuses.Count == 0 && !(string.IsNullOrEmpty(_subject.Tenant) && string.IsNullOrEmpty(_subject.Caller));
 
     private Task AdjustAsync(Charge delta, Action<PenstockException> failed)
@@ -167,8 +165,8 @@ internal sealed class Verdict : IAsyncDisposable
             await _client.AdjustAsync(_subject, delta, cancellationToken);
             serial.Landed();
         }
-        return PersistAsync(SendAsync, Billed || Paid ? PenstockClient.MeterTime : PenstockClient.CorrectionTime, failed,
-            Billed || Paid ? () => Arrears.LogUnreported(_client.Logger, _subject, delta) : null);
+        return PersistAsync(SendAsync, Billed || Decision.WasPaid ? PenstockClient.MeterTime : PenstockClient.CorrectionTime, failed,
+            Billed || Decision.WasPaid ? () => Arrears.LogUnreported(_client.Logger, _subject, delta) : null);
     }
 
     // Points a correction at the day of the request, and past limits that were not charged. In an outage it notes it for the meter.

@@ -63,6 +63,8 @@ public sealed record LimitDecision(LimitOutcome Outcome, long Remaining, TimeSpa
 
     // When only dry-run limits are exceeded, the request is charged all the same.
     internal bool WasCharged => IsAllowed && Limits.Count > 0 && Limits.All(limit => !limit.Exceeded || limit.DryRun);
+
+    internal bool WasPaid => WasCharged && Limits.Any(limit => limit.Algorithm == LimitAlgorithm.Balance && !limit.Exceeded);
 }
 
 /// <summary>The state of one limit after a check.</summary>

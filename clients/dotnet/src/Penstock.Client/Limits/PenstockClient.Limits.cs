@@ -113,13 +113,9 @@ public sealed partial class PenstockClient
             // The retry of a charge with an ID costs nothing, so it would pass for free after a refund.
             if (refund && string.IsNullOrEmpty(check.Charge.Id) && (decision.WasCharged || (decision.Metered && whole.IsAllowed)))
             {
-                var delta = check.Charge.Refund(decision) with
-                {
-                    MeterOnly = !decision.WasCharged,
-                    Id = Guid.NewGuid().ToString("N"),
-                    IdTtl = CorrectionTime + TimeSpan.FromMinutes(1),
-                };
-                _ = Backlog.RetryAsync(() => AdjustAsync(whose, delta), CorrectionTime);
+                var (span, idLife) = decision.Metered || decision.WasPaid ? (MeterTime, MeterIdLife) : (CorrectionTime, CorrectionTime + TimeSpan.FromMinutes(1));
+                var delta = check.Charge.Refund(decision) with { MeterOnly = !decision.WasCharged, Id = Guid.NewGuid().ToString("N"), IdTtl = idLife };
+                _ = Backlog.RetryAsync(() => AdjustAsync(whose, delta), span);
             }
         }
     }
