@@ -63,10 +63,15 @@ func (s *formScanner) scan(p []byte) string {
 		return ""
 	}
 	for _, x := range s.syntaxes {
-		for _, c := range p {
-			if value := x.next(c); len(value) > 0 && len(value) < maxWord {
-				if method := strings.ToUpper(string(value)); slices.Contains(s.methods, method) {
-					return method
+		for piece := range bytes.SplitAfterSeq(p, []byte(":")) {
+			if m, ok := x.(*multipartSyntax); ok {
+				piece = m.skipContent(piece)
+			}
+			for _, c := range piece {
+				if value := x.next(c); len(value) > 0 && len(value) < maxWord {
+					if method := strings.ToUpper(string(value)); slices.Contains(s.methods, method) {
+						return method
+					}
 				}
 			}
 		}
@@ -207,10 +212,32 @@ func (m *multipartSyntax) next(raw byte) []byte {
 	return m.value
 }
 
+// skipContent returns as much of the end of a piece as could be a header's name. The
+// piece has no colon before its last byte. This spares most of an uploaded file.
+func (m *multipartSyntax) skipContent(piece []byte) []byte {
+	if m.inHeader || m.inValue {
+		return piece
+	}
+	i := len(piece)
+	for kept := 0; i > 0 && kept < len("content-disposition:"); i-- {
+		if !isFiller(piece[i-1]) {
+			kept++
+		}
+	}
+	return piece[i:]
+}
+
+func isFiller(c byte) bool {
+	switch c {
+	case 0, '\t', '\n', '\v', '\f', '\r', ' ', '"', '\'', '\\', '[', ']':
+		return true
+	}
+	return false
+}
+
 // note looks for the field's name.
 func (m *multipartSyntax) note(c byte) {
-	switch c {
-	case 0, '\t', '\v', '\f', '\r', ' ', '"', '\'', '\\', '[', ']':
+	if isFiller(c) {
 		return
 	}
 	if len(m.text) == 8*maxWord {

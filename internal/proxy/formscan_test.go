@@ -1,7 +1,9 @@
 package proxy
 
 import (
+	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -33,6 +35,7 @@ func TestAFormScannerFindsWhatFrameworksDo(t *testing.T) {
 				part(named(`"a"`), "1") + part(named(`"_method"`), "delete"),
 				part(named(`"_\method"`)+"\r\nA: 1\n\n2"+pad, "DELETE"),
 				part("content-id: _method", "DELETE"),
+				part(named("a"), strings.Repeat("x", 100)) + part("Content-Disposition"+pad+": form-data; name=_method", "DELETE"),
 				part("Content-Disposition: form-data; name*=UTF-8''%5Fmethod", "DELETE"),
 				"--b\n" + named("'.me\nthod'") + "\n\nDELETE\n",
 			},
@@ -47,12 +50,15 @@ func TestAFormScannerFindsWhatFrameworksDo(t *testing.T) {
 	} {
 		for want, bodies := range map[string][]string{"DELETE": c.found, "": c.not} {
 			for _, body := range bodies {
-				s, got := newFormScanner(http.Header{"Content-Type": {contentType}}, []string{"DELETE"}), ""
-				for i := 0; i < len(body) && got == ""; i++ {
-					got = s.scan([]byte{body[i]})
-				}
-				if got != want {
-					t.Errorf("%s %.200q names %q, want %q", contentType, body, got, want)
+				for size := 1; size <= len(body); size += 1 + size/50 {
+					s, got := newFormScanner(http.Header{"Content-Type": {contentType}}, []string{"DELETE"}), ""
+					for chunk := range slices.Chunk([]byte(body), size) {
+						got = cmp.Or(got, s.scan(chunk))
+					}
+					if got != want {
+						t.Errorf("%s %.200q in chunks of %d names %q, want %q", contentType, body, size, got, want)
+						break
+					}
 				}
 			}
 		}
