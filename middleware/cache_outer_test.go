@@ -143,6 +143,24 @@ func TestCacheInsideATimeoutHandlerStoresThePageOfAClientThatLeft(t *testing.T) 
 	})
 }
 
+func TestCacheInsideATimeoutHandlerKeepsTheStalePageOfAClientThatLeft(t *testing.T) {
+	cacheTest(t, cacheVersions(0), func(t *testing.T, rig *cacheRig) {
+		inner := rig.instance(middleware.CacheOptions{TTL: time.Minute, StaleWhileRevalidate: time.Hour})
+		c := timeLimited(cacheInstance{t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(time.Second)
+			inner.ServeHTTP(w, r)
+		})})
+		c.get().want("v1")
+		time.Sleep(time.Minute)
+		ctx, hangUp := context.WithCancel(t.Context())
+		hangUp()
+		c.do(ctx, http.MethodGet, "/page")
+		time.Sleep(time.Second)
+		c.get().want("v1")
+		c.get().want("v2")
+	})
+}
+
 func TestCacheIsNotWidenedByOuterMiddleware(t *testing.T) {
 	cacheTest(t, cacheVersions(0), func(_ *testing.T, rig *cacheRig) {
 		c := cacheOuters["before"](rig.instance(cacheMinute), func(h http.Header) { h.Set("Cache-Control", "public, max-age=3600") })

@@ -13,6 +13,10 @@ import (
 // refresh sees to it that a stale entry is rebuilt, and reports whether doing
 // so has answered the request.
 func (v *cacheVisit) refresh() (served bool) {
+	hidden, read := hiddenHeader(v.w)
+	if !read { // what this request built could not be stored, so that is left to the next
+		return false
+	}
 	run := v.group.Refresh(v.key)
 	switch {
 	case run == nil:
@@ -20,7 +24,6 @@ func (v *cacheVisit) refresh() (served bool) {
 		run(v.r.Context(), func(claim *singleflight.Claim) { served = v.reload(claim) })
 	default:
 		later := *v
-		hidden, _ := hiddenHeader(v.w)
 		later.outer = joinOuter(hidden, v.w.Header())
 		later.w, later.r, later.background = noClient{}, detachRequest(v.r), true
 		go run(later.r.Context(), func(claim *singleflight.Claim) { later.reload(claim) })
