@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/penstock-gateway/penstock/internal/base/inflight"
+	"github.com/penstock-gateway/penstock/internal/config"
 	"github.com/penstock-gateway/penstock/internal/gateway/routes"
 	"github.com/penstock-gateway/penstock/internal/httpx/problem"
 )
@@ -44,6 +45,15 @@ func routeForm(table *routes.Table, r *http.Request, posted routes.Match) (m, al
 		io.Closer
 	}{io.MultiReader(bytes.NewReader(head), &watchedBody{rest: r.Body, scanner: scanner}), r.Body}
 	return m, also, nil
+}
+
+// formRouteKey leads to the route of a request that must first pass the guard of another.
+type formRouteKey struct{}
+
+// chargedLater reports whether the request goes on to a route that charges this limit too.
+func chargedLater(r *http.Request, guarding *config.Route, limit *config.Limit) bool {
+	taken, _ := r.Context().Value(formRouteKey{}).(*config.Route)
+	return taken != nil && taken != guarding && routes.Charges(taken, guarding, limit)
 }
 
 // A watchedBody fails rather than give out the end of a method that its scanner looks for.

@@ -60,6 +60,22 @@ routes:
 	g.send("POST /a _method=put", "X-Tenant: b").is(429)
 }
 
+func TestAPolicyOfBothRoutesOfAFormIsChargedOnce(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, `
+policies:
+  api: {limits: [{name: n, limit: 3, period: 1h}]}
+  deletes: {limits: [{name: m, limit: 2, period: 1h}]}
+routes:
+  - {path: /a, methods: POST, limit: api, idempotency: true}
+  - {path: /a, methods: DELETE, limit: [api, deletes]}`, numbered())
+	for _, status := range []int{200, 200, 429} {
+		g.send("POST /a _method=delete", asForm).is(status)
+	}
+	g.send("POST /a").is(200)
+	g.send("POST /a").is(429)
+}
+
 func TestAMethodThatComesTooLateNeverArrives(t *testing.T) {
 	t.Parallel()
 	g := newRig(t, "routes: [{path: /a, methods: DELETE, tenant: {header: A, required: true}}, {path: /a, methods: PUT, idempotency: true}]", echoWhole(t))

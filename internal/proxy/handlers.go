@@ -110,8 +110,8 @@ func (p *Proxy) guard(cfg *config.Config, route *config.Route) wrapper {
 		limit := &route.Limits[i]
 		options := limitOptions(limit)
 		options.TrustedProxies, options.Observer, options.Logger = cfg.TrustedProxies, p.observe, p.options.Logger
-		if limit.Exempt != nil {
-			options.Exempt = func(r *http.Request) bool { return limit.Exempts(clientaddr.Resolver(cfg.TrustedProxies).Client(r)) }
+		options.Exempt = func(r *http.Request) bool {
+			return chargedLater(r, route, limit) || limit.Exempt != nil && limit.Exempts(clientaddr.Resolver(cfg.TrustedProxies).Client(r))
 		}
 		limits = append(limits, options)
 	}

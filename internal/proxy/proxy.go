@@ -167,6 +167,7 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	guarded := h.guards[also.Index](http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c.enter(m, next, w, r.WithContext(middleware.WithIdentity(r.Context(), "", ""))) // each route finds its own
 	}))
+	r = r.WithContext(context.WithValue(r.Context(), formRouteKey{}, m.Route))
 	c.enter(also, clientaddr.Resolver(h.table.Config.TrustedProxies).Trust(guarded), w, r)
 }
 

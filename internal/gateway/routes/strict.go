@@ -38,7 +38,7 @@ func strictest(found []Match, byRate bool) (best Match, ok bool) {
 // standsIn reports whether a request that the service takes for route b loses
 // none of b's rules under route a.
 func standsIn(a, b *config.Route, byRate bool) bool {
-	same := a.Tenant == b.Tenant && a.Caller == b.Caller && (a.APIKey == "") == (b.APIKey == "")
+	same := identifiesAlike(a, b)
 	switch {
 	case b.Revocation && !a.Revocation,
 		!verifiesAsMuch(a, b),
@@ -54,6 +54,15 @@ func standsIn(a, b *config.Route, byRate bool) bool {
 		}
 	}
 	return true
+}
+
+func identifiesAlike(a, b *config.Route) bool {
+	return a.Tenant == b.Tenant && a.Caller == b.Caller && (a.APIKey == "") == (b.APIKey == "")
+}
+
+// Charges reports whether route a charges the counters of a limit of route b, and by no less.
+func Charges(a, b *config.Route, limit *config.Limit) bool {
+	return slices.ContainsFunc(a.Limits, func(l config.Limit) bool { return limitsAsMuch(&l, limit, identifiesAlike(a, b), false) })
 }
 
 // limitsAsMuch reports whether limit a can stand in for b. With same, their routes
