@@ -46,6 +46,7 @@ func CacheWith(store core.Cache, opts CacheOptions) func(http.Handler) http.Hand
 		c := shared
 		upstream, proxied := next.(httpcache.Upstream)
 		c.next, c.proxied, c.uncached = next, proxied, upstream.Uncached
+		c.coversErrors = opts.StaleIfError > 0 || upstream.CoversErrors
 		return &c
 	}
 }
@@ -69,7 +70,7 @@ type pageCache struct {
 	recent      *httpcache.Recent
 	next        http.Handler
 
-	proxied, uncached bool // see [httpcache.Upstream]
+	proxied, uncached, coversErrors bool // see [httpcache.Upstream]
 }
 
 // A cacheVisit is one request's way through the cache.

@@ -104,7 +104,9 @@ func (v *cacheVisit) write() {
 		tags := httpcache.GroupTags(v.page, v.r.Header, httpcache.Groups(h[httpcache.InvalidationHeader]))
 		if !v.uncached {
 			v.sign(cacheStatusMethod)
-			if v.page.Fits() && (status < http.StatusInternalServerError || !notRun.Load()) {
+			// Every write fails in an outage, which is when the old copy is needed.
+			spared := status >= http.StatusInternalServerError && (v.coversErrors || notRun.Load())
+			if v.page.Fits() && !spared {
 				tags = append(tags, httpcache.Invalidated(v.page, v.r.Header, v.owner(), status, h)...)
 			}
 		}

@@ -19,14 +19,19 @@ func (p *Proxy) invalidator(table *routes.Table) wrapper {
 	})
 	return func(next http.Handler) http.Handler {
 		cached, uncached := cache(httpcache.Upstream{Handler: next}), cache(httpcache.Upstream{Handler: next, Uncached: true})
+		covered := cache(httpcache.Upstream{Handler: next, CoversErrors: true})
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch {
-			case !isWrite(r):
+			if !isWrite(r) {
 				next.ServeHTTP(w, r)
-			case cachingRoute(table, r) != nil:
-				cached.ServeHTTP(w, r)
-			default:
+				return
+			}
+			switch read := cachingRoute(table, r); {
+			case read == nil:
 				uncached.ServeHTTP(w, r)
+			case read.Cache.StaleIfError > 0:
+				covered.ServeHTTP(w, r)
+			default:
+				cached.ServeHTTP(w, r)
 			}
 		})
 	}

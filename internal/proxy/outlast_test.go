@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -57,6 +58,30 @@ func TestAWriteWithoutAnAnswerInvalidatesIfItWasSent(t *testing.T) {
 		g.proxy.current.Load().upstreams[""].transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }
 		g.send("PUT /catalog", key+"2").isProblem(problem.UpstreamUnreachable)
 		g.send("GET /catalog").says("2")
+	}
+}
+
+func TestAFailedWriteSparesTheCopyThatCoversTheOutage(t *testing.T) {
+	t.Parallel()
+	for _, methods := range []string{"GET", "GET, POST"} {
+		var down atomic.Bool
+		next := numbered()
+		g := newRig(t, "routes: [{path: /a, methods: ["+methods+"], cache: {ttl: 1m, stale_if_error: 1h, timeout: 30s}}]", func(w http.ResponseWriter, r *http.Request) {
+			if down.Load() {
+				w.WriteHeader(http.StatusBadGateway)
+			}
+			next(w, r)
+		})
+		g.send("GET /a").says("1")
+		down.Store(true)
+		g.elapsed.Add(int64(10 * time.Minute))
+		g.send("POST /a").is(502)
+		g.send("GET /a").is(200).says("1")
+
+		down.Store(false)
+		g.send("POST /a").is(200)
+		down.Store(true)
+		g.send("GET /a").is(502)
 	}
 }
 

@@ -10,4 +10,7 @@ type Upstream struct {
 	// Uncached means that no route stores the URLs that it is asked for. The cache
 	// then only obeys [InvalidationHeader], and leaves no trace in the answer.
 	Uncached bool
+
+	// CoversErrors means that the route which stores those URLs has stale_if_error.
+	CoversErrors bool
 }

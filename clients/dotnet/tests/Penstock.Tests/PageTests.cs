@@ -157,6 +157,23 @@ internal static class PageTests
         await Throws<ArgumentException>(() => cache.RemoveByUrlAsync("/pages/a").AsTask());
     }
 
+    public static async Task AFailedWriteSparesTheCopyThatCoversTheOutage()
+    {
+        var runs = new Runs();
+        await using var site = await Site.StartAsync(app =>
+        {
+            var group = app.MapGroup("/").CacheResponse(Hour, options => options.StaleIfError = Hour);
+            group.MapGet("/", () => runs.Next());
+            group.MapPut("/", string () => throw new InvalidOperationException("no database"));
+            group.MapPost("/", () => Results.StatusCode(502));
+        });
+
+        (await site.GetAsync("/")).Is(200, "1");
+        (await site.SendAsync("PUT", "/", null)).Is(500);
+        (await site.SendAsync("POST", "/", null)).Is(502);
+        (await site.GetAsync("/")).Is(200, "1");
+    }
+
     public static async Task AUrlIsPurgedHoweverItIsSpelt()
     {
         await using var site = await Site.StartAsync(app => app.MapGet("/{id}", Unique).CacheResponse(Hour));

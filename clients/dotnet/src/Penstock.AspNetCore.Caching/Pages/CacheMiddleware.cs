@@ -173,7 +173,10 @@ internal sealed class CacheMiddleware(
     private async Task PurgeAsync(int status, IHeaderDictionary response, PageSite site, string writer, PageCache plan)
     {
         var changed = site.GroupTags(PageTags.Groups(response[PageTags.InvalidationHeader]));
-        if (plan.Stores)
+
+        // Every write fails in an outage, which is when the old copy is needed.
+        var spared = status >= StatusCodes.Status500InternalServerError && plan.Options.StaleIfError > TimeSpan.Zero;
+        if (plan.Stores && !spared)
         {
             changed = changed.Concat(site.Invalidated(writer, status, response));
         }
