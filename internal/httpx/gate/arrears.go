@@ -95,7 +95,7 @@ func (m *Memory) Owe(store Adjuster, s *core.Subject, amounts core.Charge, admit
 	}
 	sum := a.sums[key]
 	switch {
-	case sum != nil && (key.id != "" || key.failed && !limit.Young(sum.Cost+amounts.Cost, &amounts, "")):
+	case sum != nil && (key.id != "" || key.failed && amounts.Cost > 0 && !limit.Young(sum.Cost+amounts.Cost, &amounts, "")):
 		return
 	case sum != nil:
 	case len(a.sums) >= room:
@@ -260,6 +260,12 @@ func (v *Verdict) oweMore(delta core.Charge) {
 		delta.ID = fmt.Sprintf("%x", sha256.Sum256([]byte(c.ID)))
 	}
 	v.Gate.memory.Owe(v.creditor, &v.Subject, delta, v.admitted, v.Gate.metered.Load())
+	if delta.Doubted {
+		v.doubted = true
+	} else if v.doubted { // a failure that outweighed its charge would discredit the tenant's real use
+		delta.Doubted = true
+		v.oweMore(delta)
+	}
 }
 
 // Billed reports whether a meter or the arrears may hold the charge of a request that was allowed.

@@ -70,6 +70,7 @@ type Verdict struct {
 	// For a request that has passed in an outage: whom to tell afterwards, and of when.
 	creditor core.Limiter
 	admitted time.Time
+	doubted  bool // it is to be reported as failed
 }
 
 // Renew restarts the life of the permit.

@@ -49,6 +49,9 @@ func TestAnOutageCountsTowardsQuotas(t *testing.T) {
 	defer admin.Close()
 	inline := []core.Limit{{Name: "own", Limit: 1000, Period: 720 * time.Hour, Per: core.PerCaller}}
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/503" {
+			middleware.NotRun(r.Context())
+		}
 		w.WriteHeader(testkit.Must(strconv.Atoi(r.URL.Path[1:])))
 	}))
 	for _, options := range []middleware.LimitOptions{{Policy: "api"}, {Policy: "inline", Limits: inline}} {
@@ -62,11 +65,13 @@ func TestAnOutageCountsTowardsQuotas(t *testing.T) {
 		}
 	}
 	serve("acme", 200)
+	serve("idle", 200, 200)
 	relay.LoseReplyTo("inline")
 	serve("lost", 200)
 	cut(t, relay, store)
 	serve("acme", 200, 401, 404, 200)
 	serve("lost", 200)
+	serve("idle", 503, 503, 503)
 	serve("denied", 401)
 	serve("failed", 404, 403)
 	relay.Restore()
@@ -77,11 +82,15 @@ func TestAnOutageCountsTowardsQuotas(t *testing.T) {
 	awaitUse(t, admin, core.Subject{Policy: "api", Tenant: "failed"}, "[0 2]")
 	awaitUse(t, admin, core.Subject{Policy: "api", Tenant: "denied"}, "[0 0]")
 	cli := testkit.Need(t, "redis-cli")
-	testkit.Eventually(t, "a quota of errors to be brief", func() bool {
-		out := testkit.Must(exec.Command(cli, "-u", "redis://"+server.RESP, "TTL", "penstock:quota:{failed}:api:quota").Output())
-		seconds, err := strconv.Atoi(strings.TrimSpace(string(out)))
-		return err == nil && seconds > 0 && seconds <= 3600
-	})
+	life := func(tenant string) int {
+		out := testkit.Must(exec.Command(cli, "-u", "redis://"+server.RESP, "TTL", "penstock:quota:{"+tenant+"}:api:quota").Output())
+		return testkit.Must(strconv.Atoi(strings.TrimSpace(string(out))))
+	}
+	testkit.Eventually(t, "a quota of errors to be brief", func() bool { return life("failed") <= 3600 })
+	awaitUse(t, admin, core.Subject{Policy: "api", Tenant: "idle"}, "[2 2]")
+	if seconds := life("idle"); seconds <= 3600 {
+		t.Errorf("after refusals that cost nothing, a quota of successes lasts for %d seconds", seconds)
+	}
 }
 
 func TestAProxyThatStartsInAnOutageChargesQuotasAfterwards(t *testing.T) {

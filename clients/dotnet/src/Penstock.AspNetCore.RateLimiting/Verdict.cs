@@ -17,6 +17,7 @@ internal sealed class Verdict : IAsyncDisposable
     private long _permit;
     private bool _refunded;
     private DateTimeOffset _admitted; // in an outage
+    private bool _doubted; // and is to be reported as failed
 
     public Verdict(LimitDecision decision, GateItem item, PenstockClient client, Tally? tally, PenstockException? outage)
     {
@@ -131,6 +132,7 @@ internal sealed class Verdict : IAsyncDisposable
         var doubt = new Charge(Estimate("")) { Units = Charge.Units, Id = Charge.Id, IdTtl = Charge.IdTtl, At = Decision.At, Doubted = true };
         if (Outage is not null)
         {
+            _doubted = true;
             Arrears.Of(_client).Owe(_subject, doubt with { Id = null }, _admitted);
         }
         return PersistAsync(ct => _client.AdjustAsync(_subject, doubt, ct), limit: null, failed);
@@ -177,6 +179,10 @@ internal sealed class Verdict : IAsyncDisposable
             // The correction of a charge with an ID counts once too, under an ID of its own.
             var id = string.IsNullOrEmpty(Charge.Id) ? null : Convert.ToHexStringLower(SHA256.HashData(Encoding.UTF8.GetBytes(Charge.Id)));
             Arrears.Of(_client).Owe(_subject, delta with { Id = id, DryRun = Charge.DryRun, Verified = Charge.Verified }, _admitted);
+            if (_doubted) // a failure that outweighed its charge would discredit the tenant's real use
+            {
+                Arrears.Of(_client).Owe(_subject, delta with { Id = null, Doubted = true }, _admitted);
+            }
         }
         return Billed ? delta with { At = Decision.At, MeterOnly = delta.MeterOnly || !Decision.WasCharged } : delta;
     }

@@ -49,22 +49,31 @@ internal static class MeterTests
         {
             app.MapGet("/", () => "").RequireLimit(policy, limits);
             app.MapGet("/{status}", (int status) => Results.StatusCode(status)).RequireLimit(policy + "-failed", limits);
+            app.MapPost("/", () => "").RequireLimit(policy + "-idle", limits).RequireIdempotency();
             app.MapPenstockUsage("/usage", "billed");
         });
         async Task<bool> Used(string name, params long[] want) =>
             (await admin.GetUsageAsync(new(name, site.Tenant) { Limits = limits })).Limits.Select(limit => limit.Used).SequenceEqual(want);
+        async Task<TimeSpan> Life(string name) => (await admin.ExecuteAsync("PTTL", [$"penstock:limit:{{{site.Tenant}}}:{name}:quota"])).AsDuration();
 
         (await site.GetAsync("/")).Is(200);
+        (await site.PostAsync("/", "1")).Is(200);
+        (await site.PostAsync("/", "2")).Is(200);
         relay.Cut();
         (await site.GetAsync("/usage")).Is(503); // so no check goes to the connection that was cut
         (await site.GetAsync("/")).Is(200);
         (await site.GetAsync("/")).Is(200);
+        for (var i = 0; i < 3; i++)
+        {
+            (await site.SendAsync("POST", "/", "{}")).Is(400); // for want of a key, which costs nothing
+        }
         (await site.GetAsync("/401")).Is(401);
         (await site.GetAsync("/404")).Is(404);
         relay.Restore();
         await Eventually(() => Used(policy, 1, 3));
-        await Eventually(async () => await Used(policy + "-failed", 0, 1)
-            && (await admin.ExecuteAsync("PTTL", [$"penstock:limit:{{{site.Tenant}}}:{policy}-failed:quota"])).AsDuration() <= Hour);
+        await Eventually(async () => await Used(policy + "-failed", 0, 1) && await Life(policy + "-failed") <= Hour);
+        await Eventually(() => Used(policy + "-idle", 2, 2));
+        True(await Life(policy + "-idle") > Hour);
     }
 
     public static async Task TheServerKnowsACorrectionForAsLongAsItIsRepeated()

@@ -53,7 +53,7 @@ internal sealed class Arrears(PenstockClient client)
             }
             if (_sums.TryGetValue(key, out var sum))
             {
-                if (!string.IsNullOrEmpty(key.Id) || (key.Failed && sum.Amounts[""] >= Verdict.YoungCharges * amounts.Cost))
+                if (!string.IsNullOrEmpty(key.Id) || (key.Failed && amounts.Cost > 0 && sum.Amounts[""] >= Verdict.YoungCharges * amounts.Cost))
                 {
                     return;
                 }
