@@ -49,6 +49,8 @@ func (gatewayOutage) Check(context.Context, core.Subject, core.Charge) (core.Dec
 	return core.Decision{}, core.ErrUnavailable
 }
 
+func (gatewayOutage) Adjust(context.Context, core.Subject, core.Charge) error { return nil }
+
 func newGatewayRig(t testing.TB, file string) *gatewayRig {
 	check := func(err error) {
 		if err != nil {
