@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-gateway/penstock/engine/core"
@@ -48,6 +49,8 @@ type arrears struct {
 	subject core.Subject
 	report  *core.Charge
 	doubted time.Time // since when the store may have it; sending alone guards this
+
+	stalled atomic.Bool // the last try has failed
 }
 
 type arrear struct {
@@ -173,7 +176,24 @@ func (a *arrears) resume(running *bool, err error, metered bool) {
 // send reports until nothing is left, or the store fails.
 func (a *arrears) send(ctx context.Context) error {
 	a.sending.Lock()
-	defer a.sending.Unlock()
+	err := a.sendLocked(ctx)
+	a.sending.Unlock()
+	a.stalled.Store(err != nil)
+	return err
+}
+
+// hurry sends now what waits for its next try, since the store has answered a check.
+// Until it has the sums, it admits again what they have spent.
+func (a *arrears) hurry() {
+	if a.stalled.Load() && a.stalled.Swap(false) && a.sending.TryLock() {
+		go func() {
+			defer a.sending.Unlock()
+			_ = a.sendLocked(context.Background()) // the task or timer is still there to try again
+		}()
+	}
+}
+
+func (a *arrears) sendLocked(ctx context.Context) error {
 	for store := a.next(); a.report != nil; store = a.next() {
 		if err := a.try(ctx, store); err != nil {
 			return err

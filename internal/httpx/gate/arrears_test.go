@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,6 +44,31 @@ func TestASumThatMayHaveLandedIsNotSentOnceItsIDIsForgotten(t *testing.T) {
 			if !slices.Equal(sent, c.want) {
 				t.Errorf("after %v, sent %v, want %v", c.failure, sent, c.want)
 			}
+		})
+	}
+}
+
+func TestSumsAreSentAsSoonAsTheStoreAnswersACheck(t *testing.T) {
+	for _, metered := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var back, landed atomic.Bool
+			store := adjusterFunc(func(core.Charge) error {
+				if !back.Load() {
+					return core.ErrNotSent
+				}
+				landed.Store(true)
+				return nil
+			})
+			m, acme := NewMemory(), &core.Subject{Policy: "api", Tenant: "acme"}
+			m.Owe(store, acme, core.Charge{Cost: 1}, time.Now(), metered)
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			back.Store(true)
+			m.Note(acme, &core.Decision{Outcome: core.Allowed})
+			if synctest.Wait(); !landed.Load() {
+				t.Errorf("with metered %v, the sum waits for its next try", metered)
+			}
+			time.Sleep(time.Minute)
 		})
 	}
 }

@@ -118,6 +118,7 @@ func (m *Memory) Note(s *core.Subject, d *core.Decision) { m.note(s, d, m.now())
 
 // note runs for every request, and allocates only for what it has not seen before. It returns the time.
 func (m *Memory) note(s *core.Subject, d *core.Decision, asked int64) int64 {
+	m.arrears.hurry()
 	now, policy := m.now(), m.policyKey(s, familyOf(s))
 	m.learn(s, d, policy, now)
 	for i := range d.Limits {

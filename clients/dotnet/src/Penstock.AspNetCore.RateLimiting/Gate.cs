@@ -8,6 +8,8 @@ internal sealed class Gate(PenstockClient client)
 {
     private static readonly LimitDecision Uncounted = new(LimitOutcome.Allowed, 0, TimeSpan.Zero, TimeSpan.Zero, []);
 
+    private readonly Arrears _arrears = Arrears.Of(client);
+
     public LimitMemory Memory { get; } = LimitMemory.Of(client);
 
     /// <summary>Charges at least one item, all or none, in one call that may take the shortest of their timeouts.</summary>
@@ -48,6 +50,7 @@ internal sealed class Gate(PenstockClient client)
         Tally? tally = null;
         if (item.Options.OnOutage == OutageMode.Local)
         {
+            _arrears.Hurry();
             Memory.Note(item.Subject, decision, asked);
             tally = decision.Permit == 0 ? null : Memory.TallyOf(item.Subject);
             tally?.Hold(decision.Permit);

@@ -49,7 +49,7 @@ internal static class MeterTests
         {
             app.MapGet("/", () => "").RequireLimit(policy, limits);
             app.MapGet("/{status}", (int status) => Results.StatusCode(status)).RequireLimit(policy + "-failed", limits);
-            app.MapPost("/", () => "").RequireLimit(policy + "-idle", limits).RequireIdempotency();
+            app.MapPost("/", () => "").RequireLimit(policy + "-idle", limits).RequireIdempotency(options => options.Required = true);
             app.MapPenstockUsage("/usage", "billed");
         });
         async Task<bool> Used(string name, params long[] want) =>
@@ -74,6 +74,35 @@ internal static class MeterTests
         await Eventually(async () => await Used(policy + "-failed", 0, 1) && await Life(policy + "-failed") <= Hour);
         await Eventually(() => Used(policy + "-idle", 2, 2));
         True(await Life(policy + "-idle") > Hour);
+    }
+
+    public static async Task AnOutageIsReportedAsSoonAsTheServerAnswersACheck()
+    {
+        using var relay = new Relay();
+        using var admin = Connect();
+        var policy = Unique();
+        Limit[] limits = [Limit.FixedWindow("quota", 10, Hour * 720)];
+        await using var site = await Site.StartAsync(
+            app =>
+            {
+                app.MapGet("/", () => "").RequireLimit(policy, limits);
+                app.MapGet("/other", () => "").RequireLimit(policy + "-other", [Limit.FixedWindow("rate", 1_000_000, Hour)]);
+                app.MapPenstockUsage("/usage", "billed");
+            },
+            penstock => penstock.Services.AddSingleton<TimeProvider>(new ManualTime()) // so no pause ever ends
+                .Configure<PenstockClientOptions>(options => options.BreakerThreshold = int.MaxValue),
+            relay.Address);
+
+        relay.Cut();
+        (await site.GetAsync("/usage")).Is(503); // so no check goes to the connection that was cut
+        (await site.GetAsync("/")).Is(200);
+        (await site.GetAsync("/usage")).Is(503);
+        relay.Restore();
+        await Eventually(async () =>
+        {
+            (await site.GetAsync("/other")).Is(200);
+            return (await admin.GetUsageAsync(new(policy, site.Tenant) { Limits = limits })).Limits[0].Used == 1;
+        });
     }
 
     public static async Task TheServerKnowsACorrectionForAsLongAsItIsRepeated()

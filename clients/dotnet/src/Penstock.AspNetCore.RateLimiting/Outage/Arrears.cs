@@ -19,6 +19,7 @@ internal sealed class Arrears(PenstockClient client)
     private Queue<Key> _queue = []; // the sums that are to be sent next
     private Task? _sending;
     private (LimitSubject Subject, Charge Charge)? _report; // under way
+    private volatile TaskCompletionSource? _answered; // since the last try began
     private bool _awaited;
     private bool _warned;
 
@@ -26,6 +27,9 @@ internal sealed class Arrears(PenstockClient client)
 
     /// <summary>Notes that a policy has a meter, so that a stopping host waits for its reports.</summary>
     public void Learn(string policy) => _metered.GetOrAdd(policy, true);
+
+    /// <summary>Notes that the server has answered a check. Until it has the sums, it admits again what they have spent.</summary>
+    public void Hurry() => _answered?.TrySetResult();
 
     /// <summary>Whether the server may have a use for what a subject has passed with.</summary>
     public static bool Takes(LimitSubject subject) =>
@@ -119,7 +123,7 @@ internal sealed class Arrears(PenstockClient client)
 
             try
             {
-                await client.Backlog.PersistAsync(TryAsync, TimeSpan.MaxValue);
+                await client.Backlog.PersistAsync(TryAsync, TimeSpan.MaxValue, () => (_answered = new(TaskCreationOptions.RunContinuationsAsynchronously)).Task);
             }
             catch (PenstockException e)
             {

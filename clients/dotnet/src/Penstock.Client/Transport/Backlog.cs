@@ -11,11 +11,15 @@ internal sealed class Backlog(TimeProvider time, ClientLog logger)
     private int _admitted;
 
     /// <summary>Repeats a call, with growing pauses, until it has a final answer or <paramref name="limit"/> has passed.</summary>
-    public async Task PersistAsync(Func<Task> call, TimeSpan limit)
+    /// <param name="call">One try.</param>
+    /// <param name="limit">For how long to try.</param>
+    /// <param name="back">Gives a task that cuts a pause short once an outage is over.</param>
+    public async Task PersistAsync(Func<Task> call, TimeSpan limit, Func<Task>? back = null)
     {
         var started = time.GetTimestamp();
         for (var pause = 20; ; pause = Math.Min(2 * pause, 1000))
         {
+            var over = back?.Invoke();
             try
             {
                 await call().ConfigureAwait(false);
@@ -23,7 +27,8 @@ internal sealed class Backlog(TimeProvider time, ClientLog logger)
             }
             catch (PenstockException e) when (e.MayPass && time.GetElapsedTime(started) < limit)
             {
-                await Task.Delay(TimeSpan.FromMilliseconds(Random.Shared.Next(pause / 2, pause)), time).ConfigureAwait(false);
+                var rest = Task.Delay(TimeSpan.FromMilliseconds(Random.Shared.Next(pause / 2, pause)), time);
+                await (e.IsOutage && over is not null ? Task.WhenAny(rest, over) : rest).ConfigureAwait(false);
             }
         }
     }
